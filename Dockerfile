@@ -8,9 +8,9 @@ ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 COPY image/trust/ /usr/local/share/ca-certificates/sandbox/
 COPY image/install-packages /usr/local/lib/sandbox/
 RUN sh /usr/local/lib/sandbox/install-packages \
-    ca-certificates git gh sudo curl jq ripgrep less procps nano ncurses-term unzip xz-utils \
+    ca-certificates git gh sudo curl jq ripgrep less procps nano tmux ncurses-term unzip xz-utils \
     build-essential pkg-config python3 python3-pip python3-venv python3-dev nodejs npm \
-    libjansson-dev libsodium-dev
+    libjansson-dev libsodium-dev libssl-dev libevent-dev
 
 ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES}

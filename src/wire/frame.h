@@ -27,6 +27,11 @@ enum frame_type {
     FRAME_CANCEL = 8,
     FRAME_RENEW = 9,
     FRAME_PROBE = 20,
+    /* From the host, to the gate. */
+    FRAME_GATE_RULES = 30,
+    FRAME_GATE_SECRET = 31,
+    FRAME_GATE_LOG = 32,
+    FRAME_GATE_PROBE = 33,
     /* From the container. */
     FRAME_DONE = 64,
     FRAME_ERROR = 65,
