@@ -1,0 +1,199 @@
+#include "policy/egress.h"
+
+#include "policy/egress_rule.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct egress_preset {
+    const char *name;
+    const char *items; /* NULL for the caller's package hosts */
+} presets[] = {
+    {"@github", "github.com:443 www.github.com:443 api.github.com:443 uploads.github.com:443 "
+                "codeload.github.com:443 gist.github.com:443 lfs.github.com:443 "
+                "*.githubusercontent.com:443"},
+    {"@llm", "api.anthropic.com:443 platform.claude.com:443 claude.ai:443 downloads.claude.ai:443 "
+             "api.openai.com:443 auth.openai.com:443 chatgpt.com:443 "
+             "generativelanguage.googleapis.com:443 cloudcode-pa.googleapis.com:443 "
+             "oauth2.googleapis.com:443"},
+    {"@packages", NULL},
+};
+
+static const struct egress_preset *find_preset(const char *name)
+{
+    for (size_t i = 0; i < COUNT(presets); i++)
+        if (str_eq(name, presets[i].name))
+            return &presets[i];
+    return NULL;
+}
+
+static void lower(char *text)
+{
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}
+
+/* Quotes back only the host, since the rest of a URL may hold a password. */
+static bool refuse_url(const char *url, struct err *err)
+{
+    const char *scheme = strstr(url, "://"), *user = strrchr(url, '@');
+    const char *host = user ? user + 1 : scheme ? scheme + strlen("://") : url;
+    struct authority parsed;
+    err_usage(err, "a URL is not a host");
+    if (!authority_parse(host, strcspn(host, "/?#"), 0, &parsed))
+        return err_cure(err, "Give only its host, and its port unless that is 443 or 80.");
+    OWNED_BUF struct buf name = {0};
+    buf_add_authority(&name, &parsed);
+    return err_cure(err, "Give %s; the gate allows whole hosts.", name.data);
+}
+
+static bool refuse_item(const char *item, struct err *err)
+{
+    const char *slash = strchr(item, '/');
+    if (*item != '@' && (strchr(item, '@') || (slash && !isdigit((unsigned char)slash[1]))))
+        return refuse_url(item, err);
+    if (*item == '@') {
+        err_usage(err, "there is no preset \"%.120s\"", item);
+        return err_cure(err, "Give @github, @llm or @packages.");
+    }
+    err_usage(err, "\"%.120s\" is not a host", item);
+    if (str_eq(item, "*"))
+        return err_cure(err, "To allow every host, set SANDBOX_NETWORK=open.");
+    for (const char *at = item; *at; at++)
+        if ((unsigned char)*at >= 0x80)
+            return err_cure(err, "Give the name in its ASCII form, which starts with xn--.");
+    return err_cure(err, "Give HOST, *.DOMAIN, an address or a range such as 192.0.2.0/24, each "
+                         "with an optional :PORT, or a preset.");
+}
+
+bool egress_check_item(char *item, struct err *err)
+{
+    struct egress_rule rule;
+    lower(item);
+    if (find_preset(item))
+        return true;
+    if (!egress_rule_parse(item, &rule))
+        return refuse_item(item, err);
+    char *end = item + strcspn(item, ":");
+    if (!rule.at.is_address && end[-1] == '.')
+        memmove(end - 1, end, strlen(end) + 1);
+    return true;
+}
+
+static void add_rules(struct egress *egress, const char *text)
+{
+    OWNED_STRS struct strs items = {0};
+    strs_split(&items, text, " \t\r\n");
+    egress->rules =
+        mem_resize(egress->rules, egress->count + items.count + 1, sizeof *egress->rules);
+    for (size_t i = 0; i < items.count; i++)
+        egress->count += egress_rule_parse(items.items[i], &egress->rules[egress->count]);
+}
+
+bool egress_load(struct egress *egress, const struct strs *allow, const struct strs *hosts,
+                 const char *package_hosts, struct err *err)
+{
+    OWNED_EGRESS struct egress loaded = {0};
+    OWNED_BUF struct buf items = {0};
+    for (size_t i = 0; i < allow->count; i++) {
+        OWNED char *item = str_dup(allow->items[i]);
+        if (!egress_check_item(item, err))
+            return false;
+        const struct egress_preset *preset = find_preset(item);
+        const char *text = preset ? preset->items : item;
+        buf_addf(&items, "%s ", text ? text : package_hosts ? package_hosts : "");
+    }
+    add_rules(&loaded, buf_str(&items));
+    for (size_t i = 0; i < hosts->count; i++) {
+        struct authority name;
+        if (authority_parse(hosts->items[i], strcspn(hosts->items[i], ":"), 0, &name))
+            strs_add(&loaded.mapped, name.host);
+    }
+    *egress = loaded;
+    loaded = (struct egress){0};
+    return true;
+}
+
+void egress_free(struct egress *egress)
+{
+    free(egress->rules);
+    strs_free(&egress->mapped);
+    *egress = (struct egress){0};
+}
+
+static bool is_web_port(unsigned port)
+{
+    return port == 443 || port == 80;
+}
+
+static bool has_port(const struct egress_rule *rule, unsigned port)
+{
+    return rule->at.port ? rule->at.port == port : is_web_port(port);
+}
+
+static bool add_cure(struct buf *why, struct authority item)
+{
+    if (is_web_port(item.port))
+        item.port = 0;
+    const char *quote = strchr(item.host, ':') ? "'" : "";
+    buf_addf(why, " To allow it, run `sandbox net allow %s", quote);
+    buf_add_authority(why, &item);
+    buf_addf(why, "%s` on the host, or add it to SANDBOX_ALLOW.", quote);
+    return false;
+}
+
+bool egress_allows(const struct egress *egress, const struct authority *target, struct buf *why)
+{
+    for (size_t i = 0; i < egress->count; i++)
+        if (has_port(&egress->rules[i], target->port) &&
+            egress_rule_has_host(&egress->rules[i], target))
+            return !target->is_address ||
+                   egress_allows_address(egress, target, &target->address, why);
+    if (!why)
+        return false;
+    buf_add_authority(why, target);
+    buf_add(why, " is not on the sandbox's allowlist.");
+    return add_cure(why, *target);
+}
+
+bool egress_allows_address(const struct egress *egress, const struct authority *target,
+                           const struct address *address, struct buf *why)
+{
+    unsigned block_bits;
+    const char *kind = address_class(address, &block_bits);
+    if (!kind || (!target->is_address && strs_has(&egress->mapped, target->host)))
+        return true;
+    /* A range wider than the block, such as 0.0.0.0/0, does not count as naming it. */
+    for (size_t i = 0; i < egress->count; i++)
+        if (has_port(&egress->rules[i], target->port) && egress->rules[i].bits >= block_bits &&
+            egress_rule_has_address(&egress->rules[i], address))
+            return true;
+    if (!why)
+        return false;
+    struct authority item = {.port = target->port};
+    address_format(address, item.host);
+    buf_add_authority(why, target);
+    buf_addf(why, " leads to the %s address %s, which the sandbox's allowlist does not name.", kind,
+             item.host);
+    return add_cure(why, item);
+}
+
+bool egress_bypasses_proxy(const char *no_proxy, const struct authority *target)
+{
+    OWNED_STRS struct strs items = {0};
+    strs_split(&items, no_proxy, ", \t");
+    for (size_t i = 0; i < items.count; i++) {
+        const char *item = items.items[i];
+        struct egress_rule rule;
+        if (str_eq(item, "*"))
+            return true;
+        /* As in curl, a name stands for itself and all below it, whatever dots lead it. */
+        if (egress_rule_parse(item + strspn(item, "*."), &rule) &&
+            (!rule.at.port || rule.at.port == target->port) &&
+            (egress_rule_has_host(&rule, target) ||
+             (!target->is_address && host_is_below(target->host, rule.at.host))))
+            return true;
+    }
+    return false;
+}
