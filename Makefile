@@ -108,4 +108,5 @@ print-flags:
 clean:
 	rm -rf $(BUILD)
 
+-include packaging/rules.mk
 -include $(call files,$(BUILD),-name '*.d')

@@ -6,3 +6,7 @@
 void log_note(const char *format, ...) PRINTF(1, 2);
 void log_warning(const char *format, ...) PRINTF(1, 2);
 void log_error(const struct err *err);
+
+/* A line that the next one replaces. It shows only on a terminal, and returns whether it can. */
+bool log_progress(const char *format, ...) PRINTF(1, 2);
+void log_progress_end(void);

@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "cli/nearest.h"
+
 #include <string.h>
 
 const struct option option_json = {"json", 0, NULL, "Print the result as JSON"};
@@ -27,9 +29,23 @@ static size_t find_command(char *const *argv, struct args *args)
     return best;
 }
 
-static bool misused(const struct args *args, struct err *err)
+const char *subcommand_name(const struct command *family, const struct command *command)
 {
-    return err_cure(err, "`sandbox help %s` shows how to use it.", args->command->name);
+    size_t length = strlen(family->name);
+    bool belongs = str_starts(command->name, family->name) && command->name[length] == ' ';
+    return belongs ? command->name + length + 1 : NULL;
+}
+
+bool no_such_command(const char *name, struct err *err)
+{
+    OWNED char *guess = suggest_command(name);
+    err_usage(err, "there is no command \"%.80s\"", name);
+    return err_cure(err, "%s`sandbox help` lists them.", guess);
+}
+
+static bool misused(const struct args *args, const char *guess, struct err *err)
+{
+    return err_cure(err, "%s`sandbox help %s` shows how to use it.", guess, args->command->name);
 }
 
 /* Finds the option that word names, and in *attached a value that is part of the same word. */
@@ -54,14 +70,19 @@ static bool take_option(char *const **at, struct args *args, struct err *err)
     const struct option *option = find_option(args->command, word, &value);
     /* Only the name is quoted back: a value may be a secret. */
     int shown = word[1] == '-' ? (int)strcspn(word, "=") : 2;
-    if (!option)
-        return err_usage(err, "%s has no option %.*s", args->command->name, shown, word);
+    if (!option) {
+        OWNED char *guess = suggest_option(args->command, word);
+        err_usage(err, "%s has no option %.*s", args->command->name, shown, word);
+        return misused(args, guess, err);
+    }
     if (!option->value && value)
-        return err_usage(err, "%.*s takes no value", shown, word);
+        return err_usage(err, "%.*s takes no value", shown, word) || misused(args, "", err);
     if (option->value && !value) {
         value = *++*at;
-        if (!value)
-            return err_usage(err, "%s needs %s", word, option->value);
+        if (!value) {
+            args->lacks_value = option;
+            return err_usage(err, "%s needs %s", word, option->value) || misused(args, "", err);
+        }
     }
     strs_addf(&args->given, "%s=%s", option->name, value ? value : "");
     return true;
@@ -69,13 +90,13 @@ static bool take_option(char *const **at, struct args *args, struct err *err)
 
 static bool take_words(char *const *at, struct args *args, struct err *err)
 {
-    for (bool options_ended = false; *at; at++) {
-        if (options_ended || **at != '-' || !(*at)[1]) {
+    for (; *at; at++) {
+        if (args->options_ended || **at != '-' || !(*at)[1]) {
             strs_add(&args->operands, *at);
-            options_ended =
-                options_ended || (args->command->runs_command && args->command->most > 1);
+            args->options_ended =
+                args->options_ended || (args->command->runs_command && args->command->most > 1);
         } else if (str_eq(*at, "--")) {
-            options_ended = true;
+            args->options_ended = true;
         } else if (str_eq(*at, "--help") || str_eq(*at, "-h")) {
             args->wants_help = true;
         } else if (!take_option(&at, args, err)) {
@@ -88,13 +109,13 @@ static bool take_words(char *const *at, struct args *args, struct err *err)
 bool args_parse(char *const *argv, struct args *args, struct err *err)
 {
     size_t words = find_command(argv, args);
-    if (!words) {
-        err_usage(err, "there is no command \"%.80s\"", argv[0]);
-        return err_cure(err, "`sandbox help` lists them.");
-    }
+    if (!words)
+        return no_such_command(argv[0], err);
     const struct command *command = args->command;
+    OWNED char *guess = suggest_subcommand(command, argv[words] ? argv[words] : "");
+    /* A mistyped subcommand is the cause, and not the options that only it has. */
     if (!take_words(argv + words, args, err))
-        return misused(args, err);
+        return *guess && misused(args, guess, err);
     if (args->wants_help)
         return true;
     if (args->operands.count < command->least)
@@ -104,7 +125,7 @@ bool args_parse(char *const *argv, struct args *args, struct err *err)
                   args->operands.items[command->most]);
     else
         return true;
-    return misused(args, err);
+    return misused(args, guess, err);
 }
 
 void args_free(struct args *args)

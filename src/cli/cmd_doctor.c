@@ -7,8 +7,8 @@ static void print_checks(json_t *checks)
     size_t i;
     json_t *check;
     json_array_foreach (checks, i, check) {
-        print_line("%-5s %-11s %s", json_text_at(check, "status"), json_text_at(check, "name"),
-                   json_text_at(check, "detail"));
+        print_verdict(json_text_at(check, "status"), 5);
+        print_line(" %-11s %s", json_text_at(check, "name"), json_text_at(check, "detail"));
         if (*json_text_at(check, "cure"))
             print_line("%17s %s", "", json_text_at(check, "cure"));
     }

@@ -3,6 +3,8 @@
 #include "cli/output.h"
 #include "workspace/embedded.h"
 
+static const struct option man = {"man", 0, NULL, "Print the man page's source instead"};
+
 void help_overview(void)
 {
     print_text("A dev container in which your work GitHub identity cannot appear.\n\n"
@@ -33,9 +35,8 @@ void help_command(const struct command *command)
     print_text(command->options ? "\n" : "");
     for (size_t i = 0; command->options && command->options[i]; i++)
         print_option(command->options[i]);
-    OWNED char *family = str_fmt("%s ", command->name);
     for (size_t i = 0, shown = 0; commands[i]; i++) {
-        if (!str_starts(commands[i]->name, family))
+        if (!subcommand_name(command, commands[i]))
             continue;
         OWNED char *form =
             str_fmt("%s %s", commands[i]->name, commands[i]->operands ? commands[i]->operands : "");
@@ -48,6 +49,10 @@ static bool run(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED char *topic = strs_join(&args->operands, " ");
+    if (args_has(args, &man)) {
+        help_manual();
+        return true;
+    }
     if (!*topic) {
         help_overview();
         return true;
@@ -62,14 +67,14 @@ static bool run(const struct args *args, int *status, struct err *err)
             return true;
         }
     }
-    err_usage(err, "there is no command \"%.80s\"", topic);
-    return err_cure(err, "`sandbox help` lists them.");
+    return no_such_command(topic, err);
 }
 
 const struct command cmd_help = {
     .name = "help",
     .operands = "[COMMAND]",
     .summary = "Explain a command",
+    .options = OPTIONS(&man),
     .most = 2,
     .run = run,
 };

@@ -15,9 +15,12 @@ static bool run(const struct args *args, int *status, struct err *err)
     }
     size_t i;
     json_t *wall;
-    json_array_foreach (json_at(findings, "walls"), i, wall)
-        print_line("%-14s %-14s %s", json_text_at(wall, "name"), json_text_at(wall, "state"),
-                   json_text_at(wall, "detail"));
+    json_array_foreach (json_at(findings, "walls"), i, wall) {
+        OWNED char *name = str_fmt("%-14s ", json_text_at(wall, "name"));
+        print_text(name);
+        print_verdict(json_text_at(wall, "state"), 14);
+        print_line(" %s", json_text_at(wall, "detail"));
+    }
     return true;
 }
 

@@ -22,6 +22,8 @@ struct args {
     struct strs given; /* NAME=VALUE, in order */
     struct strs operands;
     bool wants_help;
+    bool options_ended;
+    const struct option *lacks_value; /* the last word, if it is an option that needs one */
 };
 #define OWNED_ARGS CLEANUP(args_free)
 
@@ -38,6 +40,11 @@ struct command {
 };
 
 extern const struct command *const commands[]; /* NULL-terminated, in the order of help */
+
+/* The second word of command's name, if the first is family's name; else NULL. */
+const char *subcommand_name(const struct command *family, const struct command *command);
+
+bool no_such_command(const char *name, struct err *err); /* always false */
 
 /* argv is what follows the program's name. */
 bool args_parse(char *const *argv, struct args *args, struct err *err);

@@ -24,6 +24,7 @@
     X(account_use)     \
     X(nuke)            \
     X(redact)          \
+    X(completion)      \
     X(help)
 
 #define DECLARE(name) extern const struct command cmd_##name;

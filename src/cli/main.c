@@ -1,5 +1,6 @@
 #include "base/fd.h"
 #include "base/log.h"
+#include "cli/complete.h"
 #include "cli/help.h"
 #include "cli/output.h"
 #include "wire/run.h"
@@ -23,12 +24,24 @@ static void prepare_process(void)
             (void)fd_to_null(fd);
 }
 
+static void print_offers(char *const *words)
+{
+    OWNED_STRS struct strs offers = {0};
+    complete_words(words, &offers);
+    for (size_t i = 0; i < offers.count; i++) {
+        print_text(offers.items[i]);
+        print_text("\n");
+    }
+}
+
 static bool run(char *const *argv, struct args *args, int *status, struct err *err)
 {
     if (!argv[0] || str_eq(argv[0], "--help") || str_eq(argv[0], "-h"))
         help_overview();
     else if (str_eq(argv[0], "--version"))
         print_line("sandbox " SANDBOX_VERSION);
+    else if (str_eq(argv[0], "--complete"))
+        print_offers(argv + 1);
     else if (!args_parse(argv, args, err))
         return false;
     else if (args->wants_help)

@@ -1,9 +1,11 @@
 #include "cli/output.h"
 
 #include "base/encode.h"
+#include "base/style.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     CELL_MAX = 200
@@ -14,16 +16,29 @@ void print_text(const char *text)
     (void)fputs(text, stdout);
 }
 
+static void print_styled(enum style style, const char *text)
+{
+    OWNED_BUF struct buf styled = {0};
+    buf_add_styled(&styled, STDOUT_FILENO, style, text);
+    print_text(buf_str(&styled));
+}
+
 void print_line(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     OWNED char *text = str_vfmt(format, args);
     va_end(args);
-    OWNED_BUF struct buf line = {0};
-    buf_add_printable(&line, text, strlen(text));
-    buf_add_char(&line, '\n');
-    print_text(line.data);
+    print_styled(STYLE_PLAIN, text);
+    print_text("\n");
+}
+
+void print_verdict(const char *word, int width)
+{
+    bool is_good = str_eq(word, "ok") || str_eq(word, "holds");
+    bool is_bad = str_eq(word, "fail") || str_eq(word, "broken");
+    OWNED char *padded = str_fmt("%-*s", width, word);
+    print_styled(is_good ? STYLE_GOOD : is_bad ? STYLE_BAD : STYLE_DOUBTFUL, padded);
 }
 
 void print_json(const json_t *value)
@@ -59,7 +74,8 @@ void print_table(json_t *rows, const struct column *columns, size_t count)
             OWNED char *cell = cell_text(row ? json_array_get(rows, row - 1) : NULL, &columns[i]);
             buf_addf(&line, "%-*s", (int)widths[i], cell);
         }
-        print_line("%s", buf_str(&line));
+        print_styled(row ? STYLE_PLAIN : STYLE_BOLD, buf_str(&line));
+        print_text("\n");
     }
 }
 

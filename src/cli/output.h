@@ -7,6 +7,8 @@
 /* One line, with unprintable bytes escaped. main reports a failure to write. */
 void print_line(const char *format, ...) PRINTF(1, 2);
 void print_text(const char *text); /* our own, as it is */
+/* A word such as ok or broken, padded to width, in the colour of its meaning. It ends no line. */
+void print_verdict(const char *word, int width);
 void print_json(const json_t *value);
 
 struct column {

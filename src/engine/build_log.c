@@ -21,6 +21,13 @@ static void show(struct build_log *log, const char *indent, const char *text)
         log_note("%s%.*s%s", indent, STEP_WIDTH, text, strlen(text) > STEP_WIDTH ? "..." : "");
 }
 
+static void show_sign_of_life(struct build_log *log, const char *text)
+{
+    if (!log->quiet && !log_progress("    %s", text) &&
+        clock_ms() - log->last_shown_ms > SIGN_OF_LIFE_MS)
+        show(log, "      ", text);
+}
+
 static void end_line(struct build_log *log)
 {
     const char *line = buf_str(&log->line);
@@ -33,8 +40,7 @@ static void end_line(struct build_log *log)
         struct buf *slot = &log->tail[log->tail_count++ % BUILD_TAIL_LINES];
         buf_truncate(slot, 0);
         buf_add(slot, line);
-        if (clock_ms() - log->last_shown_ms > SIGN_OF_LIFE_MS)
-            show(log, "      ", line);
+        show_sign_of_life(log, line);
     }
     buf_truncate(&log->line, 0);
 }
@@ -58,8 +64,8 @@ static void take_message(struct build_log *log)
     OWNED_JSON json_t *message = json_from_buf(&log->message);
     buf_truncate(&log->message, 0);
     take_output(log, json_text_at(message, "stream"));
-    if (*json_text_at(message, "status") && clock_ms() - log->last_shown_ms > SIGN_OF_LIFE_MS)
-        show(log, "      ", json_text_at(message, "status"));
+    if (*json_text_at(message, "status"))
+        show_sign_of_life(log, json_text_at(message, "status"));
     if (*json_text_at(message, "aux.ID")) {
         buf_truncate(&log->image_id, 0);
         buf_add(&log->image_id, json_text_at(message, "aux.ID"));
@@ -105,6 +111,7 @@ bool build_log_finish(struct build_log *log, struct err *err)
 {
     take_message(log);
     end_line(log);
+    log_progress_end();
     if (log->failure.len)
         return explain_failure(log, err);
     return log->image_id.len || err_set(err, "the engine ended the build without an image");
