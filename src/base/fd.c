@@ -1,5 +1,7 @@
 #include "base/fd.h"
 
+#include "base/platform.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -45,7 +47,7 @@ bool fd_write_all(int fd, const void *bytes, size_t length)
         if (wrote >= 0)
             done += (size_t)wrote;
         else if (fd_would_block())
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+            platform_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else
             return false;
     }

@@ -1,22 +1,16 @@
 #include "base/json_wipe.h"
 
 #include "base/mem.h"
+#include "base/platform.h"
 
 #include <jansson.h>
 #include <stdlib.h>
-
-#ifdef __APPLE__
-#include <malloc/malloc.h>
-#define malloc_usable_size malloc_size
-#else
-#include <malloc.h>
-#endif
 
 /* The size comes from the allocator, so values that were made earlier can be freed here too. */
 static void wipe_and_free(void *memory)
 {
     if (memory)
-        mem_wipe(memory, malloc_usable_size(memory));
+        mem_wipe(memory, platform_allocated_size(memory));
     free(memory);
 }
 

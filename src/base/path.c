@@ -102,7 +102,7 @@ char *path_resolve(const char *path, struct strs *links, struct err *err)
     }
     if (!real.len)
         return str_dup("/");
-    return PLATFORM_IS_MACOS ? respell(real.data) : buf_take(&real);
+    return PLATFORM_IS_PORTABLE ? respell(real.data) : buf_take(&real);
 }
 
 bool path_is_dir(const char *path)

@@ -1,34 +1,61 @@
+/* The portable paths: what macOS uses, in calls that Linux has too. */
 #include "base/platform.h"
 
-#include "base/fd.h"
-
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <sys/select.h>
 #include <unistd.h>
 
-static void close_one_by_one(int first)
+void portable_close_from(int first)
 {
     long end = sysconf(_SC_OPEN_MAX);
-    for (int fd = first; fd < end && fd < 65536; fd++)
+    for (int fd = first; fd < 65536 && (fd < end || end < 0); fd++)
         close(fd);
 }
 
-#ifdef __APPLE__
-#include <mach-o/dyld.h>
-
-char *platform_own_path(void)
+static short ready_events(int fd, fd_set *readable, fd_set *writable)
 {
-    char path[PATH_MAX];
-    uint32_t size = sizeof path;
-    return _NSGetExecutablePath(path, &size) == 0 ? realpath(path, NULL) : NULL;
+    if (fd < 0)
+        return 0;
+    return (short)((FD_ISSET(fd, readable) ? POLLIN : 0) | (FD_ISSET(fd, writable) ? POLLOUT : 0));
 }
 
+int portable_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
+{
+    fd_set readable, writable;
+    FD_ZERO(&readable);
+    FD_ZERO(&writable);
+    int end = 0;
+    for (struct pollfd *at = fds; at < fds + count; at++) {
+        at->revents = 0;
+        if (at->fd >= FD_SETSIZE)
+            return poll(fds, count, timeout_ms);
+        if (at->fd >= 0 && at->events & POLLIN)
+            FD_SET(at->fd, &readable);
+        if (at->fd >= 0 && at->events & POLLOUT)
+            FD_SET(at->fd, &writable);
+        end = at->fd < end ? end : at->fd + 1;
+    }
+    struct timeval patience = {.tv_sec = timeout_ms / 1000,
+                               .tv_usec = (suseconds_t)(timeout_ms % 1000) * 1000};
+    if (select(end, &readable, &writable, NULL, timeout_ms < 0 ? NULL : &patience) < 0)
+        return errno == EBADF ? poll(fds, count, 0) : -1;
+    int ready = 0;
+    for (struct pollfd *at = fds; at < fds + count; at++) {
+        at->revents = (short)(ready_events(at->fd, &readable, &writable) & at->events);
+        ready += at->revents != 0;
+    }
+    return ready;
+}
+
+#ifdef PLATFORM_PORTABLE
 void platform_close_from(int first)
 {
-    close_one_by_one(first);
+    portable_close_from(first);
+}
+
+int platform_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
+{
+    return portable_poll(fds, count, timeout_ms);
 }
 
 int platform_connect_nofollow(const char *path)
@@ -36,46 +63,5 @@ int platform_connect_nofollow(const char *path)
     (void)path;
     errno = ENOTSUP;
     return -1;
-}
-
-#else
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
-
-char *platform_own_path(void)
-{
-    char path[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", path, sizeof path);
-    return length > 0 ? str_ndup(path, (size_t)length) : NULL;
-}
-
-void platform_close_from(int first)
-{
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-        return;
-#endif
-    close_one_by_one(first);
-}
-
-/* Going by way of the descriptor also lifts the limit of 108 bytes on a socket's path. */
-int platform_connect_nofollow(const char *path)
-{
-    OWNED_FD int place = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    struct stat info;
-    if (place < 0 || fstat(place, &info) < 0)
-        return -1;
-    if (!S_ISSOCK(info.st_mode)) {
-        errno = ENOTSOCK;
-        return -1;
-    }
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place);
-    OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
-        return -1;
-    return fd_move(&fd);
 }
 #endif

@@ -1,4 +1,5 @@
 #include "base/fd.h"
+#include "base/platform.h"
 #include "cli/command.h"
 #include "host/env.h"
 #include "policy/redact/redact.h"
@@ -40,7 +41,7 @@ static ssize_t read_chunk(char *chunk)
 {
     ssize_t length;
     while ((length = read(STDIN_FILENO, chunk, CHUNK)) < 0 && (errno == EINTR || fd_would_block()))
-        (void)poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+        (void)platform_poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
     return length;
 }
 

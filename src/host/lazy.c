@@ -8,7 +8,7 @@ bool lazy_load(const char *file, const char *folder, const struct lazy_symbol *s
 {
     OWNED char *path = str_fmt("%s/%s", folder, file);
     /* Given a bare name, macOS also looks in the current folder, which a container may write. */
-    const char *usual = PLATFORM_IS_MACOS ? NULL : file;
+    const char *usual = PLATFORM_IS_PORTABLE ? NULL : file;
     void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (!library && usual)
         library = dlopen(usual, RTLD_LAZY | RTLD_LOCAL);

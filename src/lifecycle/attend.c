@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/platform.h"
 #include "host/cancel.h"
 #include "lifecycle/terminal.h"
 
@@ -49,14 +50,14 @@ static bool await_reader(int fd, int64_t timeout_at)
     struct pollfd fds[CANCEL_SOURCES + 1];
     struct pollfd *out = &fds[CANCEL_SOURCES];
     *out = (struct pollfd){.fd = fd, .events = POLLOUT};
-    if (poll(out, 1, 0) > 0)
+    if (platform_poll(out, 1, 0) > 0)
         return true;
     while (!cancel_signal() && clock_left_ms(timeout_at) != 0) {
         cancel_pollfds(fds);
-        if (poll(fds, COUNT(fds), clock_left_ms(timeout_at)) > 0 && out->revents)
+        if (platform_poll(fds, COUNT(fds), clock_left_ms(timeout_at)) > 0 && out->revents)
             return true;
     }
-    if (poll(out, 1, cancel_signal() ? CANCELLED_WRITE_MS : KILL_GRACE_MS) != 0)
+    if (platform_poll(out, 1, cancel_signal() ? CANCELLED_WRITE_MS : KILL_GRACE_MS) != 0)
         return true;
     errno = ETIMEDOUT;
     return false;
@@ -84,7 +85,7 @@ void attend_drop_stuck_stderr(const struct run_result *result)
 {
     struct pollfd out = {.fd = STDERR_FILENO, .events = POLLOUT};
     if ((result->outcome == OUTCOME_TIMEOUT || cancel_signal()) &&
-        poll(&out, 1, CANCELLED_WRITE_MS) == 0)
+        platform_poll(&out, 1, CANCELLED_WRITE_MS) == 0)
         (void)fd_to_null(STDERR_FILENO);
 }
 
@@ -147,7 +148,8 @@ static bool wait_for_work(struct attendance *self)
     bool wants_input = self->reading && self->credit && !self->cancel_sent;
     fds[POLL_INPUT] = (struct pollfd){.fd = wants_input ? STDIN_FILENO : -1, .events = POLLIN};
     bool ticks_first = self->tick_at && (!self->deadline || self->tick_at < self->deadline);
-    if (poll(fds, COUNT(fds), clock_left_ms(ticks_first ? self->tick_at : self->deadline)) == 0)
+    if (platform_poll(fds, COUNT(fds),
+                      clock_left_ms(ticks_first ? self->tick_at : self->deadline)) == 0)
         return ticks_first;
     if (fds[POLL_LINK].revents & ~POLLOUT)
         link_fill(self->link);
