@@ -31,6 +31,8 @@ needs_of() {
     functional) echo "$FUNCTIONAL_NEEDS" && needs_of build ;;
     bench) echo "$BENCH_NEEDS" && needs_of build ;;
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
+    engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
+    compilers) echo "$BOOTSTRAP_NEEDS" ;;
     build)
         echo "$ENGINE_NEEDS"
         if wants_private_engine; then echo "$PRIVATE_ENGINE_NEEDS"; fi
@@ -77,12 +79,22 @@ check_layers() {
     return $status
 }
 
+check_workflows() {
+    if have actionlint; then
+        actionlint .github/workflows/*.yml
+    else
+        note "actionlint is not installed, so .github/workflows was not checked"
+    fi
+}
+
 # Every check runs, so that one pass shows all that is wrong.
 stage_static() {
     local failed=
     each_file '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=' clang-format'
     each_shell_script | xargs -0 shellcheck || failed+=' shellcheck'
     check_layers || failed+=' layers'
+    tests/engines/portable-calls.sh src || failed+=' portable-calls'
+    check_workflows || failed+=' actionlint'
     "$python" -m flake8 || failed+=' flake8'
     make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror all entrypoint || failed+=' compiler'
     run_clang_tidy || failed+=' clang-tidy'
@@ -109,6 +121,27 @@ stage_functional() {
     beside_engine -m pytest --numprocesses $(($(cores) * 2)) "$@"
 }
 
+# The names of set-ups come first among the arguments. Each one runs, whatever the others did.
+stage_engines() {
+    local name names=() failed=
+    while [[ ${1:--} != -* && $1 != tests/* ]]; do
+        names+=("$1")
+        shift
+    done
+    [ ${#names[@]} != 0 ] || mapfile -t names < <(awk '/^[a-z]/ { print $1 }' tests/engines/setups)
+    [[ " $*" == *" tests/"* ]] || set -- tests/functional "$@"
+    for name in "${names[@]}"; do
+        note "-- $name"
+        tests/engines/beside.sh "$name" "$python" -m pytest --numprocesses $(($(cores) * 2)) "$@" ||
+            failed+=" $name"
+    done
+    [ -z "$failed" ] || die "failed on:$failed"
+}
+
+stage_compilers() {
+    tests/engines/compilers.sh
+}
+
 stage_bench() {
     local prefix=$SANDBOX_TEST_CACHE/npm/${DEVCONTAINER_CLI##*@}
     [ -x "$prefix/node_modules/.bin/devcontainer" ] ||
@@ -126,9 +159,11 @@ stage_agents() {
 
 case ${1:-all} in
 all) stages='static unit build functional' ;;
-static | unit | build | functional | agents | bench) stages=$1 ;;
+static | unit | build | functional | agents | bench | engines | compilers) stages=$1 ;;
 *)
-    note "usage: tests/run.sh [static|unit|build|functional|all|agents|bench] [ARGUMENT FOR PYTEST]..."
+    note "usage: tests/run.sh [static|unit|build|functional|all|agents|bench] [ARGUMENT FOR PYTEST]...
+       tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
+       tests/run.sh compilers"
     exit 2
     ;;
 esac

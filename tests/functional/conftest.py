@@ -9,6 +9,7 @@ from support.engine import Engine
 from support.git_server import GitServer
 from support.image import keep_image
 from support.run import new_run
+from support.traits import traits
 from support.world import World
 
 TRANSPORTS = ["socket", "engine"]
@@ -38,7 +39,8 @@ def pytest_generate_tests(metafunc):
         return
     chosen = metafunc.config.getoption("transport")
     # Only on Linux can the engine share the host's kernel, and so a socket.
-    transports = [chosen] if chosen else TRANSPORTS if sys.platform == "linux" else ["engine"]
+    has_socket = sys.platform == "linux" and not traits()["portable"]
+    transports = [chosen] if chosen else TRANSPORTS if has_socket else ["engine"]
     if marker := metafunc.definition.get_closest_marker("transport"):
         transports = [name for name in transports if name in marker.args]
     if metafunc.definition.get_closest_marker("once"):
@@ -49,6 +51,10 @@ def pytest_generate_tests(metafunc):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("only root can run the binary as another user")
+    for marker in item.iter_markers("not_on"):
+        trait, reason = marker.args
+        if traits()[trait]:
+            pytest.skip(f"{trait}: {reason}")
 
 
 @pytest.fixture(scope="session")
@@ -83,6 +89,8 @@ def other_world(engine, image, transport):
 
 @pytest.fixture
 def git_server(world, image):
+    if traits()["host network"]:
+        pytest.skip("host network: the git server needs an address of its own")
     server = GitServer(world.engine, f"{world.login}-git", image, world.root / "tmp")
     server.allow(world.account)
     world.env["SANDBOX_HOSTS"] = f"github.com:{server.address}"

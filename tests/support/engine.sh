@@ -30,8 +30,9 @@ find_users_engine() {
 # provide_base_image NAME: imported first, so that no build makes the engine try a registry.
 provide_base_image() {
     local tar=$SANDBOX_TEST_CACHE/trixie.tar
-    export SANDBOX_BASE_IMAGE=debian:trixie-slim
+    export SANDBOX_BASE_IMAGE=${SANDBOX_TEST_BASE_IMAGE:-debian:trixie-slim}
     engine_has_image "$SANDBOX_BASE_IMAGE" && return
+    [ -z "${SANDBOX_TEST_BASE_IMAGE:-}" ] || die "the engine has no image $SANDBOX_BASE_IMAGE"
     SANDBOX_BASE_IMAGE=$1
     engine_has_image "$SANDBOX_BASE_IMAGE" && return
     if [ ! -f "$tar" ]; then

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Builds every program with gcc and clang on Debian 12 and 13. A warning is a failure.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/../.." && pwd)
+. "$root/bin/lib/common.sh"
+. "$root/bin/lib/packages.sh"
+. "$root/bin/lib/base-image.sh"
+. "$root/tests/support/cache.sh"
+. "$root/tests/support/needs.sh"
+. "$root/tests/engines/trees.sh"
+
+is_root || die "this needs root on Linux, to enter other Debian releases"
+mapfile -t packages < <(awk 'NF { print $2 }' <<<"$BUILD_NEEDS" | sort -u)
+failed=
+for suite in bookworm trixie; do
+    provide_tree "compilers-$suite" "$suite" clang binutils mount mawk libssl-dev libevent-dev \
+        "${packages[@]}"
+    for compiler in gcc clang; do
+        note "$suite: $("${IN_TREE[@]}" "$tree" $compiler --version | sed -n 1p)"
+        "${IN_TREE[@]}" "$tree" make -s -C "$root" -j"$(cores)" BUILD="build/$suite-$compiler" \
+            CC=$compiler WERROR=-Werror all entrypoint || failed+=" $suite-$compiler"
+    done
+done
+[ -z "$failed" ] || die "failed:$failed"
