@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "entrypoint/confine.h"
 #include "entrypoint/mounts.h"
 #include "entrypoint/saver.h"
 #include "entrypoint/session.h"
@@ -191,7 +192,7 @@ bool init_run(char *const *argv, int *status, struct err *err)
 {
     struct init init = {.user = user_take_over(), .listeners = {-1, -1}};
     if (!take_signals(&init, err) || !state_create(err) ||
-        (geteuid() == 0 && !user_set_up(init.user, err)))
+        (geteuid() == 0 && !user_set_up(init.user, err)) || !confine_if_strict(err))
         return false;
     begin_saving(&init);
     if (argv ? !start_command(&init, argv, err) : !open_doors(&init, err))

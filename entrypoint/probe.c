@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -94,8 +95,7 @@ static void probe_gh_logins(struct buf *report)
     }
 }
 
-/* git itself is asked, with the variables that a command would have. */
-static void ask_git(struct buf *report, const char *key, char *const *argv)
+void probe_program(struct buf *report, const char *key, char *const *argv)
 {
     OWNED_STRS struct strs env = {0};
     OWNED_BUF struct buf output = BUF_CAPPED(OUTPUT_MAX);
@@ -104,7 +104,7 @@ static void ask_git(struct buf *report, const char *key, char *const *argv)
     pid_t child = fd_pipe(ends) ? fork() : -1;
     if (child == 0) {
         if (dup2(ends[1], STDOUT_FILENO) >= 0 && fd_to_null(STDERR_FILENO) && chdir("/") == 0)
-            execve("/usr/bin/git", argv, env.items);
+            execve(argv[0], argv, env.items);
         _exit(1);
     }
     if (child < 0)
@@ -116,28 +116,42 @@ static void ask_git(struct buf *report, const char *key, char *const *argv)
     field_add(report, key, buf_str(&output));
 }
 
-static bool probe_as_user(void *refuse_patterns, struct buf *report, struct err *err)
+/* What a command gets is settled when it is executed, so one is. */
+static void probe_confinement(struct buf *report)
 {
+    if (!getenv(VAR_STRICT))
+        return;
+    probe_program(report, "status", (char *[]){"/bin/cat", "/proc/self/status", NULL});
+    probe_program(report, "sudo", (char *[]){"/usr/bin/sudo", "-n", "/bin/echo", "root", NULL});
+}
+
+static bool probe_as_user(void *context, struct buf *report, struct err *err)
+{
+    const struct frame *request = context;
     (void)err;
     probe_gh_logins(report);
-    ask_git(report, "author", (char *[]){"git", "var", "GIT_AUTHOR_IDENT", NULL});
-    ask_git(report, "committer", (char *[]){"git", "var", "GIT_COMMITTER_IDENT", NULL});
-    ask_git(report, "helpers",
-            (char *[]){"git", "config", "--get-regexp", "^credential.*helper$", NULL});
-    probe_processes(refuse_patterns, report);
+    probe_program(report, "author", (char *[]){"/usr/bin/git", "var", "GIT_AUTHOR_IDENT", NULL});
+    probe_program(report, "committer",
+                  (char *[]){"/usr/bin/git", "var", "GIT_COMMITTER_IDENT", NULL});
+    probe_program(
+        report, "helpers",
+        (char *[]){"/usr/bin/git", "config", "--get-regexp", "^credential.*helper$", NULL});
+    probe_processes(field_text(request, "refuse"), report);
+    probe_network(request, report);
+    probe_confinement(report);
     return true;
 }
 
 bool probe_serve(struct link *link, const struct frame *request, struct user user, struct err *err)
 {
     OWNED_BUF struct buf report = BUF_CAPPED(FRAME_DATA_MAX);
-    OWNED char *patterns = str_dup(field_text(request, "refuse"));
+    struct frame fields = *request;
     probe_walls(request, &report);
     probe_secrets(&report);
     probe_capabilities(&report);
     probe_sockets(&report);
-    probe_processes(patterns, &report);
-    if (!user_call(user, probe_as_user, patterns, PROBE_TIMEOUT_MS, &report, err))
+    probe_processes(field_text(request, "refuse"), &report);
+    if (!user_call(user, probe_as_user, &fields, PROBE_TIMEOUT_MS, &report, err))
         return err_context(err, "probing as the user");
     if (report.overflowed)
         return err_set(err, "the probes found more than they can report");

@@ -1,6 +1,7 @@
 #include "entrypoint/session.h"
 
 #include "base/clock.h"
+#include "entrypoint/door.h"
 #include "entrypoint/probe.h"
 #include "entrypoint/run.h"
 #include "entrypoint/saver.h"
@@ -11,13 +12,15 @@ enum {
     HOST_TIMEOUT_MS = 30000
 };
 
-/* A host that has just set the sandbox up sends no stamp, and accepts any later set-up too. */
+/* A host that has just set the sandbox up sends no stamp, and accepts any later set-up too.
+ * One that has not is sent to repair a gate that has died. */
 static bool is_current(const struct frame *request)
 {
     OWNED_STRS struct strs stamp = {0};
     state_get(STATE_STAMP, &stamp);
     const char *expected = field_text(request, "stamp");
-    return stamp.count && (!*expected || strs_has(&stamp, expected));
+    return stamp.count &&
+           (!*expected || (strs_has(&stamp, expected) && (!door_is_expected() || door_is_open())));
 }
 
 static bool serve_save(struct link *link, struct user user, struct err *err)

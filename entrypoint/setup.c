@@ -5,9 +5,11 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "entrypoint/credentials.h"
+#include "entrypoint/door.h"
 #include "entrypoint/mounts.h"
 #include "entrypoint/state.h"
 #include "entrypoint/tree.h"
+#include "entrypoint/trust.h"
 #include "wire/places.h"
 
 #include <fcntl.h>
@@ -100,6 +102,12 @@ static void stand_in_for_worktrees(const struct frame *setup)
     }
 }
 
+static bool meet_gate(const struct frame *setup, struct err *err)
+{
+    return !door_is_expected() || (trust_gate(field_text(setup, "authority"), err) &&
+                                   door_open(field_count(setup, "door"), err));
+}
+
 static bool remember(const struct frame *setup, struct err *err)
 {
     OWNED_STRS struct strs added = {0};
@@ -122,7 +130,7 @@ bool setup_serve(struct link *link, const struct frame *request, struct user use
     bool installed =
         report_mounts(link, &setup, err) && take_credentials(link, &setup, user, &report, err);
     credentials_shred();
-    if (!installed || !write_git_identity(&setup, err))
+    if (!installed || !write_git_identity(&setup, err) || !meet_gate(&setup, err))
         return false;
     link_host_path(field_text(&setup, "workspace"), PLACE_WORKSPACE);
     link_host_path(field_text(&setup, "projects"), PLACE_PROJECTS);

@@ -11,7 +11,7 @@ static void add_instances(json_t *by_login, json_t *objects)
     json_array_foreach (objects, i, object) {
         const char *login = object_label(object, LABEL_LOGIN),
                    *state = json_text_at(object, "State");
-        if (!*login || json_object_get(by_login, login))
+        if (!*login || *object_label(object, LABEL_ROLE) || json_object_get(by_login, login))
             continue;
         OWNED_POOL struct pool pool = {0};
         struct names names = names_for(&pool, login);

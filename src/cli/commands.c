@@ -19,6 +19,9 @@
     X(doctor)          \
     X(verify)          \
     X(audit)           \
+    X(net)             \
+    X(net_log)         \
+    X(net_allow)       \
     X(list)            \
     X(account)         \
     X(account_use)     \

@@ -97,6 +97,17 @@ static struct verdict recall(const char *key)
                             json_count_at(record, "checked_at")};
 }
 
+static struct digest key_of(const struct settings *settings, const char *token_digest)
+{
+    OWNED char *subject = str_fmt("%s %s", setting(settings, SET_GITHUB_API), token_digest);
+    return digest_text(subject);
+}
+
+struct verdict github_recall(const struct settings *settings, const char *token_digest)
+{
+    return recall(key_of(settings, token_digest).hex);
+}
+
 static bool record(const char *key, const struct verdict *verdict, struct err *err)
 {
     OWNED_JSON json_t *object =
@@ -116,9 +127,7 @@ static bool must_ask(enum asking asking, const struct verdict *known)
 bool github_verify(const struct settings *settings, struct secret *token, const char *origin,
                    enum asking asking, struct verdict *verdict, struct err *err)
 {
-    OWNED char *subject =
-        str_fmt("%s %s", setting(settings, SET_GITHUB_API), secret_digest(token).hex);
-    struct digest key = digest_text(subject);
+    struct digest key = key_of(settings, secret_digest(token).hex);
     *verdict = recall(key.hex);
     if (!must_ask(asking, verdict))
         return true;

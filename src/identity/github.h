@@ -23,5 +23,8 @@ enum asking {
 bool github_verify(const struct settings *settings, struct secret *token, const char *origin,
                    enum asking asking, struct verdict *verdict, struct err *err);
 
+/* What GitHub said before of the token with this digest. */
+struct verdict github_recall(const struct settings *settings, const char *token_digest);
+
 /* Reads either form of the GitHub-Authentication-Token-Expiration header; 0 if it is neither. */
 int64_t github_parse_expiry(const char *text);

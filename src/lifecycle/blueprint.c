@@ -3,11 +3,12 @@
 #include "base/number.h"
 #include "lifecycle/channel.h"
 #include "policy/capabilities.h"
-#include "wire/places.h"
+#include "wire/gate.h"
+#include "workspace/strict.h"
 
 #include <unistd.h>
 
-#define CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define OWN_ADDRESSES "localhost,127.0.0.1,::1"
 
 static const enum setting fixed_at_creation[] = {
     SET_HOSTS, SET_MEMORY, SET_CPUS, SET_PIDS, SET_AUTOSAVE_SECONDS, SET_HIDE,
@@ -23,6 +24,12 @@ static struct ids inner_ids(const struct blueprint *blueprint)
     return blueprint->traits.rootless ? (struct ids){0, 0} : (struct ids){getuid(), getgid()};
 }
 
+json_t *blueprint_user(const struct blueprint *blueprint)
+{
+    struct ids ids = inner_ids(blueprint);
+    return json_sprintf("%u:%u", ids.uid, ids.gid);
+}
+
 static void describe_mount(struct buf *out, const struct mount *mount)
 {
     buf_addf(out, "%s %s %s%s\n", mount_kind_name(mount->kind), mount->source, mount->target,
@@ -32,9 +39,14 @@ static void describe_mount(struct buf *out, const struct mount *mount)
 /* Each thing that is fixed at creation, under the name that a user knows it by. */
 static json_t *fixed_facts(const struct blueprint *blueprint)
 {
-    struct ids ids = inner_ids(blueprint);
     json_t *facts = json_pack("{s:s,s:o}", "the image", blueprint->image_id, "the user",
-                              json_sprintf("%u:%u", ids.uid, ids.gid));
+                              blueprint_user(blueprint));
+    enum network network = sandbox_network(blueprint->sandbox);
+    if (network != NETWORK_OPEN)
+        json_object_set_new(facts, setting_rows[SET_NETWORK].name,
+                            json_string(network_name(network)));
+    if (strict_is_on(&blueprint->sandbox->layout.settings))
+        json_object_set_new(facts, setting_rows[SET_STRICT].name, json_string("1"));
     for (size_t i = 0; i < COUNT(fixed_at_creation); i++)
         json_object_set_new(
             facts, setting_rows[fixed_at_creation[i]].name,
@@ -53,6 +65,18 @@ static json_t *fixed_facts(const struct blueprint *blueprint)
 static json_t *recorded_facts(json_t *container)
 {
     return json_loads(object_label(container, LABEL_SETTINGS), 0, NULL);
+}
+
+char *blueprint_recorded(json_t *container, enum setting which)
+{
+    OWNED_JSON json_t *facts = recorded_facts(container);
+    return str_dup(json_text_at(facts, setting_rows[which].name));
+}
+
+void blueprint_hosts(const struct sandbox *sandbox, json_t *container, struct strs *hosts)
+{
+    OWNED char *recorded = container ? blueprint_recorded(container, SET_HOSTS) : NULL;
+    strs_split(hosts, recorded ? recorded : sandbox_setting(sandbox, SET_HOSTS), " ");
 }
 
 static void add_differing(json_t *one, json_t *other, struct strs *changed)
@@ -89,11 +113,29 @@ static json_t *make_labels(const struct blueprint *blueprint)
     return labels;
 }
 
-/* Nothing of the host's environment is here: that goes with each command, over the channel. */
-static json_t *make_env(const struct blueprint *blueprint)
+static void add_network_env(const struct sandbox *sandbox, struct strs *env)
 {
     static const char *const ca_variables[] = {"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS",
                                                "REQUESTS_CA_BUNDLE", "PIP_CERT"};
+    static const char *const through_gate[] = {
+        "HTTP_PROXY=" GATE_PROXY,  "http_proxy=" GATE_PROXY,  "HTTPS_PROXY=" GATE_PROXY,
+        "https_proxy=" GATE_PROXY, "NO_PROXY=" OWN_ADDRESSES, "no_proxy=" OWN_ADDRESSES,
+        "NODE_USE_ENV_PROXY=1",
+    };
+    enum network network = sandbox_network(sandbox);
+    bool is_gated = network == NETWORK_ALLOWLIST;
+    if (network != NETWORK_OPEN)
+        strs_addf(env, VAR_NETWORK "=%s", network_name(network));
+    for (size_t i = 0; is_gated && i < COUNT(through_gate); i++)
+        strs_add(env, through_gate[i]);
+    if (is_gated || *sandbox_setting(sandbox, SET_CA_FILE))
+        for (size_t i = 0; i < COUNT(ca_variables); i++)
+            strs_addf(env, "%s=" PLACE_CA_BUNDLE, ca_variables[i]);
+}
+
+/* Nothing of the host's environment is here: that goes with each command, over the channel. */
+static json_t *make_env(const struct blueprint *blueprint)
+{
     const struct sandbox *sandbox = blueprint->sandbox;
     OWNED_STRS struct strs env = {0};
     OWNED char *folders = strs_join(&blueprint->own_folders, "\n");
@@ -101,8 +143,9 @@ static json_t *make_env(const struct blueprint *blueprint)
     strs_addf(&env, VAR_REFUSE_PATTERNS "=%s", sandbox_setting(sandbox, SET_REFUSE_PATTERNS));
     strs_addf(&env, VAR_AUTOSAVE_SECONDS "=%s", sandbox_setting(sandbox, SET_AUTOSAVE_SECONDS));
     strs_addf(&env, VAR_OWN_FOLDERS "=%s", folders);
-    for (size_t i = 0; i < COUNT(ca_variables) && *sandbox_setting(sandbox, SET_CA_FILE); i++)
-        strs_addf(&env, "%s=" CA_BUNDLE, ca_variables[i]);
+    add_network_env(sandbox, &env);
+    if (strict_is_on(&sandbox->layout.settings))
+        strs_add(&env, VAR_STRICT "=1");
     return json_from_strs(&env);
 }
 
@@ -140,6 +183,12 @@ static void add_mounts(const struct blueprint *blueprint, json_t *host)
                               mount_object(&(struct mount){
                                   .kind = MOUNT_BIND, .source = folder, .target = PLACE_CHANNEL}));
     }
+    if (sandbox_network(blueprint->sandbox) == NETWORK_ALLOWLIST)
+        json_array_append_new(mounts,
+                              mount_object(&(struct mount){.kind = MOUNT_VOLUME,
+                                                           .source = blueprint->sandbox->names.gate,
+                                                           .target = PLACE_GATE_DOOR,
+                                                           .read_only = true}));
     json_object_set_new(host, "Mounts", mounts);
     json_object_set_new(host, "Tmpfs", tmpfs);
 }
@@ -147,6 +196,19 @@ static void add_mounts(const struct blueprint *blueprint, json_t *host)
 static bool parse_pids(const char *text, int64_t *count)
 {
     return parse_count(text, INT32_MAX, count);
+}
+
+void blueprint_suit_engine(const struct blueprint *blueprint, json_t *host)
+{
+    /* Relabelling the workspace instead would change it for every other program on the host. */
+    if (blueprint->traits.selinux) {
+        if (!json_at(host, "SecurityOpt"))
+            json_object_set_new(host, "SecurityOpt", json_array());
+        json_array_append_new(json_at(host, "SecurityOpt"), json_string("label=disable"));
+    }
+    /* Under userns-remap, no user inside could own the workspace's files. */
+    if (blueprint->traits.remaps_users)
+        json_object_set_new(host, "UsernsMode", json_string("host"));
 }
 
 static json_t *make_host_config(const struct blueprint *blueprint)
@@ -158,26 +220,24 @@ static json_t *make_host_config(const struct blueprint *blueprint)
     json_t *added = json_array();
     for (size_t i = 0; capabilities[i].name; i++)
         json_array_append_new(added, json_string(capabilities[i].name));
+    if (strict_is_on(settings)) /* with which PID 1 withholds all of them from commands */
+        json_array_append_new(added, json_string("SETPCAP"));
     json_t *host = json_pack(
         "{s:b,s:[s],s:o,s:o,s:I,s:I,s:I,s:I}", "Init", false, "CapDrop", "ALL", "CapAdd", added,
         "ExtraHosts", json_from_strs(&hosts), "Memory", memory, "MemorySwap", memory, "NanoCpus",
         (json_int_t)setting_number(settings, SET_CPUS, parse_billionths), "PidsLimit",
         (json_int_t)setting_number(settings, SET_PIDS, parse_pids));
-    /* Relabelling the workspace instead would change it for every other program on the host. */
-    if (blueprint->traits.selinux)
-        json_object_set_new(host, "SecurityOpt", json_pack("[s]", "label=disable"));
-    /* Under userns-remap, no user inside could own the workspace's files. */
-    if (blueprint->traits.remaps_users)
-        json_object_set_new(host, "UsernsMode", json_string("host"));
+    if (sandbox_network(blueprint->sandbox) != NETWORK_OPEN)
+        json_object_set_new(host, "NetworkMode", json_string("none"));
+    blueprint_suit_engine(blueprint, host);
     add_mounts(blueprint, host);
     return host;
 }
 
 json_t *blueprint_spec(const struct blueprint *blueprint)
 {
-    struct ids ids = inner_ids(blueprint);
     return json_pack("{s:s,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", blueprint->sandbox->names.image,
-                     "Hostname", "sandbox", "User", json_sprintf("%u:%u", ids.uid, ids.gid), "Cmd",
-                     "--serve", "Env", make_env(blueprint), "Labels", make_labels(blueprint),
-                     "HostConfig", make_host_config(blueprint));
+                     "Hostname", "sandbox", "User", blueprint_user(blueprint), "Cmd", "--serve",
+                     "Env", make_env(blueprint), "Labels", make_labels(blueprint), "HostConfig",
+                     make_host_config(blueprint));
 }

@@ -18,3 +18,11 @@ json_t *blueprint_spec(const struct blueprint *blueprint);
 
 /* Adds the names of the settings that only a new container can apply. */
 void blueprint_drift(const struct blueprint *blueprint, json_t *container, struct strs *changed);
+
+/* What a setting was when the container was made. */
+char *blueprint_recorded(json_t *container, enum setting which);
+
+/* What the gate's container has in common with the sandbox's, which may be NULL. */
+json_t *blueprint_user(const struct blueprint *blueprint);
+void blueprint_hosts(const struct sandbox *sandbox, json_t *container, struct strs *hosts);
+void blueprint_suit_engine(const struct blueprint *blueprint, json_t *host_config);

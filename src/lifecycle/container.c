@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "lifecycle/coverage.h"
+#include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
 #include "lifecycle/warm.h"
 #include "wire/places.h"
@@ -74,14 +75,13 @@ static bool listen_more(struct listener *listener, int64_t deadline)
     return got > 0 || (got < 0 && fd_would_block());
 }
 
-static bool explain_early_end(const struct sandbox *sandbox, const struct buf *said,
-                              struct err *err)
+static bool explain_early_end(const char *name, const struct buf *said, struct err *err)
 {
     const char *text = buf_str(said);
     for (const char *next; (next = strstr(text, "sandbox: "));)
         text = next + strlen("sandbox: ");
     int length = (int)strcspn(text, "\n");
-    err_set(err, "%s did not start: %.*s", sandbox->names.container, length,
+    err_set(err, "%s did not start: %.*s", name, length,
             length ? text : "it never said that it was ready");
     if (str_starts(text, "refusing "))
         err->kind = ERR_REFUSED;
@@ -89,17 +89,16 @@ static bool explain_early_end(const struct sandbox *sandbox, const struct buf *s
     return err_cure(err, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
-bool container_start(const struct sandbox *sandbox, struct err *err)
+bool container_start(const struct engine *engine, const char *name, struct err *err)
 {
-    const char *name = sandbox->names.container;
     CLEANUP(listener_close)
-    struct listener listener = {.fd = container_attach(&sandbox->engine, name, err)};
-    if (listener.fd < 0 || !container_act(&sandbox->engine, name, "start", err))
+    struct listener listener = {.fd = container_attach(engine, name, err)};
+    if (listener.fd < 0 || !container_act(engine, name, "start", err))
         return false;
     int64_t deadline = clock_ms() + READY_TIMEOUT_MS;
     while (!strstr(buf_str(&listener.heard), SAYS_READY "\n"))
         if (!listen_more(&listener, deadline))
-            return explain_early_end(sandbox, &listener.wrapping.stderr_text, err);
+            return explain_early_end(name, &listener.wrapping.stderr_text, err);
     return true;
 }
 
@@ -152,6 +151,8 @@ bool container_discard(const struct sandbox *sandbox, json_t *container, struct 
         return false;
     struct route route = route_to(&sandbox->engine, container);
     channel_folder_remove(route.channel);
+    if (!gate_discard(sandbox, err))
+        return false;
     image_drop_if_unnamed(&sandbox->engine, route.image_id);
     return true;
 }

@@ -6,7 +6,7 @@
 bool container_make(struct blueprint *blueprint, struct err *err);
 
 /* Returns when PID 1 says that it is ready. */
-bool container_start(const struct sandbox *sandbox, struct err *err);
+bool container_start(const struct engine *engine, const char *name, struct err *err);
 
 struct farewell {
     bool heard;
@@ -18,7 +18,7 @@ struct farewell {
 bool container_stop(const struct sandbox *sandbox, json_t *container, struct farewell *farewell,
                     struct err *err);
 
-/* Stops it first if it is up, so that autosave fires. */
+/* Stops it first if it is up, so that autosave fires. Its gate goes too. */
 bool container_discard(const struct sandbox *sandbox, json_t *container, struct farewell *farewell,
                        struct err *err);
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "host/cancel.h"
 #include "lifecycle/container.h"
+#include "lifecycle/gate/masking.h"
 #include "lifecycle/provision.h"
 #include "policy/guard.h"
 
@@ -15,7 +16,11 @@ enum {
 
 bool dispatch_guard(const struct sandbox *sandbox, const struct strs *env, struct err *err)
 {
-    return guard_check(sandbox_setting(sandbox, SET_REFUSE_PATTERNS), env->items, err);
+    const char *patterns = sandbox_setting(sandbox, SET_REFUSE_PATTERNS);
+    OWNED_STRS struct strs masked = {0};
+    if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
+        masked_names(&sandbox->layout.settings, &masked);
+    return guard_check(patterns, env->items, err) && guard_check(patterns, masked.items, err);
 }
 
 static enum attended send_run(struct link *link, const struct dispatch *dispatch, const char *stamp,
@@ -25,7 +30,13 @@ static enum attended send_run(struct link *link, const struct dispatch *dispatch
     OWNED_BUF struct buf payload = BUF_CAPPED(FRAME_REQUEST_MAX);
     field_add_count(&payload, "version", WIRE_VERSION);
     field_add(&payload, "stamp", stamp);
-    run_request_encode(dispatch->request, &payload);
+    /* By the settings as they are now: `up` may have raised them to the container's. */
+    OWNED_STRS struct strs env = {0};
+    struct run_request request = *dispatch->request;
+    mask_filter_env(&dispatch->sandbox->layout.settings, &request.env, &env);
+    request.env = env;
+    request.refuse_patterns = sandbox_setting(dispatch->sandbox, SET_REFUSE_PATTERNS);
+    run_request_encode(&request, &payload);
     if (payload.overflowed) {
         err_usage(err, "the command and its variables pass the limit of %d bytes",
                   FRAME_REQUEST_MAX);

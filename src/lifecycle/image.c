@@ -68,16 +68,15 @@ bool recipe_matches(const struct recipe *recipe, json_t *image)
 /* The builder knows the proxy variables, and keeps them out of the image's history. */
 static json_t *build_arguments(const struct sandbox *sandbox)
 {
-    static char *proxies[] = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
-                              "http_proxy", "https_proxy", "no_proxy"};
     OWNED_STRS struct strs env = {0};
-    forward_allowed(&(struct strs){proxies, COUNT(proxies)}, environ, &env);
+    forward_proxies(environ, &env);
     json_t *arguments =
         json_pack("{s:s,s:s}", "BASE_IMAGE", sandbox_setting(sandbox, SET_BASE_IMAGE), "PACKAGES",
                   sandbox_setting(sandbox, SET_PACKAGES));
-    for (size_t i = 0; i < COUNT(proxies); i++)
-        if (strs_value(&env, proxies[i]))
-            json_object_set_new(arguments, proxies[i], json_text(strs_value(&env, proxies[i])));
+    for (size_t i = 0; i < env.count; i++) {
+        OWNED char *name = str_ndup(env.items[i], strcspn(env.items[i], "="));
+        json_object_set_new(arguments, name, json_text(strs_value(&env, name)));
+    }
     return arguments;
 }
 

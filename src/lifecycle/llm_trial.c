@@ -38,7 +38,7 @@ enum {
 
 struct trial {
     enum llm_id id;
-    struct standing standing;
+    struct login_standing standing;
     struct redactor *redactor;
     struct buf output;
     struct run_result result;
@@ -172,7 +172,7 @@ static void judge(struct trial *trial)
 
 static json_t *describe(const struct trial *trial)
 {
-    const struct standing *standing = &trial->standing;
+    const struct login_standing *standing = &trial->standing;
     const char *login = standing->is_copy ? "host" : standing->has_login ? "sandbox" : "none";
     return json_pack("{s:s,s:s,s:s,s:o}", "provider", llms[trial->id].name, "status", trial->status,
                      "login", login, "detail", json_text(buf_str(&trial->detail)));

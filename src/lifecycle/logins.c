@@ -214,13 +214,13 @@ bool logins_settle(struct logins *logins, const struct frame *reply, struct err 
     return state_save(KIND, warm_key(logins->sandbox).text, logins->record, err);
 }
 
-struct standing logins_standing(const struct logins *logins, enum llm_id id)
+struct login_standing logins_standing(const struct logins *logins, enum llm_id id)
 {
     json_t *entry = entry_of(logins, id);
     int64_t expires = json_count_at(entry, "expires");
     bool is_copy = says(entry, "holds", "copy");
-    return (struct standing){.has_login = !says(entry, "holds", ""),
-                             .is_copy = is_copy,
-                             .has_expired = is_copy && expires && expires <= clock_wall_s(),
-                             .note = json_text_at(entry, "note")};
+    return (struct login_standing){.has_login = !says(entry, "holds", ""),
+                                   .is_copy = is_copy,
+                                   .has_expired = is_copy && expires && expires <= clock_wall_s(),
+                                   .note = json_text_at(entry, "note")};
 }

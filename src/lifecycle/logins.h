@@ -37,11 +37,11 @@ void logins_add_fields(const struct logins *logins, struct buf *payload);
 bool logins_settle(struct logins *logins, const struct frame *reply, struct err *err);
 
 /* What the record says of one provider. */
-struct standing {
+struct login_standing {
     bool has_login; /* inside: our copy, or one made there */
     bool is_copy, has_expired;
     const char *note;
 };
-struct standing logins_standing(const struct logins *logins, enum llm_id id);
+struct login_standing logins_standing(const struct logins *logins, enum llm_id id);
 
 void logins_forget(const struct sandbox *sandbox);

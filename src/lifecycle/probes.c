@@ -5,15 +5,15 @@
 #include "lifecycle/coverage.h"
 #include "policy/capabilities.h"
 #include "policy/guard.h"
+#include "policy/placeholder.h"
 #include "wire/places.h"
+#include "workspace/strict.h"
 
 #include <string.h>
 
 #define OUR_HELPER "!/usr/bin/gh auth git-credential"
 
-static enum standing say(enum standing standing, struct buf *detail, const char *format, ...)
-    PRINTF(3, 4);
-static enum standing say(enum standing standing, struct buf *detail, const char *format, ...)
+enum standing probe_says(enum standing standing, struct buf *detail, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -37,18 +37,21 @@ static enum standing token_identity(const struct evidence *evidence, struct buf 
     OWNED_STRS struct strs tokens = {0};
     field_all(&evidence->report, "token", &tokens);
     for (size_t i = 0; i < tokens.count; i++) {
-        OWNED_SECRET struct secret *token = secret_from(tokens.items[i], strlen(tokens.items[i]));
-        struct verdict verdict = {0};
-        struct err unused;
-        (void)github_verify(&sandbox->layout.settings, token, "", ASK_NEVER, &verdict, &unused);
+        struct digest real = probe_unmask(evidence, tokens.items[i]);
+        struct verdict verdict = github_recall(&sandbox->layout.settings, real.hex);
+        if (!verdict.account.id && placeholder_is_one(tokens.items[i]))
+            return probe_says(HOLDS, detail,
+                              "gh inside holds a placeholder that stands for nothing");
         if (!verdict.account.id)
-            return say(BROKEN, detail, "gh inside holds a token that the host never verified");
+            return probe_says(BROKEN, detail,
+                              "gh inside holds a token that the host never verified");
         if (verdict.account.id != sandbox->pin.account.id)
-            return say(BROKEN, detail, "gh inside holds a token of %s", verdict.account.login);
+            return probe_says(BROKEN, detail, "gh inside holds a token of %s",
+                              verdict.account.login);
     }
     if (!tokens.count)
-        return say(HOLDS, detail, "there is no GitHub token inside");
-    return say(HOLDS, detail, "the only token is that of %s", sandbox->pin.account.login);
+        return probe_says(HOLDS, detail, "there is no GitHub token inside");
+    return probe_says(HOLDS, detail, "the only token is that of %s", sandbox->pin.account.login);
 }
 
 static enum standing git_identity(const struct evidence *evidence, struct buf *detail)
@@ -61,31 +64,32 @@ static enum standing git_identity(const struct evidence *evidence, struct buf *d
     for (size_t i = 0; i < COUNT(roles); i++) {
         const char *ident = field_text(&evidence->report, roles[i]);
         if (!strstr(ident, bracketed))
-            return say(BROKEN, detail, "git's %s is \"%.*s>\", not %s", roles[i],
-                       (int)strcspn(ident, ">"), ident, bracketed);
+            return probe_says(BROKEN, detail, "git's %s is \"%.*s>\", not %s", roles[i],
+                              (int)strcspn(ident, ">"), ident, bracketed);
     }
-    return say(HOLDS, detail, "commits carry %s", email);
+    return probe_says(HOLDS, detail, "commits carry %s", email);
 }
 
 static enum standing guard(const struct evidence *evidence, struct buf *detail)
 {
     OWNED char *names = listed(evidence, "refused_variable");
     if (guard_is_off(sandbox_setting(evidence->sandbox, SET_REFUSE_PATTERNS)))
-        return say(OFF_BY_CHOICE, detail, "SANDBOX_REFUSE_PATTERNS is empty");
+        return probe_says(OFF_BY_CHOICE, detail, "SANDBOX_REFUSE_PATTERNS is empty");
     if (!evidence->guard_refused)
-        return say(BROKEN, detail, "PID 1 ran a command that had GITHUB_TOKEN");
+        return probe_says(BROKEN, detail, "PID 1 ran a command that had GITHUB_TOKEN");
     if (*names)
-        return say(BROKEN, detail, "a process inside has %s", names);
-    return say(HOLDS, detail, "PID 1 refused GITHUB_TOKEN, and no process has a refused variable");
+        return probe_says(BROKEN, detail, "a process inside has %s", names);
+    return probe_says(HOLDS, detail,
+                      "PID 1 refused GITHUB_TOKEN, and no process has a refused variable");
 }
 
 static enum standing secrets_tmpfs(const struct evidence *evidence, struct buf *detail)
 {
     if (!field_count(&evidence->report, "secrets_in_memory"))
-        return say(BROKEN, detail, PLACE_SECRETS " is not a tmpfs");
+        return probe_says(BROKEN, detail, PLACE_SECRETS " is not a tmpfs");
     if (!field_count(&evidence->report, "secrets_empty"))
-        return say(BROKEN, detail, PLACE_SECRETS " is not empty");
-    return say(HOLDS, detail, PLACE_SECRETS " is an empty tmpfs");
+        return probe_says(BROKEN, detail, PLACE_SECRETS " is not empty");
+    return probe_says(HOLDS, detail, PLACE_SECRETS " is an empty tmpfs");
 }
 
 static enum standing configuration(const struct evidence *evidence, struct buf *detail)
@@ -97,37 +101,40 @@ static enum standing configuration(const struct evidence *evidence, struct buf *
     strs_add(&secrets, env_text("GH_TOKEN"));
     buf_add_json(&text, evidence->container, JSON_COMPACT);
     buf_add_json(&text, evidence->image, JSON_COMPACT);
+    if (evidence->gate)
+        buf_add_json(&text, evidence->gate, JSON_COMPACT);
     for (size_t i = 0; i < secrets.count; i++)
         if (strlen(secrets.items[i]) >= 8 && strstr(text.data, secrets.items[i]))
-            return say(BROKEN, detail,
-                       "a credential shows in the container's or image's `inspect`");
-    return say(HOLDS, detail, "no credential shows in the container's or image's `inspect`");
+            return probe_says(BROKEN, detail,
+                              "a credential shows in the container's or image's `inspect`");
+    return probe_says(HOLDS, detail, "no credential shows in the container's or image's `inspect`");
 }
 
 static enum standing sockets(const struct evidence *evidence, struct buf *detail)
 {
     OWNED char *paths = listed(evidence, "socket");
     if (*paths)
-        return say(BROKEN, detail, "found %s", paths);
-    return say(HOLDS, detail, "no SSH agent or engine socket is inside");
+        return probe_says(BROKEN, detail, "found %s", paths);
+    return probe_says(HOLDS, detail, "no SSH agent or engine socket is inside");
 }
 
 static enum standing forwarding(const struct evidence *evidence, struct buf *detail)
 {
     OWNED char *names = listed(evidence, "forwarded");
     if (*names)
-        return say(BROKEN, detail, "a process inside has %s; an attached editor may set it", names);
+        return probe_says(BROKEN, detail, "a process inside has %s; an attached editor may set it",
+                          names);
     OWNED_STRS struct strs lines = {0};
     strs_split(&lines, field_text(&evidence->report, "helpers"), "\n");
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i], *value = line + strcspn(line, " ");
         /* The key alone: a helper's command may hold a password. */
         if (value[strspn(value, " ")] && !str_eq(value + 1, OUR_HELPER))
-            return say(BROKEN, detail,
-                       "git has a %.*s that is not ours; an attached editor may add one",
-                       (int)(value - line), line);
+            return probe_says(BROKEN, detail,
+                              "git has a %.*s that is not ours; an attached editor may add one",
+                              (int)(value - line), line);
     }
-    return say(HOLDS, detail, "nothing forwards the host's SSH or git credentials");
+    return probe_says(HOLDS, detail, "nothing forwards the host's SSH or git credentials");
 }
 
 static enum standing host_home(const struct evidence *evidence, struct buf *detail)
@@ -141,18 +148,19 @@ static enum standing host_home(const struct evidence *evidence, struct buf *deta
         if (!str_eq(json_text_at(made, "Type"), "bind"))
             continue;
         if (!layout_check_width(source, &unused))
-            return say(BROKEN, detail, "%s, which holds your home, is mounted at %s", source,
-                       target);
+            return probe_says(BROKEN, detail, "%s, which holds your home, is mounted at %s", source,
+                              target);
         const struct mount *planned = mounts_covering(&evidence->plan->mounts, target);
         OWNED char *expected =
             planned ? path_join(planned->source, path_below(planned->target, target)) : NULL;
         OWNED char *shared = shared_folder();
         /* By its end: a virtual machine may show the host's paths below a prefix. */
         if (!strstr(source, shared) && !(expected && str_ends(source, expected)))
-            return say(BROKEN, detail, "%s is mounted at %s, and no setting asks for that", source,
-                       target);
+            return probe_says(BROKEN, detail, "%s is mounted at %s, and no setting asks for that",
+                              source, target);
     }
-    return say(HOLDS, detail, "the host's home is not mounted, nor anything that no setting names");
+    return probe_says(HOLDS, detail,
+                      "the host's home is not mounted, nor anything that no setting names");
 }
 
 static enum standing privileges(const struct evidence *evidence, struct buf *detail)
@@ -161,11 +169,13 @@ static enum standing privileges(const struct evidence *evidence, struct buf *det
     size_t count = 0;
     for (; capabilities[count].name; count++)
         allowed |= (int64_t)1 << capabilities[count].bit;
+    if (!held && *field_text(&evidence->report, "status"))
+        return probe_says(HOLDS, detail, "no command can have a capability");
     if (!held || held & ~allowed)
-        return say(BROKEN, detail, "root inside has the capability set %llx, beyond %llx",
-                   (unsigned long long)held, (unsigned long long)allowed);
-    return say(HOLDS, detail, "root inside has only the %zu capabilities that sudo and apt need",
-               count);
+        return probe_says(BROKEN, detail, "root inside has the capability set %llx, beyond %llx",
+                          (unsigned long long)held, (unsigned long long)allowed);
+    return probe_says(HOLDS, detail,
+                      "root inside has only the %zu capabilities that sudo and apt need", count);
 }
 
 const struct probe probes[] = {
@@ -190,24 +200,27 @@ enum standing probe_wall(const struct evidence *evidence, const struct wall *wal
     for (size_t i = 0; i < breaches.count; i++) {
         const char *at = strchr(breaches.items[i], ' ');
         if (at && str_starts(at, mark))
-            return say(BROKEN, detail,
-                       "%s is not protected; `sandbox up` repairs that, or says how",
-                       strchr(at, '/'));
+            return probe_says(BROKEN, detail,
+                              "%s is not protected; `sandbox up` repairs that, or says how",
+                              strchr(at, '/'));
     }
     const char *hide = evidence->sandbox->layout.settings.values[SET_HIDE];
     if (wall == &walls[WALL_HIDDEN] && hide && !*hide)
-        return say(OFF_BY_CHOICE, detail, "SANDBOX_HIDE is empty");
+        return probe_says(OFF_BY_CHOICE, detail, "SANDBOX_HIDE is empty");
+    if (wall == &walls[WALL_GIT_CONFIG] && !strict_is_on(&evidence->sandbox->layout.settings))
+        return NOT_ASKED_FOR;
     size_t probed = 0, newer = 0;
     for (size_t i = 0; i < evidence->plan->mounts.count; i++) {
         const struct mount *mount = &evidence->plan->mounts.items[i];
         if (wall_of(mount) == wall)
             ++*(coverage_has(evidence->container, mount) ? &probed : &newer);
     }
-    say(HOLDS, detail, "%s (%zu probed", wall->promise, probed);
+    probe_says(HOLDS, detail, "%s (%zu probed", wall->promise, probed);
     if (wall == &walls[WALL_HOOKS] && evidence->plan->unprotected.count)
-        say(HOLDS, detail, "; %zu that no mount can protect, which `sandbox doctor` lists",
-            evidence->plan->unprotected.count);
+        probe_says(HOLDS, detail, "; %zu that no mount can protect, which `sandbox doctor` lists",
+                   evidence->plan->unprotected.count);
     if (newer)
-        say(HOLDS, detail, "; %zu newer than the sandbox, and left to `sandbox audit`", newer);
-    return say(HOLDS, detail, ")");
+        probe_says(HOLDS, detail, "; %zu newer than the sandbox, and left to `sandbox audit`",
+                   newer);
+    return probe_says(HOLDS, detail, ")");
 }

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "lifecycle/gate/masking.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -40,8 +41,30 @@ static void add_expectations(const struct provision *provision, struct buf *payl
     }
 }
 
+/* The gate is ready before the sandbox learns of it. */
+static bool prepare_gate(const struct provision *provision, struct gate_control *gate,
+                         struct buf *fields, struct err *err)
+{
+    const struct sandbox *sandbox = provision->blueprint->sandbox;
+    OWNED_STRS struct strs placeholders = {0};
+    struct frame reply;
+    if (sandbox_network(sandbox) != NETWORK_ALLOWLIST)
+        return true;
+    if (!gate_control_open(gate, sandbox, &provision->warm->route, err) ||
+        !gate_instruct(gate, provision->container, UPSTREAM_FROM_ENV, &reply, err))
+        return false;
+    field_add(fields, "authority", field_text(&reply, "authority"));
+    if (!gate_control_ask(gate, FRAME_GATE_PROBE, NULL, &reply, err))
+        return false;
+    field_add_count(fields, "door", field_count(&reply, "door"));
+    if (!mask_variables(gate, &reply, &placeholders, err))
+        return false;
+    field_add_all(fields, "env", &placeholders);
+    return true;
+}
+
 static void queue_setup(const struct provision *provision, const struct logins *logins,
-                        struct link *link)
+                        const struct buf *of_gate, struct link *link)
 {
     const struct sandbox *sandbox = provision->blueprint->sandbox;
     const struct layout *layout = &sandbox->layout;
@@ -57,7 +80,10 @@ static void queue_setup(const struct provision *provision, const struct logins *
     field_add(&payload, "workspace", layout->workspace);
     field_add(&payload, "projects", layout->projects ? layout->projects : "");
     field_add_all(&payload, "worktree", &provision->blueprint->plan->outside_worktrees);
-    field_add_all(&payload, "env", provision->env);
+    OWNED_STRS struct strs env = {0};
+    mask_filter_env(&layout->settings, provision->env, &env);
+    field_add_all(&payload, "env", &env);
+    buf_add_bytes(&payload, buf_str(of_gate), of_gate->len);
     add_expectations(provision, &payload);
     logins_add_fields(logins, &payload);
     link_queue(link, FRAME_SETUP, &payload);
@@ -95,14 +121,35 @@ static bool check_mounts(struct provision *provision, const struct link *link,
                     "Run `sandbox up --recreate`. It ends what runs there, after an autosave.");
 }
 
-static bool commit(struct link *link, struct logins *logins, struct err *err)
+/* A real credential goes only into a sandbox that is open. With no network, it has no use. */
+static bool hand_over_token(struct link *link, const struct sandbox *sandbox,
+                            struct gate_control *gate, struct secret *real, struct err *err)
+{
+    OWNED_SECRET struct secret *masked = NULL;
+    if (gate->sandbox && !mask_github(gate, real, &masked, err))
+        return false;
+    struct secret *token = sandbox_network(sandbox) == NETWORK_OPEN ? real : masked;
+    return !token || send_credential(link, "github", token, err);
+}
+
+static bool hand_over_login(struct link *link, const struct logins *logins,
+                            struct gate_control *gate, enum llm_id id, struct err *err)
+{
+    struct secret *real = logins->offers[id].credential;
+    OWNED_SECRET struct secret *masked = NULL;
+    if (gate->sandbox && !mask_agent(gate, id, real, &masked, err))
+        return false;
+    struct secret *credential = sandbox_network(logins->sandbox) == NETWORK_OPEN ? real : masked;
+    return !credential || send_credential(link, llms[id].name, credential, err);
+}
+
+static bool commit(struct link *link, struct logins *logins, struct gate_control *gate,
+                   struct err *err)
 {
     struct frame reply;
-    for (enum llm_id id = 0; id < LLM_COUNT; id++) {
-        struct secret *credential = logins->in_exchange[id] ? logins->offers[id].credential : NULL;
-        if (credential && !send_credential(link, llms[id].name, credential, err))
+    for (enum llm_id id = 0; id < LLM_COUNT; id++)
+        if (logins->in_exchange[id] && !hand_over_login(link, logins, gate, id, err))
             return false;
-    }
     link_queue(link, FRAME_COMMIT, NULL);
     return channel_ask(link, &reply, err) && logins_settle(logins, &reply, err);
 }
@@ -113,14 +160,17 @@ bool provision_run(struct provision *provision, struct err *err)
     struct secret *token = provision->identity->token.secret;
     OWNED_LOGINS struct logins logins = LOGINS(sandbox, AT_SET_UP);
     OWNED_LINK struct link link = LINK_CLOSED;
+    OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
+    OWNED_BUF struct buf of_gate = {0};
     struct frame reply;
     provision->mount_broken = false;
     if (!logins_gather(&logins, &provision->blueprint->plan->mounts, err) ||
+        !prepare_gate(provision, &gate, &of_gate, err) ||
         !channel_open(&provision->warm->route, sandbox_setting(sandbox, SET_TRANSPORT), &link, err))
         return false;
-    queue_setup(provision, &logins, &link);
+    queue_setup(provision, &logins, &of_gate, &link);
     return channel_ask(&link, &reply, err) && check_mounts(provision, &link, &reply, err) &&
-           (!token || send_credential(&link, "github", token, err)) && commit(&link, &logins, err);
+           hand_over_token(&link, sandbox, &gate, token, err) && commit(&link, &logins, &gate, err);
 }
 
 bool provision_renew(struct logins *logins, const struct route *route, struct err *err)
@@ -132,11 +182,14 @@ bool provision_renew(struct logins *logins, const struct route *route, struct er
         return false;
     if (!logins_need_exchange(logins))
         return logins_settle(logins, NULL, err);
-    if (!channel_open(route, sandbox_setting(logins->sandbox, SET_TRANSPORT), &link, err))
+    OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
+    if (!channel_open(route, sandbox_setting(logins->sandbox, SET_TRANSPORT), &link, err) ||
+        (sandbox_network(logins->sandbox) == NETWORK_ALLOWLIST &&
+         !gate_control_open(&gate, logins->sandbox, route, err)))
         return true;
     field_add_count(&payload, "version", WIRE_VERSION);
     logins_add_fields(logins, &payload);
     link_queue(&link, FRAME_RENEW, &payload);
     /* PID 1 agrees only if its mounts have been checked since it started. */
-    return !channel_ask(&link, &reply, err) || commit(&link, logins, err);
+    return !channel_ask(&link, &reply, err) || commit(&link, logins, &gate, err);
 }

@@ -8,6 +8,7 @@
 
 struct provision {
     const struct blueprint *blueprint;
+    json_t *container;
     const struct identity *identity;
     const struct strs *env; /* from `up -e` */
     const struct warm *warm;

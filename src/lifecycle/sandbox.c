@@ -8,6 +8,11 @@ const char *sandbox_setting(const struct sandbox *sandbox, enum setting which)
     return setting(&sandbox->layout.settings, which);
 }
 
+enum network sandbox_network(const struct sandbox *sandbox)
+{
+    return settings_network(&sandbox->layout.settings);
+}
+
 bool sandbox_open(struct sandbox *sandbox, struct err *err)
 {
     if (!layout_load(&sandbox->layout, err) ||

@@ -6,6 +6,9 @@
 #include "policy/names.h"
 #include "workspace/layout.h"
 
+#define LABEL_ROLE "sandbox.role" /* on what serves a sandbox, and is none itself */
+#define ROLE_GATE "gate"
+
 struct sandbox {
     struct layout layout;
     struct pin pin;
@@ -35,4 +38,5 @@ int sandbox_lock(const struct sandbox *sandbox, struct err *err);
 bool sandbox_inspect(const struct sandbox *sandbox, json_t **container, struct err *err);
 bool container_is_up(json_t *container);
 
+enum network sandbox_network(const struct sandbox *sandbox);
 const char *sandbox_setting(const struct sandbox *sandbox, enum setting which);

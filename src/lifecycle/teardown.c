@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "lifecycle/gate/container.h"
 #include "lifecycle/watch.h"
 #include "workspace/hidden.h"
 #include "workspace/live.h"
@@ -23,7 +24,8 @@ static bool discard_if_present(struct sandbox *sandbox, const char **was, struct
         return false;
     *was = !container ? "down" : container_is_up(container) ? "up" : "stopped";
     watch_notice(sandbox, container);
-    if (container && !container_discard(sandbox, container, farewell, err))
+    if (container ? !container_discard(sandbox, container, farewell, err)
+                  : !gate_discard(sandbox, err))
         return false;
     watch_after_down(sandbox);
     return true;
@@ -63,8 +65,13 @@ static bool plan_engine_objects(const struct sandbox *sandbox, json_t *doomed, s
         (!object_inspect(engine, IMAGE, sandbox->names.image, &image, err) && !is_foreign(err)) ||
         !object_list(engine, VOLUME, label, &volumes, err))
         return false;
+    OWNED_JSON json_t *gate = NULL;
+    if (!object_inspect(engine, CONTAINER, sandbox->names.gate, &gate, err) && !is_foreign(err))
+        return false;
     if (container)
         doom(doomed, "container", sandbox->names.container);
+    if (gate)
+        doom(doomed, "container", sandbox->names.gate);
     OWNED_STRS struct strs names = {0};
     for (size_t i = 0; i < json_array_size(volumes); i++)
         strs_add(&names, json_text_at(json_array_get(volumes, i), "Name"));
@@ -127,6 +134,8 @@ static bool remove_folder(struct sandbox *sandbox, const char *path, struct err 
 
 static bool remove_one(struct sandbox *sandbox, const char *kind, const char *name, struct err *err)
 {
+    if (str_eq(kind, "container") && str_eq(name, sandbox->names.gate))
+        return gate_discard(sandbox, err);
     if (str_eq(kind, "container")) {
         const char *was;
         return discard_if_present(sandbox, &was, &(struct farewell){0}, err);

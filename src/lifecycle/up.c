@@ -2,14 +2,19 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "host/aside.h"
+#include "lifecycle/announce.h"
 #include "lifecycle/container.h"
 #include "lifecycle/coverage.h"
 #include "lifecycle/enrol.h"
+#include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
+#include "lifecycle/posture.h"
 #include "lifecycle/provision.h"
+#include "lifecycle/verify.h"
 #include "lifecycle/watch.h"
-#include "wire/places.h"
 #include "workspace/live.h"
+#include "workspace/strict.h"
 
 struct ascent {
     struct sandbox *sandbox;
@@ -41,7 +46,10 @@ static bool take_instance(struct ascent *self, struct err *err)
     if (!sandbox_name(self->sandbox, &self->identity.verdict.account, err))
         return false;
     self->instance_lock = sandbox_lock(self->sandbox, err);
-    return self->instance_lock >= 0 && sandbox_inspect(self->sandbox, &self->container, err);
+    if (self->instance_lock < 0 || !sandbox_inspect(self->sandbox, &self->container, err))
+        return false;
+    return !container_is_up(self->container) || self->options->recreate ||
+           posture_settle(self->sandbox, self->container, err);
 }
 
 /* Everything that can refuse comes before the pin is written. */
@@ -64,35 +72,6 @@ static bool identify(struct ascent *self, struct err *err)
               enrol_instance(sandbox, &self->identity, err);
     fd_close(&self->pin_lock);
     return ok;
-}
-
-static void announce(const struct ascent *self)
-{
-    const struct layout *layout = &self->sandbox->layout;
-    OWNED char *expiry = identity_expiry_warning(&self->identity);
-    if (expiry)
-        log_warning("%s", expiry);
-    if (!self->options->asked_for && container_is_up(self->container))
-        return;
-    if (!self->identity.token.secret)
-        log_warning(
-            "no GitHub token was found, so gh, pushes and private clones will not work "
-            "without a login inside; run `gh auth login` or set GH_TOKEN, then `sandbox up`");
-    if (layout->workspace_is_fallback)
-        log_note("the workspace is %s, since the default would hold your whole home folder",
-                 layout->workspace);
-    if (mounts_at(&self->plan.mounts, PLACE_PROJECTS))
-        log_note("mounting the work projects in %s at " PLACE_PROJECTS
-                 ", to be tested and not committed to",
-                 mounts_at(&self->plan.mounts, PLACE_PROJECTS)->source);
-    if (self->plan.unprotected.count)
-        log_note(
-            "no mount can protect %s%s; `sandbox audit` watches, and `sandbox doctor` lists them",
-            self->plan.unprotected.items[0], self->plan.unprotected.count > 1 ? " and more" : "");
-    for (size_t i = 0; i < self->plan.stranded.count; i++)
-        log_note("git will not work inside in %s: it is a linked worktree of a repository that is "
-                 "not mounted",
-                 self->plan.stranded.items[i]);
 }
 
 static bool draw_blueprint(struct ascent *self, struct err *err)
@@ -157,18 +136,37 @@ static bool settle_existing(struct ascent *self, struct err *err)
            container_act(&self->sandbox->engine, self->sandbox->names.container, "unpause", err);
 }
 
+static bool is_gated(const struct ascent *self)
+{
+    return sandbox_network(self->sandbox) == NETWORK_ALLOWLIST;
+}
+
+static bool provide_gate(void *context, struct err *err)
+{
+    const struct ascent *self = context;
+    return gate_provide(&self->blueprint, self->container, err);
+}
+
+/* The gate starts meanwhile. */
 static bool start(struct ascent *self, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
     bool is_new = !self->container;
-    if (!mount_plan_prepare(&sandbox->layout, &self->plan, err) ||
+    OWNED_ASIDE struct aside gate = {0};
+    if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
+        warm_forget(sandbox);
+    if ((is_gated(self) &&
+         (!gate_volume_provide(sandbox, err) || !aside_start(&gate, provide_gate, self, err))) ||
+        !mount_plan_prepare(&sandbox->layout, &self->plan, err) ||
         !watch_before_start(sandbox, err) ||
         (is_new ? !container_make(&self->blueprint, err)
                 : !channel_folder_make(route_to(&sandbox->engine, self->container).channel, err)))
         return false;
     self->started = true;
-    return container_start(sandbox, err) && sandbox_inspect(sandbox, &self->container, err) &&
-           coverage_note_start(self->channel.text, self->container, err);
+    return container_start(&sandbox->engine, sandbox->names.container, err) &&
+           sandbox_inspect(sandbox, &self->container, err) &&
+           coverage_note_start(self->channel.text, self->container, err) &&
+           aside_finish(&gate, err);
 }
 
 enum scrutiny {
@@ -192,6 +190,7 @@ static bool provision(struct ascent *self, const struct warm *warm, enum scrutin
     struct blueprint blueprint = self->blueprint;
     blueprint.plan = &checked;
     *result = (struct provision){.blueprint = &blueprint,
+                                 .container = self->container,
                                  .identity = &self->identity,
                                  .env = &self->options->env,
                                  .warm = warm,
@@ -254,21 +253,40 @@ static bool set_up(struct ascent *self, struct warm *warm, struct err *err)
     return err_cure(err, "Run `sandbox up --recreate`.");
 }
 
+static bool prove_if_strict(struct ascent *self, struct err *err)
+{
+    if (!strict_is_on(&self->sandbox->layout.settings) ||
+        verify_or_refuse(self->sandbox, self->container, &self->plan, err))
+        return true;
+    warm_forget(self->sandbox);
+    return false;
+}
+
+/* Nothing is left running half set up. */
+static void undo_start(const struct ascent *self, bool is_new)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    struct err ignored;
+    if (self->started && is_new)
+        (void)object_remove(&sandbox->engine, CONTAINER, sandbox->names.container, &ignored);
+    else if (self->started)
+        (void)container_act(&sandbox->engine, sandbox->names.container, "stop?t=1", &ignored);
+    if (is_gated(self))
+        (void)(is_new ? gate_discard(sandbox, &ignored) : gate_stop(sandbox, &ignored));
+}
+
 static bool bring_up(struct ascent *self, struct warm *warm, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
     OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
     if (runs < 0 || !draw_blueprint(self, err) || (self->container && !settle_existing(self, err)))
         return false;
-    bool is_new = !self->container;
-    if ((container_is_up(self->container) || start(self, err)) && set_up(self, warm, err))
+    bool is_new = !self->container, was_up = container_is_up(self->container);
+    if ((was_up ? !is_gated(self) || provide_gate(self, err) : start(self, err)) &&
+        set_up(self, warm, err) && prove_if_strict(self, err))
         return warm_remember(sandbox, warm, err);
-    /* Nothing is left running half set up. */
-    struct err ignored;
-    if (self->started && is_new)
-        (void)object_remove(&sandbox->engine, CONTAINER, sandbox->names.container, &ignored);
-    else if (self->started)
-        (void)container_act(&sandbox->engine, sandbox->names.container, "stop?t=1", &ignored);
+    if (self->started || !was_up)
+        undo_start(self, is_new);
     return false;
 }
 
@@ -281,7 +299,9 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     if (!recipe_make(&sandbox->layout.settings, &self.recipe, err) ||
         !sandbox_connect(sandbox, err) || !identify(&self, err))
         return false;
-    announce(&self);
+    announce_identity(&self.identity);
+    if (options->asked_for || !container_is_up(self.container))
+        announce_start(sandbox, &self.identity, &self.plan);
     live_sweep(&sandbox->layout);
     return bring_up(&self, warm, err);
 }

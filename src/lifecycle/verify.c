@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "lifecycle/channel.h"
 #include "lifecycle/coverage.h"
+#include "lifecycle/gate/masking.h"
+#include "lifecycle/posture.h"
 #include "wire/run.h"
 
 enum {
@@ -31,6 +33,31 @@ static void add_walls(const struct evidence *evidence, struct buf *payload)
     }
 }
 
+/* No such name can exist, and no account can have such a login. */
+static void add_gate_trials(const struct evidence *evidence, struct buf *payload)
+{
+    OWNED_STRS struct strs masked = {0};
+    masked_names(&evidence->sandbox->layout.settings, &masked);
+    field_add_all(payload, "masked", &masked);
+    field_add(payload, "stray_request", "http://sandbox-verify.invalid/");
+    field_add(payload, "stray_push",
+              "https://github.com/sandbox-verify-asks-as-an-owner-who-cannot-exist/x.git"
+              "/info/refs?service=git-receive-pack");
+}
+
+/* A gate that does not answer is a finding, and no failure. */
+static void look_at_gate(struct evidence *evidence, struct gate_control *gate)
+{
+    const struct sandbox *sandbox = evidence->sandbox;
+    struct route route = route_to(&sandbox->engine, evidence->container);
+    struct err silent;
+    struct frame report;
+    if (container_is_up(evidence->gate) && !json_is_true(json_at(evidence->gate, "State.Paused")) &&
+        gate_control_open(gate, sandbox, &route, &silent) &&
+        gate_control_ask(gate, FRAME_GATE_PROBE, NULL, &report, &silent))
+        evidence->gate_report = report;
+}
+
 /* The report stays in the link's memory. */
 static bool look_inside(struct evidence *evidence, struct link *link, struct err *err)
 {
@@ -38,6 +65,7 @@ static bool look_inside(struct evidence *evidence, struct link *link, struct err
     field_add_count(&payload, "version", WIRE_VERSION);
     field_add(&payload, "refuse", sandbox_setting(evidence->sandbox, SET_REFUSE_PATTERNS));
     add_walls(evidence, &payload);
+    add_gate_trials(evidence, &payload);
     if (!open_link(evidence, link, err))
         return false;
     link_queue(link, FRAME_PROBE, &payload);
@@ -77,6 +105,8 @@ static void add_finding(json_t *findings, const char *name, enum standing standi
 {
     static const char *const states[] = {
         [HOLDS] = "holds", [OFF_BY_CHOICE] = "off by choice", [BROKEN] = "broken"};
+    if (standing == NOT_ASKED_FOR)
+        return;
     json_array_append_new(json_at(findings, "walls"),
                           json_pack("{s:s,s:s,s:o}", "name", name, "state", states[standing],
                                     "detail", json_text(buf_str(detail))));
@@ -84,17 +114,23 @@ static void add_finding(json_t *findings, const char *name, enum standing standi
         json_object_set_new(findings, "ok", json_false());
 }
 
-static json_t *judge(const struct evidence *evidence)
+static void judge_by(const struct probe *table, const struct evidence *evidence, json_t *findings)
 {
-    json_t *findings = json_pack("{s:b,s:[]}", "ok", true, "walls");
-    for (const struct probe *probe = probes; probe->name; probe++) {
+    for (const struct probe *probe = table; probe->name; probe++) {
         OWNED_BUF struct buf detail = {0};
         add_finding(findings, probe->name, probe->judge(evidence, &detail), &detail);
     }
+}
+
+static json_t *judge(const struct evidence *evidence)
+{
+    json_t *findings = json_pack("{s:b,s:[]}", "ok", true, "walls");
+    judge_by(probes, evidence, findings);
     for (size_t i = 0; i < WALL_COUNT; i++) {
         OWNED_BUF struct buf detail = {0};
         add_finding(findings, walls[i].name, probe_wall(evidence, &walls[i], &detail), &detail);
     }
+    judge_by(gate_probes, evidence, findings);
     return findings;
 }
 
@@ -109,21 +145,51 @@ static bool find_running(struct sandbox *sandbox, json_t **container, struct err
     return err_cure(err, "Run `sandbox up --no-attach` first.");
 }
 
-bool sandbox_verify(struct sandbox *sandbox, json_t **findings, struct err *err)
+bool verify_container(const struct sandbox *sandbox, json_t *container,
+                      const struct mount_plan *plan, json_t **findings, struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
     OWNED_JSON json_t *image = NULL;
-    OWNED_PLAN struct mount_plan plan = {0};
-    if (!find_running(sandbox, &container, err) ||
-        !object_inspect(&sandbox->engine, IMAGE, json_text_at(container, "Image"), &image, err) ||
-        !mount_plan_make(&sandbox->layout, sandbox->names.login, sandbox->engine.socket, &plan,
-                         err))
+    OWNED_JSON json_t *gate = NULL;
+    if (!object_inspect(&sandbox->engine, IMAGE, json_text_at(container, "Image"), &image, err) ||
+        (sandbox_network(sandbox) == NETWORK_ALLOWLIST &&
+         !object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, err)))
         return false;
     OWNED_LINK struct link link = LINK_CLOSED;
+    OWNED_GATE_CONTROL struct gate_control control = GATE_CONTROL_CLOSED;
     struct evidence evidence = {
-        .sandbox = sandbox, .plan = &plan, .container = container, .image = image};
+        .sandbox = sandbox, .plan = plan, .container = container, .image = image, .gate = gate};
+    look_at_gate(&evidence, &control);
     if (!look_inside(&evidence, &link, err) || !try_guard(&evidence, err))
         return false;
     *findings = judge(&evidence);
     return true;
+}
+
+bool verify_or_refuse(const struct sandbox *sandbox, json_t *container,
+                      const struct mount_plan *plan, struct err *err)
+{
+    OWNED_JSON json_t *findings = NULL;
+    if (!verify_container(sandbox, container, plan, &findings, err))
+        return false;
+    size_t i;
+    json_t *wall;
+    json_array_foreach (json_at(findings, "walls"), i, wall) {
+        if (str_eq(json_text_at(wall, "state"), "holds"))
+            continue;
+        err_refuse(err, "to run anything in strict mode: the wall %s is %s: %s",
+                   json_text_at(wall, "name"), json_text_at(wall, "state"),
+                   json_text_at(wall, "detail"));
+        return err_cure(err, "Remove the cause, then run `sandbox up --recreate`.");
+    }
+    return true;
+}
+
+bool sandbox_verify(struct sandbox *sandbox, json_t **findings, struct err *err)
+{
+    OWNED_JSON json_t *container = NULL;
+    OWNED_PLAN struct mount_plan plan = {0};
+    return find_running(sandbox, &container, err) && posture_adopt(sandbox, container, err) &&
+           mount_plan_make(&sandbox->layout, sandbox->names.login, sandbox->engine.socket, &plan,
+                           err) &&
+           verify_container(sandbox, container, &plan, findings, err);
 }

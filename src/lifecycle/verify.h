@@ -10,13 +10,16 @@ struct evidence {
     const struct mount_plan *plan;
     json_t *container, *image; /* as the engine describes them */
     struct frame report;       /* what PID 1 saw */
+    json_t *gate;              /* its container; NULL if there is none */
+    struct frame gate_report;  /* empty if it did not answer */
     bool guard_refused;        /* a command that carried a refused variable */
 };
 
 enum standing {
     HOLDS,
     OFF_BY_CHOICE,
-    BROKEN
+    BROKEN,
+    NOT_ASKED_FOR, /* a wall that is off by default gets no line */
 };
 
 struct probe {
@@ -24,9 +27,20 @@ struct probe {
     enum standing (*judge)(const struct evidence *evidence, struct buf *detail);
 };
 
-extern const struct probe probes[];
+extern const struct probe probes[], gate_probes[];
+
+enum standing probe_says(enum standing standing, struct buf *detail, const char *format, ...)
+    PRINTF(3, 4);
+/* Behind the gate, the digest of the real token for which this one stands; else its own. */
+struct digest probe_unmask(const struct evidence *evidence, const char *token);
 enum standing probe_wall(const struct evidence *evidence, const struct wall *wall,
                          struct buf *detail);
 
 /* {ok, walls: [{name, state, detail}]}. It repairs nothing, and does not ask GitHub. */
 bool sandbox_verify(struct sandbox *sandbox, json_t **findings, struct err *err);
+/* The same, of a container that is known to be up. */
+bool verify_container(const struct sandbox *sandbox, json_t *container,
+                      const struct mount_plan *plan, json_t **findings, struct err *err);
+/* For strict mode: a wall that does not hold is a refusal. */
+bool verify_or_refuse(const struct sandbox *sandbox, json_t *container,
+                      const struct mount_plan *plan, struct err *err);

@@ -3,7 +3,9 @@
 #include "base/path.h"
 #include "base/platform.h"
 #include "host/env.h"
+#include "lifecycle/gate/masking.h"
 #include "lifecycle/logins.h"
+#include "policy/forward.h"
 #include "workspace/embedded.h"
 #include "workspace/record.h"
 
@@ -35,6 +37,20 @@ static void add_file_identity(struct buf *out, const char *folder, const char *n
     buf_add_char(out, '\n');
 }
 
+/* What the gate takes from the environment. */
+static void add_gate_variables(struct buf *out, const struct settings *settings)
+{
+    OWNED_STRS struct strs masked = {0};
+    OWNED_STRS struct strs proxies = {0};
+    masked_names(settings, &masked);
+    forward_proxies(environ, &proxies);
+    strs_sort(&proxies);
+    for (size_t i = 0; i < masked.count; i++)
+        add_line(out, env_text(masked.items[i]));
+    for (size_t i = 0; i < proxies.count; i++)
+        add_line(out, proxies.items[i]);
+}
+
 struct digest warm_settings(const struct sandbox *sandbox)
 {
     const struct layout *layout = &sandbox->layout;
@@ -50,6 +66,8 @@ struct digest warm_settings(const struct sandbox *sandbox)
         add_line(&all, settings->mounts.items[i].raw);
     for (size_t i = 0; i < settings->helpers.count; i++)
         add_line(&all, settings->helpers.items[i]);
+    if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
+        add_gate_variables(&all, settings);
     buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
     add_file_identity(&all, layout->workspace, ".envrc");
     add_file_identity(&all, layout->inbox, RUNS_FOLDER "/" RUNS_MARKER);

@@ -64,6 +64,13 @@ void forward_allowed(const struct strs *allowlist, char *const *host_env, struct
     }
 }
 
+void forward_proxies(char *const *host_env, struct strs *env)
+{
+    static char *names[] = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
+                            "http_proxy", "https_proxy", "no_proxy"};
+    forward_allowed(&(struct strs){names, COUNT(names)}, host_env, env);
+}
+
 bool forward_asked(const char *flag, char *const *host_env, struct strs *env, struct err *err)
 {
     size_t length = variable_name_length(flag);

@@ -7,5 +7,8 @@
 /* Adds the entries of host_env whose names match a glob of the allowlist. */
 void forward_allowed(const struct strs *allowlist, char *const *host_env, struct strs *env);
 
+/* Adds those that name a proxy which a container can reach. */
+void forward_proxies(char *const *host_env, struct strs *env);
+
 /* Adds what `-e NAME` or `-e NAME=VALUE` asks for. */
 bool forward_asked(const char *flag, char *const *host_env, struct strs *env, struct err *err);

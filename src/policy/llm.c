@@ -1,10 +1,13 @@
 #include "policy/llm.h"
 
 const struct llm llms[LLM_COUNT] = {
-    [LLM_CLAUDE] = {"claude", ".claude", "CLAUDE_CONFIG_DIR", "", ".credentials.json", "CLAUDE.md"},
-    [LLM_CODEX] = {"codex", ".codex", "CODEX_HOME", "", "auth.json", "AGENTS.md"},
+    [LLM_CLAUDE] = {"claude", ".claude", "CLAUDE_CONFIG_DIR", "", ".credentials.json", "CLAUDE.md",
+                    "api.anthropic.com", "api.anthropic.com"},
+    [LLM_CODEX] = {"codex", ".codex", "CODEX_HOME", "", "auth.json", "AGENTS.md", "api.openai.com",
+                   "chatgpt.com"},
     [LLM_GEMINI] = {"gemini", ".gemini", "GEMINI_CLI_HOME", ".gemini", "oauth_creds.json",
-                    "GEMINI.md"},
+                    "GEMINI.md", "generativelanguage.googleapis.com",
+                    "cloudcode-pa.googleapis.com oauth2.googleapis.com www.googleapis.com"},
 };
 
 enum llm_id llm_named(const char *name)

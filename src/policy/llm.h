@@ -23,6 +23,8 @@ struct llm {
     const char *below_moved;  /* the folder's place in what that variable names */
     const char *login_file;   /* in the folder */
     const char *instructions; /* likewise */
+    /* Where the gate puts the real credential in, apart by spaces. */
+    const char *key_hosts, *login_hosts;
 };
 extern const struct llm llms[LLM_COUNT];
 

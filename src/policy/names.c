@@ -14,6 +14,7 @@ struct names names_for(struct pool *pool, const char *login)
         .login = pool_fmt(pool, "%s", login),
         .image = pool_fmt(pool, "%s" IMAGE_SUFFIX, login),
         .container = pool_fmt(pool, "%s-sandbox", login),
+        .gate = pool_fmt(pool, "%s-sandbox-gate", login),
     };
 }
 

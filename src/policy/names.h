@@ -15,6 +15,7 @@ struct names {
     const char *login;
     const char *image;
     const char *container;
+    const char *gate; /* its container, and the volume that the two share */
 };
 
 struct names names_for(struct pool *pool, const char *login);

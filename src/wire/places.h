@@ -10,6 +10,7 @@
 
 #define PLACE_ENTRYPOINT "/usr/local/bin/sandbox-entrypoint"
 #define PLACE_SCRIPTS "/usr/local/lib/sandbox"
+#define PLACE_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 #define PLACE_GIT_IDENTITY "/etc/sandbox/identity.gitconfig"
 
 #define PLACE_SECRETS "/run/secrets"         /* tmpfs: credentials in transit */
@@ -22,6 +23,8 @@
 #define VAR_REFUSE_PATTERNS "SANDBOX_REFUSE_PATTERNS"
 #define VAR_AUTOSAVE_SECONDS "SANDBOX_AUTOSAVE_SECONDS"
 #define VAR_LOGIN "SANDBOX_LOGIN"
+#define VAR_NETWORK "SANDBOX_NETWORK"
+#define VAR_STRICT "SANDBOX_STRICT"
 #define VAR_OWN_FOLDERS "SANDBOX_OWN_FOLDERS" /* volumes that the user should own, one a line */
 
 /* Lines that PID 1 prints on stdout, for a host that is attached while it starts or stops. */

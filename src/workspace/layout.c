@@ -84,6 +84,9 @@ static bool read_settings(struct layout *layout, struct err *err)
     if (!layout->config || !settings_read(&sources, &layout->settings, err))
         return false;
     warn_of_idle(&layout->settings.idle);
+    for (size_t i = 0; i < layout->settings.overruled.count; i++)
+        log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
+                    layout->settings.overruled.items[i], file);
     return mount_specs_check(&layout->settings, err);
 }
 

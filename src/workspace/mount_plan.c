@@ -2,7 +2,10 @@
 
 #include "base/path.h"
 #include "host/env.h"
+#include "policy/llm.h"
+#include "wire/places.h"
 #include "workspace/skills.h"
+#include "workspace/strict.h"
 #include "workspace/walls.h"
 
 #include <sys/stat.h>
@@ -58,6 +61,38 @@ static bool resolve_source(struct layout *layout, struct mount *mount, struct er
         return true;
     err_refuse(err, "to mount %s: a socket or device is a way out of the sandbox", mount->source);
     return err_cure(err, "Mount only folders and regular files.");
+}
+
+bool mount_holds_logins(const struct mount *mount)
+{
+    const char *below = path_below(PLACE_HOME, mount->target);
+    for (enum llm_id id = 0; id < LLM_COUNT; id++)
+        if (str_eq(below, llms[id].folder))
+            return true;
+    return str_eq(mount->target, PLACE_GH_CONFIG);
+}
+
+/* The usual volumes may hold real tokens, and nothing that root inside can mount is unreadable. */
+static void set_logins_apart(struct mounts *mounts)
+{
+    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (mount->kind == MOUNT_VOLUME && mount_holds_logins(mount))
+            mount->source = pool_fmt(&mounts->pool, "%s" MASKED_SUFFIX, mount->source);
+}
+
+static void leave_out_projects(const struct layout *layout, struct mounts *mounts)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount mount = mounts->items[i];
+        bool is_work = layout->projects && mount.kind == MOUNT_BIND &&
+                       path_below(layout->projects, mount.source) &&
+                       !path_below(layout->workspace, mount.source) &&
+                       !str_eq(mount.source, layout->home) && !str_eq(mount.source, layout->inbox);
+        if (!is_work && !str_eq(mount.target, PLACE_PROJECTS))
+            mounts->items[kept++] = mount;
+    }
+    mounts->count = kept;
 }
 
 /* What must not go in, whoever asks. */
@@ -135,6 +170,10 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
     for (size_t i = 0; i < mounts->count; i++)
         if (mounts->items[i].kind == MOUNT_BIND && !resolve_source(layout, &mounts->items[i], err))
             return entry_blame(mounts->items[i].declared, err);
+    if (settings_network(&layout->settings) != NETWORK_OPEN)
+        set_logins_apart(mounts);
+    if (strict_is_on(&layout->settings))
+        leave_out_projects(layout, mounts);
     const char *ca_file = setting(&layout->settings, SET_CA_FILE);
     return (!*ca_file || layout_resolve(layout, ca_file, err)) && skills_add(layout, mounts, err) &&
            check_sources(layout, engine_socket, mounts, err) && walls_add(layout, plan, err);

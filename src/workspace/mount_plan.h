@@ -19,6 +19,10 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
                      struct mount_plan *plan, struct err *err);
 void mount_plan_free(struct mount_plan *plan);
 
+/* Outside open mode, the volumes where gh and the agents keep their logins have this suffix. */
+#define MASKED_SUFFIX "-masked"
+bool mount_holds_logins(const struct mount *mount);
+
 /* Creates, as the user, what the engine would otherwise create as root. */
 bool mount_plan_prepare(const struct layout *layout, const struct mount_plan *plan,
                         struct err *err);

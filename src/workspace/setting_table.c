@@ -2,9 +2,12 @@
 
 #include "base/number.h"
 #include "base/strs.h"
+#include "policy/egress.h"
+#include "policy/github/wall.h"
 #include "policy/guard.h"
 #include "policy/llm.h"
 #include "policy/names.h"
+#include "policy/network.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -162,6 +165,17 @@ static bool check_hide_glob(char *value, struct err *err)
                   "patterns within the workspace, such as .env, *.pem or app/secrets", err);
 }
 
+static bool check_network(char *value, struct err *err)
+{
+    lower(value);
+    return expect(network_named(value) != NETWORK_COUNT, value, "open, allowlist or none", err);
+}
+
+static bool check_switch(char *value, struct err *err)
+{
+    return expect(str_eq(value, "0") || str_eq(value, "1"), value, "1 or 0", err);
+}
+
 const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_LOGIN] = {"SANDBOX_LOGIN", SHAPE_TEXT, false, check_login},
     [SET_ACCOUNT] = {"SANDBOX_ACCOUNT", SHAPE_TEXT, false, check_account},
@@ -187,6 +201,12 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, llm_check_choice},
     [SET_SKILLS] = {"SANDBOX_SKILLS", SHAPE_FILE_LIST, true, check_host_path},
     [SET_HIDE] = {"SANDBOX_HIDE", SHAPE_FILE_LIST, true, check_hide_glob},
+    [SET_NETWORK] = {"SANDBOX_NETWORK", SHAPE_TEXT, false, check_network},
+    [SET_ALLOW] = {"SANDBOX_ALLOW", SHAPE_LIST, true, egress_check_item},
+    [SET_MASK] = {"SANDBOX_MASK", SHAPE_LIST, true, egress_check_mask},
+    [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", SHAPE_LIST, true, github_check_owner},
+    [SET_GITHUB_PERMIT] = {"SANDBOX_GITHUB_PERMIT", SHAPE_LIST, true, github_check_permit},
+    [SET_STRICT] = {"SANDBOX_STRICT", SHAPE_TEXT, false, check_switch},
 };
 
 bool check_unbuilt_wall(const char *name, const char *value, struct err *err)
@@ -194,8 +214,7 @@ bool check_unbuilt_wall(const char *name, const char *value, struct err *err)
     static const struct {
         const char *name, *off;
     } walls[] = {
-        {"SANDBOX_STRICT", "0"}, {"SANDBOX_NETWORK", "open"}, {"SANDBOX_MASK", ""},
-        {"SANDBOX_BLOCK", ""},   {"SANDBOX_PUSH_OWNERS", ""},
+        {"SANDBOX_BLOCK", ""},
     };
     for (size_t i = 0; i < COUNT(walls); i++) {
         if (!str_eq(name, walls[i].name) || !*value || str_eq(value, walls[i].off))

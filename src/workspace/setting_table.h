@@ -28,6 +28,12 @@ enum setting {
     SET_LLM,
     SET_SKILLS,
     SET_HIDE,
+    SET_NETWORK,
+    SET_ALLOW,
+    SET_MASK,
+    SET_PUSH_OWNERS,
+    SET_GITHUB_PERMIT,
+    SET_STRICT,
     SETTING_COUNT,
 };
 

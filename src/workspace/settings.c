@@ -7,6 +7,7 @@
 #include "policy/names.h"
 #include "workspace/embedded.h"
 #include "workspace/expand.h"
+#include "workspace/strict.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -124,6 +125,8 @@ static bool apply_setting(struct settings *settings, enum setting which, const s
         settings->values[which] = value;
         settings->from_env[which] = !entry->file;
     }
+    if (which == SET_STRICT && entry->file && value && *value)
+        settings->file_is_strict = str_eq(value, "1");
     return value != NULL;
 }
 
@@ -167,13 +170,18 @@ static bool apply(struct settings *settings, const struct entry *entry, struct e
     return apply_helper(settings, entry, err) || entry_blame(entry, err);
 }
 
-static void add_environment(char *const *env, struct pool *pool, struct entries *entries)
+static void add_environment(struct settings *settings, bool under_strict, struct entries *entries)
 {
-    for (size_t i = 0; env[i]; i++) {
-        size_t length = str_starts(env[i], PREFIX) ? variable_name_length(env[i]) : 0;
-        if (length && env[i][length] == '=')
-            entries_add(entries, (struct entry){.name = pool_keep(pool, str_ndup(env[i], length)),
-                                                .raw = env[i] + length + 1});
+    for (char *const *env = settings->env; *env; env++) {
+        size_t length = str_starts(*env, PREFIX) ? variable_name_length(*env) : 0;
+        if (!length || (*env)[length] != '=')
+            continue;
+        struct entry entry = {.name = pool_keep(&settings->pool, str_ndup(*env, length)),
+                              .raw = *env + length + 1};
+        if (under_strict && strict_overrules(entry.name, entry.raw))
+            strs_add(&settings->overruled, entry.name);
+        else
+            entries_add(entries, entry);
     }
 }
 
@@ -207,8 +215,8 @@ static bool apply_all(struct settings *settings, const struct entries *entries, 
     return true;
 }
 
-bool settings_read(const struct settings_sources *sources, struct settings *settings,
-                   struct err *err)
+static bool read_all(const struct settings_sources *sources, bool under_strict,
+                     struct settings *settings, struct err *err)
 {
     settings->env = sources->env;
     settings->default_workspace = sources->default_workspace;
@@ -219,13 +227,30 @@ bool settings_read(const struct settings_sources *sources, struct settings *sett
                        err) ||
         !envfile_parse(sources->bytes, sources->length, sources->file, pool, &entries, err))
         return false;
-    add_environment(sources->env, pool, &entries);
+    add_environment(settings, under_strict, &entries);
     find_idle(settings, &entries);
     return apply_all(settings, &entries, err);
 }
 
+bool settings_read(const struct settings_sources *sources, struct settings *settings,
+                   struct err *err)
+{
+    if (!read_all(sources, false, settings, err))
+        return false;
+    if (settings->file_is_strict) {
+        settings_free(settings);
+        *settings = (struct settings){0};
+        if (!read_all(sources, true, settings, err))
+            return false;
+    }
+    if (strict_is_on(settings))
+        strict_impose(settings);
+    return true;
+}
+
 void settings_free(struct settings *settings)
 {
+    strs_free(&settings->overruled);
     entries_free(&settings->mounts);
     entries_free(&settings->idle);
     strs_free(&settings->helpers);
@@ -248,4 +273,9 @@ int64_t setting_number(const struct settings *settings, enum setting which,
 {
     int64_t number = 0;
     return parse(setting(settings, which), &number) ? number : 0;
+}
+
+enum network settings_network(const struct settings *settings)
+{
+    return network_named(setting(settings, SET_NETWORK));
 }

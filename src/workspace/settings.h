@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strs.h"
+#include "policy/network.h"
 #include "workspace/envfile.h"
 #include "workspace/setting_table.h"
 
@@ -16,6 +17,8 @@ struct settings {
     struct strs helpers;               /* the file's own variables, as NAME=VALUE */
     struct entries idle;               /* those of them that no value uses */
     bool from_env[SETTING_COUNT];
+    bool file_is_strict;
+    struct strs overruled; /* the variables that yielded to that */
     char *const *env;
     const char *default_workspace;
 };
@@ -37,6 +40,8 @@ const char *setting(const struct settings *settings, enum setting which); /* "" 
 void setting_list(const struct settings *settings, enum setting which, struct strs *items);
 int64_t setting_number(const struct settings *settings, enum setting which,
                        bool (*parse)(const char *, int64_t *)); /* 0 if it is unset */
+
+enum network settings_network(const struct settings *settings);
 
 /* What $name gives in a value, with the settings as context. NULL if it is unset. */
 const char *settings_variable(const void *context, const char *name);

@@ -5,6 +5,7 @@
 #include "workspace/repo_facts.h"
 #include "workspace/repos.h"
 #include "workspace/shield.h"
+#include "workspace/strict.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -20,6 +21,7 @@ const struct wall walls[WALL_COUNT] = {
                        false},
     [WALL_PROJECTS] = {"projects", "work repositories take no commit", READ_ONLY, false},
     [WALL_WORKTREES] = {"worktrees", "worktrees cannot be redirected", READ_ONLY, false},
+    [WALL_GIT_CONFIG] = {"git-config", "git's configuration is read-only", READ_ONLY, false},
 };
 
 const struct wall *wall_of(const struct mount *mount)
@@ -92,6 +94,21 @@ static void protect_hooks(const struct layout *layout, struct mount_plan *plan,
         strs_add(&plan->unprotected, real);
 }
 
+static void protect_config(struct mount_plan *plan, const char *git_folder)
+{
+    static const char *const names[] = {"config", "config.worktree"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        struct stat info;
+        OWNED char *path = path_join(git_folder, names[i]);
+        if (lstat(path, &info) < 0)
+            continue;
+        if (S_ISREG(info.st_mode))
+            shield(&plan->mounts, path, &walls[WALL_GIT_CONFIG]);
+        else
+            strs_add(&plan->unprotected, path);
+    }
+}
+
 static void protect_git_folder(const struct layout *layout, struct mount_plan *plan,
                                const char *repository, const char *git_folder)
 {
@@ -102,6 +119,8 @@ static void protect_git_folder(const struct layout *layout, struct mount_plan *p
         shield(&plan->mounts, git_folder, &walls[WALL_PROJECTS]);
     shield(&plan->mounts, git_folder, &walls[WALL_GIT_FOLDERS]);
     protect_hooks(layout, plan, repository, hooks, false);
+    if (strict_is_on(&layout->settings))
+        protect_config(plan, git_folder);
     repo_worktrees(git_folder, &worktrees);
     for (size_t i = 0; i < worktrees.count; i++)
         if (!layout_is_exposed(layout, worktrees.items[i]) &&
@@ -150,6 +169,10 @@ static void protect_surveyed(const struct layout *layout, struct mount_plan *pla
     const struct survey *survey = &plan->survey;
     OWNED char *gh_logins = gh_config_folder();
     shield_existing(&plan->mounts, gh_logins, WALL_HIDDEN);
+    /* Strict mode does not mount the projects folder, but the workspace may hold it. */
+    if (strict_is_on(&layout->settings) && layout->projects &&
+        !own_folder_in(layout, layout->projects))
+        shield_existing(&plan->mounts, layout->projects, WALL_HIDDEN);
     for (size_t i = 0; i < survey->hidden.count; i++)
         shield(&plan->mounts, survey->hidden.items[i], &walls[WALL_HIDDEN]);
     for (size_t i = 0; i < survey->masked.count; i++)

@@ -27,6 +27,7 @@ enum wall_id {
     WALL_EXECUTED,
     WALL_PROJECTS,
     WALL_WORKTREES,
+    WALL_GIT_CONFIG,
     WALL_COUNT,
 };
 

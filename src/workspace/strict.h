@@ -1,0 +1,12 @@
+/* What SANDBOX_STRICT does to the other settings. */
+#pragma once
+
+#include "workspace/settings.h"
+
+bool strict_is_on(const struct settings *settings);
+
+/* Whether a variable of the environment could lower a wall, and so yields to a strict file. */
+bool strict_overrules(const char *name, const char *value);
+
+/* Turns strict mode on, and with it each wall that a setting has turned off. */
+void strict_impose(struct settings *settings);
