@@ -37,11 +37,12 @@ static void lower(char *text)
 /* Quotes back only the host, since the rest of a URL may hold a password. */
 static bool refuse_url(const char *url, struct err *err)
 {
-    const char *scheme = strstr(url, "://"), *user = strrchr(url, '@');
-    const char *host = user ? user + 1 : scheme ? scheme + strlen("://") : url;
+    const char *scheme = strstr(url, "://"), *start = scheme ? scheme + strlen("://") : url;
+    OWNED char *place = str_ndup(start, strcspn(start, "/?#"));
+    const char *user = strrchr(place, '@'), *host = user ? user + 1 : place;
     struct authority parsed;
     err_usage(err, "a URL is not a host");
-    if (!authority_parse(host, strcspn(host, "/?#"), 0, &parsed))
+    if (!authority_parse(host, strlen(host), 0, &parsed))
         return err_cure(err, "Give only its host, and its port unless that is 443 or 80.");
     OWNED_BUF struct buf name = {0};
     buf_add_authority(&name, &parsed);

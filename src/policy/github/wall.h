@@ -57,7 +57,7 @@ enum github_verdict {
 };
 
 enum {
-    GITHUB_BODY_MAX = 8 << 20
+    GITHUB_BODY_MAX = 1 << 20
 };
 
 enum github_verdict github_judge(const struct github_wall *wall,

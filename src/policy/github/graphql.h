@@ -1,0 +1,14 @@
+/* Finds the mutations in a GraphQL document. */
+#pragma once
+
+#include "base/json.h"
+
+enum {
+    GRAPHQL_DEPTH_MAX = 128
+};
+
+/* An array of {"name", "arguments"}: each field that any mutation of the document could run,
+ * whatever its alias, fragment or directives. Arguments have `variables` put in; a value that is
+ * not known for sure, or is no string, object or null, is `true`.
+ * NULL unless the whole is operations and fragments that every parser reads alike. */
+json_t *graphql_mutations(const char *bytes, size_t length, json_t *variables);
