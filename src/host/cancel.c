@@ -46,6 +46,12 @@ void cancel_on_fd(int fd)
     sources[source_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
 }
 
+void cancel_forget(void)
+{
+    source_count = 0;
+    first_signal = 0;
+}
+
 void cancel_request(int signal_number)
 {
     if (signal_number == SIGWINCH)

@@ -13,6 +13,9 @@ bool cancel_on_signals(void);
 /* A byte on fd is a signal's number. Its end counts as SIGKILL: that is how a killed peer looks. */
 void cancel_on_fd(int fd);
 
+/* For a forked child that is to finish its work whatever its parent was asked. */
+void cancel_forget(void);
+
 void cancel_request(int signal_number);
 int cancel_signal(void);   /* the first request's signal, or 0; never waits */
 bool cancel_resized(void); /* whether WINCH came since the last call */

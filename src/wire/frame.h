@@ -32,6 +32,11 @@ enum frame_type {
     FRAME_GATE_SECRET = 31,
     FRAME_GATE_LOG = 32,
     FRAME_GATE_PROBE = 33,
+    /* From the host, to a scratch sandbox. */
+    FRAME_SCRATCH_FILL = 40,
+    FRAME_SCRATCH_FILE = 41,
+    FRAME_SCRATCH_DATA = 42,
+    FRAME_SCRATCH_COLLECT = 43,
     /* From the container. */
     FRAME_DONE = 64,
     FRAME_ERROR = 65,

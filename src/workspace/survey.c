@@ -76,7 +76,7 @@ static void add_real(struct strs *list, const char *path, bool may_be_folder)
         strs_add(list, real);
 }
 
-static bool glob_matches(const char *glob, const char *top, const char *path)
+bool survey_glob_matches(const char *glob, const char *top, const char *path)
 {
     if (!strchr(glob, '/'))
         return fnmatch(glob, path_name(path), 0) == 0;
@@ -87,14 +87,14 @@ static bool glob_matches(const char *glob, const char *top, const char *path)
     if (!below || !stars)
         return below && fnmatch(glob, below, strstr(glob, "**") ? 0 : FNM_PATHNAME) == 0;
     OWNED char *with_no_folder = str_fmt("./%.*s%s", (int)(stars - glob), glob, stars + 3);
-    return fnmatch(glob, below, 0) == 0 || glob_matches(with_no_folder, top, path);
+    return fnmatch(glob, below, 0) == 0 || survey_glob_matches(with_no_folder, top, path);
 }
 
 static bool is_hidden(const struct walk *walk, const struct place *place, const char *path)
 {
     for (size_t i = 0; i < walk->globs.count; i++)
-        if (glob_matches(walk->globs.items[i], walk->tree, path) ||
-            glob_matches(walk->globs.items[i], place->repository, path))
+        if (survey_glob_matches(walk->globs.items[i], walk->tree, path) ||
+            survey_glob_matches(walk->globs.items[i], place->repository, path))
             return true;
     if (!walk->hides_envrc || !str_eq(path_name(path), ENVRC))
         return false;
@@ -178,6 +178,14 @@ static void visit(struct walk *walk, struct place place)
     closedir(stream);
 }
 
+void survey_globs(const struct settings *settings, struct strs *globs)
+{
+    setting_list(settings, SET_HIDE, globs);
+    for (size_t i = 0; i < globs->count; i++)
+        for (char *glob = globs->items[i]; glob[1] && str_ends(glob, "/");)
+            glob[strlen(glob) - 1] = '\0';
+}
+
 static void walk_tree(const struct layout *layout, const char *tree, struct survey *survey)
 {
     const char *hide = layout->settings.values[SET_HIDE];
@@ -188,10 +196,7 @@ static void walk_tree(const struct layout *layout, const char *tree, struct surv
         .is_projects = tree == layout->projects,
         .hides_envrc = !hide || *hide,
     };
-    setting_list(&layout->settings, SET_HIDE, &walk.globs);
-    for (size_t i = 0; i < walk.globs.count; i++)
-        for (char *glob = walk.globs.items[i]; glob[1] && str_ends(glob, "/");)
-            glob[strlen(glob) - 1] = '\0';
+    survey_globs(&layout->settings, &walk.globs);
     visit(&walk, (struct place){.folder = tree});
     strs_free(&walk.globs);
 }

@@ -16,3 +16,7 @@ struct survey {
 
 bool survey_make(const struct layout *layout, struct survey *survey, struct err *err);
 void survey_free(struct survey *survey);
+
+/* SANDBOX_HIDE's globs. One with a slash in it starts at top, which may be NULL. */
+void survey_globs(const struct settings *settings, struct strs *globs);
+bool survey_glob_matches(const char *glob, const char *top, const char *path);

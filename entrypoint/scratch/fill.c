@@ -1,0 +1,97 @@
+#include "entrypoint/scratch/scratch.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "entrypoint/scratch/clone.h"
+#include "policy/llm.h"
+#include "wire/places.h"
+#include "wire/scratch.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    HOST_TIMEOUT_MS = 10 * 60 * 1000
+};
+
+static bool give(const char *path, struct user user, struct err *err)
+{
+    OWNED_FD int folder = dir_make(path, 0755, err);
+    return folder >= 0 &&
+           (fchown(folder, user.uid, user.gid) == 0 || err_sys(err, "cannot give away %s", path));
+}
+
+/* Once only: afterwards, whatever runs here could have laid traps for root. */
+static bool lay_out(struct user user, struct err *err)
+{
+    if (!getenv(VAR_SCRATCH_ID) || mkdir(PLACE_KEEP, 0755) < 0)
+        return err_set(err, "this is not a new scratch sandbox");
+    return give(PLACE_KEEP, user, err) && give(PLACE_PROJECT, user, err);
+}
+
+static int create(const struct frame *file, const char *top, struct err *err)
+{
+    const char *path = field_text(file, "path"), *link = field_text(file, "link");
+    OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
+    OWNED_FD int base = dir_make(top, 0755, err);
+    OWNED_FD int folder = base < 0 ? -1 : dir_make_beneath(base, parent, 0755, err);
+    if (folder < 0)
+        return -1;
+    if (!*link)
+        return file_create(folder, path_name(path), field_count(file, "executable") ? 0755 : 0644,
+                           err);
+    if (symlinkat(link, folder, path_name(path)) == 0)
+        return fd_move(&folder); /* no data follows */
+    err_sys(err, "cannot link %s", path);
+    return -1;
+}
+
+static int begin_file(const struct frame *file, struct user user, struct err *err)
+{
+    const char *place = field_text(file, "place");
+    if (str_eq(place, INTO_OFFERED))
+        return create(file, PLACE_OFFERED, err);
+    int made = -1;
+    if (setegid(user.gid) < 0 || seteuid(user.uid) < 0)
+        err_sys(err, "cannot act as the user");
+    else
+        made = create(file, str_eq(place, INTO_HOME) ? PLACE_HOME : PLACE_INCOMING "/pack", err);
+    if (seteuid(0) < 0 || setegid(0) < 0)
+        abort();
+    return made;
+}
+
+static bool take_files(struct link *link, struct user user, struct err *err)
+{
+    OWNED_FD int file = -1;
+    struct frame frame;
+    while (link_receive(link, &frame, clock_ms() + HOST_TIMEOUT_MS, err)) {
+        if (frame.type == FRAME_COMMIT)
+            return true;
+        if (frame.type == FRAME_SCRATCH_FILE) {
+            fd_close(&file);
+            file = begin_file(&frame, user, err);
+            if (file < 0)
+                return false;
+        } else if (frame.type != FRAME_SCRATCH_DATA) {
+            return err_set(err, "the host sent a frame out of turn");
+        } else if (!fd_write_all(file, frame.bytes, frame.length)) {
+            return err_sys(err, "cannot write a file inside");
+        }
+    }
+    return false;
+}
+
+bool fill_serve(struct link *link, const struct frame *request, struct user user, struct err *err)
+{
+    /* The link reuses the request's memory for the frames that follow. */
+    OWNED char *copy = str_ndup(request->bytes, request->length);
+    struct frame fill = {request->type, copy, request->length};
+    if (!lay_out(user, err) || !take_files(link, user, err) || !git_enter(user, err) ||
+        !clone_make(&fill, err))
+        return false;
+    link_queue(link, FRAME_DONE, NULL);
+    return true;
+}

@@ -1,0 +1,10 @@
+/* A scratch sandbox's clone: receiving it, and handing back what was done in it. Both end with the
+ * session being the user. */
+#pragma once
+
+#include "entrypoint/user.h"
+#include "wire/link.h"
+
+bool fill_serve(struct link *link, const struct frame *request, struct user user, struct err *err);
+bool collect_serve(struct link *link, const struct frame *request, struct user user,
+                   struct err *err);

@@ -1,0 +1,76 @@
+#include "host/job.h"
+
+#include "base/fd.h"
+#include "host/cancel.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    OUTPUT_MAX = 256 << 20
+};
+
+static _Noreturn void perform(job_work *work, void *context, int reply)
+{
+    struct buf output = {0}, frame = {0};
+    struct err err;
+    setsid();
+    cancel_forget();
+    if (work(context, &output, &err))
+        frame_add(&frame, FRAME_DONE, output.data, output.len);
+    else
+        frame_add_error(&frame, &err);
+    _exit(!fd_write_all(reply, frame.data, frame.len));
+}
+
+bool job_start(struct job *job, job_work *work, void *context, struct err *err)
+{
+    int ends[2];
+    if (!fd_pipe(ends))
+        return err_sys(err, "cannot make a pipe");
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        perform(work, context, ends[1]);
+    }
+    fd_close(&ends[1]);
+    *job = (struct job){.pid = pid > 0 ? pid : 0, .link = link_from(ends[0], OUTPUT_MAX, false)};
+    return pid > 0 || err_sys(err, "cannot start a process");
+}
+
+static void reap(struct job *job)
+{
+    while (job->pid && waitpid(job->pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    job->pid = 0;
+}
+
+bool job_finish(struct job *job, struct buf *output, struct err *err)
+{
+    struct frame reply;
+    bool answered = link_receive(&job->link, &reply, 0, err);
+    reap(job);
+    if (!answered)
+        return err_set(err, "a helper process died");
+    if (reply.type != FRAME_DONE)
+        return frame_read_error(&reply, err);
+    if (output)
+        buf_add_bytes(output, reply.bytes, reply.length);
+    return true;
+}
+
+void job_abandon(struct job *job)
+{
+    if (job->pid)
+        kill(job->pid, SIGKILL);
+    reap(job);
+    link_close(&job->link);
+}
+
+bool job_run(job_work *work, void *context, struct buf *output, struct err *err)
+{
+    OWNED_JOB struct job job = JOB_NONE;
+    return job_start(&job, work, context, err) && job_finish(&job, output, err);
+}

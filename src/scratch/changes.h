@@ -1,0 +1,41 @@
+/* What differs between two trees, file by file. A tree from a sandbox is only ever read here: the
+ * trees that we keep are built again from the changes that passed. */
+#pragma once
+
+#include "scratch/depot.h"
+
+struct version {
+    git_filemode_t mode; /* 0 if there is no such file */
+    git_oid id;
+};
+
+struct change {
+    char *path;
+    struct version before, after;
+};
+
+struct changes {
+    struct change *items;
+    size_t count, room;
+};
+#define OWNED_CHANGES CLEANUP(changes_free)
+
+bool version_same(const struct version *a, const struct version *b);
+bool version_is_file(const struct version *version); /* not a link or submodule */
+
+void changes_add(struct changes *changes, const char *path, struct version before,
+                 struct version after);
+void changes_sort(struct changes *changes);
+const struct change *changes_find(const struct changes *sorted, const char *path); /* or NULL */
+void changes_free(struct changes *changes);
+
+/* Refuses what may not be checked out. The result is sorted. */
+bool changes_between(struct depot *depot, const git_oid *before, const git_oid *after,
+                     struct changes *changes, struct err *err);
+
+/* Writes the tree that has each change's `after`, whatever was there. */
+bool changes_apply(const struct depot *depot, const git_oid *tree, const struct changes *sorted,
+                   git_oid *result, struct err *err);
+
+/* *tree is NULL for an id of zeros. */
+bool tree_load(const struct depot *depot, const git_oid *id, git_tree **tree, struct err *err);

@@ -1,0 +1,73 @@
+/* A repository on the host, and beside it a private store that can read its objects. All that goes
+ * to a scratch sandbox or comes from it is made in the store, so only a merge writes the
+ * repository.
+ */
+#pragma once
+
+#include "base/fs.h"
+#include "host/git2.h"
+#include "workspace/layout.h"
+
+enum {
+    DEPOT_FILE_MAX = 512 << 20,
+    DEPOT_BYTES_MAX = 2047 << 20, /* of uncommitted work going in, and of all work coming back */
+};
+
+struct depot {
+    char *top; /* of the working tree */
+    int tree;  /* the same, open */
+    char *folder;
+    struct strs sources; /* the repository's folders of objects */
+    git_repository *host, *own;
+    git_odb *objects;  /* the store's, then the repository's */
+    git_odb *received; /* the store's alone */
+    size_t entries_seen;
+};
+#define DEPOT_NONE ((struct depot){.tree = -1})
+#define OWNED_DEPOT CLEANUP(depot_close)
+
+/* The top of the working tree that holds path. */
+char *depot_find_top(const struct layout *layout, const char *path, struct err *err);
+
+/* folder is the store's, and must exist. */
+bool depot_open(const struct layout *layout, const char *top, const char *folder,
+                struct depot *depot, struct err *err);
+void depot_close(struct depot *depot);
+
+/* Takes libgit2's result. On a failure, adds its message to what we were doing. */
+bool git_ok(int result, struct err *err, const char *doing);
+
+/* An id of all zeros stands for no commit, and for the empty tree. Its text is "". */
+struct oid_text {
+    char text[GIT_OID_HEXSZ + 1];
+};
+struct oid_text oid_text(const git_oid *id);
+git_oid oid_from(const char *text);
+bool oid_is_none(const git_oid *id);
+bool oid_same(const git_oid *a, const git_oid *b);
+
+bool depot_head(const struct depot *depot, git_oid *commit, struct err *err);
+bool depot_tree_of(const struct depot *depot, const git_oid *commit, git_oid *tree,
+                   struct err *err);
+
+#define OWNED_GIT(type) CLEANUP(type##_release) type
+#define GIT_RELEASER(type)                           \
+    static inline void type##_release(type **object) \
+    {                                                \
+        if (*object)                                 \
+            git2.type##_free(*object);               \
+    }
+GIT_RELEASER(git_blob)
+GIT_RELEASER(git_commit)
+GIT_RELEASER(git_config)
+GIT_RELEASER(git_diff)
+GIT_RELEASER(git_filter_list)
+GIT_RELEASER(git_index)
+GIT_RELEASER(git_odb)
+GIT_RELEASER(git_odb_object)
+GIT_RELEASER(git_packbuilder)
+GIT_RELEASER(git_reference)
+GIT_RELEASER(git_signature)
+GIT_RELEASER(git_status_list)
+GIT_RELEASER(git_tree)
+GIT_RELEASER(git_treebuilder)

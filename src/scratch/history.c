@@ -1,0 +1,129 @@
+#include "scratch/history.h"
+
+#include "base/json.h"
+#include "scratch/changes.h"
+
+/* As the keys of an object, whose order makes it the queue as well. */
+static json_t *all_reached(const struct depot *depot, const git_oid *head)
+{
+    json_t *reached = json_pack("{s:n}", oid_text(head).text);
+    for (void *at = json_object_iter(reached); at; at = json_object_iter_next(reached, at)) {
+        OWNED_GIT(git_commit) *commit = NULL;
+        git_oid id = oid_from(json_object_iter_key(at));
+        if (git2.git_commit_lookup(&commit, depot->own, &id) < 0)
+            continue;
+        for (unsigned i = 0; git2.git_commit_parent_id(commit, i); i++)
+            json_object_set_new(reached, oid_text(git2.git_commit_parent_id(commit, i)).text,
+                                json_null());
+    }
+    return reached;
+}
+
+git_oid history_fork_point(const struct depot *depot, const git_oid *head, const git_oid *tip)
+{
+    git_oid at = *tip, found;
+    if (oid_is_none(head) || oid_is_none(tip))
+        return (git_oid){0};
+    if (git2.git_merge_base(&found, depot->own, head, tip) == 0)
+        return found;
+    /* libgit2 gives up at the edge of a shallow history. */
+    OWNED_JSON json_t *reached = all_reached(depot, head);
+    while (!json_object_get(reached, oid_text(&at).text)) {
+        OWNED_GIT(git_commit) *commit = NULL;
+        if (git2.git_commit_lookup(&commit, depot->own, &at) < 0 ||
+            !git2.git_commit_parent_id(commit, 0))
+            return (git_oid){0};
+        at = *git2.git_commit_parent_id(commit, 0);
+    }
+    return at;
+}
+
+bool history_reaches(const struct depot *depot, const git_oid *head, const git_oid *commit)
+{
+    git_oid fork = history_fork_point(depot, head, commit);
+    return oid_same(&fork, commit);
+}
+
+static bool copy(const struct depot *depot, git_odb *target, const git_oid *id, struct err *err)
+{
+    OWNED_GIT(git_odb_object) *object = NULL;
+    git_oid written;
+    return git_ok(git2.git_odb_read(&object, depot->objects, id), err, "reading an object") &&
+           git_ok(git2.git_odb_write(&written, target, git2.git_odb_object_data(object),
+                                     git2.git_odb_object_size(object),
+                                     git2.git_odb_object_type(object)),
+                  err, "writing to the repository");
+}
+
+/* Only what is in the store can be new to the repository. */
+static bool is_missing(const struct depot *depot, git_odb *target, const git_oid *id)
+{
+    return git2.git_odb_exists(depot->received, id) && !git2.git_odb_exists(target, id);
+}
+
+/* An object is written after those that it names, so the repository is whole at every moment. */
+static bool import_tree(const struct depot *depot, git_odb *target, const git_oid *id,
+                        struct err *err)
+{
+    OWNED_GIT(git_tree) *tree = NULL;
+    if (!tree_load(depot, id, &tree, err))
+        return false;
+    for (size_t i = 0; i < git2.git_tree_entrycount(tree); i++) {
+        const git_tree_entry *entry = git2.git_tree_entry_byindex(tree, i);
+        git_filemode_t mode = git2.git_tree_entry_filemode(entry);
+        const git_oid *inner = git2.git_tree_entry_id(entry);
+        if (mode != GIT_FILEMODE_COMMIT && is_missing(depot, target, inner) &&
+            !(mode == GIT_FILEMODE_TREE ? import_tree : copy)(depot, target, inner, err))
+            return false;
+    }
+    return copy(depot, target, id, err);
+}
+
+static bool import_commit(const struct depot *depot, git_odb *target, const git_oid *id,
+                          struct err *err)
+{
+    OWNED_GIT(git_commit) *commit = NULL;
+    if (!is_missing(depot, target, id))
+        return true;
+    if (!git_ok(git2.git_commit_lookup(&commit, depot->own, id), err, "reading a commit"))
+        return false;
+    for (unsigned i = 0; git2.git_commit_parent_id(commit, i); i++)
+        if (!import_commit(depot, target, git2.git_commit_parent_id(commit, i), err))
+            return false;
+    const git_oid *tree = git2.git_commit_tree_id(commit);
+    return (!is_missing(depot, target, tree) || import_tree(depot, target, tree, err)) &&
+           copy(depot, target, id, err);
+}
+
+bool history_import(const struct depot *depot, const git_oid *commit, struct err *err)
+{
+    OWNED_GIT(git_odb) *target = NULL;
+    return git_ok(git2.git_repository_odb(&target, depot->host), err, depot->top) &&
+           import_commit(depot, target, commit, err);
+}
+
+bool history_set_branch(const struct depot *depot, const char *branch, git_oid *tip,
+                        struct err *err)
+{
+    OWNED char *name = str_fmt("refs/heads/%s", branch);
+    OWNED_GIT(git_reference) *old = NULL;
+    OWNED_GIT(git_reference) *new = NULL;
+    const git_oid *at = git2.git_reference_lookup(&old, depot->host, name) == 0
+                            ? git2.git_reference_target(old)
+                            : NULL;
+    if (at && history_reaches(depot, at, tip)) {
+        *tip = *at;
+        return true;
+    }
+    if (old && (!at || !history_reaches(depot, tip, at) || git2.git_branch_is_checked_out(old))) {
+        err_set(err, "the branch %s is checked out, or has commits of yours", branch);
+        return err_cure(err, "Rename it with `git branch -m`, then merge again.");
+    }
+    if (history_import(depot, tip, err) &&
+        git_ok(git2.git_reference_create_matching(&new, depot->host, name, tip, at != NULL, at,
+                                                  "sandbox scratch merge"),
+               err, branch))
+        return true;
+    return err_cure(err, "The sandbox keeps its work. A branch named plain `sandbox` would be in "
+                         "the way, and has to be renamed.");
+}
