@@ -13,10 +13,11 @@ def _alternative_name(host):
         return f"DNS:{host}"
 
 
-def issue(folder, host):
-    """Returns a PEM file in folder that holds a key and a certificate for host."""
+def issue(folder, host, *aliases):
+    """Returns a PEM file in folder that holds a key and a certificate for host and aliases."""
     key, extensions, pem = (folder / f"{host}.{ending}" for ending in ("key", "ext", "pem"))
-    extensions.write_text(f"subjectAltName={_alternative_name(host)}\n"
+    names = ",".join(map(_alternative_name, (host, *aliases)))
+    extensions.write_text(f"subjectAltName={names}\n"
                           "extendedKeyUsage=serverAuth\nauthorityKeyIdentifier=keyid\n")
 
     def openssl(*arguments, stdin=None):

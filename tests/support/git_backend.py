@@ -1,4 +1,4 @@
-"""The program in the git server's container: git http-backend behind HTTPS and Basic auth."""
+"""The program in the git server's container: git http-backend and the API, behind HTTPS."""
 import base64
 import json
 import re
@@ -6,6 +6,8 @@ import ssl
 import subprocess
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from api_backend import Api
 
 ROOT = Path("/srv")
 ROUTE = re.compile(r"/(([\w-]+)/[\w.-]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)")
@@ -16,23 +18,34 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         body = self.read_body()
-        path, _, query = self.path.partition("?")
-        login = self.login()
-        route = ROUTE.fullmatch(path)
-        status = self.refusal(route, login) if route else 404
-        headers, content = {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
-        if not status:
-            status, headers, content = self.run_backend(route, query, login, body)
+        api = Api(*self.account())
+        if self.headers["Host"] in ("api.github.com", "uploads.github.com"):
+            status, headers, content = self.serve_api(api, body)
+        else:
+            status, headers, content = self.serve_git(api.login, api.owners, body)
         with (ROOT / "requests").open("a") as log:
-            print(json.dumps({"method": self.command, "path": self.path, "login": login,
-                              "status": status}), file=log)
+            print(json.dumps({"method": self.command, "path": self.path, "login": api.login,
+                              "status": status, "deed": api.deed}), file=log)
         self.send_response(status)
         for name, value in {**headers, "Content-Length": str(len(content))}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
 
-    do_GET = do_POST = serve
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
+
+    def serve_api(self, api, body):
+        given = json.loads(body) if body.startswith(b"{") else {}
+        status, answer = api.answer(self.command, self.path.partition("?")[0], given)
+        headers = {"Content-Type": "application/json", "X-OAuth-Scopes": "gist, read:org, repo"}
+        return status, headers, b"" if answer is None else json.dumps(answer).encode()
+
+    def serve_git(self, login, owners, body):
+        path, _, query = self.path.partition("?")
+        route = ROUTE.fullmatch(path)
+        if status := self.refusal(route, login, owners) if route else 404:
+            return status, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
+        return self.run_backend(route, query, login, body)
 
     def read_body(self):
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -44,19 +57,20 @@ class Handler(BaseHTTPRequestHandler):
         self.rfile.readline()
         return body
 
-    def login(self):
-        """GitHub goes by the token, and ignores the user name."""
-        credentials = base64.b64decode(self.headers.get("Authorization", "").partition(" ")[2])
-        token = credentials.decode(errors="replace").partition(":")[2]
-        return json.loads((ROOT / "tokens").read_text()).get(token)
+    def account(self):
+        """The login and its owners. GitHub goes by the token, and ignores the user name."""
+        scheme, _, token = self.headers.get("Authorization", "").partition(" ")
+        if scheme == "Basic":
+            token = base64.b64decode(token).decode(errors="replace").partition(":")[2]
+        return json.loads((ROOT / "tokens").read_text()).get(token, (None, []))
 
-    def refusal(self, route, login):
+    def refusal(self, route, login, owners):
         repository = ROOT / "git" / f"{route[1]}.git"
         visible = repository.is_dir() and not (repository / "private").exists()
         writing = self.path.endswith("git-receive-pack")
         if not login and (writing or not visible or "Authorization" in self.headers):
             return 401
-        if login and login.lower() == route[2].lower():
+        if route[2].lower() in owners:
             return None if repository.is_dir() else 404
         if not visible:
             return 404

@@ -1,10 +1,11 @@
-"""Plays github.com for git. It runs in a container, so that every engine's sandboxes reach it."""
+"""Plays GitHub for git and gh. It runs in a container, so that every engine's sandboxes reach it."""
 import json
 
 from . import certificates
 from .places import SUPPORT
 from .wait import wait_until
 
+HOSTS = ("github.com", "api.github.com", "uploads.github.com")
 CREATE = """
     git init -q --bare -b main "$1"
     cd "$2"
@@ -15,7 +16,7 @@ CREATE = """
 
 
 class GitServer:
-    """Anyone reads a public repository. Only its owner pushes, or sees a private one."""
+    """Anyone reads a public repository. Only its owners push, or see a private one."""
 
     def __init__(self, engine, name, image, folder):
         self._engine = engine
@@ -27,15 +28,19 @@ class GitServer:
                       WorkingDir="/")
         engine.put_files(name, {
             "/srv/backend.py": (SUPPORT / "git_backend.py").read_text(),
-            "/srv/server.pem": certificates.issue(folder, "github.com").read_text(),
+            "/srv/api_backend.py": (SUPPORT / "api_backend.py").read_text(),
+            "/srv/server.pem": certificates.issue(folder, *HOSTS).read_text(),
             "/srv/tokens": "{}", "/srv/requests": ""})
         engine.start(name)
         wait_until(self._is_listening, "the git server")
         network, = engine.container(name)["NetworkSettings"]["Networks"].values()
         self.address = network["IPAddress"]
+        self.hosts = " ".join(f"{host}:{self.address}" for host in HOSTS)  # for SANDBOX_HOSTS
 
-    def allow(self, account, token=None):
-        self._logins[token or account.token] = account.login
+    def allow(self, account, token=None, member_of=()):
+        """The token may write to the account's repositories, and to those of member_of."""
+        owners = [owner.lower() for owner in (account.login, *member_of)]
+        self._logins[token or account.token] = account.login, owners
         self._engine.put_files(self._name, {"/srv/tokens": json.dumps(self._logins)})
 
     def create(self, repository, files=None, private=False):
@@ -56,8 +61,13 @@ class GitServer:
 
     @property
     def requests(self):
-        """The method, path, login and status of each request so far."""
+        """The method, path, login, status and deed of each request so far."""
         return [json.loads(line) for line in self._exec("cat", "/srv/requests").splitlines()]
+
+    @property
+    def deeds(self):
+        """What the API has changed so far, such as "createIssue OWNER/NAME"."""
+        return [request["deed"] for request in self.requests if request["deed"]]
 
     def _folder(self, repository):
         return f"/srv/git/{repository}.git"

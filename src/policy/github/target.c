@@ -89,8 +89,8 @@ bool github_target_parse(const char *text, struct github_target *target)
     if (!decode(text, length, &path))
         return false;
     lower(&path);
-    strs_split(&target->segments, path.data, "/");
-    target->odd = is_odd(path.data);
+    strs_split(&target->segments, buf_str(&path), "/");
+    target->odd = is_odd(buf_str(&path));
     target->plain = escape < length ? 0 : target->segments.count;
     for (size_t i = 1; escape < length && i < escape; i++)
         target->plain += text[i] == '/';
