@@ -12,13 +12,23 @@ RUN sh /usr/local/lib/sandbox/install-packages \
     build-essential pkg-config python3 python3-pip python3-venv python3-dev nodejs npm \
     libjansson-dev libsodium-dev libssl-dev libevent-dev
 
+COPY image/gate/install-llhttp /usr/src/sandbox/
+RUN sh /usr/src/sandbox/install-llhttp
+
 ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES}
 
-# Compiled here, so that no host needs a cross compiler. It is set-uid because the container's
-# configured user is the host's, for `docker exec`, while PID 1 must be able to end root's processes.
+COPY image/gate/ /usr/src/sandbox/
+RUN mkdir -p /etc/sandbox && mkdir -m 1777 /var/lib/sandbox-gate \
+    && python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts
+
+# Both programs are compiled here, so that no host needs a cross compiler.
 COPY Makefile /usr/src/sandbox/
 COPY src/ /usr/src/sandbox/src/
+RUN sh /usr/src/sandbox/install-gate
+
+# It is set-uid because the container's configured user is the host's, for `docker exec`, while
+# PID 1 must be able to end root's processes.
 COPY entrypoint/ /usr/src/sandbox/entrypoint/
 COPY image/root/ /
 RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \

@@ -1,4 +1,5 @@
-# `make` builds the host tool. The Dockerfile runs `make entrypoint`. See docs/development.md.
+# `make` builds the host tool. The Dockerfile runs `make gate entrypoint`.
+# See docs/development.md.
 VERSION := 0.1.0
 BUILD ?= build
 PKG_CONFIG ?= pkg-config
@@ -22,33 +23,51 @@ SYSTEM_LIBS := -pie -Wl,-z,relro,-z,now -ldl
 endif
 libdir = $(shell $(PKG_CONFIG) --variable=libdir $(1) 2>/dev/null)
 LIBS := $(shell $(PKG_CONFIG) --libs $(LINKED))
+# For the gate alone. Debian 12 has llhttp only as C sources, in the package node-llhttp.
+ifneq ($(wildcard /usr/include/llhttp.h),)
+LLHTTP_LIBS := -lllhttp
+else ifneq ($(wildcard /usr/share/llhttp/llhttp.c),)
+LLHTTP_FLAGS := -isystem /usr/share/include/llhttp
+LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/llhttp/%.o,api http llhttp)
+endif
+GATE_LIBS = $(shell $(PKG_CONFIG) --libs openssl libevent_core) $(LLHTTP_LIBS) -pthread
 DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -I. \
 	-DSANDBOX_VERSION='"$(VERSION)"' -DCURL_LIBDIR='"$(call libdir,libcurl)"' \
 	-DGIT2_LIBDIR='"$(call libdir,libgit2)"' -DARCHIVE_LIBDIR='"$(call libdir,libarchive)"' \
+	$(LLHTTP_FLAGS) \
 	$(shell for p in $(LINKED) $(LOADED); do $(PKG_CONFIG) --cflags $$p 2>/dev/null; done)
 STRICT := $(DEFINES) -include src/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
 
 files = $(sort $(shell find $(1) -type f $(2) ! -name '.*' ! -name '*~' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
-HOST_SOURCES := $(call files,src,-name '*.c')
+GATE_SOURCES := $(call files,src/gate,-name '*.c')
+HOST_SOURCES := $(filter-out $(GATE_SOURCES),$(call files,src,-name '*.c'))
 SHARED_SOURCES := $(filter src/base/% src/policy/% src/wire/%,$(HOST_SOURCES))
 ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c')
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
-	$(call files,entrypoint src/base src/policy src/wire,-name '*.[ch]')
+	$(call files,entrypoint src/base src/policy src/wire src/gate,-name '*.[ch]')
 
-.PHONY: all entrypoint unit bench clean print-flags FORCE
+.PHONY: all entrypoint gate unit bench clean print-flags FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(BUILD)/sandbox
 entrypoint: $(BUILD)/sandbox-entrypoint
+gate: $(BUILD)/sandbox-gate
 
 $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@
 
 $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,-z,relro,-z,now -o $@ $^ $(LIBS)
+
+$(BUILD)/sandbox-gate: $(call objects,obj,$(GATE_SOURCES)) $(LLHTTP_OBJECTS) $(BUILD)/shared.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@
+
+$(BUILD)/llhttp/%.o: /usr/share/llhttp/%.c
+	@mkdir -p $(@D)
+	$(CC) $(LLHTTP_FLAGS) -DLLHTTP_STRICT_MODE=1 $(HARDENING) $(CFLAGS) -c -o $@ $<
 
 $(BUILD)/shared.a: $(call objects,obj,$(SHARED_SOURCES))
 	rm -f $@ && $(AR) qcs $@ $^
@@ -69,12 +88,14 @@ $(BUILD)/embedded.o: $(BUILD)/embedded.c
 	$(CC) $(DEFINES) $(HARDENING) $(CFLAGS) -c -o $@ $<
 
 # Unit tests and the fuzzers' corpus replay link against everything, built with sanitizers.
-TESTED_SOURCES := $(filter-out %/main.c,$(HOST_SOURCES) $(ENTRYPOINT_SOURCES))
+TESTED_SOURCES := $(filter-out %/main.c,$(HOST_SOURCES) $(ENTRYPOINT_SOURCES) $(GATE_SOURCES))
+TESTED_LIBS = $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,-name 'test_*.c'))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
 ifeq ($(shell uname -s),Darwin)
-TESTED_SOURCES := $(filter-out entrypoint/%,$(TESTED_SOURCES))
-LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|test_autosave)' tests/unit tests/fuzz))
+TESTED_SOURCES := $(filter-out entrypoint/% src/gate/%,$(TESTED_SOURCES))
+TESTED_LIBS = $(LIBS)
+LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|test_autosave)' tests/unit tests/fuzz))
 UNIT_TESTS := $(filter-out $(LINUX_ONLY),$(UNIT_TESTS))
 FUZZERS := $(filter-out $(LINUX_ONLY),$(FUZZERS))
 endif
@@ -83,17 +104,17 @@ $(BUILD)/san/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(DEFINES) $(SANITIZERS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/tested.a: $(call objects,san,$(TESTED_SOURCES))
+$(BUILD)/tested.a: $(call objects,san,$(TESTED_SOURCES)) $(LLHTTP_OBJECTS)
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/tests/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/tested.a $(BUILD)/embedded.o
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS) $(SYSTEM_LIBS) $$($(PKG_CONFIG) --libs cmocka)
+	$(CC) $(SANITIZERS) -o $@ $^ $(TESTED_LIBS) $$($(PKG_CONFIG) --libs cmocka)
 
 FUZZ_DRIVER ?= $(BUILD)/san/tests/fuzz/replay.o
 $(BUILD)/tests/fuzz/%: $(BUILD)/san/tests/fuzz/%.o $(FUZZ_DRIVER) $(BUILD)/tested.a $(BUILD)/embedded.o
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) $(FUZZ_LDFLAGS) -o $@ $^ $(LIBS) $(SYSTEM_LIBS)
+	$(CC) $(SANITIZERS) $(FUZZ_LDFLAGS) -o $@ $^ $(TESTED_LIBS)
 
 unit: $(UNIT_TESTS) $(FUZZERS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done

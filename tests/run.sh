@@ -68,7 +68,7 @@ run_clang_tidy() {
         clang-tidy --quiet {} -- "${flags[@]}" -fno-caret-diagnostics
 }
 
-# A folder may include only from those before it, and PID 1 only from the first three.
+# A folder may include only from those before it, and PID 1 and the gate only from the first three.
 check_layers() {
     local layer allowed='' status=0
     for layer in base policy wire host engine workspace identity audit lifecycle cli; do
@@ -76,6 +76,7 @@ check_layers() {
         if grep -rsn '^#include "' "src/$layer" | grep -vE "\"($allowed)/"; then status=1; fi
     done
     if grep -rn '^#include "' entrypoint | grep -vE '"(base|policy|wire|entrypoint)/'; then status=1; fi
+    if grep -rn '^#include "' src/gate | grep -vE '"(base|policy|wire|gate)/'; then status=1; fi
     return $status
 }
 
@@ -93,10 +94,11 @@ stage_static() {
     each_file '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=' clang-format'
     each_shell_script | xargs -0 shellcheck || failed+=' shellcheck'
     check_layers || failed+=' layers'
-    tests/engines/portable-calls.sh src || failed+=' portable-calls'
+    find src -mindepth 1 -maxdepth 1 ! -name gate -exec tests/engines/portable-calls.sh {} + ||
+        failed+=' portable-calls'
     check_workflows || failed+=' actionlint'
     "$python" -m flake8 || failed+=' flake8'
-    make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror all entrypoint || failed+=' compiler'
+    make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror all entrypoint gate || failed+=' compiler'
     run_clang_tidy || failed+=' clang-tidy'
     [ -z "$failed" ] || die "failed:$failed"
 }

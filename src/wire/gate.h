@@ -10,6 +10,7 @@
 #define PLACE_GATE_VOLUME "/var/lib/sandbox-gate" /* in the gate */
 #define PLACE_GATE_DOOR PLACE_PRIVATE "/gate"     /* in the sandbox */
 #define DOOR_NAME "door"
+#define GATE_LOG_NAME "log"
 
 /* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
  * through the door, so that the gate accepts on it with no copy in between. */

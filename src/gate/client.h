@@ -1,0 +1,84 @@
+/* One connection from the sandbox, and the one upstream that goes with it. It serves one request
+ * at a time, so those in a pipeline wait unread until their turn. */
+#pragma once
+
+#include "gate/dial.h"
+#include "gate/tunnel.h"
+
+enum client_phase {
+    CLIENT_IDLE,
+    CLIENT_READING_HEAD,
+    CLIENT_SHAKING_HANDS,
+    CLIENT_HOLDING_BODY,
+    CLIENT_DIALLING,
+    CLIENT_EXCHANGING,
+    CLIENT_TUNNELLING,
+    CLIENT_UPGRADED,
+    CLIENT_FLUSHING,
+    CLIENT_LINGERING,
+    CLIENT_GONE,
+};
+
+enum {
+    STATUS_BAD_REQUEST = 400,
+    STATUS_FORBIDDEN = 403,
+    STATUS_HEAD_TIMEOUT = 408,
+    STATUS_BODY_TOO_LARGE = 413,
+    STATUS_HEAD_TOO_LARGE = 431,
+    STATUS_BAD_GATEWAY = 502,
+    STATUS_BUSY = 503,
+    STATUS_GATEWAY_TIMEOUT = 504,
+};
+
+struct client {
+    LIST_ENTRY(client) others;
+    struct gate *gate;
+    struct waker waker;
+    struct event *timer;
+    enum client_phase phase;
+    int64_t deadline;
+    struct peer near, far;
+    struct dial dial; /* how far was reached */
+    struct tunnel_lane outward, inward;
+    struct authority target;
+    struct buf standing_refusal; /* of the CONNECT, to be told inside TLS */
+    bool cut_short;              /* the last reply is incomplete, and must not look whole */
+
+    /* For the request at hand. */
+    struct message request, reply;
+    char *path; /* /path?query, once the target is known */
+    struct buf held;
+    bool holds_body, reuses_far, heard_reply, replying;
+    struct buf spellings;
+};
+
+/* client.c */
+bool client_enter(struct client *client, enum client_phase phase); /* always true */
+bool client_next_request(struct client *client);                   /* always true */
+void client_drop_far(struct client *client);
+void client_release_body(struct client *client);
+
+/* Steps, and what follows from them. Each says whether anything changed. */
+
+/* client_request.c */
+bool client_read_head(struct client *client);
+bool client_shake_hands(struct client *client);
+bool client_hold_body(struct client *client);
+bool client_dial(struct client *client);
+bool client_is_still_allowed(const struct client *client, struct buf *why);
+
+/* client_target.c: sets target and path from the request, or says why it cannot. */
+int client_aim(struct client *client, const char **why); /* 0, or the status of the refusal */
+bool client_connects(const struct client *client);       /* the request is a CONNECT */
+
+/* client_exchange.c */
+bool client_send_request(struct client *client);
+bool client_exchange(struct client *client);
+
+/* client_answer.c */
+void client_log(struct client *client, const char *outcome, const char *masked, const char *why);
+void buf_add_answer(struct buf *out, const struct client *client, int status, const char *why,
+                    bool closes);
+bool client_answer(struct client *client, int status, const char *why); /* in the server's place */
+bool client_deny(struct client *client, int status, const char *format, ...)
+    PRINTF(3, 4); /* logs too */

@@ -1,0 +1,210 @@
+/* An allowed request on its way out, and its reply on the way back, both as streams. */
+#include "gate/client.h"
+
+#include <strings.h>
+
+enum {
+    STATUS_SWITCHING = 101,
+    STATUS_FINAL = 200,
+    STATUS_PROXY_LOGIN = 407,
+};
+
+static void add_request_line(struct client *client)
+{
+    struct buf *out = &client->far.out;
+    struct authority host = client->target;
+    if (host.port == (client->far.tls ? 443 : 80))
+        host.port = 0;
+    bool to_proxy = client->dial.by_proxy && !client->far.tls;
+    buf_addf(out, "%s %s", client->request.method, to_proxy ? "http://" : "");
+    if (to_proxy)
+        buf_add_authority(out, &host);
+    buf_addf(out, "%s HTTP/1.1\r\nHost: ", client->path);
+    buf_add_authority(out, &host);
+    buf_add(out, "\r\n");
+    if (to_proxy)
+        buf_add_proxy_credentials(out, &client->gate->rules.company.http, &client->dial.proxy);
+}
+
+/* Returns the name of the secret that went in, if one did. */
+static const char *add_request_headers(struct client *client)
+{
+    const struct message *request = &client->request;
+    struct buf *out = &client->far.out;
+    const char *masked = NULL;
+    for (size_t i = 0; i < request->names.count; i++) {
+        const char *name = request->names.items[i], *value = request->values.items[i];
+        if (strcasecmp(name, "Host") == 0)
+            continue;
+        buf_addf(out, "%s: ", name);
+        const char *secret =
+            client->far.tls ? vault_swap(&client->gate->vault, &client->target, name, value, out)
+                            : NULL;
+        buf_addf(out, "%s\r\n", secret ? "" : value);
+        masked = secret ? secret : masked;
+    }
+    return masked;
+}
+
+bool client_send_request(struct client *client)
+{
+    struct message *request = &client->request;
+    if (client->holds_body) {
+        request->chunked = false;
+        request->has_length = true;
+        request->length = client->held.len;
+    }
+    add_request_line(client);
+    const char *masked = add_request_headers(client);
+    buf_add_head_end(&client->far.out, request, request->chunked);
+    buf_add_bytes(&client->far.out, client->held.data, client->held.len);
+    client_log(client, "allowed", masked, NULL);
+    /* Taken now, since the secret may be replaced before the reply comes. */
+    vault_spellings(&client->gate->vault, &client->target, &client->spellings);
+    message_begin(&client->reply, HTTP_RESPONSE);
+    return client_enter(client, CLIENT_EXCHANGING);
+}
+
+static bool pass_request_body(struct client *client)
+{
+    struct message *request = &client->request;
+    struct peer *near = &client->near;
+    bool moved = peer_fill(near);
+    /* A held body counts against the limit until its copy has gone out. */
+    if (!client->far.out.len)
+        client_release_body(client);
+    /* Over plain TCP, a client may close its half and still wait for the reply. */
+    if (near->deaf || near->cut || (near->ended && !near->in.len && (near->tls || !request->whole)))
+        return client_enter(client, CLIENT_GONE);
+    if (request->whole || !near->in.len || !peer_has_room(&client->far))
+        return moved;
+    if (message_read_body(request, &near->in, &client->far.out, request->chunked) !=
+        PROGRESS_FAILED)
+        return true;
+    return client_deny(client, STATUS_BAD_REQUEST, "The request's body is malformed: %s.",
+                       request->fault);
+}
+
+static bool shows_secret(const struct client *client, const char *text)
+{
+    size_t length;
+    return spellings_find(&client->spellings, text, &length);
+}
+
+static bool replies_in_chunks(const struct client *client)
+{
+    return client->reply.has_body && client->reply.chunked && !client->request.is_old;
+}
+
+static bool goes_on(const struct client *client)
+{
+    return client->request.keeps_alive && client->request.whole &&
+           !message_ends_at_close(&client->reply);
+}
+
+static void add_reply_head(struct client *client)
+{
+    const struct message *reply = &client->reply;
+    struct buf *out = &client->near.out;
+    const char *reason = buf_str(&reply->line);
+    buf_addf(out, "HTTP/1.1 %d %s\r\n", reply->status, shows_secret(client, reason) ? "" : reason);
+    for (size_t i = 0; i < reply->names.count; i++) {
+        const char *name = reply->names.items[i], *value = reply->values.items[i];
+        if (!shows_secret(client, name) && !shows_secret(client, value))
+            buf_addf(out, "%s: %s\r\n", name, value);
+    }
+    if (reply->status >= STATUS_FINAL && !goes_on(client))
+        buf_add(out, "Connection: close\r\n");
+    buf_add_head_end(out, reply, replies_in_chunks(client));
+}
+
+static bool bad_reply(struct client *client, const char *fault)
+{
+    return client_deny(client, STATUS_BAD_GATEWAY, "The reply from %s cannot be used: %s.",
+                       client->target.host, fault);
+}
+
+static bool pass_reply_head(struct client *client)
+{
+    struct message *reply = &client->reply;
+    bool switches = reply->status == STATUS_SWITCHING;
+    if (switches && !(reply->is_websocket && client->request.is_websocket))
+        return bad_reply(client, "it switches to a protocol that was not asked for");
+    if (reply->status == STATUS_PROXY_LOGIN && client->dial.by_proxy && !client->far.tls) {
+        OWNED_BUF struct buf why = {0};
+        buf_add_proxy_refusal(&why, &client->dial, reply->status);
+        return client_deny(client, STATUS_BAD_GATEWAY, "%s", why.data);
+    }
+    reply->is_websocket = switches;
+    if (str_eq(client->request.method, "HEAD"))
+        message_skip_body(reply);
+    bool interim = reply->status < STATUS_FINAL && !switches;
+    if (!interim || !client->request.is_old)
+        add_reply_head(client);
+    if (interim) {
+        message_begin(reply, HTTP_RESPONSE);
+        return true;
+    }
+    client->replying = true;
+    buf_free(&client->spellings);
+    return !switches || client_enter(client, CLIENT_UPGRADED);
+}
+
+static bool read_reply_head(struct client *client)
+{
+    struct peer *far = &client->far;
+    client->heard_reply |= far->in.len > 0;
+    enum progress progress = message_read_head(&client->reply, &far->in);
+    if (progress != PROGRESS_WAITING)
+        return progress == PROGRESS_DONE ? pass_reply_head(client)
+                                         : bad_reply(client, client->reply.fault);
+    if (!far->ended)
+        return true;
+    /* The server dropped a kept connection just as it was used. Clients know when to try again. */
+    if (client->reuses_far && !client->heard_reply)
+        return client_enter(client, CLIENT_FLUSHING);
+    return bad_reply(client, "the connection closed");
+}
+
+static bool finish(struct client *client)
+{
+    const struct peer *far = &client->far;
+    if (!goes_on(client))
+        return client_enter(client, CLIENT_FLUSHING);
+    if (!client->reply.keeps_alive || far->out.len || far->deaf)
+        client_drop_far(client);
+    return client_next_request(client);
+}
+
+static bool pass_reply_body(struct client *client)
+{
+    struct message *reply = &client->reply;
+    struct peer *far = &client->far;
+    enum progress progress =
+        message_read_body(reply, &far->in, &client->near.out, replies_in_chunks(client));
+    if (progress != PROGRESS_WAITING)
+        return progress == PROGRESS_DONE ? finish(client) : bad_reply(client, reply->fault);
+    if (!far->ended)
+        return true;
+    if (!message_ends_at_close(reply))
+        return bad_reply(client, "it was cut short");
+    client->cut_short = far->cut;
+    return client_enter(client, CLIENT_FLUSHING);
+}
+
+static bool pass_reply(struct client *client)
+{
+    struct peer *far = &client->far;
+    bool moved = peer_fill(far);
+    if (client->replying && client->reply.whole)
+        return finish(client);
+    if (!peer_has_room(&client->near) || (!far->in.len && !far->ended))
+        return moved;
+    return client->replying ? pass_reply_body(client) : read_reply_head(client);
+}
+
+bool client_exchange(struct client *client)
+{
+    bool moved = pass_request_body(client);
+    return client->phase != CLIENT_EXCHANGING || pass_reply(client) || moved;
+}

@@ -1,0 +1,239 @@
+/* From a request's first byte to its verdict. Nothing is resolved or sent before that. */
+#include "gate/client.h"
+
+#include "policy/github/wall.h"
+
+#include <strings.h>
+
+#define ESTABLISHED "HTTP/1.1 200 Connection established\r\n\r\n"
+
+static bool is_github(const struct client *client)
+{
+    return github_host_of(client->target.host) != GITHUB_ELSEWHERE;
+}
+
+static bool needs_reading(const struct client *client)
+{
+    return is_github(client) || vault_serves(&client->gate->vault, &client->target);
+}
+
+static bool may_reach(const struct client *client, const struct authority *target, struct buf *why)
+{
+    bool in_tls = client->near.tls || client_connects(client);
+    return egress_allows(&client->gate->rules.egress, target, why) &&
+           github_admits(target->host, target->port, in_tls, why);
+}
+
+static enum github_verdict judge(const struct client *client, bool with_body, struct buf *why)
+{
+    if (!is_github(client))
+        return GITHUB_ALLOW;
+    const struct rules *rules = &client->gate->rules;
+    const struct message *request = &client->request;
+    struct github_header headers[LIMIT_HEADERS];
+    for (size_t i = 0; i < request->names.count; i++)
+        headers[i] = (struct github_header){request->names.items[i], request->values.items[i]};
+    struct github_wall wall = {&rules->owners, &rules->permits, rules->account,
+                               vault_placeholder(&client->gate->vault, VAULT_GITHUB)};
+    struct github_request asked = {.host = client->target.host,
+                                   .method = request->method,
+                                   .target = client->path,
+                                   .headers = headers,
+                                   .header_count = request->names.count,
+                                   .body = with_body ? buf_str(&client->held) : NULL,
+                                   .body_length = with_body ? client->held.len : 0};
+    return github_judge(&wall, &asked, why);
+}
+
+static bool start_dialling(struct client *client, enum dial_kind kind)
+{
+    client->reuses_far = client->far.fd >= 0 && kind != DIAL_TUNNEL &&
+                         authority_equal(&client->dial.target, &client->target);
+    if (client->reuses_far)
+        return client_send_request(client);
+    client_drop_far(client);
+    dial_begin(&client->dial, client->gate, &client->target, kind, &client->waker);
+    return client_enter(client, CLIENT_DIALLING);
+}
+
+static bool start_tunnel(struct client *client)
+{
+    client_log(client, "allowed", NULL, NULL);
+    buf_add(&client->near.out, ESTABLISHED);
+    buf_add_bytes(&client->near.out, client->far.in.data, client->far.in.len);
+    buf_add_bytes(&client->far.out, client->near.in.data, client->near.in.len);
+    buf_free(&client->near.in);
+    buf_free(&client->far.in);
+    return client_enter(client, CLIENT_TUNNELLING);
+}
+
+static bool start_tls(struct client *client)
+{
+    client_drop_far(client);
+    buf_add(&client->near.out, ESTABLISHED);
+    return client_enter(client, CLIENT_SHAKING_HANDS);
+}
+
+/* git hides all of a refused CONNECT, but prints a 403 from the server as an error. Other clients
+ * get no such answer, since curl, for one, would take it for the download and exit with 0. */
+static bool refuse(struct client *client, const char *why)
+{
+    const char *agent = message_header(&client->request, "User-Agent");
+    if (!client_connects(client) || !agent || !str_starts(agent, "git/"))
+        return client_deny(client, STATUS_FORBIDDEN, "%s", why);
+    client_log(client, "refused", NULL, why);
+    buf_add(&client->standing_refusal, why);
+    return start_tls(client);
+}
+
+bool client_dial(struct client *client)
+{
+    struct dial *dial = &client->dial;
+    enum progress progress = dial_step(dial, &client->far);
+    if (progress == PROGRESS_DONE)
+        return client_connects(client) ? start_tunnel(client) : client_send_request(client);
+    if (progress == PROGRESS_WAITING)
+        return false;
+    return dial->refused ? refuse(client, buf_str(&dial->why))
+                         : client_deny(client, STATUS_BAD_GATEWAY, "%s", buf_str(&dial->why));
+}
+
+bool client_shake_hands(struct client *client)
+{
+    struct gate *gate = client->gate;
+    if (client->near.out.len)
+        return false;
+    const char *cause = "no certificate could be made";
+    SSL *tls = client->near.tls;
+    if (!tls && (tls = tls_toward_client(&gate->tls, gate->rules.issuer, &client->target)))
+        peer_start_tls(&client->near, tls);
+    enum progress progress = tls ? peer_shake_hands(&client->near, &cause) : PROGRESS_FAILED;
+    if (progress != PROGRESS_FAILED)
+        return progress == PROGRESS_DONE && client_next_request(client);
+    OWNED char *why = str_fmt("The client's TLS handshake with the gate failed: %s.", cause);
+    if (tls && tls_name_was_wrong(tls))
+        client_log(client, "refused", NULL, "The TLS name is not the host of the CONNECT.");
+    else
+        client_log(client, "failed", NULL, why);
+    return client_enter(client, CLIENT_GONE);
+}
+
+static bool refuse_long_body(struct client *client)
+{
+    return client_deny(client, STATUS_BODY_TOO_LARGE,
+                       "The gate must read this request's body, and reads at most %d MiB.",
+                       GITHUB_BODY_MAX >> 20);
+}
+
+static bool start_holding(struct client *client)
+{
+    if (client->request.length > GITHUB_BODY_MAX)
+        return refuse_long_body(client);
+    const char *expects = message_header(&client->request, "Expect");
+    if (expects && strcasecmp(expects, "100-continue") == 0 && !client->request.is_old)
+        buf_add(&client->near.out, "HTTP/1.1 100 Continue\r\n\r\n");
+    message_drop(&client->request, "Expect");
+    client->holds_body = true;
+    client->held = BUF_CAPPED(GITHUB_BODY_MAX);
+    return client_enter(client, CLIENT_HOLDING_BODY);
+}
+
+static bool decide(struct client *client)
+{
+    OWNED_BUF struct buf why = {0};
+    enum github_verdict verdict = judge(client, client->holds_body, &why);
+    if (verdict == GITHUB_ALLOW)
+        return start_dialling(client, client->near.tls ? DIAL_TLS : DIAL_PLAIN);
+    if (verdict == GITHUB_NEEDS_BODY && !client->holds_body)
+        return start_holding(client);
+    return refuse(client, buf_str(&why));
+}
+
+static bool refuse_malformed(struct client *client)
+{
+    if (client->request.too_large)
+        return client_deny(client, STATUS_HEAD_TOO_LARGE,
+                           "A request's head may have at most %d KiB and %d headers.",
+                           LIMIT_HEAD_BYTES >> 10, LIMIT_HEADERS);
+    return client_deny(client, STATUS_BAD_REQUEST, "The request is malformed or ambiguous: %s.",
+                       client->request.fault);
+}
+
+bool client_hold_body(struct client *client)
+{
+    bool moved = peer_fill(&client->near);
+    size_t before = client->held.len;
+    enum progress progress =
+        message_read_body(&client->request, &client->near.in, &client->held, false);
+    client->gate->held_bytes += client->held.len - before;
+    if (progress == PROGRESS_FAILED)
+        return refuse_malformed(client);
+    if (client->held.overflowed)
+        return refuse_long_body(client);
+    if (client->gate->held_bytes > LIMIT_HELD_BYTES)
+        return client_deny(client, STATUS_BUSY, "The gate holds at most %d MiB of bodies at once.",
+                           LIMIT_HELD_BYTES >> 20);
+    if (progress == PROGRESS_DONE)
+        return decide(client);
+    return client->near.ended ? client_enter(client, CLIENT_GONE) : moved;
+}
+
+static const char *objection(const struct client *client)
+{
+    const struct message *request = &client->request;
+    if (str_eq(request->method, "TRACE"))
+        return "The gate passes no TRACE, whose reply would repeat the credentials.";
+    if (message_count(request, "Authorization") > 1)
+        return "The request has more than one Authorization header.";
+    if (request->is_websocket && is_github(client))
+        return "The gate passes no WebSocket to GitHub, since it could not judge what that "
+               "carries.";
+    if (request->is_websocket && (request->has_body || !str_eq(request->method, "GET")))
+        return "A WebSocket starts with a GET that has no body.";
+    return NULL;
+}
+
+static bool consider(struct client *client)
+{
+    const char *problem = NULL;
+    int status = client_aim(client, &problem);
+    if (client->standing_refusal.len)
+        return client_answer(client, STATUS_FORBIDDEN, client->standing_refusal.data);
+    if (status)
+        return client_deny(client, status, "%s", problem);
+    OWNED_BUF struct buf why = {0};
+    if (!may_reach(client, &client->target, &why))
+        return refuse(client, buf_str(&why));
+    if (client_connects(client))
+        return needs_reading(client) ? start_tls(client) : start_dialling(client, DIAL_TUNNEL);
+    problem = objection(client);
+    return problem ? refuse(client, problem) : decide(client);
+}
+
+bool client_read_head(struct client *client)
+{
+    bool moved = peer_fill(&client->near);
+    enum progress progress = message_read_head(&client->request, &client->near.in);
+    if (progress != PROGRESS_WAITING)
+        return progress == PROGRESS_DONE ? consider(client) : refuse_malformed(client);
+    return client->near.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
+}
+
+bool client_is_still_allowed(const struct client *client, struct buf *why)
+{
+    enum client_phase phase = client->phase;
+    if (!dial_is_still_allowed(&client->dial, why))
+        return false;
+    if (phase < CLIENT_HOLDING_BODY || phase > CLIENT_UPGRADED)
+        return !client->dial.gate || may_reach(client, &client->dial.target, why);
+    if (!may_reach(client, &client->target, why))
+        return false;
+    if (client_connects(client) && needs_reading(client)) {
+        buf_add(why, "The host now has a masked credential, so its tunnel was closed.");
+        return false;
+    }
+    /* A request that has all gone out is past stopping. */
+    if (phase == CLIENT_EXCHANGING && client->request.whole)
+        return true;
+    return judge(client, client->holds_body && client->request.whole, why) != GITHUB_REFUSE;
+}

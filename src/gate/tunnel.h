@@ -1,0 +1,15 @@
+/* One direction between two sockets, through a pipe, so that no byte enters the process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct tunnel_lane {
+    int pipe[2]; /* held only while `queued` */
+    size_t queued;
+    bool done;
+};
+
+/* Says whether anything changed. The end of input is passed on too. */
+bool tunnel_lane_move(struct tunnel_lane *lane, int from, int to);
+void tunnel_lane_close(struct tunnel_lane *lane);

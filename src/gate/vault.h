@@ -1,0 +1,42 @@
+/* The real credentials, and the one place where a placeholder turns into one. */
+#pragma once
+
+#include "base/secret.h"
+#include "base/strs.h"
+#include "policy/authority.h"
+
+#define VAULT_GITHUB "github"
+
+struct vault_entry {
+    char *name, *placeholder;
+    struct authority *hosts;
+    size_t host_count;
+    struct secret *value;
+};
+
+struct vault {
+    struct vault_entry *entries;
+    size_t count;
+};
+
+/* Replaces the secret of that name. An empty value withdraws it. */
+bool vault_put(struct vault *vault, const char *name, const char *placeholder,
+               const struct strs *hosts, const char *value, struct err *err);
+void vault_free(struct vault *vault);
+
+const char *vault_placeholder(const struct vault *vault, const char *name); /* or NULL */
+bool vault_entry_serves(const struct vault_entry *entry, const struct authority *target);
+bool vault_serves(const struct vault *vault, const struct authority *target);
+
+/* If this is an authentication header whose credential is a placeholder for the target, adds the
+ * value that goes upstream and returns the secret's name. Else NULL. */
+const char *vault_swap(const struct vault *vault, const struct authority *target, const char *name,
+                       const char *value, struct buf *out);
+
+/* The spellings in which the target's secrets might come back, each ended by NUL. With no target,
+ * those of every secret and placeholder. */
+void vault_spellings(const struct vault *vault, const struct authority *target, struct buf *out);
+/* Where text first shows one of them, whatever its case; else NULL. */
+const char *spellings_find(const struct buf *spellings, const char *text, size_t *length);
+
+void buf_add_base64(struct buf *out, const char *bytes, size_t length);
