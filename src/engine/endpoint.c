@@ -47,6 +47,59 @@ static bool read_docker_file(const char *name, json_t **root, struct err *err)
     return err_cure(err, "Repair it, or name the engine in DOCKER_HOST.");
 }
 
+static const char *if_present(struct pool *pool, const char *folder, const char *name)
+{
+    char *path = pool_keep(pool, path_join(folder, name));
+    return access(path, F_OK) == 0 || errno == EACCES ? path : NULL;
+}
+
+static void find_tls_files(struct pool *pool, const char *folder, struct remote_engine *remote)
+{
+    remote->tls_folder = pool_fmt(pool, "%s", folder);
+    remote->tls.authority = if_present(pool, folder, "ca.pem");
+    remote->tls.certificate = if_present(pool, folder, "cert.pem");
+    remote->tls.key = if_present(pool, folder, "key.pem");
+}
+
+static bool read_address(struct pool *pool, struct endpoint *endpoint, struct err *err)
+{
+    const char *address = endpoint->address;
+    return str_starts(address, UNIX_SCHEME) ||
+           remote_read_address(address, strlen(address), pool, &endpoint->remote, err) ||
+           err_context(err, "%s names no engine", endpoint->origin);
+}
+
+/* As for the docker CLI, any value turns these on, even 0. */
+static bool choose_host(struct pool *pool, struct endpoint *endpoint, struct err *err)
+{
+    struct remote_engine *remote = &endpoint->remote;
+    bool verifies = *env_text("DOCKER_TLS_VERIFY") != '\0';
+    remote->has_tls = verifies || *env_text("DOCKER_TLS");
+    remote->tls.unverified = !verifies;
+    if (!read_address(pool, endpoint, err))
+        return false;
+    if (remote->kind != REMOTE_TCP || !remote->has_tls)
+        return true;
+    const char *variable = *env_text("DOCKER_CERT_PATH") ? "DOCKER_CERT_PATH" : "DOCKER_CONFIG";
+    OWNED char *folder = env_folder(variable, ".docker");
+    find_tls_files(pool, folder, remote);
+    if (remote->tls.authority || !verifies)
+        return true;
+    err_set(err, "DOCKER_TLS_VERIFY is set, and %s/ca.pem does not exist", folder);
+    return err_cure(err, "Name the folder of ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH.");
+}
+
+/* The variables do not apply to a context: it has TLS if it has any of TLS's files or settings. */
+static void find_context_tls(struct pool *pool, const char *name, json_t *meta,
+                             struct remote_engine *remote)
+{
+    OWNED char *config = env_folder("DOCKER_CONFIG", ".docker");
+    OWNED char *folder = str_fmt("%s/contexts/tls/%s/docker", config, digest_text(name).hex);
+    find_tls_files(pool, folder, remote);
+    remote->tls.unverified = json_is_true(json_at(meta, "Endpoints.docker.SkipTLSVerify"));
+    remote->has_tls = remote->tls.unverified || remote->tls.authority || remote->tls.certificate;
+}
+
 static bool choose_context(struct pool *pool, const char *name, struct endpoint *endpoint,
                            struct err *err)
 {
@@ -56,17 +109,19 @@ static bool choose_context(struct pool *pool, const char *name, struct endpoint 
         return false;
     endpoint->address = pool_fmt(pool, "%s", json_text_at(meta, "Endpoints.docker.Host"));
     endpoint->origin = pool_fmt(pool, "the Docker context \"%s\"", name);
+    if (*endpoint->address && !str_starts(endpoint->address, UNIX_SCHEME))
+        find_context_tls(pool, name, meta, &endpoint->remote);
     if (*endpoint->address)
-        return true;
+        return read_address(pool, endpoint, err);
     err_set(err, "%s does not exist", endpoint->origin);
     return err_cure(err, "Choose another with DOCKER_CONTEXT or `docker context use`.");
 }
 
 bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *err)
 {
-    *endpoint = (struct endpoint){env_text("DOCKER_HOST"), "DOCKER_HOST"};
+    *endpoint = (struct endpoint){.address = env_text("DOCKER_HOST"), .origin = "DOCKER_HOST"};
     if (*endpoint->address)
-        return true;
+        return choose_host(pool, endpoint, err);
     OWNED_JSON json_t *config = NULL;
     const char *context = env_text("DOCKER_CONTEXT");
     if (!*context && !read_docker_file("config.json", &config, err))
@@ -77,16 +132,11 @@ bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *e
     return !*context || str_eq(context, "default") || choose_context(pool, context, endpoint, err);
 }
 
-bool endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets, struct err *err)
+void endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets)
 {
     if (str_starts(endpoint->address, UNIX_SCHEME)) {
         strs_add(sockets, endpoint->address + strlen(UNIX_SCHEME));
-        return true;
-    }
-    if (*endpoint->address) {
-        err_set(err, "%s names an engine that is not on a Unix socket", endpoint->origin);
-        return err_cure(err,
-                        "Choose a local engine (unix://PATH): it has to mount your workspace.");
+        return;
     }
     for (size_t i = 0; i < COUNT(usual_sockets); i++) {
         const char *variable = usual_sockets[i].variable;
@@ -95,5 +145,4 @@ bool endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets, str
         if (*folder && access(path, F_OK) == 0)
             strs_add(sockets, path);
     }
-    return true;
 }

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/number.h"
 #include "base/platform.h"
+#include "engine/ssh.h"
 #include "host/proc.h"
 
 #include <errno.h>
@@ -20,6 +21,7 @@ enum {
 };
 enum {
     PING_TIMEOUT_S = 10,
+    REMOTE_PING_TIMEOUT_S = 20, /* it includes the login */
     CALL_TIMEOUT_S = 120,
     HEAD_MAX = 8192
 };
@@ -62,11 +64,44 @@ static bool try_socket(const char *socket, struct engine *engine, struct err *er
     return negotiate(&reply, engine, err);
 }
 
+static bool ping_remote(const struct remote_engine *remote, struct http_reply *reply,
+                        struct err *err)
+{
+    OWNED char *url = str_fmt("%s/_ping", remote->url);
+    struct http_request request = {.method = "GET", .url = url, .timeout_s = REMOTE_PING_TIMEOUT_S};
+    remote_aim(remote, &request);
+    return http_send(&request, reply, err) || remote_explain(remote, reply->fault, err);
+}
+
+static bool try_remote(const struct remote_engine *remote, struct engine *engine, struct err *err)
+{
+    OWNED_REPLY struct http_reply reply = {0};
+    bool answered = ping_remote(remote, &reply, err);
+    for (int attempt = 1; !answered && remote->kind == REMOTE_SSH; attempt++) {
+        if (!ssh_recover(remote, attempt))
+            return false;
+        answered = ping_remote(remote, &reply, err);
+    }
+    if (!answered)
+        return false;
+    if (strstr(buf_str(&reply.body), "HTTPS server")) {
+        err_set(err, "it expects TLS");
+        return err_cure(err, REMOTE_TLS_CURE);
+    }
+    engine->remote = *remote;
+    return negotiate(&reply, engine, err);
+}
+
 bool engine_connect(const struct endpoint *endpoint, struct engine *engine, struct err *err)
 {
     OWNED_STRS struct strs sockets = {0};
-    if (!endpoint_sockets(endpoint, &sockets, err))
-        return false;
+    *engine = (struct engine){0};
+    if (endpoint->remote.kind != REMOTE_NONE)
+        return remote_check_private(&endpoint->remote, err) &&
+               (try_remote(&endpoint->remote, engine, err) ||
+                err_context(err, "no engine answers at %s (from %s)", endpoint->address,
+                            endpoint->origin));
+    endpoint_sockets(endpoint, &sockets);
     if (!sockets.count) {
         err_set(err, "found no Docker engine");
         return err_cure(err, START_CURE);
@@ -80,13 +115,28 @@ bool engine_connect(const struct endpoint *endpoint, struct engine *engine, stru
                        endpoint->origin);
 }
 
+/* The caller frees the request's new URL. */
+static char *aim(const struct engine *engine, const char *path, struct http_request *request)
+{
+    bool is_remote = engine->remote.kind != REMOTE_NONE;
+    char *url = str_fmt("%s/v1.%d%s", is_remote ? engine->remote.url : "http://engine",
+                        engine->api_minor, path);
+    request->url = url;
+    if (is_remote)
+        remote_aim(&engine->remote, request);
+    else
+        request->unix_socket = engine->socket;
+    return url;
+}
+
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err)
 {
-    OWNED char *url = str_fmt("http://engine/v1.%d%s", engine->api_minor, path);
-    request->url = url;
-    request->unix_socket = engine->socket;
-    bool ok = http_send(request, reply, err) || err_context(err, "talking to the engine");
+    OWNED char *url = aim(engine, path, request);
+    bool ok =
+        remote_check_private(&engine->remote, err) &&
+        (http_send(request, reply, err) || remote_explain(&engine->remote, HTTP_FAULT_OTHER, err) ||
+         err_context(err, "talking to the engine"));
     request->url = NULL;
     return ok;
 }
@@ -149,6 +199,7 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
         .docker_desktop = strstr(system, "Docker Desktop") != NULL,
     };
     traits->shares_kernel = !PLATFORM_IS_MACOS && !traits->docker_desktop &&
+                            engine->remote.kind == REMOTE_NONE &&
                             str_eq(json_text_at(info, "KernelVersion"), host.release);
     (void)snprintf(traits->product, sizeof traits->product, "%.30s on %.60s",
                    json_text_at(info, "ServerVersion"), system);
@@ -182,20 +233,25 @@ static bool read_head(int fd, struct buf *head, struct err *err)
 
 int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err)
 {
-    OWNED char *request = str_fmt("POST /v1.%d%s HTTP/1.1\r\nHost: engine\r\n"
+    struct http_request address = {0};
+    OWNED char *url = aim(engine, path, &address);
+    const char *host = strstr(url, "//") + 2, *target = strchr(host, '/');
+    OWNED char *request = str_fmt("POST %s HTTP/1.1\r\nHost: %.*s\r\n"
                                   "Connection: Upgrade\r\nUpgrade: tcp\r\n"
                                   "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-                                  engine->api_minor, path, strlen(json), json);
+                                  target, (int)(target - host), host, strlen(json), json);
     OWNED_BUF struct buf head = BUF_CAPPED(HEAD_MAX);
-    OWNED_FD int fd = http_connect(engine->socket, err);
+    OWNED_FD int fd = remote_check_private(&engine->remote, err) ? http_connect(&address, err) : -1;
     if (fd < 0)
         return -1;
     if (!fd_set_nonblocking(fd) || !fd_write_all(fd, request, strlen(request))) {
         err_sys(err, "cannot write to the engine");
         return -1;
     }
-    if (!read_head(fd, &head, err))
+    if (!read_head(fd, &head, err)) {
+        remote_explain(&engine->remote, HTTP_FAULT_OTHER, err);
         return -1;
+    }
     if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
         err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
         return -1;

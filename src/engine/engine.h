@@ -1,4 +1,4 @@
-/* The Engine API, on a Unix socket. */
+/* The Engine API, on a Unix socket or on another machine. */
 #pragma once
 
 #include "base/json.h"
@@ -13,8 +13,13 @@
 #define LABEL_SETTINGS "sandbox.settings" /* container: what cannot change while it exists */
 #define LABEL_CHANNEL "sandbox.channel"   /* container: the name of its socket's folder */
 
+#define ENGINE_CANNOT_MOUNT_CURE                                                               \
+    "Use a scratch sandbox, which mounts nothing: `sandbox scratch create` and `--in ID`, or " \
+    "`sandbox run-headless --scratch`. Or choose an engine that sees this machine's files."
+
 struct engine {
-    char socket[256];
+    char socket[256];            /* empty if it is remote */
+    struct remote_engine remote; /* borrowed from the endpoint */
     int api_minor;
 };
 

@@ -122,9 +122,17 @@ bool container_create(const struct engine *engine, const char *name, const json_
                       struct err *err)
 {
     OWNED char *path = str_fmt("/containers/create?name=%s", name);
-    struct engine_call call = {.method = "POST", .path = path, .body = spec};
-    return engine_call(engine, &call, NULL, err) ||
-           err_context(err, "creating the container %s", name);
+    OWNED_JSON json_t *body = json_deep_copy(spec);
+    if (engine->remote.kind != REMOTE_NONE)
+        json_object_set_new(body, "OpenStdin", json_true()); /* for container_attach */
+    struct engine_call call = {.method = "POST", .path = path, .body = body};
+    if (engine_call(engine, &call, NULL, err))
+        return true;
+    if (strstr(err->text, "bind source path does not exist")) {
+        err_context(err, "the engine cannot mount what is on this machine");
+        err_cure(err, ENGINE_CANNOT_MOUNT_CURE);
+    }
+    return err_context(err, "creating the container %s", name);
 }
 
 bool container_act(const struct engine *engine, const char *name, const char *action,
@@ -135,9 +143,12 @@ bool container_act(const struct engine *engine, const char *name, const char *ac
            err_context(err, "cannot %.*s %s", (int)strcspn(action, "?"), action, name);
 }
 
+/* The engine sees that a listener has left only at the end of its input. Without that, an ssh
+ * session would stay for as long as the container. */
 int container_attach(const struct engine *engine, const char *name, struct err *err)
 {
-    OWNED char *path = str_fmt("/containers/%s/attach?stream=1&stdout=1&stderr=1", name);
+    OWNED char *path = str_fmt("/containers/%s/attach?stream=1&stdout=1&stderr=1%s", name,
+                               engine->remote.kind != REMOTE_NONE ? "&stdin=1" : "");
     return engine_hijack(engine, path, "", err);
 }
 

@@ -1,37 +1,15 @@
 #include "host/http.h"
 
 #include "host/cancel.h"
-#include "host/lazy.h"
+#include "host/curl.h"
 
-#define CURL_DISABLE_TYPECHECK
 #include <ctype.h>
-#include <curl/curl.h>
-#include <fcntl.h>
 #include <string.h>
-
-#undef curl_easy_setopt
-#undef curl_easy_getinfo
-
-#define FUNCTIONS(X)      \
-    X(curl_easy_init)     \
-    X(curl_easy_setopt)   \
-    X(curl_easy_getinfo)  \
-    X(curl_easy_perform)  \
-    X(curl_easy_cleanup)  \
-    X(curl_easy_strerror) \
-    X(curl_slist_append)  \
-    X(curl_slist_free_all)
-#define SYMBOL(name) {#name, &lib.name},
-#define SET(curl, option, value) lib.curl_easy_setopt((curl), CURLOPT_##option, (value))
-
-static struct {
-    FUNCTIONS(LAZY_MEMBER)
-} lib;
+#include <unistd.h>
 
 enum {
     BODY_MAX = 32 << 20,
-    HEADERS_MAX = 200,
-    CONNECT_TIMEOUT_S = 10
+    HEADERS_MAX = 200
 };
 
 struct transfer {
@@ -41,28 +19,30 @@ struct transfer {
     char problem[CURL_ERROR_SIZE];
 };
 
-static CURL *new_handle(const char *url, const char *unix_socket, struct err *err)
+/* The handle whose connection is kept. A forked child leaves its parent's alone. */
+static struct {
+    CURL *curl;
+    pid_t owner;
+} kept;
+
+static CURL *take_handle(const struct http_request *request, struct err *err)
 {
-    static const struct lazy_symbol symbols[] = {FUNCTIONS(SYMBOL)};
-    static bool loaded;
-    loaded = loaded ||
-             lazy_load(PLATFORM_LIBRARY("libcurl", "4"), CURL_LIBDIR, symbols, COUNT(symbols), err);
-    if (!loaded)
-        return NULL;
-    CURL *curl = lib.curl_easy_init();
-    if (!curl) {
-        err_set(err, "libcurl did not start");
-        return NULL;
-    }
-    SET(curl, URL, url);
-    SET(curl, NOSIGNAL, 1L);
-    SET(curl, CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
-    SET(curl, USERAGENT, "sandbox/" SANDBOX_VERSION);
-    if (unix_socket) {
-        SET(curl, UNIX_SOCKET_PATH, unix_socket);
-        SET(curl, PROXY, "");
-    }
+    CURL *curl = request->keep_connection && kept.owner == getpid() ? kept.curl : NULL;
+    if (!curl)
+        return libcurl_handle(err);
+    kept.curl = NULL;
     return curl;
+}
+
+static void release_handle(const struct http_request *request, CURL *curl)
+{
+    if (!request->keep_connection || (kept.curl && kept.owner == getpid())) {
+        libcurl.curl_easy_cleanup(curl);
+        return;
+    }
+    libcurl.curl_easy_reset(curl);
+    kept.curl = curl;
+    kept.owner = getpid();
 }
 
 static size_t on_header(char *bytes, size_t size, size_t count, void *context)
@@ -86,7 +66,7 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context)
     const struct http_request *request = transfer->request;
     struct http_reply *reply = transfer->reply;
     size_t length = size * count;
-    lib.curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &reply->status);
+    libcurl.curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &reply->status);
     if (request->stream && reply->status == 200)
         return request->stream(request->context, bytes, length) ? length : 0;
     buf_add_bytes(&reply->body, bytes, length);
@@ -101,15 +81,15 @@ static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, 
 
 static struct curl_slist *make_headers(const struct http_request *request)
 {
-    struct curl_slist *list = lib.curl_slist_append(NULL, "Expect:");
+    struct curl_slist *list = libcurl.curl_slist_append(NULL, "Expect:");
     for (size_t i = 0; request->headers && request->headers[i]; i++)
-        list = lib.curl_slist_append(list, request->headers[i]);
+        list = libcurl.curl_slist_append(list, request->headers[i]);
     if (request->bearer) {
         OWNED_BUF struct buf line = {0};
         buf_add(&line, "Authorization: Bearer ");
         buf_add(&line, secret_open(request->bearer));
         secret_close(request->bearer);
-        list = lib.curl_slist_append(list, line.data);
+        list = libcurl.curl_slist_append(list, line.data);
     }
     return list;
 }
@@ -118,15 +98,15 @@ static void free_headers(struct curl_slist *list)
 {
     for (const struct curl_slist *header = list; header; header = header->next)
         mem_wipe(header->data, strlen(header->data));
-    lib.curl_slist_free_all(list);
+    libcurl.curl_slist_free_all(list);
 }
 
 static void configure(struct transfer *transfer)
 {
     CURL *curl = transfer->curl;
     const struct http_request *request = transfer->request;
+    libcurl_aim(curl, request, transfer->problem);
     SET(curl, CUSTOMREQUEST, request->method);
-    SET(curl, ERRORBUFFER, transfer->problem);
     SET(curl, HEADERFUNCTION, on_header);
     SET(curl, HEADERDATA, transfer);
     SET(curl, WRITEFUNCTION, on_body);
@@ -136,12 +116,21 @@ static void configure(struct transfer *transfer)
     SET(curl, TIMEOUT, (long)request->timeout_s);
     SET(curl, LOW_SPEED_LIMIT, request->silence_s ? 1L : 0L);
     SET(curl, LOW_SPEED_TIME, (long)request->silence_s);
-    if (request->no_proxy)
-        SET(curl, PROXY, "");
     if (request->body) {
         SET(curl, POSTFIELDSIZE, (long)request->body->len);
         SET(curl, POSTFIELDS, buf_str(request->body));
     }
+}
+
+static enum http_fault fault_of(CURLcode code, const char *problem)
+{
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return HTTP_FAULT_PEER_UNVERIFIED;
+    if (code == CURLE_SSL_CERTPROBLEM || code == CURLE_SSL_CACERT_BADFILE)
+        return HTTP_FAULT_TLS_FILES;
+    bool is_cut_off = code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR ||
+                      code == CURLE_GOT_NOTHING || strstr(problem, "alert");
+    return is_cut_off ? HTTP_FAULT_CUT_OFF : HTTP_FAULT_OTHER;
 }
 
 static CURLcode attempt(struct transfer *transfer, const char *ca_file, struct err *err)
@@ -149,7 +138,7 @@ static CURLcode attempt(struct transfer *transfer, const char *ca_file, struct e
     const struct http_request *request = transfer->request;
     http_reply_free(transfer->reply);
     transfer->reply->body.cap = BODY_MAX;
-    transfer->curl = new_handle(request->url, request->unix_socket, err);
+    transfer->curl = take_handle(request, err);
     if (!transfer->curl)
         return CURLE_FAILED_INIT;
     configure(transfer);
@@ -157,14 +146,13 @@ static CURLcode attempt(struct transfer *transfer, const char *ca_file, struct e
         SET(transfer->curl, CAINFO, ca_file);
     struct curl_slist *headers = make_headers(request);
     SET(transfer->curl, HTTPHEADER, headers);
-    CURLcode code = lib.curl_easy_perform(transfer->curl);
-    lib.curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->reply->status);
-    lib.curl_easy_cleanup(transfer->curl);
+    CURLcode code = libcurl.curl_easy_perform(transfer->curl);
+    libcurl.curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->reply->status);
+    release_handle(request, transfer->curl);
     free_headers(headers);
-    if (code == CURLE_COULDNT_CONNECT || (code != CURLE_OK && !transfer->problem[0]))
-        err_set(err, "%s", lib.curl_easy_strerror(code));
-    else if (code != CURLE_OK)
-        err_set(err, "%s", transfer->problem);
+    transfer->reply->fault = fault_of(code, transfer->problem);
+    if (code != CURLE_OK)
+        libcurl_failure(code, transfer->problem, err);
     return code;
 }
 
@@ -183,29 +171,4 @@ void http_reply_free(struct http_reply *reply)
     strs_free(&reply->headers);
     buf_free(&reply->body);
     reply->status = 0;
-}
-
-static int leave_open(void *context, curl_socket_t socket)
-{
-    (void)context, (void)socket;
-    return 0;
-}
-
-int http_connect(const char *unix_socket, struct err *err)
-{
-    CURL *curl = new_handle("http://engine/", unix_socket, err);
-    if (!curl)
-        return -1;
-    SET(curl, CONNECT_ONLY, 1L);
-    SET(curl, CLOSESOCKETFUNCTION, leave_open);
-    curl_socket_t socket = CURL_SOCKET_BAD;
-    CURLcode code = lib.curl_easy_perform(curl);
-    if (code == CURLE_OK)
-        lib.curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &socket);
-    lib.curl_easy_cleanup(curl);
-    if (socket == CURL_SOCKET_BAD || fcntl(socket, F_SETFD, FD_CLOEXEC) < 0) {
-        err_set(err, "%s", lib.curl_easy_strerror(code));
-        return -1;
-    }
-    return socket;
 }

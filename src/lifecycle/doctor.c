@@ -60,6 +60,11 @@ static void check_settings(struct doctor *self)
              access(layout->config, F_OK) == 0 ? layout->config : "defaults");
 }
 
+static bool is_remote(const struct doctor *self)
+{
+    return self->sandbox.endpoint.remote.kind != REMOTE_NONE;
+}
+
 static void check_engine(struct doctor *self)
 {
     struct err err;
@@ -73,6 +78,10 @@ static void check_engine(struct doctor *self)
     }
     pass(self, "engine", "%s, API 1.%d%s%s", traits->product, engine->api_minor,
          traits->rootless ? ", rootless" : "", traits->selinux ? ", SELinux" : "");
+    if (is_remote(self))
+        report(self, "remote", "warn",
+               "it is reached over the network, so `up` cannot mount the workspace",
+               ENGINE_CANNOT_MOUNT_CURE);
     const char *advice = engine_advice(traits, PLATFORM_IS_MACOS);
     if (advice)
         report(self, "engine-choice", "warn", "this is Docker Desktop", advice);
@@ -179,7 +188,8 @@ static void check_images(struct doctor *self)
              (long long)json_count_at(self->image, "Size") / 1000000);
     else
         report(self, "image", "warn", self->image ? "its inputs have changed" : "not built yet",
-               "`sandbox up` builds it.");
+               is_remote(self) ? "The first scratch sandbox builds it."
+                               : "`sandbox up` builds it.");
 }
 
 static void check_container(struct doctor *self)
@@ -222,7 +232,9 @@ static json_t *describe_layout(const struct doctor *self)
     const struct sandbox *sandbox = &self->sandbox;
     const struct layout *layout = &sandbox->layout;
     OWNED char *state = state_folder();
-    OWNED char *engine = self->has_engine ? str_fmt("unix://%s", sandbox->engine.socket) : NULL;
+    OWNED char *engine = !self->has_engine ? NULL
+                         : is_remote(self) ? str_dup(sandbox->endpoint.address)
+                                           : str_fmt("unix://%s", sandbox->engine.socket);
     const struct {
         const char *name, *value;
     } rows[] = {
@@ -253,14 +265,14 @@ json_t *doctor_examine(void)
     check_engine(&self);
     if (self.has_settings)
         check_identity(&self);
-    if (self.has_settings)
+    if (self.has_settings && !is_remote(&self))
         check_mounts(&self);
     if (self.has_plan)
         check_exposure(&self);
-    if (self.has_settings && self.has_engine) {
+    if (self.has_settings && self.has_engine)
         check_images(&self);
+    if (self.has_settings && self.has_engine && !is_remote(&self))
         check_container(&self);
-    }
     json_t *result = json_pack("{s:b,s:o,s:o}", "ok", !self.failed, "checks", self.checks, "layout",
                                describe_layout(&self));
     json_decref(self.image);

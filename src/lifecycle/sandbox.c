@@ -2,6 +2,7 @@
 
 #include "base/encode.h"
 #include "host/env.h"
+#include "lifecycle/reach.h"
 
 const char *sandbox_setting(const struct sandbox *sandbox, enum setting which)
 {
@@ -55,8 +56,7 @@ bool sandbox_name_by_token(struct sandbox *sandbox, enum asking asking, struct e
 
 bool sandbox_connect(struct sandbox *sandbox, struct err *err)
 {
-    return endpoint_choose(&sandbox->layout.pool, &sandbox->endpoint, err) &&
-           engine_connect(&sandbox->endpoint, &sandbox->engine, err);
+    return reach_choose(sandbox, err) && engine_connect(&sandbox->endpoint, &sandbox->engine, err);
 }
 
 int sandbox_lock(const struct sandbox *sandbox, struct err *err)

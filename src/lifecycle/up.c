@@ -11,6 +11,7 @@
 #include "lifecycle/image.h"
 #include "lifecycle/posture.h"
 #include "lifecycle/provision.h"
+#include "lifecycle/reach.h"
 #include "lifecycle/verify.h"
 #include "lifecycle/watch.h"
 #include "workspace/live.h"
@@ -297,7 +298,7 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     struct ascent self = {
         .sandbox = sandbox, .options = options, .pin_lock = -1, .instance_lock = -1};
     if (!recipe_make(&sandbox->layout.settings, &self.recipe, err) ||
-        !sandbox_connect(sandbox, err) || !identify(&self, err))
+        !reach_check_local(sandbox, err) || !sandbox_connect(sandbox, err) || !identify(&self, err))
         return false;
     announce_identity(&self.identity);
     if (options->asked_for || !container_is_up(self.container))

@@ -5,6 +5,7 @@
 #include "host/env.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/logins.h"
+#include "lifecycle/reach.h"
 #include "policy/forward.h"
 #include "workspace/embedded.h"
 #include "workspace/record.h"
@@ -93,8 +94,7 @@ bool warm_recall(struct sandbox *sandbox, struct warm *warm)
 {
     struct err ignored;
     OWNED_JSON json_t *record = NULL;
-    if (!sandbox->names.login ||
-        !endpoint_choose(&sandbox->layout.pool, &sandbox->endpoint, &ignored) ||
+    if (!sandbox->names.login || !reach_choose(sandbox, &ignored) ||
         !state_load(KIND, warm_key(sandbox).text, &record, &ignored) || !record)
         return false;
     COPY(warm->settings.hex, record, "settings");
@@ -103,6 +103,7 @@ bool warm_recall(struct sandbox *sandbox, struct warm *warm)
     COPY(warm->route.image_id, record, "image_id");
     COPY(warm->route.channel, record, "channel");
     COPY(warm->route.engine.socket, record, "socket");
+    warm->route.engine.remote = sandbox->endpoint.remote;
     warm->route.engine.api_minor = (int)json_count_at(record, "api_minor");
     const char *token = env_text("GH_TOKEN");
     return str_eq(warm->settings.hex, warm_settings(sandbox).hex) &&

@@ -15,7 +15,8 @@ struct names {
     const char *login;
     const char *image;
     const char *container;
-    const char *gate; /* its container, and the volume that the two share */
+    const char *gate;    /* its container, and the volume that the two share */
+    const char *scratch; /* a scratch sandbox's id, else NULL */
 };
 
 struct names names_for(struct pool *pool, const char *login);

@@ -47,8 +47,8 @@ def test_a_broken_choice_of_engine_is_explained(bare_world):
     world = bare_world
     assert_says(world.run("list", env={**UNSET, "DOCKER_CONTEXT": "gone"}, status=1),
                 '"gone" does not exist', "docker context use")
-    assert_says(world.run("list", env={"DOCKER_HOST": world.github.url.replace("http", "tcp")},
-                          status=1), "not on a Unix socket", "unix://")
+    assert_says(world.run("list", env={"DOCKER_HOST": world.github.url}, status=1),
+                "does not start with unix://, tcp:// or ssh://")
     config = world.write(world.home / ".docker/config.json", "{broken")
     assert_says(world.run("list", env=UNSET, status=1), config, "not valid JSON")
     assert not world.github.requests

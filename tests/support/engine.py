@@ -45,8 +45,8 @@ def split_streams(framed):
 class Engine:
     """Paths carry no version, so each engine answers in its newest."""
 
-    def __init__(self):
-        self.host = provided("DOCKER_HOST")
+    def __init__(self, host=None):
+        self.host = host or provided("DOCKER_HOST")
         self.socket = self.host.removeprefix("unix://")
 
     @contextmanager

@@ -24,6 +24,9 @@ program:dockerd       docker.io             moby-engine           -
 program:iptables      iptables              iptables-nft          -
 program:ip            iproute2              iproute               -
 program:slirp4netns   slirp4netns           slirp4netns           -
+program:docker        docker.io             docker-cli            -
+program:ssh           openssh-client        openssh-clients       -
+program:sshd          openssh-server        openssh-server        -
 '
 
 FUNCTIONAL_NEEDS='
