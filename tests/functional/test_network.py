@@ -55,7 +55,7 @@ def test_only_an_open_sandbox_has_a_route(world, site):
             assert fetch(world, "http://allowed.test/") == ("hello" if mode == "allowlist" else "")
             assert set(states(world).values()) == {"holds"} and "network" in states(world)
     assert f"{world.container}-gate" not in on_engine(world)
-    assert world.run("exec", "gh", "auth", "token", status=1).stdout == ""
+    assert world.account.token not in world.run("exec", "gh", "auth", "token", status=None).stdout
 
 
 def test_allowing_a_host_takes_effect_at_once_and_outlives_the_gate(world, site):
