@@ -151,7 +151,7 @@ bool mutations_allowed(const struct github_wall *wall, json_t *body, struct buf 
         json_t *field = json_array_get(fields, i);
         const char *name = json_text_at(field, "name");
         if (!mutation_allowed(wall, name, json_at(field, "arguments.input"), why))
-            return false;
+            return wall_refuse(why, " The mutation was %.64s.", name);
     }
     return true;
 }

@@ -99,6 +99,7 @@ static const struct github_route api_routes[] = {
     {ON_WRITE, ORG "/private-registries/**", SCOPE_OWNER, PERMIT_SECRETS},
     {ON_WRITE, "user/codespaces/secrets/**", SCOPE_ANYONE, PERMIT_SECRETS},
     /* An alert quotes the secret that leaked. */
+    {ON_WRITE, REPO "/secret-scanning/alerts/**", SCOPE_OWNER, PERMIT_SECRETS},
     {ON_READ, "*/*/secret-scanning/alerts/**", SCOPE_ANYONE, PERMIT_SECRETS},
     {ON_READ, "repos/*/*/secret-scanning/alerts/**", SCOPE_ANYONE, PERMIT_SECRETS},
 
