@@ -1,4 +1,4 @@
-"""Plays GitHub for git and gh. It runs in a container, so that every engine's sandboxes reach it."""
+"""Plays GitHub for git and gh, in a container, so that every engine's sandboxes reach it."""
 import json
 
 from . import certificates
