@@ -26,6 +26,9 @@
     X(account)         \
     X(account_use)     \
     X(nuke)            \
+    X(volumes)         \
+    X(volumes_export)  \
+    X(volumes_import)  \
     X(redact)          \
     X(completion)      \
     X(help)

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "lifecycle/gate/container.h"
+#include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
 #include "workspace/hidden.h"
 #include "workspace/live.h"
@@ -167,7 +168,8 @@ bool nuke_apply(struct sandbox *sandbox, bool all, json_t *doomed, json_t *remov
 {
     OWNED_FD int workspace_lock = pin_lock(sandbox->layout.workspace, err);
     OWNED_FD int lock = workspace_lock < 0 ? -1 : sandbox_lock(sandbox, err);
-    if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err))
+    if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
+        !pending_abandon(sandbox, err))
         return false;
     size_t i, failures = 0;
     json_t *item;

@@ -13,6 +13,7 @@
 #include "lifecycle/provision.h"
 #include "lifecycle/reach.h"
 #include "lifecycle/verify.h"
+#include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
 #include "workspace/live.h"
 #include "workspace/strict.h"
@@ -280,7 +281,8 @@ static bool bring_up(struct ascent *self, struct warm *warm, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
     OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
-    if (runs < 0 || !draw_blueprint(self, err) || (self->container && !settle_existing(self, err)))
+    if (runs < 0 || (!container_is_up(self->container) && !pending_recover(sandbox, err)) ||
+        !draw_blueprint(self, err) || (self->container && !settle_existing(self, err)))
         return false;
     bool is_new = !self->container, was_up = container_is_up(self->container);
     if ((was_up ? !is_gated(self) || provide_gate(self, err) : start(self, err)) &&

@@ -1,0 +1,189 @@
+"""volumes export and import."""
+import json
+import os
+import random
+import subprocess
+import tarfile
+import termios
+
+import pytest
+
+from support.observe import assert_says, on_engine
+from support.parcels import HEAD, entry, names_in, parcel, seal, tar_of
+from support.places import SUPPORT
+from support.wait import wait_until
+
+pytestmark = pytest.mark.once
+TOOLCHAINS = "/workspace/home/.cache/toolchains"
+OLD = tar_of(entry("./old", data=b"old"))
+
+
+def trees(world, *arguments):
+    return world.run("exec", "sudo", "python3", "-", *arguments, TOOLCHAINS,
+                     input=(SUPPORT / "trees.py").read_text()).stdout
+
+
+def import_bytes(world, file, *arguments, **options):
+    (world.root / "file").write_bytes(file)
+    return world.run("volumes", "import", world.root / "file", *arguments, **options)
+
+
+def held(world):
+    """{volume: its names}, as an export shows them."""
+    file = world.run("volumes", "export", "-", text=False).stdout
+    return {name.removeprefix(world.login): names for name, names in names_in(file).items()}
+
+
+def test_a_random_tree_arrives_whole_for_another_login_and_user(world, other_world):
+    seed = os.environ.get("SANDBOX_TEST_SEED", "1")
+    if os.geteuid() == 0:
+        world.become(1500, 1600)
+        other_world.become(501, 20)
+    trees(world, "grow", seed)
+    before = json.loads(trees(world, "list"))
+    assert len(before) > 200
+
+    exporter = world.spawn("volumes", "export", "-")
+    result = other_world.json("volumes", "import", "-", "--json", stdin=exporter.stdout)
+    said = exporter.stderr.read()
+    assert exporter.wait() == 0 and "is running" in said and f"leaving out {world.login}-gh" in said
+    assert [(volume["name"], volume["entries"]) for volume in result["volumes"]] == [
+        (f"{other_world.login}-toolchains", len(before) - 1)]
+    assert on_engine(other_world) == {other_world.image, f"{other_world.login}-toolchains"}
+    assert json.loads(trees(other_world, "list")) == before, f"seed {seed}"
+
+    running = import_bytes(other_world, parcel("x", {"x-toolchains": OLD}), "--replace", status=1)
+    assert_says(running, "is running", "sandbox down")
+
+
+def test_credentials_go_only_on_request_encrypted_and_to_their_own_account(world, other_world):
+    world.sh(f"mkdir {TOOLCHAINS}/cargo; echo crate-token >{TOOLCHAINS}/cargo/credentials.toml")
+    world.run("down")
+    assert held(world) == {"-toolchains": [".", "./cargo"]}
+
+    file, export = world.root / "all.sbv", ("volumes", "export", "--credentials")
+    assert_says(world.run(*export, file, status=2), "--passphrase-file")
+    terminal = world.terminal(*export, file)
+    for prompt in ("Passphrase: ", "again: "):
+        terminal.expect(prompt)
+        terminal.type("correct hörse")
+    assert terminal.wait() == 0 and "hörse" not in terminal.output
+    assert "entries, 0 MB\x1b" in terminal.output, "a terminal shows progress"
+    assert file.stat().st_mode & 0o777 == 0o600
+    for secret in (world.account.token, "crate-token", world.login):
+        assert secret.encode() not in file.read_bytes()
+
+    phrase = world.write(world.root / "phrase", "wrong horse\n")
+    restore = ("volumes", "import", file, "--passphrase-file", phrase)
+    assert_says(world.run(*restore, status=1), "passphrase is wrong")
+    phrase.write_bytes("correct hörse\r\n".encode("utf-16"))
+    assert_says(other_world.run(*restore, status=77), "refusing", other_world.login)
+    assert on_engine(other_world) == set()
+
+    world.run("nuke", "--yes")
+    world.run("volumes", "import", file, "--passphrase-fd", "0", input="correct hörse")
+    world.remove_gh()
+    assert world.sh(f"gh auth token; cat {TOOLCHAINS}/cargo/*").split() == [
+        world.account.token, "crate-token"]
+
+
+def test_a_prompt_that_is_interrupted_or_mistyped_leaves_nothing(bare_world):
+    export = ("volumes", "export", "--credentials", "file")
+    terminal = bare_world.terminal(*export)
+    terminal.expect("Passphrase: ")
+    assert not terminal.modes()[3] & termios.ECHO
+    terminal.control("c")
+    assert terminal.wait() == -2 and terminal.modes() == terminal.modes_at_start
+
+    terminal = bare_world.terminal(*export)
+    for prompt in ("Passphrase: ", "again: "):
+        terminal.expect(prompt)
+        terminal.type(prompt)
+    assert terminal.wait() == 2 and "differ" in terminal.output
+    assert bare_world.terminal("volumes", "export", "-").wait() == 2
+    assert_says(bare_world.run("volumes", "export", "file", status=1), "no volume")
+    assert os.listdir(bare_world.workspace) == []
+
+
+def test_a_bad_file_changes_nothing(world):
+    world.env["SANDBOX_MOUNT_MORE"] = "volume $SANDBOX_LOGIN-more /more"
+    import_bytes(world, parcel("x", {"x-toolchains": OLD}))
+    before = on_engine(world)
+    new = tar_of(entry("./new", data=random.Random(1).randbytes(3 << 20)))
+    good = parcel("x", {"x-toolchains": new, "x-more": new})
+
+    def hostile(*entries):
+        return parcel("x", {"x-toolchains": tar_of(*entries)})
+
+    way_out = entry("./out", tarfile.SYMTYPE, linkname="../..")
+    for file, status, cause in [
+        (b"", 1, "cut short"),
+        (b"\x1f\x8b" + good, 1, "not from"),
+        (seal([], HEAD[:-2] + b"\x02\x00"), 1, "newer"),
+        (good[:-1], 1, "cut short"),
+        (good[:-99999] + bytes([good[-99999] ^ 1]) + good[-99998:], 1, "damaged"),
+        (hostile(way_out, entry("./out/old", data=b"overwritten")), 1, "out of place"),
+        (hostile(way_out, entry("./twin", tarfile.LNKTYPE, linkname="./out/old")), 1, "out/old"),
+        (parcel("x", {"x-gh": OLD}), 77, "not encrypted"),
+        (parcel("x", {"x-sandbox-gate": OLD}), 77, "no setting"),
+        (parcel("x", {"x-other-gh": OLD}), 77, "no setting"),
+    ]:
+        assert_says(import_bytes(world, file, "--replace", status=status), cause)
+        assert on_engine(world) == before
+    assert_says(import_bytes(world, good, status=1), f"{world.login}-toolchains", "--replace")
+    assert held(world) == {"-toolchains": [".", "./old"]}
+
+    import_bytes(world, good, "--replace")
+    assert held(world) == {"-toolchains": [".", "./new"], "-more": [".", "./new"]}
+
+
+def test_a_killed_import_is_undone_or_finished_by_the_next_command(world):
+    world.env["SANDBOX_MOUNT_MORE"] = "volume $SANDBOX_LOGIN-more /more"
+    import_bytes(world, parcel("x", {"x-toolchains": OLD}))
+    before = on_engine(world)
+    new = tar_of(entry("./new", data=bytes(3 << 20)))
+    good = parcel("x", {"x-toolchains": new, "x-more": new})
+
+    def start(file):
+        importer = world.spawn("volumes", "import", "--replace", "-", stdin=subprocess.PIPE,
+                               text=False)
+        importer.stdin.write(file)
+        importer.stdin.flush()
+        return importer
+
+    start(good[:-1]).kill()
+    assert held(world) == {"-toolchains": [".", "./old"]} and on_engine(world) == before
+
+    importer = start(good)
+    importer.stdin.close()
+    wait_until(lambda: world.engine.container(f"{world.login}-import-committed"), "the commit")
+    importer.kill()
+    assert_says(world.up(), "finishing an import")
+    assert world.sh(f"ls -A {TOOLCHAINS}; ls -A /more").split() == ["new", "new"]
+
+    world.run("down")
+    start(good[:-1]).kill()
+    world.run("nuke", "--yes")
+    assert on_engine(world) == set()
+
+
+def test_the_swap_can_be_killed_after_any_step(world, image):
+    """Each program that the porter starts is in turn its last."""
+    result = world.engine.run(f"{world.login}-swap", image, r"""
+        mkdir /stoppers
+        for program in touch chown chmod rm sync mv rmdir; do
+            printf '#!/bin/sh\n/usr/bin/%s "$@" || exit\n. /count\n' $program >/stoppers/$program
+        done
+        echo 'echo >>/steps; [ $(wc -l </steps) != "$LAST" ] || kill -9 0' >/count
+        chmod +x /stoppers/*
+        porter=/usr/local/lib/sandbox/porter
+        sed 's,^PATH=,&/stoppers:,' $porter >/stopping
+        for last in $(seq 50); do
+            rm -rf /volumes /steps
+            mkdir -p /volumes/v/same/old /volumes/v/old /volumes/v/.sandbox-import/new/same/new
+            LAST=$last setsid -w sh /stopping commit </dev/null >/dev/null && break
+            $porter commit </dev/null >/dev/null
+            find /volumes/v -mindepth 1 -printf '%P '; echo
+        done""", Entrypoint=["sh", "-ec"], User="0")
+    outcomes = result.stdout.splitlines()
+    assert 8 < len(outcomes) < 50 and set(outcomes) == {"same same/new "}, result
