@@ -47,10 +47,21 @@ class Island:
         for network in sandbox["NetworkSettings"]["Networks"]:
             self.engine.call("POST", f"/networks/{network}/disconnect",
                              {"Container": sandbox["Id"]})
+        self._start_mock(NetworkMode=f"container:{sandbox['Id']}")
+
+    def put_behind_gate(self):
+        """In place of up. The gate allows only the mock's hosts, and finds them at the mock."""
+        self._start_mock(ExtraHosts=[f"{host}:127.0.0.1" for host in HOSTS])
+        network, = self.engine.container(self.name)["NetworkSettings"]["Networks"].values()
+        self.world.env.update(
+            SANDBOX_NETWORK="allowlist", SANDBOX_ALLOW=" ".join(HOSTS),
+            SANDBOX_HOSTS=" ".join(f"{host}:{network['IPAddress']}" for host in HOSTS))
+
+    def _start_mock(self, **network):
         self.engine.create(
             self.name, self._image, Entrypoint=["python3", "/srv/vendors.py"], Cmd=[], User="0",
             Labels={"sandbox.managed": "0"}, WorkingDir="/tmp",
-            HostConfig={"NetworkMode": f"container:{sandbox['Id']}",
+            HostConfig={**network,
                         "Binds": [f"{self._clis}:/opt/clis:ro", f"{self.world.home}:/host"]})
         files = {f"/srv/{host}.pem": certificates.issue(self.world.root / "tmp", host)
                  for host in HOSTS}

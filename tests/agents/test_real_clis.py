@@ -128,3 +128,23 @@ def test_verify_llm_auth(island):
     assert statuses(world) == dict.fromkeys(makers, "rejected")
     island.engine.kill(island.name)
     assert statuses(world, "--timeout", "30") == dict.fromkeys(makers, "unreachable")
+
+
+@pytest.mark.parametrize("kind", ["logins", "keys"])
+def test_behind_the_gate_the_clis_work_with_placeholders(island, kind):
+    world = island.world
+    world.env["SANDBOX_LLM"] = "claude codex gemini"
+    island.put_behind_gate()
+    if kind == "logins":
+        real = [access_token(island.log_in(provider, make()))
+                for provider, make in {**LOGINS, "gemini": gemini_login}.items()]
+    else:
+        real = [made_up() for _ in range(3)]
+        world.env.update(zip(["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"], real))
+        for key in real:
+            island.tell_mock("issue", access=key)
+    for provider in PROMPTS:
+        assert answers_inside(island, provider), world.run("net", "log").stdout
+    assert set(real) <= {request["token"] for request in island.requests()}
+    for token in real:
+        world.run("exec", "sudo", "grep", "-rqF", token, "/workspace/home", status=1)

@@ -1,4 +1,4 @@
-"""Plays Anthropic's, OpenAI's and Google's servers on loopback, as harshly as any report has them.
+"""Plays Anthropic's, OpenAI's and Google's servers, as harshly as any report has them.
 
 A refresh ends both old tokens. Using a spent refresh token, or revoking any token, ends the whole
 login. Each request is logged to /srv/requests.
@@ -142,7 +142,7 @@ def main():
         context.load_cert_chain(Path("/srv") / f"{host}.pem")
     front = contexts[HOSTS[0]]
     front.sni_callback = lambda peer, name, _: setattr(peer, "context", contexts.get(name, front))
-    server = ThreadingHTTPServer(("127.0.0.1", 443), Handler)
+    server = ThreadingHTTPServer(("", 443), Handler)
     server.socket = front.wrap_socket(server.socket, server_side=True,
                                       do_handshake_on_connect=False)
     print("listening", flush=True)

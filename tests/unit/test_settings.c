@@ -191,6 +191,22 @@ static void a_bad_mount_is_refused(void **state)
     }
 }
 
+static void a_strict_file_yields_only_to_a_higher_wall(void **state)
+{
+    (void)state;
+    const char *file = "SANDBOX_STRICT=1\nSANDBOX_ALLOW=a.test\nSANDBOX_REFUSE_PATTERNS=";
+    assert_gives(file, "SANDBOX_STRICT=0", SET_STRICT, "1");
+    assert_gives(file, "SANDBOX_NETWORK=open", SET_NETWORK, "allowlist");
+    assert_gives(file, "SANDBOX_NETWORK=none", SET_NETWORK, "none");
+    assert_gives(file, "SANDBOX_ALLOW=b.test", SET_ALLOW, "a.test");
+    assert_gives(file, "SANDBOX_ALLOW=", SET_ALLOW, "");
+    assert_gives(file, NULL, SET_REFUSE_PATTERNS, GUARD_DEFAULT_PATTERNS);
+    assert_gives("SANDBOX_STRICT=0", "SANDBOX_STRICT=1", SET_NETWORK, "allowlist");
+    assert_gives("SANDBOX_ALLOW=a.test", "SANDBOX_ALLOW=b.test", SET_ALLOW, "b.test");
+    assert_fails("SANDBOX_STRICT=yes", "not a valid value");
+    assert_fails("SANDBOX_NETWORK=closed", "not a valid value");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +218,7 @@ int main(void)
         cmocka_unit_test(paths_start_at_the_file_and_variables_give_the_value_in_force),
         cmocka_unit_test(mounts_are_split_before_variables_expand),
         cmocka_unit_test(a_bad_mount_is_refused),
+        cmocka_unit_test(a_strict_file_yields_only_to_a_higher_wall),
     };
     setenv("HOME", "/home/ann", 1);
     return cmocka_run_group_tests(tests, NULL, NULL);
