@@ -40,7 +40,7 @@ static bool set_rules(struct gate *gate, const struct frame *frame, struct buf *
     field_add(done, "authority", issuer_pem(gate->rules.issuer));
     for (size_t i = 0; i < gate->vault.count; i++)
         field_add(done, "secret", gate->vault.entries[i].name);
-    return gate->door || door_open(gate, err);
+    return gate->door || gate_open_door(gate, err);
 }
 
 static bool set_secret(struct gate *gate, const struct frame *frame, struct err *err)

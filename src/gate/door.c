@@ -112,7 +112,7 @@ static void let_in(int listener, short events, void *argument)
     (void)fd_move(&visitor);
 }
 
-bool door_open(struct gate *gate, struct err *err)
+bool gate_open_door(struct gate *gate, struct err *err)
 {
     gate->door = gate_listen(gate, PLACE_GATE_VOLUME "/" DOOR_NAME, 0666, let_in, err);
     return gate->door;

@@ -40,7 +40,7 @@ struct event *gate_listen(struct gate *gate, const char *place, mode_t mode,
 void event_discard(struct event **event);
 
 bool control_listen(struct gate *gate, struct err *err);
-bool door_open(struct gate *gate, struct err *err);
+bool gate_open_door(struct gate *gate, struct err *err);
 
 void client_admit(struct gate *gate, int fd); /* takes fd, which must not block */
 /* Ends each connection that the present rules and secrets would not have let begin. */
