@@ -26,10 +26,10 @@ provide() {
 
 needs_of() {
     case $1 in
-    static) echo "$STATIC_NEEDS" ;;
-    unit) echo "$UNIT_NEEDS" ;;
-    functional) echo "$FUNCTIONAL_NEEDS" && needs_of build ;;
-    bench) echo "$BENCH_NEEDS" && needs_of build ;;
+    static) echo "$STATIC_NEEDS$GATE_NEEDS" ;;
+    unit) echo "$UNIT_NEEDS$GATE_NEEDS" ;;
+    functional) echo "$FUNCTIONAL_NEEDS$GATE_NEEDS" && needs_of build ;;
+    bench) echo "$BENCH_NEEDS$GATE_NEEDS" && needs_of build ;;
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
     engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     compilers) echo "$BOOTSTRAP_NEEDS" ;;

@@ -1,6 +1,19 @@
 # shellcheck shell=bash disable=SC2034 # for tests/run.sh
 # What each stage of tests/run.sh needs, in the form of BUILD_NEEDS in bin/lib/packages.sh.
 
+# The gate is built on the host only to be tested, and only on Linux. Debian 12 has no libllhttp-dev.
+GATE_NEEDS='
+library:openssl       libssl-dev            openssl-devel         -
+library:libevent_core libevent-dev          libevent-devel        -
+'
+if [ "$(uname -s)" != Linux ]; then
+    GATE_NEEDS=
+elif grep -qsE '=(bookworm|noble)$' /etc/os-release; then
+    GATE_NEEDS+='file:/usr/share/llhttp/llhttp.c node-llhttp - -'
+else
+    GATE_NEEDS+='header:llhttp.h libllhttp-dev llhttp-devel -'
+fi
+
 STATIC_NEEDS='
 program:clang-format  clang-format          clang-tools-extra     clang-format
 program:clang-tidy    clang-tidy            clang-tools-extra     -
