@@ -114,9 +114,9 @@ bool visit_list(struct sweep *sweep, struct visit *visit, int dir, struct err *e
     (void)fd_move(&owned);
     for (const struct dirent *entry; (errno = 0, entry = readdir(stream)) && sweep_goes_on(sweep);)
         if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
-            note_entry(sweep, visit, dirfd(stream), entry);
+            note_entry(sweep, visit, dir, entry);
     bool ok = errno == 0 || err_sys(err, "cannot list it");
-    examine(sweep, visit, dirfd(stream));
+    examine(sweep, visit, dir);
     closedir(stream);
     return ok;
 }

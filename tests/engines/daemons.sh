@@ -84,6 +84,9 @@ start_podman() {
     configure_podman
     launch "${PODMAN[@]}"
     await_engine
+    # As dockerd does, for the tests that run the binary as another user.
+    chgrp "$USER_ID" "$engine_socket"
+    chmod g+rw "$engine_socket"
 }
 
 start_rootless_podman() {
