@@ -19,6 +19,7 @@
 enum {
     START_TIMEOUT_MS = 15000,
     START_POLL_MS = 5,
+    LINGER_MS = 1000,
     CHUNK = 64 << 10
 };
 
@@ -78,6 +79,17 @@ static bool lane_move(struct lane *lane)
     return wrote > 0 || fd_would_block();
 }
 
+/* Podman drops the last output of an exec that ends while input is on its way. A host that has
+ * heard all hangs up; one that waits for more learns of the end that much later. */
+static void linger_for_podman(void)
+{
+    char unwanted[4096];
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (access("/run/.containerenv", F_OK) == 0)
+        while (poll(&input, 1, LINGER_MS) > 0 && read(input.fd, unwanted, sizeof unwanted) > 0)
+            continue;
+}
+
 bool sockets_relay(struct err *err)
 {
     /* When the sandbox stops, the last frames must still get out. */
@@ -98,8 +110,10 @@ bool sockets_relay(struct err *err)
     for (;;) {
         struct pollfd fds[] = {lane_wants(&inward), lane_wants(&outward)};
         poll(fds, COUNT(fds), -1);
-        if (fds[1].revents && !lane_move(&outward))
+        if (fds[1].revents && !lane_move(&outward)) {
+            linger_for_podman();
             return true;
+        }
         if (fds[0].revents && !lane_move(&inward)) {
             if (inward.start == inward.end) /* the host is gone */
                 return true;

@@ -41,6 +41,7 @@ static bool negotiate(const struct http_reply *ping, struct engine *engine, stru
         return err_cure(err, "Upgrade to Docker 20.10 or later.");
     }
     engine->api_minor = minor < API_CEILING ? (int)minor : API_CEILING;
+    engine->is_podman = strs_value(&ping->headers, "libpod-api-version") != NULL;
     return true;
 }
 
@@ -198,7 +199,7 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
         .selinux = has_option(info, "name=selinux"),
         .docker_desktop = strstr(system, "Docker Desktop") != NULL,
     };
-    traits->shares_kernel = !PLATFORM_IS_MACOS && !traits->docker_desktop &&
+    traits->shares_kernel = !PLATFORM_IS_PORTABLE && !traits->docker_desktop &&
                             engine->remote.kind == REMOTE_NONE &&
                             str_eq(json_text_at(info, "KernelVersion"), host.release);
     (void)snprintf(traits->product, sizeof traits->product, "%.30s on %.60s",

@@ -21,6 +21,7 @@ struct engine {
     char socket[256];            /* empty if it is remote */
     struct remote_engine remote; /* borrowed from the endpoint */
     int api_minor;
+    bool is_podman;
 };
 
 /* What decides how a container must be set up. */

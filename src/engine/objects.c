@@ -1,6 +1,7 @@
 #include "engine/objects.h"
 
 #include "base/encode.h"
+#include "engine/podman.h"
 
 #include <string.h>
 
@@ -125,6 +126,8 @@ bool container_create(const struct engine *engine, const char *name, const json_
     OWNED_JSON json_t *body = json_deep_copy(spec);
     if (engine->remote.kind != REMOTE_NONE)
         json_object_set_new(body, "OpenStdin", json_true()); /* for container_attach */
+    if (engine->is_podman && !podman_adapt(body, err))
+        return false;
     struct engine_call call = {.method = "POST", .path = path, .body = body};
     if (engine_call(engine, &call, NULL, err))
         return true;

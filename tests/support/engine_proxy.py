@@ -6,6 +6,8 @@ import socketserver
 import threading
 from contextlib import suppress
 
+from .traits import traits
+
 
 def pump(source, sink):
     with suppress(OSError):
@@ -37,9 +39,10 @@ class Handler(socketserver.StreamRequestHandler):
 
     def _answer(self, status, body):
         body = json.dumps(body)
+        libpod = "Libpod-API-Version: 5\r\n" if traits()["podman"] else ""
         # The header is spelled as Podman does it.
         self.wfile.write(f"HTTP/1.1 {status} -\r\nAPI-Version: 1.{self.server.highest}\r\n"
-                         f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+                         f"{libpod}Content-Length: {len(body)}\r\n\r\n{body}".encode())
 
     def _read(self, size):
         data = self.rfile.read1(size)
