@@ -48,7 +48,7 @@ ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c')
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint src/base src/policy src/wire src/gate,-name '*.[ch]')
 
-.PHONY: all entrypoint gate unit bench clean print-flags FORCE
+.PHONY: all entrypoint gate unit bench test-engines test-compilers clean print-flags FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -95,7 +95,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
 ifeq ($(shell uname -s),Darwin)
 TESTED_SOURCES := $(filter-out entrypoint/% src/gate/%,$(TESTED_SOURCES))
 TESTED_LIBS = $(LIBS)
-LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|test_autosave)' tests/unit tests/fuzz))
+LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|tests/unit/test_autosave)' tests/unit tests/fuzz))
 UNIT_TESTS := $(filter-out $(LINUX_ONLY),$(UNIT_TESTS))
 FUZZERS := $(filter-out $(LINUX_ONLY),$(FUZZERS))
 endif
@@ -122,6 +122,9 @@ unit: $(UNIT_TESTS) $(FUZZERS)
 
 bench: all
 	tests/run.sh bench
+
+test-engines test-compilers:
+	tests/run.sh $(@:test-%=%)
 
 print-flags:
 	@printf '%s\n' $(DEFINES)

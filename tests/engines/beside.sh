@@ -14,8 +14,13 @@ PATH=$PATH:/usr/sbin:/sbin
 [ $# -ge 2 ] || die "usage: tests/engines/beside.sh NAME CMD..."
 read -r name store suite start user base paths < <(awk -v name="$1" '$1 == name' \
     "$root/tests/engines/setups") || die "tests/engines/setups has no $1"
-shift
 wants_private_engine || die "the engines need root on Linux, for their network namespaces"
+# What the tests mount must reach the engine's mount namespace, and need not reach the machine's.
+if [ "${SANDBOX_TEST_UNSHARED:-}" != $$ ]; then
+    SANDBOX_TEST_UNSHARED=$$ exec unshare --mount --propagation slave "$0" "$@"
+fi
+mount --make-rshared /
+shift
 
 namespace=${SANDBOX_TEST_CACHE##*/}-$store
 runtime=/run/$namespace

@@ -5,7 +5,7 @@
 : "${tree:=}" "${runtime:?}" "${namespace:?}" "${data:?}" "${engine_socket:?}"
 
 launch() {
-    spawn engine nsenter --net="$runtime/net" "${IN_TREE[@]}" "$tree" "$@"
+    spawn engine nsenter --net="$runtime/net" --wd="$runtime/own" "${IN_TREE[@]}" "$tree" "$@"
 }
 
 await_engine() {

@@ -1,6 +1,6 @@
 #!/bin/sh
 # portable-calls.sh FOLDER...: fails on each use of what only Linux or only macOS has, outside the
-# platform files.
+# platform files. The gate runs only in a container.
 headers='linux/|asm/|mach|malloc|endian|pty\.h|sys/(auxv|epoll|eventfd|fanotify|inotify|mount|prctl'
 headers=$headers'|sendfile|signalfd|statfs|syscall|sysinfo|sysmacros|timerfd|vfs|xattr|event)\.h'
 calls='accept4|pipe2|dup3|ppoll|close_range|closefrom|renameat2|openat2|statx|syscall|prctl|splice'
@@ -14,8 +14,7 @@ names=$names'|MSG_CMSG_CLOEXEC|MSG_MORE|SO_PEERCRED|POLLRDHUP|AT_EMPTY_PATH|F_[G
 names=$names'|F_OFD_[A-Z]+|CLOCK_BOOTTIME|HOST_NAME_MAX|FNM_EXTMATCH|TEMP_FAILURE_RETRY|SIGRTMIN'
 names=$names'|SIGPWR|st_[acm]tim|st_[acm]timespec|program_invocation_[a-z_]+'
 
-grep -rnE --include='*.[ch]' --exclude='platform*' \
+found=$(grep -rnE --include='*.[ch]' \
     -e "#include <($headers)" -e "(^|[^[:alnum:]_.>])($calls)\(" \
-    -e "(^|[^[:alnum:]_])($names)([^[:alnum:]_]|$)" -e '"/proc/(self|%)' "$@"
-# grep's 0 is a finding, and its 2 an error.
-[ $? = 1 ]
+    -e "(^|[^[:alnum:]_])($names)([^[:alnum:]_]|$)" -e '"/proc/(self|%)' "$@")
+[ $? -lt 2 ] && ! printf '%s' "$found" | grep -vE '^src/(gate/|base/platform)'

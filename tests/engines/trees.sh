@@ -27,7 +27,7 @@ provide_tree() {
 # A prefix for a command, before which goes $tree. Only /usr and /etc are replaced, so that an
 # engine finds the same mount sources as the tests. Each step is an exec: the pid stays.
 # shellcheck disable=SC2016,SC2034 # for the inner shell; for the scripts that source this
-IN_TREE=(unshare --mount sh -ec '
+IN_TREE=(unshare --mount --propagation slave sh -ec '
     cp /etc/resolv.conf /etc/hosts "$0/etc"
     mount --bind "$0/etc" /etc
     mount --bind "$0/usr" /usr

@@ -115,7 +115,8 @@ def test_all_works_on_an_engine_that_has_dropped_old_versions(world):
 @pytest.mark.parametrize("option, user, security, userns", [
     ("name=rootless", "0:0", [], ""),
     ("name=selinux", "1000:1000", ["label=disable"], ""),
-    ("name=userns", "1000:1000", [], "host"),
+    pytest.param("name=userns", "1000:1000", [], "host",
+                 marks=pytest.mark.not_on("podman", "userns-remap is a mode of Docker's")),
 ])
 def test_the_container_suits_the_engines_security(world, option, user, security, userns):
     with EngineProxy(world.engine, world.root / "e.sock", SecurityOptions=[option]) as proxy:

@@ -57,7 +57,7 @@ def test_a_second_login_reuses_the_image(world, image):
 
 def test_rebuild_shows_its_steps_and_each_input_counts(world):
     result = world.run("rebuild", "--json")
-    assert_says(result, f"building the image {world.image}", "Step 1/", "install-packages")
+    assert_says(result, f"building the image {world.image}", " 1/", "FROM", "install-packages")
     assert json.loads(result.stdout) == {
         "image": world.image, "image_id": world.engine.image(world.image)["Id"]}
 
@@ -81,7 +81,9 @@ def test_up_replaces_an_image_of_other_inputs(world, image):
                       container=f"{world.login}-seed", repo=f"{world.login}/sandbox", tag="v1")
     world.up()
     assert inspect(world)["Image"] == engine.image(world.image)["Id"] != old["Id"]
-    assert not engine.image(old["Id"])
+    left = [each["Id"].removeprefix("sha256:")
+            for each in engine.call("GET", "/images/json", all=1)]
+    assert old["Id"].removeprefix("sha256:") not in left
 
 
 def test_a_failed_build_shows_its_step_and_leaves_the_old_image(world, empty_base):

@@ -46,7 +46,7 @@ def test_the_token_is_in_ghs_volume_and_nowhere_else(world):
         "gh's argv": world.gh.calls,
         "inspect": json.dumps(inspect(world)),
         "logs": engine.logs(world.container),
-        "events": engine.raw("GET", "/events", since=1, until=time.time(),
+        "events": engine.raw("GET", "/events", since=1, until=int(time.time()) + 1,
                              filters=json.dumps({"container": [world.container]})),
         "the image": [engine.image(world.image),
                       engine.call("GET", f"/images/{world.image}/history")],

@@ -63,18 +63,18 @@ def test_sudo_apt_install_works_and_needs_each_capability(world, image):
     result = world.run("exec", "bash", "-ec", MAKE_PACKAGE + "sudo apt-get install -y ./probe.deb")
     assert "sudo:" not in result.stderr
     assert world.sh("probe") == "installed"
-    config = inspect(world)["HostConfig"]
-    assert config["CapDrop"] == ["ALL"] and not config["Privileged"]
+    assert not inspect(world)["HostConfig"]["Privileged"]
+    granted = world.sh("setpriv --dump | sed -n 's/.*bounding set: //p'").upper().split(",")
 
     def works(without):
-        kept = [name for name in config["CapAdd"] if name != without]
+        kept = [name for name in granted if name != without]
         result = world.engine.run(f"{world.login}-{without}", image, "bash", "-ec",
                                   USE_EACH_CAPABILITY, User="1000:1000", NetworkDisabled=True,
                                   HostConfig={"CapDrop": ["ALL"], "CapAdd": kept})
         return result.returncode == 0 and "sudo:" not in result.stderr
 
     assert works(without="nothing")
-    assert [name for name in config["CapAdd"] if works(without=name)] == []
+    assert [name for name in granted if works(without=name)] == []
 
 
 @pytest.mark.root

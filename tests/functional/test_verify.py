@@ -117,6 +117,7 @@ def test_files_that_the_host_replaces_are_seen_and_repaired(world):
 
 
 @pytest.mark.once
+@pytest.mark.not_on("podman", "it cannot make a container from its own description of one")
 def test_a_container_with_too_much(world):
     world.up()
 

@@ -4,6 +4,8 @@ import shutil
 import pytest
 
 from support.observe import assert_says, doctor, on_engine
+from support.repositories import make_repository
+from support.traits import traits
 
 pytestmark = pytest.mark.once
 
@@ -80,6 +82,10 @@ def test_a_sibling_projects_folder_is_mounted_and_announced(world):
 
 def test_a_workspace_may_have_any_name(world):
     odd = world.root / "a b,c:d 'é' $x\\"
+    if traits()["podman"]:
+        odd.mkdir()
+        assert_says(world.up(env={"SANDBOX_WORKSPACE": odd}, status=77), "Podman", "no colon")
+        odd = odd.with_name(odd.name.replace(":", ""))
     odd.mkdir()
     world.env["SANDBOX_WORKSPACE"] = odd
     world.sh("touch made ~/made")
@@ -87,3 +93,11 @@ def test_a_workspace_may_have_any_name(world):
     assert "warning" not in world.up().stderr
     world.run("nuke", "--all", "--yes")
     assert [path.name for path in odd.iterdir()] == ["made"]
+
+
+def test_a_folders_name_cannot_change_its_mount(world):
+    make_repository(world, "a,rw=true")
+    make_repository(world, 'b"c')
+    world.sh("for hooks in */.git/hooks; do findmnt -no options -M $hooks; done >mounts")
+    options = (world.workspace / "mounts").read_text().splitlines()
+    assert [line.split(",")[0] for line in options] == ["ro", "ro"]

@@ -68,7 +68,7 @@ class Engine:
             return response.read()
 
     def call(self, method, path, body=None, /, **query):
-        return json.loads(self.raw(method, path, body, **query) or "null")
+        return json.loads(self.raw(method, path, body, **query).strip() or "null")
 
     def call_if_present(self, method, path, **query):
         try:

@@ -16,7 +16,8 @@ def on_engine(world):
     """The names of the world's containers, volumes and image tags."""
     engine = world.engine
     names = [name.lstrip("/") for found in engine.containers() for name in found["Names"] or []]
-    names += [volume["Name"] for volume in engine.volumes()] + engine.tags()
+    names += [volume["Name"] for volume in engine.volumes()]
+    names += [tag.removeprefix("docker.io/") for tag in engine.tags()]
     return {name for name in names if name.startswith(world.login)}
 
 
