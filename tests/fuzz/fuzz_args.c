@@ -14,6 +14,7 @@ static void check_line(const struct strs *words)
 {
     OWNED_ARGS struct args args = {0};
     struct err err;
+    must(words->items);
     if (!args_parse(words->items, &args, &err)) {
         must(err.kind == ERR_USAGE && *err.cure);
         return;

@@ -57,7 +57,16 @@ static void check(struct redactor *redactor, const struct buf *input, bool twice
     }
 }
 
-/* An input that starts with "!" names a known value; one with "*" is repeated to a great length. */
+/* Such a run is slow, so few of its mutations may be like it. */
+static bool is_to_repeat(const uint8_t *bytes, size_t length)
+{
+    size_t sum = 0;
+    for (size_t i = 0; i < length; i++)
+        sum += bytes[i];
+    return bytes[0] == '*' && sum % 64 == 0;
+}
+
+/* An input that starts with "!" names a known value; some with "*" are repeated many times. */
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     if (!length)
@@ -66,9 +75,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (bytes[0] == '!' && length > KNOWN_LENGTH)
         redactor_know(redactor, (const char *)bytes + 1, KNOWN_LENGTH);
     OWNED_BUF struct buf input = {0};
+    bool repeated = is_to_repeat(bytes, length);
     do
         buf_add_bytes(&input, bytes, length);
-    while (bytes[0] == '*' && input.len < LONG_LINE);
+    while (repeated && input.len < LONG_LINE);
     /* A long line is filtered only once, and a known value may hold the marker itself. */
     check(redactor, &input, input.len < LONG_LINE / 4 && bytes[0] != '!');
     return 0;

@@ -28,7 +28,7 @@ for fuzzer; do
     seeds=tests/fuzz/corpus/$name grown=$fuzzer.corpus log=$fuzzer.log
     mkdir -p "$grown"
     if "$fuzzer" -max_total_time="$seconds" -max_len="$INPUT_MAX" -timeout=10 \
-        -artifact_prefix="$fuzzer." "$grown" "$seeds" >"$log" 2>&1; then
+        -entropic_scale_per_exec_time=1 -artifact_prefix="$fuzzer." "$grown" "$seeds" >"$log" 2>&1; then
         echo "$name: $(grep -E '^#[0-9]+.DONE' "$log")"
         merge
     else

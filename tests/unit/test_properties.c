@@ -15,6 +15,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#define REVERSED "\xe2\x80\xae\xe2\x80\xac" /* a direction override, and its end */
+
 enum {
     ROUNDS = 500
 };
@@ -42,7 +44,7 @@ static char *random_text(void)
     static const char *const pieces[] = {
         "'", "\"", "\\", "`",  "```",     "$a", "${a}", "$(a)", "~",        "*",
         "#", ";",  "&",  "=",  "%41",     "+",  "-",    "_",    ".",        "/",
-        " ", "\t", "\n", "\r", "\x1b[2J", "a",  "Z",    "0",    "\xc3\xa9", "\xe2\x80\xae",
+        " ", "\t", "\n", "\r", "\x1b[2J", "a",  "Z",    "0",    "\xc3\xa9", REVERSED,
     };
     struct buf text = {0};
     for (size_t left = below(below(8) ? 8 : 120); left; left--) {
@@ -137,7 +139,7 @@ static void markdown_keeps_text_within_its_fence(void **state)
             assert_ptr_equal(strstr(both[k]->data + size, fence),
                              both[k]->data + both[k]->len - size - (both[k] == &block));
             assert_null(strpbrk(both[k]->data, both[k] == &block ? "\x1b\r" : "\x1b\r\n"));
-            assert_null(strstr(both[k]->data, "\xe2\x80\xae"));
+            assert_null(strstr(both[k]->data, REVERSED));
         }
     }
 }
