@@ -132,5 +132,5 @@ print-flags:
 clean:
 	rm -rf $(BUILD)
 
--include packaging/rules.mk
+-include packaging/rules.mk tests/fuzz/rules.mk
 -include $(call files,$(BUILD),-name '*.d')
