@@ -1,0 +1,1 @@
+"""Injects faults, and checks what must hold after each. See docs/faults.md."""

@@ -1,0 +1,136 @@
+"""Faults at one request to the engine or to GitHub."""
+import os
+import signal
+import threading
+from contextlib import suppress
+
+from . import tricks
+from .checks import check_all, next_command_works
+from .operations import LIFECYCLE, OPERATIONS, WITH_RUNS
+from .subject import HANG_LIMIT, Setup
+
+NETWORKS = ("open", "allowlist")
+TRANSPORTS = ("socket", "engine")
+SWEPT = [(name, network) for name in LIFECYCLE for network in NETWORKS]
+BUILD = "POST /build #1"
+BUILD_LIMIT = 15 * 60 + 60
+
+
+def survey(trial, name, network):
+    """{request: the size of its reply} in a run with no fault. The engine's transport makes every
+    request that the socket does, and more."""
+    def measure():
+        with trial.borrow(Setup(network, "engine"), OPERATIONS[name].starts) as subject:
+            operation = OPERATIONS[name](subject)
+            subject.to_engine.arm()
+            subject.must(*operation.arguments)
+            seen = dict(subject.to_engine.seen)
+            operation.check_success()
+            subject.state_now = operation.ends
+            operation.close()
+            check_all(subject, lambda _: None)
+            return {request: seen[request].received for request in sorted(seen)}
+    return trial.once((name, network), measure)
+
+
+def _setup_for(trial, network, request):
+    return Setup(network, "engine" if "/exec" in request else trial.random.choice(TRANSPORTS))
+
+
+def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=HANG_LIMIT):
+    """make_trick gets a function that kills the command, and one that only notes the blow."""
+    with trial.borrow(setup, OPERATIONS[name].starts) as subject:
+        operation = OPERATIONS[name](subject)
+        started, whole_group = threading.Event(), trial.random.random() < 0.5
+
+        def kill():
+            started.wait()
+            trial.land()
+            with suppress(ProcessLookupError):
+                (os.killpg if whole_group else os.kill)(process.pid, signal.SIGKILL)
+
+        getattr(subject, proxy).arm(request, make_trick(kill, trial.land))
+        process = subject.start(*operation.arguments)
+        started.set()
+        subject.finish(process, limit)
+        getattr(subject, proxy).arm()
+        if process.returncode == 0:
+            operation.check_success()
+        check_all(subject, trial.random.choice([operation.again, next_command_works]))
+        operation.close()
+
+
+def sweep(trial):
+    """The index of each kill there is: before and after every request of every command."""
+    counts = trial.in_parallel(lambda pair: 2 * len(survey(trial, *pair)), SWEPT)
+    return [place * len(SWEPT) + column
+            for column, count in enumerate(counts) for place in range(count)]
+
+
+def kill(trial):
+    place, column = divmod(trial.index, len(SWEPT))
+    name, network = SWEPT[column]
+    points = trial.shuffled([(request, when) for request in survey(trial, name, network)
+                             for when in (tricks.before, tricks.after)])
+    request, when = points[place % len(points)]
+    setup = _setup_for(trial, network, request)
+    trial.describe(setup, f"{name} is killed {when.__name__} {request}")
+    _inflict(trial, name, setup, request, lambda kill, _: when(kill))
+
+
+def _aim(trial, names, wanted=lambda request: True):
+    name, network = trial.random.choice(list(names)), trial.random.choice(NETWORKS)
+    sizes = survey(trial, name, network)
+    requests = [request for request in sizes if wanted(request)]
+    # Most requests only look. Those that change something, or stream, are worth more faults.
+    request, = trial.random.choices(requests, [1 if "GET" in each else 4 for each in requests])
+    return name, _setup_for(trial, network, request), request, sizes[request]
+
+
+def kill_amid(trial):
+    name, setup, request, _ = _aim(trial, LIFECYCLE, lambda request: not request.startswith("GET")
+                                   and "/volumes/create" not in request)
+    delay = trial.random.uniform(0, 0.03)
+    trial.describe(setup, f"{name} is killed {delay * 1000:.0f} ms into {request}")
+    _inflict(trial, name, setup, request, lambda kill, _: tricks.amid(kill, delay))
+
+
+def _spoil(trial, how, name, setup, request, size, **options):
+    fraction = trial.random.choice([0, trial.random.random(), trial.random.random()]) * 0.95
+
+    def make_trick(_, land):
+        detail, trick = tricks.garble(land, fraction, size, trial.random) if how == "garble" else (
+            f"a {how} at {fraction:.0%}", getattr(tricks, how)(land, fraction, size))
+        trial.describe(setup, f"{name} gets {detail} for {request}")
+        return trick
+    _inflict(trial, name, setup, request, make_trick, **options)
+
+
+def cut(trial):
+    _spoil(trial, "cut", *_aim(trial, WITH_RUNS))
+
+
+def garble(trial):
+    _spoil(trial, "garble", *_aim(trial, WITH_RUNS))
+
+
+def stall(trial):
+    _spoil(trial, "stall", *_aim(trial, WITH_RUNS, lambda request: request != BUILD))
+
+
+def stall_build(trial):
+    _spoil(trial, "stall", "rebuild", Setup("open", "socket"), BUILD, 0, limit=BUILD_LIMIT)
+
+
+def _github(trial, how):
+    setup = Setup(trial.random.choice(NETWORKS), trial.random.choice(TRANSPORTS))
+    name = trial.random.choice(["up", "up with a new token"])
+    _spoil(trial, how, name, setup, "GET /user #1", 0, proxy="to_github")
+
+
+def github(trial):
+    _github(trial, trial.random.choice(["cut", "garble", "garble"]))
+
+
+def github_stall(trial):
+    _github(trial, "stall")

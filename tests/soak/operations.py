@@ -1,0 +1,173 @@
+"""The commands that faults are aimed at. Each knows where it starts, and what its success means."""
+import shutil
+
+from .checks import next_command_works
+from .jobs import Job
+from .subject import Broken
+
+
+class Operation:
+    starts, ends = "up", "up"
+    arguments = ()
+
+    def __init__(self, subject):
+        self.subject = subject
+
+    def undone(self):
+        """What is left to do, if anything."""
+
+    def check_success(self):
+        if left := self.undone():
+            raise Broken("false success", f"{self.arguments[0]} exited with 0, but {left}")
+
+    def again(self, subject):
+        """As a next command."""
+        subject.must(*self.arguments)
+        self.check_success()
+        subject.state_now = self.ends
+        if self.ends == "up":
+            next_command_works(subject)
+
+    def close(self):
+        """Checks what only the next command settles."""
+
+
+class Up(Operation):
+    starts = "down"
+    arguments = ("up", "--no-attach")
+
+    def undone(self):
+        return None if self.subject.is_up() else "the container does not run"
+
+
+class FirstUp(Up):
+    starts = "fresh"
+
+
+class UpWithNewToken(Up):
+    """GitHub has to vouch for it, where a token that it vouched for before would do without."""
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        subject.account.token = subject.github.add_token(subject.account)
+        subject.gh.log_in(subject.account)
+        subject.secrets.append(("gh", subject.account.token))
+
+
+class UpFromStopped(Up):
+    starts = "stopped"
+
+
+class Recreate(Up):
+    starts = "up"
+    arguments = ("up", "--no-attach", "--recreate")
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        self.old = subject.engine.container(subject.container)["Id"]
+
+    def undone(self):
+        return "the old one is there" if self.subject.engine.container(self.old) else (
+            super().undone())
+
+
+class Down(Operation):
+    ends = "down"
+    arguments = ("down",)
+
+    def undone(self):
+        left = [name for name in (self.subject.container, self.subject.gate)
+                if self.subject.engine.container(name)]
+        return left and f"{left} is still there"
+
+
+class Rebuild(Operation):
+    arguments = ("rebuild",)
+
+    def undone(self):
+        return None if self.subject.engine.image(self.subject.image) else "there is no image"
+
+
+class Nuke(Down):
+    ends = "fresh"
+    arguments = ("nuke", "--yes")
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        subject.give_up(subject.volume("toolchains"))
+
+    def undone(self):
+        subject = self.subject
+        left = [*(subject.engine_root / "volumes").glob(f"{subject.login}*")]
+        left += [subject.image] if subject.engine.image(subject.image) else []
+        left += [row["Names"] for row in subject.containers()]
+        return left and f"{left} is still there"
+
+
+class Import(Operation):
+    """The volume ends with all of its old files, or with all of the new."""
+    starts = ends = "down"
+    flags = ()
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        self.volume, self.succeeded = subject.volume("toolchains"), False
+        parcel = subject.root / f"{type(self).__name__}.sbv"
+        subject.give_up(self.volume)
+        subject.write(subject.home / "passphrase", "correct horse\n")
+        if not parcel.exists():
+            self._fill("new")
+            subject.must("volumes", "export", *(["--credentials"] * bool(self.flags)), *self.flags,
+                         parcel)
+        self._fill("old")
+        self.arguments = ("volumes", "import", "--replace", *self.flags, parcel)
+
+    def _fill(self, side):
+        for folder in self.volume.glob("tool-*"):
+            shutil.rmtree(folder)
+        for name in "abc":
+            self.subject.write(self.volume / f"tool-{side}-{name}/bin/tool", side)
+
+    def _holds(self, side):
+        tools = {path.parts[-3]: path.read_text() for path in self.volume.glob("tool-*/bin/tool")}
+        return tools == {f"tool-{side}-{name}": side for name in "abc"}
+
+    def undone(self):
+        self.succeeded = True
+        return None if self._holds("new") else "the volume lacks the new files"
+
+    def close(self):
+        if not self._holds("new") and (self.succeeded or not self._holds("old")):
+            raise Broken("lost file", f"the volume holds {sorted(self.volume.glob('*'))}")
+
+
+class ImportWithLogins(Import):
+    flags = ("--passphrase-file", "../home/passphrase")
+
+
+class Run(Operation):
+    """The checks of jobs judge it."""
+    command = "run-headless"
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        self.arguments = Job(subject, self.command).arguments
+
+    def again(self, subject):
+        next_command_works(subject)
+
+
+class ColdRun(Run):
+    starts = "down"
+
+
+class Exec(Run):
+    command = "exec"
+
+
+LIFECYCLE = {"first up": FirstUp, "up": Up, "up from stopped": UpFromStopped,
+             "up --recreate": Recreate, "down": Down, "rebuild": Rebuild, "nuke": Nuke,
+             "import": Import}
+WITH_RUNS = {**LIFECYCLE, "run": Run, "cold run": ColdRun, "exec": Exec,
+             "import with logins": ImportWithLogins}
+OPERATIONS = {**WITH_RUNS, "up with a new token": UpWithNewToken}
