@@ -25,7 +25,8 @@
 /* Longer than a session's own grace, so that it can still report how its command ended. */
 enum {
     STOP_GRACE_MS = KILL_GRACE_MS + 500,
-    STOP_POLL_MS = 5
+    STOP_POLL_MS = 5,
+    SWEEP_AGAIN_MS = 20
 };
 
 struct init {
@@ -36,6 +37,7 @@ struct init {
     pid_t saver;   /* the periodic save, while one runs */
     bool saves;
     int64_t save_every_ms, save_at;
+    int64_t sweep_at; /* for what a killed session left; 0 for never */
     bool done;
     int status;
 };
@@ -119,6 +121,8 @@ static void reap(struct init *init)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (WIFSIGNALED(status) && !init->sweep_at)
+            init->sweep_at = clock_ms();
         if (pid == init->saver)
             init->saver = 0;
         if (pid != init->command)
@@ -147,12 +151,14 @@ static void wait_for_work(struct init *init)
     struct pollfd fds[1 + SOCKETS] = {{.fd = init->signals, .events = POLLIN}};
     for (size_t i = 0; i < SOCKETS; i++)
         fds[1 + i] = (struct pollfd){.fd = init->listeners[i], .events = POLLIN};
-    poll(fds, COUNT(fds), clock_left_ms(init->save_at));
+    poll(fds, COUNT(fds), clock_left_ms(init->sweep_at ? init->sweep_at : init->save_at));
     for (size_t i = 0; i < SOCKETS; i++)
         if (fds[1 + i].revents)
             accept_session(init, init->listeners[i]);
     if (fds[0].revents)
         handle_signals(init);
+    if (clock_left_ms(init->sweep_at) == 0)
+        init->sweep_at = tree_kill_strays() ? clock_ms() + SWEEP_AGAIN_MS : 0;
     if (clock_left_ms(init->save_at) == 0)
         save_in_background(init);
 }

@@ -6,6 +6,7 @@
 #include "entrypoint/saver.h"
 #include "entrypoint/state.h"
 #include "entrypoint/supervise.h"
+#include "entrypoint/tree.h"
 #include "policy/guard.h"
 #include "wire/places.h"
 
@@ -84,6 +85,7 @@ static void announce(struct link *link, const struct run_request *request)
     for (size_t i = secrets.count;
          i-- && payload.len + strlen(secrets.items[i]) < FRAME_DATA_MAX / 2;)
         field_add(&payload, "secret", secrets.items[i]);
+    field_add_count(&payload, "answers_pings", 1);
     link_queue(link, FRAME_STARTED, &payload);
 }
 
@@ -159,6 +161,7 @@ bool run_serve(struct link *link, const struct frame *frame, struct user user, i
         return false;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return err_sys(err, "cannot keep hold of the command's children");
+    tree_mark();
     see_through(link, &request, &env, user, signals);
     return true;
 }

@@ -23,6 +23,11 @@ static bool is_sending(const struct streams_pump *pump)
     return pump->link->out.len || pump->body_left;
 }
 
+static bool owes_credit(const struct streams_pump *pump)
+{
+    return pump->pinged || pump->credit >= STDIN_WINDOW / 2;
+}
+
 static bool is_terminal(const struct streams_pump *pump, size_t output)
 {
     return pump->has_terminal && output == 0;
@@ -30,7 +35,7 @@ static bool is_terminal(const struct streams_pump *pump, size_t output)
 
 void streams_pollfds(const struct streams_pump *pump, struct pollfd *fds)
 {
-    bool has_more = is_sending(pump) || pump->draining || pump->credit >= STDIN_WINDOW / 2;
+    bool has_more = is_sending(pump) || pump->draining || owes_credit(pump);
     fds[POLL_LINK] = (struct pollfd){.fd = pump->host_gone ? -1 : pump->link->fd,
                                      .events = has_more ? POLLIN | POLLOUT : POLLIN};
     fds[POLL_INPUT] =
@@ -114,12 +119,13 @@ static size_t start_frame(struct streams_pump *pump, size_t output)
 
 static void start_next_frame(struct streams_pump *pump, const struct pollfd *fds)
 {
-    if (pump->credit >= STDIN_WINDOW / 2) {
+    if (owes_credit(pump)) {
         OWNED_BUF struct buf payload = {0};
         field_add_count(&payload, "bytes", (int64_t)pump->credit);
         if (!pump->host_gone)
             link_queue(pump->link, FRAME_CREDIT, &payload);
         pump->credit = 0;
+        pump->pinged = false;
     }
     for (size_t turn = 0; turn < 2 && !pump->body_left; turn++) {
         size_t output = pump->next_output++ % 2, *left = &pump->drain_left[output];

@@ -20,6 +20,7 @@ struct streams_pump {
     struct buf input;
     bool input_ended;
     size_t credit; /* input that was consumed and that the host has not been told of */
+    bool pinged;   /* the host wants to be told now, however little it is */
 
     /* A frame's body goes from the pipe to the link by splice, with no copy. */
     int body_from;

@@ -86,6 +86,8 @@ static void obey_host(struct supervisor *self)
         else if (frame.type == FRAME_RESIZE)
             terminal_resize(streams->command->outputs[0], field_count(&frame, "rows"),
                             field_count(&frame, "columns"));
+        else if (frame.type == FRAME_PING)
+            streams->pinged = true;
         else if (frame.type == FRAME_CANCEL)
             cancel(self, field_count(&frame, "signal"));
     }

@@ -7,11 +7,20 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+/* The mark is a limit on resident memory, which Linux shows and never enforces: this plus a pid. */
+#define MARK_BASE (1ULL << 62)
+#define MARK_PIDS (1ULL << 31)
+
+enum {
+    STRAYS = -1 /* as a root */
+};
 
 struct process {
     pid_t pid, parent;
-    bool ended, leads_terminal, chosen;
+    bool ended, leads_terminal, is_stray, chosen;
 };
 
 struct table {
@@ -26,6 +35,7 @@ enum {
     SESSION,
     TERMINAL,
     THREADS = 16,
+    RESIDENT_LIMIT = 21,
     FIELDS
 };
 
@@ -45,14 +55,16 @@ static bool read_process(int proc, const char *name, struct process *process)
         return false;
     char state = at[2];
     at += 3;
-    long fields[FIELDS];
+    unsigned long long fields[FIELDS];
     for (size_t i = 0; i < FIELDS; i++)
-        fields[i] = strtol(at, &at, 10);
+        fields[i] = strtoull(at, &at, 10);
+    unsigned long long marker = fields[RESIDENT_LIMIT] - MARK_BASE;
     *process = (struct process){
         .pid = (pid_t)pid,
         .parent = (pid_t)fields[PARENT],
         .ended = state == 'Z' && fields[THREADS] <= 1,
-        .leads_terminal = fields[SESSION] == pid && fields[TERMINAL] != 0,
+        .leads_terminal = (int64_t)fields[SESSION] == pid && fields[TERMINAL] != 0,
+        .is_stray = fields[PARENT] == 1 && marker < MARK_PIDS && (int64_t)marker != pid,
     };
     return true;
 }
@@ -72,7 +84,8 @@ static void choose_below(struct table *table, pid_t root)
                 continue;
             const struct process *parent = bsearch(&(struct process){.pid = row->parent},
                                                    table->rows, table->count, sizeof *row, by_pid);
-            row->chosen = row->parent == root || (parent && parent->chosen);
+            row->chosen = (root == STRAYS ? row->is_stray : row->parent == root) ||
+                          (parent && parent->chosen);
             grew = grew || row->chosen;
         }
     }
@@ -119,4 +132,18 @@ size_t tree_signal(pid_t root, int signal_number)
 void tree_hang_up(pid_t root)
 {
     visit(root, SIGHUP, true);
+}
+
+void tree_mark(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_RSS, &limit) == 0) {
+        limit.rlim_cur = MARK_BASE + (rlim_t)getpid();
+        (void)setrlimit(RLIMIT_RSS, &limit);
+    }
+}
+
+size_t tree_kill_strays(void)
+{
+    return visit(STRAYS, SIGKILL, false);
 }

@@ -7,6 +7,10 @@
 #include <poll.h>
 #include <unistd.h>
 
+enum {
+    SEND_PATIENCE_MS = 30000
+};
+
 void fd_close(int *fd)
 {
     int saved = errno;
@@ -40,18 +44,30 @@ bool fd_would_block(void)
     return errno == EAGAIN || errno == EINTR;
 }
 
-bool fd_write_all(int fd, const void *bytes, size_t length)
+static bool write_all(int fd, const void *bytes, size_t length, int patience_ms)
 {
     for (size_t done = 0; done < length;) {
         ssize_t wrote = write(fd, (const char *)bytes + done, length - done);
-        if (wrote >= 0)
-            done += (size_t)wrote;
-        else if (fd_would_block())
-            platform_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else
+        if (wrote < 0 && !fd_would_block())
             return false;
+        if (wrote >= 0) {
+            done += (size_t)wrote;
+        } else if (!platform_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, patience_ms)) {
+            errno = ETIMEDOUT;
+            return false;
+        }
     }
     return true;
+}
+
+bool fd_write_all(int fd, const void *bytes, size_t length)
+{
+    return write_all(fd, bytes, length, -1);
+}
+
+bool fd_send_all(int fd, const void *bytes, size_t length)
+{
+    return write_all(fd, bytes, length, SEND_PATIENCE_MS);
 }
 
 bool fd_read_all(int fd, struct buf *out)

@@ -12,6 +12,7 @@ int fd_move(int *fd);
 bool fd_pipe(int ends[2]);
 bool fd_set_nonblocking(int fd);
 bool fd_write_all(int fd, const void *bytes, size_t length); /* waits, even if fd does not */
+bool fd_send_all(int fd, const void *bytes, size_t length);  /* not for ever, if fd does not */
 bool fd_read_all(int fd, struct buf *out);                   /* EFBIG past the buffer's cap */
 bool fd_to_null(int fd);                                     /* points fd at /dev/null */
 

@@ -18,6 +18,12 @@ enum {
     END_PATIENCE_MS = 15000,
     CANCELLED_WRITE_MS = 200
 };
+/* A stream through the engine can stall and stay open. Its silence is counted in ticks, so that
+ * time spent asleep or waiting for our reader is not held against it. */
+enum {
+    PING_AFTER_TICKS = 20000 / ATTEND_TICK_MS,
+    STALLED_AFTER_TICKS = 120000 / ATTEND_TICK_MS
+};
 enum {
     POLL_LINK = CANCEL_SOURCES,
     POLL_INPUT,
@@ -29,7 +35,8 @@ struct attendance {
     const struct run_request *request;
     const struct attendant *attendant;
     struct run_result *result;
-    bool started, reading, cancel_sent, output_failed;
+    bool started, reading, cancel_sent, output_failed, pings;
+    int silent_ticks;
     struct err output_error;
     size_t credit;
     int64_t deadline, tick_at; /* 0 for never */
@@ -132,7 +139,10 @@ static void tick(struct attendance *self)
 {
     if (clock_left_ms(self->tick_at) != 0)
         return;
-    self->attendant->tick(self->attendant->tick_context);
+    if (self->attendant->tick)
+        self->attendant->tick(self->attendant->tick_context);
+    if (self->pings && ++self->silent_ticks == PING_AFTER_TICKS)
+        link_queue(self->link, FRAME_PING, NULL);
     self->tick_at = clock_ms() + ATTEND_TICK_MS;
 }
 
@@ -140,6 +150,8 @@ static bool wait_for_work(struct attendance *self)
 {
     struct pollfd fds[POLL_COUNT];
     tick(self);
+    if (self->silent_ticks > STALLED_AFTER_TICKS)
+        return false;
     forward_requests(self);
     (void)link_flush(self->link); /* a peer that is gone shows as the end of its frames */
     cancel_pollfds(fds);
@@ -164,7 +176,8 @@ static void begin(struct attendance *self, const struct frame *frame)
     self->started = true;
     self->reading = self->request->has_stdin;
     self->credit = STDIN_WINDOW;
-    self->tick_at = self->attendant->tick ? clock_ms() + ATTEND_TICK_MS : 0;
+    self->pings = self->link->wrapped && field_count(frame, "answers_pings");
+    self->tick_at = clock_ms() + ATTEND_TICK_MS;
     self->deadline = timeout_at ? timeout_at + END_PATIENCE_MS : 0;
     self->output_failed =
         !self->attendant->started(self->attendant->context, frame, &self->output_error);
@@ -172,6 +185,7 @@ static void begin(struct attendance *self, const struct frame *frame)
 
 static void take_frame(struct attendance *self, const struct frame *frame)
 {
+    self->silent_ticks = 0;
     if (frame->type == FRAME_STARTED && !self->started) {
         begin(self, frame);
     } else if (frame->type == FRAME_CREDIT) {

@@ -5,6 +5,7 @@
 #include "lifecycle/container.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/provision.h"
+#include "lifecycle/wake.h"
 #include "policy/guard.h"
 
 #include <stdio.h>
@@ -43,6 +44,7 @@ static enum attended send_run(struct link *link, const struct dispatch *dispatch
         return ATTEND_FAILED;
     }
     link_queue(link, FRAME_RUN, &payload);
+    wake_if_silent(dispatch->sandbox, &dispatch->warm.route, link);
     return attend(link, dispatch->request, attendant, result, err);
 }
 
@@ -116,6 +118,8 @@ bool dispatch_save(struct sandbox *sandbox, struct farewell *saved, bool *wrote,
     OWNED_LINK struct link link = LINK_CLOSED;
     OWNED_BUF struct buf payload = {0};
     struct frame done;
+    if (json_is_true(json_at(container, "State.Paused")))
+        wake(sandbox, &route);
     if (!channel_open(&route, sandbox_setting(sandbox, SET_TRANSPORT), &link, err))
         return false;
     field_add_count(&payload, "version", WIRE_VERSION);

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "lifecycle/gate/masking.h"
+#include "lifecycle/wake.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -96,8 +97,8 @@ static bool send_credential(struct link *link, const char *name, struct secret *
     OWNED_BUF struct buf head = {0};
     frame_add_head(&head, FRAME_CREDENTIAL, strlen(name) + 1 + secret_length(secret));
     buf_add_bytes(&head, name, strlen(name) + 1);
-    bool sent = fd_write_all(link->fd, head.data, head.len) &&
-                fd_write_all(link->fd, secret_open(secret), secret_length(secret));
+    bool sent = fd_send_all(link->fd, head.data, head.len) &&
+                fd_send_all(link->fd, secret_open(secret), secret_length(secret));
     secret_close(secret);
     return sent || err_sys(err, "cannot send the %s credential", name);
 }
@@ -190,6 +191,8 @@ bool provision_renew(struct logins *logins, const struct route *route, struct er
     field_add_count(&payload, "version", WIRE_VERSION);
     logins_add_fields(logins, &payload);
     link_queue(&link, FRAME_RENEW, &payload);
+    if (logins->occasion == AT_COMMAND)
+        wake_if_silent(logins->sandbox, route, &link);
     /* PID 1 agrees only if its mounts have been checked since it started. */
     return !channel_ask(&link, &reply, err) || commit(&link, logins, &gate, err);
 }

@@ -26,6 +26,7 @@ enum frame_type {
     FRAME_RESIZE = 7,
     FRAME_CANCEL = 8,
     FRAME_RENEW = 9,
+    FRAME_PING = 10,
     FRAME_PROBE = 20,
     /* From the host, to the gate. */
     FRAME_GATE_RULES = 30,

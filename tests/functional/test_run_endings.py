@@ -164,7 +164,7 @@ def test_a_dead_engine_loses_the_runs_that_go_through_it(world):
 @pytest.mark.once
 def test_a_frozen_sandbox_does_not_hold_a_cancelled_caller(world):
     world.up()
-    world.engine.call("POST", f"/containers/{world.container}/pause")
+    world.engine.kill(world.container, "STOP")
     run = begin(world, "touch", "ran")
     run.caller.terminate()
     assert run.ending() == ("cancelled", 143)

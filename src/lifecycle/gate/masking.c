@@ -35,8 +35,8 @@ static bool entrust(struct gate_control *gate, const char *name, const char *hos
     frame_add_head(&head, FRAME_GATE_SECRET, fields.len + strlen(real) + 1);
     buf_add_bytes(&head, fields.data, fields.len);
     struct frame reply;
-    if (!fd_write_all(gate->link.fd, head.data, head.len) ||
-        !fd_write_all(gate->link.fd, real, strlen(real) + 1))
+    if (!fd_send_all(gate->link.fd, head.data, head.len) ||
+        !fd_send_all(gate->link.fd, real, strlen(real) + 1))
         return err_sys(err, "cannot give the gate the %s credential", name);
     return channel_ask(&gate->link, &reply, err) || err_context(err, "masking %s", name);
 }

@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 enum {
-    READ_MAX = 256 << 10
+    READ_MAX = 256 << 10,
+    SILENCE_MINUTES = 4 /* it says nothing while it removes a large tree */
 };
 
 json_t *porter_spec(const struct sandbox *sandbox, const char *image, const char *step)
@@ -104,12 +105,21 @@ static bool hear(struct porter *porter, struct piece *piece, struct err *err)
     return true;
 }
 
+static bool await(const struct porter *porter, struct pollfd *fd, struct err *err)
+{
+    if (poll(fd, 1, SILENCE_MINUTES * 60000) != 0)
+        return true;
+    err_set(err, "nothing came from the container %s for %d minutes", porter->name,
+            SILENCE_MINUTES);
+    return err_cure(err, "Check the engine, then try again.");
+}
+
 static bool next_output(void *context, struct piece *piece, struct err *err)
 {
     struct porter *porter = context;
     for (piece->length = 0; !piece->length;) {
-        poll(&(struct pollfd){.fd = porter->fd, .events = POLLIN}, 1, -1);
-        if (!hear(porter, piece, err))
+        if (!await(porter, &(struct pollfd){.fd = porter->fd, .events = POLLIN}, err) ||
+            !hear(porter, piece, err))
             return false;
     }
     return true;
@@ -125,8 +135,7 @@ static bool tell(struct porter *porter, struct piece piece, struct err *err)
 {
     for (struct piece unasked; piece.length;) {
         struct pollfd fd = {.fd = porter->fd, .events = POLLIN | POLLOUT};
-        poll(&fd, 1, -1);
-        if ((fd.revents & ~POLLOUT) && !hear(porter, &unasked, err))
+        if (!await(porter, &fd, err) || ((fd.revents & ~POLLOUT) && !hear(porter, &unasked, err)))
             return false;
         if (strchr(buf_str(&porter->wrapping.stderr_text), '\n'))
             return gave_up(porter, err);
