@@ -9,6 +9,7 @@
 #include "entrypoint/agents/first_start.h"
 #include "entrypoint/agents/store.h"
 #include "entrypoint/mounts.h"
+#include "entrypoint/scratch/scratch.h"
 #include "entrypoint/state.h"
 #include "wire/places.h"
 
@@ -127,10 +128,10 @@ static bool install(struct volume *volume, const struct frame *request,
     OWNED char *path = path_join(PLACE_HOME, llms[volume->id].folder);
     OWNED_STRS struct strs volumes = {0};
     state_get(STATE_VOLUMES, &volumes);
-    if (!strs_has(&volumes, path) || !is_mount_point(path))
+    if ((!strs_has(&volumes, path) || !is_mount_point(path)) && !scratch_home_takes(credential))
         return !credential ||
                err_refuse(err, "to write its login to %s, which is not its volume", path);
-    OWNED_FD int folder = dir_open(path, err);
+    OWNED_FD int folder = dir_make(path, 0700, err);
     volume->folder = folder;
     if (folder < 0 || !settle(volume, request, credential, err))
         return false;

@@ -3,6 +3,7 @@
 
 #include "base/fs.h"
 #include "entrypoint/mounts.h"
+#include "entrypoint/scratch/scratch.h"
 #include "wire/places.h"
 
 #include <unistd.h>
@@ -40,13 +41,13 @@ static bool drop_foreign_login(int folder, const char *account_id, struct err *e
 
 bool install_github(const struct frame *setup, const struct buf *credential, struct err *err)
 {
-    if (!is_mount_point(PLACE_GH_CONFIG)) {
+    if (!is_mount_point(PLACE_GH_CONFIG) && !scratch_home_takes(credential)) {
         if (!credential)
             return true;
         err_refuse(err, "to write the token to " PLACE_GH_CONFIG ", which is not its volume");
         return err_cure(err, "Restore SANDBOX_MOUNT_GH, then run `sandbox up --recreate`.");
     }
-    OWNED_FD int folder = dir_open(PLACE_GH_CONFIG, err);
+    OWNED_FD int folder = dir_make(PLACE_GH_CONFIG, 0700, err);
     const char *account_id = field_text(setup, "account_id");
     if (folder < 0)
         return false;

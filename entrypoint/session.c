@@ -5,6 +5,7 @@
 #include "entrypoint/probe.h"
 #include "entrypoint/run.h"
 #include "entrypoint/saver.h"
+#include "entrypoint/scratch/scratch.h"
 #include "entrypoint/setup.h"
 #include "entrypoint/state.h"
 
@@ -56,6 +57,10 @@ static bool serve(struct link *link, struct user user, int signals, struct err *
     if (request.type == FRAME_RENEW)
         return is_current(&request) ? setup_renew(link, &request, user, err)
                                     : err_set(err, "the sandbox is not set up");
+    if (request.type == FRAME_SCRATCH_FILL)
+        return fill_serve(link, &request, user, err);
+    if (request.type == FRAME_SCRATCH_COLLECT)
+        return collect_serve(link, &request, user, err);
     if (request.type == FRAME_SAVE)
         return serve_save(link, user, err);
     return err_set(err, "the host sent a request of an unknown kind");

@@ -71,7 +71,7 @@ run_clang_tidy() {
 # A folder may include only from those before it, and PID 1 and the gate only from the first three.
 check_layers() {
     local layer allowed='' status=0
-    for layer in base policy wire host engine workspace identity audit lifecycle cli; do
+    for layer in base policy wire host engine workspace identity audit scratch lifecycle cli; do
         allowed+=${allowed:+|}$layer
         if grep -rsn '^#include "' "src/$layer" | grep -vE "\"($allowed)/"; then status=1; fi
     done

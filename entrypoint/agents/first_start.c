@@ -4,9 +4,11 @@
 #include "base/path.h"
 #include "entrypoint/agents/store.h"
 #include "wire/places.h"
+#include "wire/scratch.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define SKILLS "skills"
@@ -22,9 +24,9 @@ static bool merge_into(int folder, const char *name, json_t *wanted, struct err 
 
 static bool prepare_claude(int folder, struct err *err)
 {
-    OWNED_JSON json_t *wanted =
-        json_pack("{s:b,s:{s:{s:b}}}", "hasCompletedOnboarding", true, "projects", PLACE_WORKSPACE,
-                  "hasTrustDialogAccepted", true);
+    OWNED_JSON json_t *wanted = json_pack(
+        "{s:b,s:{s:{s:b}}}", "hasCompletedOnboarding", true, "projects",
+        getenv(VAR_SCRATCH_ID) ? PLACE_PROJECT : PLACE_WORKSPACE, "hasTrustDialogAccepted", true);
     return merge_into(folder, ".claude.json", wanted, err);
 }
 

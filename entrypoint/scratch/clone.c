@@ -5,6 +5,7 @@
 #include "wire/scratch.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

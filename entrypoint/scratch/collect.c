@@ -6,6 +6,7 @@
 #include "wire/scratch.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "entrypoint/door.h"
 #include "entrypoint/scratch/clone.h"
 #include "policy/llm.h"
 #include "wire/places.h"
 #include "wire/scratch.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +17,11 @@
 enum {
     HOST_TIMEOUT_MS = 10 * 60 * 1000
 };
+
+bool scratch_home_takes(const struct buf *credential)
+{
+    return getenv(VAR_SCRATCH_ID) && (!credential || door_is_expected());
+}
 
 static bool give(const char *path, struct user user, struct err *err)
 {

@@ -7,6 +7,7 @@
 #include "wire/scratch.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>

@@ -5,6 +5,10 @@
 #include "entrypoint/user.h"
 #include "wire/link.h"
 
+/* A scratch sandbox has no volumes. Whether a login may go into its home instead, as only a
+ * placeholder may. */
+bool scratch_home_takes(const struct buf *credential /* or NULL */);
+
 bool fill_serve(struct link *link, const struct frame *request, struct user user, struct err *err);
 bool collect_serve(struct link *link, const struct frame *request, struct user user,
                    struct err *err);

@@ -2,6 +2,7 @@
 
 #include "wire/scratch.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

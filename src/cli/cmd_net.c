@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/scratch_flags.h"
 #include "lifecycle/gate/net.h"
 #include "policy/egress.h"
 
@@ -14,7 +15,7 @@ static bool run_rules(const struct args *args, int *status, struct err *err)
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_JSON json_t *rules = NULL;
-    if (!sandbox_open(&sandbox, err) || !net_rules(&sandbox, &rules, err))
+    if (!scratch_flags_open(args, &sandbox, err) || !net_rules(&sandbox, &rules, err))
         return false;
     if (args_has(args, &option_json)) {
         print_json(rules);
@@ -67,7 +68,7 @@ static bool run_log(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    return sandbox_open(&sandbox, err) &&
+    return scratch_flags_open(args, &sandbox, err) &&
            net_log(&sandbox, args_has(args, &follow),
                    args_has(args, &option_json) ? show_json : show_text, NULL, err);
 }
@@ -82,7 +83,7 @@ static bool run_allow(const struct args *args, int *status, struct err *err)
         if (!egress_check_item(items.items[i], err))
             return false;
     }
-    if (!sandbox_open(&sandbox, err) || !net_allow(&sandbox, &items, err))
+    if (!scratch_flags_open(args, &sandbox, err) || !net_allow(&sandbox, &items, err))
         return false;
     OWNED char *listed = strs_join(&items, " ");
     OWNED_JSON json_t *result = json_pack("{s:o}", "allowed", json_from_strs(&items));
@@ -97,7 +98,7 @@ static bool run_allow(const struct args *args, int *status, struct err *err)
 const struct command cmd_net = {
     .name = "net",
     .summary = "Work with the gate; alone, show its rules",
-    .options = OPTIONS(&option_json),
+    .options = OPTIONS(&option_in, &option_json),
     .run = run_rules,
 };
 
@@ -105,7 +106,7 @@ const struct command cmd_net_log = {
     .name = "net log",
     .summary = "Show what the gate allowed and refused",
     .details = "With --json, it prints one object on each line.\n",
-    .options = OPTIONS(&follow, &option_json),
+    .options = OPTIONS(&follow, &option_in, &option_json),
     .run = run_log,
 };
 
@@ -115,7 +116,7 @@ const struct command cmd_net_allow = {
     .summary = "Let the running sandbox reach a host, at once",
     .details = "HOST is written as in SANDBOX_ALLOW: NAME[:PORT], *.DOMAIN, an address or a\n"
                "preset. It holds until the sandbox is removed. Strict mode refuses it.\n",
-    .options = OPTIONS(&option_json),
+    .options = OPTIONS(&option_in, &option_json),
     .least = 1,
     .most = SIZE_MAX,
     .run = run_allow,

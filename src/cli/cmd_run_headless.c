@@ -21,7 +21,14 @@ static bool run(const struct args *args, int *status, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request request = {.has_stdin = args_has(args, &use_stdin)};
-    struct headless_options options = {args_has(args, &tee_option), args_has(args, &detach)};
+    OWNED_ORDER struct scratch_order order = {0};
+    struct headless_options options = {args_has(args, &tee_option), args_has(args, &detach),
+                                       args_has(args, &option_scratch) ? &order : NULL};
+    if (options.scratch && args_has(args, &option_in))
+        return err_usage(
+            err, "give --scratch for a new scratch sandbox or --in for one that exists, not both");
+    if (!options.scratch && args_has(args, &option_agent_settings))
+        return err_usage(err, "--agent-settings needs --scratch");
     if (options.detach && (options.tee || (request.has_stdin && isatty(STDIN_FILENO)))) {
         err_usage(err, "a detached run cannot use --tee, or a terminal as --stdin");
         return err_cure(err, "Follow it with `sandbox runs logs -f ID`.");
@@ -31,6 +38,7 @@ static bool run(const struct args *args, int *status, struct err *err)
         if (!check_glob(request.artifacts.items[i], err))
             return false;
     return run_flags_read(args, &sandbox, &request, err) &&
+           (!options.scratch || scratch_flags_order(args, NULL, &sandbox, &order, err)) &&
            run_recorded(args, &sandbox, &request, &options, status, err);
 }
 
@@ -41,7 +49,8 @@ const struct command cmd_run_headless = {
     .details = "Prints the run's folder as it starts, and exits with the command's status.\n"
                "The record is whole once its exit_code file exists. What the command leaves\n"
                "running is ended, as is all of it if you are killed.\n",
-    .options = OPTIONS(RUN_FLAGS, &artifact, &use_stdin, &tee_option, &detach, &option_json),
+    .options = OPTIONS(RUN_FLAGS, &artifact, &use_stdin, &tee_option, &detach, &option_scratch,
+                       &option_agent_settings, &option_json),
     .least = 1,
     .most = INT_MAX,
     .runs_command = true,

@@ -1,12 +1,13 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/scratch_flags.h"
 #include "lifecycle/verify.h"
 
 static bool run(const struct args *args, int *status, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_JSON json_t *findings = NULL;
-    if (!sandbox_open(&sandbox, err) || !sandbox_verify(&sandbox, &findings, err))
+    if (!scratch_flags_open(args, &sandbox, err) || !sandbox_verify(&sandbox, &findings, err))
         return false;
     *status = json_is_true(json_at(findings, "ok")) ? 0 : ERR_FAILURE;
     if (args_has(args, &option_json)) {
@@ -29,6 +30,6 @@ const struct command cmd_verify = {
     .summary = "Prove each wall with a live probe",
     .details = "Prints a line for each wall: holds, off by choice, or broken. It changes nothing,\n"
                "contacts only the sandbox and its engine, and exits with 1 if a wall is broken.\n",
-    .options = OPTIONS(&option_json),
+    .options = OPTIONS(&option_in, &option_json),
     .run = run,
 };

@@ -10,12 +10,13 @@
 #include "policy/forward.h"
 #include "policy/guard.h"
 #include "wire/places.h"
+#include "wire/scratch.h"
 #include "workspace/live.h"
 
 #include <string.h>
 
 const struct option option_workdir = {"workdir", 'w', "DIR",
-                                      "Run there; a relative path starts at " PLACE_WORKSPACE};
+                                      "Run there; a relative path starts at the working folder"};
 const struct option option_env = {"env", 'e', "NAME[=VALUE]",
                                   "Set a variable, or pass the host's; repeatable"};
 const struct option option_timeout = {"timeout", 0, "DURATION",
@@ -56,10 +57,13 @@ bool run_flags_read(const struct args *args, struct sandbox *sandbox, struct run
     const char *workdir = args_last(args, &option_workdir);
     if (workdir && (!*workdir || strlen(workdir) > WORKDIR_MAX))
         return err_usage(err, "--workdir needs a folder's path, of at most %d bytes", WORKDIR_MAX);
-    if (!read_timeout(args, &request->timeout_ms, err) || !sandbox_open(sandbox, err))
+    if (!read_timeout(args, &request->timeout_ms, err) ||
+        (!sandbox->names.scratch && !scratch_flags_open(args, sandbox, err)))
         return false;
+    bool is_scratch = sandbox->names.scratch || args_has(args, &option_scratch);
     request->workdir =
-        pool_keep(&sandbox->layout.pool, path_join(PLACE_WORKSPACE, workdir ? workdir : ""));
+        pool_keep(&sandbox->layout.pool,
+                  path_join(is_scratch ? PLACE_PROJECT : PLACE_WORKSPACE, workdir ? workdir : ""));
     request->refuse_patterns = sandbox_setting(sandbox, SET_REFUSE_PATTERNS);
     if (guard_is_off(request->refuse_patterns))
         log_warning("SANDBOX_REFUSE_PATTERNS is empty, so the guard on variables is off");

@@ -93,10 +93,12 @@
     X(git_repository_open_bare)        \
     X(git_repository_open_ext)         \
     X(git_repository_path)             \
+    X(git_repository_set_ident)        \
     X(git_repository_set_odb)          \
     X(git_repository_set_workdir)      \
     X(git_repository_state)            \
     X(git_signature_free)              \
+    X(git_signature_now)               \
     X(git_status_byindex)              \
     X(git_status_list_entrycount)      \
     X(git_status_list_free)            \

@@ -4,6 +4,7 @@
 #include "lifecycle/channel.h"
 #include "policy/capabilities.h"
 #include "wire/gate.h"
+#include "wire/scratch.h"
 #include "workspace/strict.h"
 
 #include <unistd.h>
@@ -98,8 +99,10 @@ void blueprint_drift(const struct blueprint *blueprint, json_t *container, struc
 
 json_t *blueprint_labels(const struct sandbox *sandbox)
 {
-    return json_pack("{s:s,s:s,s:o}", LABEL_MANAGED, "1", LABEL_LOGIN, sandbox->names.login,
-                     LABEL_WORKSPACE, json_text(sandbox->layout.workspace));
+    const char *scratch = sandbox->names.scratch;
+    return json_pack("{s:s,s:s,s:o,s:s*,s:s*}", LABEL_MANAGED, "1", LABEL_LOGIN,
+                     sandbox->names.login, LABEL_WORKSPACE, json_text(sandbox->layout.workspace),
+                     LABEL_SCRATCH, scratch, LABEL_ROLE, scratch ? ROLE_SCRATCH : NULL);
 }
 
 static json_t *make_labels(const struct blueprint *blueprint)
@@ -143,6 +146,10 @@ static json_t *make_env(const struct blueprint *blueprint)
     strs_addf(&env, VAR_REFUSE_PATTERNS "=%s", sandbox_setting(sandbox, SET_REFUSE_PATTERNS));
     strs_addf(&env, VAR_AUTOSAVE_SECONDS "=%s", sandbox_setting(sandbox, SET_AUTOSAVE_SECONDS));
     strs_addf(&env, VAR_OWN_FOLDERS "=%s", folders);
+    if (sandbox->names.scratch) {
+        strs_add(&env, VAR_SCRATCH_MODE "=true");
+        strs_addf(&env, VAR_SCRATCH_ID "=%s", sandbox->names.scratch);
+    }
     add_network_env(sandbox, &env);
     if (strict_is_on(&sandbox->layout.settings))
         strs_add(&env, VAR_STRICT "=1");
@@ -236,8 +243,9 @@ static json_t *make_host_config(const struct blueprint *blueprint)
 
 json_t *blueprint_spec(const struct blueprint *blueprint)
 {
-    return json_pack("{s:s,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", blueprint->sandbox->names.image,
-                     "Hostname", "sandbox", "User", blueprint_user(blueprint), "Cmd", "--serve",
-                     "Env", make_env(blueprint), "Labels", make_labels(blueprint), "HostConfig",
-                     make_host_config(blueprint));
+    return json_pack(
+        "{s:s,s:s*,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", blueprint->sandbox->names.image,
+        "WorkingDir", blueprint->sandbox->names.scratch ? PLACE_PROJECT : NULL, "Hostname",
+        "sandbox", "User", blueprint_user(blueprint), "Cmd", "--serve", "Env", make_env(blueprint),
+        "Labels", make_labels(blueprint), "HostConfig", make_host_config(blueprint));
 }

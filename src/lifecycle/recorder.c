@@ -8,6 +8,8 @@
 #include "host/cancel.h"
 #include "host/env.h"
 #include "lifecycle/dispatch.h"
+#include "lifecycle/scratch/once.h"
+#include "lifecycle/scratch/up.h"
 #include "workspace/live.h"
 #include "workspace/summary.h"
 
@@ -31,6 +33,7 @@ struct recorder {
     int64_t artifact_bytes, artifact_count;
     int64_t timeout_at;
     struct redactor *redactor;
+    struct scratch scratch;
 };
 
 static void recorder_free(struct recorder *self)
@@ -40,6 +43,7 @@ static void recorder_free(struct recorder *self)
     fd_close(&self->logs[1]);
     fd_close(&self->artifact);
     redactor_free(&self->redactor);
+    scratch_free(&self->scratch);
 }
 
 static bool on_started(void *context, const struct frame *frame, struct err *err)
@@ -146,13 +150,39 @@ static int status_for(const struct err *err)
     return err->kind == ERR_FAILURE ? STATUS_FAILED : (int)err->kind;
 }
 
+static bool provide_scratch(struct recorder *self, struct dispatch *dispatch, struct err *err)
+{
+    if (!self->options.scratch)
+        return true;
+    dispatch->just_up = dispatch_guard(dispatch->sandbox, &self->request->env, err) &&
+                        scratch_create(dispatch->sandbox, self->options.scratch, self->record.id,
+                                       &self->scratch, &dispatch->warm, err);
+    return dispatch->just_up;
+}
+
+/* A run without its patch never reads as a success. */
+static void conclude_scratch(struct recorder *self, const struct dispatch *dispatch,
+                             struct run_result *result, struct err *why)
+{
+    struct err err;
+    if (!self->options.scratch || !dispatch->just_up ||
+        scratch_conclude(dispatch->sandbox, &self->scratch, &self->record, &err))
+        return;
+    if (result->status != 0) {
+        strs_addf(&self->record.warnings, "%s", err.text);
+        return;
+    }
+    run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err.text);
+    *why = err;
+}
+
 /* why is left with what the caller should be told, or empty. */
 static void run(struct recorder *self, struct dispatch *dispatch, struct run_result *result,
                 struct err *why)
 {
     struct err err;
     struct attendant attendant = {.started = on_started, .output = on_output, .context = self};
-    if (dispatch_run(dispatch, &attendant, result, &err)) {
+    if (provide_scratch(self, dispatch, &err) && dispatch_run(dispatch, &attendant, result, &err)) {
         OWNED char *sentence = summary_sentence(result);
         run_result_set(result, result->outcome, result->status, sentence);
         err_set(why, "%s", sentence);
@@ -219,6 +249,7 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
         .logs = {-1, -1},
         .log_limit = setting_number(&sandbox->layout.settings, SET_LOG_LIMIT, parse_size),
         .artifact = -1,
+        .scratch = SCRATCH_NONE,
         .redactor = redactor_new(),
     };
     int64_t began = clock_ms();
@@ -236,6 +267,7 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
         know_variables(self.redactor, environ);
         struct err why = {0};
         run(&self, &dispatch, &result, &why);
+        conclude_scratch(&self, &dispatch, &result, &why);
         describe(&self, &dispatch, began);
         ok = finish(&self, &result, &why, &err);
     }

@@ -5,9 +5,11 @@
 #include "lifecycle/sandbox.h"
 #include "wire/run.h"
 
+struct scratch_order;
 struct headless_options {
-    bool tee;    /* copy the output to stderr */
-    bool detach; /* go on without the caller */
+    bool tee;                            /* copy the output to stderr */
+    bool detach;                         /* go on without the caller */
+    const struct scratch_order *scratch; /* optional: a sandbox for this run alone */
 };
 
 /* It tells the caller, on `caller`, the run's id and a newline once the folder exists, and if

@@ -61,7 +61,8 @@ bool sandbox_connect(struct sandbox *sandbox, struct err *err)
 
 int sandbox_lock(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED char *key = str_fmt("instance-%s", sandbox->names.login);
+    OWNED char *key = sandbox->names.scratch ? str_fmt("scratch-%s", sandbox->names.scratch)
+                                             : str_fmt("instance-%s", sandbox->names.login);
     return state_lock(key, err);
 }
 

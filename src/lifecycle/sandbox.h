@@ -6,8 +6,10 @@
 #include "policy/names.h"
 #include "workspace/layout.h"
 
-#define LABEL_ROLE "sandbox.role" /* on what serves a sandbox, and is none itself */
+#define LABEL_ROLE "sandbox.role" /* on what is not an instance's own sandbox */
 #define ROLE_GATE "gate"
+#define ROLE_SCRATCH "scratch"
+#define LABEL_SCRATCH "sandbox.scratch" /* its id, also on its gate */
 
 struct sandbox {
     struct layout layout;

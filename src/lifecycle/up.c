@@ -12,6 +12,7 @@
 #include "lifecycle/posture.h"
 #include "lifecycle/provision.h"
 #include "lifecycle/reach.h"
+#include "lifecycle/scratch/up.h"
 #include "lifecycle/verify.h"
 #include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
@@ -296,6 +297,8 @@ static bool bring_up(struct ascent *self, struct warm *warm, struct err *err)
 bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struct warm *warm,
                 struct err *err)
 {
+    if (sandbox->names.scratch)
+        return scratch_up(sandbox, warm, err);
     CLEANUP(ascent_free)
     struct ascent self = {
         .sandbox = sandbox, .options = options, .pin_lock = -1, .instance_lock = -1};

@@ -5,6 +5,7 @@
 #include "lifecycle/coverage.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/posture.h"
+#include "lifecycle/scratch/up.h"
 #include "wire/run.h"
 
 enum {
@@ -188,8 +189,10 @@ bool sandbox_verify(struct sandbox *sandbox, json_t **findings, struct err *err)
 {
     OWNED_JSON json_t *container = NULL;
     OWNED_PLAN struct mount_plan plan = {0};
+    if (sandbox->names.scratch)
+        scratch_mount_plan(&plan);
     return find_running(sandbox, &container, err) && posture_adopt(sandbox, container, err) &&
-           mount_plan_make(&sandbox->layout, sandbox->names.login, sandbox->engine.socket, &plan,
-                           err) &&
+           (sandbox->names.scratch || mount_plan_make(&sandbox->layout, sandbox->names.login,
+                                                      sandbox->engine.socket, &plan, err)) &&
            verify_container(sandbox, container, &plan, findings, err);
 }

@@ -83,7 +83,9 @@ struct digest warm_stamp(const struct warm *warm)
 
 struct state_key warm_key(const struct sandbox *sandbox)
 {
-    OWNED char *both = str_fmt("%s %s", sandbox->names.login, sandbox->endpoint.address);
+    OWNED char *both = sandbox->names.scratch
+                           ? str_fmt("scratch/%s", sandbox->names.scratch)
+                           : str_fmt("%s %s", sandbox->names.login, sandbox->endpoint.address);
     return state_key(both);
 }
 

@@ -47,7 +47,7 @@ static bool is_any_up(const struct sandbox *sandbox, const char *but)
     json_t *row;
     json_array_foreach (listed, i, row) {
         OWNED_JSON json_t *container = NULL;
-        if (str_eq(object_label(row, LABEL_LOGIN), but))
+        if (str_eq(object_label(row, LABEL_LOGIN), but) || *object_label(row, LABEL_SCRATCH))
             continue;
         if (!object_inspect(&sandbox->engine, CONTAINER, json_text_at(row, "Id"), &container,
                             &ignored) ||

@@ -1,5 +1,6 @@
 #include "scratch/changes.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 bool version_same(const struct version *a, const struct version *b)
@@ -33,13 +34,13 @@ void changes_sort(struct changes *changes)
         qsort(changes->items, changes->count, sizeof *changes->items, by_path);
 }
 
-const struct change *changes_find(const struct changes *sorted, const char *path)
+const struct change *changes_at(const struct changes *sorted, const char *path)
 {
     struct change key = {.path = (char *)path};
     return sorted->count ? bsearch(&key, sorted->items, sorted->count, sizeof key, by_path) : NULL;
 }
 
-void changes_free(struct changes *changes)
+void changes_release(struct changes *changes)
 {
     for (size_t i = 0; i < changes->count; i++)
         free(changes->items[i].path);

@@ -18,7 +18,7 @@ struct changes {
     struct change *items;
     size_t count, room;
 };
-#define OWNED_CHANGES CLEANUP(changes_free)
+#define OWNED_CHANGES CLEANUP(changes_release)
 
 bool version_same(const struct version *a, const struct version *b);
 bool version_is_file(const struct version *version); /* not a link or submodule */
@@ -26,8 +26,8 @@ bool version_is_file(const struct version *version); /* not a link or submodule 
 void changes_add(struct changes *changes, const char *path, struct version before,
                  struct version after);
 void changes_sort(struct changes *changes);
-const struct change *changes_find(const struct changes *sorted, const char *path); /* or NULL */
-void changes_free(struct changes *changes);
+const struct change *changes_at(const struct changes *sorted, const char *path); /* or NULL */
+void changes_release(struct changes *changes);
 
 /* Refuses what may not be checked out. The result is sorted. */
 bool changes_between(struct depot *depot, const git_oid *before, const git_oid *after,

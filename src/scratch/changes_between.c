@@ -2,6 +2,7 @@
 
 #include "policy/git_names.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <git2/sys/odb_backend.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {

@@ -47,8 +47,8 @@ static bool merge_again(struct depot *depot, struct sides sides, struct merge *m
     if (!changes_between(depot, &sides.ancestor, &sides.ours, &ours, err))
         return false;
     for (size_t i = 0; i < merge->paths.count; i++) {
-        const struct change *lent = changes_find(merge->lent, merge->paths.items[i]);
-        const struct change *since = changes_find(&ours, merge->paths.items[i]);
+        const struct change *lent = changes_at(merge->lent, merge->paths.items[i]);
+        const struct change *since = changes_at(&ours, merge->paths.items[i]);
         if (!lent || !since || !version_same(&since->after, &lent->after))
             return true;
         changes_add(&shared, lent->path, lent->before, lent->after);

@@ -35,11 +35,11 @@ static void object(struct merge *merge, const char *why, const char *path)
 static bool is_harmless(const struct room *self, const char *path, const struct version *in_index,
                         const struct version *now)
 {
-    const struct change *change = changes_find(self->changes, path);
+    const struct change *change = changes_at(self->changes, path);
     if (change)
         return version_same(now, &change->after) &&
                (version_same(in_index, &change->before) || version_same(in_index, &change->after));
-    const struct change *lent = changes_find(self->merge->lent, path);
+    const struct change *lent = changes_at(self->merge->lent, path);
     return lent && version_same(now, &lent->after);
 }
 
@@ -62,7 +62,7 @@ static bool check_tracked(const struct room *self, struct err *err)
 
 static bool is_removed(const struct room *self, const char *path)
 {
-    const struct change *change = changes_find(self->changes, path);
+    const struct change *change = changes_at(self->changes, path);
     for (size_t i = 0; !change && self->ignores_case && i < self->changes->count; i++)
         if (!self->changes->items[i].after.mode &&
             strcasecmp(self->changes->items[i].path, path) == 0)

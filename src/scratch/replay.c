@@ -2,6 +2,7 @@
 
 #include "base/encode.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -81,7 +82,7 @@ static bool transplant(const struct depot *depot, const struct change *lent,
 
 static void take_out_lent(struct player *self, struct change *change)
 {
-    const struct change *lent = changes_find(&self->lent, change->path);
+    const struct change *lent = changes_at(&self->lent, change->path);
     if (!lent || version_same(&change->after, &lent->before))
         return;
     if (version_same(&change->after, &lent->after))
@@ -171,6 +172,6 @@ bool replay_work(struct depot *depot, const struct work *work, struct replay *re
     ok = ok && step(&self, &previous, &work->tree, replay->account, message, err);
     if (fresh.count)
         replay->seen = work->head;
-    changes_free(&self.lent);
+    changes_release(&self.lent);
     return ok;
 }

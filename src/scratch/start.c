@@ -31,7 +31,7 @@ static void start_free(struct start *self)
 {
     git_index_release(&self->index);
     strs_free(&self->globs);
-    changes_free(&self->changes);
+    changes_release(&self->changes);
     strs_free(&self->hidden);
     strs_free(&self->nested);
     strs_free(&self->submodules);

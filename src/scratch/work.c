@@ -9,7 +9,7 @@
 
 void work_free(struct work *work)
 {
-    changes_free(&work->changes);
+    changes_release(&work->changes);
     strs_free(&work->aside);
 }
 
@@ -47,6 +47,7 @@ bool work_patch(const struct depot *depot, const struct work *work, patch_sink *
     OWNED_GIT(git_diff) *diff = NULL;
     git_diff_options options = {.version = GIT_DIFF_OPTIONS_VERSION};
     options.flags = GIT_DIFF_SHOW_BINARY;
+    options.context_lines = 3;
     options.id_abbrev = GIT_OID_HEXSZ;
     options.old_prefix = "a/";
     options.new_prefix = "b/";

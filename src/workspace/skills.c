@@ -29,7 +29,7 @@ char *llm_host_folder(enum llm_id id)
     return path_join(folder, *env_text(llms[id].moved_by) ? llms[id].below_moved : "");
 }
 
-static bool is_credential_name(const char *name)
+bool skills_name_is_credential(const char *name)
 {
     static const char *const names[] = {
         ".claude.json",
@@ -72,7 +72,7 @@ static bool check_no_credentials(int parent, const char *name, const char *path,
         return err_context(err, "%s", path);
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *inner = path_join(path, names.items[i]);
-        if (is_credential_name(names.items[i]))
+        if (skills_name_is_credential(names.items[i]))
             return refuse_credentials(inner, err);
         if (!check_no_credentials(folder, names.items[i], inner, depth + 1, err))
             return false;

@@ -6,6 +6,7 @@
 #include "workspace/mount_spec.h"
 
 bool skills_add(struct layout *layout, struct mounts *mounts, struct err *err);
+bool skills_name_is_credential(const char *name);
 
 /* Where a CLI keeps its login and settings on the host. */
 char *llm_host_folder(enum llm_id id);

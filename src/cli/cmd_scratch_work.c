@@ -1,0 +1,165 @@
+#include "base/encode.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "lifecycle/scratch/merge.h"
+#include "lifecycle/scratch/transfer.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    PATHS_SHOWN = 10
+};
+
+static const struct option names = {"name-status", 0, NULL, "Only list the files"};
+
+static void point_out(json_t *files, json_t *left_inside)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach (files, i, item)
+        if (*json_text_at(item, "caution"))
+            log_warning("%s: %s", json_text_at(item, "path"), json_text_at(item, "caution"));
+    json_array_foreach (left_inside, i, item)
+        log_warning("not included, and still inside: %s", json_string_value(item));
+}
+
+static bool print_exactly(void *context, const char *bytes, size_t length)
+{
+    (void)context;
+    return fwrite(bytes, 1, length, stdout) == length;
+}
+
+static bool print_escaped(void *context, const char *bytes, size_t length)
+{
+    OWNED_BUF struct buf text = {0};
+    buf_add_printable_lines(&text, bytes, length);
+    return print_exactly(context, buf_str(&text), text.len);
+}
+
+static bool gather(void *patch, const char *bytes, size_t length)
+{
+    buf_add_printable_lines(patch, bytes, length);
+    return true;
+}
+
+static bool show(const struct args *args, const struct harvest *harvest, json_t *result,
+                 struct err *err)
+{
+    const struct depot *depot = &harvest->depot;
+    OWNED_BUF struct buf patch = {0};
+    size_t i;
+    json_t *file;
+    if (args_has(args, &option_json)) {
+        if (!args_has(args, &names) && !work_patch(depot, &harvest->work, gather, &patch, err))
+            return false;
+        json_object_set_new(result, "patch",
+                            json_text(args_has(args, &names) ? NULL : buf_str(&patch)));
+        print_json(result);
+        return true;
+    }
+    if (!args_has(args, &names))
+        return work_patch(depot, &harvest->work,
+                          isatty(STDOUT_FILENO) ? print_escaped : print_exactly, NULL, err);
+    json_array_foreach (json_at(result, "files"), i, file)
+        print_line("%-8s  %s", json_text_at(file, "status"), json_text_at(file, "path"));
+    return true;
+}
+
+static bool diff(const struct args *args, int *status, struct err *err)
+{
+    (void)status;
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
+    if (!scratch_open(args->operands.items[0], &scratch, &sandbox, err) ||
+        !scratch_collect(&sandbox, &scratch, &harvest, err))
+        return false;
+    fd_close(&harvest.lock); /* a pager may keep us for long */
+    OWNED_JSON json_t *result = json_pack("{s:s,s:o,s:o}", "id", scratch.id, "files",
+                                          work_describe(&harvest.depot, &harvest.work.changes),
+                                          "left_inside", json_from_strs(&harvest.work.aside));
+    if (!show(args, &harvest, result, err) || !output_flush(err))
+        return false;
+    point_out(json_at(result, "files"), json_at(result, "left_inside"));
+    return true;
+}
+
+static char *some_of(json_t *paths)
+{
+    struct buf text = {0};
+    for (size_t i = 0; i < json_array_size(paths) && i < PATHS_SHOWN; i++)
+        buf_addf(&text, "%s%.200s", i ? ", " : ": ", json_string_value(json_array_get(paths, i)));
+    buf_add(&text, json_array_size(paths) > PATHS_SHOWN ? " and more" : "");
+    return buf_take(&text);
+}
+
+static void print_outcome(json_t *report)
+{
+    const char *outcome = json_text_at(report, "outcome"), *branch = json_text_at(report, "branch");
+    size_t count = json_array_size(json_at(report, "files"));
+    if (str_eq(outcome, "merged"))
+        print_line("merged %s, which changes %zu file%s", branch, count, count == 1 ? "" : "s");
+    else if (str_eq(outcome, "up-to-date"))
+        print_line("%s is already merged", branch);
+    else if (str_eq(outcome, "nothing"))
+        print_line("there is nothing to merge");
+}
+
+static bool merge(const struct args *args, int *status, struct err *err)
+{
+    (void)status;
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    OWNED_JSON json_t *report = scratch_open(args->operands.items[0], &scratch, &sandbox, err)
+                                    ? scratch_merge(&sandbox, &scratch, err)
+                                    : NULL;
+    if (!report)
+        return false;
+    point_out(json_at(report, "files"), json_at(report, "left_inside"));
+    OWNED char *entangled = some_of(json_at(report, "entangled"));
+    if (*entangled)
+        log_note("the work builds on changes that you had not committed, so the branch has those "
+                 "too%s",
+                 entangled);
+    if (args_has(args, &option_json))
+        print_json(report);
+    else
+        print_outcome(report);
+    if (!*json_text_at(report, "reason"))
+        return true;
+    const char *branch = json_text_at(report, "branch");
+    OWNED char *paths = some_of(json_at(report, "paths"));
+    err_set(err, "the work is on the branch %s, and was not merged, because %s%s", branch,
+            json_text_at(report, "reason"), paths);
+    return err_cure(err, "Your files are as they were. %s `git merge %s`.",
+                    str_eq(json_text_at(report, "outcome"), "dirty")
+                        ? "Commit, stash or move what is in the way and merge again, or run"
+                        : "Resolve it with",
+                    branch);
+}
+
+const struct command cmd_scratch_diff = {
+    .name = "scratch diff",
+    .operands = "ID",
+    .summary = "Show what was changed inside, committed or not",
+    .details = "On a terminal, control characters are escaped. Elsewhere it prints the exact\n"
+               "patch, for `git apply`.\n",
+    .options = OPTIONS(&names, &option_json),
+    .least = 1,
+    .most = 1,
+    .run = diff,
+};
+
+const struct command cmd_scratch_merge = {
+    .name = "scratch merge",
+    .operands = "ID",
+    .summary = "Bring the work back as the branch sandbox/ID, and merge it",
+    .details = "After a conflict, or with a dirty tree, your files stay as they were, the branch\n"
+               "stays too, and the status is 1.\n",
+    .options = OPTIONS(&option_json),
+    .least = 1,
+    .most = 1,
+    .run = merge,
+};

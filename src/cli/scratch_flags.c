@@ -1,0 +1,32 @@
+#include "cli/scratch_flags.h"
+
+#include "host/env.h"
+
+const struct option option_in = {"in", 0, "SCRATCH_ID", "Use that scratch sandbox"};
+const struct option option_scratch = {"scratch", 0, NULL,
+                                      "Use a new scratch sandbox, and keep only changes.patch"};
+const struct option option_agent_settings = {
+    "agent-settings", 0, "AGENT", "Copy in its settings and hooks, without secrets; repeatable"};
+
+bool scratch_flags_open(const struct args *args, struct sandbox *sandbox, struct err *err)
+{
+    const char *id = args_last(args, &option_in);
+    return id ? scratch_enter(id, sandbox, err) : sandbox_open(sandbox, err);
+}
+
+bool scratch_flags_order(const struct args *args, const char *repository, struct sandbox *sandbox,
+                         struct scratch_order *order, struct err *err)
+{
+    OWNED_STRS struct strs given = {0};
+    OWNED_STRS struct strs agents = {0};
+    args_all(args, &option_agent_settings, &given);
+    for (size_t i = 0; i < given.count; i++) {
+        OWNED_STRS struct strs names = {0};
+        strs_split(&names, given.items[i], ", ");
+        for (size_t k = 0; k < names.count; k++)
+            if (!strs_has(&agents, names.items[k]))
+                strs_add(&agents, names.items[k]);
+    }
+    OWNED char *path = env_absolute(repository ? repository : "", NULL);
+    return scratch_order(sandbox, path, &agents, order, err);
+}

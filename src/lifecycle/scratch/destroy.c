@@ -1,0 +1,149 @@
+#include "lifecycle/scratch/destroy.h"
+
+#include "base/log.h"
+#include "base/path.h"
+#include "host/aside.h"
+#include "host/job.h"
+#include "lifecycle/gate/container.h"
+#include "lifecycle/image.h"
+#include "lifecycle/scratch/transfer.h"
+#include "lifecycle/warm.h"
+#include "scratch/history.h"
+
+struct doomed {
+    const struct sandbox *sandbox;
+    struct scratch *scratch;
+};
+
+static bool remove_gate(void *context, struct err *err)
+{
+    return gate_stop(((const struct doomed *)context)->sandbox, err);
+}
+
+/* Both containers go at once, and with no grace: there is nothing to autosave. */
+static bool remove_all(void *context, struct buf *output, struct err *err)
+{
+    (void)output;
+    const struct doomed *self = context;
+    const struct sandbox *sandbox = self->sandbox;
+    OWNED_ASIDE struct aside gate = {0};
+    OWNED_JSON json_t *container = NULL;
+    if (self->scratch->record) {
+        scratch_set(self->scratch, "phase", PHASE_REMOVING);
+        (void)scratch_save(self->scratch, err); /* a full disk must not stand in the way */
+    }
+    warm_forget(sandbox);
+    if (!aside_start(&gate, remove_gate, context, err) ||
+        !object_inspect(&sandbox->engine, CONTAINER, sandbox->names.container, &container, err) ||
+        (container &&
+         !object_remove(&sandbox->engine, CONTAINER, json_text_at(container, "Id"), err)) ||
+        !aside_finish(&gate, err) || !gate_discard(sandbox, err))
+        return false;
+    struct route route = route_to(&sandbox->engine, container);
+    OWNED char *of_gate = str_fmt("%s-gate", warm_key(sandbox).text);
+    channel_folder_remove(container ? route.channel : warm_key(sandbox).text);
+    channel_folder_remove(of_gate);
+    image_drop_if_unnamed(&sandbox->engine, route.image_id);
+    return scratch_forget(self->scratch, err);
+}
+
+bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct err *err)
+{
+    return job_run(remove_all, &(struct doomed){sandbox, scratch}, NULL, err);
+}
+
+static bool is_merged(const struct scratch *scratch, const struct harvest *harvest)
+{
+    struct err ignored;
+    const struct work *work = &harvest->work;
+    git_oid head, tip = oid_from(scratch_text(scratch, "tip"));
+    if (!work->changes.count)
+        return true;
+    return str_eq(scratch_text(scratch, "tip_tree"), oid_text(&work->tree).text) &&
+           (str_eq(scratch_text(scratch, "merged"), scratch_text(scratch, "tip")) ||
+            (depot_head(&harvest->depot, &head, &ignored) &&
+             history_reaches(&harvest->depot, &head, &tip)));
+}
+
+static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scratch,
+                                  struct harvest *harvest, struct err *err)
+{
+    const char *id = sandbox->names.scratch;
+    if (!scratch_collect(sandbox, scratch, harvest, err)) {
+        OWNED char *cause = str_dup(err->text);
+        err_refuse(err, "to destroy %s, since its work cannot be checked: %s", id, cause);
+        return err_cure(err, "Look with `sandbox exec --in %s bash`, or add --force.", id);
+    }
+    size_t count = harvest->work.changes.count;
+    if (!is_merged(scratch, harvest)) {
+        err_refuse(err, "to destroy %s: it has unmerged work in %zu file%s", id, count,
+                   count == 1 ? "" : "s");
+        return err_cure(err, "`sandbox scratch merge %s` brings it back, and --force drops it.",
+                        id);
+    }
+    if (!harvest->work.aside.count)
+        return true;
+    OWNED char *aside = strs_join(&harvest->work.aside, ", ");
+    err_refuse(err, "to destroy %s: it has unmerged work outside HEAD: %s", id, aside);
+    return err_cure(err, "Inside, bring that into the clone and merge; or add --force.");
+}
+
+/* With no record to be read, the engine's labels say whose it is. */
+static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *err)
+{
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_JSON json_t *containers = NULL;
+    OWNED_JSON json_t *volumes = NULL;
+    OWNED char *label = str_fmt(LABEL_SCRATCH "=%s", scratch->id);
+    if (!sandbox_connect(&sandbox, err) ||
+        !object_list(&sandbox.engine, CONTAINER, label, &containers, err) ||
+        !object_list(&sandbox.engine, VOLUME, label, &volumes, err))
+        return false;
+    json_t *found = json_array_get(json_array_size(containers) ? containers : volumes, 0);
+    const char *login = object_label(found, LABEL_LOGIN);
+    if (!found || !login_is_valid(login))
+        return path_is_dir(scratch->folder) ? scratch_forget(scratch, err)
+                                            : scratch_unknown(scratch->id, err);
+    if (json_array_size(containers) && !force) {
+        err_refuse(err, "to destroy %s: without its record, its work cannot be checked",
+                   scratch->id);
+        return err_cure(err, "Copy what you need with `docker cp`, then add --force.");
+    }
+    sandbox.names = names_for(&sandbox.layout.pool, login);
+    scratch_name(&sandbox, scratch->id);
+    return scratch_remove(&sandbox, scratch, err);
+}
+
+static bool destroy_recorded(struct scratch *scratch, bool force, struct err *err)
+{
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
+    OWNED_JSON json_t *container = NULL;
+    if (!scratch_open(scratch->id, scratch, &sandbox, err) || !sandbox_connect(&sandbox, err) ||
+        !sandbox_inspect(&sandbox, &container, err))
+        return false;
+    bool is_elsewhere = !container && scratch_is_elsewhere(&sandbox, scratch);
+    bool may_hold_work =
+        is_elsewhere || (container && str_eq(scratch_text(scratch, "phase"), PHASE_READY));
+    if (may_hold_work && !force && !check_nothing_is_lost(&sandbox, scratch, &harvest, err))
+        return false;
+    if (is_elsewhere)
+        log_warning("%s is on another engine, where its containers stay; there, the same command "
+                    "removes them",
+                    scratch->id);
+    return scratch_remove(&sandbox, scratch, err);
+}
+
+bool scratch_destroy(const char *id, bool force, struct err *err)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    if (!scratch_load(id, &scratch, err) && (!force || !scratch.folder))
+        return false;
+    if (scratch_is_held(&scratch) && !force) {
+        const char *run = scratch_text(&scratch, "run");
+        err_refuse(err, "to destroy %s: %s%s", id, *run ? "it is in use by the run " : "it is busy",
+                   run);
+        return err_cure(err, "Wait for that to end, or add --force.");
+    }
+    return (scratch.record ? destroy_recorded : destroy_unrecorded)(&scratch, force, err);
+}

@@ -1,0 +1,14 @@
+/* Listing scratch sandboxes, and removing them. */
+#pragma once
+
+#include "lifecycle/scratch/instance.h"
+
+/* [{id, state, created, repository, login, workspace, container, run}], oldest first: those with a
+ * record, and those of this instance that only the engine knows. It needs sandbox_connect. */
+json_t *scratch_list(const struct sandbox *sandbox, struct err *err);
+
+/* Without force, it refuses one that is in use or holds work that is not merged. */
+bool scratch_destroy(const char *id, bool force, struct err *err);
+
+/* Removes it whatever it holds, and even if we have been cancelled. */
+bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct err *err);

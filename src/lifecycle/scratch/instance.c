@@ -1,0 +1,144 @@
+#include "lifecycle/scratch/instance.h"
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "lifecycle/channel.h"
+#include "lifecycle/container.h"
+#include "workspace/strict.h"
+
+#include <stdlib.h>
+
+static const enum setting kept[] = {
+    SET_NETWORK,       SET_ALLOW, SET_MASK,   SET_PUSH_OWNERS,
+    SET_GITHUB_PERMIT, SET_HOSTS, SET_STRICT, SET_LLM,
+};
+
+void scratch_name(struct sandbox *sandbox, const char *id)
+{
+    struct names *names = &sandbox->names;
+    struct pool *pool = &sandbox->layout.pool;
+    names->scratch = pool_fmt(pool, "%s", id);
+    names->container = pool_fmt(pool, "%s-scratch-%s", names->login, id);
+    names->gate = pool_fmt(pool, "%s-gate", names->container);
+}
+
+void scratch_choose_settings(struct sandbox *sandbox)
+{
+    struct settings *settings = &sandbox->layout.settings;
+    if (!*setting(settings, SET_NETWORK))
+        settings->values[SET_NETWORK] = network_name(NETWORK_ALLOWLIST);
+    if (sandbox_network(sandbox) != NETWORK_OPEN)
+        return;
+    settings->values[SET_LLM] = "none";
+    log_warning("SANDBOX_NETWORK=open leaves the scratch sandbox without a gate, and so without "
+                "any login; SANDBOX_NETWORK=allowlist gives it both");
+}
+
+void scratch_note_settings(const struct sandbox *sandbox, struct scratch *scratch)
+{
+    json_t *values = json_object();
+    for (size_t i = 0; i < COUNT(kept); i++)
+        json_object_set_new(values, setting_rows[kept[i]].name,
+                            json_text(sandbox->layout.settings.values[kept[i]]));
+    json_object_set_new(scratch->record, "settings", values);
+}
+
+static void restore_settings(struct settings *settings, const struct scratch *scratch)
+{
+    for (size_t i = 0; i < COUNT(kept); i++) {
+        const char *value = json_string_value(
+            json_object_get(json_at(scratch->record, "settings"), setting_rows[kept[i]].name));
+        settings->values[kept[i]] = value ? pool_fmt(&settings->pool, "%s", value) : NULL;
+    }
+    if (strict_is_on(settings))
+        strict_impose(settings);
+}
+
+static bool open_as_caller(const char *id, struct scratch *scratch, struct sandbox *sandbox,
+                           struct err *err)
+{
+    if (!scratch_load(id, scratch, err))
+        return false;
+    if (!scratch->record)
+        return scratch_unknown(id, err);
+    setenv(setting_rows[SET_WORKSPACE].name, scratch_text(scratch, "workspace"), 1);
+    setenv(setting_rows[SET_LOGIN].name, scratch_text(scratch, "login"), 1);
+    if (!sandbox_open(sandbox, err))
+        return false;
+    scratch_name(sandbox, id);
+    return true;
+}
+
+bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandbox, struct err *err)
+{
+    if (!open_as_caller(id, scratch, sandbox, err))
+        return false;
+    restore_settings(&sandbox->layout.settings, scratch);
+    return true;
+}
+
+bool scratch_enter(const char *id, struct sandbox *sandbox, struct err *err)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    struct settings *settings = &sandbox->layout.settings;
+    if (!open_as_caller(id, &scratch, sandbox, err))
+        return false;
+    bool wants_strict = strict_is_on(settings);
+    enum network wanted = sandbox_network(sandbox);
+    restore_settings(settings, &scratch);
+    int64_t account = json_count_at(scratch.record, "account_id");
+    if (account && account != sandbox->pin.account.id)
+        err_refuse(err, "to use %s: its workspace is now pinned to another account", id);
+    else if ((wants_strict && !strict_is_on(settings)) || wanted > sandbox_network(sandbox))
+        err_refuse(err, "to use %s: it was made without the wall that %s asks for", id,
+                   setting_rows[wants_strict ? SET_STRICT : SET_NETWORK].name);
+    else
+        return true;
+    return err_cure(err, "Create another. `sandbox scratch merge %s` still brings its work back.",
+                    id);
+}
+
+bool scratch_is_elsewhere(const struct sandbox *sandbox, const struct scratch *scratch)
+{
+    return scratch->record && !str_eq(scratch_text(scratch, "engine"), sandbox->endpoint.address);
+}
+
+static bool explain_absence(const struct sandbox *sandbox, const struct scratch *scratch,
+                            struct err *err)
+{
+    const char *engine = scratch_text(scratch, "engine");
+    if (scratch_is_elsewhere(sandbox, scratch)) {
+        err_set(err, "the scratch sandbox %s is not on this engine, but on %s", scratch->id,
+                *engine ? engine : "the default one");
+        return err_cure(err, "Choose that with DOCKER_HOST or DOCKER_CONTEXT.");
+    }
+    err_set(err, "the scratch sandbox %s %s", scratch->id,
+            str_eq(scratch_text(scratch, "phase"), PHASE_READY)
+                ? "has lost its container"
+                : "was left half made or half removed");
+    return err_cure(err, "`sandbox scratch destroy %s` clears what is left.", scratch->id);
+}
+
+int scratch_find(struct sandbox *sandbox, struct scratch *scratch, json_t **container,
+                 struct err *err)
+{
+    OWNED_FD int lock = sandbox_connect(sandbox, err) ? sandbox_lock(sandbox, err) : -1;
+    if (lock < 0 || !scratch_load(sandbox->names.scratch, scratch, err) ||
+        (!scratch->record && !scratch_unknown(scratch->id, err)) ||
+        !sandbox_inspect(sandbox, container, err))
+        return -1;
+    if (*container && str_eq(scratch_text(scratch, "phase"), PHASE_READY))
+        return fd_move(&lock);
+    explain_absence(sandbox, scratch, err);
+    return -1;
+}
+
+bool scratch_wake(const struct sandbox *sandbox, json_t *container, struct err *err)
+{
+    const struct engine *engine = &sandbox->engine;
+    if (container_is_up(container))
+        return !json_is_true(json_at(container, "State.Paused")) ||
+               container_act(engine, sandbox->names.container, "unpause", err);
+    return channel_folder_make(route_to(engine, container).channel, err) &&
+           container_start(engine, sandbox->names.container, err);
+}

@@ -1,0 +1,12 @@
+/* The end of `run-headless --scratch`. */
+#pragma once
+
+#include "lifecycle/scratch/instance.h"
+#include "workspace/record.h"
+
+#define RECORD_PATCH "changes.patch"
+
+/* Writes the patch, then destroys the sandbox, even if the run was cancelled. A sandbox that holds
+ * more than the patch does is kept, with a warning in the record. False if there is no patch. */
+bool scratch_conclude(struct sandbox *sandbox, struct scratch *scratch, struct record *record,
+                      struct err *err);

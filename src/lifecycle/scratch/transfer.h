@@ -1,0 +1,23 @@
+/* The clone's way in, and the work's way out, over the control channel. */
+#pragma once
+
+#include "lifecycle/scratch/instance.h"
+#include "scratch/work.h"
+
+/* fields are start_prepare's. What the sandbox starts from is noted in the record. */
+bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
+                  const struct buf *fields, const struct buf *luggage, struct err *err);
+
+/* The work as it is now. It starts a container that has stopped, and needs neither the gate nor
+ * GitHub. Nothing inside changes. */
+struct harvest {
+    int lock;
+    struct depot depot;
+    struct work work;
+};
+#define HARVEST_NONE ((struct harvest){.lock = -1, .depot = DEPOT_NONE})
+#define OWNED_HARVEST CLEANUP(harvest_free)
+
+bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
+                     struct err *err);
+void harvest_free(struct harvest *harvest);

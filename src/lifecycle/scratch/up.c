@@ -1,0 +1,227 @@
+#include "lifecycle/scratch/up.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "host/aside.h"
+#include "host/job.h"
+#include "lifecycle/announce.h"
+#include "lifecycle/container.h"
+#include "lifecycle/enrol.h"
+#include "lifecycle/gate/container.h"
+#include "lifecycle/image.h"
+#include "lifecycle/provision.h"
+#include "lifecycle/scratch/destroy.h"
+#include "lifecycle/scratch/transfer.h"
+#include "lifecycle/verify.h"
+#include "scratch/luggage.h"
+#include "scratch/start.h"
+#include "wire/places.h"
+#include "workspace/record.h"
+#include "workspace/strict.h"
+
+#include <stdlib.h>
+
+struct climb {
+    struct sandbox *sandbox;
+    struct scratch *scratch;
+    const struct scratch_order *order;
+    int lock;
+    struct identity identity;
+    struct mount_plan plan;
+    struct blueprint blueprint;
+    struct state_key channel;
+    json_t *container, *image;
+};
+
+static void climb_free(struct climb *self)
+{
+    fd_close(&self->lock);
+    identity_free(&self->identity);
+    mount_plan_free(&self->plan);
+    json_release(&self->container);
+    json_release(&self->image);
+}
+
+static bool survives_json(const char *path, struct err *err)
+{
+    OWNED_JSON json_t *text = json_text(path);
+    if (str_eq(json_string_value(text), path))
+        return true;
+    err_usage(err, "the path %s is not UTF-8", path);
+    return err_cure(err, "Rename the folder.");
+}
+
+bool scratch_order(struct sandbox *sandbox, const char *repository, const struct strs *agents,
+                   struct scratch_order *order, struct err *err)
+{
+    order->top = depot_find_top(&sandbox->layout, repository, err);
+    if (!order->top || !survives_json(order->top, err) ||
+        !survives_json(sandbox->layout.workspace, err))
+        return false;
+    scratch_choose_settings(sandbox);
+    return luggage_pack(&sandbox->layout, agents, &order->luggage, err);
+}
+
+void scratch_order_free(struct scratch_order *order)
+{
+    free(order->top);
+    buf_free(&order->luggage);
+}
+
+void scratch_mount_plan(struct mount_plan *plan)
+{
+    mounts_put(&plan->mounts,
+               (struct mount){.kind = MOUNT_TMPFS, .source = "", .target = PLACE_SECRETS});
+}
+
+static bool identify(struct climb *self, struct err *err)
+{
+    struct sandbox *sandbox = self->sandbox;
+    OWNED_FD int lock = pin_lock(sandbox->layout.workspace, err);
+    if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
+        !identity_resolve(&sandbox->layout, &sandbox->pin, ASK_IF_UNSEEN, &self->identity, err) ||
+        !sandbox_name(sandbox, &self->identity.verdict.account, err))
+        return false;
+    scratch_name(sandbox, self->scratch->id);
+    announce_identity(&self->identity);
+    return enrol_instance(sandbox, &self->identity, err);
+}
+
+static bool draw_blueprint(struct climb *self, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    struct blueprint *blueprint = &self->blueprint;
+    scratch_mount_plan(&self->plan);
+    *blueprint = (struct blueprint){.sandbox = sandbox, .plan = &self->plan};
+    if (!engine_traits(&sandbox->engine, &blueprint->traits, err))
+        return false;
+    const char *transport = sandbox_setting(sandbox, SET_TRANSPORT);
+    bool has_socket = str_eq(transport, "socket") ||
+                      (str_eq(transport, "auto") && blueprint->traits.shares_kernel);
+    self->channel = warm_key(sandbox);
+    blueprint->channel = has_socket ? self->channel.text : "";
+    blueprint->image_id =
+        self->image ? json_text_at(self->image, "Id") : json_text_at(self->container, "Image");
+    return true;
+}
+
+static bool provide_gate(void *context, struct err *err)
+{
+    const struct climb *self = context;
+    return gate_provide(&self->blueprint, self->container, err);
+}
+
+static bool start_gate(struct climb *self, struct aside *gate, struct err *err)
+{
+    return sandbox_network(self->sandbox) != NETWORK_ALLOWLIST ||
+           (gate_volume_provide(self->sandbox, err) && aside_start(gate, provide_gate, self, err));
+}
+
+static bool set_up(struct climb *self, struct warm *warm, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    *warm = (struct warm){.route = route_to(&sandbox->engine, self->container),
+                          .settings = warm_settings(sandbox)};
+    if (self->identity.token.secret)
+        warm->token = secret_digest(self->identity.token.secret);
+    if (sandbox_network(sandbox) == NETWORK_OPEN) /* only a placeholder may go in */
+        secret_free(&self->identity.token.secret);
+    struct provision provision = {.blueprint = &self->blueprint,
+                                  .container = self->container,
+                                  .identity = &self->identity,
+                                  .env = &(struct strs){0},
+                                  .warm = warm};
+    if (provision_run(&provision, err) &&
+        (!strict_is_on(&sandbox->layout.settings) ||
+         verify_or_refuse(sandbox, self->container, &self->plan, err)))
+        return warm_remember(sandbox, warm, err);
+    warm_forget(sandbox);
+    return false;
+}
+
+/* Before any container, so that whatever a kill leaves behind can be found. */
+static bool write_record(struct climb *self, const char *run, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    const struct settings *settings = &sandbox->layout.settings;
+    struct scratch *scratch = self->scratch;
+    OWNED char *name = identity_git_name(settings, &sandbox->pin, sandbox->names.login);
+    OWNED char *email = identity_git_email(settings, &sandbox->pin, sandbox->names.login);
+    scratch_set(scratch, "login", sandbox->names.login);
+    scratch_set(scratch, "workspace", sandbox->layout.workspace);
+    scratch_set(scratch, "repository", self->order->top);
+    scratch_set(scratch, "engine", sandbox->endpoint.address);
+    scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
+    scratch_set(scratch, "git_name", name);
+    scratch_set(scratch, "git_email", email);
+    scratch_set(scratch, "run", run);
+    json_object_set_new(scratch->record, "account_id", json_integer(sandbox->pin.account.id));
+    scratch_note_settings(sandbox, scratch);
+    return scratch_save(scratch, err);
+}
+
+static bool pack(void *context, struct buf *fields, struct err *err)
+{
+    const struct climb *self = context;
+    const struct layout *layout = &self->sandbox->layout;
+    OWNED_DEPOT struct depot depot = DEPOT_NONE;
+    return depot_open(layout, self->order->top, self->scratch->folder, &depot, err) &&
+           start_prepare(&depot, layout, fields, err);
+}
+
+/* The repository is packed and the gate starts while the container does. */
+static bool make(struct climb *self, const char *run, struct warm *warm, struct err *err)
+{
+    struct sandbox *sandbox = self->sandbox;
+    OWNED_JOB struct job packer = JOB_NONE;
+    OWNED_RECIPE struct recipe recipe = {0};
+    OWNED_ASIDE struct aside gate = {0};
+    OWNED_BUF struct buf fields = {0};
+    OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
+    if (runs < 0 || !job_start(&packer, pack, self, err) ||
+        !recipe_make(&sandbox->layout.settings, &recipe, err) || !sandbox_connect(sandbox, err) ||
+        !identify(self, err))
+        return false;
+    announce_start(sandbox, &self->identity, &self->plan);
+    self->lock = sandbox_lock(sandbox, err);
+    return self->lock >= 0 && write_record(self, run, err) &&
+           image_provide(sandbox, &recipe, IMAGE_IF_NEEDED, &self->image, err) &&
+           draw_blueprint(self, err) && start_gate(self, &gate, err) &&
+           container_make(&self->blueprint, err) &&
+           container_start(&sandbox->engine, sandbox->names.container, err) &&
+           sandbox_inspect(sandbox, &self->container, err) && job_finish(&packer, &fields, err) &&
+           scratch_fill(sandbox, self->scratch, self->container, &fields, &self->order->luggage,
+                        err) &&
+           aside_finish(&gate, err) && set_up(self, warm, err);
+}
+
+bool scratch_create(struct sandbox *sandbox, const struct scratch_order *order, const char *run,
+                    struct scratch *scratch, struct warm *warm, struct err *err)
+{
+    CLEANUP(climb_free)
+    struct climb self = {.sandbox = sandbox, .scratch = scratch, .order = order, .lock = -1};
+    if (!scratch_new(scratch, err))
+        return false;
+    if (make(&self, run, warm, err)) {
+        scratch_set(scratch, "phase", PHASE_READY);
+        if (scratch_save(scratch, err))
+            return true;
+    }
+    struct err untidy;
+    if (self.lock < 0 ? !scratch_forget(scratch, &untidy)
+                      : !scratch_remove(sandbox, scratch, &untidy))
+        log_warning("%s; `sandbox scratch destroy %s` tries again", untidy.text, scratch->id);
+    return false;
+}
+
+bool scratch_up(struct sandbox *sandbox, struct warm *warm, struct err *err)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    CLEANUP(climb_free) struct climb self = {.sandbox = sandbox, .scratch = &scratch};
+    OWNED_ASIDE struct aside gate = {0};
+    self.lock = scratch_find(sandbox, &scratch, &self.container, err);
+    return self.lock >= 0 && identify(&self, err) && draw_blueprint(&self, err) &&
+           start_gate(&self, &gate, err) && scratch_wake(sandbox, self.container, err) &&
+           sandbox_inspect(sandbox, &self.container, err) && aside_finish(&gate, err) &&
+           set_up(&self, warm, err);
+}
