@@ -93,6 +93,7 @@ stop_engine
 start_network
 "start_$start"
 provide_base
+note "$name: $(engine_call /version | jq -r '"\(.Components[0].Name) \(.Version), API \(.ApiVersion)"')"
 
 become=()
 [ "$user" = root ] || become=("${AS_USER[@]}")

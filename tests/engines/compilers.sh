@@ -14,12 +14,15 @@ is_root || die "this needs root on Linux, to enter other Debian releases"
 mapfile -t packages < <(awk 'NF { print $2 }' <<<"$BUILD_NEEDS" | sort -u)
 failed=
 for suite in bookworm trixie; do
+    llhttp=libllhttp-dev
+    [ $suite != bookworm ] || llhttp=node-llhttp
     provide_tree "compilers-$suite" "$suite" clang binutils mount mawk libssl-dev libevent-dev \
-        "${packages[@]}"
+        "$llhttp" "${packages[@]}"
     for compiler in gcc clang; do
         note "$suite: $("${IN_TREE[@]}" "$tree" $compiler --version | sed -n 1p)"
         "${IN_TREE[@]}" "$tree" make -s -C "$root" -j"$(cores)" BUILD="build/$suite-$compiler" \
-            CC=$compiler WERROR=-Werror all entrypoint || failed+=" $suite-$compiler"
+            CC=$compiler WERROR=-Werror all entrypoint gate || failed+=" $suite-$compiler"
     done
 done
+"$root/tests/engines/macos-headers.sh" || failed+=' macOS'
 [ -z "$failed" ] || die "failed:$failed"

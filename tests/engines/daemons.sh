@@ -71,18 +71,25 @@ cgroup_manager = "cgroupfs"
 events_logger = "file"
 runtime = "runc"
 lock_type = "file"
+helper_binaries_dir = ["/usr/lib/podman", "/usr/libexec/podman"]
 [network]
 network_config_dir = "$data/networks"
 END
 }
 
-PODMAN=(env CONTAINERS_CONF_OVERRIDE="$runtime/containers.conf" podman --root "$data/storage"
-    --runroot "$runtime/own/storage" --tmpdir "$runtime/own/libpod"
-    system service --time 0 "unix://$engine_socket")
+PODMAN_CONF=CONTAINERS_CONF_OVERRIDE=$runtime/containers.conf
+PODMAN_OPTIONS=(--root "$data/storage" --runroot "$runtime/own/storage"
+    --tmpdir "$runtime/own/libpod" system service --time 0 "unix://$engine_socket")
 
-start_podman() {
+# Podman reports API 1.44 from 5.8 on. Debian 13 has 5.4, and the helpers for both.
+start_newest_podman() {
+    local prefix=$SANDBOX_TEST_CACHE/conda/podman podman=podman
+    if [ ! -d "$prefix" ] && have micromamba; then
+        micromamba create -q -y -p "$prefix" -c conda-forge podman=5.8 >&2
+    fi
+    [ ! -d "$prefix" ] || podman=$prefix/bin/podman
     configure_podman
-    launch "${PODMAN[@]}"
+    launch "$PODMAN_CONF" "$podman" "${PODMAN_OPTIONS[@]}"
     await_engine
     # As dockerd does, for the tests that run the binary as another user.
     chgrp "$USER_ID" "$engine_socket"
@@ -93,7 +100,7 @@ start_rootless_podman() {
     chown "$USER_ID:$USER_ID" "$data" "$runtime/own"
     configure_podman 'netns = "host"'
     export SANDBOX_TEST_NETWORK=host
-    launch "${ROOTLESS[@]}" "${PODMAN[@]}"
+    launch "$PODMAN_CONF" "${ROOTLESS[@]}" podman "${PODMAN_OPTIONS[@]}"
     await_engine
 }
 

@@ -9,7 +9,7 @@ from support.engine import Engine
 from support.git_server import GitServer
 from support.image import keep_image
 from support.run import new_run
-from support.traits import traits
+from support.traits import skip_on, traits
 from support.world import World
 
 TRANSPORTS = ["socket", "engine"]
@@ -52,9 +52,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("only root can run the binary as another user")
     for marker in item.iter_markers("not_on"):
-        trait, reason = marker.args
-        if traits()[trait]:
-            pytest.skip(f"{trait}: {reason}")
+        skip_on(*marker.args)
 
 
 @pytest.fixture(scope="session")
@@ -89,8 +87,7 @@ def other_world(engine, image, transport):
 
 @pytest.fixture
 def git_server(world, image):
-    if traits()["host network"]:
-        pytest.skip("host network: the git server needs an address of its own")
+    skip_on("host network", "the git server needs an address of its own")
     server = GitServer(world.engine, f"{world.login}-git", image, world.root / "tmp")
     server.allow(world.account)
     world.env["SANDBOX_HOSTS"] = f"github.com:{server.address}"

@@ -3,6 +3,7 @@ import json
 
 from . import certificates
 from .places import SUPPORT
+from .traits import skip_on
 from .wait import wait_until
 
 
@@ -10,6 +11,7 @@ class Site:
     """Maps the hosts to itself in the world's SANDBOX_HOSTS."""
 
     def __init__(self, world, image, *hosts):
+        skip_on("host network", "the site needs an address of its own")
         engine, name = self._engine, self._name = world.engine, f"{world.login}-site"
         engine.create(name, image, Entrypoint=["python3", "/srv/backend.py"], Cmd=[], User="0",
                       Labels={"sandbox.managed": "0"}, WorkingDir="/")

@@ -2,6 +2,8 @@
 import functools
 import os
 
+import pytest
+
 from .engine import Engine
 
 
@@ -18,3 +20,9 @@ def traits():
         "host network": os.environ.get("SANDBOX_TEST_NETWORK") == "host",
         "portable": os.environ.get("SANDBOX_TEST_PATHS") == "portable",
     }
+
+
+def skip_on(trait, reason):
+    """The marker's work, for a fixture."""
+    if traits()[trait]:
+        pytest.skip(f"{trait}: {reason}")
