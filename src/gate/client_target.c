@@ -49,7 +49,7 @@ static int check_host_header(const struct client *client, const char **why)
     if (!text && request->is_old)
         return 0;
     *why = "A request needs exactly one Host header, with HOST[:PORT].";
-    if (message_count(request, "Host") != 1 ||
+    if (!text || message_count(request, "Host") > 1 ||
         !authority_parse(text, strlen(text), client->near.tls ? 443 : 80, &host))
         return STATUS_BAD_REQUEST;
     *why = "The Host header names another host than the one that the request goes to.";

@@ -1,6 +1,6 @@
 """A web server for the gate to reach: HTTP and HTTPS on one port, and a company's proxy as well.
 
-As a proxy it leads only to itself. As a program, it serves FOLDER on each PORT.
+As a proxy it leads only to itself. As a program, it serves FOLDER on each [HOST:]PORT.
 """
 import base64
 import hashlib
@@ -178,7 +178,7 @@ class Origin(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
-    for port in sys.argv[2:]:
-        Origin(sys.argv[1], ("", int(port)))
+    for host, _, port in (place.rpartition(":") for place in sys.argv[2:]):
+        Origin(sys.argv[1], (host, int(port)))
     print("listening", flush=True)
     threading.Event().wait()
