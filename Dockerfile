@@ -18,21 +18,27 @@ RUN sh /usr/src/sandbox/install-llhttp
 ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES}
 
+COPY image/divert-git /usr/src/sandbox/
+RUN sh /usr/src/sandbox/divert-git
+
 COPY image/gate/ /usr/src/sandbox/
 RUN mkdir -p /etc/sandbox && mkdir -m 1777 /var/lib/sandbox-gate \
     && python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts
 
-# Both programs are compiled here, so that no host needs a cross compiler.
+# Our programs are compiled here, so that no host needs a cross compiler.
 COPY Makefile /usr/src/sandbox/
 COPY src/ /usr/src/sandbox/src/
 RUN sh /usr/src/sandbox/install-gate
 
-# It is set-uid because the container's configured user is the host's, for `docker exec`, while
-# PID 1 must be able to end root's processes.
+# The entrypoint is set-uid because the container's configured user is the host's, for `docker exec`,
+# while PID 1 must be able to end root's processes.
 COPY entrypoint/ /usr/src/sandbox/entrypoint/
 COPY image/root/ /
 RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \
     && install -s -m 4755 /usr/src/sandbox/build/sandbox-entrypoint /usr/local/bin/ \
+    && install -s /usr/src/sandbox/build/sandbox-block /usr/local/bin/ \
+    && for place in /usr/bin/git /usr/lib/git-core/git /usr/bin/gh; do \
+        ln /usr/local/bin/sandbox-block "$place" || exit; done \
     && rm -r /usr/src/sandbox \
     && chmod 0440 /etc/sudoers.d/sandbox \
     && chmod 0755 /usr/local/lib/sandbox/* \

@@ -43,7 +43,8 @@ objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 GATE_SOURCES := $(call files,src/gate,-name '*.c')
 HOST_SOURCES := $(filter-out $(GATE_SOURCES),$(call files,src,-name '*.c'))
 SHARED_SOURCES := $(filter src/base/% src/policy/% src/wire/%,$(HOST_SOURCES))
-ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c')
+ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c' ! -path '*/shim/*')
+SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c') entrypoint/blocking.c entrypoint/lineage.c
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint src/base src/policy src/wire src/gate,-name '*.[ch]')
@@ -53,13 +54,16 @@ EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 .SECONDARY:
 
 all: $(BUILD)/sandbox
-entrypoint: $(BUILD)/sandbox-entrypoint
+entrypoint: $(BUILD)/sandbox-entrypoint $(BUILD)/sandbox-block
 gate: $(BUILD)/sandbox-gate
 
 $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@
 
 $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/shared.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,-z,relro,-z,now -o $@ $^ $(LIBS)
+
+$(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,-z,relro,-z,now -o $@ $^ $(LIBS)
 
 $(BUILD)/sandbox-gate: $(call objects,obj,$(GATE_SOURCES)) $(LLHTTP_OBJECTS) $(BUILD)/shared.a

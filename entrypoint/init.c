@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "entrypoint/blocking.h"
 #include "entrypoint/confine.h"
 #include "entrypoint/mounts.h"
 #include "entrypoint/saver.h"
@@ -194,12 +195,23 @@ static bool open_doors(struct init *init, struct err *err)
             err_sys(err, "cannot write to stdout"));
 }
 
+/* Only what has rules needs these, and it says so if they fail it. */
+static void prepare_blocking(struct user user)
+{
+    struct err err;
+    if (geteuid() != 0 || !blocking_make_folder(&err) || is_mount_point(PLACE_INBOX))
+        return;
+    if (lchown(PLACE_INBOX, user.uid, user.gid) < 0)
+        log_warning("denied commands cannot be logged in " PLACE_INBOX);
+}
+
 bool init_run(char *const *argv, int *status, struct err *err)
 {
     struct init init = {.user = user_take_over(), .listeners = {-1, -1}};
     if (!take_signals(&init, err) || !state_create(err) ||
         (geteuid() == 0 && !user_set_up(init.user, err)) || !confine_if_strict(err))
         return false;
+    prepare_blocking(init.user);
     begin_saving(&init);
     if (argv ? !start_command(&init, argv, err) : !open_doors(&init, err))
         return false;

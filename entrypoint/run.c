@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "entrypoint/artifacts.h"
+#include "entrypoint/blocking.h"
 #include "entrypoint/saver.h"
 #include "entrypoint/state.h"
 #include "entrypoint/supervise.h"
@@ -111,6 +112,15 @@ static void save_after_shell(struct link *link, struct user user)
     frame_add(&link->out, FRAME_NOTE, text, strlen(text));
 }
 
+static void queue_denials(struct link *link, const struct blocking *blocking)
+{
+    OWNED_BUF struct buf log = BUF_CAPPED(BLOCKED_LOG_MAX);
+    blocking_read_log(blocking, &log);
+    for (size_t at = 0; at < log.len; at += FRAME_DATA_MAX)
+        frame_add(&link->out, FRAME_BLOCKED, log.data + at,
+                  log.len - at < FRAME_DATA_MAX ? log.len - at : FRAME_DATA_MAX);
+}
+
 static void send_result(struct link *link, const struct run_result *result)
 {
     OWNED_BUF struct buf payload = {0};
@@ -121,7 +131,8 @@ static void send_result(struct link *link, const struct run_result *result)
 }
 
 static void see_through(struct link *link, const struct run_request *request,
-                        const struct strs *env, struct user user, int signals)
+                        const struct strs *env, const struct blocking *blocking, struct user user,
+                        int signals)
 {
     /* Opened first: the command could put a link in the folder's place. */
     OWNED_FD int workdir =
@@ -142,6 +153,7 @@ static void see_through(struct link *link, const struct run_request *request,
     add_usage(&supervisor.result, memory_kills_before);
     if (request->mode == RUN_SHELL)
         save_after_shell(link, user);
+    queue_denials(link, blocking);
     if (!supervisor.streams.host_gone && artifacts_send(link, request, workdir))
         send_result(link, &supervisor.result);
     supervise_leftovers(&supervisor);
@@ -162,6 +174,12 @@ bool run_serve(struct link *link, const struct frame *frame, struct user user, i
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return err_sys(err, "cannot keep hold of the command's children");
     tree_mark();
-    see_through(link, &request, &env, user, signals);
+    OWNED_BLOCKING struct blocking blocking = {0};
+    if (!blocking_begin(&blocking, &request.block, &env, err))
+        return false;
+    /* A run with no rules of its own may start the wrapper, and does not fail for want of a log. */
+    if (request.mode == RUN_HEADLESS && !blocking_keep_log(&blocking, err) && request.block.count)
+        return false;
+    see_through(link, &request, &env, &blocking, user, signals);
     return true;
 }

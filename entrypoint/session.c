@@ -38,7 +38,8 @@ static bool serve(struct link *link, struct user user, int signals, struct err *
     struct frame request;
     if (!link_receive(link, &request, clock_ms() + HOST_TIMEOUT_MS, err))
         return false;
-    if (field_count(&request, "version") != WIRE_VERSION) {
+    int64_t version = field_count(&request, "version");
+    if (version != WIRE_VERSION && version != WIRE_VERSION_BLOCKING) {
         err_set(err, "the running sandbox was built by another version of this program");
         return err_cure(err, "Run `sandbox up --recreate`.");
     }

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "entrypoint/lineage.h"
 #include "entrypoint/test_repo/checkout.h"
 #include "entrypoint/test_repo/projects.h"
 #include "entrypoint/test_repo/tool.h"
@@ -94,6 +95,8 @@ int test_repo_main(char *const *argv)
         return fail(&err, (int)err.kind);
     restore_environment();
     forbid_prompts();
+    lineage_stand_apart(true); /* --block git is for the tests */
     OWNED char *checkout = checkout_provide(&repo, argv[2] ? argv[2] : "", &err);
+    lineage_stand_apart(false);
     return checkout ? test_in(checkout, argv[1]) : fail(&err, STATUS_FAILED);
 }

@@ -47,7 +47,7 @@ const struct command cmd_test_repo = {
     .details = "A checkout of it in the workspace or the projects folder is tested as it is.\n"
                "A bare NAME is the pinned account's. It knows npm, pnpm, yarn, Python, cargo,\n"
                "go and make. Exits with the tests' status, and keeps a record of the run.\n",
-    .options = OPTIONS(&folder, &option_env, &option_timeout, &option_json),
+    .options = OPTIONS(&folder, &option_env, &option_timeout, &option_block, &option_json),
     .least = 1,
     .most = 1,
     .runs_command = true,

@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "host/env.h"
 #include "lifecycle/headless.h"
+#include "policy/block/block.h"
 #include "policy/forward.h"
 #include "policy/guard.h"
 #include "wire/places.h"
@@ -21,6 +22,8 @@ const struct option option_env = {"env", 'e', "NAME[=VALUE]",
                                   "Set a variable, or pass the host's; repeatable"};
 const struct option option_timeout = {"timeout", 0, "DURATION",
                                       "End it after 90, 90s, 500ms, 5m, 2h or 7d"};
+const struct option option_block = {"block", 0, "RULE",
+                                    "Deny a command, such as git or \"git push\"; repeatable"};
 
 enum {
     WORKDIR_MAX = 2048
@@ -51,13 +54,22 @@ static bool read_timeout(const struct args *args, int64_t *timeout_ms, struct er
     return err_cure(err, "Write one such as 90, 90s, 500ms, 5m, 2h or 7d; 0 means no limit.");
 }
 
+static bool read_rules(const struct args *args, struct strs *rules, struct err *err)
+{
+    args_all(args, &option_block, rules);
+    for (size_t i = 0; i < rules->count; i++)
+        if (!block_check_rule(rules->items[i], err))
+            return err_context(err, "--block");
+    return true;
+}
+
 bool run_flags_read(const struct args *args, struct sandbox *sandbox, struct run_request *request,
                     struct err *err)
 {
     const char *workdir = args_last(args, &option_workdir);
     if (workdir && (!*workdir || strlen(workdir) > WORKDIR_MAX))
         return err_usage(err, "--workdir needs a folder's path, of at most %d bytes", WORKDIR_MAX);
-    if (!read_timeout(args, &request->timeout_ms, err) ||
+    if (!read_timeout(args, &request->timeout_ms, err) || !read_rules(args, &request->block, err) ||
         (!sandbox->names.scratch && !scratch_flags_open(args, sandbox, err)))
         return false;
     bool is_scratch = sandbox->names.scratch || args_has(args, &option_scratch);

@@ -5,8 +5,8 @@
 #include "cli/scratch_flags.h"
 #include "lifecycle/recorder.h"
 
-extern const struct option option_workdir, option_env, option_timeout;
-#define RUN_FLAGS &option_workdir, &option_env, &option_timeout, &option_in
+extern const struct option option_workdir, option_env, option_timeout, option_block;
+#define RUN_FLAGS &option_workdir, &option_env, &option_timeout, &option_block, &option_in
 
 /* Adds what -e asks for. */
 bool run_flags_env(const struct args *args, struct strs *env, struct err *err);

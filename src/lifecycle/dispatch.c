@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "host/cancel.h"
+#include "lifecycle/blocked.h"
 #include "lifecycle/container.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/provision.h"
@@ -29,13 +30,17 @@ static enum attended send_run(struct link *link, const struct dispatch *dispatch
                               struct err *err)
 {
     OWNED_BUF struct buf payload = BUF_CAPPED(FRAME_REQUEST_MAX);
-    field_add_count(&payload, "version", WIRE_VERSION);
+    OWNED_STRS struct strs rules = {0};
+    if (!dispatch->is_own)
+        blocked_rules(dispatch->sandbox, dispatch->request, &rules);
+    field_add_count(&payload, "version", rules.count ? WIRE_VERSION_BLOCKING : WIRE_VERSION);
     field_add(&payload, "stamp", stamp);
     /* By the settings as they are now: `up` may have raised them to the container's. */
     OWNED_STRS struct strs env = {0};
     struct run_request request = *dispatch->request;
     mask_filter_env(&dispatch->sandbox->layout.settings, &request.env, &env);
     request.env = env;
+    request.block = rules;
     request.refuse_patterns = sandbox_setting(dispatch->sandbox, SET_REFUSE_PATTERNS);
     run_request_encode(&request, &payload);
     if (payload.overflowed) {

@@ -9,6 +9,7 @@ struct dispatch {
     const struct run_request *request;
     struct warm warm; /* filled in, unless just_up says that it is */
     bool just_up;
+    bool is_own; /* a check of ours, which the user's rules do not block */
 };
 
 /* False if the command did not start for a reason of ours; else result says how it ended. */

@@ -181,7 +181,7 @@ static json_t *describe(const struct trial *trial)
 bool llm_trials_run(struct sandbox *sandbox, const struct run_request *base, json_t **rows,
                     bool *ok, struct err *err)
 {
-    struct dispatch dispatch = {.sandbox = sandbox, .just_up = true};
+    struct dispatch dispatch = {.sandbox = sandbox, .just_up = true, .is_own = true};
     OWNED_LOGINS struct logins logins = LOGINS(sandbox, AT_COMMAND);
     OWNED_STRS struct strs named = {0};
     setting_list(&sandbox->layout.settings, SET_LLM, &named);

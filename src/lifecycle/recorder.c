@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "host/cancel.h"
 #include "host/env.h"
+#include "lifecycle/blocked.h"
 #include "lifecycle/dispatch.h"
 #include "lifecycle/scratch/once.h"
 #include "lifecycle/scratch/up.h"
@@ -32,6 +33,7 @@ struct recorder {
     int artifact; /* the one that is arriving */
     int64_t artifact_bytes, artifact_count;
     int64_t timeout_at;
+    struct buf denials;
     struct redactor *redactor;
     struct scratch scratch;
 };
@@ -42,6 +44,7 @@ static void recorder_free(struct recorder *self)
     fd_close(&self->logs[0]);
     fd_close(&self->logs[1]);
     fd_close(&self->artifact);
+    buf_free(&self->denials);
     redactor_free(&self->redactor);
     scratch_free(&self->scratch);
 }
@@ -105,6 +108,9 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
         self->options.tee =
             self->options.tee &&
             attend_write(STDERR_FILENO, frame->bytes, frame->length, self->timeout_at, &unread);
+        return true;
+    case FRAME_BLOCKED:
+        buf_add_bytes(&self->denials, frame->bytes, frame->length);
         return true;
     case FRAME_FILE:
         return begin_artifact(self, frame, err);
@@ -221,6 +227,7 @@ static void describe(struct recorder *self, const struct dispatch *dispatch, int
 static bool finish(struct recorder *self, struct run_result *result, struct err *why,
                    struct err *err)
 {
+    blocked_record(&self->record, &self->denials, self->redactor);
     record_set_result(&self->record, result);
     if (!record_summarise(&self->record, self->redactor, true, err) && result->status == 0) {
         /* exit_code promises a whole record. */
@@ -249,6 +256,7 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
         .logs = {-1, -1},
         .log_limit = setting_number(&sandbox->layout.settings, SET_LOG_LIMIT, parse_size),
         .artifact = -1,
+        .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
         .scratch = SCRATCH_NONE,
         .redactor = redactor_new(),
     };

@@ -18,7 +18,8 @@
 /* These travel with each command. */
 static bool is_per_run(enum setting which)
 {
-    return which == SET_ENV_ALLOWLIST || which == SET_REFUSE_PATTERNS || which == SET_LOG_LIMIT;
+    return which == SET_ENV_ALLOWLIST || which == SET_REFUSE_PATTERNS || which == SET_LOG_LIMIT ||
+           which == SET_BLOCK;
 }
 
 static void add_line(struct buf *out, const char *text)

@@ -9,6 +9,7 @@
 
 enum {
     WIRE_VERSION = 1,
+    WIRE_VERSION_BLOCKING = 2, /* of a RUN with rules, which an earlier PID 1 would ignore */
     FRAME_HEAD = 8,
     FRAME_DATA_MAX = 256 << 10,  /* any frame from the container */
     FRAME_REQUEST_MAX = 4 << 20, /* any frame from the host; above any system's limit on argv */
@@ -50,6 +51,7 @@ enum frame_type {
     FRAME_FILE = 72,
     FRAME_FILE_DATA = 73,
     FRAME_EXIT = 74,
+    FRAME_BLOCKED = 75,
 };
 
 struct frame {

@@ -9,6 +9,8 @@
 #define PLACE_GH_CONFIG PLACE_HOME "/.config/gh"
 
 #define PLACE_ENTRYPOINT "/usr/local/bin/sandbox-entrypoint"
+#define PLACE_SHIM "/usr/local/bin/sandbox-block"
+#define PLACE_DIVERTED "/usr/libexec/sandbox" /* the real git and gh */
 #define PLACE_SCRIPTS "/usr/local/lib/sandbox"
 #define PLACE_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 #define PLACE_GIT_IDENTITY "/etc/sandbox/identity.gitconfig"
@@ -18,13 +20,16 @@
 #define PLACE_PRIVATE PLACE_RUNTIME "/root"  /* only root may enter */
 #define PLACE_CHANNEL PLACE_PRIVATE "/host"  /* a folder of the host's, for the socket transport */
 #define PLACE_AUTOSAVE PLACE_RUNTIME "/save" /* the user's: autosave's working state */
+#define PLACE_BLOCK PLACE_RUNTIME "/block"   /* everyone's: the rules and shims of runs */
 #define SOCKET_NAME "control"
+#define BLOCKED_LOG "blocked-commands.log"
 
 #define VAR_REFUSE_PATTERNS "SANDBOX_REFUSE_PATTERNS"
 #define VAR_AUTOSAVE_SECONDS "SANDBOX_AUTOSAVE_SECONDS"
 #define VAR_LOGIN "SANDBOX_LOGIN"
 #define VAR_NETWORK "SANDBOX_NETWORK"
 #define VAR_STRICT "SANDBOX_STRICT"
+#define VAR_BLOCK_PATH "SANDBOX_BLOCK_PATH"   /* the folders of a run's shims */
 #define VAR_OWN_FOLDERS "SANDBOX_OWN_FOLDERS" /* volumes that the user should own, one a line */
 
 /* Lines that PID 1 prints on stdout, for a host that is attached while it starts or stops. */

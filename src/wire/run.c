@@ -26,6 +26,7 @@ void run_request_encode(const struct run_request *request, struct buf *payload)
     field_add_count(payload, "rows", request->rows);
     field_add_count(payload, "columns", request->columns);
     field_add_all(payload, "artifact", &request->artifacts);
+    field_add_all(payload, "block", &request->block);
     field_add_all(payload, "env", &request->env);
     field_add_all(payload, "arg", &request->argv);
 }
@@ -46,6 +47,7 @@ bool run_request_decode(const struct frame *frame, struct run_request *request, 
         .columns = (int)(field_count(frame, "columns") & UINT16_MAX),
     };
     field_all(frame, "artifact", &request->artifacts);
+    field_all(frame, "block", &request->block);
     field_all(frame, "env", &request->env);
     field_all(frame, "arg", &request->argv);
     return request->argv.count || err_set(err, "the request names no command");
@@ -56,6 +58,7 @@ void run_request_free(struct run_request *request)
     strs_free(&request->argv);
     strs_free(&request->env);
     strs_free(&request->artifacts);
+    strs_free(&request->block);
 }
 
 void run_result_set(struct run_result *result, enum outcome outcome, int status, const char *reason)

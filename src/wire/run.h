@@ -12,6 +12,7 @@ enum {
     KILL_GRACE_MS = 2000, /* between TERM and KILL */
     ARTIFACTS_MAX = 10000,
     ARTIFACT_DEPTH_MAX = 64,
+    BLOCKED_LOG_MAX = 8 << 20, /* shims stop at half of it, and several may write at once */
 };
 
 enum run_mode {
@@ -25,6 +26,7 @@ struct run_request {
     struct strs argv;
     struct strs env;
     struct strs artifacts; /* globs */
+    struct strs block;     /* rules */
     const char *workdir;
     const char *refuse_patterns;
     int64_t timeout_ms; /* 0 for none */

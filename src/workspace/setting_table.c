@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "base/strs.h"
+#include "policy/block/block.h"
 #include "policy/egress.h"
 #include "policy/github/wall.h"
 #include "policy/guard.h"
@@ -206,21 +207,6 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_MASK] = {"SANDBOX_MASK", SHAPE_LIST, true, egress_check_mask},
     [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", SHAPE_LIST, true, github_check_owner},
     [SET_GITHUB_PERMIT] = {"SANDBOX_GITHUB_PERMIT", SHAPE_LIST, true, github_check_permit},
+    [SET_BLOCK] = {"SANDBOX_BLOCK", SHAPE_FILE_LIST, true, block_check_rule},
     [SET_STRICT] = {"SANDBOX_STRICT", SHAPE_TEXT, false, check_switch},
 };
-
-bool check_unbuilt_wall(const char *name, const char *value, struct err *err)
-{
-    static const struct {
-        const char *name, *off;
-    } walls[] = {
-        {"SANDBOX_BLOCK", ""},
-    };
-    for (size_t i = 0; i < COUNT(walls); i++) {
-        if (!str_eq(name, walls[i].name) || !*value || str_eq(value, walls[i].off))
-            continue;
-        err_usage(err, "%s asks for a wall that this version does not have", name);
-        return err_cure(err, "Unset it to start without that wall.");
-    }
-    return true;
-}

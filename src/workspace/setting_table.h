@@ -33,6 +33,7 @@ enum setting {
     SET_MASK,
     SET_PUSH_OWNERS,
     SET_GITHUB_PERMIT,
+    SET_BLOCK,
     SET_STRICT,
     SETTING_COUNT,
 };
@@ -53,6 +54,3 @@ struct setting_row {
 };
 
 extern const struct setting_row setting_rows[SETTING_COUNT];
-
-/* False for a wall that the user asks for and this version cannot build. */
-bool check_unbuilt_wall(const char *name, const char *value, struct err *err);

@@ -165,9 +165,7 @@ static bool apply(struct settings *settings, const struct entry *entry, struct e
         apply_mount(settings, entry);
         return true;
     }
-    if (!entry->file)
-        return check_unbuilt_wall(entry->name, entry->raw, err);
-    return apply_helper(settings, entry, err) || entry_blame(entry, err);
+    return !entry->file || apply_helper(settings, entry, err) || entry_blame(entry, err);
 }
 
 static void add_environment(struct settings *settings, bool under_strict, struct entries *entries)

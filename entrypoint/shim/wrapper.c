@@ -1,0 +1,183 @@
+/* sandbox-block [--block RULE]... [--] CMD [ARG...]
+ *
+ * The caller's child passes signals on, and ends as CMD does. Between the two stands a keeper,
+ * which holds the rules for as long as anything that CMD started is running. */
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/platform.h"
+#include "entrypoint/blocking.h"
+#include "entrypoint/shim/shim.h"
+#include "wire/run.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define USAGE "sandbox-block [--block RULE]... [--] CMD [ARG...]"
+
+struct wrapping_job {
+    struct strs rules;
+    char *const *command;
+    sigset_t callers_mask;
+    int signals;
+};
+
+static int report(const struct err *err)
+{
+    log_error(err);
+    return err->kind == ERR_FAILURE ? STATUS_FAILED : (int)err->kind;
+}
+
+static bool read_arguments(char *const *args, struct wrapping_job *job, struct err *err)
+{
+    for (; *args; args++) {
+        if (str_starts(*args, "--block="))
+            strs_add(&job->rules, *args + strlen("--block="));
+        else if (str_eq(*args, "--block") && args[1])
+            strs_add(&job->rules, *++args);
+        else
+            break;
+    }
+    if (!job->rules.count)
+        strs_add(&job->rules, "git");
+    bool is_ended = str_eq(*args, "--");
+    job->command = args + is_ended;
+    if (*job->command && (is_ended || **job->command != '-'))
+        return true;
+    err_usage(err, "usage: " USAGE);
+    return err_cure(err, "It denies git to CMD, or what the rules name.");
+}
+
+static bool take_signal(int signals, struct signalfd_siginfo *info)
+{
+    return read(signals, info, sizeof *info) == sizeof *info;
+}
+
+/* The front sends signals' numbers, and gets CMD's status. If it is killed, so is CMD. */
+static void watch(const struct wrapping_job *job, pid_t command, int front)
+{
+    for (pid_t ended = 0; ended >= 0;) {
+        struct pollfd fds[] = {{job->signals, POLLIN, 0}, {command ? front : -1, POLLIN, 0}};
+        struct signalfd_siginfo info;
+        int status, number;
+        poll(fds, COUNT(fds), -1);
+        (void)take_signal(job->signals, &info);
+        if (fds[1].revents && read(front, &number, sizeof number) == sizeof number) {
+            kill(command, number);
+        } else if (fds[1].revents) {
+            kill(command, SIGKILL);
+            command = 0;
+        }
+        while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
+            if (ended == command)
+                (void)fd_write_all(front, &status, sizeof status);
+            command = ended == command ? 0 : command;
+        }
+    }
+}
+
+/* Whoever reads CMD's output must not wait for us to close it. */
+static void close_all_but(int one, int other)
+{
+    int last = one > other ? one : other;
+    platform_close_from(last + 1);
+    for (int fd = 0; fd < last; fd++)
+        if (fd != one && fd != other)
+            close(fd);
+}
+
+static int keep(const struct wrapping_job *job, int front)
+{
+    struct err err;
+    OWNED_BLOCKING struct blocking blocking = {0};
+    OWNED_STRS struct strs env = {0};
+    for (char **variable = environ; *variable; variable++)
+        strs_add(&env, *variable);
+    if (!blocking_begin(&blocking, &job->rules, &env, &err))
+        return report(&err);
+    pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? fork() : -1;
+    if (command == 0) {
+        environ = env.items ? env.items : environ;
+        sigprocmask(SIG_SETMASK, &job->callers_mask, NULL);
+        execvp(job->command[0], job->command);
+        _exit(shim_cannot_run(job->command[0]));
+    }
+    if (command < 0) {
+        err_sys(&err, "cannot start %.200s", job->command[0]);
+        return report(&err);
+    }
+    close_all_but(front, job->signals);
+    watch(job, command, front);
+    return 0;
+}
+
+/* What the terminal sends, CMD has had already. */
+static int await_status(int signals, pid_t keeper, int to_keeper)
+{
+    struct pollfd fds[] = {{signals, POLLIN, 0}, {to_keeper, POLLIN, 0}};
+    struct signalfd_siginfo info;
+    int status = W_EXITCODE(STATUS_FAILED, 0);
+    while (poll(fds, COUNT(fds), -1) < 0 || !fds[1].revents) {
+        if (!take_signal(signals, &info) || info.ssi_signo == SIGCHLD || info.ssi_code == SI_KERNEL)
+            continue;
+        int number = (int)info.ssi_signo;
+        (void)send(to_keeper, &number, sizeof number, MSG_NOSIGNAL);
+    }
+    if (read(to_keeper, &status, sizeof status) != sizeof status)
+        waitpid(keeper, &status, 0);
+    return status;
+}
+
+static int end_as(int status)
+{
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, WTERMSIG(status));
+    prctl(PR_SET_DUMPABLE, 0);
+    (void)signal(WTERMSIG(status), SIG_DFL);
+    (void)raise(WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    return STATUS_SIGNAL + WTERMSIG(status);
+}
+
+static bool take_over_signals(struct wrapping_job *job)
+{
+    static const int taken[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,
+                                SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT(taken); i++)
+        sigaddset(&set, taken[i]);
+    (void)signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &set, &job->callers_mask);
+    job->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return job->signals >= 0;
+}
+
+int wrapper_run(char *const *args)
+{
+    static struct wrapping_job job;
+    struct err err;
+    int ends[2];
+    if (!read_arguments(args, &job, &err))
+        return report(&err);
+    bool ready =
+        take_over_signals(&job) && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    pid_t keeper = ready ? fork() : -1;
+    if (keeper < 0) {
+        err_sys(&err, "cannot start %.200s", job.command[0]);
+        return report(&err);
+    }
+    close(ends[keeper != 0]);
+    if (keeper == 0)
+        _exit(keep(&job, ends[1]));
+    close_all_but(ends[0], job.signals);
+    return end_as(await_status(job.signals, keeper, ends[0]));
+}
