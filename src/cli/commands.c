@@ -29,6 +29,7 @@
     X(volumes)         \
     X(volumes_export)  \
     X(volumes_import)  \
+    X(devcontainer)    \
     X(redact)          \
     X(completion)      \
     X(help)

@@ -5,6 +5,7 @@
 #include "policy/capabilities.h"
 #include "wire/gate.h"
 #include "wire/scratch.h"
+#include "workspace/editor.h"
 #include "workspace/strict.h"
 
 #include <unistd.h>
@@ -113,6 +114,8 @@ static json_t *make_labels(const struct blueprint *blueprint)
     json_t *labels = blueprint_labels(blueprint->sandbox);
     json_object_set_new(labels, LABEL_SETTINGS, json_string(text.data));
     json_object_set_new(labels, LABEL_CHANNEL, json_string(blueprint->channel));
+    editor_add_labels(blueprint->sandbox->layout.workspace, blueprint->sandbox->names.container,
+                      labels);
     return labels;
 }
 

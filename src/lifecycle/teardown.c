@@ -6,6 +6,7 @@
 #include "lifecycle/gate/container.h"
 #include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
+#include "workspace/editor.h"
 #include "workspace/hidden.h"
 #include "workspace/live.h"
 
@@ -146,6 +147,7 @@ static bool remove_one(struct sandbox *sandbox, const char *kind, const char *na
     if (str_eq(kind, "pin")) {
         pin_forget(&sandbox->pin);
         audit_forget(sandbox->layout.workspace);
+        editor_forget(sandbox->layout.workspace);
         hidden_forget(&sandbox->layout);
         return true;
     }

@@ -21,6 +21,8 @@ COMPLETED = {
     "help runs ca": "help runs cancel",
     "completion z": "completion zsh",
     "exec ls --work": "exec ls --work",
+    "volumes import uniq": "volumes import unique file.sbv",
+    "volumes import --passphrase-file uniq": "volumes import --passphrase-file unique file.sbv",
     "down uniq": "down uniq",
 }
 
