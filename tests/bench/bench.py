@@ -125,6 +125,21 @@ def bulk(bench):
               met=peak < 16)
 
 
+def volumes(bench):
+    world, file, tar = bench.world, bench.world.root / "volumes", bench.world.root / "tar"
+    world.sh("cd ~/.cache/toolchains; cp -r /usr/share/nodejs/ /usr/include .; "
+             f"head -c {BULK_BYTES} /dev/urandom >large")
+    world.run("down")
+    run = "run", "--rm", "--log-driver=none", "--user=0", "--entrypoint=tar", "-v"
+    pack = bench.docker(*run, f"{world.login}-toolchains:/v", world.image, "-cC/v", ".", output=tar)
+    yield compared("`volumes export` of 512 MiB and some thousand files", "`docker run tar`",
+                   *medians(3, bench.ours("volumes", "export", "-", output=file), pack))
+    require(file.stat().st_size > BULK_BYTES, "the export is not whole")
+    peak = max(peak_kb(world, "volumes", "export", file),
+               peak_kb(world, "volumes", "import", "--replace", file)) * 1024 / 1e6
+    yield Row("The host tool's memory in an export or import", f"{peak:.1f} MB")
+
+
 def parallel(bench):
     world, copies = bench.world, 32
 
@@ -227,7 +242,7 @@ def autosave(bench):
 
 GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "engine": engine,
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
-          "snapshot": autosave}
+          "snapshot": autosave, "volumes": volumes}
 
 
 def main(names):

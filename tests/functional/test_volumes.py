@@ -8,6 +8,7 @@ import termios
 
 import pytest
 
+from support.far_machine import FarMachine
 from support.observe import assert_says, on_engine
 from support.parcels import HEAD, entry, names_in, parcel, seal, tar_of
 from support.places import SUPPORT
@@ -187,3 +188,26 @@ def test_the_swap_can_be_killed_after_any_step(world, image):
         done""", Entrypoint=["sh", "-ec"], User="0")
     outcomes = result.stdout.splitlines()
     assert 8 < len(outcomes) < 50 and set(outcomes) == {"same same/new "}, result
+
+
+def test_a_full_disk_changes_nothing(world):
+    volume = f"{world.login}-toolchains"
+    world.engine.call("POST", "/volumes/create", {
+        "Name": volume, "Labels": {"sandbox.managed": "1", "sandbox.login": world.login},
+        "DriverOpts": {"type": "tmpfs", "device": "tmpfs", "o": "size=1m"}})
+    large = tar_of(*(entry(f"./{number}", data=bytes(9000)) for number in range(2000)))
+    assert_says(import_bytes(world, parcel("x", {"x-toolchains": large}), status=1),
+                "nothing was imported", "Make room")
+    assert on_engine(world) == {volume, world.image}
+
+
+@pytest.mark.root
+def test_one_login_moves_to_another_machine_and_back(world, image):
+    tar = tar_of(entry("./large", data=random.Random(1).randbytes(5 << 20)))
+    import_bytes(world, parcel("x", {"x-toolchains": tar}))
+    with FarMachine(world, image) as far:
+        exporter = world.spawn("volumes", "export", "-")
+        world.run("volumes", "import", "-", stdin=exporter.stdout, env=far.over_ssh)
+        assert exporter.wait() == 0 and far.engine.volume(f"{world.login}-toolchains")
+        there = world.run("volumes", "export", "-", text=False, env=far.over_tls).stdout
+    assert there == world.run("volumes", "export", "-", text=False).stdout

@@ -12,16 +12,15 @@ struct arrival {
     struct parcel *parcel;
     struct manifest manifest;
     struct house house;
-    struct strs volumes, new_volumes; /* by their names here */
-    const char *image;
+    struct pending pending; /* with the volumes by their names here */
 };
 
 static void arrival_free(struct arrival *self)
 {
     manifest_free(&self->manifest);
     house_free(&self->house);
-    strs_free(&self->volumes);
-    strs_free(&self->new_volumes);
+    strs_free(&self->pending.volumes);
+    strs_free(&self->pending.new_volumes);
 }
 
 /* The identity wall: another account's logins must not come in by this door. */
@@ -51,23 +50,23 @@ static bool place_volume(struct arrival *self, const char *theirs, struct err *e
 {
     OWNED char *name = manifest_rename(&self->manifest, theirs, self->sandbox->names.login);
     OWNED_JSON json_t *volume = NULL;
-    if (!strs_has(&self->house.volumes, name) || strs_has(&self->volumes, name)) {
+    if (!strs_has(&self->house.volumes, name) || strs_has(&self->pending.volumes, name)) {
         err_refuse(err, "to import %s: no setting here mounts a volume %s", theirs, name);
         return err_cure(err, "Copy its SANDBOX_MOUNT_ setting from where it was exported.");
     }
     if ((strs_has(&self->house.with_secrets, name) && !check_account(self, name, err)) ||
         !object_inspect(&self->sandbox->engine, VOLUME, name, &volume, err))
         return false;
-    strs_add(&self->volumes, name);
+    strs_add(&self->pending.volumes, name);
     if (!volume)
-        strs_add(&self->new_volumes, name);
+        strs_add(&self->pending.new_volumes, name);
     return true;
 }
 
 static bool check_unused(const struct arrival *self, struct err *err)
 {
     OWNED char *user = NULL;
-    if (!house_find_user(self->sandbox, &self->volumes, &user, err))
+    if (!house_find_user(self->sandbox, &self->pending.volumes, &user, err))
         return false;
     if (!user)
         return true;
@@ -85,7 +84,7 @@ static bool prepare(struct arrival *self, struct err *err)
     for (size_t i = 0; ok && i < self->manifest.volumes.count; i++)
         ok = place_volume(self, self->manifest.volumes.items[i], err);
     ok = ok && check_unused(self, err) && house_provide_image(self->sandbox, &self->house, err);
-    self->image = json_text_at(self->house.image, "Id");
+    self->pending.image = json_text_at(self->house.image, "Id");
     return ok;
 }
 
@@ -93,11 +92,12 @@ static bool make_room(const struct arrival *self, bool replace, struct err *err)
 {
     OWNED_JSON json_t *labels = blueprint_labels(self->sandbox);
     OWNED_STRS struct strs occupied = {0};
-    for (size_t i = 0; i < self->new_volumes.count; i++)
-        if (!volume_ensure(&self->sandbox->engine, self->new_volumes.items[i], labels, NULL, err))
+    for (size_t i = 0; i < self->pending.new_volumes.count; i++)
+        if (!volume_ensure(&self->sandbox->engine, self->pending.new_volumes.items[i], labels, NULL,
+                           err))
             return false;
-    if (self->new_volumes.count < self->volumes.count &&
-        !pending_clear(self->sandbox, self->image, &self->volumes, &occupied, err))
+    if (self->pending.new_volumes.count < self->pending.volumes.count &&
+        !pending_clear(self->sandbox, &self->pending, &occupied, err))
         return false;
     if (replace || !occupied.count)
         return true;
@@ -109,7 +109,7 @@ static bool make_room(const struct arrival *self, bool replace, struct err *err)
 static bool stage(const struct arrival *self, char *volume, json_t *moved, struct err *err)
 {
     OWNED_PORTER struct porter porter = PORTER_NONE;
-    struct errand errand = {"stage", self->image, &(struct strs){&volume, 1}, NULL};
+    struct errand errand = {"stage", self->pending.image, &(struct strs){&volume, 1}, NULL};
     struct repack repack = {.in = parcel_volume_in(self->parcel),
                             .out = porter_input(&porter),
                             .from = self->manifest.user,
@@ -124,13 +124,12 @@ static bool stage(const struct arrival *self, char *volume, json_t *moved, struc
     return true;
 }
 
-static bool stage_all(const struct arrival *self, bool replace, json_t *moved, struct err *err)
+static bool stage_all(struct arrival *self, bool replace, json_t *moved, struct err *err)
 {
     struct piece end;
-    bool ok = pending_begin(self->sandbox, self->image, &self->volumes, &self->new_volumes, err) &&
-              make_room(self, replace, err);
-    for (size_t i = 0; ok && i < self->volumes.count; i++)
-        ok = stage(self, self->volumes.items[i], moved, err);
+    bool ok = pending_begin(self->sandbox, &self->pending, err) && make_room(self, replace, err);
+    for (size_t i = 0; ok && i < self->pending.volumes.count; i++)
+        ok = stage(self, self->pending.volumes.items[i], moved, err);
     return ok && parcel_expect(self->parcel, PARCEL_END, &end, err) && check_unused(self, err);
 }
 
@@ -142,8 +141,7 @@ bool volumes_import(struct sandbox *sandbox, struct parcel *parcel, bool replace
     if (!prepare(&self, err))
         return err_context(err, "nothing was imported");
     if (stage_all(&self, replace, moved, err))
-        return pending_commit(sandbox, self.image, &self.volumes, err) &&
-               pending_settle(sandbox, err);
+        return pending_commit(sandbox, &self.pending, err) && pending_settle(sandbox, err);
     struct err untidy;
     if (!pending_settle(sandbox, &untidy))
         log_error(&untidy);

@@ -4,6 +4,9 @@
 #include "base/log.h"
 #include "lifecycle/volumes/porter.h"
 
+#include <stdio.h>
+
+#define LABEL_IMPORT LABEL_TRANSFER ".import"
 #define LABEL_VOLUMES LABEL_TRANSFER ".volumes"
 #define LABEL_NEW_VOLUMES LABEL_TRANSFER ".new"
 #define BEGUN "import-begun"
@@ -14,28 +17,28 @@ enum {
     STARTING_S = 60
 };
 
-static bool mark(const struct sandbox *sandbox, const char *step, const char *image,
-                 const struct strs *volumes, const struct strs *new_volumes, struct err *err)
+static bool mark(const struct sandbox *sandbox, const char *step, const struct pending *pending,
+                 struct err *err)
 {
-    OWNED_JSON json_t *spec = porter_spec(sandbox, image, step);
+    OWNED_JSON json_t *spec = porter_spec(sandbox, pending->image, step);
     OWNED char *name = str_fmt("%s-%s", sandbox->names.login, step);
-    OWNED char *all = strs_join(volumes, " ");
-    OWNED char *fresh = strs_join(new_volumes, " ");
+    OWNED char *all = strs_join(&pending->volumes, " ");
+    OWNED char *fresh = strs_join(&pending->new_volumes, " ");
     json_object_update_new(json_at(spec, "Labels"),
-                           json_pack("{s:s,s:s}", LABEL_VOLUMES, all, LABEL_NEW_VOLUMES, fresh));
+                           json_pack("{s:s,s:s,s:s}", LABEL_IMPORT, pending->id, LABEL_VOLUMES, all,
+                                     LABEL_NEW_VOLUMES, str_eq(step, BEGUN) ? fresh : ""));
     return container_create(&sandbox->engine, name, spec, err);
 }
 
-bool pending_begin(const struct sandbox *sandbox, const char *image, const struct strs *volumes,
-                   const struct strs *new_volumes, struct err *err)
+bool pending_begin(const struct sandbox *sandbox, struct pending *pending, struct err *err)
 {
-    return mark(sandbox, BEGUN, image, volumes, new_volumes, err);
+    (void)snprintf(pending->id, sizeof pending->id, "%llx", (unsigned long long)clock_wall_us());
+    return mark(sandbox, BEGUN, pending, err);
 }
 
-bool pending_commit(const struct sandbox *sandbox, const char *image, const struct strs *volumes,
-                    struct err *err)
+bool pending_commit(const struct sandbox *sandbox, const struct pending *pending, struct err *err)
 {
-    return mark(sandbox, COMMITTED, image, volumes, &(struct strs){0}, err);
+    return mark(sandbox, COMMITTED, pending, err);
 }
 
 static bool run_errand(const struct sandbox *sandbox, const struct errand *errand,
@@ -51,10 +54,11 @@ static bool run_errand(const struct sandbox *sandbox, const struct errand *erran
     return true;
 }
 
-bool pending_clear(const struct sandbox *sandbox, const char *image, const struct strs *volumes,
+bool pending_clear(const struct sandbox *sandbox, const struct pending *pending,
                    struct strs *occupied, struct err *err)
 {
-    return run_errand(sandbox, &(struct errand){"discard", image, volumes, NULL}, occupied, err);
+    struct errand errand = {"discard", pending->image, &pending->volumes, NULL};
+    return run_errand(sandbox, &errand, occupied, err);
 }
 
 static bool list_containers(const struct sandbox *sandbox, json_t **containers, struct err *err)
@@ -113,6 +117,21 @@ static bool conclude(const struct sandbox *sandbox, json_t *mark, const char *ve
     return true;
 }
 
+/* committed is optional. */
+static bool conclude_all(const struct sandbox *sandbox, json_t *begun, json_t *committed,
+                         bool aloud, struct err *err)
+{
+    if (aloud)
+        log_note("%s an import of volumes that was interrupted",
+                 committed ? "finishing" : "undoing");
+    /* In this order: the first mark alone would mean "undo". */
+    if (conclude(sandbox, committed ? committed : begun, committed ? "commit" : "discard", err) &&
+        dismiss(sandbox, begun, err) && dismiss(sandbox, committed, err))
+        return true;
+    err_cure(err, "Nothing is lost; the next `sandbox up` tries again.");
+    return err_context(err, "%s the import", committed ? "finishing" : "undoing");
+}
+
 static bool settle(const struct sandbox *sandbox, bool aloud, struct err *err)
 {
     OWNED_JSON json_t *containers = NULL;
@@ -129,17 +148,13 @@ static bool settle(const struct sandbox *sandbox, bool aloud, struct err *err)
         else if (!is_exporting(container) && !dismiss(sandbox, container, err))
             return false;
     }
-    if (!begun && !committed)
-        return true;
-    if (aloud)
-        log_note("%s an import of volumes that was interrupted",
-                 committed ? "finishing" : "undoing");
-    /* In this order: the first mark alone would mean "undo". */
-    if (conclude(sandbox, committed ? committed : begun, committed ? "commit" : "discard", err) &&
-        dismiss(sandbox, begun, err) && dismiss(sandbox, committed, err))
-        return true;
-    err_cure(err, "Nothing is lost; the next `sandbox up` tries again.");
-    return err_context(err, "%s the import", committed ? "finishing" : "undoing");
+    /* The engine may act on a killed import's last request after that import was undone. */
+    if (!str_eq(object_label(begun, LABEL_IMPORT), object_label(committed, LABEL_IMPORT))) {
+        if (!dismiss(sandbox, committed, err))
+            return false;
+        committed = NULL;
+    }
+    return !begun || conclude_all(sandbox, begun, committed, aloud, err);
 }
 
 bool pending_settle(const struct sandbox *sandbox, struct err *err)

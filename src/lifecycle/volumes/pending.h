@@ -5,12 +5,16 @@
 
 #include "lifecycle/sandbox.h"
 
+struct pending {
+    const char *image;
+    struct strs volumes, new_volumes;
+    char id[16]; /* filled in */
+};
+
 /* From now on settling undoes the import, and removes the new volumes again. */
-bool pending_begin(const struct sandbox *sandbox, const char *image, const struct strs *volumes,
-                   const struct strs *new_volumes, struct err *err);
+bool pending_begin(const struct sandbox *sandbox, struct pending *pending, struct err *err);
 /* From now on settling finishes it. */
-bool pending_commit(const struct sandbox *sandbox, const char *image, const struct strs *volumes,
-                    struct err *err);
+bool pending_commit(const struct sandbox *sandbox, const struct pending *pending, struct err *err);
 bool pending_settle(const struct sandbox *sandbox, struct err *err);
 
 /* Settles, with a note, what a command that was killed left. It costs one request if none did. */
@@ -20,5 +24,5 @@ bool pending_recover(const struct sandbox *sandbox, struct err *err);
 bool pending_abandon(const struct sandbox *sandbox, struct err *err);
 
 /* Clears what an import staged in the volumes, and adds those that hold files. */
-bool pending_clear(const struct sandbox *sandbox, const char *image, const struct strs *volumes,
+bool pending_clear(const struct sandbox *sandbox, const struct pending *pending,
                    struct strs *occupied, struct err *err);
