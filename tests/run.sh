@@ -31,6 +31,8 @@ needs_of() {
     functional) echo "$FUNCTIONAL_NEEDS$GATE_NEEDS" && needs_of build ;;
     bench) echo "$BENCH_NEEDS$GATE_NEEDS" && needs_of build ;;
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
+    editors) echo "$EDITORS_NEEDS" && needs_of functional ;;
+    packages) echo "program:ruby ruby ruby -" && needs_of functional ;;
     engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     compilers) echo "$BOOTSTRAP_NEEDS" ;;
     build)
@@ -43,7 +45,7 @@ needs_of() {
 
 # each_file PATTERN: the project's files of such a name, each ended by a NUL.
 each_file() {
-    find .ci bin entrypoint image src tests docs -type f -name "$1" ! -path '*/corpus/*' -print0
+    find .ci bin entrypoint image packaging src tests docs -type f -name "$1" ! -path '*/corpus/*' -print0
 }
 
 each_shell_script() {
@@ -99,6 +101,7 @@ stage_static() {
     check_workflows || failed+=' actionlint'
     "$python" -m flake8 || failed+=' flake8'
     make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror all entrypoint gate || failed+=' compiler'
+    { make -s -j"$(cores)" && build/sandbox devcontainer --check; } || failed+=' devcontainer.json'
     run_clang_tidy || failed+=' clang-tidy'
     [ -z "$failed" ] || die "failed:$failed"
 }
@@ -144,11 +147,30 @@ stage_compilers() {
     tests/engines/compilers.sh
 }
 
-stage_bench() {
+# Prints the program's path.
+provide_devcontainer_cli() {
     local prefix=$SANDBOX_TEST_CACHE/npm/${DEVCONTAINER_CLI##*@}
     [ -x "$prefix/node_modules/.bin/devcontainer" ] ||
-        npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund "$DEVCONTAINER_CLI" >&2
-    PATH=$prefix/node_modules/.bin:$PATH beside_engine tests/bench/bench.py "$@"
+        npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund "$DEVCONTAINER_CLI" >&2 ||
+        return
+    echo "$prefix/node_modules/.bin/devcontainer"
+}
+
+stage_bench() {
+    local cli
+    cli=$(provide_devcontainer_cli)
+    PATH=${cli%/*}:$PATH beside_engine tests/bench/bench.py "$@"
+}
+
+stage_editors() {
+    SANDBOX_TEST_DEVCONTAINER=$(provide_devcontainer_cli)
+    export SANDBOX_TEST_DEVCONTAINER
+    [[ " $*" == *" tests/"* ]] || set -- tests/editors "$@"
+    stage_functional "$@"
+}
+
+stage_packages() {
+    beside_engine -m pytest tests/packages "$@"
 }
 
 # The CLIs are for Linux whatever this machine is: they run only in containers with no route out.
@@ -160,10 +182,15 @@ stage_agents() {
 }
 
 case ${1:-all} in
-all) stages='static unit build functional' ;;
-static | unit | build | functional | agents | bench | engines | compilers) stages=$1 ;;
+all)
+    stages='static unit build functional'
+    # It needs a network namespace, which only root can count on.
+    if [ $# -le 1 ] && wants_private_engine; then stages+=' editors'; fi
+    ;;
+static | unit | build | functional | editors | packages | agents | bench | engines | compilers) stages=$1 ;;
 *)
-    note "usage: tests/run.sh [static|unit|build|functional|all|agents|bench] [ARGUMENT FOR PYTEST]...
+    note "usage: tests/run.sh [static|unit|build|functional|all] [ARGUMENT FOR PYTEST]...
+       tests/run.sh editors|packages|agents|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
        tests/run.sh compilers"
     exit 2

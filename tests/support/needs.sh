@@ -49,6 +49,15 @@ program:git           git                   git                   git
 program:gh            gh                    gh                    gh
 program:jq            jq                    jq                    jq
 program:ps            procps                procps-ng             -
+program:man           man-db                man-db                -
+program:zsh           zsh                   zsh                   zsh
+program:fish          fish                  fish                  fish
+'
+
+EDITORS_NEEDS='
+program:docker        docker.io             docker-cli            -
+program:npm           npm                   nodejs-npm            -
+program:unshare       util-linux            util-linux            -
 '
 
 BENCH_NEEDS='
