@@ -12,6 +12,13 @@
     X(runs_cancel)     \
     X(runs_prune)      \
     X(test_repo)       \
+    X(scratch)         \
+    X(scratch_create)  \
+    X(scratch_list)    \
+    X(scratch_attach)  \
+    X(scratch_diff)    \
+    X(scratch_merge)   \
+    X(scratch_destroy) \
     X(save)            \
     X(down)            \
     X(rebuild)         \

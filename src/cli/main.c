@@ -3,6 +3,7 @@
 #include "cli/complete.h"
 #include "cli/help.h"
 #include "cli/output.h"
+#include "cli/scratch_flags.h"
 #include "wire/run.h"
 
 #include <errno.h>
@@ -59,6 +60,8 @@ int main(int argc, char **argv)
     int status = 0;
     prepare_process();
     bool ok = run(argv + (argc > 0), &args, &status, &err);
+    if (!ok)
+        scratch_flags_adapt_cure(&args, &err);
     bool written = output_flush(&unwritten);
     if (ok && written)
         return status;

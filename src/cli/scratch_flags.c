@@ -2,6 +2,8 @@
 
 #include "host/env.h"
 
+#include <string.h>
+
 const struct option option_in = {"in", 0, "SCRATCH_ID", "Use that scratch sandbox"};
 const struct option option_scratch = {"scratch", 0, NULL,
                                       "Use a new scratch sandbox, and keep only changes.patch"};
@@ -12,6 +14,16 @@ bool scratch_flags_open(const struct args *args, struct sandbox *sandbox, struct
 {
     const char *id = args_last(args, &option_in);
     return id ? scratch_enter(id, sandbox, err) : sandbox_open(sandbox, err);
+}
+
+void scratch_flags_adapt_cure(const struct args *args, struct err *err)
+{
+    const char *id = args_last(args, &option_in);
+    if (id && strstr(err->cure, "`sandbox up"))
+        err_cure(err,
+                 "`sandbox exec --in %s true` starts and repairs it. Other walls or another "
+                 "SANDBOX_TRANSPORT need a new scratch sandbox.",
+                 id);
 }
 
 bool scratch_flags_order(const struct args *args, const char *repository, struct sandbox *sandbox,

@@ -9,6 +9,9 @@ extern const struct option option_in, option_scratch, option_agent_settings;
 /* sandbox_open, or with --in that scratch sandbox. */
 bool scratch_flags_open(const struct args *args, struct sandbox *sandbox, struct err *err);
 
+/* `sandbox up` is no cure for what was run with --in. */
+void scratch_flags_adapt_cure(const struct args *args, struct err *err);
+
 /* repository is NULL for the current folder's. */
 bool scratch_flags_order(const struct args *args, const char *repository, struct sandbox *sandbox,
                          struct scratch_order *order, struct err *err);

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import redact
+import scratch
 import snapshot
 from measuring import HEAD, Row, compared, medians, then, timed
 from support import logins
@@ -240,9 +241,14 @@ def autosave(bench):
                    faster=20)
 
 
+def scratch_runs(bench):
+    return scratch.rows(bench, require)
+
+
 GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "engine": engine,
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
-          "snapshot": autosave, "volumes": volumes}
+          "snapshot": autosave, "volumes": volumes,
+          "scratch": scratch_runs}
 
 
 def main(names):

@@ -30,7 +30,8 @@ def states(world):
 def traces(world):
     """All that is left of the world's scratch sandboxes, on the engine and on the host."""
     prefix = f"{world.login}-scratch-"
-    containers = [row["Names"][0][1:] for row in world.engine.call("GET", "/containers/json", all=1)]
+    containers = [row["Names"][0][1:]
+                  for row in world.engine.call("GET", "/containers/json", all=1)]
     volumes = [row["Name"] for row in world.engine.call("GET", "/volumes")["Volumes"] or []]
     files = [*world.state.glob("scratch/*"), *world.state.glob("locks/scratch-*"),
              *world.state.with_name("sandbox-mounts").glob("*")]
@@ -40,7 +41,8 @@ def traces(world):
 def files_of(folder, with_git=False):
     """Each file's content and whether it is executable, and each link's target."""
     return {str(path.relative_to(folder)):
-            path.readlink() if path.is_symlink() else (path.read_bytes(), path.stat().st_mode & 0o100)
+            path.readlink() if path.is_symlink()
+            else (path.read_bytes(), path.stat().st_mode & 0o100)
             for path in folder.rglob("*")
             if (path.is_symlink() or path.is_file())
             and (with_git or ".git" not in path.relative_to(folder).parts)}

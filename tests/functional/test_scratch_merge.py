@@ -1,0 +1,153 @@
+"""What comes back from a scratch sandbox."""
+import re
+import shutil
+
+import pytest
+
+from support.repositories import git, make_repository
+from support.scratch import Scratch, files_of
+
+pytestmark = pytest.mark.once
+LINES = "".join(f"{n}\n" for n in range(1, 21))
+
+
+@pytest.fixture(autouse=True)
+def without_a_gate(world):
+    world.env["SANDBOX_NETWORK"] = "none"
+
+
+def test_every_kind_of_change_survives_diff_and_merge(world):
+    repo = make_repository(world, "app", {
+        "gone/deep": "x", "script": "x", "was-file": "x", "was-folder/a": "x", "to-link": "x",
+        "no newline": "x", ".gitattributes": "*.bat eol=crlf\n"})
+    copy = shutil.copytree(repo, world.root / "copy")
+    box = Scratch(world, repo)
+    box.sh(r"""
+        head -c 400000 /dev/urandom >binary; chmod +x script; git rm -rq gone; git add -A
+        git commit -qm $'First \e[2J part' --author='Work <me@corp.example>'
+        rm was-file; mkdir was-file; echo a >was-file/a; rm -r was-folder; echo b >was-folder
+        ln -sf README to-link; ln -s /etc/passwd out; : >empty; printf y >'no newline'
+        printf '\e]0;title\a\n' >$'odd \e[1m "é\n'; printf 'a\r\n' >run.bat
+        git init -q nested; echo n >nested/file; mkdir .vscode; echo {} >.vscode/tasks.json
+        echo '* -diff' >nested/.gitattributes""")
+    digest = "find . -name .git -prune -o -type f -print0 | LC_ALL=C sort -z | xargs -0 sha1sum"
+    inside = box.sh(digest)
+
+    diff = box.run("diff")
+    assert ".vscode/tasks.json: VS Code" in diff.stderr and "out: it is a link" in diff.stderr
+    git(world, copy, "apply", input=diff.stdout)
+    terminal = world.terminal("scratch", "diff", box.id)
+    terminal.expect(re.escape(r"+\x1b]0;title\x07"))
+    terminal.close()
+    assert "unmerged" in box.run("destroy", status=77).stderr
+
+    merged = box.run("merge")
+    assert ".vscode/tasks.json: VS Code" in merged.stderr
+    assert world.host("sh", "-c", digest, cwd=repo).stdout.strip() == inside
+    assert files_of(repo) == files_of(copy) and files_of(repo)["script"][1]
+    assert not (repo / "gone").exists() and git(world, repo, "status", "--short") == ""
+    git(world, repo, "fsck", "--strict")
+    email = f"{world.account.id}+{world.login}@users.noreply.github.com"
+    assert git(world, repo, "log", "-2", "--format=%ae %ce %s", box.branch).splitlines() == [
+        f"{email} {email} Add the uncommitted work of scratch sandbox {box.id}",
+        rf"{email} {email} First \x1b[2J part"]
+
+    # Further work builds on what was merged.
+    assert box.json("merge")["outcome"] == "up-to-date"
+    box.sh("rm -rf nested/.git; echo c >was-folder; git add -A; git commit -qm More")
+    world.write(repo / "host", "meanwhile")
+    git(world, repo, "add", "host")
+    git(world, repo, "commit", "-qm", "Meanwhile")
+    assert box.json("merge")["outcome"] == "merged" and (repo / "was-folder").read_text() == "c\n"
+    assert git(world, repo, "log", "-1", "--format=%ae %ce") == f"{email} {email}"
+    box.run("destroy")
+
+
+def test_a_conflict_or_a_dirty_tree_changes_no_file(world):
+    repo = make_repository(world, "app", {"other": "1\n"})
+    box = Scratch(world, repo)
+    box.sh("echo theirs >README; mkdir out; echo theirs >out/new")
+
+    def refused(outcome, path):
+        before = files_of(repo), git(world, repo, "rev-parse", "HEAD")
+        report = box.json("merge", status=1)
+        assert (report["outcome"], report["paths"]) == (outcome, [path])
+        assert (files_of(repo), git(world, repo, "rev-parse", "HEAD")) == before
+        assert git(world, repo, "show", f"{box.branch}:README") == "theirs"
+
+    world.write(repo / "other", "dirty\n")
+    refused("dirty", "other")
+    git(world, repo, "checkout", "other")
+    world.write(repo / ".git/info/exclude", "out\n")
+    world.write(repo / "out/new", "ignored, and precious")
+    refused("dirty", "out/new")
+    shutil.rmtree(repo / "out")
+    (repo / "out").symlink_to(world.home)
+    refused("dirty", "out")
+    (repo / "out").unlink()
+    world.write(repo / "README", "ours\n")
+    git(world, repo, "commit", "-qam", "Ours")
+    refused("conflict", "README")
+    box.run("destroy", status=77)
+
+    # As a merge leaves things if the machine dies in it.
+    git(world, repo, "reset", "-q", "--hard", "HEAD^")
+    world.write(repo / "README", "theirs\n")
+    box.run("merge")
+    assert git(world, repo, "status", "--short") == "" and (repo / "out/new").exists()
+
+
+def test_uncommitted_changes_that_went_in_do_not_come_back(world):
+    repo = make_repository(world, "app", {"shared": LINES}, {"notes": "mine\n", "draft": "mine\n"})
+    world.write(repo / "shared", "mine\n" + LINES)
+    box = Scratch(world, repo)
+    box.sh("echo theirs >>README; git add -A; git commit -qm Everything")
+    assert box.run("diff", "--name-status").stdout == "modified  README\n"
+    box.run("merge")
+    assert git(world, repo, "show", "--name-only", "--format=%s") == "Everything\n\nREADME"
+    assert git(world, repo, "status", "--short").split() == "M shared ?? draft ?? notes".split()
+
+    box.sh("echo theirs | tee -a shared draft")
+    report = box.json("merge", status=1)
+    assert (report["outcome"], report["entangled"]) == ("dirty", ["draft"])
+    assert git(world, repo, "show", f"{box.branch}:shared") == LINES + "theirs"
+    git(world, repo, "add", "shared", "draft")
+    git(world, repo, "commit", "-qm", "Mine")
+    box.run("merge")
+    assert (repo / "shared").read_text() == f"mine\n{LINES}theirs\n"
+    assert (repo / "draft").read_text() == "mine\ntheirs\n"
+
+
+# Commits a tree that has the entries on stdin beside HEAD's, and then one that is clean again.
+FORGE = r"""
+blob=$(echo x | git hash-object -w --stdin)
+folder=$(printf '100644 blob %s\tconfig\n' $blob | git mktree)
+raw() { printf '%s %s\0' "$1" "$2"; printf "$(echo $3 | sed 's/../\\x&/g')"; }
+forge() {
+    tree=$(git hash-object -w -t tree --literally --stdin)
+    bad=$(git commit-tree -p main -m Bad $tree)
+    git update-ref --no-deref HEAD $(git commit-tree -p $bad -m Clean main^{tree})
+}
+"""
+BOMB = ("for n in 1 2 3 4 5 6 7 8 9; do folder=$(for name in a b c d e f g h; do "
+        r"printf '40000 tree %s\t%s\n' $folder $name; done | git mktree); done; "
+        "raw 40000 x $folder")
+
+
+def test_forged_trees_are_refused_before_anything_is_written(world):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo)
+    before = files_of(repo, with_git=True)
+    for entries, cause in {
+        "raw 40000 .GiT $folder": ".git",
+        r"raw 40000 $'.g\u200cit' $folder": ".git",
+        "raw 40000 .. $folder": "climbs",
+        "raw 100644 .git/config $blob": "not a file's name",
+        "raw 120000 a $blob; raw 40000 a $folder": "twice",
+        "raw 120000 A $blob; raw 40000 a $folder": "only in case",
+        BOMB: "limit",
+    }.items():
+        box.sh(FORGE + f"{{ {entries}; }} | forge")
+        assert cause in box.run("merge", status=77).stderr, entries
+    assert files_of(repo, with_git=True) == before
+    box.run("destroy", "--force")
