@@ -11,8 +11,6 @@
 #include <unistd.h>
 
 enum {
-    KEY_HEAP_BYTES = 64 << 10,
-    KEY_HEAP_PIECE = 32,
     TRIM_BYTES = 4 << 20,
 };
 
@@ -30,7 +28,6 @@ static bool prepare_process(struct err *err)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    (void)CRYPTO_secure_malloc_init(KEY_HEAP_BYTES, KEY_HEAP_PIECE);
     /* Buffers come and go with each burst of traffic, and lookups need no arenas of their own. */
     mallopt(M_TRIM_THRESHOLD, TRIM_BYTES);
     mallopt(M_ARENA_MAX, 1);

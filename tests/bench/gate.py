@@ -1,5 +1,4 @@
 """The gate's program beside a direct connection, both to one server on loopback."""
-import resource
 import socket
 import ssl
 import subprocess
@@ -12,7 +11,7 @@ from support import certificates
 from support.gate import Gate, ask
 from support.places import SUPPORT, cache
 
-DOWNLOAD_BYTES = 1 << 30
+DOWNLOAD_BYTES = 512 << 20
 CONNECTIONS = 500
 NAMES = "open.test", "masked.test"
 
@@ -44,7 +43,7 @@ def download(world, gate, port, scheme, targeted):
 
     ours, direct = medians(7, curl("--proxytunnel", "--proxy", f"127.0.0.1:{gate.port}"),
                            curl("--resolve", f"open.test:{port}:127.0.0.1"))
-    row = compared(f"1 GiB over {scheme.upper()} through a tunnel", "directly", ours, direct)
+    row = compared(f"512 MiB over {scheme.upper()} through a tunnel", "directly", ours, direct)
     row = row._replace(ratio=f"{direct / ours:.0%} of the throughput")
     return row._replace(target="at least 70%", met=direct / ours >= 0.7) if targeted else row
 
@@ -86,15 +85,13 @@ def crowd(port, kind, name):
         for _ in range(CONNECTIONS):
             connection = (gate.secure if kind == "masked" else gate.tunnel)(target)
             reply = ask(connection, "/bytes/100000", target, f"x-api-key: {placeholder}")
-            require(len(reply.body) == 100000, "a download is not whole")
+            require(len(reply.body) == 100000, f"a download is not whole: {reply.reason}")
         megabytes = gate.status("VmHWM") * 1024 / 1e6
     return Row(f"The gate's memory with {CONNECTIONS} {kind} connections", f"{megabytes:.1f} MB",
                target="under 64 MB", met=megabytes < 64)
 
 
 def rows(world):
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with serving(world.root / "tmp") as port, ExitStack() as stack:
         gate, *secret = open_gate(stack, port)
         yield download(world, gate, port, "https", targeted=True)

@@ -193,14 +193,19 @@ def test_heads_and_connections_have_limits(gate, origin):
     assert ask(gate.open(), url, origin.open, "X: " + "a" * 60000).status == 200
     assert_refused(ask(gate.open(), url, origin.open, "X: " + "a" * 66000), "64 KiB", status=431)
     assert_refused(ask(gate.open(), url, origin.open, *["X: a"] * 200), "200 headers", status=431)
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     crowd = [gate.open() for _ in range(2048)]
     assert_refused(read_reply(gate.open()), "2048 connections", status=503)
     assert gate.control.ask(PROBE)["door"] == ["1"]
     for connection in crowd:
         connection.close()
     wait_until(lambda: ask(gate.open(), url, origin.open).status == 200, "room again")
+
+
+def test_many_masked_connections_stay_open(gate, origin):
+    crowd = [gate.secure(origin.secret) for _ in range(500)]
+    for connection in crowd * 2:
+        assert gate.value.encode() in ask(connection, "/", origin.secret, gate.bearer).body
+    assert origin.connections == len(crowd)
 
 
 def test_the_real_value_goes_only_into_authentication_headers(gate, origin):

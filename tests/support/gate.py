@@ -3,6 +3,7 @@ import fcntl
 import functools
 import http.client
 import json
+import resource
 import secrets
 import shutil
 import socket
@@ -104,6 +105,8 @@ class Gate(ExitStack):
 
     def __init__(self, package_hosts=""):
         super().__init__()
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.root = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         self.volume = self.root / "var/lib/sandbox-gate"
         for folder in (self.volume, self.root / "etc/sandbox", self.root / "etc/ssl/certs"):

@@ -5,6 +5,7 @@ As a proxy it leads only to itself. As a program, it serves FOLDER on each [HOST
 import base64
 import hashlib
 import json
+import resource
 import socket
 import ssl
 import sys
@@ -178,6 +179,7 @@ class Origin(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     for host, _, port in (place.rpartition(":") for place in sys.argv[2:]):
         Origin(sys.argv[1], (host, int(port)))
     print("listening", flush=True)
