@@ -12,8 +12,9 @@ static void add_stanzas(struct buf *text, struct items *packages)
         {.name = "Package"}, {.name = "Architecture"}, {.name = "Version"}, {.name = "Status"}};
     for (char *at = text->data; scan_stanza(&at, fields, COUNT(fields));) {
         const char *status = fields[3].value, *state = strrchr(status, ' ');
-        if (!*fields[0].value || !state++)
+        if (!*fields[0].value || !state)
             continue;
+        state++;
         bool whole = str_eq(state, "installed") || str_starts(state, "triggers-");
         const char *hold = str_starts(status, "hold ") ? HELD : "";
         items_add(packages,
