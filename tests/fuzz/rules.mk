@@ -1,4 +1,4 @@
-# `make fuzz` runs the fuzzers under libFuzzer, which takes clang; see docs/development.md.
+# `make fuzz` runs the fuzzers under libFuzzer, which takes clang; see docs/fuzzing.md.
 FUZZ_SECONDS ?= 300
 FUZZ ?= $(patsubst fuzz_%,%,$(notdir $(FUZZERS)))
 FUZZ_CC ?= clang
