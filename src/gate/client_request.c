@@ -20,8 +20,8 @@ static bool needs_reading(const struct client *client)
 static bool may_reach(const struct client *client, const struct authority *target, struct buf *why)
 {
     bool in_tls = client->near.tls || client_connects(client);
-    return egress_allows(&client->gate->rules.egress, target, why) &&
-           github_admits(target->host, target->port, in_tls, why);
+    return github_admits(target->host, target->port, in_tls, why) &&
+           egress_allows(&client->gate->rules.egress, target, why);
 }
 
 static enum github_verdict judge(const struct client *client, bool with_body, struct buf *why)

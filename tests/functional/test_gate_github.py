@@ -115,6 +115,7 @@ def test_credentials_of_its_own_never_reach_github(world, github):
                    f"{curl} -b user_session=made-up https://github.com/corp/app"):
         assert "credentials of its own" in refusal(world, script), script
     assert "may not log in" in refusal(world, f"{curl} -d a https://github.com/login/device/code")
+    assert "only over HTTPS" in refusal(world, f"{curl} http://github.com/corp/app")
     assert github.requests == []
     assert work.token not in world.run("net", "log").stdout
     assert world.sh("gh api user --jq .login") == world.login
