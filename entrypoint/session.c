@@ -8,6 +8,7 @@
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/setup.h"
 #include "entrypoint/state.h"
+#include "wire/places.h"
 
 enum {
     HOST_TIMEOUT_MS = 30000
@@ -48,7 +49,7 @@ static bool serve(struct link *link, struct user user, int signals, struct err *
         return true;
     }
     if (state_is_stopping())
-        return err_set(err, "the sandbox is stopping");
+        return err_set(err, SAYS_STOPPING);
     if (request.type == FRAME_RUN)
         return run_serve(link, &request, user, signals, err);
     if (request.type == FRAME_SETUP)

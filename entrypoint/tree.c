@@ -138,7 +138,7 @@ void tree_mark(void)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_RSS, &limit) == 0) {
-        limit.rlim_cur = MARK_BASE + (rlim_t)getpid();
+        limit.rlim_cur = MARK_BASE + (unsigned)getpid();
         (void)setrlimit(RLIMIT_RSS, &limit);
     }
 }

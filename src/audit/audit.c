@@ -236,7 +236,8 @@ static void accept_all(struct audit *audit, int64_t began)
 json_t *audit_run(const struct audit_scope *scope, enum audit_action action, struct err *err)
 {
     OWNED_AUDIT struct audit audit = {.scope = scope, .baseline = BASELINE_CLOSED};
-    OWNED_REVERT struct revert revert = {&audit.baseline, NULL, json_array(), json_object()};
+    OWNED_REVERT struct revert revert = {
+        .baseline = &audit.baseline, .done = json_array(), .tried = json_object()};
     bool accepts = action == AUDIT_ACCEPT;
     if (!baseline_exists(scope->layout->workspace))
         return report_result(false, NULL, NULL, &revert);

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/platform.h"
 #include "engine/ssh.h"
+#include "host/patience.h"
 #include "host/proc.h"
 
 #include <errno.h>
@@ -146,8 +147,15 @@ bool engine_failure(const struct http_reply *reply, struct err *err)
 {
     OWNED_JSON json_t *body = json_from_buf(&reply->body);
     const char *message = body ? json_text_at(body, "message") : buf_str(&reply->body);
-    return err_set(err, "the engine said: %.*s (%ld)", (int)strcspn(message, "\r\n"), message,
-                   reply->status);
+    err_set(err, "the engine said: %.*s (%ld)", (int)strcspn(message, "\r\n"), message,
+            reply->status);
+    return (reply->status == 404 || reply->status == 409) && err_may_pass(err);
+}
+
+bool engine_nonsense(struct err *err)
+{
+    err_set(err, "the engine's reply makes no sense");
+    return err_cure(err, "Try again. If it stays so, restart the engine.");
 }
 
 bool engine_call(const struct engine *engine, struct engine_call *call, json_t **reply,
@@ -166,6 +174,8 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
     if (!engine_send(engine, call->path, &request, &answer, err))
         return false;
     call->status = answer.status;
+    if (!answer.status)
+        return engine_nonsense(err);
     if (answer.status == call->tolerate[0] || answer.status == call->tolerate[1])
         return true;
     if (answer.status / 100 != 2 && answer.status != 304)
@@ -190,6 +200,8 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
     OWNED_JSON json_t *info = NULL;
     if (!engine_call(engine, &(struct engine_call){.method = "GET", .path = "/info"}, &info, err))
         return false;
+    if (!*json_text_at(info, "ServerVersion"))
+        return engine_nonsense(err);
     struct utsname host = {0};
     uname(&host);
     const char *system = json_text_at(info, "OperatingSystem");
@@ -245,7 +257,7 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
     OWNED_FD int fd = remote_check_private(&engine->remote, err) ? http_connect(&address, err) : -1;
     if (fd < 0)
         return -1;
-    if (!fd_set_nonblocking(fd) || !fd_write_all(fd, request, strlen(request))) {
+    if (!fd_set_nonblocking(fd) || !fd_send_all(fd, request, strlen(request))) {
         err_sys(err, "cannot write to the engine");
         return -1;
     }
@@ -255,6 +267,8 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
     }
     if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
         err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
+        if (str_starts(head.data, "HTTP/1.1 404") || str_starts(head.data, "HTTP/1.1 409"))
+            err_may_pass(err);
         return -1;
     }
     return fd_move(&fd);

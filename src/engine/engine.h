@@ -53,6 +53,7 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err);
 bool engine_failure(const struct http_reply *reply, struct err *err); /* always false */
+bool engine_nonsense(struct err *err);                                /* likewise */
 
 /* POSTs, and returns the non-blocking stream that the engine then switches to. */
 int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err);

@@ -2,15 +2,16 @@
 
 #include "base/encode.h"
 #include "engine/podman.h"
+#include "host/patience.h"
 
 #include <string.h>
 
 static const struct {
-    const char *name, *route, *inspect, *list, *remove;
+    const char *name, *route, *inspect, *list, *remove, *key;
 } kinds[] = {
-    [CONTAINER] = {"container", "/containers", "/json", "/json?all=1&", "?force=1"},
-    [IMAGE] = {"image", "/images", "/json", "/json?", ""},
-    [VOLUME] = {"volume", "/volumes", "", "?", ""},
+    [CONTAINER] = {"container", "/containers", "/json", "/json?all=1&", "?force=1", "Id"},
+    [IMAGE] = {"image", "/images", "/json", "/json?", "", "Id"},
+    [VOLUME] = {"volume", "/volumes", "", "?", "", "Name"},
 };
 
 const char *object_kind_name(enum object_kind kind)
@@ -36,12 +37,19 @@ static bool check_ours(enum object_kind kind, const char *name, json_t *object, 
     return err_cure(err, "Rename or remove it yourself, or choose another SANDBOX_LOGIN.");
 }
 
+/* Taken at its word, a garbled reply would read as "not ours" or as "none". */
+static bool is_whole(enum object_kind kind, json_t *object, struct err *err)
+{
+    return *json_text_at(object, kinds[kind].key) || engine_nonsense(err);
+}
+
 static bool inspect(const struct engine *engine, enum object_kind kind, const char *name,
                     json_t **object, struct err *err)
 {
     OWNED char *path = str_fmt("%s/%s%s", kinds[kind].route, name, kinds[kind].inspect);
     struct engine_call call = {.method = "GET", .path = path, .tolerate = {404}};
-    return engine_call(engine, &call, object, err) ||
+    return (engine_call(engine, &call, object, err) &&
+            (!*object || is_whole(kind, *object, err))) ||
            err_context(err, "inspecting the %s %s", kinds[kind].name, name);
 }
 
@@ -75,10 +83,14 @@ bool object_list(const struct engine *engine, enum object_kind kind, const char 
     buf_addf(&path, "%s%sfilters=", kinds[kind].route, kinds[kind].list);
     buf_add_urlencoded(&path, filter_text.data);
     OWNED_JSON json_t *reply = NULL;
-    if (!engine_call(engine, &(struct engine_call){.method = "GET", .path = path.data}, &reply,
-                     err))
+    bool ok =
+        engine_call(engine, &(struct engine_call){.method = "GET", .path = path.data}, &reply, err);
+    json_t *list = kind == VOLUME ? json_object_get(reply, "Volumes") : reply;
+    ok = ok && (json_is_array(list) || json_is_null(list) || engine_nonsense(err));
+    for (size_t i = 0; ok && i < json_array_size(list); i++)
+        ok = is_whole(kind, json_array_get(list, i), err);
+    if (!ok)
         return err_context(err, "listing each %s", kinds[kind].name);
-    json_t *list = kind == VOLUME ? json_at(reply, "Volumes") : reply;
     *objects = json_is_array(list) ? json_incref(list) : json_array();
     return true;
 }
@@ -88,9 +100,12 @@ bool object_remove(const struct engine *engine, enum object_kind kind, const cha
 {
     OWNED char *path = str_fmt("%s/%s%s", kinds[kind].route, name, kinds[kind].remove);
     struct engine_call call = {.method = "DELETE", .path = path, .tolerate = {404}};
-    if (engine_call(engine, &call, NULL, err))
-        return true;
-    if (call.status == 409)
+    struct patience patience = {0};
+    do {
+        if (engine_call(engine, &call, NULL, err))
+            return true;
+    } while (kind == CONTAINER && patience_again(&patience, err)); /* it is on its way out */
+    if (call.status == 409 && kind != CONTAINER)
         err_cure(err, "Remove the container that uses it, then try again.");
     return err_context(err, "removing the %s %s", kinds[kind].name, name);
 }
@@ -102,7 +117,7 @@ bool volume_ensure(const struct engine *engine, const char *name, json_t *labels
     OWNED_JSON json_t *volume = NULL;
     struct engine_call call = {.method = "POST", .path = "/volumes/create", .body = spec};
     if (!inspect(engine, VOLUME, name, &volume, err) ||
-        (!volume && !engine_call(engine, &call, &volume, err)))
+        (!volume && (!engine_call(engine, &call, &volume, err) || !is_whole(VOLUME, volume, err))))
         return err_context(err, "preparing the volume %s", name);
     bool is_ours = check_ours(VOLUME, name, volume, err);
     if (ours)

@@ -227,6 +227,15 @@ static enum attended cut_off(const struct attendance *self, const char *how, str
     return ATTENDED;
 }
 
+/* An engine that cannot start the relay says why in plain text, where the first frame would be. */
+static bool relay_never_ran(const struct link *link)
+{
+    bool is_text = link->wrapped && link->in_end - link->in_start >= FRAME_HEAD;
+    for (size_t i = 0; is_text && i < FRAME_HEAD; i++)
+        is_text = link->in[link->in_start + i] >= ' ' && link->in[link->in_start + i] <= '~';
+    return is_text;
+}
+
 enum attended attend(struct link *link, const struct run_request *request,
                      const struct attendant *attendant, struct run_result *result, struct err *err)
 {
@@ -250,5 +259,7 @@ enum attended attend(struct link *link, const struct run_request *request,
             take_frame(&self, &frame);
         }
     }
+    if (!self.started && relay_never_ran(link))
+        return ATTEND_STALE;
     return cut_off(&self, "or its engine went away", err);
 }

@@ -5,10 +5,12 @@
 #include "base/path.h"
 #include "base/platform.h"
 #include "engine/objects.h"
+#include "host/patience.h"
 #include "policy/names.h"
 #include "wire/places.h"
 #include "workspace/mount_plan.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 enum {
@@ -57,8 +59,10 @@ bool channel_open_socket(const struct route *route, struct link *link, struct er
     OWNED char *folder = channel_folder(route->channel);
     OWNED char *path = path_join(folder, SOCKET_NAME);
     int fd = platform_connect_nofollow(path);
-    if (fd < 0)
-        return err_sys(err, "cannot connect to %s", path);
+    if (fd < 0) {
+        err_sys(err, "cannot connect to %s", path);
+        return (err->cause == ECONNREFUSED || err->cause == ENOENT) && err_may_pass(err);
+    }
     link_close(link);
     *link = link_from(fd, FRAME_DATA_MAX, false);
     return true;
@@ -85,9 +89,12 @@ bool channel_ask(struct link *link, struct frame *done, struct err *err)
     (void)link_send(link, deadline, err); /* a peer that hung up early may still have said why */
     if (!link_receive(link, done, deadline, err)) {
         err_cure(err, "Try again, or start afresh with `sandbox up --recreate`.");
-        return err_context(err, "talking to the sandbox");
+        err_context(err, "talking to the sandbox");
+        return link->ended && err_may_pass(err);
     }
-    if (done->type == FRAME_ERROR)
-        return frame_read_error(done, err);
+    if (done->type == FRAME_ERROR) {
+        frame_read_error(done, err);
+        return str_eq(err->text, SAYS_STOPPING) && err_may_pass(err);
+    }
     return done->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
 }

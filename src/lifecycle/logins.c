@@ -149,7 +149,9 @@ bool logins_gather(struct logins *logins, const struct mounts *mounts, struct er
 {
     const struct layout *layout = &logins->sandbox->layout;
     OWNED char *key = str_fmt(KIND "-%s", logins->sandbox->names.login);
-    logins->lock = state_lock(key, err);
+    /* A run's output must not wait; the next tick tries again. */
+    logins->lock =
+        state_lock_within(key, logins->occasion == DURING_RUN ? 0 : LOCK_WITHOUT_BUILD_MS, err);
     if (logins->lock < 0)
         return false;
     if (!logins_recall(logins) && !mounts)

@@ -1,9 +1,12 @@
 #include "lifecycle/teardown.h"
 
+#include "audit/kept.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "host/patience.h"
 #include "lifecycle/gate/container.h"
+#include "lifecycle/sweeper.h"
 #include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
 #include "workspace/editor.h"
@@ -18,8 +21,8 @@ static bool locate(struct sandbox *sandbox, struct err *err)
     return sandbox_connect(sandbox, err) && sandbox_name_by_token(sandbox, ASK_NEVER, err);
 }
 
-static bool discard_if_present(struct sandbox *sandbox, const char **was, struct farewell *farewell,
-                               struct err *err)
+static bool try_discarding(struct sandbox *sandbox, const char **was, struct farewell *farewell,
+                           struct err *err)
 {
     OWNED_JSON json_t *container = NULL;
     if (!sandbox_inspect(sandbox, &container, err))
@@ -30,6 +33,15 @@ static bool discard_if_present(struct sandbox *sandbox, const char **was, struct
                   : !gate_discard(sandbox, err))
         return false;
     watch_after_down(sandbox);
+    return true;
+}
+
+static bool discard_if_present(struct sandbox *sandbox, const char **was, struct farewell *farewell,
+                               struct err *err)
+{
+    for (struct patience patience = {0}; !try_discarding(sandbox, was, farewell, err);)
+        if (!patience_again(&patience, err))
+            return false;
     return true;
 }
 
@@ -61,10 +73,8 @@ static bool plan_engine_objects(const struct sandbox *sandbox, json_t *doomed, s
     const struct engine *engine = &sandbox->engine;
     OWNED_JSON json_t *container = NULL;
     OWNED_JSON json_t *volumes = NULL;
-    OWNED_JSON json_t *image = NULL;
     OWNED char *label = str_fmt(LABEL_LOGIN "=%s", sandbox->names.login);
     if ((!sandbox_inspect(sandbox, &container, err) && (container || !is_foreign(err))) ||
-        (!object_inspect(engine, IMAGE, sandbox->names.image, &image, err) && !is_foreign(err)) ||
         !object_list(engine, VOLUME, label, &volumes, err))
         return false;
     OWNED_JSON json_t *gate = NULL;
@@ -80,8 +90,6 @@ static bool plan_engine_objects(const struct sandbox *sandbox, json_t *doomed, s
     strs_sort(&names);
     for (size_t i = 0; i < names.count; i++)
         doom(doomed, "volume", names.items[i]);
-    if (image)
-        doom(doomed, "image", sandbox->names.image);
     return true;
 }
 
@@ -102,35 +110,66 @@ static bool has_other_instances(const struct sandbox *sandbox)
     return sandbox->pin.homes.count > (is_listed ? 1 : 0);
 }
 
+static bool plan_image(const struct sandbox *sandbox, json_t *doomed, struct err *err)
+{
+    OWNED_JSON json_t *image = NULL;
+    if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &image, err))
+        return is_foreign(err);
+    if (image)
+        doom(doomed, "image", sandbox->names.image);
+    return true;
+}
+
+static void plan_state(const char *workspace, json_t *doomed)
+{
+    OWNED_STRS struct strs copies = {0};
+    kept_list(workspace, &copies);
+    for (size_t i = 0; i < copies.count; i++)
+        doom(doomed, "copies", copies.items[i]);
+    if (pin_exists(workspace))
+        doom(doomed, "pin", workspace);
+}
+
+/* The image goes after the folders, since emptying those may take a container. */
 bool nuke_plan(struct sandbox *sandbox, bool all, json_t **doomed, struct err *err)
 {
+    const struct layout *layout = &sandbox->layout;
     *doomed = json_array();
     if (!locate(sandbox, err) || !plan_engine_objects(sandbox, *doomed, err))
         return false;
-    if (!all)
-        return true;
-    const struct layout *layout = &sandbox->layout;
-    plan_folder(sandbox, *doomed, "home", layout->home, SET_HOME_DIR);
-    if (has_other_instances(sandbox)) {
+    bool is_last = all && !has_other_instances(sandbox);
+    if (all)
+        plan_folder(sandbox, *doomed, "home", layout->home, SET_HOME_DIR);
+    if (is_last)
+        plan_folder(sandbox, *doomed, "inbox", layout->inbox, SET_INBOX_DIR);
+    else if (all)
         log_note("keeping the inbox and the pin, which other instances on this workspace use");
-        return true;
-    }
-    plan_folder(sandbox, *doomed, "inbox", layout->inbox, SET_INBOX_DIR);
-    if (pin_exists(layout->workspace))
-        doom(*doomed, "pin", layout->workspace);
+    if (!plan_image(sandbox, *doomed, err))
+        return false;
+    if (is_last)
+        plan_state(layout->workspace, *doomed);
     return true;
+}
+
+static bool remove_roots_files(const struct sandbox *sandbox, int parent, const char *path,
+                               struct err *err)
+{
+    if (err->cause != EACCES && err->cause != EPERM)
+        return false;
+    if (sweeper_empty(sandbox, parent, path, err) && tree_remove(parent, path_name(path), err))
+        return true;
+    return err_cure(err, "It holds files that were made with sudo inside; remove it with sudo.");
 }
 
 static bool remove_folder(struct sandbox *sandbox, const char *path, struct err *err)
 {
     OWNED char *parent = path_parent(path);
     OWNED_FD int folder = layout_open(&sandbox->layout, parent, 0, err);
-    if (folder >= 0 && tree_remove(folder, path_name(path), err)) {
+    if (folder >= 0 && (tree_remove(folder, path_name(path), err) ||
+                        remove_roots_files(sandbox, folder, path, err))) {
         strs_remove(&sandbox->pin.made, path);
         return true;
     }
-    if (err->cause == EACCES || err->cause == EPERM)
-        err_cure(err, "It holds files that were made with sudo inside; remove it with sudo.");
     return err_context(err, "removing %s", path);
 }
 
@@ -144,6 +183,8 @@ static bool remove_one(struct sandbox *sandbox, const char *kind, const char *na
     }
     if (str_eq(kind, "volume") || str_eq(kind, "image"))
         return object_remove(&sandbox->engine, str_eq(kind, "image") ? IMAGE : VOLUME, name, err);
+    if (str_eq(kind, "copies"))
+        return kept_remove(name, err);
     if (str_eq(kind, "pin")) {
         pin_forget(&sandbox->pin);
         audit_forget(sandbox->layout.workspace);

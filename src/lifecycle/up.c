@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "host/aside.h"
+#include "host/patience.h"
 #include "lifecycle/announce.h"
 #include "lifecycle/container.h"
 #include "lifecycle/coverage.h"
@@ -44,15 +45,19 @@ static void ascent_free(struct ascent *self)
     json_release(&self->image);
 }
 
+static bool look_at_instance(struct ascent *self, struct err *err)
+{
+    return sandbox_inspect(self->sandbox, &self->container, err) &&
+           (!container_is_up(self->container) || self->options->recreate ||
+            posture_settle(self->sandbox, self->container, err));
+}
+
 static bool take_instance(struct ascent *self, struct err *err)
 {
     if (!sandbox_name(self->sandbox, &self->identity.verdict.account, err))
         return false;
     self->instance_lock = sandbox_lock(self->sandbox, err);
-    if (self->instance_lock < 0 || !sandbox_inspect(self->sandbox, &self->container, err))
-        return false;
-    return !container_is_up(self->container) || self->options->recreate ||
-           posture_settle(self->sandbox, self->container, err);
+    return self->instance_lock >= 0 && look_at_instance(self, err);
 }
 
 /* Everything that can refuse comes before the pin is written. */
@@ -294,11 +299,29 @@ static bool bring_up(struct ascent *self, struct warm *warm, struct err *err)
     return false;
 }
 
+static bool bring_up_patiently(struct ascent *self, struct warm *warm, struct err *err)
+{
+    for (struct patience patience = {0}; !bring_up(self, warm, err);) {
+        self->started = false;
+        if (!patience_again(&patience, err) || !look_at_instance(self, err))
+            return false;
+    }
+    return true;
+}
+
+static bool scratch_up_patiently(struct sandbox *sandbox, struct warm *warm, struct err *err)
+{
+    for (struct patience patience = {0}; !scratch_up(sandbox, warm, err);)
+        if (!patience_again(&patience, err))
+            return false;
+    return true;
+}
+
 bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struct warm *warm,
                 struct err *err)
 {
     if (sandbox->names.scratch)
-        return scratch_up(sandbox, warm, err);
+        return scratch_up_patiently(sandbox, warm, err);
     CLEANUP(ascent_free)
     struct ascent self = {
         .sandbox = sandbox, .options = options, .pin_lock = -1, .instance_lock = -1};
@@ -309,5 +332,5 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     if (options->asked_for || !container_is_up(self.container))
         announce_start(sandbox, &self.identity, &self.plan);
     live_sweep(&sandbox->layout);
-    return bring_up(&self, warm, err);
+    return bring_up_patiently(&self, warm, err);
 }

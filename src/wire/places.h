@@ -36,3 +36,6 @@
 #define SAYS_READY "ready"
 #define SAYS_SAVED "saved "         /* then the folder, a space, and what it holds */
 #define SAYS_NOT_SAVED "not-saved " /* then why */
+
+/* Its ERROR to any request but a run, once it has been told to stop. */
+#define SAYS_STOPPING "the sandbox is stopping"

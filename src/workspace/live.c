@@ -108,7 +108,7 @@ bool live_settle(const struct layout *layout, int runs, const char *id, struct r
         bool finished_since = !*record_text(record, "OUTCOME") && record_is_finished(record);
         return !finished_since || record_open(layout, runs, id, record, err);
     }
-    OWNED_FD int lock = state_lock("lost-runs", err);
+    OWNED_FD int lock = state_lock_within("lost-runs", LOCK_WITHOUT_BUILD_MS, err);
     return lock >= 0 && record_open(layout, runs, id, record, err) &&
            (record_is_finished(record) || finish_orphan(record, err));
 }

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -82,25 +83,42 @@ void state_forget(const char *kind, const char *key)
     unlink(path);
 }
 
+/* The holder leaves its pid in the file, if the disk has room. It may be a job that was suspended.
+ */
+static long holder_of(int file)
+{
+    char text[24] = "";
+    return pread(file, text, sizeof text - 1, 0) > 0 ? strtol(text, NULL, 10) : 0;
+}
+
+static void sign(int file)
+{
+    OWNED char *line = str_fmt("%ld\n", (long)getpid());
+    (void)fd_write_all(file, line, strlen(line));
+}
+
 /* Polls, because a blocking flock can neither time out nor be cancelled. */
-static bool await_lock(int file, struct err *err)
+static bool await_lock(int file, int64_t patience_ms, struct err *err)
 {
     bool mentioned = false;
     for (int64_t began = clock_ms(); flock(file, LOCK_EX | LOCK_NB) < 0;) {
         if (!fd_would_block())
             return err_sys(err, "cannot take a lock");
-        if (cancel_signal() || clock_ms() - began > LOCK_TIMEOUT_MS)
-            return err_set(err, "gave up waiting for another sandbox command");
+        if (cancel_signal() || clock_ms() - began > patience_ms) {
+            err_set(err, "gave up waiting for another sandbox command (pid %ld)", holder_of(file));
+            return err_cure(err, "Let it finish or end it, then try again.");
+        }
         if (!mentioned && clock_ms() - began > LOCK_MENTION_MS) {
-            log_note("waiting for another sandbox command to finish");
+            log_note("waiting for another sandbox command to finish (pid %ld)", holder_of(file));
             mentioned = true;
         }
         clock_sleep_ms(LOCK_POLL_MS);
     }
+    sign(file);
     return true;
 }
 
-int state_lock(const char *key, struct err *err)
+int state_lock_within(const char *key, int64_t patience_ms, struct err *err)
 {
     OWNED char *state = state_folder();
     OWNED char *path = path_join(state, "locks");
@@ -110,5 +128,10 @@ int state_lock(const char *key, struct err *err)
     OWNED_FD int file = openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0)
         err_sys(err, "cannot open a lock in %s", path);
-    return file >= 0 && await_lock(file, err) ? fd_move(&file) : -1;
+    return file >= 0 && await_lock(file, patience_ms, err) ? fd_move(&file) : -1;
+}
+
+int state_lock(const char *key, struct err *err)
+{
+    return state_lock_within(key, LOCK_TIMEOUT_MS, err);
 }

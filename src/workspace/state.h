@@ -5,7 +5,8 @@
 #include "base/json.h"
 
 enum {
-    STATE_VERSION = 1
+    STATE_VERSION = 1,
+    LOCK_WITHOUT_BUILD_MS = 5 * 60 * 1000
 };
 
 char *state_folder(void);
@@ -16,8 +17,10 @@ bool state_load(const char *kind, const char *key, json_t **record, struct err *
 bool state_save(const char *kind, const char *key, json_t *record, struct err *err);
 void state_forget(const char *kind, const char *key);
 
-/* Waits for a lock, which lasts until the descriptor is closed. */
+/* Waits for a lock, which lasts until the descriptor is closed. The first waits for as long as
+ * the holder may need to build an image. */
 int state_lock(const char *key, struct err *err);
+int state_lock_within(const char *key, int64_t patience_ms, struct err *err);
 
 /* A short file name that stands for any text. */
 struct state_key {

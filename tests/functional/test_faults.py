@@ -1,6 +1,13 @@
 """What tests/soak has found, and that each of its checks can fail."""
+import os
+import threading
+from contextlib import contextmanager
+
 import pytest
 
+from soak import tricks
+from soak.saboteur import Saboteur
+from support.observe import assert_says, on_engine
 from support.records import begin, sleepers, stubborn
 from support.wait import TIMEOUT, wait_until
 
@@ -25,3 +32,68 @@ def test_a_killed_supervisor_takes_its_run_with_it_and_nothing_else(world):
     assert run.ending() == ("lost", 125) and run.caller.wait(TIMEOUT) == 125
     wait_until(lambda: sleepers(world, 7004) == 0, "the end of the lost run's processes")
     assert [sleepers(world, mark) for mark in (7001, 7002, 7003)] == [1, 1, 4]
+
+
+@contextmanager
+def sabotage(world, request, trick):
+    with Saboteur(str(world.root / "run/spoilt"), world.engine.socket, world.login) as saboteur:
+        saboteur.arm(request, trick)
+        yield {"DOCKER_HOST": f"unix://{saboteur.server_address}"}
+    os.unlink(saboteur.server_address)
+
+
+@pytest.mark.once
+def test_a_reply_of_the_wrong_shape_is_not_believed(world):
+    world.up()
+    things = on_engine(world)
+    for arguments, request, body in [
+            (["nuke", "--yes"], "GET /containers/LOGIN-sandbox/json #1", b"{}"),
+            (["nuke", "--yes"], "GET /images/LOGIN/sandbox:v1/json #1", b"[7]"),
+            (["nuke", "--yes"], "GET /volumes #1", b"{}"),
+            (["nuke", "--yes"], "GET /volumes #1", b'{"Volumes": [{}]}'),
+            (["up", "--recreate", "--no-attach"], "GET /info #1", b"{}")]:
+        with sabotage(world, request, tricks.replace(lambda: None, None, body)) as env:
+            assert_says(world.run(*arguments, env=env, status=None), "makes no sense")
+        assert on_engine(world) == things
+
+
+@pytest.mark.once
+def test_up_outlasts_what_the_engine_is_still_doing_for_a_killed_command(world):
+    create_twice = tricks.replace(lambda: None, 409, b'{"message": "the name is in use"}')
+
+    def die_first(exchange):
+        exchange.send()
+        reply = exchange.reply()
+        world.engine.kill(world.container)
+        exchange.client.sendall(reply)
+
+    for request, trick in [("POST /containers/create?name=LOGIN-sandbox #1", create_twice),
+                           ("GET /info #1", die_first)]:
+        with sabotage(world, request, trick) as env:
+            world.up(env=env)
+            assert world.sh("echo works", env=env) == "works"
+
+
+@pytest.mark.transport("engine")
+def test_a_relay_that_never_started_is_tried_again(world):
+    def refuse(exchange):
+        text = b"OCI runtime exec failed: cannot exec in a stopped container\r\n"
+        exchange.client.sendall(b"HTTP/1.1 101 UPGRADED\r\n\r\n\1\0\0\0"
+                                + len(text).to_bytes(4, "big") + text)
+
+    with sabotage(world, "POST /exec/ID/start #2", refuse) as env:
+        world.up(env=env)
+        assert world.sh("echo >>ran; wc -l <ran", env=env) == "1"
+
+
+@pytest.mark.once
+def test_a_wait_for_a_lock_names_its_holder(world):
+    held, release = threading.Event(), threading.Event()
+    with sabotage(world, "GET /info #1", lambda _: (held.set(), release.wait())) as env:
+        holder = world.spawn("up", "--no-attach", env=env)
+        assert held.wait(TIMEOUT)
+        waiter = world.spawn("down")
+        assert f"pid {holder.pid}" in waiter.stderr.readline()
+        holder.kill()
+        release.set()
+        assert waiter.wait(TIMEOUT) == 0
