@@ -76,7 +76,7 @@ class Soak:
             KINDS[kind].inflict(trial)
             verdict, why = "held" if trial.landed else "missed", ""
         except Exception as error:
-            problem = error if isinstance(error, Broken) else traceback.format_exc()
+            problem = error if isinstance(error, Broken) else traceback.format_exc(limit=-4)
             verdict = "BROKEN"
             why = (f"\n    {problem}\n{trial.story}"
                    f"    replay: tests/run.sh soak --seed {trial.seed} {kind}:{index}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from . import tricks
 from .checks import check_all, next_command_works
 from .operations import LIFECYCLE, OPERATIONS, WITH_RUNS
-from .subject import HANG_LIMIT, Setup
+from .subject import Setup
 
 NETWORKS = ("open", "allowlist")
 TRANSPORTS = ("socket", "engine")
@@ -16,11 +16,16 @@ BUILD = "POST /build #1"
 BUILD_LIMIT = 15 * 60 + 60
 
 
+def _borrow(trial, name, setup):
+    return trial.borrow(setup._replace(has_scratch=OPERATIONS[name].has_scratch),
+                        OPERATIONS[name].starts)
+
+
 def survey(trial, name, network):
     """{request: the size of its reply} in a run with no fault. The engine's transport makes every
     request that the socket does, and more."""
     def measure():
-        with trial.borrow(Setup(network, "engine"), OPERATIONS[name].starts) as subject:
+        with _borrow(trial, name, Setup(network, "engine")) as subject:
             operation = OPERATIONS[name](subject)
             subject.to_engine.arm()
             subject.must(*operation.arguments)
@@ -37,9 +42,9 @@ def _setup_for(trial, network, request):
     return Setup(network, "engine" if "/exec" in request else trial.random.choice(TRANSPORTS))
 
 
-def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=HANG_LIMIT):
+def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=None):
     """make_trick gets a function that kills the command, and one that only notes the blow."""
-    with trial.borrow(setup, OPERATIONS[name].starts) as subject:
+    with _borrow(trial, name, setup) as subject:
         operation = OPERATIONS[name](subject)
         started, whole_group = threading.Event(), trial.random.random() < 0.5
 
@@ -52,7 +57,7 @@ def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=H
         getattr(subject, proxy).arm(request, make_trick(kill, trial.land))
         process = subject.start(*operation.arguments)
         started.set()
-        subject.finish(process, limit)
+        subject.finish(process, limit or operation.limit)
         getattr(subject, proxy).arm()
         if process.returncode == 0:
             operation.check_success()

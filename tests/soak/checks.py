@@ -84,8 +84,9 @@ def _places(subject):
     yield from (subject.engine_root / "volumes").glob(f"{subject.login}*")
     for row in subject.containers():
         yield subject.engine_root / "containers" / row["Id"]
-        if container := subject.engine.container(row["Id"]):
-            yield container["GraphDriver"]["Data"]["UpperDir"]
+        # One that is being removed has lost its layer already.
+        if layer := (subject.engine.container(row["Id"]) or {}).get("GraphDriver", {}).get("Data"):
+            yield layer["UpperDir"]
 
 
 def _contents(place):
@@ -107,7 +108,7 @@ def no_token_is_astray(subject):
                 if token.encode() in content and not at_home and path not in sources:
                     raise Broken("stray token", path)
     for process in subject.transcript:
-        said = getattr(process, "output", "") + getattr(process, "errors", "")
+        said = getattr(process, "output", "") + getattr(process, "notes", "")
         if any(token in said for _, token in subject.secrets):
             raise Broken("stray token", f"in the output of {process.args[1]}")
 

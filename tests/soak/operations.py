@@ -1,14 +1,18 @@
 """The commands that faults are aimed at. Each knows where it starts, and what its success means."""
+import secrets
 import shutil
+
+from support.repositories import git
 
 from .checks import next_command_works
 from .jobs import Job
-from .subject import Broken
+from .subject import HANG_LIMIT, Broken
 
 
 class Operation:
     starts, ends = "up", "up"
     arguments = ()
+    has_scratch, limit = False, HANG_LIMIT
 
     def __init__(self, subject):
         self.subject = subject
@@ -145,6 +149,39 @@ class ImportWithLogins(Import):
     flags = ("--passphrase-file", "../home/passphrase")
 
 
+class Merge(Operation):
+    """A commit and an unsaved file come back from a scratch sandbox."""
+    has_scratch, limit = True, 10 * 60 + HANG_LIMIT
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        subject.scratch = subject.scratch or subject.must("scratch", "create", "project").strip()
+        self.name = f"work-{secrets.token_hex(4)}"
+        subject.must("exec", "--in", subject.scratch, "sh", "-ec",
+                     'echo $0 >$0; git add $0; git commit -qm $0; echo $0 >$0.more', self.name)
+        self.arguments = ("scratch", "merge", subject.scratch)
+
+    def undone(self):
+        repository = self.subject.repository
+        for path in (repository / self.name, repository / f"{self.name}.more"):
+            if not path.exists() or path.read_text() != f"{self.name}\n":
+                return f"{path} is not there"
+            self.subject.keep(path)
+        commits = git(self.subject, repository, "log", "--format=%s").split("\n").count(self.name)
+        return None if commits == 1 else f"the branch has its commit {commits} times"
+
+    def close(self):
+        self.subject.must(*self.arguments)
+        if left := self.undone():
+            raise Broken("lost file", left)
+
+
+class MergeFromStopped(Merge):
+    def __init__(self, subject):
+        super().__init__(subject)
+        subject.engine.call("POST", f"/containers/{subject.login}-scratch-{subject.scratch}/stop")
+
+
 class Run(Operation):
     """The checks of jobs judge it."""
     command = "run-headless"
@@ -167,7 +204,7 @@ class Exec(Run):
 
 LIFECYCLE = {"first up": FirstUp, "up": Up, "up from stopped": UpFromStopped,
              "up --recreate": Recreate, "down": Down, "rebuild": Rebuild, "nuke": Nuke,
-             "import": Import}
+             "import": Import, "merge": Merge, "merge from stopped": MergeFromStopped}
 WITH_RUNS = {**LIFECYCLE, "run": Run, "cold run": ColdRun, "exec": Exec,
              "import with logins": ImportWithLogins}
 OPERATIONS = {**WITH_RUNS, "up with a new token": UpWithNewToken}

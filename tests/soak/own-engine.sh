@@ -13,5 +13,6 @@ engine_socket=$private_socket
 is_running dockerd || die "its dockerd is not running"
 kill "-$1" "$(cat "$runtime/dockerd.pid")"
 wait_until 90 has_ended dockerd || die "its dockerd did not end"
-rm -f "$runtime/docker.lock"
+wait_until 90 has_ended exec/containerd/containerd || die "its containerd did not end"
+rm -f "$runtime/docker.lock" "$runtime/exec/containerd/containerd.pid"
 start_dockerd

@@ -101,7 +101,7 @@ class Saboteur(socketserver.ThreadingTCPServer):
     def note(self, head, exchange):
         method, target = head.decode().split()[:2]
         path = re.sub(r"^/v1\.\d+|\?(?!name=).*", "", target).replace(self._login, "LOGIN")
-        kind = f"{method} " + re.sub(r"(?<=[-/:])[0-9a-f]{8,}\b", "ID", path)
+        kind = f"{method} " + re.sub(r"(?<=[-/:])[0-9a-f]{8,}\b|(?<=scratch-)\w+", "ID", path)
         with self._lock:
             self._counts[kind] += 1
             name = f"{kind} #{self._counts[kind]}"

@@ -18,7 +18,7 @@ from .saboteur import Saboteur
 
 # Above the product's longest limit but a build's, with room for a busy machine.
 HANG_LIMIT = 400
-Setup = namedtuple("Setup", "network transport small_disks", defaults=[False])
+Setup = namedtuple("Setup", "network transport small_disks has_scratch", defaults=[False] * 2)
 
 
 class Broken(AssertionError):
@@ -38,7 +38,7 @@ class Subject(World):
         self.gate = f"{self.container}-gate"
         self.engine_root = Path(engine.call("GET", "/info")["DockerRootDir"])
         self.files, self.jobs, self.transcript = {}, {}, []
-        self.autosaved, self.state_now, self.disks = None, "fresh", {}
+        self.autosaved, self.scratch, self.state_now, self.disks = None, None, "fresh", {}
         if setup.small_disks:
             self._mount_small_disks()
         self.secrets = [("gh", self.account.token),
@@ -101,9 +101,9 @@ class Subject(World):
         return process
 
     def finish(self, process, limit=HANG_LIMIT):
-        """Adds output and errors to the process, and returns it."""
+        """Adds output and notes to the process, and returns it."""
         try:
-            process.output, process.errors = process.communicate(timeout=limit)
+            process.output, process.notes = process.communicate(timeout=limit)
         except subprocess.TimeoutExpired:
             raise Broken("hang", f"{process.args[1:]} took more than {limit} s") from None
         return process
@@ -144,7 +144,7 @@ class Subject(World):
     def story(self):
         return "".join(f"    $ {' '.join(map(str, process.args[1:]))[:70]!r} -> {process.poll()}\n"
                        + "".join(f"        {line[:300]!a}\n"
-                                 for line in getattr(process, "errors", "").splitlines()[-3:])
+                                 for line in getattr(process, "notes", "").splitlines()[-3:])
                        for process in self.transcript[-40:])
 
     def __exit__(self, *details):

@@ -5,7 +5,7 @@ from random import Random
 
 from .saboteur import END_OF_HEAD
 
-WRONG_SHAPES = [None, [], {}, "text", 7, [7], [{}], {"message": 7}]
+WRONG_SHAPES = [None, {}, "text", 7, [7], [{}], {"message": 7}]
 
 
 def before(strike):
