@@ -49,7 +49,7 @@ SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c') entrypoint/blocking.c 
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint src/base src/policy src/wire src/gate,-name '*.[ch]')
 
-.PHONY: all entrypoint gate unit bench test-engines test-compilers clean print-flags FORCE
+.PHONY: all entrypoint gate unit bench soak test-engines test-compilers clean print-flags FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -124,8 +124,8 @@ unit: $(UNIT_TESTS) $(FUZZERS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
 	@set -e; for fuzzer in $(FUZZERS); do $$fuzzer tests/fuzz/corpus/$${fuzzer##*fuzz_}/*; done
 
-bench: all
-	tests/run.sh bench
+bench soak: all
+	tests/run.sh $@
 
 test-engines test-compilers:
 	tests/run.sh $(@:test-%=%)

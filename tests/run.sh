@@ -33,6 +33,7 @@ needs_of() {
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
     editors) echo "$EDITORS_NEEDS" && needs_of functional ;;
     packages) echo "program:ruby ruby ruby -" && needs_of functional ;;
+    soak) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     compilers) echo "$BOOTSTRAP_NEEDS" ;;
     build)
@@ -169,6 +170,12 @@ stage_editors() {
     stage_functional "$@"
 }
 
+# As a part of `all`, it is the short form.
+stage_soak() {
+    [ "$stages" = soak ] || set -- --short
+    beside_engine -m soak "$@"
+}
+
 stage_packages() {
     beside_engine -m pytest tests/packages "$@"
 }
@@ -184,14 +191,15 @@ stage_agents() {
 case ${1:-all} in
 all)
     stages='static unit build functional'
-    # It needs a network namespace, which only root can count on.
-    if [ $# -le 1 ] && wants_private_engine; then stages+=' editors'; fi
+    # These need a network namespace, which only root can count on.
+    if [ $# -le 1 ] && wants_private_engine; then stages+=' editors soak'; fi
     ;;
-static | unit | build | functional | editors | packages | agents | bench | engines | compilers) stages=$1 ;;
+static | unit | build | functional | editors | packages | agents | bench | soak | engines | compilers) stages=$1 ;;
 *)
     note "usage: tests/run.sh [static|unit|build|functional|all] [ARGUMENT FOR PYTEST]...
        tests/run.sh editors|packages|agents|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
+       tests/run.sh soak [--seed N] [--faults N] [KIND[:INDEX]]...
        tests/run.sh compilers"
     exit 2
     ;;

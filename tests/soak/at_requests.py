@@ -93,7 +93,7 @@ def _aim(trial, names, wanted=lambda request: True):
 
 
 def kill_amid(trial):
-    name, setup, request, _ = _aim(trial, LIFECYCLE, lambda request: not request.startswith("GET")
+    name, setup, request, _ = _aim(trial, [*LIFECYCLE, "nuke --all"], lambda request: not request.startswith("GET")
                                    and "/volumes/create" not in request)
     delay = trial.random.uniform(0, 0.03)
     trial.describe(setup, f"{name} is killed {delay * 1000:.0f} ms into {request}")

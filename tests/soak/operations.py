@@ -108,6 +108,18 @@ class Nuke(Down):
         return left and f"{left} is still there"
 
 
+class NukeAll(Nuke):
+    arguments = ("nuke", "--yes", "--all")
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        subject.give_up(subject.sandbox_home, subject.inbox)
+
+    def undone(self):
+        left = [path for path in (self.subject.sandbox_home, self.subject.inbox) if path.exists()]
+        return f"{left} is still there" if left else super().undone()
+
+
 class Import(Operation):
     """The volume ends with all of its old files, or with all of the new."""
     starts = ends = "down"
@@ -206,5 +218,5 @@ LIFECYCLE = {"first up": FirstUp, "up": Up, "up from stopped": UpFromStopped,
              "up --recreate": Recreate, "down": Down, "rebuild": Rebuild, "nuke": Nuke,
              "import": Import, "merge": Merge, "merge from stopped": MergeFromStopped}
 WITH_RUNS = {**LIFECYCLE, "run": Run, "cold run": ColdRun, "exec": Exec,
-             "import with logins": ImportWithLogins}
+             "nuke --all": NukeAll, "import with logins": ImportWithLogins}
 OPERATIONS = {**WITH_RUNS, "up with a new token": UpWithNewToken}
