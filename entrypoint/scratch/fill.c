@@ -96,7 +96,10 @@ bool fill_serve(struct link *link, const struct frame *request, struct user user
     /* The link reuses the request's memory for the frames that follow. */
     OWNED char *copy = str_ndup(request->bytes, request->length);
     struct frame fill = {request->type, copy, request->length};
-    if (!lay_out(user, err) || !take_files(link, user, err) || !git_enter(user, err) ||
+    if (!lay_out(user, err) || !take_files(link, user, err))
+        return false;
+    link_queue(link, FRAME_DONE, NULL);
+    if (!link_send(link, clock_ms() + HOST_TIMEOUT_MS, err) || !git_enter(user, err) ||
         !clone_make(&fill, err))
         return false;
     link_queue(link, FRAME_DONE, NULL);

@@ -111,7 +111,7 @@ static void ask_for_session(struct run_request *request, char *const *command, s
     OWNED_BUF struct buf line = {0};
     buf_add_shell_words(&line, *command ? command : (char *const[]){"bash", "-l", NULL});
     for (const char *at = *command ? path_name(*command) : ""; *at; at++)
-        buf_add_char(name, strchr(".:;#\\$", *at) ? '_' : *at);
+        buf_add_bytes(name, strchr(".:;#\\$", *at) ? "_" : at, 1);
     struct strs argv = {0};
     const char *words[] = {
         "/bin/sh", "-c", script, "sh", buf_str(name), *command ? *command : "bash", line.data};

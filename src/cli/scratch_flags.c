@@ -21,8 +21,8 @@ void scratch_flags_adapt_cure(const struct args *args, struct err *err)
     const char *id = args_last(args, &option_in);
     if (id && strstr(err->cure, "`sandbox up"))
         err_cure(err,
-                 "`sandbox exec --in %s true` starts and repairs it. Other walls or another "
-                 "SANDBOX_TRANSPORT need a new scratch sandbox.",
+                 "`sandbox exec --in %s true` starts and repairs it. Other walls need a new "
+                 "scratch sandbox.",
                  id);
 }
 

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "host/patience.h"
 #include "lifecycle/gate/container.h"
+#include "lifecycle/scratch/destroy.h"
 #include "lifecycle/sweeper.h"
 #include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
@@ -68,6 +69,18 @@ static bool is_foreign(const struct err *err)
     return err->kind == ERR_REFUSED;
 }
 
+static bool plan_scratch(const struct sandbox *sandbox, json_t *doomed, struct err *err)
+{
+    OWNED_JSON json_t *rows = scratch_list(sandbox, err);
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        if (str_eq(json_text_at(row, "login"), sandbox->names.login) &&
+            !str_eq(json_text_at(row, "state"), "elsewhere"))
+            doom(doomed, "scratch sandbox", json_text_at(row, "id"));
+    return rows != NULL;
+}
+
 static bool plan_engine_objects(const struct sandbox *sandbox, json_t *doomed, struct err *err)
 {
     const struct engine *engine = &sandbox->engine;
@@ -86,7 +99,8 @@ static bool plan_engine_objects(const struct sandbox *sandbox, json_t *doomed, s
         doom(doomed, "container", sandbox->names.gate);
     OWNED_STRS struct strs names = {0};
     for (size_t i = 0; i < json_array_size(volumes); i++)
-        strs_add(&names, json_text_at(json_array_get(volumes, i), "Name"));
+        if (!*object_label(json_array_get(volumes, i), LABEL_SCRATCH))
+            strs_add(&names, json_text_at(json_array_get(volumes, i), "Name"));
     strs_sort(&names);
     for (size_t i = 0; i < names.count; i++)
         doom(doomed, "volume", names.items[i]);
@@ -135,7 +149,8 @@ bool nuke_plan(struct sandbox *sandbox, bool all, json_t **doomed, struct err *e
 {
     const struct layout *layout = &sandbox->layout;
     *doomed = json_array();
-    if (!locate(sandbox, err) || !plan_engine_objects(sandbox, *doomed, err))
+    if (!locate(sandbox, err) || !plan_scratch(sandbox, *doomed, err) ||
+        !plan_engine_objects(sandbox, *doomed, err))
         return false;
     bool is_last = all && !has_other_instances(sandbox);
     if (all)
@@ -175,6 +190,8 @@ static bool remove_folder(struct sandbox *sandbox, const char *path, struct err 
 
 static bool remove_one(struct sandbox *sandbox, const char *kind, const char *name, struct err *err)
 {
+    if (str_eq(kind, "scratch sandbox"))
+        return scratch_destroy(name, true, err);
     if (str_eq(kind, "container") && str_eq(name, sandbox->names.gate))
         return gate_discard(sandbox, err);
     if (str_eq(kind, "container")) {

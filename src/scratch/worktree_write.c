@@ -125,7 +125,7 @@ static bool apply(const struct depot *depot, const struct changes *changes, bool
     if (!git_ok(git2.git_repository_index(&index, depot->host), err, "reading the index"))
         return false;
     for (size_t i = 0; i < 2 * changes->count; i++) {
-        const struct change *change = &changes->items[i % changes->count];
+        const struct change *change = &changes->items[i < changes->count ? i : i - changes->count];
         bool is_removal = !change->after.mode;
         if (is_removal != (i < changes->count))
             continue;

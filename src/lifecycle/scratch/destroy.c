@@ -119,8 +119,9 @@ static bool destroy_recorded(struct scratch *scratch, bool force, struct err *er
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
     OWNED_JSON json_t *container = NULL;
-    if (!scratch_open(scratch->id, scratch, &sandbox, err) || !sandbox_connect(&sandbox, err) ||
-        !sandbox_inspect(&sandbox, &container, err))
+    if (!scratch_open(scratch->id, scratch, &sandbox, err))
+        return force && destroy_unrecorded(scratch, force, err);
+    if (!sandbox_connect(&sandbox, err) || !sandbox_inspect(&sandbox, &container, err))
         return false;
     bool is_elsewhere = !container && scratch_is_elsewhere(&sandbox, scratch);
     bool may_hold_work =

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 static const enum setting kept[] = {
-    SET_NETWORK,       SET_ALLOW, SET_MASK,   SET_PUSH_OWNERS,
-    SET_GITHUB_PERMIT, SET_HOSTS, SET_STRICT, SET_LLM,
+    SET_NETWORK, SET_ALLOW,  SET_MASK, SET_PUSH_OWNERS, SET_GITHUB_PERMIT,
+    SET_HOSTS,   SET_STRICT, SET_LLM,  SET_TRANSPORT,
 };
 
 void scratch_name(struct sandbox *sandbox, const char *id)

@@ -57,17 +57,19 @@ static void add_cautions(const struct harvest *harvest, struct buf *fields)
     }
 }
 
-/* From now on it is a scratch sandbox like any other, stopped until it is next used. */
-static void keep(const struct ending *self)
+/* From now on it is a scratch sandbox like any other, stopped until it is next used. False if
+ * somebody has destroyed it. */
+static bool keep(const struct ending *self)
 {
     struct err ignored;
     if (!scratch_load(self->scratch->id, self->scratch, &ignored) || !self->scratch->record)
-        return;
+        return false;
     scratch_set(self->scratch, "run", NULL);
     (void)scratch_save(self->scratch, &ignored);
     (void)container_act(&self->sandbox->engine, self->sandbox->names.container, "stop?t=1",
                         &ignored);
     (void)gate_stop(self->sandbox, &ignored);
+    return true;
 }
 
 static bool conclude(void *context, struct buf *fields, struct err *err)
@@ -77,7 +79,8 @@ static bool conclude(void *context, struct buf *fields, struct err *err)
     OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
     if (!scratch_collect(self->sandbox, self->scratch, &harvest, err) ||
         !write_patch(self->folder, &harvest, err)) {
-        keep(self);
+        if (!keep(self))
+            return err_set(err, "there is no " RECORD_PATCH ": the scratch sandbox was destroyed");
         err_context(err, "there is no " RECORD_PATCH ", and the scratch sandbox %s was kept", id);
         return err_cure(err, "Look with `sandbox exec --in %s bash` or `sandbox scratch diff %s`.",
                         id, id);
@@ -86,7 +89,7 @@ static bool conclude(void *context, struct buf *fields, struct err *err)
     OWNED char *aside = strs_join(&harvest.work.aside, ", ");
     OWNED char *warning = NULL;
     if (harvest.work.aside.count) {
-        keep(self);
+        (void)keep(self);
         warning = str_fmt(
             "the scratch sandbox %s was kept, for what " RECORD_PATCH " lacks: %.600s", id, aside);
     } else if (!scratch_remove(self->sandbox, self->scratch, err)) {

@@ -95,15 +95,22 @@ static bool is_done(const struct frame *reply, struct err *err)
     return false;
 }
 
+bool scratch_await_clone(const struct scratch *scratch, struct link *link, struct err *err)
+{
+    struct frame reply;
+    return (link_receive(link, &reply, clock_ms() + SILENCE_MS, err) && is_done(&reply, err)) ||
+           err_context(err, "cloning %s", scratch_text(scratch, "repository"));
+}
+
 bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
-                  const struct buf *fields, const struct buf *luggage, struct err *err)
+                  const struct buf *fields, const struct buf *luggage, struct link *link,
+                  struct err *err)
 {
     static const char *const sent[] = {"head",   "tree",    "is_dirty", "branch",
                                        "origin", "shallow", "added"};
-    struct frame start = {FRAME_DONE, fields->data, fields->len}, reply;
+    struct frame start = {FRAME_DONE, fields->data, fields->len};
     OWNED_BUF struct buf request = {0};
     OWNED_STRS struct strs notes = {0};
-    OWNED_LINK struct link link = LINK_CLOSED;
     for (size_t i = 0; i < COUNT(sent); i++) {
         OWNED_STRS struct strs values = {0};
         field_all(&start, sent[i], &values);
@@ -114,12 +121,10 @@ bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t
         log_note("%s", notes.items[i]);
     scratch_set(scratch, "base", field_text(&start, "head"));
     scratch_set(scratch, "start", field_text(&start, "tree"));
-    if (!ask(sandbox, container, FRAME_SCRATCH_FILL, &request, &link, err) ||
-        !send_files(&sandbox->layout, &link, &start, luggage, err) ||
-        !tree_remove(scratch->hold, START_OUTGOING, err) ||
-        !link_receive(&link, &reply, clock_ms() + SILENCE_MS, err) || !is_done(&reply, err))
-        return err_context(err, "cloning %s", scratch_text(scratch, "repository"));
-    return true;
+    return ask(sandbox, container, FRAME_SCRATCH_FILL, &request, link, err) &&
+           send_files(&sandbox->layout, link, &start, luggage, err) &&
+           tree_remove(scratch->hold, START_OUTGOING, err) &&
+           scratch_await_clone(scratch, link, err);
 }
 
 static bool store(void *depot, enum intake_kind kind, const char *bytes, size_t length,

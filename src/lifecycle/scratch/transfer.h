@@ -3,10 +3,14 @@
 
 #include "lifecycle/scratch/instance.h"
 #include "scratch/work.h"
+#include "wire/link.h"
 
-/* fields are start_prepare's. What the sandbox starts from is noted in the record. */
+/* fields are start_prepare's. What the sandbox starts from is noted in the record. It returns once
+ * the files are inside, while git is still at work. */
 bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
-                  const struct buf *fields, const struct buf *luggage, struct err *err);
+                  const struct buf *fields, const struct buf *luggage, struct link *link,
+                  struct err *err);
+bool scratch_await_clone(const struct scratch *scratch, struct link *link, struct err *err);
 
 /* The work as it is now. It starts a container that has stopped, and needs neither the gate nor
  * GitHub. Nothing inside changes. */

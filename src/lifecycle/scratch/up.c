@@ -31,11 +31,13 @@ struct climb {
     struct blueprint blueprint;
     struct state_key channel;
     json_t *container, *image;
+    struct link cloning;
 };
 
 static void climb_free(struct climb *self)
 {
     fd_close(&self->lock);
+    link_close(&self->cloning);
     identity_free(&self->identity);
     mount_plan_free(&self->plan);
     json_release(&self->container);
@@ -95,9 +97,8 @@ static bool draw_blueprint(struct climb *self, struct err *err)
     *blueprint = (struct blueprint){.sandbox = sandbox, .plan = &self->plan};
     if (!engine_traits(&sandbox->engine, &blueprint->traits, err))
         return false;
-    const char *transport = sandbox_setting(sandbox, SET_TRANSPORT);
-    bool has_socket = str_eq(transport, "socket") ||
-                      (str_eq(transport, "auto") && blueprint->traits.shares_kernel);
+    /* The socket's folder would be a mount from the host, so it has to be asked for. */
+    bool has_socket = str_eq(sandbox_setting(sandbox, SET_TRANSPORT), "socket");
     self->channel = warm_key(sandbox);
     blueprint->channel = has_socket ? self->channel.text : "";
     blueprint->image_id =
@@ -132,6 +133,7 @@ static bool set_up(struct climb *self, struct warm *warm, struct err *err)
                                   .env = &(struct strs){0},
                                   .warm = warm};
     if (provision_run(&provision, err) &&
+        (!self->order || scratch_await_clone(self->scratch, &self->cloning, err)) &&
         (!strict_is_on(&sandbox->layout.settings) ||
          verify_or_refuse(sandbox, self->container, &self->plan, err)))
         return warm_remember(sandbox, warm, err);
@@ -169,7 +171,8 @@ static bool pack(void *context, struct buf *fields, struct err *err)
            start_prepare(&depot, layout, fields, err);
 }
 
-/* The repository is packed and the gate starts while the container does. */
+/* The repository is packed and the gate starts while the container does, and the sandbox is set up
+ * while git checks the files out. */
 static bool make(struct climb *self, const char *run, struct warm *warm, struct err *err)
 {
     struct sandbox *sandbox = self->sandbox;
@@ -191,7 +194,7 @@ static bool make(struct climb *self, const char *run, struct warm *warm, struct 
            container_start(&sandbox->engine, sandbox->names.container, err) &&
            sandbox_inspect(sandbox, &self->container, err) && job_finish(&packer, &fields, err) &&
            scratch_fill(sandbox, self->scratch, self->container, &fields, &self->order->luggage,
-                        err) &&
+                        &self->cloning, err) &&
            aside_finish(&gate, err) && set_up(self, warm, err);
 }
 
@@ -199,7 +202,8 @@ bool scratch_create(struct sandbox *sandbox, const struct scratch_order *order, 
                     struct scratch *scratch, struct warm *warm, struct err *err)
 {
     CLEANUP(climb_free)
-    struct climb self = {.sandbox = sandbox, .scratch = scratch, .order = order, .lock = -1};
+    struct climb self = {
+        .sandbox = sandbox, .scratch = scratch, .order = order, .lock = -1, .cloning = LINK_CLOSED};
     if (!scratch_new(scratch, err))
         return false;
     if (make(&self, run, warm, err)) {
@@ -217,7 +221,8 @@ bool scratch_create(struct sandbox *sandbox, const struct scratch_order *order, 
 bool scratch_up(struct sandbox *sandbox, struct warm *warm, struct err *err)
 {
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    CLEANUP(climb_free) struct climb self = {.sandbox = sandbox, .scratch = &scratch};
+    CLEANUP(climb_free)
+    struct climb self = {.sandbox = sandbox, .scratch = &scratch, .cloning = LINK_CLOSED};
     OWNED_ASIDE struct aside gate = {0};
     self.lock = scratch_find(sandbox, &scratch, &self.container, err);
     return self.lock >= 0 && identify(&self, err) && draw_blueprint(&self, err) &&
