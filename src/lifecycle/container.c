@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "lifecycle/coverage.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
@@ -39,9 +40,28 @@ static bool prepare_volumes(struct blueprint *blueprint, struct err *err)
     return true;
 }
 
+/* An engine makes the container all the same. Rootless Podman even claims limits that it lacks. */
+static void warn_of_dropped_limit(const struct blueprint *blueprint, enum setting limit,
+                                  const char *ability)
+{
+    const struct sandbox *sandbox = blueprint->sandbox;
+    struct engine_call call = {.method = "GET", .path = "/info"};
+    struct err ignored;
+    OWNED_JSON json_t *info = NULL;
+    if (!*sandbox_setting(sandbox, limit) || !engine_call(&sandbox->engine, &call, &info, &ignored))
+        return;
+    if (json_is_false(json_at(info, ability)) ||
+        (blueprint->traits.rootless && str_eq(json_text_at(info, "CgroupVersion"), "1")))
+        log_warning("this engine cannot enforce %s; a rootless one needs cgroup v2, with its "
+                    "controllers delegated to you",
+                    setting_rows[limit].name);
+}
+
 bool container_make(struct blueprint *blueprint, struct err *err)
 {
     const struct sandbox *sandbox = blueprint->sandbox;
+    warn_of_dropped_limit(blueprint, SET_MEMORY, "MemoryLimit");
+    warn_of_dropped_limit(blueprint, SET_CPUS, "CpuCfsQuota");
     bool prepared = prepare_volumes(blueprint, err) && channel_folder_make(blueprint->channel, err);
     OWNED_JSON json_t *spec = blueprint_spec(blueprint);
     strs_free(&blueprint->own_folders);

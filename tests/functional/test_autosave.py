@@ -176,6 +176,7 @@ def test_a_full_inbox_is_reported_and_retried(world):
         world.host("umount", "--lazy", world.inbox)
 
 
+@pytest.mark.not_on("rootless", "the user is root inside, whom no mode stops")
 def test_an_unwritable_inbox_does_not_block_down(world):
     if os.geteuid() == 0:
         world.become(1234, 1234)

@@ -7,6 +7,7 @@ import pytest
 
 from support.engine_proxy import EngineProxy
 from support.observe import assert_says, doctor, inspect
+from support.traits import traits
 
 UNSET = {"DOCKER_HOST": None}
 
@@ -135,3 +136,12 @@ def test_an_engine_in_a_virtual_machine_is_reached_through_its_api(world):
         assert world.sh("echo reached") == "reached"
     assert any(path.endswith("/exec") for _, path in proxy.requests)
     assert not inspect(world)["Config"]["Labels"]["sandbox.channel"]
+
+
+@pytest.mark.once
+def test_a_limit_that_the_engine_would_drop_is_named(world):
+    with EngineProxy(world.engine, world.root / "e.sock", MemoryLimit=False) as proxy:
+        result = world.up(env={"DOCKER_HOST": proxy.host, "SANDBOX_MEMORY": "1g",
+                               "SANDBOX_CPUS": "1"})
+    assert_says(result, "warning: this engine cannot enforce SANDBOX_MEMORY")
+    assert ("SANDBOX_CPUS" in result.stderr) == traits()["no cgroups"]

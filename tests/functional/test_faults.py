@@ -12,6 +12,7 @@ from support.records import begin, sleepers, stubborn
 from support.wait import TIMEOUT, wait_until
 
 
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_a_paused_sandbox_is_woken(world):
     world.up()
     for arguments in (["exec", "sh", "-c", "echo >>ran"], ["save"]):

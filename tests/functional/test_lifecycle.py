@@ -56,7 +56,9 @@ def test_changed_settings_are_named_until_recreate_applies_them(world):
     assert world.sh("stat -fc %T /extra") == "tmpfs"
 
 
-@pytest.mark.parametrize("action", ["stop", "kill", "pause", "restart"])
+@pytest.mark.parametrize("action", [
+    "stop", "kill", "restart",
+    pytest.param("pause", marks=pytest.mark.not_on("no cgroups", "nothing can be paused"))])
 def test_a_container_that_docker_has_handled_is_taken_up_again(world, action):
     world.sh("touch /tmp/kept")
     world.engine.call("POST", f"/containers/{world.container}/{action}")
@@ -68,6 +70,7 @@ def test_a_container_that_docker_has_handled_is_taken_up_again(world, action):
 
 
 @once
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_down_removes_a_paused_or_stopped_container(world):
     for action, was in [("pause", "up"), ("stop", "stopped")]:
         world.up()

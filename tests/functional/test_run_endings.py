@@ -162,6 +162,7 @@ def test_a_dead_engine_loses_the_runs_that_go_through_it(world):
 
 
 @pytest.mark.once
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_a_frozen_sandbox_does_not_hold_a_cancelled_caller(world):
     world.up()
     world.engine.kill(world.container, "STOP")
@@ -195,6 +196,7 @@ def test_a_full_disk_is_never_a_success(world, small_disk):
     assert all_runs(world) == [run.folder] and not (world.workspace / "ran").exists()
 
 
+@pytest.mark.not_on("no cgroups", "no limit is enforced")
 def test_the_memory_and_process_limits(world):
     world.env.update(SANDBOX_MEMORY="96m", SANDBOX_PIDS="48")
     hog = "python3", "-c", "b'1' * (1 << 30)"
