@@ -68,7 +68,7 @@ def test_every_command_and_option_is_offered_and_in_the_man_page(bare_world):
         assert name in offers(*family, "")
         options = options_of(world, command)
         assert offers(*command.split(), "-") == [*options, "--help"]
-        entry = re.search(rf"^ {{7}}{command}\b(?![ -][a-z]+ ).*?(?=^ {{0,7}}\S)",
+        entry = re.search(rf"^ {{7}}{command}\s.*?(?=^ {{0,7}}\S)",
                           shown.stdout.partition("\nCOMMANDS")[2], re.MULTILINE | re.DOTALL)
         assert all(option in entry[0] for option in options), command
 
