@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.observe import assert_says, on_engine
-from support.repositories import git
+from support.repositories import git, make_repository
+from support.scratch import Scratch
 from support.wait import wait_until
 
 GIT_DENIED = "[BLOCKED] git access denied"
@@ -144,3 +145,23 @@ def test_an_application_keeps_git_and_starts_its_agent_blocked(world, image):
                                     User="1234:1234")):
         assert result.stdout.startswith("git version")
         assert (result.returncode, result.stderr) == (126, GIT_DENIED + "\n")
+
+
+@pytest.mark.once
+def test_a_scratch_sandbox_denies_deploy_commands_unless_told_otherwise(world):
+    repository = make_repository(world, "app")
+    box = Scratch(world, repository)
+    commands = {"git push": "git push", "gh release create v1": "gh release create",
+                "az -o json group delete": "az group delete", "aws --debug s3 rb x": "aws s3 rb",
+                "gcloud --project p app deploy": "gcloud app deploy", "curl": "curl",
+                "kubectl -n x apply": "kubectl apply",
+                "sudo terraform -chdir=x destroy": "terraform destroy"}
+    expect(world, ["--in", box.id, "--block", "curl"], {
+        "git log --format=%s": "0 First",
+        "kubectl -n x get pods": "127 sandbox: kubectl: command not found",
+        **{command: f"126 [BLOCKED] {what} access denied" for command, what in commands.items()}})
+    assert box.sh("wc -l </workspace/inbox/blocked-commands.log") == str(len(commands))
+    expect(world, ["--in", box.id], {"git push 2>/dev/null": "128 "}, env={"SANDBOX_BLOCK": ""})
+
+    result = world.run("run-headless", "--scratch", "git", "push", cwd=repository, status=126)
+    assert "[git push]" in Path(result.stdout.strip(), "blocked-commands.log").read_text()

@@ -1,13 +1,18 @@
 """Engines on other machines, over TLS and over ssh."""
 import hashlib
 import json
+import os
 import shutil
+import signal
 import socket
+from pathlib import Path
 
 import pytest
 
 from support.far_machine import FarMachine, make_client_certificate
 from support.observe import assert_says, doctor, on_engine
+from support.repositories import git, make_repository
+from support.scratch import Scratch
 from support.wait import wait_until
 
 
@@ -128,3 +133,43 @@ def test_a_sandbox_that_mounts_the_workspace_points_to_scratch(world, far):
     assert report["engine"]["status"] == report["image"]["status"] == "ok"
     assert "scratch" in report["remote"]["cure"]
     assert "mounts" not in report and "container" not in report
+
+
+@pytest.mark.root
+@pytest.mark.once
+@pytest.mark.parametrize("way", ["over_tls", "over_ssh"])
+def test_scratch_sandboxes_work_there_as_they_do_here(world, far, way):
+    repository = make_repository(world, "app", untracked={"draft": "not committed"})
+    world.env.update(getattr(far, way))
+    box = Scratch(world, repository)
+    assert far.engine.container(box.container) and not world.engine.container(box.container)
+    assert box.sh("cat draft; echo there >made; git add made; git commit -qm Made") == (
+        "not committed")
+    walls = world.json("verify", "--json", "--in", box.id)["walls"]
+    assert {wall["state"] for wall in walls} == {"holds"}
+
+    # Far more than any buffer on the way holds, in both directions at once.
+    bulk = os.urandom(12 << 20)
+    assert world.run("exec", "--in", box.id, "cat", input=bulk, text=False).stdout == bulk
+
+    # Ctrl-C reaches the whole foreground group, and must not end what carries the cancellation.
+    # A killed caller can only close its end.
+    for number, status in [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
+        caller = world.spawn("exec", "--in", box.id, "sh", "-c", "echo started; exec sleep 999")
+        assert caller.stdout.readline() == "started\n"
+        os.killpg(caller.pid, number)
+        assert caller.wait() == status
+        wait_until(lambda: not box.sh("pgrep -x sleep || true"), "the command to end")
+    wait_until(lambda: not far.sessions(), "the sessions to end")
+
+    (repository / "draft").unlink()
+    assert "+there" in box.run("diff").stdout
+    box.run("merge")
+    assert git(world, repository, "show", f"{box.branch}:made") == "there"
+    box.run("destroy")
+
+    result = world.run("run-headless", "--scratch", "sh", "-c", "echo again >once; exit 3",
+                       cwd=repository, status=3)
+    assert "+again" in Path(result.stdout.strip(), "changes.patch").read_text()
+    assert not far.engine.containers() and not far.engine.volumes()
+    assert far.logins() == (way == "over_ssh")
