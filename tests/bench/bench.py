@@ -93,6 +93,17 @@ def engine(bench):
                    *medians(40, bench.ours("run-headless", "true"), *bench.peers("true")), faster=1)
 
 
+def blocking(bench):
+    def calls(program):
+        return bench.ours("exec", "sh", "-ec", f"for i in $(seq 200); do {program} version; done")
+
+    bench.world.up()
+    yield compared("200 unblocked calls of `git version`", "git with no shim",
+                   *medians(9, calls("git"), calls("/usr/libexec/sandbox/git")))
+    yield compared("Warm `exec --block @deploy true`", "`exec true`", *medians(
+        40, bench.ours("exec", "--block", "@deploy", "true"), bench.ours("exec", "true")))
+
+
 def peak_kb(world, *arguments):
     """Of the host tool and its recorder. A child of Python would count Python's own memory."""
     flags = ["-l"] if sys.platform == "darwin" else ["-f", "%M maximum resident"]
