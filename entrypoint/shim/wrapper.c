@@ -27,6 +27,12 @@ struct wrapping_job {
     int signals;
 };
 
+/* From the keeper to the front. */
+struct ending {
+    int status;
+    int keeper_stays;
+};
+
 static int report(const struct err *err)
 {
     log_error(err);
@@ -65,6 +71,7 @@ static void watch(const struct wrapping_job *job, pid_t command, int front)
         struct pollfd fds[] = {{job->signals, POLLIN, 0}, {command ? front : -1, POLLIN, 0}};
         struct signalfd_siginfo info;
         int status, number;
+        struct ending ending = {.status = -1};
         poll(fds, COUNT(fds), -1);
         (void)take_signal(job->signals, &info);
         if (fds[1].revents && read(front, &number, sizeof number) == sizeof number) {
@@ -73,11 +80,13 @@ static void watch(const struct wrapping_job *job, pid_t command, int front)
             kill(command, SIGKILL);
             command = 0;
         }
-        while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
-            if (ended == command)
-                (void)fd_write_all(front, &status, sizeof status);
-            command = ended == command ? 0 : command;
-        }
+        while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
+            ending.status = ended == command ? status : ending.status;
+        if (ending.status == -1)
+            continue;
+        ending.keeper_stays = ended == 0;
+        (void)fd_write_all(front, &ending, sizeof ending);
+        command = 0;
     }
 }
 
@@ -121,16 +130,17 @@ static int await_status(int signals, pid_t keeper, int to_keeper)
 {
     struct pollfd fds[] = {{signals, POLLIN, 0}, {to_keeper, POLLIN, 0}};
     struct signalfd_siginfo info;
-    int status = W_EXITCODE(STATUS_FAILED, 0);
     while (poll(fds, COUNT(fds), -1) < 0 || !fds[1].revents) {
         if (!take_signal(signals, &info) || info.ssi_signo == SIGCHLD || info.ssi_code == SI_KERNEL)
             continue;
         int number = (int)info.ssi_signo;
         (void)send(to_keeper, &number, sizeof number, MSG_NOSIGNAL);
     }
-    if (read(to_keeper, &status, sizeof status) != sizeof status)
-        waitpid(keeper, &status, 0);
-    return status;
+    struct ending ending = {.status = W_EXITCODE(STATUS_FAILED, 0)};
+    bool was_told = read(to_keeper, &ending, sizeof ending) == sizeof ending;
+    if (!ending.keeper_stays)
+        waitpid(keeper, was_told ? NULL : &ending.status, 0);
+    return ending.status;
 }
 
 static int end_as(int status)

@@ -121,7 +121,9 @@ def test_denials_are_in_the_record_without_secrets(world, git_server):
 
     folder = Path(world.run("run-headless", "--block", "gh", "git", "version").stdout.strip())
     assert not (folder / "blocked-commands.log").exists()
-    assert not (world.inbox / "blocked-commands.log").exists()
+    run = world.json("run-headless", "--json", "sandbox-block", "git", "version", status=126)
+    assert "[git]" in Path(run["folder"], "blocked-commands.log").read_text()
+    assert run["leftovers"] == 0 and not (world.inbox / "blocked-commands.log").exists()
 
 
 @pytest.mark.once
