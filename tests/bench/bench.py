@@ -258,7 +258,7 @@ def scratch_runs(bench):
 
 GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "engine": engine,
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
-          "snapshot": autosave, "volumes": volumes,
+          "snapshot": autosave, "volumes": volumes, "blocking": blocking,
           "scratch": scratch_runs}
 
 

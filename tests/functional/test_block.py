@@ -137,7 +137,8 @@ def test_an_application_keeps_git_and_starts_its_agent_blocked(world, image):
             "126 [BLOCKED] curl access denied",
         "echo in | sandbox-block sh -c 'cat; exit 7'": "7 in",
         "sandbox-block nothing": "127 sandbox: nothing: command not found",
-        """mkfifo ready; sandbox-block sh -c 'trap "exit 9" TERM; : >ready; sleep 99 >&- 2>&- & wait' &
+        """mkfifo ready
+           sandbox-block sh -c 'trap "exit 9" TERM; : >ready; sleep 99 >&- 2>&- & wait' &
            cat ready; kill $!; wait $!""": "9 ",
         """mkfifo go; sandbox-block sh -c '(cat go; git status) &'; : >go""": f"0 {GIT_DENIED}",
     })
