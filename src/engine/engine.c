@@ -66,26 +66,15 @@ static bool try_socket(const char *socket, struct engine *engine, struct err *er
     return negotiate(&reply, engine, err);
 }
 
-static bool ping_remote(const struct remote_engine *remote, struct http_reply *reply,
-                        struct err *err)
-{
-    OWNED char *url = str_fmt("%s/_ping", remote->url);
-    struct http_request request = {.method = "GET", .url = url, .timeout_s = REMOTE_PING_TIMEOUT_S};
-    remote_aim(remote, &request);
-    return http_send(&request, reply, err) || remote_explain(remote, reply->fault, err);
-}
-
 static bool try_remote(const struct remote_engine *remote, struct engine *engine, struct err *err)
 {
     OWNED_REPLY struct http_reply reply = {0};
-    bool answered = ping_remote(remote, &reply, err);
-    for (int attempt = 1; !answered && remote->kind == REMOTE_SSH; attempt++) {
-        if (!ssh_recover(remote, attempt))
+    OWNED char *url = str_fmt("%s/_ping", remote->url);
+    struct http_request request = {.method = "GET", .url = url, .timeout_s = REMOTE_PING_TIMEOUT_S};
+    remote_aim(remote, &request);
+    for (int attempt = 1; !http_send(&request, &reply, err); attempt++)
+        if (!remote_recover(remote, reply.fault, attempt, err))
             return false;
-        answered = ping_remote(remote, &reply, err);
-    }
-    if (!answered)
-        return false;
     if (strstr(buf_str(&reply.body), "HTTPS server")) {
         err_set(err, "it expects TLS");
         return err_cure(err, REMOTE_TLS_CURE);
@@ -135,10 +124,10 @@ bool engine_send(const struct engine *engine, const char *path, struct http_requ
                  struct http_reply *reply, struct err *err)
 {
     OWNED char *url = aim(engine, path, request);
-    bool ok =
-        remote_check_private(&engine->remote, err) &&
-        (http_send(request, reply, err) || remote_explain(&engine->remote, HTTP_FAULT_OTHER, err) ||
-         err_context(err, "talking to the engine"));
+    bool ok = remote_check_private(&engine->remote, err);
+    for (int attempt = 1; ok && !http_send(request, reply, err); attempt++)
+        ok = remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err) ||
+             err_context(err, "talking to the engine");
     request->url = NULL;
     return ok;
 }
@@ -244,6 +233,19 @@ static bool read_head(int fd, struct buf *head, struct err *err)
     return true;
 }
 
+static int open_stream(const struct http_request *address, const char *request, struct buf *head,
+                       struct err *err)
+{
+    OWNED_FD int fd = http_connect(address, err);
+    buf_free(head);
+    *head = BUF_CAPPED(HEAD_MAX);
+    if (fd >= 0 && (!fd_set_nonblocking(fd) || !fd_send_all(fd, request, strlen(request)))) {
+        err_sys(err, "cannot write to the engine");
+        return -1;
+    }
+    return fd >= 0 && read_head(fd, head, err) ? fd_move(&fd) : -1;
+}
+
 int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err)
 {
     struct http_request address = {0};
@@ -253,18 +255,13 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
                                   "Connection: Upgrade\r\nUpgrade: tcp\r\n"
                                   "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
                                   target, (int)(target - host), host, strlen(json), json);
-    OWNED_BUF struct buf head = BUF_CAPPED(HEAD_MAX);
-    OWNED_FD int fd = remote_check_private(&engine->remote, err) ? http_connect(&address, err) : -1;
-    if (fd < 0)
+    OWNED_BUF struct buf head = {0};
+    OWNED_FD int fd = -1;
+    if (!remote_check_private(&engine->remote, err))
         return -1;
-    if (!fd_set_nonblocking(fd) || !fd_send_all(fd, request, strlen(request))) {
-        err_sys(err, "cannot write to the engine");
-        return -1;
-    }
-    if (!read_head(fd, &head, err)) {
-        remote_explain(&engine->remote, HTTP_FAULT_OTHER, err);
-        return -1;
-    }
+    for (int attempt = 1; (fd = open_stream(&address, request, &head, err)) < 0; attempt++)
+        if (!remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err))
+            return -1;
     if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
         err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
         if (str_starts(head.data, "HTTP/1.1 404") || str_starts(head.data, "HTTP/1.1 409"))

@@ -126,12 +126,13 @@ void remote_aim(const struct remote_engine *remote, struct http_request *request
         ssh_aim(remote, request);
 }
 
-bool remote_explain(const struct remote_engine *remote, enum http_fault fault, struct err *err)
+bool remote_recover(const struct remote_engine *remote, enum http_fault fault, int attempt,
+                    struct err *err)
 {
     if (remote->kind == REMOTE_NONE || *err->cure)
         return false;
     if (remote->kind == REMOTE_SSH)
-        return ssh_explain(remote, err);
+        return ssh_recover(remote, attempt, err);
     if (fault == HTTP_FAULT_PEER_UNVERIFIED)
         return err_cure(err,
                         "Its certificate must name %s, be in date, and come from the authority in "

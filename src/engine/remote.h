@@ -37,6 +37,8 @@ bool remote_check_private(const struct remote_engine *remote, struct err *err);
 
 void remote_aim(const struct remote_engine *remote, struct http_request *request);
 
-/* Improves on the error of a request that got no reply. The fault is for a first request: after
- * that, the certificates are known to be good. Always false. */
-bool remote_explain(const struct remote_engine *remote, enum http_fault fault, struct err *err);
+/* After a request that got no reply: whether it never reached the engine, and should be made again.
+ * If not, err is improved on. Attempts count from 1. The fault is for a first request: after that,
+ * the certificates are known to be good. */
+bool remote_recover(const struct remote_engine *remote, enum http_fault fault, int attempt,
+                    struct err *err);

@@ -8,9 +8,11 @@
 #include "host/proc.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -22,7 +24,8 @@ enum {
     ACCEPT_WAIT_MS = 10000,
     COMPLAINT_MAX = 16 << 10,
     COMPLAINT_WAIT_MS = 500,
-    BUSY_ATTEMPTS = 4,
+    BUSY_ATTEMPTS = 7,
+    COMMANDS_A_LOGIN = 3, /* each holds up to three sessions, and sshd allows ten by default */
     BUSY_WAIT_MS = 300
 };
 
@@ -58,7 +61,6 @@ static const struct symptom {
 static int complaints = -1;
 static pid_t dialler;
 static struct sockaddr_un meeting = {.sun_family = AF_UNIX};
-static enum recovery recovery;
 
 /* A forked child may have closed its parent's descriptor, and used the number again. */
 static int take_complaints(void)
@@ -83,6 +85,21 @@ char *ssh_make_folder(const char *wanted, struct err *err)
     return NULL;
 }
 
+/* Of several commands at once, each takes the first free seat, and neighbours share a login. */
+static int seat = -1;
+
+static void take_seat(const struct remote_engine *remote)
+{
+    for (int number = 0; seat < 0; number++) {
+        OWNED char *path = str_fmt("%s/seat-%d", remote->ssh_folder, number);
+        int lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600); /* held until we exit */
+        if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            seat = number;
+        else
+            close(lock);
+    }
+}
+
 /* Whatever the user's configuration says, nothing of this machine is offered to that one, and the
  * stream stays a plain one. */
 static void make_argv(const struct remote_engine *remote, bool may_ask, struct strs *argv)
@@ -94,7 +111,8 @@ static void make_argv(const struct remote_engine *remote, bool may_ask, struct s
                " ");
     if (!may_ask)
         strs_add(argv, "-oBatchMode=yes");
-    OWNED char *who = str_fmt("%s@%s:%s", remote->user, remote->host, remote->port);
+    OWNED char *who =
+        str_fmt("%s@%s:%s %d", remote->user, remote->host, remote->port, seat / COMMANDS_A_LOGIN);
     strs_split(argv, "-oControlMaster=auto -oControlPersist=60", " ");
     strs_addf(argv, "-S%s/%.12s", remote->ssh_folder, digest_text(who).hex);
     if (*remote->user)
@@ -159,6 +177,7 @@ static bool listen_once(const void *context)
 
 void ssh_aim(const struct remote_engine *remote, struct http_request *request)
 {
+    take_seat(remote);
     (void)snprintf(meeting.sun_path, sizeof meeting.sun_path, "%s/%ld", remote->ssh_folder,
                    (long)getpid());
     request->unix_socket = meeting.sun_path;
@@ -180,12 +199,12 @@ static void hear_complaints(struct buf *said)
     }
 }
 
-bool ssh_explain(const struct remote_engine *remote, struct err *err)
+static enum recovery explain(const struct remote_engine *remote, struct err *err)
 {
-    recovery = GIVE_UP;
     if (!remote->ssh_program) {
         err_set(err, "there is no ssh on the PATH, outside the workspace");
-        return err_cure(err, "Install OpenSSH's client.");
+        err_cure(err, "Install OpenSSH's client.");
+        return GIVE_UP;
     }
     OWNED_BUF struct buf said = BUF_CAPPED(COMPLAINT_MAX);
     OWNED_STRS struct strs lines = {0};
@@ -197,8 +216,8 @@ bool ssh_explain(const struct remote_engine *remote, struct err *err)
     const struct symptom *symptom = symptoms;
     while (!strstr(buf_str(&said), symptom->words))
         symptom++;
-    recovery = symptom->recovery;
-    return err_cure(err, "%s", symptom->cure);
+    err_cure(err, "%s", symptom->cure);
+    return symptom->recovery;
 }
 
 /* The same command, so that a key which is restricted to it will do. It ends with its input, and
@@ -220,8 +239,9 @@ static bool log_in_on_terminal(const struct remote_engine *remote)
     return status == 0;
 }
 
-bool ssh_recover(const struct remote_engine *remote, int attempt)
+bool ssh_recover(const struct remote_engine *remote, int attempt, struct err *err)
 {
+    enum recovery recovery = explain(remote, err);
     if (cancel_signal())
         return false;
     if (recovery == ASK_THE_USER)

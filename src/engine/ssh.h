@@ -1,5 +1,5 @@
 /* Connections through the user's own ssh, which runs `docker system dial-stdio` over there. They
- * share one login, which ssh keeps for a minute after the last of them. */
+ * share a login, which ssh keeps for a minute after the last of them. */
 #pragma once
 
 #include "engine/remote.h"
@@ -10,9 +10,6 @@ void ssh_aim(const struct remote_engine *remote, struct http_request *request);
 /* A private folder with a path short enough for sockets: the one wanted, if that will do. */
 char *ssh_make_folder(const char *wanted, struct err *err);
 
-/* Puts what the last connection's ssh said in err's place, with a cure. Always false. */
-bool ssh_explain(const struct remote_engine *remote, struct err *err);
-
-/* After ssh_explain: whether to try again. It waits for a busy server, and on a terminal lets ssh
- * ask for a password or about a new host key. Attempts count from 1. */
-bool ssh_recover(const struct remote_engine *remote, int attempt);
+/* As remote_recover. It waits for a busy server, and on a terminal lets ssh ask for a password or
+ * about a new host key. Otherwise err gets what the latest ssh said, and a cure. */
+bool ssh_recover(const struct remote_engine *remote, int attempt, struct err *err);

@@ -112,6 +112,10 @@ def test_ssh_logs_in_once_and_explains_each_failure(world, far):
     assert far.logins() == 1
     wait_until(lambda: not far.sessions(), "the sessions to end")
 
+    # More at once than one login may carry, and than sshd lets log in at a time.
+    for crowded in [world.spawn("list") for _ in range(24)]:
+        assert crowded.wait() == 0, crowded.stderr.read()
+
     for address, *words in [(f"nobody-here@{far.address}", "Permission denied", "ssh-add"),
                             (f"root@{far.address}:1", "Connection refused"),
                             (f"root@{far.address}/no/docker.sock", "Start the engine")]:

@@ -171,7 +171,7 @@ class FarMachine:
 
     def _stop(self, process):
         """Containers go first, or their cgroups would stay. So do the shared ssh logins."""
-        for shared in self.world.state.glob("ssh/*"):
+        for shared in filter(Path.is_socket, self.world.state.glob("ssh/*")):
             subprocess.run(["ssh", "-F", "none", "-S", shared, "-O", "exit", self.address],
                            capture_output=True)
         try:
