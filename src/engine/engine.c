@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -123,12 +124,13 @@ static char *aim(const struct engine *engine, const char *path, struct http_requ
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err)
 {
-    OWNED char *url = aim(engine, path, request);
+    char *url = aim(engine, path, request);
     bool ok = remote_check_private(&engine->remote, err);
     for (int attempt = 1; ok && !http_send(request, reply, err); attempt++)
         ok = remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err) ||
              err_context(err, "talking to the engine");
     request->url = NULL;
+    free(url);
     return ok;
 }
 

@@ -20,7 +20,7 @@ for suite in bookworm trixie; do
         "$llhttp" "${packages[@]}"
     for compiler in gcc clang; do
         note "$suite: $("${IN_TREE[@]}" "$tree" $compiler --version | sed -n 1p)"
-        "${IN_TREE[@]}" "$tree" make -s -C "$root" -j"$(cores)" BUILD="build/$suite-$compiler" \
+        "${IN_TREE[@]}" "$tree" make -sk -C "$root" -j"$(cores)" BUILD="build/$suite-$compiler" \
             CC=$compiler WERROR=-Werror all entrypoint gate || failed+=" $suite-$compiler"
     done
 done

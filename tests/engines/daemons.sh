@@ -70,6 +70,7 @@ $*
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 runtime = "runc"
+exit_command_delay = 20
 lock_type = "file"
 helper_binaries_dir = ["/usr/lib/podman", "/usr/libexec/podman"]
 [network]
