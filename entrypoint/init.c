@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "entrypoint/blocking.h"
 #include "entrypoint/confine.h"
+#include "entrypoint/forwarder.h"
 #include "entrypoint/mounts.h"
 #include "entrypoint/saver.h"
 #include "entrypoint/session.h"
@@ -36,6 +37,8 @@ struct init {
     int listeners[SOCKETS];
     pid_t command; /* 0 when serving */
     pid_t saver;   /* the periodic save, while one runs */
+    pid_t forwarder;
+    struct inlets inlets;
     bool saves;
     int64_t save_every_ms, save_at;
     int64_t sweep_at; /* for what a killed session left; 0 for never */
@@ -85,6 +88,16 @@ static void save_in_background(struct init *init)
     }
 }
 
+static void keep_forwarding(struct init *init)
+{
+    if (!init->inlets.ports.count || init->forwarder > 0)
+        return;
+    init->forwarder = fork_helper(init);
+    if (init->forwarder == 0)
+        forwarder_run(&init->inlets);
+    tree_spare(init->forwarder);
+}
+
 static void accept_session(struct init *init, int listener)
 {
     OWNED_FD int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -124,6 +137,8 @@ static void reap(struct init *init)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (WIFSIGNALED(status) && !init->sweep_at)
             init->sweep_at = clock_ms();
+        if (pid == init->forwarder)
+            init->forwarder = 0;
         if (pid == init->saver)
             init->saver = 0;
         if (pid != init->command)
@@ -149,6 +164,7 @@ static void handle_signals(struct init *init)
 
 static void wait_for_work(struct init *init)
 {
+    keep_forwarding(init);
     struct pollfd fds[1 + SOCKETS] = {{.fd = init->signals, .events = POLLIN}};
     for (size_t i = 0; i < SOCKETS; i++)
         fds[1 + i] = (struct pollfd){.fd = init->listeners[i], .events = POLLIN};
@@ -190,7 +206,8 @@ static bool open_doors(struct init *init, struct err *err)
         err_set(err, "PID 1 cannot become root, so it could not end what sudo starts");
         return err_cure(err, "Turn the engine's no-new-privileges default off.");
     }
-    return sockets_listen(init->user, init->listeners, err) &&
+    return forwarder_prepare(&init->inlets, err) &&
+           sockets_listen(init->user, init->listeners, err) &&
            (fd_write_all(STDOUT_FILENO, SAYS_READY "\n", sizeof SAYS_READY) ||
             err_sys(err, "cannot write to stdout"));
 }

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "entrypoint/artifacts.h"
 #include "entrypoint/blocking.h"
+#include "entrypoint/refusals.h"
 #include "entrypoint/saver.h"
 #include "entrypoint/state.h"
 #include "entrypoint/supervise.h"
@@ -138,6 +139,7 @@ static void see_through(struct link *link, const struct run_request *request,
     OWNED_FD int workdir =
         request->artifacts.count ? open(request->workdir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     int64_t memory_kills_before = memory_kills();
+    int64_t gate_log_before = refusals_mark();
     struct command command;
     struct supervisor supervisor = {
         .request = request,
@@ -153,6 +155,8 @@ static void see_through(struct link *link, const struct run_request *request,
     add_usage(&supervisor.result, memory_kills_before);
     if (request->mode == RUN_SHELL)
         save_after_shell(link, user);
+    else if (supervisor.result.outcome == OUTCOME_EXITED && supervisor.result.status != 0)
+        refusals_tell(link, gate_log_before);
     queue_denials(link, blocking);
     if (!supervisor.streams.host_gone && artifacts_send(link, request, workdir))
         send_result(link, &supervisor.result);

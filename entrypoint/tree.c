@@ -91,6 +91,13 @@ static void choose_below(struct table *table, pid_t root)
     }
 }
 
+static pid_t spared;
+
+void tree_spare(pid_t helper)
+{
+    spared = helper;
+}
+
 static size_t visit(pid_t root, int signal_number, bool leaders_only)
 {
     struct err ignored;
@@ -108,7 +115,7 @@ static size_t visit(pid_t root, int signal_number, bool leaders_only)
     size_t found = 0;
     for (const struct process *row = rows; row < rows + table.count; row++) {
         if (!row->chosen || row->ended || row->pid == 1 || row->pid == getpid() ||
-            (leaders_only && !row->leads_terminal))
+            row->pid == spared || (leaders_only && !row->leads_terminal))
             continue;
         found++;
         if (signal_number) {

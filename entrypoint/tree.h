@@ -13,6 +13,9 @@ size_t tree_count(pid_t root);
 size_t tree_signal(pid_t root, int signal_number); /* returns how many there were */
 void tree_hang_up(pid_t root);                     /* HUP to each leader of a terminal */
 
+/* From now on, this helper of PID 1 is neither counted nor signalled. */
+void tree_spare(pid_t helper);
+
 /* If a session is killed, its processes fall to PID 1, and would look like those of a `docker
  * exec`. So it marks itself, and all that it starts inherits the mark. */
 void tree_mark(void);

@@ -97,6 +97,8 @@ static void hear(int fd, short events, void *argument)
     OWNED_FD int handed = events & EV_READ ? receive_descriptor(visitor, &word) : -1;
     if (word == DOOR_PROXY && take_proxy_port(gate, &handed))
         (void)send(visitor, &(char){DOOR_ACCEPTED}, 1, MSG_NOSIGNAL);
+    if (word == DOOR_INBOUND)
+        inbound_keep_waiting(gate, fd_move(&visitor));
 }
 
 static void let_in(int listener, short events, void *argument)

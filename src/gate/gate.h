@@ -6,6 +6,7 @@
 #include "gate/resolver.h"
 #include "gate/rules.h"
 #include "gate/tls.h"
+#include "wire/inlet.h"
 
 #include <sys/queue.h>
 #include <sys/types.h>
@@ -29,6 +30,11 @@ struct gate {
     struct event *door;
     size_t door_visitors;
     struct event *proxy; /* on the sandbox's listening socket, once that has come */
+
+    struct inlets inlets;
+    struct event *inlet_events[PORTS_MAX];
+    struct event *waiting; /* on the forwarder's connection for the next visitor */
+    size_t visit_count;
 };
 
 bool gate_open(struct gate *gate, const char *root, struct err *err);
@@ -41,6 +47,8 @@ void event_discard(struct event **event);
 
 bool control_listen(struct gate *gate, struct err *err);
 bool gate_open_door(struct gate *gate, struct err *err);
+bool inbound_listen(struct gate *gate, struct err *err);
+void inbound_keep_waiting(struct gate *gate, int fd); /* takes fd */
 
 void client_admit(struct gate *gate, int fd); /* takes fd, which must not block */
 /* Ends each connection that the present rules and secrets would not have let begin. */

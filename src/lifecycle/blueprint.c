@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "lifecycle/channel.h"
+#include "lifecycle/publish.h"
 #include "policy/capabilities.h"
 #include "wire/gate.h"
 #include "wire/scratch.h"
@@ -49,6 +50,9 @@ static json_t *fixed_facts(const struct blueprint *blueprint)
                             json_string(network_name(network)));
     if (strict_is_on(&blueprint->sandbox->layout.settings))
         json_object_set_new(facts, setting_rows[SET_STRICT].name, json_string("1"));
+    OWNED char *ports = ports_text(&blueprint->ports);
+    if (*ports)
+        json_object_set_new(facts, setting_rows[SET_PORTS].name, json_string(ports));
     for (size_t i = 0; i < COUNT(fixed_at_creation); i++)
         json_object_set_new(
             facts, setting_rows[fixed_at_creation[i]].name,
@@ -114,6 +118,8 @@ static json_t *make_labels(const struct blueprint *blueprint)
     json_t *labels = blueprint_labels(blueprint->sandbox);
     json_object_set_new(labels, LABEL_SETTINGS, json_string(text.data));
     json_object_set_new(labels, LABEL_CHANNEL, json_string(blueprint->channel));
+    json_object_set_new(labels, LABEL_PORTS_SETTING,
+                        json_string(sandbox_setting(blueprint->sandbox, SET_PORTS)));
     editor_add_labels(blueprint->sandbox->layout.workspace, blueprint->sandbox->names.container,
                       labels);
     return labels;
@@ -246,9 +252,11 @@ static json_t *make_host_config(const struct blueprint *blueprint)
 
 json_t *blueprint_spec(const struct blueprint *blueprint)
 {
-    return json_pack(
+    json_t *spec = json_pack(
         "{s:s,s:s*,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", blueprint->sandbox->names.image,
         "WorkingDir", blueprint->sandbox->names.scratch ? PLACE_PROJECT : NULL, "Hostname",
         "sandbox", "User", blueprint_user(blueprint), "Cmd", "--serve", "Env", make_env(blueprint),
         "Labels", make_labels(blueprint), "HostConfig", make_host_config(blueprint));
+    publish_configure(&blueprint->ports, sandbox_network(blueprint->sandbox) == NETWORK_OPEN, spec);
+    return spec;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lifecycle/sandbox.h"
+#include "policy/ports.h"
 #include "workspace/mount_plan.h"
 
 struct blueprint {
@@ -11,6 +12,7 @@ struct blueprint {
     const char *image_id;
     const char *channel;     /* the name of the socket's folder; "" for none */
     struct strs own_folders; /* mount targets that PID 1 gives to the user */
+    struct ports ports;
 };
 
 json_t *blueprint_labels(const struct sandbox *sandbox);

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "lifecycle/blueprint.h"
 #include "lifecycle/image.h"
+#include "lifecycle/publish.h"
 #include "policy/guard.h"
 
 #include <errno.h>
@@ -204,6 +205,12 @@ static void check_container(struct doctor *self)
     self->blueprint.sandbox = &self->sandbox;
     self->blueprint.plan = &self->plan;
     self->blueprint.image_id = json_text_at(self->image, "Id");
+    struct ports *ports = &self->blueprint.ports;
+    if (!publish_choose(&self->sandbox, NULL, container, ports, &err) ||
+        !publish_check_free(&self->sandbox, ports, container, &err)) {
+        fail(self, "ports", &err);
+        return;
+    }
     if (container_is_up(container) && self->has_plan)
         blueprint_drift(&self->blueprint, container, &changed);
     OWNED char *names = strs_join(&changed, ", ");

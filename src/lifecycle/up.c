@@ -12,6 +12,7 @@
 #include "lifecycle/image.h"
 #include "lifecycle/posture.h"
 #include "lifecycle/provision.h"
+#include "lifecycle/publish.h"
 #include "lifecycle/reach.h"
 #include "lifecycle/scratch/up.h"
 #include "lifecycle/verify.h"
@@ -82,6 +83,15 @@ static bool identify(struct ascent *self, struct err *err)
     return ok;
 }
 
+static bool choose_ports(struct ascent *self, struct err *err)
+{
+    struct ports *ports = &self->blueprint.ports;
+    json_t *kept = self->options->recreate ? NULL : self->container;
+    return publish_choose(self->sandbox, self->options->ports, kept, ports, err) &&
+           (container_is_up(kept) ||
+            publish_check_free(self->sandbox, ports, self->container, err));
+}
+
 static bool draw_blueprint(struct ascent *self, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
@@ -89,7 +99,7 @@ static bool draw_blueprint(struct ascent *self, struct err *err)
     *blueprint = (struct blueprint){.sandbox = sandbox, .plan = &self->plan};
     /* A command does not wait for a build that it could not use. */
     bool keeps_image = container_is_up(self->container) && !self->options->asked_for;
-    if (!engine_traits(&sandbox->engine, &blueprint->traits, err) ||
+    if (!choose_ports(self, err) || !engine_traits(&sandbox->engine, &blueprint->traits, err) ||
         (!keeps_image &&
          !image_provide(sandbox, &self->recipe, IMAGE_IF_NEEDED, &self->image, err)))
         return false;
@@ -137,8 +147,8 @@ static bool settle_existing(struct ascent *self, struct err *err)
     if (changed.count) {
         OWNED char *names = strs_join(&changed, ", ");
         log_warning("%s changed, and the running sandbox does not have that; "
-                    "`sandbox up --recreate` applies it",
-                    names);
+                    "`sandbox up --recreate` applies it%s",
+                    names, self->options->ports ? ", given the same -p" : "");
     }
     return !json_is_true(json_at(self->container, "State.Paused")) ||
            container_act(&self->sandbox->engine, self->sandbox->names.container, "unpause", err);
@@ -296,7 +306,7 @@ static bool bring_up(struct ascent *self, struct warm *warm, struct err *err)
         return warm_remember(sandbox, warm, err);
     if (self->started || !was_up)
         undo_start(self, is_new);
-    return false;
+    return publish_explain(&self->blueprint.ports, err);
 }
 
 static bool bring_up_patiently(struct ascent *self, struct warm *warm, struct err *err)
@@ -332,5 +342,9 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     if (options->asked_for || !container_is_up(self.container))
         announce_start(sandbox, &self.identity, &self.plan);
     live_sweep(&sandbox->layout);
-    return bring_up_patiently(&self, warm, err);
+    if (!bring_up_patiently(&self, warm, err))
+        return false;
+    if (options->published)
+        *options->published = publish_recorded(self.container);
+    return true;
 }

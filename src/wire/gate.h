@@ -20,6 +20,7 @@
 enum door_word {
     DOOR_PROXY = 'P',    /* from PID 1, with the listening socket */
     DOOR_ACCEPTED = 'A', /* from the gate */
+    DOOR_INBOUND = 'I',  /* from the forwarder, which then waits for a published port's index */
 };
 
 enum {

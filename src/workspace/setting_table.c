@@ -9,6 +9,7 @@
 #include "policy/llm.h"
 #include "policy/names.h"
 #include "policy/network.h"
+#include "policy/ports.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -193,6 +194,7 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_PACKAGES] = {"SANDBOX_PACKAGES", SHAPE_LIST, true, check_package},
     [SET_CA_FILE] = {"SANDBOX_CA_FILE", SHAPE_PATH, true, NULL},
     [SET_HOSTS] = {"SANDBOX_HOSTS", SHAPE_LIST, true, check_host},
+    [SET_PORTS] = {"SANDBOX_PORTS", SHAPE_LIST, true, ports_check_item},
     [SET_MEMORY] = {"SANDBOX_MEMORY", SHAPE_TEXT, true, check_memory},
     [SET_CPUS] = {"SANDBOX_CPUS", SHAPE_TEXT, true, check_cpus},
     [SET_PIDS] = {"SANDBOX_PIDS", SHAPE_TEXT, false, check_pids},

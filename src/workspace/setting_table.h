@@ -19,6 +19,7 @@ enum setting {
     SET_PACKAGES,
     SET_CA_FILE,
     SET_HOSTS,
+    SET_PORTS,
     SET_MEMORY,
     SET_CPUS,
     SET_PIDS,

@@ -136,6 +136,8 @@ def test_streams_names_and_refusals(world, image):
                    "gh api --hostname denied.test user"):
         said = world.sh(f"GH_ENTERPRISE_TOKEN=made-up {client} 2>&1 || true")
         assert "`sandbox net allow denied.test`" in said, client
+    said = world.run("exec", "curl", "-s", "https://other.test", status=56).stderr
+    assert "`sandbox net allow other.test`" in said and "denied.test" not in said
 
 
 def test_a_companys_proxy(world, image):

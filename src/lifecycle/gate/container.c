@@ -2,6 +2,7 @@
 
 #include "lifecycle/container.h"
 #include "lifecycle/gate/record.h"
+#include "lifecycle/publish.h"
 #include "wire/gate.h"
 
 #include <stdio.h>
@@ -70,6 +71,8 @@ static bool make(const struct blueprint *blueprint, json_t *container, struct er
         container ? route.image_id : blueprint->image_id, "Hostname", "gate", "User",
         blueprint_user(blueprint), "WorkingDir", "/", "Entrypoint", PLACE_GATE_PROGRAM, "Cmd",
         "Labels", labels, "HostConfig", make_host_config(blueprint, container, channel));
+    struct ports ports = container ? publish_recorded(container) : blueprint->ports;
+    publish_configure(&ports, true, spec);
     return channel_folder_make(channel, err) &&
            container_create(&sandbox->engine, sandbox->names.gate, spec, err);
 }
