@@ -98,3 +98,14 @@ def test_a_wait_for_a_lock_names_its_holder(world):
         holder.kill()
         release.set()
         assert waiter.wait(TIMEOUT) == 0
+
+
+@pytest.mark.once
+def test_an_import_outlasts_the_mark_of_a_killed_one(world):
+    world.sh("touch ~/.cache/toolchains/tool")
+    world.run("down")
+    world.run("volumes", "export", world.root / "parcel")
+    conflict = tricks.replace(lambda: None, 409, b'{"message": "the name is in use"}')
+    with sabotage(world, "POST /containers/create?name=LOGIN-import-begun #1", conflict) as env:
+        assert_says(world.run("volumes", "import", "--replace", world.root / "parcel", env=env),
+                    "undoing an import")

@@ -23,7 +23,11 @@ from .subject import Broken
 from .trial import Stock, Trial
 
 SHORT = {"seed": 1, "faults": 24, "seconds": 25}
-WAITING_AT_ONCE = 16
+WAITING_AT_ONCE = 20
+
+
+def say(text):
+    print(text + "\n", end="", flush=True)
 
 
 def parse_arguments():
@@ -82,7 +86,9 @@ class Soak:
                    f"    replay: tests/run.sh soak --seed {trial.seed} {kind}:{index}")
         self.tally[kind, verdict] += 1
         if verdict != "held" or self.options.verbose:
-            print(f"{verdict} in {time.monotonic() - began:.1f} s: {trial}{why}", flush=True)
+            say(f"{verdict} in {time.monotonic() - began:.1f} s: {trial}{why}")
+        if (done := sum(list(self.tally.values()))) % 100 == 0:
+            say(f"{done} faults in {time.monotonic() - self.began:.0f} s")
 
     def on_own_engine(self, faults, shared, image, run, binary):
         with own_engine(shared, image) as engine, closing(Stock(engine, run, binary)) as stock:
@@ -96,6 +102,7 @@ class Soak:
         self.began = time.monotonic()
         stock = cleanup.enter_context(closing(Stock(engine, run, binary)))
         faults = plan(self.options, stock)
+        say(f"seed {self.options.seed}, {len(faults)} faults")
         lanes = {"busy": ThreadPoolExecutor(self.options.jobs),
                  "waiting": ThreadPoolExecutor(WAITING_AT_ONCE)}
         for lane in lanes.values():
@@ -120,7 +127,6 @@ class Soak:
 
 def main():
     soak, engine = Soak(parse_arguments()), Engine()
-    print(f"seed {soak.options.seed}", flush=True)
     with new_run(engine) as run, ExitStack() as cleanup:
         soak.run(engine, run, cleanup)
     return 0 if soak.report() else 1

@@ -93,8 +93,9 @@ def _aim(trial, names, wanted=lambda request: True):
 
 
 def kill_amid(trial):
-    name, setup, request, _ = _aim(trial, [*LIFECYCLE, "nuke --all"], lambda request: not request.startswith("GET")
-                                   and "/volumes/create" not in request)
+    name, setup, request, _ = _aim(
+        trial, [*LIFECYCLE, "nuke --all"],
+        lambda request: not request.startswith(("GET", "POST /volumes/create")))
     delay = trial.random.uniform(0, 0.03)
     trial.describe(setup, f"{name} is killed {delay * 1000:.0f} ms into {request}")
     _inflict(trial, name, setup, request, lambda kill, _: tricks.amid(kill, delay))

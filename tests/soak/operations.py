@@ -89,7 +89,12 @@ class Rebuild(Operation):
     arguments = ("rebuild",)
 
     def undone(self):
-        return None if self.subject.engine.image(self.subject.image) else "there is no image"
+        engine, run = self.subject.engine, self.subject.login.rpartition("-")[0]
+        if not (image := engine.image(self.subject.image)):
+            return "there is no image"
+        # Or a nuke could remove it, and the next rebuild would take minutes.
+        name = image["Id"][-12:]
+        engine.call("POST", f"/images/{image['Id']}/tag", repo=f"{run}-cache", tag=name)
 
 
 class Nuke(Down):

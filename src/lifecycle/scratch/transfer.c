@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "host/cancel.h"
+#include "host/patience.h"
 #include "lifecycle/channel.h"
 #include "scratch/intake.h"
 #include "scratch/luggage.h"
@@ -158,8 +159,8 @@ static bool receive(struct link *link, struct harvest *harvest, struct err *err)
            work_check(&harvest->depot, &harvest->work, &tree, err);
 }
 
-bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
-                     struct err *err)
+static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
+                    struct err *err)
 {
     OWNED_JSON json_t *container = NULL;
     OWNED_LINK struct link link = LINK_CLOSED;
@@ -183,6 +184,18 @@ bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct ha
     harvest->work.start = oid_from(scratch_text(scratch, "start"));
     return receive(&link, harvest, err) ||
            (err->kind != ERR_REFUSED && err_context(err, "collecting the work of %s", scratch->id));
+}
+
+bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
+                     struct err *err)
+{
+    for (struct patience patience = {0}; !collect(sandbox, scratch, harvest, err);) {
+        if (!patience_again(&patience, err))
+            return false;
+        harvest_free(harvest);
+        *harvest = HARVEST_NONE;
+    }
+    return true;
 }
 
 void harvest_free(struct harvest *harvest)

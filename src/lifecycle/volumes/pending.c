@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "host/patience.h"
+#include "host/patience.h"
 #include "lifecycle/volumes/porter.h"
 
 #include <stdio.h>
@@ -33,7 +35,10 @@ static bool mark(const struct sandbox *sandbox, const char *step, const struct p
 bool pending_begin(const struct sandbox *sandbox, struct pending *pending, struct err *err)
 {
     (void)snprintf(pending->id, sizeof pending->id, "%llx", (unsigned long long)clock_wall_us());
-    return mark(sandbox, BEGUN, pending, err);
+    for (struct patience patience = {0}; !mark(sandbox, BEGUN, pending, err);)
+        if (!patience_again(&patience, err) || !pending_recover(sandbox, err))
+            return false;
+    return true;
 }
 
 bool pending_commit(const struct sandbox *sandbox, const struct pending *pending, struct err *err)
