@@ -22,7 +22,8 @@ bool dispatch_guard(const struct sandbox *sandbox, const struct strs *env, struc
     OWNED_STRS struct strs masked = {0};
     if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
         masked_names(&sandbox->layout.settings, &masked);
-    return guard_check(patterns, env->items, err) && guard_check(patterns, masked.items, err);
+    return guard_check(patterns, env->items, err) && guard_check(patterns, masked.items, err) &&
+           mask_check_env(&sandbox->layout.settings, env, err);
 }
 
 static enum attended send_run(struct link *link, const struct dispatch *dispatch, const char *stamp,
@@ -38,6 +39,8 @@ static enum attended send_run(struct link *link, const struct dispatch *dispatch
     /* By the settings as they are now: `up` may have raised them to the container's. */
     OWNED_STRS struct strs env = {0};
     struct run_request request = *dispatch->request;
+    if (!mask_check_env(&dispatch->sandbox->layout.settings, &request.env, err))
+        return ATTEND_FAILED;
     mask_filter_env(&dispatch->sandbox->layout.settings, &request.env, &env);
     request.env = env;
     request.block = rules;
@@ -60,7 +63,7 @@ static bool renew_logins(const struct dispatch *dispatch, enum occasion occasion
     OWNED_LOGINS struct logins logins = LOGINS(dispatch->sandbox, occasion);
     if (!logins_recall(&logins))
         return false;
-    if (!logins_are_current(&logins) && !provision_renew(&logins, &dispatch->warm.route, &err) &&
+    if (!logins_are_current(&logins) && !provision_renew(&logins, &dispatch->warm, &err) &&
         occasion == AT_COMMAND)
         log_warning("the agents' logins were not renewed: %s", err.text);
     return true;

@@ -41,6 +41,7 @@ bool posture_adopt(struct sandbox *sandbox, json_t *container, struct err *err)
     OWNED_JSON json_t *record = gate_record_load(sandbox, err);
     if (!record)
         return false;
+    sandbox->adopted = true;
     gate_record_restore_rules(record, settings);
     if (has.network > sandbox_network(sandbox))
         settings->values[SET_NETWORK] = network_name(has.network);

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/wake.h"
+#include "workspace/strict.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -44,7 +45,7 @@ static void add_expectations(const struct provision *provision, struct buf *payl
 
 /* The gate is ready before the sandbox learns of it. */
 static bool prepare_gate(const struct provision *provision, struct gate_control *gate,
-                         struct buf *fields, struct err *err)
+                         struct logins *logins, struct buf *fields, struct err *err)
 {
     const struct sandbox *sandbox = provision->blueprint->sandbox;
     OWNED_STRS struct strs placeholders = {0};
@@ -58,6 +59,9 @@ static bool prepare_gate(const struct provision *provision, struct gate_control 
     if (!gate_control_ask(gate, FRAME_GATE_PROBE, NULL, &reply, err))
         return false;
     field_add_count(fields, "door", field_count(&reply, "door"));
+    /* Such a caller comes this way with each command, and may lack the keys that others gave. */
+    if (sandbox->adopted && field_count(&reply, "door"))
+        logins->occasion = AT_COMMAND;
     if (!mask_variables(gate, &reply, &placeholders, err))
         return false;
     field_add_all(fields, "env", &placeholders);
@@ -165,8 +169,11 @@ bool provision_run(struct provision *provision, struct err *err)
     OWNED_BUF struct buf of_gate = {0};
     struct frame reply;
     provision->mount_broken = false;
-    if (!logins_gather(&logins, &provision->blueprint->plan->mounts, err) ||
-        !prepare_gate(provision, &gate, &of_gate, err) ||
+    if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
+        warm_suspend(sandbox);
+    if (!mask_check_env(&sandbox->layout.settings, provision->env, err) ||
+        !prepare_gate(provision, &gate, &logins, &of_gate, err) ||
+        !logins_gather(&logins, &provision->blueprint->plan->mounts, err) ||
         !channel_open(&provision->warm->route, sandbox_setting(sandbox, SET_TRANSPORT), &link, err))
         return false;
     queue_setup(provision, &logins, &of_gate, &link);
@@ -174,8 +181,9 @@ bool provision_run(struct provision *provision, struct err *err)
            hand_over_token(&link, sandbox, &gate, token, err) && commit(&link, &logins, &gate, err);
 }
 
-bool provision_renew(struct logins *logins, const struct route *route, struct err *err)
+bool provision_renew(struct logins *logins, const struct warm *warm, struct err *err)
 {
+    const struct route *route = &warm->route;
     OWNED_LINK struct link link = LINK_CLOSED;
     OWNED_BUF struct buf payload = {0};
     struct frame reply;
@@ -189,6 +197,9 @@ bool provision_renew(struct logins *logins, const struct route *route, struct er
          !gate_control_open(&gate, logins->sandbox, route, err)))
         return true;
     field_add_count(&payload, "version", WIRE_VERSION);
+    /* The socket may by now be another container's, one that may have only placeholders. */
+    if (logins->occasion == AT_COMMAND)
+        field_add(&payload, "stamp", warm_stamp(warm).hex);
     logins_add_fields(logins, &payload);
     link_queue(&link, FRAME_RENEW, &payload);
     if (logins->occasion == AT_COMMAND)

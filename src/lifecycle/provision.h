@@ -23,4 +23,4 @@ bool provision_run(struct provision *provision, struct err *err);
 
 /* Brings the agents' logins up to date, in at most one exchange. A sandbox that cannot be reached
  * is no failure: the record then stays as it was, and setting it up again sends everything. */
-bool provision_renew(struct logins *logins, const struct route *route, struct err *err);
+bool provision_renew(struct logins *logins, const struct warm *warm, struct err *err);

@@ -17,6 +17,7 @@ struct sandbox {
     struct names names; /* empty until sandbox_name */
     struct endpoint endpoint;
     struct engine engine;
+    bool adopted; /* the settings were raised to the running container's */
 };
 #define OWNED_SANDBOX CLEANUP(sandbox_free)
 

@@ -124,8 +124,13 @@ bool warm_remember(const struct sandbox *sandbox, const struct warm *warm, struc
     return state_save(KIND, warm_key(sandbox).text, record, err);
 }
 
-void warm_forget(const struct sandbox *sandbox)
+void warm_suspend(const struct sandbox *sandbox)
 {
     state_forget(KIND, warm_key(sandbox).text);
+}
+
+void warm_forget(const struct sandbox *sandbox)
+{
+    warm_suspend(sandbox);
     logins_forget(sandbox);
 }

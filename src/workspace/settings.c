@@ -168,7 +168,17 @@ static bool apply(struct settings *settings, const struct entry *entry, struct e
     return !entry->file || apply_helper(settings, entry, err) || entry_blame(entry, err);
 }
 
-static void add_environment(struct settings *settings, bool under_strict, struct entries *entries)
+static bool file_sets(const struct entries *entries, const char *file, const char *name)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        if (str_eq(entries->items[i].file, file) && str_eq(entries->items[i].name, name))
+            return true;
+    return false;
+}
+
+/* strict_file is the user's file if that sets strict mode, else NULL. */
+static void add_environment(struct settings *settings, const char *strict_file,
+                            struct entries *entries)
 {
     for (char *const *env = settings->env; *env; env++) {
         size_t length = str_starts(*env, PREFIX) ? variable_name_length(*env) : 0;
@@ -176,7 +186,8 @@ static void add_environment(struct settings *settings, bool under_strict, struct
             continue;
         struct entry entry = {.name = pool_keep(&settings->pool, str_ndup(*env, length)),
                               .raw = *env + length + 1};
-        if (under_strict && strict_overrules(entry.name, entry.raw))
+        if (strict_file &&
+            strict_overrules(entry.name, entry.raw, file_sets(entries, strict_file, entry.name)))
             strs_add(&settings->overruled, entry.name);
         else
             entries_add(entries, entry);
@@ -225,7 +236,7 @@ static bool read_all(const struct settings_sources *sources, bool under_strict,
                        err) ||
         !envfile_parse(sources->bytes, sources->length, sources->file, pool, &entries, err))
         return false;
-    add_environment(settings, under_strict, &entries);
+    add_environment(settings, under_strict ? sources->file : NULL, &entries);
     find_idle(settings, &entries);
     return apply_all(settings, &entries, err);
 }

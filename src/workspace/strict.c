@@ -7,7 +7,19 @@ bool strict_is_on(const struct settings *settings)
     return str_eq(setting(settings, SET_STRICT), "1");
 }
 
-bool strict_overrules(const char *name, const char *value)
+/* These describe the machine, so the environment may give them where the file is silent. */
+static bool can_weaken(const char *name)
+{
+    static const enum setting rows[] = {SET_HOSTS,      SET_CA_FILE, SET_GITHUB_API,
+                                        SET_BASE_IMAGE, SET_SKILLS,  SET_PROJECTS_DIR,
+                                        SET_ACCOUNT};
+    for (size_t i = 0; i < COUNT(rows); i++)
+        if (str_eq(name, setting_rows[rows[i]].name))
+            return true;
+    return false;
+}
+
+bool strict_overrules(const char *name, const char *value, bool is_in_file)
 {
     static const struct {
         const char *name, *highest;
@@ -27,7 +39,8 @@ bool strict_overrules(const char *name, const char *value)
     for (size_t i = 0; i < COUNT(walls); i++)
         if (str_eq(name, walls[i].name))
             return !str_eq(value, walls[i].highest);
-    return str_starts(name, MOUNT_PREFIX);
+    return str_starts(name, MOUNT_PREFIX) || (is_in_file && can_weaken(name)) ||
+           (str_eq(name, setting_rows[SET_PROJECTS_DIR].name) && !*value);
 }
 
 void strict_impose(struct settings *settings)

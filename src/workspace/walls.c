@@ -1,12 +1,14 @@
 #include "workspace/walls.h"
 
 #include "base/encode.h"
+#include "base/fs.h"
 #include "base/path.h"
 #include "workspace/repo_facts.h"
 #include "workspace/repos.h"
 #include "workspace/shield.h"
 #include "workspace/strict.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -96,6 +98,10 @@ static void protect_hooks(const struct layout *layout, struct mount_plan *plan,
 
 static void protect_config(struct mount_plan *plan, const char *git_folder)
 {
+    /* With this, git reads its configuration and hooks from some other folder. */
+    OWNED char *redirection = path_join(git_folder, "commondir");
+    if (file_exists(AT_FDCWD, redirection))
+        strs_add(&plan->unprotected, redirection);
     static const char *const names[] = {"config", "config.worktree"};
     for (size_t i = 0; i < COUNT(names); i++) {
         struct stat info;

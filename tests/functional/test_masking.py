@@ -82,6 +82,18 @@ def test_credentials_work_and_root_finds_none(world, site):
     assert claude not in str([request for request in site.requests
                               if request["headers"]["host"] == "service.test"])
 
+    assert_says(world.run("exec", "-e", "GEMINI_API_KEY", "true", status=77), "SANDBOX_MASK")
+
+    # A shell that has none of the settings or credentials takes none of them away.
+    world.gh.program.rename(world.root / "gh")
+    bare = dict.fromkeys(["SANDBOX_NETWORK", "SANDBOX_LLM", "SANDBOX_MASK", "GEMINI_API_KEY",
+                          "SERVICE_KEY"], None)
+    world.sh(f"gh api /user; curl -fsS https://{HOSTS[3]}/ "
+             '-H "X-Goog-Api-Key: $(cut -d= -f2 ~/.gemini/.env)"',
+             env={**bare, "PATH": world.root / "bin"})
+    assert world.account.token in str(site.requests[-2]) and gemini in str(site.requests[-1])
+    (world.root / "gh").rename(world.gh.program)
+
     renewed = access_token(log_in(world, "claude", claude_login()))
     assert arrives(world, site, "api.anthropic.com",
                    f"Authorization: Bearer {from_claude}") == f"Bearer {renewed}"

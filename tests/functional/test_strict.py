@@ -76,6 +76,10 @@ def test_a_missing_wall_starts_nothing(world):
     assert not inspect(world) and f"{world.container}-gate" not in on_engine(world)
 
     (app / ".git/hooks").unlink()
+    world.sh("echo /tmp >app/.git/commondir")
+    assert "commondir" in world.run("verify", status=1).stdout
+    assert_says(world.up(status=77), "commondir")
+    (app / ".git/commondir").unlink()
     busy = world.spawn("exec", "sh", "-c", "echo running; exec sleep 600")
     assert busy.stdout.readline() == "running\n"
     git(world, app, "config", "core.pager", "less")  # which replaces the file under its mount

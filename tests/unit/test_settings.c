@@ -201,6 +201,9 @@ static void a_strict_file_yields_only_to_a_higher_wall(void **state)
     assert_gives(file, "SANDBOX_ALLOW=b.test", SET_ALLOW, "a.test");
     assert_gives(file, "SANDBOX_ALLOW=", SET_ALLOW, "");
     assert_gives(file, NULL, SET_REFUSE_PATTERNS, GUARD_DEFAULT_PATTERNS);
+    assert_gives(file, "SANDBOX_HOSTS=a.test:192.0.2.1", SET_HOSTS, "a.test:192.0.2.1");
+    assert_gives("SANDBOX_STRICT=1\nSANDBOX_HOSTS=", "SANDBOX_HOSTS=a.test:192.0.2.1", SET_HOSTS,
+                 "");
     assert_gives("SANDBOX_STRICT=0", "SANDBOX_STRICT=1", SET_NETWORK, "allowlist");
     assert_gives("SANDBOX_ALLOW=a.test", "SANDBOX_ALLOW=b.test", SET_ALLOW, "b.test");
     assert_fails("SANDBOX_STRICT=yes", "not a valid value");

@@ -65,6 +65,7 @@ static void add_upstream(struct buf *fields)
         {"http_proxy", "HTTP_PROXY"}, {"https_proxy", "HTTPS_PROXY"}, {"no_proxy", "NO_PROXY"}};
     OWNED_STRS struct strs env = {0};
     forward_proxies(environ, &env);
+    field_add_count(fields, "keep_proxy", !env.count);
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *value = strs_value(&env, names[i][0]);
         if (!value || !*value)

@@ -26,7 +26,7 @@ void gate_allowed(const struct sandbox *sandbox, json_t *record, struct strs *it
 void gate_owners(const struct sandbox *sandbox, struct strs *owners);
 
 enum upstream {
-    UPSTREAM_FROM_ENV, /* the company's proxy is the one that our variables name */
+    UPSTREAM_FROM_ENV, /* the company's proxy is the one that our variables name, if any do */
     UPSTREAM_AS_IT_IS,
 };
 

@@ -3,11 +3,14 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "host/env.h"
+#include "identity/provider.h"
 #include "lifecycle/gate/record.h"
 #include "policy/network.h"
 #include "policy/placeholder.h"
 
 #include <string.h>
+
+#define TOKEN_OWNER "account_id"
 
 enum {
     MASKED_VALUE_MAX = 8192
@@ -44,13 +47,16 @@ static bool entrust(struct gate_control *gate, const char *name, const char *hos
 bool mask_github(struct gate_control *gate, struct secret *real, struct secret **masked,
                  struct err *err)
 {
+    int64_t account = gate->sandbox->pin.account.id;
+    bool is_same_account = json_count_at(gate->record, TOKEN_OWNER) == account;
     if (!real)
-        return entrust(gate, MASKED_GITHUB, "", "", err);
+        return is_same_account || entrust(gate, MASKED_GITHUB, "", "", err);
+    json_object_set_new(gate->record, TOKEN_OWNER, json_integer(account));
     bool ok = entrust(gate, MASKED_GITHUB, "", secret_open(real), err);
     secret_close(real);
     OWNED char *placeholder = placeholder_of(gate, MASKED_GITHUB, "");
     *masked = secret_from(placeholder, strlen(placeholder));
-    return ok;
+    return ok && (is_same_account || gate_record_save(gate->sandbox, gate->record, err));
 }
 
 /* The token stands in the credential twice: by itself, and in what the CLI is to find. */
@@ -168,6 +174,30 @@ bool mask_variables(struct gate_control *gate, const struct frame *probed, struc
         OWNED char *name = str_ndup(held.items[i], strcspn(held.items[i], " "));
         if (*name == '$' && !strs_has(&variables, name + 1) && !entrust(gate, name, "", "", err))
             return false;
+    }
+    return true;
+}
+
+bool mask_check_env(const struct settings *settings, const struct strs *env, struct err *err)
+{
+    if (settings_network(settings) == NETWORK_OPEN)
+        return true;
+    OWNED_STRS struct strs masked = {0};
+    masked_names(settings, &masked);
+    for (enum llm_id id = 0; id < LLM_COUNT; id++) {
+        OWNED_STRS struct strs names = {0};
+        strs_split(&names, providers[id]->variables, " ");
+        if (id == LLM_CODEX) /* codex itself does not read it, but we take it for its key */
+            strs_add(&names, "OPENAI_API_KEY");
+        for (size_t i = 0; i < names.count; i++) {
+            const char *name = names.items[i], *value = strs_value(env, name);
+            if (!value || !*value || !str_eq(value, env_text(name)) || strs_has(&masked, name))
+                continue;
+            err_refuse(err, "to pass the host's %s into a sandbox that holds only placeholders",
+                       name);
+            return err_cure(err, "Name %s in SANDBOX_LLM instead, or set SANDBOX_MASK=%s@%s.",
+                            llms[id].name, name, llms[id].key_hosts);
+        }
     }
     return true;
 }

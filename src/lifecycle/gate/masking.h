@@ -6,7 +6,8 @@
 
 #define MASKED_GITHUB "github"
 
-/* With real NULL, these withdraw it from the gate, and leave *masked NULL. */
+/* With real NULL, these leave *masked NULL. The gate then drops an agent's credential, and keeps
+ * the GitHub token if that is the same account's. */
 bool mask_github(struct gate_control *gate, struct secret *real, struct secret **masked,
                  struct err *err);
 bool mask_agent(struct gate_control *gate, enum llm_id id, struct secret *real,
@@ -19,5 +20,7 @@ bool mask_variables(struct gate_control *gate, const struct frame *probed, struc
 
 void masked_names(const struct settings *settings, struct strs *names);
 
+/* Outside open mode, refuses a variable that carries the host's key for an agent. */
+bool mask_check_env(const struct settings *settings, const struct strs *env, struct err *err);
 /* Leaves out what must not go in: masked variables and, behind the gate, the host's proxy. */
 void mask_filter_env(const struct settings *settings, const struct strs *env, struct strs *kept);

@@ -7,7 +7,8 @@
 
 #define KIND "gates"
 
-static const enum setting rules[] = {SET_ALLOW, SET_MASK, SET_PUSH_OWNERS, SET_GITHUB_PERMIT};
+static const enum setting rules[] = {SET_ALLOW, SET_MASK, SET_PUSH_OWNERS, SET_GITHUB_PERMIT,
+                                     SET_LLM};
 
 json_t *gate_record_load(const struct sandbox *sandbox, struct err *err)
 {
