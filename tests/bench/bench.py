@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import gate
 import redact
 import scratch
 import snapshot
@@ -198,6 +199,15 @@ def cold(bench):
     yield cold_start(bench, "Cold `up --no-attach`", 11, at_most=1.5)
 
 
+def cold_gated(bench):
+    bench.world.env["SANDBOX_NETWORK"] = "allowlist"
+    yield cold_start(bench, "Cold `up --no-attach`, behind the gate", 11, at_most=2.5)
+
+
+def through_gate(bench):
+    yield from gate.rows(bench.world)
+
+
 def cold50(bench):
     make_repositories(bench.world, 50)
     yield cold_start(bench, "Cold `up`, 50 repositories with node_modules", 7, at_most=2)
@@ -259,7 +269,7 @@ def scratch_runs(bench):
 GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "engine": engine,
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
           "snapshot": autosave, "volumes": volumes, "blocking": blocking,
-          "scratch": scratch_runs}
+          "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated}
 
 
 def main(names):
