@@ -75,7 +75,8 @@ static void through_sudo(char *const *argv, struct strs *rewritten)
 {
     const char *shims = getenv(VAR_BLOCK_PATH);
     char *const *command = shims ? block_sudo_command(argv + 1) : NULL;
-    for (; *argv; argv++) {
+    strs_add(rewritten, *argv);
+    while (*++argv) {
         if (argv == command) {
             strs_split(rewritten, PLACE_SHIM " --path", " ");
             strs_add(rewritten, shims);
