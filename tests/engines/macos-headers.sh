@@ -20,4 +20,5 @@ for header in /usr/include/{jansson*.h,sodium*,git2*,archive*.h} /usr/include/*/
 done
 find src -name '*.c' ! -path 'src/gate/*' | sed 's|.*|build/macos/obj/&|; s|c$|o|' | xargs make -sk -j"$(cores)" \
     BUILD=build/macos WERROR=-Werror CC='clang -target arm64-apple-macos13' CFLAGS= \
+    PKG_CONFIG=true \
     CPPFLAGS="-nostdlibinc -isystem $zig/lib/zig/libc/include/any-macos-any -isystem build/macos/include"
