@@ -158,7 +158,7 @@ static bool listen_once(const void *context)
 {
     const struct remote_engine *remote = context;
     int said[2];
-    OWNED_FD int earlier = take_complaints();
+    fd_close(&(int){take_complaints()});
     if (!remote->ssh_program || !fd_pipe(said))
         return false;
     complaints = said[0];
