@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "entrypoint/scratch/clone.h"
 #include "entrypoint/scratch/snapshot.h"
 #include "wire/scratch.h"
 
@@ -105,5 +106,13 @@ bool collect_serve(struct link *link, const struct frame *request, struct user u
     OWNED char *index = str_fmt(PLACE_KEEP "/index-%lld", (long long)clock_wall_us());
     bool ok = git_enter(user, err) && collect(link, request, index, err);
     unlink(index);
+    struct frame next;
+    struct err hung_up;
+    if (ok && link_send(link, clock_ms() + HOST_TIMEOUT_MS, &hung_up) &&
+        link_receive(link, &next, clock_ms() + HOST_TIMEOUT_MS, &hung_up) &&
+        next.type == FRAME_SCRATCH_CLEAR) {
+        clone_clear();
+        link_queue(link, FRAME_DONE, NULL);
+    }
     return ok;
 }

@@ -39,6 +39,7 @@ enum frame_type {
     FRAME_SCRATCH_FILE = 41,
     FRAME_SCRATCH_DATA = 42,
     FRAME_SCRATCH_COLLECT = 43,
+    FRAME_SCRATCH_CLEAR = 44,
     /* From the container. */
     FRAME_DONE = 64,
     FRAME_ERROR = 65,

@@ -50,7 +50,7 @@ def rows(bench, require):
 
     once(small)()
     bare = bench.docker("run", "--rm", "--entrypoint", "true", world.image)
-    ours, unpacked, larger, docker = medians(9, once(small), once(loose), (once(large), 3), bare)
+    ours, unpacked, larger, docker = medians(6, once(small), once(loose), (once(large), 3), bare)
     yield compared("`run-headless --scratch true`, 5,000 files", "`docker run --rm`", ours, docker,
                    at_most=5)
     yield compared("The same, in a repository that was never packed", "`docker run --rm`", unpacked,

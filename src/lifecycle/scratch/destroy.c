@@ -13,6 +13,7 @@
 struct doomed {
     const struct sandbox *sandbox;
     struct scratch *scratch;
+    struct link *link;
 };
 
 static bool remove_gate(void *context, struct err *err)
@@ -28,9 +29,12 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     const struct sandbox *sandbox = self->sandbox;
     OWNED_ASIDE struct aside gate = {0};
     OWNED_JSON json_t *container = NULL;
-    if (self->scratch->record) {
-        scratch_set(self->scratch, "phase", PHASE_REMOVING);
-        (void)scratch_save(self->scratch, err); /* a full disk must not stand in the way */
+    scratch_set(self->scratch, "phase", PHASE_REMOVING);
+    /* A full disk must not stand in the way. */
+    if (self->scratch->record && scratch_save(self->scratch, err) && self->link &&
+        self->link->fd >= 0) {
+        link_queue(self->link, FRAME_SCRATCH_CLEAR, NULL);
+        (void)channel_ask(self->link, &(struct frame){0}, err);
     }
     warm_forget(sandbox);
     if (!aside_start(&gate, remove_gate, context, err) ||
@@ -47,9 +51,10 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     return scratch_forget(self->scratch, err);
 }
 
-bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct err *err)
+bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+                    struct err *err)
 {
-    return job_run(remove_all, &(struct doomed){sandbox, scratch}, NULL, err);
+    return job_run(remove_all, &(struct doomed){sandbox, scratch, link}, NULL, err);
 }
 
 static bool is_merged(const struct scratch *scratch, const struct harvest *harvest)
@@ -111,7 +116,7 @@ static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *
     }
     sandbox.names = names_for(&sandbox.layout.pool, login);
     scratch_name(&sandbox, scratch->id);
-    return scratch_remove(&sandbox, scratch, err);
+    return scratch_remove(&sandbox, scratch, NULL, err);
 }
 
 static bool destroy_recorded(struct scratch *scratch, bool force, struct err *err)
@@ -132,7 +137,7 @@ static bool destroy_recorded(struct scratch *scratch, bool force, struct err *er
         log_warning("%s is on another engine, where its containers stay; there, the same command "
                     "removes them",
                     scratch->id);
-    return scratch_remove(&sandbox, scratch, err);
+    return scratch_remove(&sandbox, scratch, &harvest.link, err);
 }
 
 bool scratch_destroy(const char *id, bool force, struct err *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lifecycle/scratch/instance.h"
+#include "wire/link.h"
 
 /* [{id, state, created, repository, login, workspace, container, run}], oldest first: those with a
  * record, and those of this instance that only the engine knows. It needs sandbox_connect. */
@@ -10,5 +11,7 @@ json_t *scratch_list(const struct sandbox *sandbox, struct err *err);
 /* Without force, it refuses one that is in use or holds work that is not merged. */
 bool scratch_destroy(const char *id, bool force, struct err *err);
 
-/* Removes it whatever it holds, and even if we have been cancelled. */
-bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct err *err);
+/* Removes it whatever it holds, and even if we have been cancelled. link is a harvest's, or NULL.
+ */
+bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+                    struct err *err);

@@ -92,7 +92,7 @@ static bool conclude(void *context, struct buf *fields, struct err *err)
         (void)keep(self);
         warning = str_fmt(
             "the scratch sandbox %s was kept, for what " RECORD_PATCH " lacks: %.600s", id, aside);
-    } else if (!scratch_remove(self->sandbox, self->scratch, err)) {
+    } else if (!scratch_remove(self->sandbox, self->scratch, &harvest.link, err)) {
         warning = str_fmt("%s; `sandbox scratch destroy %s` tries again", err->text, id);
     }
     if (warning)

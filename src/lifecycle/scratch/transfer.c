@@ -202,5 +202,6 @@ void harvest_free(struct harvest *harvest)
 {
     work_free(&harvest->work);
     depot_close(&harvest->depot);
+    link_close(&harvest->link);
     fd_close(&harvest->lock);
 }

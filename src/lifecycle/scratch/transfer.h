@@ -16,10 +16,11 @@ bool scratch_await_clone(const struct scratch *scratch, struct link *link, struc
  * GitHub. Nothing inside changes. */
 struct harvest {
     int lock;
+    struct link link; /* still open, for SCRATCH_CLEAR */
     struct depot depot;
     struct work work;
 };
-#define HARVEST_NONE ((struct harvest){.lock = -1, .depot = DEPOT_NONE})
+#define HARVEST_NONE ((struct harvest){.lock = -1, .link = LINK_CLOSED, .depot = DEPOT_NONE})
 #define OWNED_HARVEST CLEANUP(harvest_free)
 
 bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,

@@ -213,7 +213,7 @@ bool scratch_create(struct sandbox *sandbox, const struct scratch_order *order, 
     }
     struct err untidy;
     if (self.lock < 0 ? !scratch_forget(scratch, &untidy)
-                      : !scratch_remove(sandbox, scratch, &untidy))
+                      : !scratch_remove(sandbox, scratch, NULL, &untidy))
         log_warning("%s; `sandbox scratch destroy %s` tries again", untidy.text, scratch->id);
     return false;
 }
