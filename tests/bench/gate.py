@@ -92,6 +92,8 @@ def crowd(port, kind, name):
 
 
 def rows(world):
+    if sys.platform != "linux":  # the gate runs outside a container nowhere else
+        return
     with serving(world.root / "tmp") as port, ExitStack() as stack:
         gate, *secret = open_gate(stack, port)
         yield download(world, gate, port, "https", targeted=True)
