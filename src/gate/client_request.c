@@ -159,9 +159,15 @@ static bool refuse_malformed(struct client *client)
                        client->request.fault);
 }
 
+/* Using up a full buffer is a change too: more may wait in the socket, and no edge will say so. */
+static bool has_input(struct client *client)
+{
+    return peer_fill(&client->near) || client->near.in.len;
+}
+
 bool client_hold_body(struct client *client)
 {
-    bool moved = peer_fill(&client->near);
+    bool moved = has_input(client);
     size_t before = client->held.len;
     enum progress progress =
         message_read_body(&client->request, &client->near.in, &client->held, false);
@@ -212,7 +218,7 @@ static bool consider(struct client *client)
 
 bool client_read_head(struct client *client)
 {
-    bool moved = peer_fill(&client->near);
+    bool moved = has_input(client);
     enum progress progress = message_read_head(&client->request, &client->near.in);
     if (progress != PROGRESS_WAITING)
         return progress == PROGRESS_DONE ? consider(client) : refuse_malformed(client);

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import resource
+import signal
 import socket
 import ssl
 import struct
@@ -199,6 +200,22 @@ def test_heads_and_connections_have_limits(gate, origin):
     for connection in crowd:
         connection.close()
     wait_until(lambda: ask(gate.open(), url, origin.open).status == 200, "room again")
+
+
+def test_a_request_that_is_all_there_before_the_gate_looks(gate, origin):
+    """It is longer than one read, and no further byte comes to wake the gate."""
+    gate.rules(allow=["@github", origin.open], host=HOSTS, https_proxy=origin.as_proxy)
+    query = json.dumps({"query": "{ viewer { login } }" + " " * 40000})
+    for connection, request in [
+        (gate.open(), f"GET http://{origin.open}/ HTTP/1.0\r\nX: {'a' * 40000}\r\n\r\n"),
+        (gate.secure("api.github.com:443"),
+         "POST /graphql HTTP/1.0\r\nContent-Type: application/json\r\n"
+         f"Content-Length: {len(query)}\r\n\r\n{query}"),
+    ]:
+        gate.process.send_signal(signal.SIGSTOP)
+        connection.sendall(request.encode())
+        gate.process.send_signal(signal.SIGCONT)
+        assert read_reply(connection).status == 200
 
 
 def test_many_masked_connections_stay_open(gate, origin):
