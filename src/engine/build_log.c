@@ -99,8 +99,9 @@ static bool explain_failure(const struct build_log *log, struct err *err)
     err_set(err, "the image build failed at \"%.*s\": %.600s", STEP_WIDTH, step,
             point ? point : failure);
     if (strstr(step, " FROM "))
-        return err_cure(err, "Check SANDBOX_BASE_IMAGE and the engine's way to its registry. With "
-                             "no registry, bin/setup-from-scratch.sh makes a base image.");
+        return err_cure(err,
+                        "Check SANDBOX_BASE_IMAGE and the engine's way to its registry. With "
+                        "no registry, a checkout's bin/setup-from-scratch.sh makes a base image.");
     if (strstr(step, "PACKAGES"))
         return err_cure(err, "Check the names in SANDBOX_PACKAGES.");
     return err_cure(err, "The base must be Debian or Ubuntu. Behind a company proxy, set "

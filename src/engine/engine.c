@@ -28,8 +28,9 @@ enum {
     HEAD_MAX = 8192
 };
 
-#define START_CURE \
-    "Start Docker, OrbStack or Podman, or run bin/setup-from-scratch.sh to install an engine."
+#define START_CURE                                                                              \
+    "Start Docker, OrbStack or Podman, or have a checkout's bin/setup-from-scratch.sh install " \
+    "one."
 
 static bool negotiate(const struct http_reply *ping, struct engine *engine, struct err *err)
 {

@@ -21,5 +21,6 @@ bool lazy_load(const char *file, const char *folder, const struct lazy_symbol *s
     if (library)
         return true;
     err_set(err, "cannot load %s: %s", file, dlerror());
-    return err_cure(err, "Run bin/setup-from-scratch.sh to install it, then `make clean all`.");
+    return err_cure(err, "Install it with your package manager. In a checkout, run "
+                         "bin/setup-from-scratch.sh, then `make clean all`.");
 }

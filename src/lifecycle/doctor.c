@@ -180,7 +180,7 @@ static void check_images(struct doctor *self)
         pass(self, "base-image", "%s", base);
     else
         report(self, "base-image", "warn", "not on the engine, so a build has to pull it",
-               "With no registry in reach, bin/setup-from-scratch.sh makes one.");
+               "With no registry in reach, a checkout's bin/setup-from-scratch.sh makes one.");
 
     if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &self->image, &err))
         fail(self, "image", &err);

@@ -59,12 +59,16 @@ def test_a_random_tree_arrives_whole_for_another_login_and_user(world, other_wor
 
 def test_credentials_go_only_on_request_encrypted_and_to_their_own_account(world, other_world):
     world.sh(f"mkdir {TOOLCHAINS}/cargo; echo crate-token >{TOOLCHAINS}/cargo/credentials.toml")
+    world.sh(f"mkdir -p {TOOLCHAINS}/npm/etc; echo npm-token >{TOOLCHAINS}/npm/etc/npmrc")
     world.run("down")
-    assert held(world) == {"-toolchains": [".", "./cargo"]}
+    assert sorted(held(world)["-toolchains"]) == [".", "./cargo", "./npm", "./npm/etc"]
+    assert list(held(world)) == ["-toolchains"]
 
     file, export = world.root / "all.sbv", ("volumes", "export", "--credentials")
     assert_says(world.run(*export, file, status=2), "--passphrase-file")
-    terminal = world.terminal(*export, file)
+    unpinned = world.write(world.root / "elsewhere/file", "").parent
+    terminal = world.terminal(*export, file,
+                              env={"SANDBOX_WORKSPACE": unpinned, "SANDBOX_LOGIN": world.login})
     for prompt in ("Passphrase: ", "again: "):
         terminal.expect(prompt)
         terminal.type("correct hörse")

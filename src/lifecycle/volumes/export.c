@@ -8,9 +8,6 @@
 
 #include <stdio.h>
 
-/* `cargo login` keeps its token among the toolchains. */
-#define WITHOUT_TOKENS "--exclude=./cargo/credentials*"
-
 static bool choose(const struct sandbox *sandbox, const struct house *house, bool with_secrets,
                    struct strs *chosen, struct err *err)
 {
@@ -35,6 +32,20 @@ static bool choose(const struct sandbox *sandbox, const struct house *house, boo
     return err_cure(err, "`sandbox list` shows the instances, and SANDBOX_LOGIN chooses one.");
 }
 
+/* The caller may stand in another workspace than the one whose logins these are, or in none. */
+static bool find_account(const struct sandbox *sandbox, struct manifest *manifest, struct err *err)
+{
+    for (size_t i = 0; i < manifest->volumes.count && !manifest->account_id; i++) {
+        OWNED_JSON json_t *volume = NULL;
+        CLEANUP(pin_free) struct pin pin = {0};
+        if (!object_inspect(&sandbox->engine, VOLUME, manifest->volumes.items[i], &volume, err) ||
+            !pin_load(object_label(volume, LABEL_WORKSPACE), &pin, err))
+            return false;
+        manifest->account_id = pin.account.id;
+    }
+    return true;
+}
+
 static bool warn_if_in_use(const struct sandbox *sandbox, const struct strs *volumes,
                            struct err *err)
 {
@@ -52,7 +63,7 @@ static bool pack(const struct sandbox *sandbox, const struct house *house, char 
 {
     OWNED_PORTER struct porter porter = PORTER_NONE;
     struct errand errand = {"pack", json_text_at(house->image, "Id"), &(struct strs){&volume, 1},
-                            parcel->encrypted ? NULL : WITHOUT_TOKENS};
+                            parcel->encrypted ? NULL : "without-tokens"};
     struct repack repack = {
         .in = porter_output(&porter), .out = parcel_volume_out(parcel), .volume = volume};
     if (!porter_send(sandbox, &errand, &porter, err) || !repack_run(&repack, err) ||
@@ -72,6 +83,7 @@ bool volumes_export(struct sandbox *sandbox, struct secret *passphrase, struct o
     OWNED_BUF struct buf text = {0};
     if (!house_enter(sandbox, &house, err) ||
         !choose(sandbox, &house, passphrase != NULL, &manifest.volumes, err) ||
+        !find_account(sandbox, &manifest, err) ||
         !warn_if_in_use(sandbox, &manifest.volumes, err) ||
         !house_provide_image(sandbox, &house, err))
         return false;

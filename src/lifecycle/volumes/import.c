@@ -39,7 +39,9 @@ static bool check_account(const struct arrival *self, const char *volume, struct
             return false;
         account = &identity.verdict.account;
     }
-    if (!account->id || !self->manifest.account_id || account->id == self->manifest.account_id)
+    bool is_same = self->manifest.account_id ? account->id == self->manifest.account_id
+                                             : str_eq(self->manifest.login, sandbox->names.login);
+    if (!account->id || is_same)
         return true;
     err_refuse(err, "to import the credentials of %s: they are not of the GitHub account %s",
                self->manifest.login, account->login);
