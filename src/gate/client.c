@@ -48,6 +48,7 @@ static void forget_request(struct client *client)
     client->path = NULL;
     client_release_body(client);
     buf_free(&client->spellings);
+    client->sent_proxy_login = false;
     client->holds_body = client->reuses_far = client->heard_reply = client->replying = false;
 }
 

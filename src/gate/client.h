@@ -48,7 +48,7 @@ struct client {
     struct message request, reply;
     char *path; /* /path?query, once the target is known */
     struct buf held;
-    bool holds_body, reuses_far, heard_reply, replying;
+    bool holds_body, reuses_far, sent_proxy_login, heard_reply, replying;
     struct buf spellings;
 };
 

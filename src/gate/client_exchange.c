@@ -1,6 +1,7 @@
 /* An allowed request on its way out, and its reply on the way back, both as streams. */
 #include "gate/client.h"
 
+#include <string.h>
 #include <strings.h>
 
 enum {
@@ -22,8 +23,16 @@ static void add_request_line(struct client *client)
     buf_addf(out, "%s HTTP/1.1\r\nHost: ", client->path);
     buf_add_authority(out, &host);
     buf_add(out, "\r\n");
-    if (to_proxy)
-        buf_add_proxy_credentials(out, &client->gate->rules.company.http, &client->dial.proxy);
+    if (!to_proxy)
+        return;
+    const struct company_proxy *proxy = &client->gate->rules.company.http;
+    size_t before = out->len;
+    buf_add_proxy_credentials(out, proxy, &client->dial.proxy);
+    client->sent_proxy_login = out->len > before;
+    if (client->sent_proxy_login) {
+        spellings_add(&client->spellings, secret_open(proxy->credentials));
+        secret_close(proxy->credentials);
+    }
 }
 
 /* Returns the name of the secret that went in, if one did. */
@@ -124,6 +133,23 @@ static bool bad_reply(struct client *client, const char *fault)
                        client->target.host, fault);
 }
 
+/* An error page may be the proxy's own, and some of those quote the request with its password. */
+static bool withhold_page(struct client *client)
+{
+    static const char page[] = "sandbox: The gate withholds the upstream proxy's error pages.\n";
+    struct message *reply = &client->reply;
+    message_skip_body(reply);
+    message_drop(reply, "Content-Encoding");
+    message_drop(reply, "Content-Type");
+    reply->keeps_alive = false;
+    reply->has_length = true;
+    reply->length = strlen(page);
+    add_reply_head(client);
+    buf_add(&client->near.out, page);
+    client->replying = true;
+    return true;
+}
+
 static bool pass_reply_head(struct client *client)
 {
     struct message *reply = &client->reply;
@@ -138,6 +164,8 @@ static bool pass_reply_head(struct client *client)
     reply->is_websocket = switches;
     if (str_eq(client->request.method, "HEAD"))
         message_skip_body(reply);
+    if (client->sent_proxy_login && reply->status >= STATUS_BAD_REQUEST && reply->has_body)
+        return withhold_page(client);
     bool interim = reply->status < STATUS_FINAL && !switches;
     if (!interim || !client->request.is_old)
         add_reply_head(client);

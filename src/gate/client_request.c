@@ -40,6 +40,7 @@ static enum github_verdict judge(const struct client *client, bool with_body, st
                                    .target = client->path,
                                    .headers = headers,
                                    .header_count = request->names.count,
+                                   .has_body = request->has_body,
                                    .body = with_body ? buf_str(&client->held) : NULL,
                                    .body_length = with_body ? client->held.len : 0};
     return github_judge(&wall, &asked, why);

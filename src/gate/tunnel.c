@@ -6,31 +6,43 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* A stalled tunnel keeps its pipe, and pipes count against a limit that all of the user's processes
+ * on the host share. So only a few are large. */
 enum {
-    PIPE_BYTES = 1 << 20
+    PIPE_BYTES = 1 << 20,
+    SMALL_PIPE_BYTES = 4 << 10,
+    LARGE_PIPES_MAX = 8,
 };
 
+static size_t large_pipes;
+
 /* Most moves leave the pipe empty, so that one serves nearly all tunnels. */
-static int spare[2] = {-1, -1};
+static struct tunnel_pipe spare = {.ends = {-1, -1}};
 
 static bool take_pipe(struct tunnel_lane *lane)
 {
-    if (spare[0] < 0) {
-        if (pipe2(spare, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (spare.ends[0] < 0) {
+        if (pipe2(spare.ends, O_CLOEXEC | O_NONBLOCK) < 0)
             return false;
-        (void)fcntl(spare[0], F_SETPIPE_SZ, PIPE_BYTES);
+        spare.is_large = large_pipes < LARGE_PIPES_MAX;
+        large_pipes += spare.is_large;
+        (void)fcntl(spare.ends[0], F_SETPIPE_SZ, spare.is_large ? PIPE_BYTES : SMALL_PIPE_BYTES);
     }
-    lane->pipe[0] = fd_move(&spare[0]);
-    lane->pipe[1] = fd_move(&spare[1]);
+    lane->pipe = spare;
+    spare.ends[0] = -1;
     return true;
 }
 
 static void return_pipe(struct tunnel_lane *lane)
 {
-    for (size_t i = 0; i < 2; i++) {
-        if (!lane->queued && spare[i] < 0)
-            spare[i] = fd_move(&lane->pipe[i]);
-        fd_close(&lane->pipe[i]);
+    struct tunnel_pipe *pipe = &lane->pipe;
+    bool is_best = pipe->is_large || large_pipes == LARGE_PIPES_MAX;
+    if (!lane->queued && spare.ends[0] < 0 && is_best) {
+        spare = *pipe;
+    } else {
+        large_pipes -= pipe->is_large;
+        fd_close(&pipe->ends[0]);
+        fd_close(&pipe->ends[1]);
     }
     lane->queued = 0;
 }
@@ -49,14 +61,14 @@ bool tunnel_lane_move(struct tunnel_lane *lane, int from, int to)
     if (!lane->queued) {
         if (!take_pipe(lane))
             return finish(lane, to);
-        ssize_t got = splice(from, NULL, lane->pipe[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
+        ssize_t got = splice(from, NULL, lane->pipe.ends[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
         if (got <= 0) {
             return_pipe(lane);
             return (got == 0 || !fd_would_block()) && finish(lane, to);
         }
         lane->queued = (size_t)got;
     }
-    ssize_t wrote = splice(lane->pipe[0], NULL, to, NULL, lane->queued, SPLICE_F_NONBLOCK);
+    ssize_t wrote = splice(lane->pipe.ends[0], NULL, to, NULL, lane->queued, SPLICE_F_NONBLOCK);
     if (wrote < 0 && fd_would_block())
         return false;
     if (wrote <= 0) {

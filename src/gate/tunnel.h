@@ -4,8 +4,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct tunnel_pipe {
+    int ends[2];
+    bool is_large;
+};
+
 struct tunnel_lane {
-    int pipe[2]; /* held only while `queued` */
+    struct tunnel_pipe pipe; /* held only while `queued` */
     size_t queued;
     bool done;
 };

@@ -36,6 +36,7 @@ const char *vault_swap(const struct vault *vault, const struct authority *target
 /* The spellings in which the target's secrets might come back, each ended by NUL. With no target,
  * those of every secret and placeholder. */
 void vault_spellings(const struct vault *vault, const struct authority *target, struct buf *out);
+void spellings_add(struct buf *out, const char *text);
 /* Where text first shows one of them, whatever its case; else NULL. */
 const char *spellings_find(const struct buf *spellings, const char *text, size_t *length);
 

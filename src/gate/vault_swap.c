@@ -111,7 +111,7 @@ const char *vault_swap(const struct vault *vault, const struct authority *target
 
 /* Base64 spells a value in three ways, by what comes before it. The characters at either end
  * depend on its neighbours, and are left out. */
-static void add_spellings(struct buf *out, const char *text)
+void spellings_add(struct buf *out, const char *text)
 {
     buf_add_bytes(out, text, strlen(text) + 1);
     buf_add_urlencoded(out, text);
@@ -136,10 +136,10 @@ void vault_spellings(const struct vault *vault, const struct authority *target, 
         const struct vault_entry *entry = &vault->entries[i];
         if (target && !vault_entry_serves(entry, target))
             continue;
-        add_spellings(out, secret_open(entry->value));
+        spellings_add(out, secret_open(entry->value));
         secret_close(entry->value);
         if (!target)
-            add_spellings(out, entry->placeholder);
+            spellings_add(out, entry->placeholder);
     }
 }
 

@@ -1,5 +1,6 @@
 """The gate's program alone, on mocks on loopback. test_gate_clients.py has it in its container."""
 import base64
+import fcntl
 import hashlib
 import http.client
 import json
@@ -455,6 +456,62 @@ def test_a_body_for_github_is_held_until_it_is_judged(gate, origin):
         gate.secure(f"{host}:443").sendall(start + b"Content-Length: 1048576\r\n\r\n" + BLOCK[1:])
     wait_until(lambda: "32 MiB" in gate.log()[-1]["reason"], "the limit on held bodies")
     assert len(origin.requests) == 1
+
+
+def test_github_is_told_nothing_in_a_body_that_was_not_judged(gate, origin):
+    host, form = "api.github.com", "Content-Type: application/x-www-form-urlencoded"
+    gate.rules(allow=["@github"], host=HOSTS, https_proxy=origin.as_proxy, account="me", owner="me")
+    token = f"Authorization: token {gate.mask('github')[0]}"
+    for method, path, headers, body in [
+        ("POST", "/repos/other/x/issues", [token, form], b"_method=DELETE"),
+        ("POST", "/repos/other/x/issues", [form], b"access_token=ghp_" + b"a" * 36),
+        ("GET", "/graphql", [token, "Content-Type: application/json"], b'{"query":"{ a }"}'),
+    ]:
+        assert_refused(ask(gate.secure(f"{host}:443"), path, host, *headers, method=method,
+                           body=body))
+        chunked = gate.secure(f"{host}:443")
+        chunked.sendall("\r\n".join([f"{method} {path} HTTP/1.1", f"Host: {host}", *headers,
+                                     "Transfer-Encoding: chunked", "", f"{len(body):x}",
+                                     body.decode(), "0", "", ""]).encode())
+        assert_refused(read_reply(chunked))
+    assert origin.requests == []
+    assert ask(gate.secure(f"{host}:443"), "/repos/other/x/issues", host, token, form,
+               method="POST", body=b'{"title":"Hello"}').status == 200
+
+
+def test_a_proxys_error_page_does_not_give_its_password_away(gate):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        gate.rules(allow=["open.test"], host=HOSTS,
+                   http_proxy=f"http://clerk:made-up@127.0.0.1:{proxy.getsockname()[1]}")
+        client, login = gate.open(), basic("clerk:made-up")
+        client.sendall(b"GET http://open.test/ HTTP/1.0\r\n\r\n")
+        with proxy.accept()[0] as server:
+            head = read_head(server)
+            assert login in head
+            server.sendall(f"HTTP/1.1 503 Down\r\nX-Given: {login}\r\nRetry-After: 1\r\n"
+                           f"Content-Length: {len(head)}\r\n\r\n{head}".encode())
+            said = read_to_end(client).decode()
+    assert said.startswith("HTTP/1.1 503 Down\r\nRetry-After: 1\r\n") and "withholds" in said
+    assert login.split()[1] not in said
+
+
+@pytest.mark.root
+def test_stalled_tunnels_hold_few_large_pipes(gate, origin):
+    def sizes():
+        folder, found = f"/proc/{gate.process.pid}/fd", {}
+        for name in os.listdir(folder):
+            with suppress(OSError):
+                pipe = os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+                with open(pipe, "rb") as file:
+                    found[os.fstat(pipe).st_ino] = fcntl.fcntl(file, fcntl.F_GETPIPE_SZ)
+        return list(found.values())
+
+    tunnels = [gate.tunnel(origin.open) for _ in range(12)]
+    for tunnel in tunnels:
+        tunnel.sendall(f"GET /bytes/{32 << 20} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+    wait_until(lambda: min(sizes()) < 65536, "a small pipe")
+    assert sizes().count(1 << 20) <= 8
+    assert read_reply(tunnels[-1]).body == BLOCK * 32
 
 
 def test_the_log_is_harmless_bounded_and_lasting(gate, origin):

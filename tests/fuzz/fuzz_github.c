@@ -66,6 +66,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     }
     if (lines.count >= 3)
         check((struct github_request){lines.items[0], lines.items[1], lines.items[2], headers,
-                                      count, text + body_at, length - body_at});
+                                      count, text + body_at, length - body_at, body_at < length});
     return 0;
 }

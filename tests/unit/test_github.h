@@ -22,8 +22,6 @@ static inline char *refusal_of(const char *permit_names, const char *text)
     strs_split(&owners, "Me club", " ");
     strs_split(&permits, permit_names, " ");
     strs_split(&lines, head, "\n");
-    if (gap)
-        strs_addf(&lines, "Content-Length: %zu", strlen(gap + 2));
 
     struct github_header headers[8];
     for (size_t i = 1; i < lines.count; i++) {
@@ -36,7 +34,8 @@ static inline char *refusal_of(const char *permit_names, const char *text)
     *space = '\0';
 
     struct github_wall wall = {&owners, &permits, "Me", PLACEHOLDER};
-    struct github_request request = {host, method, target, headers, lines.count - 1, NULL, 0};
+    struct github_request request = {host, method, target,       headers, lines.count - 1,
+                                     NULL, 0,      gap && gap[2]};
     OWNED_BUF struct buf why = {0};
     enum github_verdict verdict = github_judge(&wall, &request, &why);
     if (verdict == GITHUB_NEEDS_BODY) {

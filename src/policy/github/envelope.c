@@ -185,12 +185,6 @@ bool envelope_check_parameters(const struct strs *parameters, enum github_host h
     return !found || refuse_credentials(why, "its parameters");
 }
 
-bool envelope_has_body(const struct github_request *request)
-{
-    const char *length = header_value(request, "content-length");
-    return length[strspn(length, "0")] || count_headers(request, "transfer-encoding");
-}
-
 bool envelope_is_form(const struct github_request *request)
 {
     const char *type = header_value(request, "content-type");

@@ -10,7 +10,6 @@ bool envelope_check_headers(const struct github_wall *wall, const struct github_
 bool envelope_check_parameters(const struct strs *parameters, enum github_host host,
                                struct buf *why);
 
-bool envelope_has_body(const struct github_request *request);
 /* Whether a server could read the body as a form. */
 bool envelope_is_form(const struct github_request *request);
 /* Whether the body's bytes are its text: not compressed, in parts or in another character set. */

@@ -85,7 +85,7 @@ static bool check_read(const struct inquiry *inquiry)
     bool graphql = segments->count && segments->count <= 2 &&
                    str_starts(segments->items[segments->count - 1], "graphql");
     if (graphql && inquiry->host == GITHUB_API &&
-        (strs_value(&inquiry->target.query, "query") || envelope_has_body(request)))
+        (strs_value(&inquiry->target.query, "query") || request->has_body))
         return wall_refuse(inquiry->why, "The gate passes GraphQL only in the body of a POST.");
     return true;
 }
@@ -209,7 +209,7 @@ static enum github_verdict decide(struct inquiry *inquiry)
     if (!envelope_check_headers(inquiry->wall, request, inquiry->why) || !read_method(inquiry) ||
         !read_target(inquiry) || !check_route(inquiry))
         return GITHUB_REFUSE;
-    if (!body_decides(inquiry) && !(may_be_form(inquiry) && envelope_has_body(request)))
+    if (!body_decides(inquiry) && !(may_be_form(inquiry) && request->has_body))
         return GITHUB_ALLOW;
     if (!envelope_check_readable(request, inquiry->why))
         return GITHUB_REFUSE;

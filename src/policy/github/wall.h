@@ -48,6 +48,7 @@ struct github_request {
     size_t header_count;
     const char *body; /* NULL until it is asked for; then all of it, unchunked, and "" for none */
     size_t body_length;
+    bool has_body; /* known from the start; the headers that frame it are not among `headers` */
 };
 
 enum github_verdict {
