@@ -213,8 +213,9 @@ static void with_no_account_nothing_is_a_placeholder(void **state)
     struct strs none = {0};
     struct github_wall wall = {&none, &none, "", ""};
     struct github_header header = {"Authorization", "token "};
-    struct github_request read = {"api.github.com", "GET", "/user", &header, 1, NULL, 0};
-    struct github_request write = {"api.github.com", "POST", "/user/repos", NULL, 0, NULL, 0};
+    struct github_request read = {"api.github.com", "GET", "/user", &header, 1, NULL, 0, false};
+    struct github_request write = {
+        "api.github.com", "POST", "/user/repos", NULL, 0, NULL, 0, false};
     OWNED_BUF struct buf why = {0};
     assert_int_equal(github_judge(&wall, &read, &why), GITHUB_REFUSE);
     assert_int_equal(github_judge(&wall, &write, &why), GITHUB_REFUSE);
