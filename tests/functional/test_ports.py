@@ -56,6 +56,7 @@ def assert_answers(port):
 
 
 @pytest.mark.parametrize("network", ["open", "allowlist"])
+@pytest.mark.not_on("host network", "the engine publishes no port")
 def test_a_server_on_any_of_its_addresses_is_reached(world, image, network):
     world.env["SANDBOX_NETWORK"] = network
     ports = dict(zip(free_ports(3), SERVERS))
@@ -89,6 +90,7 @@ def test_a_server_on_any_of_its_addresses_is_reached(world, image, network):
         assert_answers(first)
 
 
+@pytest.mark.not_on("host network", "the engine publishes no port")
 def test_ports_are_fixed_with_the_container(world):
     one, two = free_ports(2)
 
