@@ -3,6 +3,7 @@ import argparse
 import os
 import secrets
 import shutil
+import signal
 import sys
 import time
 import traceback
@@ -107,6 +108,7 @@ class Soak:
                  "waiting": ThreadPoolExecutor(WAITING_AT_ONCE)}
         for lane in lanes.values():
             cleanup.callback(lane.shutdown, cancel_futures=True)
+        cleanup.callback(stock.interrupt)  # or Ctrl-C would wait for every stall
         restarts = [fault for fault in faults if KINDS[fault[0]].lane not in lanes]
         futures = [lanes[KINDS[kind].lane].submit(self.attempt, stock, kind, index)
                    for kind, index in faults if (kind, index) not in restarts]
@@ -126,6 +128,7 @@ class Soak:
 
 
 def main():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     soak, engine = Soak(parse_arguments()), Engine()
     with new_run(engine) as run, ExitStack() as cleanup:
         soak.run(engine, run, cleanup)

@@ -59,8 +59,9 @@ def no_success_is_false(subject):
     if any(not (folder / "exit_code").exists() for folder in subject.inbox.glob("*/2*")):
         subject.must("runs", "list")
     for folder in subject.inbox.glob("headless-runs/2*"):
-        if folder / "exit_code" not in subject.files:
+        if folder not in subject.judged:
             _check_record(subject, folder)
+            subject.judged.add(folder)
     for job in subject.jobs.values():
         if job.mark("began").exists() and job.mark("began").stat().st_size > 1:
             raise Broken("false success", f"{job.name} was started twice")

@@ -37,7 +37,7 @@ class Subject(World):
         self.setup, self.binary = setup, binary or self.binary
         self.gate = f"{self.container}-gate"
         self.engine_root = Path(engine.call("GET", "/info")["DockerRootDir"])
-        self.files, self.jobs, self.transcript = {}, {}, []
+        self.files, self.jobs, self.judged, self.transcript = {}, {}, set(), []
         self.autosaved, self.scratch, self.state_now, self.disks = None, None, "fresh", {}
         if setup.small_disks:
             self._mount_small_disks()
@@ -147,9 +147,12 @@ class Subject(World):
                                  for line in getattr(process, "notes", "").splitlines()[-3:])
                        for process in self.transcript[-40:])
 
-    def __exit__(self, *details):
+    def kill_commands(self):
         for process in self.transcript:
             if process.poll() is None:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
+
+    def __exit__(self, *details):
+        self.kill_commands()
         super().__exit__(*details)

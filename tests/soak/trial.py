@@ -19,6 +19,7 @@ class Stock:
     def __init__(self, engine, run, binary):
         self._make = lambda setup: Subject(engine, run, setup, binary)
         self._idle, self._lock = defaultdict(list), threading.Lock()
+        self._made = []
 
     def take(self, setup, state):
         with self._lock:
@@ -27,7 +28,12 @@ class Stock:
                 (subject.state_now, state), 3))
             if idle:
                 return idle.pop(0)
-        return self._make(setup)
+        self._made.append(subject := self._make(setup))
+        return subject
+
+    def interrupt(self):
+        for subject in self._made:
+            subject.kill_commands()
 
     def give_back(self, subject):
         with self._lock:
