@@ -24,7 +24,7 @@ from .subject import Broken
 from .trial import Stock, Trial
 
 SHORT = {"seed": 1, "faults": 24, "seconds": 25}
-WAITING_AT_ONCE = 20
+WAITING_AT_ONCE = 24
 
 
 def say(text):

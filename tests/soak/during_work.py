@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 from support.wait import wait_until
 
+from . import tricks
 from .at_requests import NETWORKS, TRANSPORTS
 from .checks import check_all, next_command_works
 from .jobs import Job
@@ -113,6 +114,24 @@ def supervisor(trial):
             wait_until(lambda: not subject.must("exec", "sh", "-c", f"{find} || true"), timeout=10)
         except AssertionError:
             raise Broken("next command", "the lost run's processes live on") from None
+        check_all(subject)
+
+
+def stall_run(trial):
+    """A run that is only silent for as long is not given up on."""
+    with trial.borrow(Setup(trial.random.choice(NETWORKS), "engine"), "up") as subject:
+        command, passed = trial.random.choice(["run-headless", "exec"]), trial.random.random()
+        trial.describe(subject.setup, f"the stream of {command} stalls in mid-run")
+        silent, job = Job(subject, command, held=True).start(), Job(subject, command)
+        silent.await_hold()
+        subject.to_engine.arm("POST /exec/ID/start #1",
+                              tricks.stall(trial.land, 0.2 + 0.7 * passed, len(job.output)))
+        subject.finish(job.start().process)
+        subject.to_engine.arm()
+        time.sleep(15)
+        silent.release()
+        if subject.finish(silent.process).returncode:
+            raise Broken("next command", "a silent run was taken for a stalled one")
         check_all(subject)
 
 

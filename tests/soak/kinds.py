@@ -13,6 +13,7 @@ KINDS = {
     "cut": Kind(at_requests.cut, 40),
     "garble": Kind(at_requests.garble, 70),
     "stall": Kind(at_requests.stall, 15, "waiting"),
+    "stall-run": Kind(during_work.stall_run, 4, "waiting"),
     "stall-build": Kind(at_requests.stall_build, 1, "waiting"),
     "github": Kind(at_requests.github, 20),
     "github-stall": Kind(at_requests.github_stall, 4, "waiting"),
