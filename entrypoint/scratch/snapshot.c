@@ -1,5 +1,6 @@
 #include "entrypoint/scratch/snapshot.h"
 
+#include "base/fs.h"
 #include "wire/scratch.h"
 
 #include <stdlib.h>
@@ -71,10 +72,31 @@ static void look_at_branches(const char *base, const char *head, struct strs *as
             strs_addf(aside, "commits on the branch %.200s", names.items[i]);
 }
 
+/* git does not look into the folder of a submodule that was never fetched. */
+static bool has_unseen_files(const char *submodule)
+{
+    struct err ignored;
+    OWNED_FD int folder = dir_open(submodule, &ignored);
+    OWNED_STRS struct strs names = {0};
+    return folder >= 0 && !file_exists(folder, ".git") && dir_list(folder, &names, &ignored) &&
+           names.count;
+}
+
 static void look_at_submodules(const char *start, struct strs *aside)
 {
     struct err ignored;
+    OWNED_BUF struct buf entries = {0};
     OWNED_BUF struct buf output = {0};
+    bool has_any = false;
+    (void)git_run(WORDS("ls-files", "-z", "--stage"), NULL, &entries, &ignored);
+    for (const char *entry = NULL; (entry = next_item(&entries, entry));) {
+        const char *tab = str_starts(entry, "160000 ") ? strchr(entry, '\t') : NULL;
+        has_any = has_any || tab;
+        if (tab && has_unseen_files(tab + 1))
+            strs_addf(aside, "files in the submodule %.200s", tab + 1);
+    }
+    if (!has_any)
+        return;
     (void)git_run(WORDS("diff-index", "-z", "--raw", "--ignore-submodules=none", start), NULL,
                   &output, &ignored);
     for (const char *line = NULL, *path;
@@ -108,8 +130,7 @@ static void look_at_worktrees(const char *head, struct strs *aside)
 void snapshot_look_aside(const char *base, const char *head, const char *start, struct strs *aside)
 {
     look_at_branches(base, head, aside);
-    if (access(".gitmodules", F_OK) == 0 || !str_eq(base, head))
-        look_at_submodules(start, aside);
+    look_at_submodules(start, aside);
     if (access(".git/worktrees", F_OK) == 0)
         look_at_worktrees(head, aside);
 }

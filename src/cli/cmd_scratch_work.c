@@ -99,7 +99,9 @@ static void print_outcome(json_t *report)
 {
     const char *outcome = json_text_at(report, "outcome"), *branch = json_text_at(report, "branch");
     size_t count = json_array_size(json_at(report, "files"));
-    if (str_eq(outcome, "merged"))
+    if (str_eq(outcome, "merged") && !*branch)
+        print_line("committed what was deleted or reverted inside");
+    else if (str_eq(outcome, "merged"))
         print_line("merged %s, which changes %zu file%s", branch, count, count == 1 ? "" : "s");
     else if (str_eq(outcome, "up-to-date"))
         print_line("%s is already merged", branch);
@@ -123,6 +125,11 @@ static bool merge(const struct args *args, int *status, struct err *err)
         log_note("the work builds on changes that you had not committed, so the branch has those "
                  "too%s",
                  entangled);
+    OWNED char *undone = some_of(json_at(report, "undone_inside"));
+    if (*undone)
+        log_warning("changes that you had not committed were deleted or reverted inside, and are "
+                    "kept here%s",
+                    undone);
     if (args_has(args, &option_json))
         print_json(report);
     else

@@ -24,6 +24,7 @@
     X(git_commit_message)              \
     X(git_commit_parent_id)            \
     X(git_commit_tree_id)              \
+    X(git_config_foreach_match)        \
     X(git_config_free)                 \
     X(git_config_get_bool)             \
     X(git_config_get_path)             \
@@ -36,6 +37,7 @@
     X(git_filter_list_apply_to_buffer) \
     X(git_filter_list_free)            \
     X(git_filter_list_load)            \
+    X(git_ignore_path_is_ignored)      \
     X(git_index_add)                   \
     X(git_index_caps)                  \
     X(git_index_entrycount)            \

@@ -131,3 +131,48 @@ bool merge_branch(struct depot *depot, struct merge *merge, struct err *err)
     merge->why = "it conflicts with your commits";
     return true;
 }
+
+static bool commit_undoings(struct depot *depot, const git_oid *head, const git_oid *tree,
+                            const struct changes *undone, struct merge *merge, struct err *err)
+{
+    git_oid result;
+    OWNED char *message = str_fmt("Undo what was undone in %s\n", merge->branch);
+    return changes_apply(depot, tree, undone, &result, err) &&
+           commit_write(depot, merge->account, merge->account, message, &result,
+                        (git_oid[2]){*head}, &merge->tip, err) &&
+           advance(depot, head, &merge->tip, merge, err);
+}
+
+bool merge_undoings(struct depot *depot, const struct work *work, struct merge *merge,
+                    struct strs *left, struct err *err)
+{
+    OWNED_CHANGES struct changes since = {0};
+    OWNED_CHANGES struct changes undone = {0};
+    git_oid head, then, now;
+    if (!merge->lent->count)
+        return true;
+    if (!depot_head(depot, &head, err) || !depot_tree_of(depot, &work->base, &then, err) ||
+        !depot_tree_of(depot, &head, &now, err) ||
+        !changes_between(depot, &then, &now, &since, err))
+        return false;
+    for (size_t i = 0; i < merge->lent->count; i++) {
+        const struct change *lent = &merge->lent->items[i],
+                            *theirs = changes_at(&work->changes, lent->path),
+                            *ours = changes_at(&since, lent->path);
+        if (!theirs || !version_same(&theirs->after, &lent->before))
+            continue;
+        struct version present;
+        size_t size;
+        if (ours && version_same(&ours->after, &lent->after))
+            changes_add(&undone, lent->path, lent->after, lent->before);
+        else if (ours ||
+                 !worktree_read(depot, lent->path, lent->before.mode, &present, &size, err) ||
+                 !version_same(&present, &lent->before))
+            strs_add(left, lent->path);
+    }
+    if (undone.count && !commit_undoings(depot, &head, &now, &undone, merge, err))
+        return false;
+    for (size_t i = 0; merge->why && i < undone.count; i++)
+        strs_add(left, undone.items[i].path);
+    return true;
+}

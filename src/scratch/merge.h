@@ -16,6 +16,13 @@ struct merge {
 
 bool merge_branch(struct depot *depot, struct merge *merge, struct err *err);
 
+/* Where the sandbox deleted or reverted what was lent, the branch has nothing to show for it. If
+ * the user has committed that since, this undoes it in a commit on HEAD. The other paths go into
+ * left. */
+struct work;
+bool merge_undoings(struct depot *depot, const struct work *work, struct merge *merge,
+                    struct strs *left, struct err *err);
+
 /* Whether the changes can be made without touching anything uncommitted. If not, says why. */
 bool merge_check_room(const struct depot *depot, const struct changes *changes, struct merge *merge,
                       struct err *err);

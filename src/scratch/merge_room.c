@@ -43,6 +43,16 @@ static bool is_harmless(const struct room *self, const char *path, const struct 
     return lent && version_same(now, &lent->after);
 }
 
+/* Only its size can be compared. The merge never writes such a file. */
+static bool is_filtered_and_alike(const struct room *self, const char *path)
+{
+    const git_index_entry *known = git2.git_index_get_bypath(self->index, path, 0);
+    struct stat info;
+    return known && worktree_is_filtered(self->depot, path) &&
+           fstatat(self->depot->tree, path, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (uint32_t)info.st_size == known->file_size;
+}
+
 static bool check_tracked(const struct room *self, struct err *err)
 {
     OWNED_GIT(git_status_list) *status = NULL;
@@ -52,9 +62,11 @@ static bool check_tracked(const struct room *self, struct err *err)
         struct version in_head, in_index, now;
         size_t size;
         const char *path = worktree_status_at(status, self->index, i, &in_head, &in_index);
-        if (path && !worktree_read(self->depot, path, in_index.mode, &now, &size, err))
+        if (!path || (version_same(&in_head, &in_index) && is_filtered_and_alike(self, path)))
+            continue;
+        if (!worktree_read(self->depot, path, in_index.mode, &now, &size, err))
             return false;
-        if (path && !is_harmless(self, path, &in_index, &now))
+        if (!is_harmless(self, path, &in_index, &now))
             object(self->merge, "the working tree has uncommitted changes", path);
     }
     return true;
@@ -135,10 +147,7 @@ static bool check_path(const struct room *self, const struct change *change, str
         if (!path_below(folders[i], self->depot->top) &&
             strncasecmp(full, folders[i], strlen(folders[i])) == 0)
             return err_refuse(err, "to write %s, in the repository's git folder", change->path);
-    const char *filter = NULL;
-    if (change->after.mode &&
-        git2.git_attr_get(&filter, self->depot->host, 0, change->path, "filter") == 0 &&
-        git2.git_attr_value(filter) == GIT_ATTR_VALUE_STRING)
+    if (change->after.mode && worktree_is_filtered(self->depot, change->path))
         object(self->merge, "only git itself can run the filter, such as LFS, that is needed",
                change->path);
     return true;

@@ -23,7 +23,7 @@ struct start {
     struct strs globs;
     bool hides_envrc;
     struct changes changes;
-    struct strs hidden, nested, submodules, filtered;
+    struct strs hidden, nested, submodules, filtered, unfiltered;
     size_t bytes, staged_bytes;
 };
 
@@ -36,6 +36,7 @@ static void start_free(struct start *self)
     strs_free(&self->nested);
     strs_free(&self->submodules);
     strs_free(&self->filtered);
+    strs_free(&self->unfiltered);
 }
 
 static bool matches_hide(const struct start *self, const char *path)
@@ -57,6 +58,20 @@ static bool matches_hide(const struct start *self, const char *path)
     return false;
 }
 
+/* A file that was taken out of the index and is ignored now counts as deleted. */
+static bool is_taken_from_index(struct start *self, const char *path, const struct version *in_head,
+                                const struct version *in_index)
+{
+    int ignored = 0;
+    if (in_head->mode && !in_index->mode &&
+        (git2.git_ignore_path_is_ignored(&ignored, self->depot->host, path) < 0 || ignored))
+        return true;
+    if (!worktree_is_filtered(self->depot, path) || !file_exists(self->depot->tree, path))
+        return false;
+    strs_add(&self->unfiltered, path);
+    return true;
+}
+
 static bool take_changed(struct start *self, const char *path, const struct version *in_head,
                          const struct version *in_index, struct err *err)
 {
@@ -70,9 +85,10 @@ static bool take_changed(struct start *self, const char *path, const struct vers
             strs_add(&self->hidden, path);
         return true;
     }
-    struct version now;
-    size_t size;
-    if (!worktree_read(self->depot, path, in_index->mode, &now, &size, err))
+    struct version now = *in_index;
+    size_t size = 0;
+    if (!is_taken_from_index(self, path, in_head, in_index) &&
+        !worktree_read(self->depot, path, in_index->mode, &now, &size, err))
         return false;
     self->bytes += size;
     if (self->bytes > DEPOT_BYTES_MAX) {
@@ -136,6 +152,9 @@ static void add_notes(const struct start *self)
     add_note(self, &self->submodules,
              "a submodule has a repository of its own, so it starts empty; "
              "`git submodule update --init` inside fetches it");
+    add_note(self, &self->unfiltered,
+             "it needs a filter such as LFS or git-crypt, so only what `git add` has stored of it "
+             "is copied");
     add_note(self, &self->filtered,
              "no filter such as LFS is run, so the files that it names are as git stores them");
 }

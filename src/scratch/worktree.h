@@ -9,6 +9,10 @@
 bool worktree_read(const struct depot *depot, const char *path, git_filemode_t usual,
                    struct version *version, size_t *size, struct err *err);
 
+/* Whether git would pass the file through a program, as for LFS or git-crypt. What it holds then
+ * cannot be compared with a blob, and may be the plain text of a secret. */
+bool worktree_is_filtered(const struct depot *depot, const char *path);
+
 /* Every path that is not as in HEAD and is not ignored. An untracked repository ends in a slash. */
 bool worktree_status(const struct depot *depot, bool with_untracked, git_status_list **status,
                      struct err *err);

@@ -85,6 +85,13 @@ bool worktree_read(const struct depot *depot, const char *path, git_filemode_t u
     return store_file(depot, folder, path, &version->id, err) || err_context(err, "%s", path);
 }
 
+bool worktree_is_filtered(const struct depot *depot, const char *path)
+{
+    const char *filter = NULL;
+    return git2.git_attr_get(&filter, depot->host, 0, path, "filter") == 0 &&
+           git2.git_attr_value(filter) == GIT_ATTR_VALUE_STRING;
+}
+
 bool worktree_status(const struct depot *depot, bool with_untracked, git_status_list **status,
                      struct err *err)
 {

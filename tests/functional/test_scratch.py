@@ -17,7 +17,8 @@ SECRET = "ghp_" + "Ab3dEf6hIj9k" * 3
 
 def test_the_clone_has_the_work_in_progress_and_nothing_else_of_the_host(world):
     repo = make_repository(world, "app",
-                           {".gitignore": "*.log\n", "gone": "x", "keys/a.pem": "key"})
+                           {".gitignore": "*.log\n", "gone": "x", "keys/a.pem": "key",
+                            "vault": "cipher", "env.txt": "x"})
     git(world, repo, "checkout", "-qb", "private")
     world.write(repo / "plans", "on another branch")
     git(world, repo, "add", "plans")
@@ -26,14 +27,16 @@ def test_the_clone_has_the_work_in_progress_and_nothing_else_of_the_host(world):
     git(world, repo, "checkout", "-q", "main")
     git(world, repo, "gc", "-q")
     git(world, repo, "commit", "-q", "--allow-empty", "-m", "Second")
-    for name in ("README", "new file", "built.log", "forced.log", ".envrc", "b.pem"):
+    for name in ("README", "new file", "built.log", "forced.log", ".envrc", "b.pem", "vault"):
         world.write(repo / name, "changed\n")
+    git(world, repo, "rm", "-q", "--cached", "env.txt")
+    world.write(repo / ".git/info/exclude", "env.txt\n")
     git(world, repo, "add", "-f", "forced.log")
     (repo / "gone").unlink()
     (repo / "link").symlink_to(world.home)
     git(world, repo, "remote", "add", "origin", f"https://me:{SECRET}@github.com/me/app.git")
     ran = world.root / "ran"
-    world.write(repo / ".git/info/attributes", "* filter=spy\n")
+    world.write(repo / ".git/info/attributes", "vault filter=spy\n")
     world.write(repo / ".git/hooks/post-checkout", f"#!/bin/sh\ntouch {ran}\n").chmod(0o755)
     for key in ("filter.spy.clean", "core.fsmonitor", "user.email"):
         git(world, repo, "config", key, f"touch {ran}")
@@ -43,15 +46,16 @@ def test_the_clone_has_the_work_in_progress_and_nothing_else_of_the_host(world):
     host = {"TMUX": "/tmp/tmux-0/default,1,0", "WORK_THING": "1", "SANDBOX_HIDE": "*.pem",
             "SANDBOX_LLM": "claude"}
     box = Scratch(world, repo / "keys", env=host)
-    assert "SANDBOX_HIDE" in box.said and not ran.exists()
+    assert "SANDBOX_HIDE" in box.said and "vault: it needs a filter" in box.said
+    assert not ran.exists()
     assert before == (files_of(repo, with_git=True),
                       {p: p.stat().st_mtime_ns for p in repo.rglob("*.pack")})
     assert box.sh("pwd; echo $SANDBOX_MODE $SANDBOX_ID ${TMUX-no} ${WORK_THING-no}; "
                   "git fsck 2>&1 >/dev/null; git log --format=%s%d; git status --short; "
                   "git remote get-url origin", env=host).splitlines() == [
         "/workspace/project", f"true {box.id} no no", "Second (HEAD -> main)", "First",
-        " M README", " A forced.log", " D gone", " D keys/a.pem", "?? link", '?? "new file"',
-        "https://github.com/me/app.git"]
+        " M README", " D env.txt", " A forced.log", " D gone", " D keys/a.pem", "?? link",
+        '?? "new file"', "https://github.com/me/app.git"]
     box.sh(f"""
         test ! -e built.log; test -z "$(ls .git/hooks)"
         test -z "$(grep -e spy -e touch .git/config)"
@@ -104,6 +108,10 @@ def test_each_kind_of_repository_goes_in_and_comes_back(world, kind):
     assert git(world, repo, "show", "HEAD:one") == (repo / "one").read_text().strip() == "1"
     assert git(world, repo, "status", "--short") == ("?? README" if kind == "unborn" else "")
     git(world, repo, "fsck", "--strict")
+    if kind == "submodule":
+        box.sh("echo unseen >lib/new")
+        assert "files in the submodule lib" in box.run("destroy", status=77).stderr
+        box.sh("rm lib/new")
     box.run("destroy")
 
 

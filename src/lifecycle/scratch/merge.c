@@ -2,6 +2,7 @@
 
 #include "host/job.h"
 #include "lifecycle/scratch/transfer.h"
+#include "scratch/git_folder.h"
 #include "scratch/history.h"
 #include "scratch/merge.h"
 #include "scratch/replay.h"
@@ -73,6 +74,22 @@ static bool land(struct homecoming *self, const git_oid *tip, struct err *err)
     return scratch_save(self->scratch, err);
 }
 
+static bool carry_undoings(struct homecoming *self, struct err *err)
+{
+    struct depot *depot = &self->harvest->depot;
+    OWNED_CHANGES struct changes lent = {0};
+    OWNED_STRS struct strs left = {0};
+    OWNED char *branch = str_fmt("sandbox/%s", self->scratch->id);
+    struct merge merge = {.account = self->account, .branch = branch, .lent = &lent};
+    bool ok = replay_lent(depot, &self->harvest->work, &lent, err) &&
+              merge_undoings(depot, &self->harvest->work, &merge, &left, err);
+    strs_free(&merge.paths);
+    json_object_set_new(self->report, "undone_inside", json_from_strs(&left));
+    if (str_eq(merge.outcome, "merged"))
+        json_object_set_new(self->report, "outcome", json_string(merge.outcome));
+    return ok;
+}
+
 /* As a job, so that neither Ctrl-C nor a kill of the caller leaves the files half changed. */
 static bool bring_back(void *context, struct buf *output, struct err *err)
 {
@@ -90,7 +107,8 @@ static bool bring_back(void *context, struct buf *output, struct err *err)
     self->account = account;
     git_oid tip;
     if (!make_commits(self, &tip, err) ||
-        (!oid_same(&tip, &self->harvest->work.base) && !land(self, &tip, err)))
+        (!oid_same(&tip, &self->harvest->work.base) && !land(self, &tip, err)) ||
+        (!*json_text_at(self->report, "reason") && !carry_undoings(self, err)))
         return false;
     buf_add_json(output, self->report, JSON_COMPACT);
     return true;
@@ -100,12 +118,13 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch, struct e
 {
     OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
     OWNED_BUF struct buf text = {0};
-    if (!scratch_collect(sandbox, scratch, &harvest, err))
+    if (!scratch_collect(sandbox, scratch, &harvest, err) ||
+        !git_folder_check(&harvest.depot, &sandbox->layout, err))
         return NULL;
     OWNED_JSON json_t *report =
-        json_pack("{s:s,s:n,s:n,s:s,s:n,s:[],s:[],s:[],s:o}", "id", scratch->id, "branch", "commit",
-                  "outcome", "nothing", "reason", "paths", "files", "entangled", "left_inside",
-                  json_from_strs(&harvest.work.aside));
+        json_pack("{s:s,s:n,s:n,s:s,s:n,s:[],s:[],s:[],s:[],s:o}", "id", scratch->id, "branch",
+                  "commit", "outcome", "nothing", "reason", "paths", "files", "entangled",
+                  "undone_inside", "left_inside", json_from_strs(&harvest.work.aside));
     struct homecoming self = {.scratch = scratch, .harvest = &harvest, .report = report};
     return job_run(bring_back, &self, &text, err) ? json_from_buf(&text) : NULL;
 }

@@ -1,0 +1,102 @@
+#include "scratch/git_folder.h"
+
+#include "base/path.h"
+#include "host/env.h"
+#include "workspace/repo_facts.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+    ALL_LEVELS = 64,
+    INCLUDES_MAX = 256
+};
+
+static bool check_plain(int parent, const char *path, int levels, struct err *err)
+{
+    struct stat info;
+    if (fstatat(parent, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0 || S_ISREG(info.st_mode))
+        return true;
+    if (!S_ISDIR(info.st_mode)) {
+        err_refuse(err, "to write to the repository: %s is a link or a special file", path);
+        return err_cure(err, "A sandbox may have put it there. Look at it, then remove it.");
+    }
+    OWNED_FD int folder = levels ? dir_open_beneath(parent, path_name(path), err) : -1;
+    OWNED_STRS struct strs names = {0};
+    if (levels && (folder < 0 || !dir_list(folder, &names, err)))
+        return err_context(err, "%s", path);
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *inner = path_join(path, names.items[i]);
+        if (!check_plain(folder, inner, levels - 1, err))
+            return false;
+    }
+    return true;
+}
+
+static bool check_folder(const struct layout *layout, const char *named, struct err *err)
+{
+    static const struct {
+        const char *name;
+        int levels;
+    } written[] = {{"HEAD", 0},    {"index", 0},         {"packed-refs", 0},
+                   {"objects", 1}, {"refs", ALL_LEVELS}, {"logs", ALL_LEVELS}};
+    OWNED char *real = path_resolve(named, NULL, err);
+    if (!real || !layout_is_exposed(layout, real))
+        return real != NULL;
+    OWNED_FD int folder = layout_open(layout, real, 0, err);
+    for (size_t i = 0; folder >= 0 && i < COUNT(written); i++) {
+        OWNED char *path = path_join(real, written[i].name);
+        if (!check_plain(folder, path, written[i].levels, err))
+            return false;
+    }
+    return folder >= 0;
+}
+
+bool git_folder_check(const struct depot *depot, const struct layout *layout, struct err *err)
+{
+    const char *own = git2.git_repository_path(depot->host),
+               *common = git2.git_repository_commondir(depot->host);
+    return check_folder(layout, common, err) &&
+           (str_eq(own, common) || check_folder(layout, own, err));
+}
+
+static void add_real(struct strs *paths, const char *path, const char *folder)
+{
+    struct err ignored;
+    OWNED char *full = env_absolute(path, folder);
+    OWNED char *real = path_resolve(full, NULL, &ignored);
+    if (real && !strs_has(paths, real))
+        strs_add(paths, real);
+}
+
+/* libgit2 does not say which file has the line, so it is tried from each that could. */
+static int add_include(const git_config_entry *entry, void *context)
+{
+    struct strs *files = context;
+    for (size_t i = files->count; entry->value && *entry->value && i--;) {
+        OWNED char *folder = path_parent(files->items[i]);
+        if (files->count < INCLUDES_MAX)
+            add_real(files, entry->value, folder);
+    }
+    return 0;
+}
+
+void git_folder_executed(const struct depot *depot, struct strs *paths)
+{
+    const char *common = git2.git_repository_commondir(depot->host);
+    OWNED_GIT(git_config) *config = NULL;
+    add_real(paths, "config", common);
+    if (git2.git_repository_config(&config, depot->host) == 0)
+        git2.git_config_foreach_match(config, "^include(if\\..*)?\\.path$", add_include, paths);
+
+    struct err none;
+    OWNED char *named = repo_hooks_path(depot->top, common);
+    OWNED char *hooks = path_join(common, named ? named : "hooks");
+    OWNED_FD int folder = dir_open(hooks, &none);
+    OWNED_STRS struct strs names = {0};
+    add_real(paths, hooks, NULL);
+    if (folder >= 0)
+        (void)dir_list(folder, &names, &none);
+    for (size_t i = 0; i < names.count; i++)
+        add_real(paths, names.items[i], hooks);
+}
