@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "lifecycle/coverage.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/wake.h"
 #include "workspace/strict.h"
@@ -26,11 +27,23 @@ static char *identify(const struct layout *layout, const char *source)
     return str_fmt("%llu:%llu", (unsigned long long)info.st_dev, (unsigned long long)info.st_ino);
 }
 
-static void add_expectations(const struct provision *provision, struct buf *payload)
+static void choose_mounts(const struct provision *provision, struct mounts *chosen)
+{
+    const struct mounts *planned = &provision->blueprint->plan->mounts;
+    for (size_t i = 0; i < planned->count; i++) {
+        const struct mount *mount = &planned->items[i];
+        if ((wall_of(mount) && wall_of(mount)->vital) ||
+            (provision->scrutiny == ALL_MOUNTS && coverage_has(provision->container, mount)))
+            mounts_put(chosen, *mount);
+    }
+}
+
+static void add_expectations(const struct provision *provision, const struct mounts *mounts,
+                             struct buf *payload)
 {
     const struct blueprint *blueprint = provision->blueprint;
-    for (size_t i = 0; i < blueprint->plan->mounts.count; i++) {
-        const struct mount *mount = &blueprint->plan->mounts.items[i];
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
         bool is_bind = mount->kind == MOUNT_BIND;
         if (!mount->protects && !(is_bind && provision->just_started))
             continue;
@@ -68,8 +81,8 @@ static bool prepare_gate(const struct provision *provision, struct gate_control 
     return true;
 }
 
-static void queue_setup(const struct provision *provision, const struct logins *logins,
-                        const struct buf *of_gate, struct link *link)
+static void queue_setup(const struct provision *provision, const struct mounts *mounts,
+                        const struct logins *logins, const struct buf *of_gate, struct link *link)
 {
     const struct sandbox *sandbox = provision->blueprint->sandbox;
     const struct layout *layout = &sandbox->layout;
@@ -89,7 +102,7 @@ static void queue_setup(const struct provision *provision, const struct logins *
     mask_filter_env(&layout->settings, provision->env, &env);
     field_add_all(&payload, "env", &env);
     buf_add_bytes(&payload, buf_str(of_gate), of_gate->len);
-    add_expectations(provision, &payload);
+    add_expectations(provision, mounts, &payload);
     logins_add_fields(logins, &payload);
     link_queue(link, FRAME_SETUP, &payload);
 }
@@ -167,16 +180,18 @@ bool provision_run(struct provision *provision, struct err *err)
     OWNED_LINK struct link link = LINK_CLOSED;
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_BUF struct buf of_gate = {0};
+    OWNED_MOUNTS struct mounts mounts = {0};
     struct frame reply;
+    choose_mounts(provision, &mounts);
     provision->mount_broken = false;
     if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
         warm_suspend(sandbox);
     if (!mask_check_env(&sandbox->layout.settings, provision->env, err) ||
         !prepare_gate(provision, &gate, &logins, &of_gate, err) ||
-        !logins_gather(&logins, &provision->blueprint->plan->mounts, err) ||
+        !logins_gather(&logins, &mounts, err) ||
         !channel_open(&provision->warm->route, sandbox_setting(sandbox, SET_TRANSPORT), &link, err))
         return false;
-    queue_setup(provision, &logins, &of_gate, &link);
+    queue_setup(provision, &mounts, &logins, &of_gate, &link);
     return channel_ask(&link, &reply, err) && check_mounts(provision, &link, &reply, err) &&
            hand_over_token(&link, sandbox, &gate, token, err) && commit(&link, &logins, &gate, err);
 }

@@ -7,6 +7,7 @@
 #include "lifecycle/posture.h"
 #include "lifecycle/scratch/up.h"
 #include "wire/run.h"
+#include "workspace/strict.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 30000
@@ -166,9 +167,11 @@ bool verify_container(const struct sandbox *sandbox, json_t *container,
     return true;
 }
 
-bool verify_or_refuse(const struct sandbox *sandbox, json_t *container,
+bool verify_if_strict(const struct sandbox *sandbox, json_t *container,
                       const struct mount_plan *plan, struct err *err)
 {
+    if (!strict_is_on(&sandbox->layout.settings))
+        return true;
     OWNED_JSON json_t *findings = NULL;
     if (!verify_container(sandbox, container, plan, &findings, err))
         return false;

@@ -41,6 +41,6 @@ bool sandbox_verify(struct sandbox *sandbox, json_t **findings, struct err *err)
 /* The same, of a container that is known to be up. */
 bool verify_container(const struct sandbox *sandbox, json_t *container,
                       const struct mount_plan *plan, json_t **findings, struct err *err);
-/* For strict mode: a wall that does not hold is a refusal. */
-bool verify_or_refuse(const struct sandbox *sandbox, json_t *container,
+/* In strict mode, a wall that does not hold is a refusal. */
+bool verify_if_strict(const struct sandbox *sandbox, json_t *container,
                       const struct mount_plan *plan, struct err *err);

@@ -76,6 +76,13 @@ struct digest warm_settings(const struct sandbox *sandbox)
     return digest_buf(&all);
 }
 
+struct warm warm_for(const struct sandbox *sandbox, json_t *container, struct secret *token)
+{
+    return (struct warm){.route = route_to(&sandbox->engine, container),
+                         .settings = warm_settings(sandbox),
+                         .token = token ? secret_digest(token) : (struct digest){""}};
+}
+
 struct digest warm_stamp(const struct warm *warm)
 {
     OWNED char *both = str_fmt("%s %s", warm->settings.hex, warm->token.hex);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "base/secret.h"
 #include "lifecycle/channel.h"
 #include "lifecycle/sandbox.h"
 
@@ -13,6 +14,9 @@ struct warm {
 };
 
 struct digest warm_settings(const struct sandbox *sandbox);
+
+/* Of a container that is about to be set up, with a token that may be NULL. */
+struct warm warm_for(const struct sandbox *sandbox, json_t *container, struct secret *token);
 
 /* What PID 1 is told at set-up, and must still hold when a warm run arrives. */
 struct digest warm_stamp(const struct warm *warm);

@@ -33,12 +33,6 @@ static json_t *make_labels(const struct sandbox *sandbox)
     return labels;
 }
 
-bool gate_volume_provide(const struct sandbox *sandbox, struct err *err)
-{
-    OWNED_JSON json_t *labels = make_labels(sandbox);
-    return volume_ensure(&sandbox->engine, sandbox->names.gate, labels, NULL, err);
-}
-
 static json_t *make_host_config(const struct blueprint *blueprint, json_t *container,
                                 const char *channel)
 {
@@ -97,6 +91,29 @@ bool gate_provide(const struct blueprint *blueprint, json_t *container, struct e
                container_act(&sandbox->engine, name, "unpause", err);
     return (!gate || remove_container(sandbox, gate, err)) && make(blueprint, container, err) &&
            container_start(&sandbox->engine, name, err);
+}
+
+struct gate_order {
+    const struct blueprint *blueprint;
+    json_t *container;
+};
+
+static bool provide(void *context, struct buf *output, struct err *err)
+{
+    (void)output;
+    const struct gate_order *order = context;
+    return gate_provide(order->blueprint, order->container, err);
+}
+
+bool gate_begin(const struct blueprint *blueprint, json_t *container, struct job *job,
+                struct err *err)
+{
+    const struct sandbox *sandbox = blueprint->sandbox;
+    if (sandbox_network(sandbox) != NETWORK_ALLOWLIST)
+        return true;
+    OWNED_JSON json_t *labels = make_labels(sandbox);
+    return volume_ensure(&sandbox->engine, sandbox->names.gate, labels, NULL, err) &&
+           job_start(job, JOB_ATTACHED, provide, &(struct gate_order){blueprint, container}, err);
 }
 
 /* What only has the gate's name is somebody else's, and no reason to fail. */

@@ -1,14 +1,15 @@
 /* The gate's container, and the volume that it shares with the sandbox. */
 #pragma once
 
+#include "host/job.h"
 #include "lifecycle/blueprint.h"
 #include "lifecycle/channel.h"
 
-/* Before either container is made or started. */
-bool gate_volume_provide(const struct sandbox *sandbox, struct err *err);
-
 /* Returns when a gate is running. container is the sandbox's, or NULL if that is yet to be made. */
 bool gate_provide(const struct blueprint *blueprint, json_t *container, struct err *err);
+/* Makes the volume, then provides the gate in a job. It does nothing for a sandbox with no gate. */
+bool gate_begin(const struct blueprint *blueprint, json_t *container, struct job *job,
+                struct err *err);
 
 /* The container alone, and with it the credentials. */
 bool gate_stop(const struct sandbox *sandbox, struct err *err);

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "host/aside.h"
 #include "host/job.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
@@ -16,8 +15,9 @@ struct doomed {
     struct link *link;
 };
 
-static bool remove_gate(void *context, struct err *err)
+static bool remove_gate(void *context, struct buf *output, struct err *err)
 {
+    (void)output;
     return gate_stop(((const struct doomed *)context)->sandbox, err);
 }
 
@@ -27,7 +27,7 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     (void)output;
     const struct doomed *self = context;
     const struct sandbox *sandbox = self->sandbox;
-    OWNED_ASIDE struct aside gate = {0};
+    OWNED_JOB struct job gate = JOB_NONE;
     OWNED_JSON json_t *container = NULL;
     scratch_set(self->scratch, "phase", PHASE_REMOVING);
     /* A full disk must not stand in the way. */
@@ -37,11 +37,11 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
         (void)channel_ask(self->link, &(struct frame){0}, err);
     }
     warm_forget(sandbox);
-    if (!aside_start(&gate, remove_gate, context, err) ||
+    if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err) ||
         !object_inspect(&sandbox->engine, CONTAINER, sandbox->names.container, &container, err) ||
         (container &&
          !object_remove(&sandbox->engine, CONTAINER, json_text_at(container, "Id"), err)) ||
-        !aside_finish(&gate, err) || !gate_discard(sandbox, err))
+        !job_finish(&gate, NULL, err) || !gate_discard(sandbox, err))
         return false;
     struct route route = route_to(&sandbox->engine, container);
     OWNED char *of_gate = str_fmt("%s-gate", warm_key(sandbox).text);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "host/aside.h"
 #include "host/job.h"
 #include "lifecycle/announce.h"
 #include "lifecycle/container.h"
@@ -17,7 +16,6 @@
 #include "scratch/start.h"
 #include "wire/places.h"
 #include "workspace/record.h"
-#include "workspace/strict.h"
 
 #include <stdlib.h>
 
@@ -106,25 +104,10 @@ static bool draw_blueprint(struct climb *self, struct err *err)
     return true;
 }
 
-static bool provide_gate(void *context, struct err *err)
-{
-    const struct climb *self = context;
-    return gate_provide(&self->blueprint, self->container, err);
-}
-
-static bool start_gate(struct climb *self, struct aside *gate, struct err *err)
-{
-    return sandbox_network(self->sandbox) != NETWORK_ALLOWLIST ||
-           (gate_volume_provide(self->sandbox, err) && aside_start(gate, provide_gate, self, err));
-}
-
 static bool set_up(struct climb *self, struct warm *warm, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
-    *warm = (struct warm){.route = route_to(&sandbox->engine, self->container),
-                          .settings = warm_settings(sandbox)};
-    if (self->identity.token.secret)
-        warm->token = secret_digest(self->identity.token.secret);
+    *warm = warm_for(sandbox, self->container, self->identity.token.secret);
     if (sandbox_network(sandbox) == NETWORK_OPEN) /* only a placeholder may go in */
         secret_free(&self->identity.token.secret);
     struct provision provision = {.blueprint = &self->blueprint,
@@ -134,8 +117,7 @@ static bool set_up(struct climb *self, struct warm *warm, struct err *err)
                                   .warm = warm};
     if (provision_run(&provision, err) &&
         (!self->order || scratch_await_clone(self->scratch, &self->cloning, err)) &&
-        (!strict_is_on(&sandbox->layout.settings) ||
-         verify_or_refuse(sandbox, self->container, &self->plan, err)))
+        verify_if_strict(sandbox, self->container, &self->plan, err))
         return warm_remember(sandbox, warm, err);
     warm_forget(sandbox);
     return false;
@@ -178,10 +160,10 @@ static bool make(struct climb *self, const char *run, struct warm *warm, struct 
     struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job packer = JOB_NONE;
     OWNED_RECIPE struct recipe recipe = {0};
-    OWNED_ASIDE struct aside gate = {0};
+    OWNED_JOB struct job gate = JOB_NONE;
     OWNED_BUF struct buf fields = {0};
     OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
-    if (runs < 0 || !job_start(&packer, pack, self, err) ||
+    if (runs < 0 || !job_start(&packer, JOB_DETACHED, pack, self, err) ||
         !recipe_make(&sandbox->layout.settings, &recipe, err) || !sandbox_connect(sandbox, err) ||
         !identify(self, err))
         return false;
@@ -189,13 +171,13 @@ static bool make(struct climb *self, const char *run, struct warm *warm, struct 
     self->lock = sandbox_lock(sandbox, err);
     return self->lock >= 0 && write_record(self, run, err) &&
            image_provide(sandbox, &recipe, IMAGE_IF_NEEDED, &self->image, err) &&
-           draw_blueprint(self, err) && start_gate(self, &gate, err) &&
+           draw_blueprint(self, err) && gate_begin(&self->blueprint, self->container, &gate, err) &&
            container_make(&self->blueprint, err) &&
            container_start(&sandbox->engine, sandbox->names.container, err) &&
            sandbox_inspect(sandbox, &self->container, err) && job_finish(&packer, &fields, err) &&
            scratch_fill(sandbox, self->scratch, self->container, &fields, &self->order->luggage,
                         &self->cloning, err) &&
-           aside_finish(&gate, err) && set_up(self, warm, err);
+           job_finish(&gate, NULL, err) && set_up(self, warm, err);
 }
 
 bool scratch_create(struct sandbox *sandbox, const struct scratch_order *order, const char *run,
@@ -223,10 +205,11 @@ bool scratch_up(struct sandbox *sandbox, struct warm *warm, struct err *err)
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     CLEANUP(climb_free)
     struct climb self = {.sandbox = sandbox, .scratch = &scratch, .cloning = LINK_CLOSED};
-    OWNED_ASIDE struct aside gate = {0};
+    OWNED_JOB struct job gate = JOB_NONE;
     self.lock = scratch_find(sandbox, &scratch, &self.container, err);
     return self.lock >= 0 && identify(&self, err) && draw_blueprint(&self, err) &&
-           start_gate(&self, &gate, err) && scratch_wake(sandbox, self.container, err) &&
-           sandbox_inspect(sandbox, &self.container, err) && aside_finish(&gate, err) &&
+           gate_begin(&self.blueprint, self.container, &gate, err) &&
+           scratch_wake(sandbox, self.container, err) &&
+           sandbox_inspect(sandbox, &self.container, err) && job_finish(&gate, NULL, err) &&
            set_up(&self, warm, err);
 }

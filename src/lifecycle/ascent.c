@@ -1,0 +1,134 @@
+#include "lifecycle/ascent.h"
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "lifecycle/container.h"
+#include "lifecycle/coverage.h"
+#include "lifecycle/gate/container.h"
+#include "lifecycle/publish.h"
+#include "lifecycle/warm.h"
+#include "lifecycle/watch.h"
+#include "workspace/strict.h"
+
+void ascent_free(struct ascent *self)
+{
+    fd_close(&self->pin_lock);
+    fd_close(&self->instance_lock);
+    recipe_free(&self->recipe);
+    identity_free(&self->identity);
+    mount_plan_free(&self->plan);
+    json_release(&self->container);
+    json_release(&self->image);
+}
+
+static bool choose_ports(struct ascent *self, struct err *err)
+{
+    struct ports *ports = &self->blueprint.ports;
+    json_t *kept = self->options->recreate ? NULL : self->container;
+    return publish_choose(self->sandbox, self->options->ports, kept, ports, err) &&
+           (container_is_up(kept) ||
+            publish_check_free(self->sandbox, ports, self->container, err));
+}
+
+bool ascent_draw_blueprint(struct ascent *self, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    struct blueprint *blueprint = &self->blueprint;
+    *blueprint = (struct blueprint){.sandbox = sandbox, .plan = &self->plan};
+    /* A command does not wait for a build that it could not use. */
+    bool keeps_image = container_is_up(self->container) && !self->options->asked_for;
+    if (!choose_ports(self, err) || !engine_traits(&sandbox->engine, &blueprint->traits, err) ||
+        (!keeps_image &&
+         !image_provide(sandbox, &self->recipe, IMAGE_IF_NEEDED, &self->image, err)))
+        return false;
+    bool is_current = keeps_image && recipe_matches(&self->recipe, self->container);
+    blueprint->image_id =
+        is_current ? json_text_at(self->container, "Image") : json_text_at(self->image, "Id");
+    const char *transport = sandbox_setting(sandbox, SET_TRANSPORT);
+    bool has_socket = str_eq(transport, "socket") ||
+                      (str_eq(transport, "auto") && blueprint->traits.shares_kernel);
+    self->channel = warm_key(sandbox);
+    blueprint->channel = has_socket ? self->channel.text : "";
+    return true;
+}
+
+bool ascent_discard(struct ascent *self, struct err *err)
+{
+    struct farewell farewell = {0};
+    if (!container_discard(self->sandbox, self->container, &farewell, err))
+        return false;
+    OWNED char *saved = farewell_text(self->sandbox, &farewell);
+    log_note("removed the old %s%s%s", self->sandbox->names.container, farewell.heard ? "; " : "",
+             farewell.heard ? saved : "");
+    json_release(&self->container);
+    return true;
+}
+
+bool ascent_settle_existing(struct ascent *self, struct err *err)
+{
+    OWNED_STRS struct strs changed = {0};
+    watch_notice(self->sandbox, self->container);
+    blueprint_drift(&self->blueprint, self->container, &changed);
+    struct coverage coverage = coverage_of(self->container, &self->plan);
+    bool is_up = container_is_up(self->container);
+    self->has_drifted = changed.count != 0;
+    bool is_outdated =
+        is_up ? coverage.has_stale && !coverage_is_our_start(self->channel.text, self->container)
+              : self->has_drifted || coverage.has_stale || coverage.missing;
+    if (self->options->recreate || is_outdated)
+        return ascent_discard(self, err);
+    if (coverage.missing && !coverage.lacks_vital && !changed.count && self->options->asked_for)
+        log_note("%s%s came after the sandbox started; until `sandbox up --recreate` protects it, "
+                 "`sandbox audit` watches it",
+                 coverage.first_missing, coverage.missing > 1 ? ", with more," : "");
+    if (changed.count) {
+        OWNED char *names = strs_join(&changed, ", ");
+        log_warning("%s changed, and the running sandbox does not have that; "
+                    "`sandbox up --recreate` applies it%s",
+                    names, self->options->ports ? ", given the same -p" : "");
+    }
+    return !json_is_true(json_at(self->container, "State.Paused")) ||
+           container_act(&self->sandbox->engine, self->sandbox->names.container, "unpause", err);
+}
+
+static bool is_gated(const struct ascent *self)
+{
+    return sandbox_network(self->sandbox) == NETWORK_ALLOWLIST;
+}
+
+bool ascent_start(struct ascent *self, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    bool is_new = !self->container;
+    OWNED_JOB struct job gate = JOB_NONE;
+    if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
+        warm_forget(sandbox);
+    if (!gate_begin(&self->blueprint, self->container, &gate, err) ||
+        !mount_plan_prepare(&sandbox->layout, &self->plan, err) ||
+        !watch_before_start(sandbox, err) ||
+        (is_new ? !container_make(&self->blueprint, err)
+                : !channel_folder_make(route_to(&sandbox->engine, self->container).channel, err)))
+        return false;
+    self->started = true;
+    return container_start(&sandbox->engine, sandbox->names.container, err) &&
+           sandbox_inspect(sandbox, &self->container, err) &&
+           coverage_note_start(self->channel.text, self->container, err) &&
+           job_finish(&gate, NULL, err);
+}
+
+bool ascent_resume(struct ascent *self, struct err *err)
+{
+    return !is_gated(self) || gate_provide(&self->blueprint, self->container, err);
+}
+
+void ascent_undo_start(const struct ascent *self, bool is_new)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    struct err ignored;
+    if (self->started && is_new)
+        (void)object_remove(&sandbox->engine, CONTAINER, sandbox->names.container, &ignored);
+    else if (self->started)
+        (void)container_act(&sandbox->engine, sandbox->names.container, "stop?t=1", &ignored);
+    if (is_gated(self))
+        (void)(is_new ? gate_discard(sandbox, &ignored) : gate_stop(sandbox, &ignored));
+}
