@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "lifecycle/blueprint.h"
 #include "lifecycle/gate/record.h"
+#include "workspace/setting_memo.h"
 #include "workspace/strict.h"
 
 struct posture {
@@ -42,7 +43,7 @@ bool posture_adopt(struct sandbox *sandbox, json_t *container, struct err *err)
     if (!record)
         return false;
     sandbox->adopted = true;
-    gate_record_restore_rules(record, settings);
+    setting_memo_restore(record, MEMO_GATE, settings);
     if (has.network > sandbox_network(sandbox))
         settings->values[SET_NETWORK] = network_name(has.network);
     if (has.strict)

@@ -4,6 +4,7 @@
 #include "lifecycle/gate/container.h"
 #include "lifecycle/gate/record.h"
 #include "policy/forward.h"
+#include "workspace/setting_memo.h"
 
 #include <string.h>
 
@@ -101,7 +102,7 @@ bool gate_instruct(struct gate_control *gate, json_t *container, enum upstream u
         add_upstream(&fields);
     else
         field_add_count(&fields, "keep_proxy", 1);
-    gate_record_note_rules(gate->record, &sandbox->layout.settings);
+    setting_memo_note(gate->record, MEMO_GATE, &sandbox->layout.settings);
     return gate_record_save(sandbox, gate->record, err) &&
            gate_control_ask(gate, FRAME_GATE_RULES, &fields, reply, err);
 }

@@ -7,6 +7,7 @@
 #include "lifecycle/gate/record.h"
 #include "lifecycle/posture.h"
 #include "lifecycle/up.h"
+#include "workspace/setting_memo.h"
 #include "workspace/strict.h"
 
 #include <string.h>
@@ -102,7 +103,7 @@ bool net_allow(struct sandbox *sandbox, const struct strs *items, struct err *er
                              "command applies it.");
     }
     /* The other rules stay as the last set-up gave them, whatever this caller's settings are. */
-    gate_record_restore_rules(gate.record, &sandbox->layout.settings);
+    setting_memo_restore(gate.record, MEMO_GATE, &sandbox->layout.settings);
     return grant(gate.record, items, err) &&
            gate_instruct(&gate, container, UPSTREAM_AS_IT_IS, &reply, err);
 }

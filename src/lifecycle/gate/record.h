@@ -10,7 +10,3 @@
 json_t *gate_record_load(const struct sandbox *sandbox, struct err *err);
 bool gate_record_save(const struct sandbox *sandbox, json_t *record, struct err *err);
 void gate_record_forget(const struct sandbox *sandbox);
-
-/* The gate's rules, from the settings into the record and back. */
-void gate_record_note_rules(json_t *record, const struct settings *settings);
-void gate_record_restore_rules(json_t *record, struct settings *settings);

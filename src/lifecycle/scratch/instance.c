@@ -4,14 +4,10 @@
 #include "base/log.h"
 #include "lifecycle/channel.h"
 #include "lifecycle/container.h"
+#include "workspace/setting_memo.h"
 #include "workspace/strict.h"
 
 #include <stdlib.h>
-
-static const enum setting kept[] = {
-    SET_NETWORK, SET_ALLOW,  SET_MASK, SET_PUSH_OWNERS, SET_GITHUB_PERMIT,
-    SET_HOSTS,   SET_STRICT, SET_LLM,  SET_TRANSPORT,
-};
 
 void scratch_name(struct sandbox *sandbox, const char *id)
 {
@@ -37,19 +33,13 @@ void scratch_choose_settings(struct sandbox *sandbox)
 void scratch_note_settings(const struct sandbox *sandbox, struct scratch *scratch)
 {
     json_t *values = json_object();
-    for (size_t i = 0; i < COUNT(kept); i++)
-        json_object_set_new(values, setting_rows[kept[i]].name,
-                            json_text(sandbox->layout.settings.values[kept[i]]));
+    setting_memo_note(values, MEMO_SCRATCH, &sandbox->layout.settings);
     json_object_set_new(scratch->record, "settings", values);
 }
 
 static void restore_settings(struct settings *settings, const struct scratch *scratch)
 {
-    for (size_t i = 0; i < COUNT(kept); i++) {
-        const char *value = json_string_value(
-            json_object_get(json_at(scratch->record, "settings"), setting_rows[kept[i]].name));
-        settings->values[kept[i]] = value ? pool_fmt(&settings->pool, "%s", value) : NULL;
-    }
+    setting_memo_restore(json_at(scratch->record, "settings"), MEMO_SCRATCH, settings);
     if (strict_is_on(settings))
         strict_impose(settings);
 }
