@@ -17,15 +17,6 @@
 
 #define LEDGER ".sandbox-copy" /* digests of the tokens that we wrote, one to a line */
 
-static const struct store stores[] = {
-    {LLM_CLAUDE, "login", ".credentials.json", "claudeAiOauth", "claudeAiOauth.accessToken"},
-    {LLM_CLAUDE, "key", ".claude.json", "primaryApiKey", "primaryApiKey"},
-    {LLM_CODEX, "login", "auth.json", NULL, "tokens.access_token"},
-    {LLM_CODEX, "key", "auth.json", NULL, "OPENAI_API_KEY"},
-    {LLM_GEMINI, "login", "oauth_creds.json", NULL, "access_token"},
-    {LLM_GEMINI, "key", ".env", "GEMINI_API_KEY", NULL},
-};
-
 struct volume {
     enum llm_id id;
     int folder;
@@ -40,8 +31,8 @@ struct volume {
 static bool has_unusual_login(const struct volume *volume)
 {
     struct err ignored;
-    if (volume->id == LLM_GEMINI) /* encrypted: a key that was typed into gemini */
-        return file_exists(volume->folder, "gemini-credentials.json");
+    if (llms[volume->id].sealed_file)
+        return file_exists(volume->folder, llms[volume->id].sealed_file);
     OWNED_JSON json_t *auth =
         volume->id == LLM_CODEX ? document_read(volume->folder, "auth.json", &ignored) : NULL;
     const char *mode = json_text_at(auth, "auth_mode");
@@ -53,9 +44,10 @@ static void survey(struct volume *volume, struct err *err)
     struct err absent;
     OWNED_BUF struct buf ledger = BUF_CAPPED(1024);
     (void)file_read_beneath(volume->folder, LEDGER, &ledger, &absent);
-    for (const struct store *store = stores; store < stores + COUNT(stores); store++) {
+    for (size_t i = 0; i < COUNT(llms->stores); i++) {
+        const struct store *store = &llms[volume->id].stores[i];
         OWNED_BUF struct buf token = {0};
-        if (store->llm == volume->id && !store_read(volume->folder, store, &token, err))
+        if (store->file && !store_read(volume->folder, store, &token, err))
             volume->unread = store->file;
         struct digest digest = digest_buf(&token);
         if (token.len && strstr(buf_str(&ledger), digest.hex)) {
@@ -80,9 +72,9 @@ static bool withdraw(struct volume *volume, struct err *err)
 
 static const struct store *store_for(enum llm_id id, const char *kind)
 {
-    for (size_t i = 0; i < COUNT(stores); i++)
-        if (stores[i].llm == id && str_eq(stores[i].kind, kind))
-            return &stores[i];
+    for (size_t i = 0; i < COUNT(llms->stores); i++)
+        if (str_eq(llms[id].stores[i].kind, kind))
+            return &llms[id].stores[i];
     return NULL;
 }
 

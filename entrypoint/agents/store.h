@@ -1,17 +1,9 @@
-/* The places in its volume where an agent's CLI finds a login, and editing them. */
+/* Editing the places in its volume where an agent's CLI finds a login. */
 #pragma once
 
 #include "base/err.h"
 #include "base/json.h"
 #include "policy/llm.h"
-
-struct store {
-    enum llm_id llm;
-    const char *kind;
-    const char *file;
-    const char *member; /* what holds the login, in a file that has more; else NULL */
-    const char *token;  /* a dotted path in the file; NULL if member is a variable of a .env file */
-};
 
 /* token stays empty if there is no login, as after a logout. */
 bool store_read(int folder, const struct store *store, struct buf *token, struct err *err);

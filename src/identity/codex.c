@@ -97,4 +97,5 @@ const struct provider provider_codex = {
     .package = "@openai/codex",
     .probe = ARGV("codex", "exec", "--skip-git-repo-check", "--ephemeral", "Say OK."),
     .variables = OWN_KEY " CODEX_ACCESS_TOKEN",
+    .also_read = "OPENAI_API_KEY",
 };

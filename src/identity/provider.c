@@ -2,11 +2,8 @@
 
 #include <stdio.h>
 
-const struct provider *const providers[LLM_COUNT] = {
-    [LLM_CLAUDE] = &provider_claude,
-    [LLM_CODEX] = &provider_codex,
-    [LLM_GEMINI] = &provider_gemini,
-};
+#define ROW(id, name) [id] = &provider_##name,
+const struct provider *const providers[LLM_COUNT] = {LLMS(ROW)};
 
 void login_judge_plan(struct login *login, const char *plan, const char *personal_plans)
 {

@@ -33,9 +33,11 @@ struct provider {
     const char *package;      /* on npm */
     const char *const *probe; /* the least request that needs a working login */
     const char *variables;    /* with which the CLI needs no stored login, apart by spaces */
+    const char *also_read;    /* a variable that only we take for its key; may be NULL */
 };
 
-extern const struct provider provider_claude, provider_codex, provider_gemini;
+#define PROVIDER_DECLARE(id, name) extern const struct provider provider_##name;
+LLMS(PROVIDER_DECLARE)
 extern const struct provider *const providers[LLM_COUNT];
 
 /* Plans are allowed by name, since vendors keep adding ones for companies. */

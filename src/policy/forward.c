@@ -1,5 +1,6 @@
 #include "policy/forward.h"
 
+#include "policy/llm.h"
 #include "policy/names.h"
 
 #include <fnmatch.h>
@@ -8,27 +9,9 @@
 
 /* They carry the host's identity, or describe the host and would break the sandbox. */
 static const char *const never_by_allowlist[] = {
-    "GH_TOKEN",
-    "GITHUB_TOKEN",
-    "SSH_A*",
-    "GIT_CONFIG*",
-    "GIT_AUTHOR_*",
-    "GIT_COMMITTER_*",
-    "GH_CONFIG_DIR",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "GEMINI_CLI_HOME",
-    "SANDBOX_*",
-    "XDG_*",
-    "DOCKER_*",
-    "HOME",
-    "PATH",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "PWD",
-    "OLDPWD",
-    "_",
+    "GH_TOKEN",      "GITHUB_TOKEN", "SSH_A*", "GIT_CONFIG*", "GIT_AUTHOR_*", "GIT_COMMITTER_*",
+    "GH_CONFIG_DIR", "SANDBOX_*",    "XDG_*",  "DOCKER_*",    "HOME",         "PATH",
+    "USER",          "LOGNAME",      "SHELL",  "PWD",         "OLDPWD",       "_",
 };
 
 static bool matches_any(const char *const *globs, size_t count, const char *name)
@@ -37,6 +20,14 @@ static bool matches_any(const char *const *globs, size_t count, const char *name
         if (fnmatch(globs[i], name, 0) == 0)
             return true;
     return false;
+}
+
+static bool is_never_forwarded(const char *name)
+{
+    for (enum llm_id id = 0; id < LLM_COUNT; id++)
+        if (str_eq(name, llms[id].moved_by))
+            return true;
+    return matches_any(never_by_allowlist, COUNT(never_by_allowlist), name);
 }
 
 /* Inside, loopback is the container itself, so such a proxy would only cut the network off. */
@@ -58,8 +49,7 @@ void forward_allowed(const struct strs *allowlist, char *const *host_env, struct
             continue;
         OWNED char *name = str_ndup(host_env[i], length);
         if (matches_any((const char *const *)allowlist->items, allowlist->count, name) &&
-            !matches_any(never_by_allowlist, COUNT(never_by_allowlist), name) &&
-            !is_loopback_proxy(name, host_env[i] + length + 1))
+            !is_never_forwarded(name) && !is_loopback_proxy(name, host_env[i] + length + 1))
             strs_assign(env, host_env[i]);
     }
 }

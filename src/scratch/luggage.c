@@ -21,13 +21,6 @@ enum {
     DEPTH_MAX = 32
 };
 
-/* In each CLI's folder. Its login, its history and its list of projects are never among them. */
-static const char *const settings_of[LLM_COUNT] = {
-    [LLM_CLAUDE] = "settings.json hooks commands agents output-styles",
-    [LLM_CODEX] = "config.toml hooks.json hooks prompts rules",
-    [LLM_GEMINI] = "settings.json hooks commands",
-};
-
 struct packer {
     const struct layout *layout;
     struct buf *frames;
@@ -152,7 +145,8 @@ static bool add_settings(struct packer self, const char *agent, struct err *err)
     enum llm_id id = llm_named(agent);
     if (id == LLM_COUNT) {
         err_usage(err, "--agent-settings: \"%.80s\" is no agent", agent);
-        return err_cure(err, "Give claude, codex or gemini.");
+        OWNED char *known = llm_names("or");
+        return err_cure(err, "Give %s.", known);
     }
     OWNED char *named = llm_host_folder(id);
     OWNED char *folder = path_resolve(named, NULL, err);
@@ -161,7 +155,7 @@ static bool add_settings(struct packer self, const char *agent, struct err *err)
     struct scrubber scrubber = scrubber_for(&self.layout->settings, id, named);
     size_t before = self.frames->len;
     self.scrubber = &scrubber;
-    strs_split(&names, settings_of[id], " ");
+    strs_split(&names, llms[id].settings, " ");
     for (size_t i = 0; folder && i < names.count; i++) {
         OWNED char *source = path_join(folder, names.items[i]);
         OWNED char *target = str_fmt("%s/%s", llms[id].folder, names.items[i]);

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "policy/executed.h"
+#include "policy/llm.h"
 #include "workspace/repo_facts.h"
 
 #include <string.h>
@@ -71,14 +72,16 @@ static const char *run_by(const struct change *change)
     static const struct executed_file folders[] = {
         {"/.husky/", "git"},
         {"/.githooks/", "git"},
-        {"/.claude/hooks/", "Claude Code"},
-        {"/.codex/hooks/", "Codex"},
-        {"/.gemini/hooks/", "Gemini CLI"},
     };
     OWNED char *framed = str_fmt("/%s/", change->path);
     for (size_t i = 0; i < COUNT(folders); i++)
         if (strcasestr(framed, folders[i].path))
             return folders[i].by;
+    for (enum llm_id id = 0; id < LLM_COUNT; id++) {
+        OWNED char *hooks = str_fmt("/%s/hooks/", llms[id].folder);
+        if (strcasestr(framed, hooks))
+            return llms[id].title;
+    }
     for (const struct executed_file *file = executed_files; file->path; file++) {
         int length = change->after.mode == GIT_FILEMODE_LINK ? (int)strcspn(file->path, "/")
                                                              : (int)strlen(file->path);

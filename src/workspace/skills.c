@@ -32,24 +32,14 @@ char *llm_host_folder(enum llm_id id)
 bool skills_name_is_credential(const char *name)
 {
     static const char *const names[] = {
-        ".claude.json",
-        "gemini-credentials.json",
-        ".env",
-        ".envrc",
-        ".netrc",
-        ".ssh",
-        ".aws",
-        ".gnupg",
-        ".git-credentials",
-        "id_rsa",
-        "id_ed25519",
-        "id_ecdsa",
+        ".claude.json",     ".env",   ".envrc",     ".netrc",   ".ssh", ".aws", ".gnupg",
+        ".git-credentials", "id_rsa", "id_ed25519", "id_ecdsa",
     };
     for (size_t i = 0; i < COUNT(names); i++)
         if (str_eq(name, names[i]))
             return true;
     for (enum llm_id id = 0; id < LLM_COUNT; id++)
-        if (str_eq(name, llms[id].login_file))
+        if (str_eq(name, llms[id].login_file) || str_eq(name, llms[id].sealed_file))
             return true;
     return false;
 }

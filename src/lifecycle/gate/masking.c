@@ -187,8 +187,8 @@ bool mask_check_env(const struct settings *settings, const struct strs *env, str
     for (enum llm_id id = 0; id < LLM_COUNT; id++) {
         OWNED_STRS struct strs names = {0};
         strs_split(&names, providers[id]->variables, " ");
-        if (id == LLM_CODEX) /* codex itself does not read it, but we take it for its key */
-            strs_add(&names, "OPENAI_API_KEY");
+        if (providers[id]->also_read)
+            strs_add(&names, providers[id]->also_read);
         for (size_t i = 0; i < names.count; i++) {
             const char *name = names.items[i], *value = strs_value(env, name);
             if (!value || !*value || !str_eq(value, env_text(name)) || strs_has(&masked, name))
