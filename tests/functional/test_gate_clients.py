@@ -5,8 +5,8 @@ import json
 import pytest
 
 from support import certificates
+from support.backend import start_backend
 from support.places import CHECKOUT, SUPPORT
-from support.wait import wait_until
 
 pytestmark = pytest.mark.once
 
@@ -78,16 +78,9 @@ print(tls.recv(100))
 
 def start_origin(world, image, *hosts):
     """Returns its container's name and its address. One certificate has all the hosts."""
-    engine, name = world.engine, f"{world.login}-origin"
-    engine.create(name, image, Entrypoint=["python3", "/srv/origin.py", "/srv", "80", "443"],
-                  Cmd=[], User="0", Labels={"sandbox.managed": "0"}, WorkingDir="/")
-    engine.put_files(name, {
-        "/srv/origin.py": (SUPPORT / "origin.py").read_text(),
-        "/srv/all.pem": certificates.issue(world.root / "tmp", *hosts).read_text()})
-    engine.start(name)
-    wait_until(lambda: "listening" in engine.logs(name)[0], "the origin")
-    network, = engine.container(name)["NetworkSettings"]["Networks"].values()
-    return name, network["IPAddress"]
+    name, pem = f"{world.login}-origin", certificates.issue(world.root / "tmp", *hosts)
+    return name, start_backend(world.engine, name, image, SUPPORT / "origin.py", "/srv", "80",
+                               "443", files={"/srv/all.pem": pem.read_text()})
 
 
 def gate_world(world, address, *hosts):

@@ -2,8 +2,8 @@
 import json
 
 from . import certificates
+from .backend import start_backend
 from .places import SUPPORT
-from .wait import wait_until
 
 HOSTS = ("github.com", "api.github.com", "uploads.github.com")
 CREATE = """
@@ -22,19 +22,12 @@ class GitServer:
         self._engine = engine
         self._name = name
         self._logins = {}
-        # The label would be inherited from the image, and the environment suits a sandbox.
-        engine.create(name, image, Entrypoint=["python3", "/srv/backend.py"], Cmd=[], User="0",
-                      Labels={"sandbox.managed": "0"}, Env=["GIT_CONFIG_COUNT=0", "HOME=/root"],
-                      WorkingDir="/")
-        engine.put_files(name, {
-            "/srv/backend.py": (SUPPORT / "git_backend.py").read_text(),
-            "/srv/api_backend.py": (SUPPORT / "api_backend.py").read_text(),
-            "/srv/server.pem": certificates.issue(folder, *HOSTS).read_text(),
-            "/srv/tokens": "{}", "/srv/requests": ""})
-        engine.start(name)
-        wait_until(self._is_listening, "the git server")
-        network, = engine.container(name)["NetworkSettings"]["Networks"].values()
-        self.address = network["IPAddress"]
+        files = {"/srv/api_backend.py": (SUPPORT / "api_backend.py").read_text(),
+                 "/srv/server.pem": certificates.issue(folder, *HOSTS).read_text(),
+                 "/srv/tokens": "{}", "/srv/requests": ""}
+        # The image's environment suits a sandbox.
+        self.address = start_backend(engine, name, image, SUPPORT / "git_backend.py", files=files,
+                                     Env=["GIT_CONFIG_COUNT=0", "HOME=/root"])
         self.hosts = " ".join(f"{host}:{self.address}" for host in HOSTS)  # for SANDBOX_HOSTS
 
     def allow(self, account, token=None, member_of=()):
@@ -71,12 +64,6 @@ class GitServer:
 
     def _folder(self, repository):
         return f"/srv/git/{repository}.git"
-
-    def _is_listening(self):
-        running = self._engine.container(self._name)["State"]["Running"]
-        stdout, stderr = self._engine.logs(self._name)
-        assert running, f"the git server ended: {stderr}"
-        return "listening" in stdout
 
     def _exec(self, *command):
         result = self._engine.exec(self._name, *command)

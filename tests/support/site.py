@@ -2,9 +2,9 @@
 import json
 
 from . import certificates
+from .backend import start_backend
 from .places import SUPPORT
 from .traits import skip_on
-from .wait import wait_until
 
 
 class Site:
@@ -12,17 +12,11 @@ class Site:
 
     def __init__(self, world, image, *hosts):
         skip_on("host network", "the site needs an address of its own")
-        engine, name = self._engine, self._name = world.engine, f"{world.login}-site"
-        engine.create(name, image, Entrypoint=["python3", "/srv/backend.py"], Cmd=[], User="0",
-                      Labels={"sandbox.managed": "0"}, WorkingDir="/")
-        engine.put_files(name, {
-            "/srv/backend.py": (SUPPORT / "site_backend.py").read_text(), "/srv/requests": "",
-            **{f"/srv/{host}.pem": certificates.issue(world.root / "tmp", host).read_text()
-               for host in hosts}})
-        engine.start(name)
-        wait_until(lambda: "listening" in engine.logs(name)[0], "the site")
-        network, = engine.container(name)["NetworkSettings"]["Networks"].values()
-        self.address = network["IPAddress"]
+        self._engine, self._name = world.engine, f"{world.login}-site"
+        pems = {f"/srv/{host}.pem": certificates.issue(world.root / "tmp", host).read_text()
+                for host in hosts}
+        self.address = start_backend(self._engine, self._name, image, SUPPORT / "site_backend.py",
+                                     files={"/srv/requests": "", **pems})
         world.env["SANDBOX_HOSTS"] = " ".join(f"{host}:{self.address}" for host in hosts)
 
     @property
