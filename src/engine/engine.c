@@ -9,7 +9,6 @@
 #include "host/proc.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,9 +22,7 @@ enum {
 };
 enum {
     PING_TIMEOUT_S = 10,
-    REMOTE_PING_TIMEOUT_S = 20, /* it includes the login */
-    CALL_TIMEOUT_S = 120,
-    HEAD_MAX = 8192
+    REMOTE_PING_TIMEOUT_S = 20 /* it includes the login */
 };
 
 #define START_CURE                                                                              \
@@ -108,8 +105,7 @@ bool engine_connect(const struct endpoint *endpoint, struct engine *engine, stru
                        endpoint->origin);
 }
 
-/* The caller frees the request's new URL. */
-static char *aim(const struct engine *engine, const char *path, struct http_request *request)
+char *engine_aim(const struct engine *engine, const char *path, struct http_request *request)
 {
     bool is_remote = engine->remote.kind != REMOTE_NONE;
     char *url = str_fmt("%s/v1.%d%s", is_remote ? engine->remote.url : "http://engine",
@@ -125,7 +121,7 @@ static char *aim(const struct engine *engine, const char *path, struct http_requ
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err)
 {
-    char *url = aim(engine, path, request);
+    char *url = engine_aim(engine, path, request);
     bool ok = remote_check_private(&engine->remote, err);
     for (int attempt = 1; ok && !http_send(request, reply, err); attempt++)
         ok = remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err) ||
@@ -160,7 +156,7 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
         .method = call->method,
         .headers = ARGV("Content-Type: application/json"),
         .body = str_eq(call->method, "POST") ? &body : NULL,
-        .timeout_s = CALL_TIMEOUT_S,
+        .timeout_s = ENGINE_CALL_TIMEOUT_S,
     };
     OWNED_REPLY struct http_reply answer = {0};
     if (!engine_send(engine, call->path, &request, &answer, err))
@@ -216,60 +212,4 @@ const char *engine_advice(const struct engine_traits *traits, bool on_macos)
     return on_macos && traits->docker_desktop
                ? "OrbStack is a lighter engine that works the same way."
                : NULL;
-}
-
-/* Byte by byte, because what follows the head belongs to the caller. */
-static bool read_head(int fd, struct buf *head, struct err *err)
-{
-    int64_t deadline = clock_ms() + (int64_t)CALL_TIMEOUT_S * 1000;
-    while (!str_ends(buf_str(head), "\r\n\r\n")) {
-        char byte;
-        ssize_t got = read(fd, &byte, 1);
-        if (got > 0)
-            buf_add_char(head, byte);
-        if (head->overflowed || got == 0 || (got < 0 && !fd_would_block()))
-            return err_set(err, "the engine broke off its reply");
-        if (got < 0 &&
-            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_left_ms(deadline)) == 0)
-            return err_set(err, "the engine did not answer in time");
-    }
-    return true;
-}
-
-static int open_stream(const struct http_request *address, const char *request, struct buf *head,
-                       struct err *err)
-{
-    OWNED_FD int fd = http_connect(address, err);
-    buf_free(head);
-    *head = BUF_CAPPED(HEAD_MAX);
-    if (fd >= 0 && (!fd_set_nonblocking(fd) || !fd_send_all(fd, request, strlen(request)))) {
-        err_sys(err, "cannot write to the engine");
-        return -1;
-    }
-    return fd >= 0 && read_head(fd, head, err) ? fd_move(&fd) : -1;
-}
-
-int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err)
-{
-    struct http_request address = {0};
-    OWNED char *url = aim(engine, path, &address);
-    const char *host = strstr(url, "//") + 2, *target = strchr(host, '/');
-    OWNED char *request = str_fmt("POST %s HTTP/1.1\r\nHost: %.*s\r\n"
-                                  "Connection: Upgrade\r\nUpgrade: tcp\r\n"
-                                  "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-                                  target, (int)(target - host), host, strlen(json), json);
-    OWNED_BUF struct buf head = {0};
-    OWNED_FD int fd = -1;
-    if (!remote_check_private(&engine->remote, err))
-        return -1;
-    for (int attempt = 1; (fd = open_stream(&address, request, &head, err)) < 0; attempt++)
-        if (!remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err))
-            return -1;
-    if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
-        err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
-        if (str_starts(head.data, "HTTP/1.1 404") || str_starts(head.data, "HTTP/1.1 409"))
-            err_may_pass(err);
-        return -1;
-    }
-    return fd_move(&fd);
 }

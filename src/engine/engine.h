@@ -17,6 +17,10 @@
     "Use a scratch sandbox, which mounts nothing: `sandbox scratch create` and `--in ID`, or " \
     "`sandbox run-headless --scratch`. Or choose an engine that sees this machine's files."
 
+enum {
+    ENGINE_CALL_TIMEOUT_S = 120
+};
+
 struct engine {
     char socket[256];            /* empty if it is remote */
     struct remote_engine remote; /* borrowed from the endpoint */
@@ -48,6 +52,9 @@ struct engine_call {
 /* reply is optional, and is owned by the caller. */
 bool engine_call(const struct engine *engine, struct engine_call *call, json_t **reply,
                  struct err *err);
+
+/* Fills in the request's address. The caller frees its new URL. */
+char *engine_aim(const struct engine *engine, const char *path, struct http_request *request);
 
 /* For a call with needs of its own. It fills in the request's address. */
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/platform.h"
 #include "lifecycle/blueprint.h"
+#include "lifecycle/doctor_layout.h"
 #include "lifecycle/image.h"
 #include "lifecycle/publish.h"
 #include "policy/guard.h"
@@ -222,49 +223,6 @@ static void check_container(struct doctor *self)
              container_is_up(container) ? "up" : "down");
 }
 
-static json_t *describe_mounts(const struct mounts *mounts)
-{
-    json_t *list = json_array();
-    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
-        json_array_append_new(
-            list, json_pack("{s:s,s:o,s:o,s:b,s:o}", "kind", mount_kind_name(mount->kind), "source",
-                            json_text(mount->source), "target", json_text(mount->target),
-                            "read_only", mount->read_only, "setting",
-                            json_text(mount->declared ? mount->declared->name : NULL)));
-    return list;
-}
-
-static json_t *describe_layout(const struct doctor *self)
-{
-    const struct sandbox *sandbox = &self->sandbox;
-    const struct layout *layout = &sandbox->layout;
-    OWNED char *state = state_folder();
-    OWNED char *engine = !self->has_engine ? NULL
-                         : is_remote(self) ? str_dup(sandbox->endpoint.address)
-                                           : str_fmt("unix://%s", sandbox->engine.socket);
-    const struct {
-        const char *name, *value;
-    } rows[] = {
-        {"login", sandbox->names.login},
-        {"container", sandbox->names.container},
-        {"image", sandbox->names.image},
-        {"base_image", layout->settings.values[SET_BASE_IMAGE]},
-        {"engine", engine},
-        {"workspace", layout->workspace},
-        {"home", layout->home},
-        {"inbox", layout->inbox},
-        {"projects", layout->projects},
-        {"checkout", layout->checkout},
-        {"settings", layout->config},
-        {"state", state},
-    };
-    json_t *object = json_object();
-    for (size_t i = 0; i < COUNT(rows); i++)
-        json_object_set_new(object, rows[i].name, json_text(rows[i].value));
-    json_object_set_new(object, "mounts", describe_mounts(&self->plan.mounts));
-    return object;
-}
-
 json_t *doctor_examine(void)
 {
     struct doctor self = {.checks = json_array()};
@@ -281,7 +239,7 @@ json_t *doctor_examine(void)
     if (self.has_settings && self.has_engine && !is_remote(&self))
         check_container(&self);
     json_t *result = json_pack("{s:b,s:o,s:o}", "ok", !self.failed, "checks", self.checks, "layout",
-                               describe_layout(&self));
+                               doctor_layout(&self.sandbox, self.has_engine, &self.plan.mounts));
     json_decref(self.image);
     mount_plan_free(&self.plan);
     recipe_free(&self.recipe);

@@ -6,6 +6,7 @@
 #include "workspace/layout.h"
 
 #define RECORD_COMMAND "command.txt"
+#define RECORD_META "meta.env"
 #define RECORD_SUMMARY "summary.md"
 #define RECORD_EXIT_CODE "exit_code"
 #define RECORD_ARTIFACTS "artifacts"
@@ -48,6 +49,8 @@ int64_t record_count(const struct record *record, const char *name);
 void record_set(struct record *record, const char *name, const char *value);
 void record_set_count(struct record *record, const char *name, int64_t value);
 void record_set_result(struct record *record, const struct run_result *result);
+void record_render_meta(const struct record *record, struct buf *out);
+bool record_parse_meta(const struct buf *text, struct record *record, struct err *err);
 
 bool record_is_finished(const struct record *record);
 /* Publishes meta.env, then exit_code. It works on a full disk. */
