@@ -9,7 +9,12 @@ WERROR ?=
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough -Wno-overlength-strings
-HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fPIE
+accepted = $(foreach flag,$(1),$(shell $(CC) -Werror $(flag) -xc -S -o - /dev/null >/dev/null 2>&1 && echo $(flag)))
+HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fPIE \
+	$(call accepted,-fstack-clash-protection -fcf-protection -mbranch-protection=standard)
+LINK_HARDENING := -Wl,-z,relro,-z,now,-z,noexecstack
+# The C library has no static PIE on some processors.
+STATIC = $(if $(wildcard $(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static) $(LINK_HARDENING)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # libcurl, libgit2 and libarchive are loaded on demand (src/host/lazy.h): only their headers count.
@@ -19,7 +24,7 @@ ifeq ($(shell uname -s),Darwin)
 PKG_CONFIG := PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$$(brew --prefix libarchive)/lib/pkgconfig" $(PKG_CONFIG)
 SYSTEM_LIBS :=
 else
-SYSTEM_LIBS := -pie -Wl,-z,relro,-z,now -ldl
+SYSTEM_LIBS := -pie $(LINK_HARDENING) -ldl
 endif
 libdir = $(shell $(PKG_CONFIG) --variable=libdir $(1) 2>/dev/null)
 LIBS := $(shell $(PKG_CONFIG) --libs $(LINKED))
@@ -61,10 +66,10 @@ $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@
 
 $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/shared.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,-z,relro,-z,now -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
 
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,-z,relro,-z,now -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
 
 $(BUILD)/sandbox-gate: $(call objects,obj,$(GATE_SOURCES)) $(LLHTTP_OBJECTS) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@

@@ -71,18 +71,6 @@ run_clang_tidy() {
         clang-tidy --quiet {} -- "${flags[@]}" -fno-caret-diagnostics
 }
 
-# A folder may include only from those before it, and PID 1 and the gate only from the first three.
-check_layers() {
-    local layer allowed='' status=0
-    for layer in base policy wire host engine workspace identity audit scratch lifecycle cli; do
-        allowed+=${allowed:+|}$layer
-        if grep -rsn '^#include "' "src/$layer" | grep -vE "\"($allowed)/"; then status=1; fi
-    done
-    if grep -rn '^#include "' entrypoint | grep -vE '"(base|policy|wire|entrypoint)/'; then status=1; fi
-    if grep -rn '^#include "' src/gate | grep -vE '"(base|policy|wire|gate)/'; then status=1; fi
-    return $status
-}
-
 check_workflows() {
     if have actionlint; then
         actionlint .github/workflows/*.yml
@@ -96,12 +84,14 @@ stage_static() {
     local failed=
     each_file '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=' clang-format'
     each_shell_script | xargs -0 shellcheck || failed+=' shellcheck'
-    check_layers || failed+=' layers'
+    tests/static/layers.sh || failed+=' layers'
     find src -mindepth 1 -maxdepth 1 ! -name gate -exec tests/engines/portable-calls.sh {} + ||
         failed+=' portable-calls'
     check_workflows || failed+=' actionlint'
     "$python" -m flake8 || failed+=' flake8'
-    make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror all entrypoint gate || failed+=' compiler'
+    make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror CFLAGS='-O2 -g -grecord-gcc-switches' \
+        all entrypoint gate || failed+=' compiler'
+    tests/static/hardening.sh build/strict/sandbox{,-entrypoint,-block,-gate} || failed+=' hardening'
     { make -s -j"$(cores)" && build/sandbox devcontainer --check; } || failed+=' devcontainer.json'
     run_clang_tidy || failed+=' clang-tidy'
     [ -z "$failed" ] || die "failed:$failed"

@@ -18,6 +18,7 @@ STATIC_NEEDS='
 program:clang-format  clang-format          clang-tools-extra     clang-format
 program:clang-tidy    clang-tidy            clang-tools-extra     -
 program:shellcheck    shellcheck            ShellCheck            shellcheck
+program:readelf       binutils              binutils              -
 module:flake8         flake8                python3-flake8        -
 library:cmocka        libcmocka-dev         libcmocka-devel       cmocka
 '
