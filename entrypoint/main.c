@@ -1,5 +1,6 @@
 /* sandbox-entrypoint [--serve | --relay | CMD [ARG...]] */
 #include "base/log.h"
+#include "base/platform.h"
 #include "entrypoint/init.h"
 #include "entrypoint/sockets.h"
 #include "entrypoint/spawn.h"
@@ -31,6 +32,9 @@ int main(int argc, char **argv)
     /* The set-uid bit is for PID 1 alone. */
     bool is_init = getpid() == 1;
     if (!is_init && (setgid(getgid()) < 0 || setuid(getuid()) < 0))
+        return STATUS_FAILED;
+    /* Not RLIMIT_CORE, which the commands would inherit. */
+    if (!platform_seal_memory())
         return STATUS_FAILED;
     umask(022);
     if (argc < 2) {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/platform.h"
 #include "entrypoint/mounts.h"
 #include "wire/link.h"
 #include "wire/places.h"
@@ -21,7 +22,8 @@
 struct user user_take_over(void)
 {
     struct user user = {getuid(), getgid()};
-    if (geteuid() == 0 && (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0))
+    if (geteuid() == 0 &&
+        (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0 || !platform_seal_memory()))
         abort();
     return user;
 }
@@ -31,7 +33,7 @@ bool user_become(struct user user)
     if (geteuid() == 0 && setgroups(1, &user.gid) < 0)
         return false;
     return setresgid(user.gid, user.gid, user.gid) == 0 &&
-           setresuid(user.uid, user.uid, user.uid) == 0;
+           setresuid(user.uid, user.uid, user.uid) == 0 && platform_seal_memory();
 }
 
 /* Puts entry first in an account file, where look-ups by id find it before any that the image has,

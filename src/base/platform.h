@@ -29,6 +29,10 @@ char *platform_own_path(void); /* the running program's real path, or NULL */
 size_t platform_allocated_size(void *memory);
 void platform_close_from(int first);
 
+/* On Linux: no core dump, wherever the system sends those, and no debugger of the same user.
+ * It lasts until the next exec or change of user. */
+bool platform_seal_memory(void);
+
 /* poll, for descriptors that may be devices, as the standard three may: that of macOS calls
  * /dev/tty and /dev/null invalid. A hang-up may show as no more than POLLIN or POLLOUT. */
 int platform_poll(struct pollfd *fds, nfds_t count, int timeout_ms);

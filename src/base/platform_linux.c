@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -24,6 +25,11 @@ char *platform_own_path(void)
 size_t platform_allocated_size(void *memory)
 {
     return malloc_usable_size(memory);
+}
+
+bool platform_seal_memory(void)
+{
+    return prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
 #ifndef PLATFORM_PORTABLE

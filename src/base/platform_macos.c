@@ -17,4 +17,10 @@ size_t platform_allocated_size(void *memory)
 {
     return malloc_size(memory);
 }
+
+/* Here RLIMIT_CORE has the last word. */
+bool platform_seal_memory(void)
+{
+    return true;
+}
 #endif

@@ -1,5 +1,6 @@
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "cli/complete.h"
 #include "cli/help.h"
 #include "cli/output.h"
@@ -16,6 +17,7 @@ static void prepare_process(void)
 {
     /* libcurl makes copies of a token that we cannot guard. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    (void)platform_seal_memory();
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL); /* a daemon may have left it ignored, which loses statuses */

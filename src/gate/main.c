@@ -1,11 +1,11 @@
 /* sandbox-gate [--root FOLDER]. With a folder, it runs outside a container, beneath that. */
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "gate/gate.h"
 
 #include <malloc.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ static void leave(int number)
 
 static bool prepare_process(struct err *err)
 {
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 || !platform_seal_memory())
         return err_sys(err, "cannot keep the gate's memory private");
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
