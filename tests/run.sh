@@ -87,6 +87,7 @@ stage_static() {
     tests/static/layers.sh || failed+=' layers'
     find src -mindepth 1 -maxdepth 1 ! -name gate -exec tests/engines/portable-calls.sh {} + ||
         failed+=' portable-calls'
+    "$python" tests/static/limits.py || failed+=' limits'
     check_workflows || failed+=' actionlint'
     "$python" -m flake8 || failed+=' flake8'
     make -s -j"$(cores)" BUILD=build/strict WERROR=-Werror CFLAGS='-O2 -g -grecord-gcc-switches' \

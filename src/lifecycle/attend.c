@@ -22,7 +22,8 @@ enum {
  * time spent asleep or waiting for our reader is not held against it. */
 enum {
     PING_AFTER_TICKS = 20000 / ATTEND_TICK_MS,
-    STALLED_AFTER_TICKS = 120000 / ATTEND_TICK_MS
+    STALL_MS = 120000,
+    STALLED_AFTER_TICKS = STALL_MS / ATTEND_TICK_MS
 };
 enum {
     POLL_LINK = CANCEL_SOURCES,

@@ -12,7 +12,7 @@
 #define SKILL_FILE "SKILL.md"
 
 enum {
-    SKILLS_MAX = 200,
+    SKILLS_MAX = 1000,
     SEARCH_DEPTH = 4
 };
 

@@ -16,7 +16,7 @@
 #define ENVRC ".envrc"
 
 /* How far below the top, or below a repository, the walk goes. Where there may be secrets to hide
- * it goes further. docs/security.md states these. */
+ * it goes further. docs/limits.md states these. */
 enum {
     REACH = 3,
     PROJECTS_REACH = 4,

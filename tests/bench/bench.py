@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gate
 import redact
+import scaling
 import scratch
 import snapshot
 from measuring import HEAD, Row, compared, medians, then, timed
@@ -266,10 +267,15 @@ def scratch_runs(bench):
     return scratch.rows(bench, require)
 
 
+def tenfold(bench):
+    return scaling.rows(bench.world)
+
+
 GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "engine": engine,
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
           "snapshot": autosave, "volumes": volumes, "blocking": blocking,
-          "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated}
+          "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated,
+          "scaling": tenfold}
 
 
 def main(names):
