@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "policy/executed.h"
 #include "policy/llm.h"
-#include "workspace/repo_facts.h"
+#include "scratch/git_folder.h"
 
 #include <string.h>
 #include <strings.h>
@@ -111,12 +111,16 @@ static bool leads_out(const struct depot *depot, const struct change *link)
     return *target == '/';
 }
 
-static char *caution_for(const struct depot *depot, const char *hooks, const struct change *change)
+static char *caution_for(const struct depot *depot, const struct strs *executed,
+                         const struct change *change)
 {
     if (!change->after.mode)
         return NULL;
     OWNED char *full = path_join(depot->top, change->path);
-    const char *by = hooks && path_below(hooks, full) ? "git" : run_by(change);
+    const char *by = run_by(change);
+    for (size_t i = 0; i < executed->count; i++)
+        if (path_below(executed->items[i], full) || path_below(full, executed->items[i]))
+            by = "git";
     if (by)
         return str_fmt("%s on the host would execute it", by);
     if (change->after.mode == GIT_FILEMODE_LINK && leads_out(depot, change))
@@ -130,14 +134,13 @@ static char *caution_for(const struct depot *depot, const char *hooks, const str
 
 json_t *work_describe(const struct depot *depot, const struct changes *changes)
 {
-    struct err ignored;
     json_t *files = json_array();
-    OWNED char *named = repo_hooks_path(depot->top, git2.git_repository_commondir(depot->host));
-    OWNED char *usual = path_join(git2.git_repository_commondir(depot->host), "hooks");
-    OWNED char *hooks = path_resolve(named ? named : usual, NULL, &ignored);
+    OWNED_STRS struct strs executed = {0};
+    if (changes->count)
+        git_folder_executed(depot, &executed);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
-        OWNED char *caution = caution_for(depot, hooks, change);
+        OWNED char *caution = caution_for(depot, &executed, change);
         const char *status = !change->before.mode ? "added"
                              : change->after.mode ? "modified"
                                                   : "deleted";

@@ -120,6 +120,39 @@ def test_uncommitted_changes_that_went_in_do_not_come_back(world):
     assert (repo / "shared").read_text() == f"mine\n{LINES}theirs\n"
     assert (repo / "draft").read_text() == "mine\ntheirs\n"
 
+    box.sh("rm notes")
+    assert box.json("merge")["undone_inside"] == ["notes"] and (repo / "notes").exists()
+    git(world, repo, "add", "notes")
+    git(world, repo, "commit", "-qm", "Notes")
+    assert box.json("merge")["outcome"] == "merged" and not (repo / "notes").exists()
+    assert git(world, repo, "status", "--short") == ""
+    assert box.json("merge")["undone_inside"] == []
+
+
+def test_the_git_folder_decides_what_is_pointed_out_and_may_hold_no_link(world):
+    repo = make_repository(world, "app", {"scripts/check": "", "team.ini": "", "vault": "cipher"})
+    (repo / ".git/hooks/pre-push").symlink_to("../../scripts/check")
+    git(world, repo, "config", "include.path", "../team.ini")
+    world.write(repo / ".git/info/attributes", "vault filter=crypt\n")
+    world.write(repo / "vault", "plain!")
+    box = Scratch(world, repo)
+    box.sh("git clone -q . vendored; git add -A 2>&1")
+    assert box.json("diff")["left_inside"] == ["changes in the submodule vendored"]
+    box.sh("git rm -qf --cached vendored; rm -rf vendored; "
+           "echo '# 1' | tee scripts/check team.ini README")
+    assert [file["path"] for file in box.json("diff")["files"] if "caution" in file] == [
+        "scripts/check", "team.ini"]
+
+    outside = world.write(world.home / "outside/file", "")
+    (repo / ".git/logs/HEAD").unlink()
+    for name, target in {"logs/HEAD": outside, "refs/heads/sandbox": outside.parent}.items():
+        (repo / ".git" / name).symlink_to(target)
+        assert name in box.run("merge", status=77).stderr
+        (repo / ".git" / name).unlink()
+    assert files_of(outside.parent) == {"file": (b"", 0)}
+    box.run("merge")
+    assert (repo / "vault").read_text() == "plain!"
+
 
 # Commits a tree that has the entries on stdin beside HEAD's, and then one that is clean again.
 FORGE = r"""
