@@ -70,7 +70,8 @@ void event_discard(struct event **event)
 {
     if (!*event)
         return;
-    OWNED_FD int fd = event_get_fd(*event);
+    int fd = event_get_fd(*event);
     event_free(*event);
+    fd_close(&fd);
     *event = NULL;
 }
