@@ -14,7 +14,7 @@ ROUNDS = 15
 
 
 def settings(world, _, count):
-    lines = [f"V{n}=${{V{n - 1}:-value}}\nSANDBOX_MOUNT_M{n}=volume:m{n}:/$V{n}/{n}\n"
+    lines = [f'V{n + 1}=${{V{n}:-x}}\nSANDBOX_MOUNT_M{n}="volume m{n} /mnt/$V{n + 1}/{n}"\n'
              for n in range(count // 2)]
     file = world.write(world.root / f"{count}.env", "".join(lines))
     return timed(world, world.binary, "runs", "list", env={"SANDBOX_CONFIG": file})
