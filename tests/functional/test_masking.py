@@ -38,7 +38,9 @@ HOSTS = ["api.github.com", "api.anthropic.com", "chatgpt.com", "generativelangua
 
 
 def found_by_root(world, *secrets):
-    seen = world.run("exec", "sudo", "python3", "-c", SEARCH, text=False).stdout
+    # Root has no SYS_PTRACE, and so reads another user's processes only by becoming that user.
+    both = 'python3 -c "$0" && sudo python3 -c "$0"'
+    seen = world.run("exec", "sh", "-c", both, SEARCH, text=False).stdout
     return [secret for secret in secrets if secret.encode() in seen]
 
 
