@@ -88,6 +88,7 @@ def restart(trial):
     how = trial.random.choice(["TERM", "KILL"])
     with trial.borrow(_setup(trial), "up") as subject:
         trial.describe(subject.setup, f"the engine gets {how}")
+        subject.up()  # an earlier restart stopped the worlds that were idle, too
         _strike_during_work(trial, subject, lambda: subject.engine.restart(how))
         check_all(subject)
 
