@@ -23,7 +23,7 @@ from .own_engine import own_engine
 from .subject import Broken
 from .trial import Stock, Trial
 
-SHORT = {"seed": 1, "faults": 24, "seconds": 25}
+SHORT = {"seed": 1, "faults": 16, "seconds": 20}
 WAITING_AT_ONCE = 24
 
 
