@@ -25,9 +25,9 @@ static bool choose_ports(struct ascent *self, struct err *err)
 {
     struct ports *ports = &self->blueprint.ports;
     json_t *kept = self->options->recreate ? NULL : self->container;
+    json_t *holder = container_is_up(self->container) ? self->container : NULL;
     return publish_choose(self->sandbox, self->options->ports, kept, ports, err) &&
-           (container_is_up(kept) ||
-            publish_check_free(self->sandbox, ports, self->container, err));
+           (container_is_up(kept) || publish_check_free(self->sandbox, ports, holder, err));
 }
 
 bool ascent_draw_blueprint(struct ascent *self, struct err *err)
