@@ -4,8 +4,8 @@
 #include "lifecycle/sandbox.h"
 #include "policy/ports.h"
 
-#define LABEL_PORTS_SETTING "sandbox.ports-setting" /* container: SANDBOX_PORTS, whatever -p said \
-                                                     */
+/* On the container: SANDBOX_PORTS, whatever -p said. */
+#define LABEL_PORTS_SETTING "sandbox.ports-setting"
 
 /* Those of -p, unless `flags` is NULL. Else those of `kept`, a container that may be NULL, for as
  * long as SANDBOX_PORTS stays as it was; else that setting's. */

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "host/patience.h"
-#include "host/patience.h"
 #include "lifecycle/volumes/porter.h"
 
 #include <stdio.h>
