@@ -1,5 +1,6 @@
 """The fixtures. docs/development.md describes them."""
 import os
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -22,6 +23,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Under nohup or in a script's background these are ignored, which the binary would honour.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
     if hasattr(config, "workerinput"):
         return
     cleanup = ExitStack()
