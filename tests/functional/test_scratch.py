@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support import logins
+from support.engine_proxy import EngineProxy
 from support.records import begin, record, recorder_of
 from support.repositories import git, make_repository
 from support.scratch import Scratch, files_of, states, traces
@@ -198,6 +199,25 @@ def test_a_scratch_run_keeps_its_patch_however_it_ends(world):
     assert sorted(files_of(repo)) == ["README", "mine"]
     git(world, repo, "apply", failing / "changes.patch")
     assert (repo / "mine").read_text() == "uncommitted\ntheirs\n"
+
+
+@pytest.mark.once
+def test_the_clone_is_emptied_from_inside_since_the_engine_is_slow_to(world):
+    repo, left = make_repository(world, "app"), []
+
+    def look(method, path):
+        if method == "DELETE" and path.startswith("/containers/"):
+            container = world.engine.call("GET", path.partition("?")[0] + "/json")
+            if container["Name"].endswith(box.id):
+                left.append(world.engine.exec(container["Id"], "find", "/workspace/project",
+                                              "-type", "f").stdout)
+
+    with EngineProxy(world.engine, world.root / "e.sock") as proxy:
+        world.env["DOCKER_HOST"] = proxy.host
+        box = Scratch(world, repo)
+        proxy.before = look
+        box.run("destroy")
+    assert left == [""]
 
 
 @pytest.mark.once

@@ -28,6 +28,7 @@ class Handler(socketserver.StreamRequestHandler):
         method, minor, path = line.groups()
         headers = b"".join(iter(lambda: self.rfile.readline() or b"\r\n", b"\r\n"))
         proxy.requests.append((minor and int(minor), path))
+        proxy.before(method, path)
         if minor and not proxy.lowest <= int(minor) <= proxy.highest:
             self._answer(400, {"message": f"client version 1.{minor} is not supported"})
         elif path == "/_ping":
@@ -61,7 +62,8 @@ class Handler(socketserver.StreamRequestHandler):
 
 
 class EngineProxy(socketserver.ThreadingUnixStreamServer):
-    """A context manager. requests has the minor API version and the path of each so far."""
+    """A context manager. requests has the minor API version and the path of each so far, and
+    before is called with each one's method and path."""
     daemon_threads = True
 
     def __init__(self, engine, path, lowest=24, highest=44, **info):
@@ -70,6 +72,7 @@ class EngineProxy(socketserver.ThreadingUnixStreamServer):
         self.engine, self.lowest, self.highest, self.info = engine, lowest, highest, info
         self.host = f"unix://{path}"
         self.requests = []
+        self.before = lambda method, path: None
         self.relayed = bytearray()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

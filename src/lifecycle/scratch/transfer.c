@@ -137,12 +137,12 @@ static bool store(void *depot, enum intake_kind kind, const char *bytes, size_t 
                   err, "storing an object");
 }
 
-static bool receive(struct link *link, struct harvest *harvest, struct err *err)
+static bool receive(struct harvest *harvest, struct err *err)
 {
     OWNED_INTAKE struct intake intake = {.take = store, .context = &harvest->depot};
     struct frame frame;
     do {
-        if (!link_receive(link, &frame, clock_ms() + SILENCE_MS, err) ||
+        if (!link_receive(&harvest->link, &frame, clock_ms() + SILENCE_MS, err) ||
             (frame.type == FRAME_FILE_DATA && frame.length &&
              !intake_feed(&intake, frame.bytes, frame.length, err)))
             return false;
@@ -163,7 +163,6 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct har
                     struct err *err)
 {
     OWNED_JSON json_t *container = NULL;
-    OWNED_LINK struct link link = LINK_CLOSED;
     OWNED_BUF struct buf request = {0};
     harvest->lock = scratch_find(sandbox, scratch, &container, err);
     if (harvest->lock < 0 || !scratch_wake(sandbox, container, err))
@@ -171,8 +170,8 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct har
     field_add(&request, "head", scratch_text(scratch, "base"));
     field_add(&request, "tree", scratch_text(scratch, "start"));
     /* The sandbox sets to work while libgit2 loads. */
-    if (!ask(sandbox, container, FRAME_SCRATCH_COLLECT, &request, &link, err) ||
-        !link_send(&link, clock_ms() + SILENCE_MS, err))
+    if (!ask(sandbox, container, FRAME_SCRATCH_COLLECT, &request, &harvest->link, err) ||
+        !link_send(&harvest->link, clock_ms() + SILENCE_MS, err))
         return false;
     const char *repository = scratch_text(scratch, "repository");
     if (!depot_open(&sandbox->layout, repository, scratch->folder, &harvest->depot, err)) {
@@ -182,7 +181,7 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct har
     }
     harvest->work.base = oid_from(scratch_text(scratch, "base"));
     harvest->work.start = oid_from(scratch_text(scratch, "start"));
-    return receive(&link, harvest, err) ||
+    return receive(harvest, err) ||
            (err->kind != ERR_REFUSED && err_context(err, "collecting the work of %s", scratch->id));
 }
 
