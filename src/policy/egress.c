@@ -1,31 +1,29 @@
 #include "policy/egress.h"
 
 #include "policy/egress_rule.h"
+#include "policy/llm.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct egress_preset {
-    const char *name;
-    const char *items; /* NULL for the caller's package hosts */
-} presets[] = {
-    {"@github", "github.com:443 www.github.com:443 api.github.com:443 uploads.github.com:443 "
-                "codeload.github.com:443 gist.github.com:443 lfs.github.com:443 "
-                "*.githubusercontent.com:443"},
-    {"@llm", "api.anthropic.com:443 platform.claude.com:443 claude.ai:443 downloads.claude.ai:443 "
-             "api.openai.com:443 auth.openai.com:443 chatgpt.com:443 "
-             "generativelanguage.googleapis.com:443 cloudcode-pa.googleapis.com:443 "
-             "oauth2.googleapis.com:443"},
-    {"@packages", NULL},
-};
+#define GITHUB_HOSTS                                                               \
+    "github.com:443 www.github.com:443 api.github.com:443 uploads.github.com:443 " \
+    "codeload.github.com:443 gist.github.com:443 lfs.github.com:443 *.githubusercontent.com:443"
 
-static const struct egress_preset *find_preset(const char *name)
+/* Adds what a preset stands for. False if there is none of that name. */
+static bool add_preset(struct buf *items, const char *name, const char *package_hosts)
 {
-    for (size_t i = 0; i < COUNT(presets); i++)
-        if (str_eq(name, presets[i].name))
-            return &presets[i];
-    return NULL;
+    if (str_eq(name, "@github"))
+        buf_add(items, GITHUB_HOSTS " ");
+    else if (str_eq(name, "@packages"))
+        buf_addf(items, "%s ", package_hosts ? package_hosts : "");
+    else if (str_eq(name, "@llm"))
+        for (enum llm_id id = 0; id < LLM_COUNT; id++)
+            buf_addf(items, "%s ", llms[id].preset);
+    else
+        return false;
+    return true;
 }
 
 static void lower(char *text)
@@ -71,8 +69,9 @@ static bool refuse_item(const char *item, struct err *err)
 bool egress_check_item(char *item, struct err *err)
 {
     struct egress_rule rule;
+    OWNED_BUF struct buf hosts = {0};
     lower(item);
-    if (find_preset(item))
+    if (add_preset(&hosts, item, NULL))
         return true;
     if (!egress_rule_parse(item, &rule))
         return refuse_item(item, err);
@@ -101,9 +100,8 @@ bool egress_load(struct egress *egress, const struct strs *allow, const struct s
         OWNED char *item = str_dup(allow->items[i]);
         if (!egress_check_item(item, err))
             return false;
-        const struct egress_preset *preset = find_preset(item);
-        const char *text = preset ? preset->items : item;
-        buf_addf(&items, "%s ", text ? text : package_hosts ? package_hosts : "");
+        if (!add_preset(&items, item, package_hosts))
+            buf_addf(&items, "%s ", item);
     }
     add_rules(&loaded, buf_str(&items));
     for (size_t i = 0; i < hosts->count; i++) {

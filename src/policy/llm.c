@@ -17,6 +17,8 @@ const struct llm llms[LLM_COUNT] = {
                        {"key", ".claude.json", "primaryApiKey", "primaryApiKey"}},
             .key_hosts = "api.anthropic.com",
             .login_hosts = "api.anthropic.com",
+            .preset = "api.anthropic.com:443 platform.claude.com:443 claude.ai:443 "
+                      "downloads.claude.ai:443",
         },
     [LLM_CODEX] =
         {
@@ -32,6 +34,7 @@ const struct llm llms[LLM_COUNT] = {
                        {"key", "auth.json", NULL, "OPENAI_API_KEY"}},
             .key_hosts = "api.openai.com",
             .login_hosts = "chatgpt.com",
+            .preset = "api.openai.com:443 auth.openai.com:443 chatgpt.com:443",
         },
     [LLM_GEMINI] =
         {
@@ -48,6 +51,8 @@ const struct llm llms[LLM_COUNT] = {
                        {"key", ".env", "GEMINI_API_KEY", NULL}},
             .key_hosts = "generativelanguage.googleapis.com",
             .login_hosts = "cloudcode-pa.googleapis.com oauth2.googleapis.com www.googleapis.com",
+            .preset = "generativelanguage.googleapis.com:443 cloudcode-pa.googleapis.com:443 "
+                      "oauth2.googleapis.com:443",
         },
 };
 

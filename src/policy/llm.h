@@ -42,6 +42,7 @@ struct llm {
     struct store stores[2];
     /* Where the gate puts the real credential in, apart by spaces. */
     const char *key_hosts, *login_hosts;
+    const char *preset; /* its part of @llm */
 };
 extern const struct llm llms[LLM_COUNT];
 
