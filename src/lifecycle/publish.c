@@ -1,6 +1,7 @@
 #include "lifecycle/publish.h"
 
 #include "base/fd.h"
+#include "base/platform.h"
 #include "engine/objects.h"
 #include "lifecycle/blueprint.h"
 #include "wire/gate.h"
@@ -61,14 +62,19 @@ static bool name_taken(const struct published_port *port, struct err *err)
                     port->host == UINT16_MAX ? port->host - 1 : port->host + 1, port->inside);
 }
 
-static bool is_taken(unsigned port)
+static bool is_bound(in_addr_t host, unsigned port)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_port = htons((uint16_t)port),
-                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(host)}};
     OWNED_FD int fd = socket(AF_INET, SOCK_STREAM, 0);
     return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
            bind(fd, (struct sockaddr *)&address, sizeof address) < 0 && errno == EADDRINUSE;
+}
+
+/* BSD lets loopback be bound beside a listener on all addresses. */
+static bool is_taken(unsigned port)
+{
+    return is_bound(INADDR_LOOPBACK, port) || (PLATFORM_IS_MACOS && is_bound(INADDR_ANY, port));
 }
 
 static bool has_host_port(const struct ports *ports, unsigned port)
@@ -80,21 +86,31 @@ static bool has_host_port(const struct ports *ports, unsigned port)
 }
 
 /* One that outlived its sandbox holds that one's ports until it is replaced. */
-static bool has_stray_gate(const struct sandbox *sandbox)
+static bool gate_holds(const struct sandbox *sandbox, unsigned port)
 {
     struct err ignored;
     OWNED_JSON json_t *gate = NULL;
-    return object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, &ignored) &&
-           gate;
+    OWNED char *wanted = str_fmt("%u", port);
+    if (!object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, &ignored) ||
+        !container_is_up(gate))
+        return false;
+    const char *inlet;
+    json_t *bindings;
+    json_object_foreach (json_at(gate, "HostConfig.PortBindings"), inlet, bindings)
+        if (str_eq(json_text_at(json_array_get(bindings, 0), "HostPort"), wanted))
+            return true;
+    return false;
 }
 
 bool publish_check_free(const struct sandbox *sandbox, const struct ports *ports, json_t *container,
                         struct err *err)
 {
     struct ports own = publish_recorded(container);
-    for (size_t i = 0; *sandbox->engine.socket && i < ports->count; i++)
-        if (!has_host_port(&own, ports->items[i].host) && is_taken(ports->items[i].host))
-            return (!container && has_stray_gate(sandbox)) || name_taken(&ports->items[i], err);
+    for (size_t i = 0; *sandbox->engine.socket && i < ports->count; i++) {
+        unsigned port = ports->items[i].host;
+        if (!has_host_port(&own, port) && is_taken(port) && !gate_holds(sandbox, port))
+            return name_taken(&ports->items[i], err);
+    }
     return true;
 }
 

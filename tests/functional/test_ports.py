@@ -120,6 +120,21 @@ def test_ports_are_fixed_with_the_container(world):
         [(one, one), (two, 81)])
 
 
+@pytest.mark.once
+@pytest.mark.not_on("host network", "the engine publishes no port")
+def test_a_taken_port_costs_no_stopped_sandbox_behind_the_gate(world):
+    one, two = free_ports(2)
+    world.env["SANDBOX_NETWORK"] = "allowlist"
+    world.up("-p", f"{one}:80")
+    made = world.engine.container(world.container)["Id"]
+    for container in (world.container, f"{world.container}-gate"):
+        world.engine.call("POST", f"/containers/{container}/stop")
+        with socket.create_server(("127.0.0.1", two)):
+            said = world.up("-p", f"{one}:80", "-p", str(two), status=1).stderr
+        assert f"port {two} is taken" in said
+        assert world.engine.container(world.container)["Id"] == made
+
+
 def test_ports_that_cannot_be(world):
     for flags, env, words in [
         (["-p", "0"], {}, "1 to 65535"),
