@@ -29,8 +29,9 @@ static void report(const struct args *args, const struct sandbox *sandbox, const
     json_t *volume;
     json_array_foreach (moved, i, volume) {
         OWNED char *line =
-            str_fmt("%s %s: %lld entries, %.1f MB", verb, json_text_at(volume, "name"),
+            str_fmt("%s %s: %lld entr%s, %.1f MB", verb, json_text_at(volume, "name"),
                     (long long)json_count_at(volume, "entries"),
+                    json_count_at(volume, "entries") == 1 ? "y" : "ies",
                     (double)json_count_at(volume, "bytes") / 1e6);
         if (fills_stdout(args))
             log_note("%s", line);

@@ -92,6 +92,29 @@ def test_credentials_go_only_on_request_encrypted_and_to_their_own_account(world
         world.account.token, "crate-token"]
 
 
+def test_credentials_are_those_of_their_volumes_wherever_the_caller_stands(world, other_world):
+    file, phrase = world.root / "file", world.write(world.root / "phrase", "correct horse\n")
+    other_world.env["XDG_STATE_HOME"] = world.env["XDG_STATE_HOME"]
+    for each in (world, other_world):
+        each.up()
+        each.run("down")
+    other_world.run("volumes", "export", "--credentials", file, "--passphrase-file", phrase,
+                    env={"SANDBOX_LOGIN": world.login})
+    restore = "volumes", "import", "--replace", file, "--passphrase-file", phrase
+    assert_says(other_world.run(*restore, status=77), "refusing", other_world.login)
+    assert_says(world.run(*restore, env={"SANDBOX_LOGIN": other_world.login}, status=77),
+                "refusing", other_world.login)
+    world.run(*restore)
+
+
+def test_an_import_with_nobody_to_own_it_is_refused(bare_world):
+    bare_world.remove_gh()
+    said = import_bytes(bare_world, parcel("x", {"x-toolchains": OLD}), status=1,
+                        env={"SANDBOX_LOGIN": None})
+    assert_says(said, "gh auth login", "SANDBOX_LOGIN")
+    assert on_engine(bare_world) == set()
+
+
 def test_a_prompt_that_is_interrupted_or_mistyped_leaves_nothing(bare_world):
     export = ("volumes", "export", "--credentials", "file")
     terminal = bare_world.terminal(*export)

@@ -32,17 +32,18 @@ static bool choose(const struct sandbox *sandbox, const struct house *house, boo
     return err_cure(err, "`sandbox list` shows the instances, and SANDBOX_LOGIN chooses one.");
 }
 
-/* The caller may stand in another workspace than the one whose logins these are, or in none. */
 static bool find_account(const struct sandbox *sandbox, struct manifest *manifest, struct err *err)
 {
     for (size_t i = 0; i < manifest->volumes.count && !manifest->account_id; i++) {
         OWNED_JSON json_t *volume = NULL;
         CLEANUP(pin_free) struct pin pin = {0};
         if (!object_inspect(&sandbox->engine, VOLUME, manifest->volumes.items[i], &volume, err) ||
-            !pin_load(object_label(volume, LABEL_WORKSPACE), &pin, err))
+            !house_load_pin(volume, &pin, err))
             return false;
         manifest->account_id = pin.account.id;
     }
+    if (!manifest->account_id)
+        manifest->account_id = sandbox->pin.account.id;
     return true;
 }
 
@@ -78,7 +79,7 @@ bool volumes_export(struct sandbox *sandbox, struct secret *passphrase, struct o
                     json_t *moved, struct err *err)
 {
     OWNED_HOUSE struct house house = HOUSE_NONE;
-    OWNED_MANIFEST struct manifest manifest = {.account_id = sandbox->pin.account.id};
+    OWNED_MANIFEST struct manifest manifest = {0};
     OWNED_PARCEL struct parcel parcel = {0};
     OWNED_BUF struct buf text = {0};
     if (!house_enter(sandbox, &house, err) ||

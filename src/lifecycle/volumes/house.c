@@ -28,8 +28,7 @@ static void add(struct house *house, const char *volume, bool has_secrets)
         strs_add(&house->with_secrets, volume);
 }
 
-/* A tool's volumes by their usual names, and any other that is mounted at, in or over its folder.
- */
+/* A tool's volumes by their usual names, and any other mounted at, in or over its folder. */
 static void add_tool(struct house *house, const char *login, const struct mounts *mounts,
                      const char *tool, const char *folder)
 {
@@ -99,6 +98,11 @@ bool house_find_user(const struct sandbox *sandbox, const struct strs *volumes, 
             *name = str_dup(first + (*first == '/'));
     }
     return true;
+}
+
+bool house_load_pin(json_t *volume, struct pin *pin, struct err *err)
+{
+    return !volume || pin_load(object_label(volume, LABEL_WORKSPACE), pin, err);
 }
 
 json_t *house_report(const char *volume, const struct repack *repack)

@@ -25,4 +25,7 @@ bool house_provide_image(const struct sandbox *sandbox, struct house *house, str
 bool house_find_user(const struct sandbox *sandbox, const struct strs *volumes, char **name,
                      struct err *err);
 
+/* Of the workspace that a volume was made for, which need not be the caller's. */
+bool house_load_pin(json_t *volume, struct pin *pin, struct err *err);
+
 json_t *house_report(const char *volume, const struct repack *repack);

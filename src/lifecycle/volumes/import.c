@@ -24,27 +24,31 @@ static void arrival_free(struct arrival *self)
 }
 
 /* The identity wall: another account's logins must not come in by this door. */
-static bool check_account(const struct arrival *self, const char *volume, struct err *err)
+static bool check_account(const struct arrival *self, const char *volume, json_t *existing,
+                          struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
-    const struct account *account = &sandbox->pin.account;
+    CLEANUP(pin_free) struct pin pin = {0};
     OWNED_IDENTITY struct identity identity = {0};
     if (!self->parcel->encrypted) {
         err_refuse(err, "to import %s: it holds credentials, and the file is not encrypted",
                    volume);
         return err_cure(err, "Export it with --credentials.");
     }
+    if (!house_load_pin(existing, &pin, err))
+        return false;
+    const struct account *account = pin.account.id ? &pin.account : &sandbox->pin.account;
     if (!account->id) {
         if (!identity_resolve(&sandbox->layout, &sandbox->pin, ASK_IF_UNSEEN, &identity, err))
             return false;
         account = &identity.verdict.account;
     }
-    bool is_same = self->manifest.account_id ? account->id == self->manifest.account_id
-                                             : str_eq(self->manifest.login, sandbox->names.login);
-    if (!account->id || is_same)
+    if (account->id && self->manifest.account_id
+            ? account->id == self->manifest.account_id
+            : str_eq(self->manifest.login, sandbox->names.login))
         return true;
     err_refuse(err, "to import the credentials of %s: they are not of the GitHub account %s",
-               self->manifest.login, account->login);
+               self->manifest.login, account->id ? account->login : sandbox->names.login);
     return err_cure(err, "Export without --credentials, or import in that account's workspace.");
 }
 
@@ -56,8 +60,8 @@ static bool place_volume(struct arrival *self, const char *theirs, struct err *e
         err_refuse(err, "to import %s: no setting here mounts a volume %s", theirs, name);
         return err_cure(err, "Copy its SANDBOX_MOUNT_ setting from where it was exported.");
     }
-    if ((strs_has(&self->house.with_secrets, name) && !check_account(self, name, err)) ||
-        !object_inspect(&self->sandbox->engine, VOLUME, name, &volume, err))
+    if (!object_inspect(&self->sandbox->engine, VOLUME, name, &volume, err) ||
+        (strs_has(&self->house.with_secrets, name) && !check_account(self, name, volume, err)))
         return false;
     strs_add(&self->pending.volumes, name);
     if (!volume)
@@ -77,12 +81,26 @@ static bool check_unused(const struct arrival *self, struct err *err)
                                                                       : "Stop it first.");
 }
 
+/* With no token either, the name would be the OS user's, and a later `up` would choose another. */
+static bool name_instance(struct sandbox *sandbox, struct err *err)
+{
+    OWNED_IDENTITY struct identity identity = {0};
+    if (sandbox->names.login || sandbox->pin.account.id)
+        return true;
+    if (!identity_resolve(&sandbox->layout, &sandbox->pin, ASK_IF_UNSEEN, &identity, err))
+        return false;
+    if (identity.verdict.account.id)
+        return sandbox_name(sandbox, &identity.verdict.account, err);
+    err_set(err, "there is no GitHub login here, so the volumes would have no owner");
+    return err_cure(err, "Run `gh auth login` or `sandbox up` first, or set SANDBOX_LOGIN.");
+}
+
 static bool prepare(struct arrival *self, struct err *err)
 {
     struct piece text;
     bool ok = parcel_expect(self->parcel, PARCEL_MANIFEST, &text, err) &&
               manifest_read(text.bytes, text.length, &self->manifest, err) &&
-              house_enter(self->sandbox, &self->house, err);
+              name_instance(self->sandbox, err) && house_enter(self->sandbox, &self->house, err);
     for (size_t i = 0; ok && i < self->manifest.volumes.count; i++)
         ok = place_volume(self, self->manifest.volumes.items[i], err);
     ok = ok && check_unused(self, err) && house_provide_image(self->sandbox, &self->house, err);
