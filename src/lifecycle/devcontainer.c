@@ -51,6 +51,14 @@ static void add_variables(const struct layout *layout, struct strs *words)
         strs_add(words, variables.items[i]);
 }
 
+/* Homebrew deletes a version's folder at an upgrade, and keeps a link to the current one. */
+static char *lasting_path(const char *program)
+{
+    const char *cellar = strstr(program, "/Cellar/sandbox/");
+    return cellar ? str_fmt("%.*s/opt/sandbox/bin/sandbox", (int)(cellar - program), program)
+                  : str_dup(program);
+}
+
 static json_t *start_command(const struct layout *layout, bool is_portable)
 {
     OWNED_STRS struct strs words = {0};
@@ -59,7 +67,7 @@ static json_t *start_command(const struct layout *layout, bool is_portable)
     if (layout->checkout)
         strs_addf(&words, "%s/bin/sandbox.sh", is_portable ? OPENED_FOLDER : layout->checkout);
     else
-        strs_add(&words, layout->program ? layout->program : "sandbox");
+        strs_keep(&words, lasting_path(layout->program ? layout->program : "sandbox"));
     strs_split(&words, "devcontainer --start " OPENED_FOLDER, " ");
     return json_from_strs(&words);
 }
