@@ -1,7 +1,7 @@
 #include "audit/revert.h"
 
 #include "audit/gitconfig.h"
-#include "audit/kept.h"
+#include "base/clock.h"
 #include "base/path.h"
 
 #include <fcntl.h>
@@ -17,8 +17,10 @@ enum {
 static bool keep(struct revert *revert, const char *path, const struct buf *content,
                  const char *suffix, struct err *err)
 {
+    OWNED char *state = state_folder();
     if (!revert->kept)
-        revert->kept = kept_new_path(revert->workspace);
+        revert->kept = str_fmt("%s/reverted/%s-%ld", state, clock_compact(clock_wall_us()).text,
+                               (long)getpid());
     OWNED char *parent = path_parent(path);
     OWNED char *name = str_fmt("%.200s.%s", path_name(path), suffix);
     OWNED_FD int top = dir_make(revert->kept, 0700, err);
@@ -159,7 +161,6 @@ static bool take_turn(struct revert *revert, const struct sweep *sweep, json_t *
 
 bool revert_some(struct revert *revert, const struct sweep *sweep, const struct comparison *found)
 {
-    revert->workspace = sweep->layout->workspace;
     for (int turn = 0; turn <= 2; turn++)
         if (take_turn(revert, sweep, found->held, turn))
             return true;

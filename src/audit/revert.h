@@ -4,7 +4,6 @@
 
 struct revert {
     const struct baseline *baseline;
-    const char *workspace;
     char *kept;    /* the folder with what was replaced; NULL until there is any */
     json_t *done;  /* [{path, action}] */
     json_t *tried; /* item keys */

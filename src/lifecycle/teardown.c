@@ -1,6 +1,5 @@
 #include "lifecycle/teardown.h"
 
-#include "audit/kept.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -134,14 +133,13 @@ static bool plan_image(const struct sandbox *sandbox, json_t *doomed, struct err
     return true;
 }
 
-static void plan_state(const char *workspace, json_t *doomed)
+/* What a revert replaced may be the only copy of the user's own edit. */
+static void mention_reverted(void)
 {
-    OWNED_STRS struct strs copies = {0};
-    kept_list(workspace, &copies);
-    for (size_t i = 0; i < copies.count; i++)
-        doom(doomed, "copies", copies.items[i]);
-    if (pin_exists(workspace))
-        doom(doomed, "pin", workspace);
+    OWNED char *state = state_folder();
+    OWNED char *path = path_join(state, "reverted");
+    if (path_is_dir(path))
+        log_note("keeping %s, with the files that `audit --revert` replaced", path);
 }
 
 /* The image goes after the folders, since emptying those may take a container. */
@@ -161,8 +159,10 @@ bool nuke_plan(struct sandbox *sandbox, bool all, json_t **doomed, struct err *e
         log_note("keeping the inbox and the pin, which other instances on this workspace use");
     if (!plan_image(sandbox, *doomed, err))
         return false;
+    if (is_last && pin_exists(layout->workspace))
+        doom(*doomed, "pin", layout->workspace);
     if (is_last)
-        plan_state(layout->workspace, *doomed);
+        mention_reverted();
     return true;
 }
 
@@ -200,8 +200,6 @@ static bool remove_one(struct sandbox *sandbox, const char *kind, const char *na
     }
     if (str_eq(kind, "volume") || str_eq(kind, "image"))
         return object_remove(&sandbox->engine, str_eq(kind, "image") ? IMAGE : VOLUME, name, err);
-    if (str_eq(kind, "copies"))
-        return kept_remove(name, err);
     if (str_eq(kind, "pin")) {
         pin_forget(&sandbox->pin);
         audit_forget(sandbox->layout.workspace);
