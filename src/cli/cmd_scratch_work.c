@@ -28,7 +28,7 @@ static void point_out(json_t *files, json_t *left_inside)
 static bool print_exactly(void *context, const char *bytes, size_t length)
 {
     (void)context;
-    return fwrite(bytes, 1, length, stdout) == length;
+    return print_bytes(bytes, length);
 }
 
 static bool print_escaped(void *context, const char *bytes, size_t length)

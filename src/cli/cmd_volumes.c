@@ -4,6 +4,9 @@
 #include "cli/stream_file.h"
 #include "lifecycle/volumes/transfer.h"
 
+#include <stdlib.h>
+#include <sys/stat.h>
+
 static const struct option credentials = {"credentials", 0, NULL,
                                           "Include the logins of gh and the agents, and encrypt"};
 static const struct option replace = {"replace", 0, NULL,
@@ -40,6 +43,19 @@ static void report(const struct args *args, const struct sandbox *sandbox, const
     }
 }
 
+/* A container could have put a FIFO there, to stall us or to read the export. */
+static bool check_place(const struct sandbox *sandbox, const char *path, struct err *err)
+{
+    struct stat info;
+    if (str_eq(path, "-") || stat(path, &info) < 0 || !S_ISFIFO(info.st_mode))
+        return true;
+    OWNED char *real = realpath(path, NULL);
+    if (!real || !layout_is_exposed(&sandbox->layout, real))
+        return true;
+    err_refuse(err, "to use %s: it is a FIFO, in a place where a sandbox can write", path);
+    return err_cure(err, "Remove it, or give - and use a pipe.");
+}
+
 static bool run_export(const struct args *args, int *status, struct err *err)
 {
     (void)status;
@@ -52,7 +68,7 @@ static bool run_export(const struct args *args, int *status, struct err *err)
         return err_usage(err, "--json and the volumes cannot both go to stdout");
     if (passphrase_is_named(args) && !args_has(args, &credentials))
         return err_usage(err, "a passphrase goes with --credentials");
-    if (!sandbox_open(&sandbox, err))
+    if (!sandbox_open(&sandbox, err) || !check_place(&sandbox, args->operands.items[0], err))
         return false;
     if (args_has(args, &credentials)) {
         passphrase = passphrase_get(args, true, err);
@@ -81,7 +97,7 @@ static bool run_import(const struct args *args, int *status, struct err *err)
         if (!passphrase)
             return false;
     }
-    if (!sandbox_open(&sandbox, err) ||
+    if (!sandbox_open(&sandbox, err) || !check_place(&sandbox, args->operands.items[0], err) ||
         !stream_file_open(&file, args->operands.items[0], &in, err) ||
         !parcel_open(&parcel, in, err))
         return false;

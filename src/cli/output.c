@@ -2,6 +2,7 @@
 
 #include "base/encode.h"
 #include "base/style.h"
+#include "host/alarm.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -11,9 +12,17 @@ enum {
     CELL_MAX = 200
 };
 
+bool print_bytes(const char *bytes, size_t length)
+{
+    alarm_hold(true);
+    bool wrote = fwrite(bytes, 1, length, stdout) == length;
+    alarm_hold(false);
+    return wrote;
+}
+
 void print_text(const char *text)
 {
-    (void)fputs(text, stdout);
+    (void)print_bytes(text, strlen(text));
 }
 
 static void print_styled(enum style style, const char *text)

@@ -6,6 +6,7 @@
 
 /* One line, with unprintable bytes escaped. main reports a failure to write. */
 void print_line(const char *format, ...) PRINTF(1, 2);
+bool print_bytes(const char *bytes, size_t length);
 void print_text(const char *text); /* our own, as it is */
 /* A word such as ok or broken, padded to width, in the colour of its meaning. It ends no line. */
 void print_verdict(const char *word, int width);

@@ -1,5 +1,6 @@
 #include "host/cancel.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 #include <errno.h>
@@ -84,6 +85,20 @@ bool cancel_resized(void)
     bool was = resized;
     resized = false;
     return was;
+}
+
+bool cancel_await(int fd, short events, int64_t deadline, struct err *err)
+{
+    while (!cancel_signal()) {
+        struct pollfd fds[CANCEL_SOURCES + 1];
+        cancel_pollfds(fds);
+        fds[CANCEL_SOURCES] = (struct pollfd){.fd = fd, .events = events};
+        if (poll(fds, COUNT(fds), clock_left_ms(deadline)) == 0)
+            return err_set(err, "no answer in time");
+        if (fds[CANCEL_SOURCES].revents)
+            return true;
+    }
+    return err_set(err, "cancelled");
 }
 
 void cancel_pollfds(struct pollfd *fds)

@@ -1,14 +1,17 @@
 #include "scratch/depot.h"
 
 #include "base/path.h"
+#include "host/alarm.h"
 #include "workspace/repos.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <git2/sys/odb_backend.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
+    FIFO_PATIENCE_S = 5,
     SOURCES_MAX = 16,
     FASTEST = 1 /* zlib's level */
 };
@@ -19,7 +22,10 @@ enum {
 bool git_ok(int result, struct err *err, const char *doing)
 {
     const git_error *error = result < 0 ? git2.git_error_last() : NULL;
-    return result >= 0 || err_set(err, "%s: %s", doing, error ? error->message : "libgit2 failed");
+    if (result >= 0)
+        return true;
+    err_set(err, "%s: %s", doing, error ? error->message : "libgit2 failed");
+    return strstr(err->text, strerror(EINTR)) && err_cure(err, "If that is a FIFO, remove it.");
 }
 
 bool oid_same(const git_oid *a, const git_oid *b)
@@ -130,10 +136,12 @@ static bool open_host(struct depot *depot, const struct layout *layout, struct e
     depot->tree = layout_open(layout, depot->top, 0, err);
     if (depot->tree < 0)
         return false;
-    if (!git_ok(git2.git_repository_open_ext(&depot->host, depot->top,
-                                             GIT_REPOSITORY_OPEN_NO_SEARCH, NULL),
-                err, depot->top))
-        return err_cure(err, "Repositories that use SHA-256 or reftable cannot be read.");
+    int opened =
+        git2.git_repository_open_ext(&depot->host, depot->top, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
+    if (!git_ok(opened, err, depot->top))
+        return *err->cure
+                   ? false
+                   : err_cure(err, "Repositories that use SHA-256 or reftable cannot be read.");
     return git_ok(git2.git_repository_set_workdir(depot->host, depot->top, false), err,
                   depot->top) &&
            find_sources(depot, layout, err);
@@ -187,16 +195,23 @@ static bool open_store(struct depot *depot, struct err *err)
                   depot->folder);
 }
 
+void depot_stay_alert(void)
+{
+    alarm_every(FIFO_PATIENCE_S);
+}
+
 bool depot_open(const struct layout *layout, const char *top, const char *folder,
                 struct depot *depot, struct err *err)
 {
     depot->top = str_dup(top);
     depot->folder = str_dup(folder);
+    depot_stay_alert();
     return git2_load(err) && open_host(depot, layout, err) && open_store(depot, err);
 }
 
 void depot_close(struct depot *depot)
 {
+    alarm_every(0);
     if (depot->own)
         git2.git_repository_free(depot->own);
     if (depot->host)

@@ -32,6 +32,8 @@ char *depot_find_top(const struct layout *layout, const char *path, struct err *
 /* folder is the store's, and must exist. */
 bool depot_open(const struct layout *layout, const char *top, const char *folder,
                 struct depot *depot, struct err *err);
+/* A job that inherits an open depot calls this, or a FIFO could stop it. */
+void depot_stay_alert(void);
 void depot_close(struct depot *depot);
 
 /* Takes libgit2's result. On a failure, adds its message to what we were doing. */

@@ -2,12 +2,11 @@
 
 #include "base/fs.h"
 #include "base/path.h"
+#include "host/alarm.h"
 #include "host/env.h"
 #include "host/git2.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/time.h>
 
 enum {
     FILE_MAX = 1 << 20,
@@ -22,35 +21,20 @@ struct opened {
 };
 #define OPENED CLEANUP(close_repository)
 
-static volatile sig_atomic_t interruptions;
-
-static void on_alarm(int number)
-{
-    (void)number;
-    interruptions++;
-}
-
-/* A configuration may include a FIFO, on which libgit2 would wait for ever if not interrupted. */
-static void interrupt_every(int seconds)
-{
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{seconds, 0}, {seconds, 0}}, NULL);
-}
-
 static struct opened open_repository(const char *repository)
 {
     struct err ignored;
     struct opened opened = {0};
-    if (interruptions >= INTERRUPTIONS_MAX || !git2_load(&ignored))
+    if (alarm_count() >= INTERRUPTIONS_MAX || !git2_load(&ignored))
         return opened;
-    interrupt_every(PATIENCE_S);
+    alarm_every(PATIENCE_S);
     git2.git_repository_open_ext(&opened.repo, repository, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
     return opened;
 }
 
 static void close_repository(struct opened *opened)
 {
-    interrupt_every(0);
+    alarm_every(0);
     if (!opened->repo)
         return;
     git2.git_config_free(opened->config);

@@ -35,6 +35,15 @@ def test_the_file_follows_the_settings_and_keeps_customizations(bare_world):
     assert content["customizations"]["vscode"] == {"extensions": ["a.b"]}
 
 
+def test_the_file_outlasts_an_upgrade_by_homebrew(bare_world):
+    world, keg = bare_world, bare_world.root / "brew/Cellar/sandbox/0.1.0/bin"
+    keg.mkdir(parents=True)
+    world.binary = shutil.copy(world.binary, keg)
+    world.run("devcontainer")
+    command = json.loads((world.workspace / FILE).read_text())["initializeCommand"]
+    assert f"{world.root}/brew/opt/sandbox/bin/sandbox" in command
+
+
 def test_a_users_own_file_is_replaced_only_by_force(bare_world):
     world, file = bare_world, bare_world.workspace / FILE
     world.run("devcontainer")

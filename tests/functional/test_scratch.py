@@ -209,8 +209,8 @@ def test_the_clone_is_emptied_from_inside_since_the_engine_is_slow_to(world):
         if method == "DELETE" and path.startswith("/containers/"):
             container = world.engine.call("GET", path.partition("?")[0] + "/json")
             if container["Name"].endswith(box.id):
-                left.append(world.engine.exec(container["Id"], "find", "/workspace/project",
-                                              "-type", "f").stdout)
+                left.append(world.engine.exec(container["Id"], "find", "/workspace", "-name",
+                                              "README", WorkingDir="/").stdout)
 
     with EngineProxy(world.engine, world.root / "e.sock") as proxy:
         world.env["DOCKER_HOST"] = proxy.host

@@ -1,11 +1,13 @@
 """What comes back from a scratch sandbox."""
+import os
 import re
 import shutil
 
 import pytest
 
+from support.records import begin
 from support.repositories import git, make_repository
-from support.scratch import Scratch, files_of
+from support.scratch import Scratch, files_of, states
 
 pytestmark = pytest.mark.once
 LINES = "".join(f"{n}\n" for n in range(1, 21))
@@ -168,6 +170,23 @@ forge() {
 BOMB = ("for n in 1 2 3 4 5 6 7 8 9; do folder=$(for name in a b c d e f g h; do "
         r"printf '40000 tree %s\t%s\n' $folder $name; done | git mktree); done; "
         "raw 40000 x $folder")
+
+
+def test_a_fifo_in_the_repository_stops_nothing_for_long(world):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo)
+    box.sh("echo work >README")
+    git(world, repo, "config", "include.path", "pipe")
+    os.mkfifo(repo / ".git/pipe")
+    cancelled = begin(world, "--scratch", "true", cwd=repo)
+    cancelled.caller.terminate()
+    callers = [world.spawn("scratch", *words, cwd=repo)
+               for words in (["create"], ["merge", box.id])]
+    assert cancelled.ending() == ("cancelled", 143)
+    for caller in callers:
+        assert caller.wait(timeout=120) == 1 and "FIFO" in caller.stderr.read()
+    (repo / ".git/pipe").unlink()
+    assert box.json("merge")["outcome"] == "merged" and list(states(world)) == [box.id]
 
 
 def test_forged_trees_are_refused_before_anything_is_written(world):

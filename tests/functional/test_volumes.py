@@ -115,6 +115,12 @@ def test_an_import_with_nobody_to_own_it_is_refused(bare_world):
     assert on_engine(bare_world) == set()
 
 
+def test_a_fifo_in_the_workspace_is_not_opened(bare_world):
+    os.mkfifo(bare_world.workspace / "backup")
+    for verb in ("export", "import"):
+        assert_says(bare_world.run("volumes", verb, "backup", status=77), "refusing", "FIFO")
+
+
 def test_a_prompt_that_is_interrupted_or_mistyped_leaves_nothing(bare_world):
     export = ("volumes", "export", "--credentials", "file")
     terminal = bare_world.terminal(*export)

@@ -100,6 +100,7 @@ static bool bring_back(void *context, struct buf *output, struct err *err)
     OWNED char *key = str_fmt("merge-%s", state_key(depot->top).text);
     OWNED_FD int lock = state_lock(key, err);
     OWNED_GIT(git_signature) *account = NULL;
+    depot_stay_alert();
     if (lock < 0 ||
         !git_ok(git2.git_signature_now(&account, name, email), err, "the git identity") ||
         !git_ok(git2.git_repository_set_ident(depot->host, name, email), err, "the git identity"))

@@ -38,13 +38,29 @@ static bool push(struct link *link, struct err *err)
 {
     struct frame reply;
     struct err silent;
-    if (cancel_signal())
-        return err_set(err, "cancelled");
-    if (link_send(link, clock_ms() + SILENCE_MS, err))
-        return true;
+    do {
+        if (!link->out.len)
+            return true;
+        if (!cancel_await(link->fd, POLLOUT, clock_ms() + SILENCE_MS, err))
+            return false;
+    } while (link_flush(link));
+    err_set(err, "the connection closed");
     if (link_receive(link, &reply, clock_ms() + 1000, &silent) && reply.type == FRAME_ERROR)
         frame_read_error(&reply, err);
     return false;
+}
+
+static bool hear(struct link *link, struct frame *frame, struct err *err)
+{
+    int64_t deadline = clock_ms() + SILENCE_MS;
+    while (!link_next(link, frame)) {
+        if (link->ended)
+            return link_receive(link, frame, deadline, err); /* which says why */
+        if (!cancel_await(link->fd, POLLIN, deadline, err))
+            return false;
+        link_fill(link);
+    }
+    return true;
 }
 
 static bool send_pack(const struct layout *layout, struct link *link, const char *path,
@@ -99,7 +115,7 @@ static bool is_done(const struct frame *reply, struct err *err)
 bool scratch_await_clone(const struct scratch *scratch, struct link *link, struct err *err)
 {
     struct frame reply;
-    return (link_receive(link, &reply, clock_ms() + SILENCE_MS, err) && is_done(&reply, err)) ||
+    return (hear(link, &reply, err) && is_done(&reply, err)) ||
            err_context(err, "cloning %s", scratch_text(scratch, "repository"));
 }
 
@@ -176,6 +192,8 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct har
     const char *repository = scratch_text(scratch, "repository");
     if (!depot_open(&sandbox->layout, repository, scratch->folder, &harvest->depot, err)) {
         err->kind = err->kind == ERR_USAGE ? ERR_FAILURE : err->kind;
+        if (path_is_dir(repository) && *err->cure)
+            return false;
         return err_cure(err, "Put the repository back at %s. The sandbox keeps its work.",
                         repository);
     }

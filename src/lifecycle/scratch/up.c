@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "host/cancel.h"
 #include "host/job.h"
 #include "lifecycle/announce.h"
 #include "lifecycle/container.h"
@@ -174,7 +175,8 @@ static bool make(struct climb *self, const char *run, struct warm *warm, struct 
            draw_blueprint(self, err) && gate_begin(&self->blueprint, self->container, &gate, err) &&
            container_make(&self->blueprint, err) &&
            container_start(&sandbox->engine, sandbox->names.container, err) &&
-           sandbox_inspect(sandbox, &self->container, err) && job_finish(&packer, &fields, err) &&
+           sandbox_inspect(sandbox, &self->container, err) &&
+           cancel_await(packer.link.fd, POLLIN, 0, err) && job_finish(&packer, &fields, err) &&
            scratch_fill(sandbox, self->scratch, self->container, &fields, &self->order->luggage,
                         &self->cloning, err) &&
            job_finish(&gate, NULL, err) && set_up(self, warm, err);
