@@ -31,7 +31,8 @@ COPY src/ /usr/src/sandbox/src/
 RUN sh /usr/src/sandbox/install-gate
 
 # The entrypoint is set-uid because the container's configured user is the host's, for `docker exec`,
-# while PID 1 must be able to end root's processes.
+# while PID 1 must be able to end root's processes. It knows a run's by a limit, which sudo's
+# pam_limits resets on Debian 12 and Ubuntu.
 COPY entrypoint/ /usr/src/sandbox/entrypoint/
 COPY image/root/ /
 RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \
@@ -41,6 +42,7 @@ RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \
         ln /usr/local/bin/sandbox-block "$place" || exit; done \
     && rm -r /usr/src/sandbox \
     && chmod 0440 /etc/sudoers.d/sandbox \
+    && sed -i /pam_limits/d /etc/pam.d/sudo* \
     && chmod 0755 /usr/local/lib/sandbox/* \
     && echo '. /etc/sandbox/bashrc' >>/etc/bash.bashrc \
     && git config --system include.path /etc/sandbox/gitconfig \
