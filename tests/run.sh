@@ -72,10 +72,16 @@ run_clang_tidy() {
 }
 
 check_workflows() {
+    local prefix=$SANDBOX_TEST_CACHE/conda/actionlint
+    local PATH=$PATH:$prefix/bin
+    # Debian has no actionlint.
+    if ! have actionlint && have micromamba; then
+        micromamba create -q -y -p "$prefix" -c conda-forge actionlint >&2 || return
+    fi
     if have actionlint; then
         actionlint .github/workflows/*.yml
     else
-        note "actionlint is not installed, so .github/workflows was not checked"
+        note "there is neither actionlint nor micromamba, so .github/workflows was not checked"
     fi
 }
 
