@@ -14,7 +14,7 @@ import redact
 import scaling
 import scratch
 import snapshot
-from measuring import HEAD, Row, compared, medians, then, timed
+from measuring import HEAD, Row, compared, in_a_row, medians, then, timed
 from support import logins
 from support.engine import Engine
 from support.image import keep_image
@@ -73,6 +73,9 @@ def warm(bench):
         40, bench.ours("run-headless", "true"), bench.ours("exec", "true"), *bench.peers("true"))
     yield compared("Warm `run-headless true`", "`docker exec`", headless, *peers, faster=10)
     yield compared("Warm `exec true`", "`docker exec`", plain, *peers, faster=10)
+    yield compared("Warm `run-headless true`, 20 in a row", "`docker exec`", *medians(
+        7, in_a_row(20, bench.ours("run-headless", "true")), in_a_row(20, bench.peers("true")[0])),
+        faster=10)
 
 
 def agents(bench):

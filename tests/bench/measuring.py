@@ -80,6 +80,11 @@ def then(job, tidy):
     return both
 
 
+def in_a_row(count, job):
+    """A job that gives the mean of so many turns, with nothing between them."""
+    return lambda: sum(job() for _ in range(count)) / count
+
+
 def medians(rounds, *jobs):
     """Jobs take turns, so that a change in the machine's load meets them all. Each has one turn
     beforehand that does not count, but for a slow one: given as (job, n), it runs every nth round.
