@@ -31,8 +31,8 @@ COPY src/ /usr/src/sandbox/src/
 RUN sh /usr/src/sandbox/install-gate
 
 # The entrypoint is set-uid because the container's configured user is the host's, for `docker exec`,
-# while PID 1 must be able to end root's processes. It knows a run's by a limit, which sudo's
-# pam_limits resets on Debian 12 and Ubuntu.
+# while PID 1 must be able to end root's processes. It knows a run's processes by their `ulimit -m`,
+# which sudo's pam_limits resets on Debian 12 and Ubuntu.
 COPY entrypoint/ /usr/src/sandbox/entrypoint/
 COPY image/root/ /
 RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \

@@ -10,7 +10,7 @@ void help_overview(void)
     print_text("A dev container in which your work GitHub identity cannot appear.\n\n"
                "Usage: sandbox COMMAND [OPTION...]\n\n");
     for (size_t i = 0; commands[i]; i++)
-        print_line("  %-13s %s", commands[i]->name, commands[i]->summary);
+        print_line("  %-15s %s", commands[i]->name, commands[i]->summary);
     print_text("\n`sandbox help COMMAND` explains one, `sandbox help settings` shows the default\n"
                "settings, and `sandbox --version` the version.\n");
 }

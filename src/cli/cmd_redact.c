@@ -74,6 +74,6 @@ const struct command cmd_redact = {
     .summary = "Copy stdin to stdout with secrets replaced by [REDACTED]",
     .details = "Secrets are known by their shape, by the name or flag before them, and by the\n"
                "values of your own secret-named variables, such as GH_TOKEN. Each line is\n"
-               "written as soon as it is whole. No engine is needed.",
+               "written as soon as it is whole. No engine is needed.\n",
     .run = redact,
 };
