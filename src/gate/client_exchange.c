@@ -46,9 +46,13 @@ static const char *add_request_headers(struct client *client)
         if (strcasecmp(name, "Host") == 0)
             continue;
         buf_addf(out, "%s: ", name);
+        size_t start = out->len;
         const char *secret =
             client->far.tls ? vault_swap(&client->gate->vault, &client->target, name, value, out)
                             : NULL;
+        /* What is base64 already has spellings of its own. */
+        if (secret && str_starts(buf_str(out) + start, "Basic "))
+            spellings_add(&client->spellings, buf_str(out) + start + strlen("Basic "));
         buf_addf(out, "%s\r\n", secret ? "" : value);
         masked = secret ? secret : masked;
     }

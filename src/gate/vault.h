@@ -3,6 +3,7 @@
 
 #include "base/secret.h"
 #include "base/strs.h"
+#include "gate/spellings.h"
 #include "policy/authority.h"
 
 #define VAULT_GITHUB "github"
@@ -33,11 +34,6 @@ bool vault_serves(const struct vault *vault, const struct authority *target);
 const char *vault_swap(const struct vault *vault, const struct authority *target, const char *name,
                        const char *value, struct buf *out);
 
-/* The spellings in which the target's secrets might come back, each ended by NUL. With no target,
- * those of every secret and placeholder. */
+/* The spellings in which the target's secrets might come back. With no target, those of every
+ * secret and placeholder. */
 void vault_spellings(const struct vault *vault, const struct authority *target, struct buf *out);
-void spellings_add(struct buf *out, const char *text);
-/* Where text first shows one of them, whatever its case; else NULL. */
-const char *spellings_find(const struct buf *spellings, const char *text, size_t *length);
-
-void buf_add_base64(struct buf *out, const char *bytes, size_t length);

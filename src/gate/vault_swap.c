@@ -1,15 +1,7 @@
 #include "gate/vault.h"
 
-#include "base/encode.h"
-
-#include <sodium.h>
 #include <string.h>
 #include <strings.h>
-
-enum {
-    BASE64 = sodium_base64_VARIANT_ORIGINAL,
-    SPELLING_MIN = 4, /* a shorter piece of base64 turns up anywhere */
-};
 
 /* Closed lists: a server may store or repeat what it finds in any other header or scheme. */
 static const char *const key_headers[] = {
@@ -39,14 +31,6 @@ static bool is_among(const char *text, size_t length, const char *const *list, s
         if (strlen(list[i]) == length && strncasecmp(text, list[i], length) == 0)
             return true;
     return false;
-}
-
-void buf_add_base64(struct buf *out, const char *bytes, size_t length)
-{
-    size_t size = sodium_base64_encoded_len(length, BASE64);
-    OWNED char *text = mem_alloc(size);
-    buf_add(out, sodium_bin2base64(text, size, (const unsigned char *)bytes, length, BASE64));
-    mem_wipe(text, size);
 }
 
 static void add_value(struct buf *out, const struct vault_entry *entry)
@@ -109,27 +93,6 @@ const char *vault_swap(const struct vault *vault, const struct authority *target
     return NULL;
 }
 
-/* Base64 spells a value in three ways, by what comes before it. The characters at either end
- * depend on its neighbours, and are left out. */
-void spellings_add(struct buf *out, const char *text)
-{
-    buf_add_bytes(out, text, strlen(text) + 1);
-    buf_add_urlencoded(out, text);
-    buf_add_char(out, '\0');
-    for (size_t before = 0; before < 3; before++) {
-        OWNED_BUF struct buf shifted = {0};
-        OWNED_BUF struct buf encoded = {0};
-        buf_add_bytes(&shifted, "::", before);
-        buf_add(&shifted, text);
-        buf_add_base64(&encoded, shifted.data, shifted.len);
-        size_t start = (before * 4 + 2) / 3, end = shifted.len * 4 / 3;
-        if (end < start + SPELLING_MIN)
-            continue;
-        buf_add_bytes(out, encoded.data + start, end - start);
-        buf_add_char(out, '\0');
-    }
-}
-
 void vault_spellings(const struct vault *vault, const struct authority *target, struct buf *out)
 {
     for (size_t i = 0; i < vault->count; i++) {
@@ -141,17 +104,4 @@ void vault_spellings(const struct vault *vault, const struct authority *target, 
         if (!target)
             spellings_add(out, entry->placeholder);
     }
-}
-
-const char *spellings_find(const struct buf *spellings, const char *text, size_t *length)
-{
-    const char *first = NULL;
-    for (size_t at = 0; at < spellings->len; at += strlen(spellings->data + at) + 1) {
-        const char *found = strcasestr(text, spellings->data + at);
-        if (found && (!first || found < first)) {
-            first = found;
-            *length = strlen(spellings->data + at);
-        }
-    }
-    return first;
 }

@@ -284,8 +284,7 @@ def test_the_real_value_does_not_come_back_in_a_head(gate, origin):
         reply = ask(gate.secure(origin.secret), "/reflect", origin.secret,
                     f"Authorization: {credential}")
         assert (reply.status, reply.reason, reply.headers["X-Harmless"]) == (200, "", "kept")
-        assert "X-Given" not in reply.headers
-        assert "Set-Cookie" not in reply.headers or credential.startswith("Basic")
+        assert "X-Given" not in reply.headers and "Set-Cookie" not in reply.headers
     raw = ("HTTP/1.1 103 Hint\r\nLink: {0}\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
            "\r\n0\r\nLate: {0}\r\n\r\n").format(gate.value).encode()
     connection = gate.secure(origin.secret)
