@@ -134,7 +134,8 @@ static void size_and_depth_have_limits(void **state)
     (void)state;
     expect_repeated("", "{a", 100000, "", UNREADABLE);
     expect_repeated("{a(b:", "[{c:", 100000, "", UNREADABLE);
-    expect_repeated("mutation{...A} fragment A on M{", "...A addStar ", 20000, "}", NULL);
+    expect_repeated("mutation{...A} fragment A on M{", "...A addStar ", 12000, "}", NULL);
+    expect_repeated("mutation{", "addStar ", 25001, "}", UNREADABLE);
     expect_repeated("{a}", " ", GITHUB_BODY_MAX - 64, "", NULL);
     expect_repeated("{a}", " ", GITHUB_BODY_MAX, "", "at most 1 MiB");
 }

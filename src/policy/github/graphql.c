@@ -11,7 +11,7 @@ struct graphql_parser {
     json_t *variables;
     json_t *roots;     /* the selections of all mutations */
     json_t *fragments; /* selections by name */
-    unsigned depth;
+    unsigned depth, kept_count;
 };
 
 static bool take(struct graphql_parser *parser, int kind)
@@ -140,7 +140,8 @@ static bool parse_selections(struct graphql_parser *parser, json_t *kept)
     if (!take(parser, '{') || ++parser->depth > GRAPHQL_DEPTH_MAX)
         return false;
     while (!take(parser, '}'))
-        if (!(take(parser, LEXEME_SPREAD) ? parse_spread(parser, kept) : parse_field(parser, kept)))
+        if ((kept && ++parser->kept_count > GRAPHQL_KEPT_MAX) ||
+            !(take(parser, LEXEME_SPREAD) ? parse_spread(parser, kept) : parse_field(parser, kept)))
             return false;
     parser->depth--;
     return true;

@@ -4,7 +4,8 @@
 #include "base/json.h"
 
 enum {
-    GRAPHQL_DEPTH_MAX = 128
+    GRAPHQL_DEPTH_MAX = 128,
+    GRAPHQL_KEPT_MAX = 25000 /* fields and spreads at the top of mutations and fragments */
 };
 
 /* An array of {"name", "arguments"}: each field that any mutation of the document could run,

@@ -145,8 +145,9 @@ bool mutations_allowed(const struct github_wall *wall, json_t *body, struct buf 
     OWNED_JSON json_t *fields = graphql_mutations(
         json_string_value(query), json_string_length(query), json_object_get(body, "variables"));
     if (!fields)
-        return wall_refuse(why, "The gate cannot read this GraphQL document. Check its syntax, "
-                                "and pass text that has quotes or line breaks as a variable.");
+        return wall_refuse(why,
+                           "The gate cannot read this GraphQL document. Check its syntax "
+                           "and size, and pass text that has quotes or line breaks as a variable.");
     for (size_t i = 0; i < json_array_size(fields); i++) {
         json_t *field = json_array_get(fields, i);
         const char *name = json_text_at(field, "name");
