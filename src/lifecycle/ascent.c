@@ -5,6 +5,7 @@
 #include "lifecycle/container.h"
 #include "lifecycle/coverage.h"
 #include "lifecycle/gate/container.h"
+#include "lifecycle/gate/record.h"
 #include "lifecycle/publish.h"
 #include "lifecycle/warm.h"
 #include "lifecycle/watch.h"
@@ -101,9 +102,12 @@ bool ascent_start(struct ascent *self, struct err *err)
     const struct sandbox *sandbox = self->sandbox;
     bool is_new = !self->container;
     OWNED_JOB struct job gate = JOB_NONE;
-    if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
+    /* The last container may have been removed behind our back, and left its records and gate.
+     * In strict mode, no warm command may come before `verify`. */
+    if (is_new || strict_is_on(&sandbox->layout.settings))
         warm_forget(sandbox);
-    if (!gate_begin(&self->blueprint, self->container, &gate, err) ||
+    if ((is_new && gate_record_exists(sandbox) && !gate_discard(sandbox, err)) ||
+        !gate_begin(&self->blueprint, self->container, &gate, err) ||
         !mount_plan_prepare(&sandbox->layout, &self->plan, err) ||
         !watch_before_start(sandbox, err) ||
         (is_new ? !container_make(&self->blueprint, err)

@@ -207,12 +207,13 @@ bool provision_renew(struct logins *logins, const struct warm *warm, struct err 
     if (!logins_need_exchange(logins))
         return logins_settle(logins, NULL, err);
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
+    /* The socket may by now be another container's, one that may have only placeholders. */
     if (!channel_open(route, sandbox_setting(logins->sandbox, SET_TRANSPORT), &link, err) ||
+        !warm_is_current(logins->sandbox, route) ||
         (sandbox_network(logins->sandbox) == NETWORK_ALLOWLIST &&
          !gate_control_open(&gate, logins->sandbox, route, err)))
         return true;
     field_add_count(&payload, "version", WIRE_VERSION);
-    /* The socket may by now be another container's, one that may have only placeholders. */
     if (logins->occasion == AT_COMMAND)
         field_add(&payload, "stamp", warm_stamp(warm).hex);
     logins_add_fields(logins, &payload);

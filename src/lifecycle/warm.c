@@ -120,6 +120,14 @@ bool warm_recall(struct sandbox *sandbox, struct warm *warm)
            (!*token || str_eq(warm->token.hex, secret_digest_of(token).hex));
 }
 
+bool warm_is_current(const struct sandbox *sandbox, const struct route *route)
+{
+    struct err ignored;
+    OWNED_JSON json_t *record = NULL;
+    return state_load(KIND, warm_key(sandbox).text, &record, &ignored) &&
+           str_eq(json_text_at(record, "container_id"), route->container_id);
+}
+
 bool warm_remember(const struct sandbox *sandbox, const struct warm *warm, struct err *err)
 {
     const struct route *route = &warm->route;

@@ -25,6 +25,8 @@ struct digest warm_stamp(const struct warm *warm);
 struct state_key warm_key(const struct sandbox *sandbox);
 
 bool warm_recall(struct sandbox *sandbox, struct warm *warm); /* false: take the long way */
+/* Whether the instance is still that container. */
+bool warm_is_current(const struct sandbox *sandbox, const struct route *route);
 bool warm_remember(const struct sandbox *sandbox, const struct warm *warm, struct err *err);
 void warm_suspend(const struct sandbox *sandbox); /* until it is next remembered */
 void warm_forget(const struct sandbox *sandbox);

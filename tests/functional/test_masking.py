@@ -1,14 +1,18 @@
 """Behind the gate, every credential works and none can be read."""
 import json
+import time
 
 import pytest
 
 from support.logins import access_token, claude_login, codex_login, inside, log_in, made_up
 from support.observe import assert_says, files_in, inspect, token_inside
 from support.site import Site
+from support.wait import wait_until
 
-# Prints all that root can read of the files that a start may have written, of each process's
-# environment and arguments, and of the memory of PID 1 and its sessions.
+RENEWAL_PERIOD = 6
+
+# Prints all that can be read of the files that a start may have written, and of each process's
+# environment, arguments and memory.
 SEARCH = r"""
 import os, re, sys
 def show(path, start=0, size=-1):
@@ -101,6 +105,7 @@ def test_credentials_work_and_root_finds_none(world, site):
                    f"Authorization: Bearer {from_claude}") == f"Bearer {renewed}"
     secrets.append(renewed)
     assert found_by_root(world, *secrets) == []
+    assert "Permission denied" in world.sh("sudo head -c1 /proc/1/mem 2>&1 || true")
     gate = f"{world.container}-gate"
     elsewhere = str([inspect(world), world.engine.container(gate), world.engine.logs(gate),
                      world.run("net", "log").stdout, world.run("net").stdout,
@@ -111,6 +116,20 @@ def test_credentials_work_and_root_finds_none(world, site):
     world.up("--recreate")
     assert token_inside(world) == world.account.token
     assert access_token(inside(world, "claude")) == renewed
+
+
+@pytest.mark.transport("socket")
+def test_a_command_from_the_open_days_sends_no_login_behind_the_gate(world):
+    log_in(world, "claude", claude_login())
+    old = world.spawn("exec", "sh", "-c", "echo started; exec cat /dev/zero")
+    assert old.stdout.readline() == "started\n"
+    due = time.monotonic() + RENEWAL_PERIOD
+    world.up("--recreate", env={"SANDBOX_NETWORK": "allowlist"})
+    renewed = access_token(log_in(world, "claude", claude_login()))
+    wait_until(lambda: time.monotonic() > due, "the old command's next renewal")
+    old.communicate(timeout=60)
+    held = world.engine.exec(world.container, "cat", "/workspace/home/.claude/.credentials.json")
+    assert "Placeholder" in held.stdout and renewed not in held.stdout
 
 
 @pytest.mark.once

@@ -98,6 +98,27 @@ def test_allowing_a_host_takes_effect_at_once_and_outlives_the_gate(world, site)
 
 
 @pytest.mark.once
+def test_a_grant_and_a_gate_go_with_a_sandbox_that_others_removed(world, site):
+    world.up()
+    world.run("net", "allow", "other.test")
+    world.engine.call("DELETE", f"/containers/{world.container}", force=1)
+    assert fetch(world, "https://other.test/") == ""
+    world.engine.call("DELETE", f"/containers/{world.container}", force=1)
+    world.up(env={"SANDBOX_NETWORK": "open"})
+    assert f"{world.container}-gate" not in on_engine(world)
+
+
+@pytest.mark.once
+def test_the_company_proxy_stays_until_a_caller_names_another(world, site):
+    def reaches(**env):
+        return world.sh("curl -s https://allowed.test/ || true", env=env) == "hello"
+
+    assert not reaches(https_proxy=f"http://{site.address}:9")
+    assert not reaches(no_proxy="localhost")
+    assert reaches(https_proxy="")
+
+
+@pytest.mark.once
 def test_the_gate_is_unprivileged_and_goes_with_its_sandbox(world, site):
     gate = f"{world.container}-gate"
     world.up()

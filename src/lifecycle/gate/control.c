@@ -66,13 +66,15 @@ static void add_upstream(struct buf *fields)
         {"http_proxy", "HTTP_PROXY"}, {"https_proxy", "HTTPS_PROXY"}, {"no_proxy", "NO_PROXY"}};
     OWNED_STRS struct strs env = {0};
     forward_proxies(environ, &env);
-    field_add_count(fields, "keep_proxy", !env.count);
+    bool names_proxy = false;
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *value = strs_value(&env, names[i][0]);
         if (!value || !*value)
             value = strs_value(&env, names[i][1]);
         field_add(fields, names[i][0], value ? value : "");
+        names_proxy |= !str_eq(names[i][0], "no_proxy") && (value || strs_value(&env, names[i][0]));
     }
+    field_add_count(fields, "keep_proxy", !names_proxy);
 }
 
 static void add_list(struct buf *fields, const char *key, struct strs *items)

@@ -21,6 +21,13 @@ json_t *gate_record_load(const struct sandbox *sandbox, struct err *err)
                      GATE_GRANTED);
 }
 
+bool gate_record_exists(const struct sandbox *sandbox)
+{
+    struct err damaged;
+    OWNED_JSON json_t *record = NULL;
+    return !state_load(KIND, warm_key(sandbox).text, &record, &damaged) || record;
+}
+
 bool gate_record_save(const struct sandbox *sandbox, json_t *record, struct err *err)
 {
     return state_save(KIND, warm_key(sandbox).text, record, err);

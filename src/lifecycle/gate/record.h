@@ -8,5 +8,6 @@
 
 /* A sandbox with no record gets a new one, with a new seed. */
 json_t *gate_record_load(const struct sandbox *sandbox, struct err *err);
+bool gate_record_exists(const struct sandbox *sandbox);
 bool gate_record_save(const struct sandbox *sandbox, json_t *record, struct err *err);
 void gate_record_forget(const struct sandbox *sandbox);
