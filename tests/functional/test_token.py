@@ -8,6 +8,7 @@ import pytest
 
 from support.engine_proxy import EngineProxy
 from support.observe import files_in, inspect, token_inside
+from support.wait import wait_until
 
 REGULAR_FILES = 'for path; do if [ -f "$path" ]; then cat "$path"; fi; done'
 
@@ -25,6 +26,13 @@ def writable_layer(world):
     assert not [path for path in paths if path.startswith(("/run/secrets/", "/workspace/home/"))]
     return world.engine.exec(world.container, "sh", "-c", REGULAR_FILES, "sh", *paths,
                              User="0").stdout
+
+
+def events_of(world):
+    """A busy Podman stops at `until` even if it has not yet read that far."""
+    filters = json.dumps({"container": [world.container]})
+    return wait_until(lambda: world.engine.raw("GET", "/events", since=1, filters=filters,
+                                               until=int(time.time()) + 2), "its events")
 
 
 def test_the_token_is_in_ghs_volume_and_nowhere_else(world):
@@ -46,8 +54,7 @@ def test_the_token_is_in_ghs_volume_and_nowhere_else(world):
         "gh's argv": world.gh.calls,
         "inspect": json.dumps(inspect(world)),
         "logs": engine.logs(world.container),
-        "events": engine.raw("GET", "/events", since=1, until=int(time.time()) + 1,
-                             filters=json.dumps({"container": [world.container]})),
+        "events": events_of(world),
         "the image": [engine.image(world.image),
                       engine.call("GET", f"/images/{world.image}/history")],
         "the writable layer": layer,

@@ -2,6 +2,7 @@
 import pytest
 
 from support.observe import inspect
+from support.traits import traits
 from support.wait import wait_until
 
 pytestmark = pytest.mark.once
@@ -74,7 +75,9 @@ def test_sudo_apt_install_works_and_needs_each_capability(world, image):
         return result.returncode == 0 and "sudo:" not in result.stderr
 
     assert works(without="nothing")
-    assert [name for name in granted if works(without=name)] == []
+    # Without it, Podman's seccomp profile tells sudo that there is no audit to write to.
+    spare = ["AUDIT_WRITE"] if traits()["podman"] else []
+    assert [name for name in granted if works(without=name)] == spare
 
 
 @pytest.mark.root
