@@ -90,5 +90,8 @@ void print_table(json_t *rows, const struct column *columns, size_t count)
 
 bool output_flush(struct err *err)
 {
-    return (fflush(stdout) == 0 && !ferror(stdout)) || err_sys(err, "cannot write to stdout");
+    alarm_hold(true);
+    bool ok = (fflush(stdout) == 0 && !ferror(stdout)) || err_sys(err, "cannot write to stdout");
+    alarm_hold(false);
+    return ok;
 }

@@ -5,7 +5,7 @@
 #include <sys/time.h>
 
 static volatile sig_atomic_t count;
-static bool is_set;
+static int period;
 
 static void on_alarm(int number)
 {
@@ -13,12 +13,14 @@ static void on_alarm(int number)
     count++;
 }
 
-void alarm_every(int seconds)
+int alarm_every(int seconds)
 {
-    is_set = seconds != 0;
+    int former = period;
+    period = seconds;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
     alarm_hold(false);
     setitimer(ITIMER_REAL, &(struct itimerval){{seconds, 0}, {seconds, 0}}, NULL);
+    return former;
 }
 
 int alarm_count(void)
@@ -28,7 +30,7 @@ int alarm_count(void)
 
 void alarm_hold(bool held)
 {
-    if (!is_set)
+    if (!period)
         return;
     sigset_t only;
     sigemptyset(&only);

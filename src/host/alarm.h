@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
-void alarm_every(int seconds); /* 0 for never. A forked child does not inherit it */
+/* 0 for never. Returns the period that it replaces. A forked child does not inherit it. */
+int alarm_every(int seconds);
 int alarm_count(void);
 void alarm_hold(bool held); /* around a call that cannot be made again, such as stdio's */

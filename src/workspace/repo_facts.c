@@ -18,23 +18,27 @@ struct opened {
     git_repository *repo;
     git_index *index;
     git_config *config;
+    int former_period, ticks_before;
 };
 #define OPENED CLEANUP(close_repository)
+
+static int interruptions;
 
 static struct opened open_repository(const char *repository)
 {
     struct err ignored;
-    struct opened opened = {0};
-    if (alarm_count() >= INTERRUPTIONS_MAX || !git2_load(&ignored))
-        return opened;
-    alarm_every(PATIENCE_S);
-    git2.git_repository_open_ext(&opened.repo, repository, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
+    bool can_try = interruptions < INTERRUPTIONS_MAX && git2_load(&ignored);
+    struct opened opened = {.former_period = alarm_every(PATIENCE_S)};
+    opened.ticks_before = alarm_count();
+    if (can_try)
+        git2.git_repository_open_ext(&opened.repo, repository, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
     return opened;
 }
 
 static void close_repository(struct opened *opened)
 {
-    alarm_every(0);
+    interruptions += alarm_count() - opened->ticks_before;
+    alarm_every(opened->former_period);
     if (!opened->repo)
         return;
     git2.git_config_free(opened->config);
