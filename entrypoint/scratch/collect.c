@@ -78,7 +78,7 @@ static bool collect(struct link *link, const struct frame *request, const char *
     const char *base = field_text(request, "head"), *start = field_text(request, "tree");
     OWNED_STRS struct strs aside = {0};
     OWNED char *head = choose_repository(index, err);
-    OWNED char *tree = head ? snapshot_take(start, &aside, err) : NULL;
+    OWNED char *tree = head ? snapshot_take(base, start, &aside, err) : NULL;
     if (!tree)
         return false;
     OWNED_BUF struct buf revisions = {0};

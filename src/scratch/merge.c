@@ -143,6 +143,15 @@ static bool commit_undoings(struct depot *depot, const git_oid *head, const git_
            advance(depot, head, &merge->tip, merge, err);
 }
 
+static bool host_has(struct depot *depot, const char *path, const struct version *version)
+{
+    struct err ignored;
+    struct version present;
+    size_t size;
+    return worktree_read(depot, path, version->mode, &present, &size, &ignored) &&
+           version_same(&present, version);
+}
+
 bool merge_undoings(struct depot *depot, const struct work *work, struct merge *merge,
                     struct strs *left, struct err *err)
 {
@@ -159,15 +168,12 @@ bool merge_undoings(struct depot *depot, const struct work *work, struct merge *
         const struct change *lent = &merge->lent->items[i],
                             *theirs = changes_at(&work->changes, lent->path),
                             *ours = changes_at(&since, lent->path);
-        if (!theirs || !version_same(&theirs->after, &lent->before))
+        bool is_whole = theirs && version_same(&theirs->after, &lent->before);
+        if (!is_whole && !(theirs && replay_drops_revert(depot, lent, &theirs->after)))
             continue;
-        struct version present;
-        size_t size;
-        if (ours && version_same(&ours->after, &lent->after))
+        if (is_whole && ours && version_same(&ours->after, &lent->after))
             changes_add(&undone, lent->path, lent->after, lent->before);
-        else if (ours ||
-                 !worktree_read(depot, lent->path, lent->before.mode, &present, &size, err) ||
-                 !version_same(&present, &lent->before))
+        else if ((is_whole && ours) || !host_has(depot, lent->path, &theirs->after))
             strs_add(left, lent->path);
     }
     if (undone.count && !commit_undoings(depot, &head, &now, &undone, merge, err))

@@ -17,8 +17,8 @@ struct merge {
 bool merge_branch(struct depot *depot, struct merge *merge, struct err *err);
 
 /* Where the sandbox deleted or reverted what was lent, the branch has nothing to show for it. If
- * the user has committed that since, this undoes it in a commit on HEAD. The other paths go into
- * left. */
+ * the user has committed that since, this undoes it in a commit on HEAD. The other paths, and those
+ * reverted only in part, go into left. */
 struct work;
 bool merge_undoings(struct depot *depot, const struct work *work, struct merge *merge,
                     struct strs *left, struct err *err);

@@ -56,16 +56,15 @@ static bool trace(const struct depot *depot, git_oid at, const git_oid *base,
     return true;
 }
 
-/* The sandbox's edit, made to the committed file. False if it rests on the user's. */
-static bool transplant(const struct depot *depot, const struct change *lent,
-                       struct version *version)
+/* Makes the change from one version to another in a third as well. False if they clash. */
+static bool carry_change(const struct depot *depot, const char *path, const struct version *from,
+                         const struct version *to, struct version *version)
 {
-    if (!version_is_file(&lent->before) || !version_is_file(&lent->after) ||
-        !version_is_file(version))
+    if (!version_is_file(from) || !version_is_file(to) || !version_is_file(version))
         return false;
-    git_index_entry ancestor = {.mode = lent->after.mode, .id = lent->after.id, .path = lent->path},
-                    ours = {.mode = lent->before.mode, .id = lent->before.id, .path = lent->path},
-                    theirs = {.mode = version->mode, .id = version->id, .path = lent->path};
+    git_index_entry ancestor = {.mode = from->mode, .id = from->id, .path = path},
+                    ours = {.mode = to->mode, .id = to->id, .path = path},
+                    theirs = {.mode = version->mode, .id = version->id, .path = path};
     git_merge_file_result result = {0};
     struct version merged;
     bool ok =
@@ -78,6 +77,22 @@ static bool transplant(const struct depot *depot, const struct change *lent,
         *version = merged;
     git2.git_merge_file_result_free(&result);
     return ok;
+}
+
+/* The sandbox's edit, made to the committed file. False if it rests on the user's. */
+static bool transplant(const struct depot *depot, const struct change *lent,
+                       struct version *version)
+{
+    return carry_change(depot, lent->path, &lent->after, &lent->before, version);
+}
+
+bool replay_drops_revert(const struct depot *depot, const struct change *lent,
+                         const struct version *version)
+{
+    struct version again = *version;
+    return transplant(depot, lent, &again) &&
+           carry_change(depot, lent->path, &lent->before, &lent->after, &again) &&
+           !version_same(&again, version);
 }
 
 static void take_out_lent(struct player *self, struct change *change)

@@ -21,6 +21,10 @@ bool replay_work(struct depot *depot, const struct work *work, struct replay *re
 bool replay_lent(struct depot *depot, const struct work *work, struct changes *lent,
                  struct err *err);
 
+/* Whether the sandbox's version takes back a part of what was lent, which no commit can show. */
+bool replay_drops_revert(const struct depot *depot, const struct change *lent,
+                         const struct version *version);
+
 /* Zeros among the parents are left out. */
 bool commit_write(const struct depot *depot, const git_signature *author,
                   const git_signature *committer, const char *message, const git_oid *tree,

@@ -209,15 +209,16 @@ def test_the_clone_is_emptied_from_inside_since_the_engine_is_slow_to(world):
         if method == "DELETE" and path.startswith("/containers/"):
             container = world.engine.call("GET", path.partition("?")[0] + "/json")
             if container["Name"].endswith(box.id):
-                left.append(world.engine.exec(container["Id"], "find", "/workspace", "-name",
-                                              "README", WorkingDir="/").stdout)
+                found = world.engine.exec(container["Id"], "find", "/workspace", "-name", "README",
+                                          WorkingDir="/")
+                left.append((found.returncode, found.stdout))
 
     with EngineProxy(world.engine, world.root / "e.sock") as proxy:
         world.env["DOCKER_HOST"] = proxy.host
         box = Scratch(world, repo)
         proxy.before = look
         box.run("destroy")
-    assert left == [""]
+    assert left == [(0, "")]
 
 
 @pytest.mark.once

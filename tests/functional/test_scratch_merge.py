@@ -131,6 +131,23 @@ def test_uncommitted_changes_that_went_in_do_not_come_back(world):
     assert box.json("merge")["undone_inside"] == []
 
 
+def test_what_no_commit_can_show_is_named_and_never_lost(world):
+    repo = make_repository(world, "app", {"shared": LINES}, {"out/a": "a\n", "out/b": "b\n"})
+    mine = f"first\n{LINES}last\n"
+    world.write(repo / "shared", mine)
+    box = Scratch(world, repo)
+    box.sh("sed -i 1d shared; echo out >.gitignore; rm out/b;"
+           "git worktree add -q trees/side; echo aside >trees/side/README")
+    assert box.run("diff", "--name-status").stdout.split() == [
+        "added", ".gitignore", "deleted", "out/b", "modified", "shared"]
+    report = box.json("merge")
+    assert report["undone_inside"] == ["out/b", "shared"]
+    assert report["left_inside"] == ["changes in the worktree /workspace/project/trees/side"]
+    assert (repo / "shared").read_text() == mine and not (repo / "trees").exists()
+    world.write(repo / "shared", f"{LINES}last\n")
+    assert box.json("merge")["undone_inside"] == ["out/b"]
+
+
 def test_the_git_folder_decides_what_is_pointed_out_and_may_hold_no_link(world):
     repo = make_repository(world, "app", {"scripts/check": "", "team.ini": "", "vault": "cipher"})
     (repo / ".git/hooks/pre-push").symlink_to("../../scripts/check")
