@@ -95,7 +95,13 @@ static void deploy_denies_what_changes(void **state)
         {"az rest --method put", "az rest"},
         {"gcloud --project p -q compute instances delete list", "gcloud compute instances delete"},
         {"gcloud beta run deploy app", "gcloud beta run deploy"},
-        {"gcloud container clusters upgrade c", "gcloud container clusters upgrade c"},
+        {"gcloud container clusters upgrade c", "gcloud container clusters upgrade"},
+        {"gcloud run services update-traffic search-api", "gcloud run services update-traffic"},
+        {"gcloud workflows run get-orders", "gcloud workflows run"},
+        {"gcloud sql instances clone a", "gcloud sql instances clone a"},
+        {"az costmanagement export delete", "az costmanagement export delete"},
+        {"az bicep publish", "az bicep publish"},
+        {"aws s3 cp help s3://b", "aws s3 cp"},
     };
     expect_all(BLOCK_DEPLOY, examples, COUNT(examples));
 }
@@ -127,6 +133,12 @@ static void deploy_passes_what_reads(void **state)
         "az vm run-command list",
         "az group show --name delete",
         "az vm",
+        "az acr login -n r",
+        "az group export -n g",
+        "az bicep build",
+        "aws ec2 run-instances help",
+        "gcloud beta auth application-default login",
+        "gcloud beta run services list",
         "gcloud run services list",
         "gcloud deploy releases list",
         "gcloud beta deploy targets list",

@@ -8,6 +8,7 @@
 #define END "$" /* stands after the last word */
 #define ANY "[!$]*"
 #define LATER "?*"
+#define GCLOUD_LOCAL "auth config components init info version help topic"
 
 enum {
     WORDS_MAX = 10
@@ -52,22 +53,31 @@ static const struct row {
      "download-* wait ls presign tail help login logout assume-role* update-kubeconfig"},
     {"aws", LATER, DENY, ANY},
 
-    {"az", "", PASS, "login logout version help find config configure extension bicep"},
-    {"az", "account", PASS, "set"},
+    {"az", "", PASS, "login logout version help find config configure extension"},
+    {"az", "bicep", DENY, "publish"},
+    {"az", "bicep", PASS, "*"},
+    {"az", "account", PASS, "set clear"},
+    {"az", "cloud", PASS, "set"},
     {"az", LATER, DENY, "create delete update set add remove"},
     {"az", LATER, PASS,
-     "list list-* show show-* get get-* exists check-* wait validate what-if export query download "
-     "download-* tail logs"},
+     "list list-* show show-* get get-* exists check-* wait validate what-if download "
+     "download-* tail logs login logout"},
+    {"az", "devops", PASS, "configure"},
+    {"az", "* export", PASS, END}, /* these two also name groups */
+    {"az", "* query", PASS, END},
     {"az", "?* ?*", DENY, END},
     {"az", "", DENY, "rest"},
 
-    {"gcloud", "", PASS, "auth config components init info version help topic"},
+    {"gcloud", "", PASS, GCLOUD_LOCAL},
+    {"gcloud", "alpha", PASS, GCLOUD_LOCAL},
+    {"gcloud", "beta", PASS, GCLOUD_LOCAL},
     {"gcloud", "alpha", READ_ON, ANY},
     {"gcloud", "beta", READ_ON, ANY},
     {"gcloud", LATER, DENY,
      "create delete update deploy patch set add remove start stop reset resize restart restore "
      "submit import enable disable execute call publish ssh scp cp mv rm rsync add-* set-* "
-     "remove-*"},
+     "remove-* create-* delete-* update-* upgrade run failover suspend resume pause cancel "
+     "rollback promote*"},
     {"gcloud", LATER, PASS,
      "list list-* describe describe-* get get-* search search-* print-* read tail log ls cat du "
      "wait access"},
@@ -96,6 +106,8 @@ static bool find_words(const char *program, char *const *args, struct strs *word
             args++;
         }
     }
+    if (str_eq(program, "aws") && words->count == 3 && str_eq(words->items[2], "help"))
+        return false;
     strs_add(words, END);
     return true;
 }
