@@ -99,6 +99,8 @@ bool net_allow(struct sandbox *sandbox, const struct strs *items, struct err *er
         return false;
     if (strict_is_on(&sandbox->layout.settings)) {
         err_refuse(err, "to widen the allowlist of a sandbox in strict mode");
+        if (sandbox->names.scratch)
+            return err_cure(err, "Add the host to SANDBOX_ALLOW, and create another.");
         return err_cure(err, "Add the host to SANDBOX_ALLOW where SANDBOX_STRICT is set; the next "
                              "command applies it.");
     }

@@ -77,11 +77,12 @@ bool scratch_enter(const char *id, struct sandbox *sandbox, struct err *err)
     enum network wanted = sandbox_network(sandbox);
     restore_settings(settings, &scratch);
     int64_t account = json_count_at(scratch.record, "account_id");
+    bool lacks_strict = wants_strict && !strict_is_on(settings);
     if (account && account != sandbox->pin.account.id)
         err_refuse(err, "to use %s: its workspace is now pinned to another account", id);
-    else if ((wants_strict && !strict_is_on(settings)) || wanted > sandbox_network(sandbox))
+    else if (lacks_strict || wanted > sandbox_network(sandbox))
         err_refuse(err, "to use %s: it was made without the wall that %s asks for", id,
-                   setting_rows[wants_strict ? SET_STRICT : SET_NETWORK].name);
+                   setting_rows[lacks_strict ? SET_STRICT : SET_NETWORK].name);
     else
         return true;
     return err_cure(err, "Create another. `sandbox scratch merge %s` still brings its work back.",
