@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "lifecycle/blueprint.h"
+#include "lifecycle/container.h"
 #include "lifecycle/gate/record.h"
 #include "workspace/setting_memo.h"
 #include "workspace/strict.h"
@@ -54,7 +55,7 @@ bool posture_adopt(struct sandbox *sandbox, json_t *container, struct err *err)
 bool posture_settle(struct sandbox *sandbox, json_t *container, struct err *err)
 {
     struct posture has = posture_of(container);
-    const char *lacking = posture_lacking(sandbox, container);
+    const char *lacking = container_is_up(container) ? posture_lacking(sandbox, container) : NULL;
     if (lacking) {
         err_refuse(err, "to use %s as it is: it was started without the wall that %s asks for",
                    sandbox->names.container, lacking);

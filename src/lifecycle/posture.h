@@ -10,5 +10,6 @@ const char *posture_lacking(const struct sandbox *sandbox, json_t *container);
  * that a caller with laxer settings cannot hand it a real credential or widen its allowlist. */
 bool posture_adopt(struct sandbox *sandbox, json_t *container, struct err *err);
 
-/* For a command that is about to use a running container: refuses one that lacks a wall. */
+/* For a command that is about to use a container. It refuses a running one that lacks a wall, and
+ * adopts the walls of a stopped one too, so that a restart of the engine lowers none. */
 bool posture_settle(struct sandbox *sandbox, json_t *container, struct err *err);

@@ -20,7 +20,7 @@
 static bool look_at_instance(struct ascent *self, struct err *err)
 {
     return sandbox_inspect(self->sandbox, &self->container, err) &&
-           (!container_is_up(self->container) || self->options->recreate ||
+           (!self->container || self->options->recreate ||
             posture_settle(self->sandbox, self->container, err));
 }
 

@@ -156,6 +156,23 @@ def test_a_gate_that_cannot_start_stops_the_start(world, image):
 
 
 @pytest.mark.once
+@pytest.mark.parametrize("wall", [{}, {"SANDBOX_STRICT": "1"}], ids=["gated", "strict"])
+def test_laxer_settings_do_not_lower_a_stopped_sandbox(world, site, wall):
+    world.run("up", "--no-attach", env=wall)
+    lax = {"SANDBOX_NETWORK": None, "SANDBOX_ALLOW": "other.test"}
+    for change in {}, {"SANDBOX_PIDS": "999"}:  # the second needs a new container
+        world.engine.call("POST", f"/containers/{world.container}/stop")
+        result = world.run("exec", "sh", "-c", "gh auth token; grep NoNewPrivs /proc/self/status",
+                           env={**lax, **change})
+        assert_says(result, "keeps the", "SANDBOX_NETWORK=allowlist")
+        assert "Placeholder" in result.stdout and result.stdout.endswith(f"{len(wall)}\n")
+        assert fetch(world, "https://other.test/", env=lax) == ""
+        assert fetch(world, "https://allowed.test/", env=lax) == "hello"
+    world.run("up", "--no-attach", "--recreate", env=lax)
+    assert "Placeholder" not in world.run("exec", "gh", "auth", "token", env=lax).stdout
+
+
+@pytest.mark.once
 def test_laxer_settings_do_not_lower_a_running_sandbox(world, site):
     world.up()
     lax = {"SANDBOX_NETWORK": None, "SANDBOX_ALLOW": "other.test"}
