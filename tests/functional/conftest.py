@@ -92,7 +92,6 @@ def other_world(engine, image, transport):
 
 @pytest.fixture
 def git_server(world, image):
-    skip_on("host network", "the git server needs an address of its own")
     server = GitServer(world.engine, f"{world.login}-git", image, world.root / "tmp")
     server.allow(world.account)
     world.env["SANDBOX_HOSTS"] = f"github.com:{server.address}"

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from support.observe import assert_says, doctor, files_in, inspect, on_engine, token_inside
+from support.traits import traits
 from support.wait import wait_until
 
 once = pytest.mark.once
@@ -52,7 +53,7 @@ def test_changed_settings_are_named_until_recreate_applies_them(world):
     assert "SANDBOX_PIDS" in doctor(world)["container"]["detail"]
     assert inspect(world)["Id"] == container
     assert "warning" not in world.up("--recreate").stderr
-    assert inspect(world)["HostConfig"]["PidsLimit"] == 500
+    assert inspect(world)["HostConfig"]["PidsLimit"] == 500 or traits()["no cgroups"]
     assert world.sh("stat -fc %T /extra") == "tmpfs"
 
 

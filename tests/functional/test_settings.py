@@ -6,6 +6,7 @@ import pytest
 
 from support.observe import assert_says, doctor, inspect, on_engine
 from support.places import CHECKOUT
+from support.traits import traits
 
 pytestmark = pytest.mark.once
 
@@ -95,8 +96,9 @@ def test_the_users_mounts_hosts_and_limits_apply(world):
     assert (world.home / "out/made").exists() and not (world.workspace / "fast/made").exists()
     assert world.engine.volume(f"{world.login}-cache")
     config = inspect(world)["HostConfig"]
-    assert (config["Memory"], config["NanoCpus"], config["PidsLimit"]) == (
-        512 << 20, 750_000_000, 4096)
+    if not traits()["no cgroups"]:  # where Podman drops every limit
+        assert (config["Memory"], config["NanoCpus"], config["PidsLimit"]) == (
+            512 << 20, 750_000_000, 4096)
 
 
 def test_a_mount_that_would_bring_the_host_in_is_refused(bare_world):

@@ -4,14 +4,12 @@ import json
 from . import certificates
 from .backend import start_backend
 from .places import SUPPORT
-from .traits import skip_on
 
 
 class Site:
     """Maps the hosts to itself in the world's SANDBOX_HOSTS."""
 
     def __init__(self, world, image, *hosts):
-        skip_on("host network", "the site needs an address of its own")
         self._engine, self._name = world.engine, f"{world.login}-site"
         pems = {f"/srv/{host}.pem": certificates.issue(world.root / "tmp", host).read_text()
                 for host in hosts}
