@@ -47,7 +47,8 @@ def open_shell(world, *lines):
 
 
 def leave_running(shell, command):
-    shell.type(f"{command}; echo $((6 * 7))ready; sleep 600")
+    # A bash that is hung up just as it forks a job waits for that job instead of ending.
+    shell.type(f"{command}; (sleep 0.1; echo $((6 * 7))ready; sleep 600)")
     shell.expect("42ready")
 
 
@@ -70,7 +71,7 @@ def test_the_engines_stop_saves_an_open_shell(world):
     leave_running(open_shell(world), "export LAST=1")
     world.engine.call("POST", f"/containers/{world.container}/stop", t=60)
     assert saved(world, "env.diff") == "+LAST=1\n"
-    assert saved(world, "history.txt").endswith("sleep 600\n")
+    assert saved(world, "history.txt").endswith("sleep 600)\n")
 
 
 @pytest.mark.once
