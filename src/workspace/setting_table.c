@@ -204,6 +204,7 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, llm_check_choice},
     [SET_SKILLS] = {"SANDBOX_SKILLS", SHAPE_FILE_LIST, true, check_host_path},
     [SET_HIDE] = {"SANDBOX_HIDE", SHAPE_FILE_LIST, true, check_hide_glob},
+    [SET_REVEAL] = {"SANDBOX_REVEAL", SHAPE_FILE_LIST, true, check_hide_glob},
     [SET_NETWORK] = {"SANDBOX_NETWORK", SHAPE_TEXT, false, check_network},
     [SET_ALLOW] = {"SANDBOX_ALLOW", SHAPE_LIST, true, egress_check_item},
     [SET_MASK] = {"SANDBOX_MASK", SHAPE_LIST, true, egress_check_mask},

@@ -29,6 +29,7 @@ enum setting {
     SET_LLM,
     SET_SKILLS,
     SET_HIDE,
+    SET_REVEAL,
     SET_NETWORK,
     SET_ALLOW,
     SET_MASK,

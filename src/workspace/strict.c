@@ -32,6 +32,7 @@ bool strict_overrules(const char *name, const char *value, bool is_in_file)
         {"SANDBOX_GITHUB_PERMIT", ""},
         {"SANDBOX_BLOCK", NULL},
         {"SANDBOX_HIDE", NULL},
+        {"SANDBOX_REVEAL", ""},
         {"SANDBOX_REFUSE_PATTERNS", NULL},
         {"SANDBOX_ENV_ALLOWLIST", ""},
         {"SANDBOX_LLM", "none"},
