@@ -80,6 +80,9 @@
     X(git_packbuilder_new)             \
     X(git_packbuilder_object_count)    \
     X(git_packbuilder_write)           \
+    X(git_patch_free)                  \
+    X(git_patch_from_buffers)          \
+    X(git_patch_to_buf)                \
     X(git_reference_create_matching)   \
     X(git_reference_free)              \
     X(git_reference_lookup)            \
@@ -99,6 +102,7 @@
     X(git_repository_set_odb)          \
     X(git_repository_set_workdir)      \
     X(git_repository_state)            \
+    X(git_repository_wrap_odb)         \
     X(git_signature_free)              \
     X(git_signature_now)               \
     X(git_status_byindex)              \
@@ -106,7 +110,9 @@
     X(git_status_list_free)            \
     X(git_status_list_new)             \
     X(git_tree_entry_byindex)          \
+    X(git_tree_entry_bypath)           \
     X(git_tree_entry_filemode)         \
+    X(git_tree_entry_free)             \
     X(git_tree_entry_id)               \
     X(git_tree_entry_name)             \
     X(git_tree_entrycount)             \
