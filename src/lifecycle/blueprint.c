@@ -193,6 +193,13 @@ static void add_mounts(const struct blueprint *blueprint, json_t *host)
         else
             json_array_append_new(mounts, mount_object(mount));
     }
+    const char *volume;
+    json_t *target;
+    json_object_foreach (blueprint->volumes, volume, target)
+        json_array_append_new(mounts,
+                              mount_object(&(struct mount){.kind = MOUNT_VOLUME,
+                                                           .source = volume,
+                                                           .target = json_string_value(target)}));
     if (*blueprint->channel) {
         OWNED char *folder = channel_folder(blueprint->channel);
         json_array_append_new(mounts,
@@ -252,11 +259,15 @@ static json_t *make_host_config(const struct blueprint *blueprint)
 
 json_t *blueprint_spec(const struct blueprint *blueprint)
 {
-    json_t *spec = json_pack(
-        "{s:s,s:s*,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", blueprint->sandbox->names.image,
-        "WorkingDir", blueprint->sandbox->names.scratch ? PLACE_PROJECT : NULL, "Hostname",
-        "sandbox", "User", blueprint_user(blueprint), "Cmd", "--serve", "Env", make_env(blueprint),
-        "Labels", make_labels(blueprint), "HostConfig", make_host_config(blueprint));
+    /* Only the instance's lock keeps its tag from moving, and a scratch sandbox does not take it.
+     */
+    const struct names *names = &blueprint->sandbox->names;
+    const char *image = names->scratch ? blueprint->image_id : names->image;
+    json_t *spec =
+        json_pack("{s:s,s:s*,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", image, "WorkingDir",
+                  blueprint->sandbox->names.scratch ? PLACE_PROJECT : NULL, "Hostname", "sandbox",
+                  "User", blueprint_user(blueprint), "Cmd", "--serve", "Env", make_env(blueprint),
+                  "Labels", make_labels(blueprint), "HostConfig", make_host_config(blueprint));
     publish_configure(&blueprint->ports, sandbox_network(blueprint->sandbox) == NETWORK_OPEN, spec);
     return spec;
 }

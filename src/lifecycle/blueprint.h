@@ -12,6 +12,7 @@ struct blueprint {
     const char *image_id;
     const char *channel;     /* the name of the socket's folder; "" for none */
     struct strs own_folders; /* mount targets that PID 1 gives to the user */
+    json_t *volumes; /* optional: {name: target}, which exist, and keep the image's owners */
     struct ports ports;
 };
 
