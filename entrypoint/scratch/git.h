@@ -8,7 +8,7 @@
 
 /* A second link to the objects that came in, so that the work can be collected whatever has become
  * of the clone's own .git. */
-#define PLACE_KEEP "/var/lib/sandbox-scratch"
+#define PLACE_KEEP "/workspace/sandbox-scratch"
 
 struct git {
     const char *const *words; /* after `git` */
