@@ -5,7 +5,10 @@
 #include "base/fd.h"
 #include "base/style.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
@@ -13,8 +16,19 @@
 #define WRAP_ON "\033[?7h"
 
 enum {
-    REDRAW_MS = 100
+    REDRAW_MS = 100,
+    KEPT_MAX = 200,
+    KEPT_LENGTH = 2000
 };
+
+/* Shared with forked processes. Pages that are never written cost nothing. */
+static struct {
+    atomic_size_t count;
+    struct {
+        atomic_bool is_written;
+        char text[KEPT_LENGTH + 1];
+    } items[KEPT_MAX];
+} * kept;
 
 static int64_t progress_drawn_ms; /* 0 while none shows */
 
@@ -63,12 +77,41 @@ void log_note(const char *format, ...)
     write_line(STYLE_PLAIN, "sandbox: ", text);
 }
 
+void log_keep_warnings(void)
+{
+    void *memory =
+        mmap(NULL, sizeof *kept, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        abort();
+    kept = memory;
+}
+
+void log_kept_warnings(struct strs *warnings)
+{
+    size_t count = kept ? kept->count : 0;
+    for (size_t i = 0; i < count && i < KEPT_MAX; i++)
+        if (kept->items[i].is_written)
+            strs_add(warnings, kept->items[i].text);
+    if (count > KEPT_MAX)
+        strs_addf(warnings, "%zu more warnings were only printed", count - KEPT_MAX);
+}
+
+static void keep(const char *text)
+{
+    size_t slot = kept ? kept->count++ : KEPT_MAX;
+    if (slot >= KEPT_MAX)
+        return;
+    memcpy(kept->items[slot].text, text, strnlen(text, KEPT_LENGTH));
+    kept->items[slot].is_written = true;
+}
+
 void log_warning(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     OWNED char *text = str_vfmt(format, args);
     va_end(args);
+    keep(text);
     write_line(STYLE_DOUBTFUL, "sandbox: warning: ", text);
 }
 

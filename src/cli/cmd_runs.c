@@ -51,9 +51,11 @@ static void print_record(const struct args *args, const struct record *record)
     json_t *value;
     json_object_foreach (object, key, value) {
         OWNED_BUF struct buf text = {0};
+        for (size_t i = 0; i < json_array_size(value); i++)
+            print_line("%-14s %s", key, json_string_value(json_array_get(value, i)));
         if (!json_is_string(value))
             buf_add_json(&text, value, 0);
-        if (!json_is_null(value))
+        if (!json_is_null(value) && !json_is_array(value))
             print_line("%-14s %s", key, text.len ? text.data : json_string_value(value));
     }
 }
@@ -110,8 +112,13 @@ static bool wait_for(const struct args *args, int *status, struct err *err)
     OWNED_RECORD struct record record = RECORD_NONE;
     if (!open_named(args, &runs, &record, err) || !runs_await(&runs, &record, err))
         return false;
+    OWNED_STRS struct strs warnings = {0};
+    record_get_warnings(&record, &warnings);
     if (args_has(args, &option_json))
         print_record(args, &record);
+    else
+        for (size_t i = 0; i < warnings.count; i++)
+            log_warning("%s", warnings.items[i]);
     *status = (int)record_count(&record, "EXIT_CODE");
     return true;
 }

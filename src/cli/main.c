@@ -25,6 +25,7 @@ static void prepare_process(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             (void)fd_to_null(fd);
+    log_keep_warnings();
 }
 
 static void print_offers(char *const *words)

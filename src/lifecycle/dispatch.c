@@ -69,9 +69,18 @@ static bool renew_logins(const struct dispatch *dispatch, enum occasion occasion
     return true;
 }
 
-static void renew_during_run(void *dispatch)
+struct upkeep {
+    const struct dispatch *dispatch;
+    const struct attendant *caller;
+};
+
+/* Every few seconds while a command runs. */
+static void keep_up(void *context)
 {
-    (void)renew_logins(dispatch, DURING_RUN);
+    const struct upkeep *upkeep = context;
+    (void)renew_logins(upkeep->dispatch, DURING_RUN);
+    if (upkeep->caller->tick)
+        upkeep->caller->tick(upkeep->caller->tick_context);
 }
 
 static enum attended try_once(struct dispatch *dispatch, const struct attendant *attendant,
@@ -88,8 +97,9 @@ static enum attended try_once(struct dispatch *dispatch, const struct attendant 
     struct digest stamp = warm_stamp(&dispatch->warm);
     err_set(err, "the sandbox stopped before the command started");
     struct attendant renewing = *attendant;
-    renewing.tick = renew_during_run;
-    renewing.tick_context = dispatch;
+    struct upkeep upkeep = {dispatch, attendant};
+    renewing.tick = keep_up;
+    renewing.tick_context = &upkeep;
     return send_run(&link, dispatch, dispatch->just_up ? "" : stamp.hex, &renewing, result, err);
 }
 

@@ -24,6 +24,7 @@ enum {
 };
 
 struct recorder {
+    const struct sandbox *sandbox;
     const struct run_request *request;
     struct headless_options options;
     int caller;
@@ -49,6 +50,38 @@ static void recorder_free(struct recorder *self)
     scratch_free(&self->scratch);
 }
 
+static void gather_warnings(struct recorder *self)
+{
+    OWNED_STRS struct strs raw = {0};
+    OWNED_STRS struct strs clean = {0};
+    log_kept_warnings(&raw);
+    for (size_t i = 0; i < self->record.warnings.count; i++)
+        strs_add(&raw, self->record.warnings.items[i]);
+    for (size_t i = 0; i < raw.count; i++) {
+        OWNED_BUF struct buf text = {0};
+        redact_all(self->redactor, raw.items[i], strlen(raw.items[i]), &text);
+        if (!strs_has(&clean, buf_str(&text)))
+            strs_add(&clean, buf_str(&text));
+    }
+    record_set_warnings(&self->record, &clean, RECORD_WARNINGS_MAX);
+}
+
+static void on_tick(void *context)
+{
+    struct recorder *self = context;
+    OWNED char *before = str_dup(record_text(&self->record, "WARNINGS"));
+    gather_warnings(self);
+    if (!str_eq(before, record_text(&self->record, "WARNINGS")))
+        record_save_draft(&self->record);
+}
+
+static void note_names(struct recorder *self)
+{
+    const struct names *names = &self->sandbox->names;
+    record_set(&self->record, "LOGIN", names->login ? names->login : "");
+    record_set(&self->record, "CONTAINER", names->container ? names->container : "");
+}
+
 static bool on_started(void *context, const struct frame *frame, struct err *err)
 {
     (void)err;
@@ -58,6 +91,9 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
     for (size_t i = 0; i < secrets.count && i < KNOWN_MAX; i++)
         redactor_know(self->redactor, secrets.items[i], strlen(secrets.items[i]));
     self->timeout_at = attend_timeout_at(self->request);
+    note_names(self);
+    gather_warnings(self);
+    record_save_draft(&self->record);
     if (self->options.detach) {
         /* Whoever reads the caller's stderr waits until every copy of it is closed. */
         (void)fd_to_null(STDERR_FILENO);
@@ -187,7 +223,11 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
                 struct err *why)
 {
     struct err err;
-    struct attendant attendant = {.started = on_started, .output = on_output, .context = self};
+    struct attendant attendant = {.started = on_started,
+                                  .output = on_output,
+                                  .context = self,
+                                  .tick = on_tick,
+                                  .tick_context = self};
     if (provide_scratch(self, dispatch, &err) && dispatch_run(dispatch, &attendant, result, &err)) {
         OWNED char *sentence = summary_sentence(result);
         run_result_set(result, result->outcome, result->status, sentence);
@@ -207,9 +247,7 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
 static void describe(struct recorder *self, const struct dispatch *dispatch, int64_t began)
 {
     struct record *record = &self->record;
-    const struct names *names = &dispatch->sandbox->names;
-    record_set(record, "LOGIN", names->login ? names->login : "");
-    record_set(record, "CONTAINER", names->container ? names->container : "");
+    note_names(self);
     record_set(record, "IMAGE_ID", dispatch->warm.route.image_id);
     record_set_count(record, "DURATION_MS", clock_ms() - began);
     record_set_count(record, "LOG_LIMIT", self->log_limit);
@@ -228,6 +266,7 @@ static bool finish(struct recorder *self, struct run_result *result, struct err 
                    struct err *err)
 {
     blocked_record(&self->record, &self->denials, self->redactor);
+    gather_warnings(self);
     record_set_result(&self->record, result);
     if (!record_summarise(&self->record, self->redactor, true, err) && result->status == 0) {
         /* exit_code promises a whole record. */
@@ -249,6 +288,7 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
 {
     CLEANUP(recorder_free)
     struct recorder self = {
+        .sandbox = sandbox,
         .request = request,
         .options = *options,
         .caller = caller,

@@ -18,7 +18,8 @@
 #define FORMAT "1"
 
 enum {
-    META_MAX = 64 << 10
+    META_MAX = 1 << 20,
+    WARNINGS_ON_FULL_DISK = 1500 /* bytes, which fit the block that the draft holds */
 };
 
 const struct record_log record_logs[2] = {
@@ -135,6 +136,14 @@ void record_free(struct record *record)
     *record = RECORD_NONE;
 }
 
+void record_save_draft(const struct record *record)
+{
+    struct err ignored;
+    OWNED_BUF struct buf meta = {0};
+    record_render_meta(record, &meta);
+    (void)file_publish(record->folder, META_DRAFT, &meta, 0600, &ignored);
+}
+
 bool record_is_finished(const struct record *record)
 {
     return file_exists(record->folder, RECORD_EXIT_CODE);
@@ -153,13 +162,24 @@ static bool publish(int folder, const char *draft, const char *name, const struc
            err_sys(err, "cannot write %s", name);
 }
 
-bool record_finish(const struct record *record, struct err *err)
+static bool publish_meta(const struct record *record, struct err *err)
 {
     OWNED_BUF struct buf meta = {0};
-    OWNED_BUF struct buf status = {0};
     record_render_meta(record, &meta);
+    return publish(record->folder, META_DRAFT, RECORD_META, &meta, err);
+}
+
+bool record_finish(struct record *record, struct err *err)
+{
+    if (!publish_meta(record, err)) {
+        OWNED_STRS struct strs warnings = {0};
+        record_get_warnings(record, &warnings);
+        record_set_warnings(record, &warnings, WARNINGS_ON_FULL_DISK);
+        if (!publish_meta(record, err))
+            return err_context(err, "finishing %s", record->path);
+    }
+    OWNED_BUF struct buf status = {0};
     buf_addf(&status, "%s\n", record_text(record, "EXIT_CODE"));
-    return (publish(record->folder, META_DRAFT, RECORD_META, &meta, err) &&
-            publish(record->folder, EXIT_DRAFT, RECORD_EXIT_CODE, &status, err)) ||
+    return publish(record->folder, EXIT_DRAFT, RECORD_EXIT_CODE, &status, err) ||
            err_context(err, "finishing %s", record->path);
 }

@@ -15,7 +15,8 @@ static const struct {
     enum {
         TEXT,
         NUMBER,
-        FLAG
+        FLAG,
+        LIST /* of strings, as JSON on one line */
     } type;
 } meta_rows[] = {
     {"FORMAT", NUMBER},       {"RUN_ID", TEXT},         {"LOGIN", TEXT},
@@ -24,7 +25,7 @@ static const struct {
     {"CPU_MS", NUMBER},       {"PEAK_RSS_KB", NUMBER},  {"LEFTOVERS", NUMBER},
     {"STDOUT_BYTES", NUMBER}, {"STDERR_BYTES", NUMBER}, {"LOG_LIMIT", NUMBER},
     {"TRUNCATED", FLAG},      {"OUT_OF_MEMORY", FLAG},  {"REASON", TEXT},
-    {"EXIT_CODE", NUMBER},    {"OUTCOME", TEXT},
+    {"WARNINGS", LIST},       {"EXIT_CODE", NUMBER},    {"OUTCOME", TEXT},
 };
 
 const char *record_text(const struct record *record, const char *name)
@@ -66,13 +67,46 @@ void record_set_result(struct record *record, const struct run_result *result)
     record_set(record, "OUTCOME", outcome_name(result->outcome));
 }
 
+void record_set_warnings(struct record *record, const struct strs *warnings, size_t room)
+{
+    OWNED_JSON json_t *list = json_array();
+    size_t left = warnings->count;
+    /* The last ones tell how the run ended, so they are the ones to keep. */
+    for (; left; left--) {
+        OWNED_BUF struct buf text = {0};
+        buf_add_printable(&text, warnings->items[left - 1], strlen(warnings->items[left - 1]));
+        if (text.len >= room)
+            break;
+        room -= text.len + 1;
+        json_array_insert_new(list, 0, json_text(buf_str(&text)));
+    }
+    if (left)
+        json_array_insert_new(list, 0, json_sprintf("%zu earlier warnings did not fit", left));
+    OWNED_BUF struct buf line = {0};
+    buf_add_json(&line, list, JSON_COMPACT);
+    record_set(record, "WARNINGS", line.data);
+}
+
+static json_t *parse_list(const char *text)
+{
+    OWNED_JSON json_t *list = json_loads(text, 0, NULL);
+    return json_is_array(list) ? json_incref(list) : json_array();
+}
+
+void record_get_warnings(const struct record *record, struct strs *warnings)
+{
+    OWNED_JSON json_t *list = parse_list(record_text(record, "WARNINGS"));
+    json_to_strs(list, warnings);
+}
+
 void record_render_meta(const struct record *record, struct buf *out)
 {
+    static const char *const unset[] = {[TEXT] = "", [NUMBER] = "0", [FLAG] = "0", [LIST] = "[]"};
     for (size_t i = 0; i < COUNT(meta_rows); i++) {
         const char *value = record_text(record, meta_rows[i].name);
         buf_add(out, meta_rows[i].name);
         buf_add_char(out, '=');
-        buf_add_shell_word(out, *value || meta_rows[i].type == TEXT ? value : "0");
+        buf_add_shell_word(out, *value ? value : unset[meta_rows[i].type]);
         buf_add_char(out, '\n');
     }
 }
@@ -103,6 +137,7 @@ json_t *record_to_json(const struct record *record)
         for (char *at = key; *at; at++)
             *at = (char)tolower((unsigned char)*at);
         json_t *value = meta_rows[i].type == TEXT            ? json_text(*text ? text : NULL)
+                        : meta_rows[i].type == LIST          ? parse_list(text)
                         : running && !str_eq(name, "FORMAT") ? json_null()
                         : meta_rows[i].type == FLAG          ? json_boolean(count)
                                                              : json_integer(count);

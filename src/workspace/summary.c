@@ -47,8 +47,10 @@ static void add_facts(struct buf *out, const struct record *record, struct redac
     if (record_count(record, "LEFTOVERS"))
         buf_addf(out, "- Processes left running, and ended: %s\n",
                  record_text(record, "LEFTOVERS"));
-    for (size_t i = 0; i < record->warnings.count; i++)
-        add_row(out, "Warning", record->warnings.items[i], redactor);
+    OWNED_STRS struct strs warnings = {0};
+    record_get_warnings(record, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        add_row(out, "Warning", warnings.items[i], redactor);
 }
 
 /* Where the part of text to show begins. */

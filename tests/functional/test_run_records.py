@@ -10,6 +10,7 @@ import urllib.parse
 import pytest
 
 from support.records import Run, all_runs, begin, record
+from support.repositories import make_repository
 
 NOISE = random.Random(1).randbytes(6 << 20)
 
@@ -191,3 +192,27 @@ def test_32_at_once_from_cold_are_neither_lost_nor_mixed(world):
         assert run.text("stdout.log") == f"{n}\n" * 50000
         assert (run.text("stderr.log"), run.text("exit_code")) == (f"err{n}\n", f"{n}\n")
     assert len(all_runs(world)) == 32
+
+
+@pytest.mark.once
+def test_every_warning_is_in_the_record(world):
+    early = {"SANDBOX_REFUSE_PATTERNS": ""}
+    started = world.json("run-headless", "--json", "--detach", "--artifact", "absent", "sh", "-c",
+                         "until [ -e go ]; do sleep 0.05; done", env=early)
+    assert started["outcome"] == "running" and "guard" in started["warnings"][0]
+    world.write("go", "")
+    waited = world.run("runs", "wait", started["run_id"])
+    warnings = world.json("runs", "show", "--json", started["run_id"])["warnings"]
+    assert warnings == [*started["warnings"], "artifact absent: nothing matched"]
+    assert json.loads(Run(world, started["folder"]).meta()["WARNINGS"]) == warnings
+    shown = world.run("runs", "show", started["run_id"]).stdout
+    assert all(warning in waited.stderr and warning in shown for warning in warnings)
+
+    repo = make_repository(world, "app")
+    result = world.run("run-headless", "--json", "--scratch", "sh", "-c",
+                       "git switch -qc side; echo 1 >one; git add one; git commit -qm One;"
+                       "git switch -q main", cwd=repo, env={"SANDBOX_NETWORK": "open"}, status=None)
+    printed = [line.partition("warning: ")[2] for line in result.stderr.splitlines()]
+    warnings = json.loads(result.stdout)["warnings"]
+    assert warnings == [line for line in printed if line]
+    assert "without a gate" in warnings[0] and any("side" in warning for warning in warnings)
