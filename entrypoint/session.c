@@ -1,10 +1,12 @@
 #include "entrypoint/session.h"
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "entrypoint/door.h"
 #include "entrypoint/probe.h"
 #include "entrypoint/run.h"
 #include "entrypoint/saver.h"
+#include "entrypoint/scratch/close.h"
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/setup.h"
 #include "entrypoint/state.h"
@@ -44,7 +46,9 @@ static bool serve(struct link *link, struct user user, int signals, struct err *
         err_set(err, "the running sandbox was built by another version of this program");
         return err_cure(err, "Run `sandbox up --recreate`.");
     }
-    if (request.type == FRAME_RUN && (state_is_stopping() || !is_current(&request))) {
+    OWNED_FD int admission = request.type == FRAME_RUN ? close_admit_command() : -1;
+    if (request.type == FRAME_RUN &&
+        (admission < 0 || state_is_stopping() || !is_current(&request))) {
         link_queue(link, FRAME_STALE, NULL);
         return true;
     }
@@ -63,6 +67,8 @@ static bool serve(struct link *link, struct user user, int signals, struct err *
         return fill_serve(link, &request, user, err);
     if (request.type == FRAME_SCRATCH_COLLECT)
         return collect_serve(link, &request, user, err);
+    if (request.type == FRAME_SCRATCH_CLOSE)
+        return close_serve(link, err);
     if (request.type == FRAME_SAVE)
         return serve_save(link, user, err);
     return err_set(err, "the host sent a request of an unknown kind");

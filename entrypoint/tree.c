@@ -13,6 +13,7 @@
 /* The mark is a limit on resident memory, which Linux shows and never enforces: this plus a pid. */
 #define MARK_BASE (1ULL << 62)
 #define MARK_PIDS (1ULL << 31)
+#define OWN_NAME "sandbox-entrypo" /* as the kernel cuts it */
 
 enum {
     STRAYS = -1 /* as a root */
@@ -20,7 +21,13 @@ enum {
 
 struct process {
     pid_t pid, parent;
-    bool ended, leads_terminal, is_stray, chosen;
+    bool ended, leads_terminal, is_stray, is_ours, chosen;
+};
+
+enum selection {
+    ALL,
+    TERMINAL_LEADERS,
+    PROGRAMS
 };
 
 struct table {
@@ -64,6 +71,7 @@ static bool read_process(int proc, const char *name, struct process *process)
         .parent = (pid_t)fields[PARENT],
         .ended = state == 'Z' && fields[THREADS] <= 1,
         .leads_terminal = (int64_t)fields[SESSION] == pid && fields[TERMINAL] != 0,
+        .is_ours = str_starts(strchr(line, '('), "(" OWN_NAME ")"),
         .is_stray = fields[PARENT] == 1 && marker < MARK_PIDS && (int64_t)marker != pid,
     };
     return true;
@@ -98,7 +106,14 @@ void tree_spare(pid_t helper)
     spared = helper;
 }
 
-static size_t visit(pid_t root, int signal_number, bool leaders_only)
+static bool is_selected(const struct process *process, enum selection selection)
+{
+    if (selection == TERMINAL_LEADERS)
+        return process->leads_terminal;
+    return selection == ALL || !process->is_ours;
+}
+
+static size_t visit(pid_t root, int signal_number, enum selection selection)
 {
     struct err ignored;
     OWNED_FD int proc = dir_open("/proc", &ignored);
@@ -115,7 +130,7 @@ static size_t visit(pid_t root, int signal_number, bool leaders_only)
     size_t found = 0;
     for (const struct process *row = rows; row < rows + table.count; row++) {
         if (!row->chosen || row->ended || row->pid == 1 || row->pid == getpid() ||
-            row->pid == spared || (leaders_only && !row->leads_terminal))
+            row->pid == spared || !is_selected(row, selection))
             continue;
         found++;
         if (signal_number) {
@@ -128,17 +143,22 @@ static size_t visit(pid_t root, int signal_number, bool leaders_only)
 
 size_t tree_count(pid_t root)
 {
-    return visit(root, 0, false);
+    return visit(root, 0, ALL);
+}
+
+size_t tree_count_programs(void)
+{
+    return visit(TREE_EVERYONE, 0, PROGRAMS);
 }
 
 size_t tree_signal(pid_t root, int signal_number)
 {
-    return visit(root, signal_number, false);
+    return visit(root, signal_number, ALL);
 }
 
 void tree_hang_up(pid_t root)
 {
-    visit(root, SIGHUP, true);
+    visit(root, SIGHUP, TERMINAL_LEADERS);
 }
 
 void tree_mark(void)
@@ -152,5 +172,5 @@ void tree_mark(void)
 
 size_t tree_kill_strays(void)
 {
-    return visit(STRAYS, SIGKILL, false);
+    return visit(STRAYS, SIGKILL, ALL);
 }

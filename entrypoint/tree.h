@@ -10,6 +10,7 @@ enum {
 }; /* as root: all but PID 1 and the caller */
 
 size_t tree_count(pid_t root);
+size_t tree_count_programs(void); /* in the container, but for sessions and relays */
 size_t tree_signal(pid_t root, int signal_number); /* returns how many there were */
 void tree_hang_up(pid_t root);                     /* HUP to each leader of a terminal */
 

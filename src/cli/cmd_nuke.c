@@ -28,6 +28,15 @@ static bool confirm(json_t *doomed, struct err *err)
     return agreed || err_set(err, "nothing was removed");
 }
 
+static void print_removed(json_t *item)
+{
+    size_t i;
+    json_t *path;
+    print_line("removed the %s %s", json_text_at(item, "kind"), json_text_at(item, "name"));
+    json_array_foreach (json_at(item, "unmerged_work"), i, path)
+        print_line("  its unmerged work is kept in %s", json_string_value(path));
+}
+
 static bool run(const struct args *args, int *status, struct err *err)
 {
     (void)status;
@@ -45,7 +54,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     }
     size_t i;
     json_array_foreach (removed, i, item)
-        print_line("removed the %s %s", json_text_at(item, "kind"), json_text_at(item, "name"));
+        print_removed(item);
     if (!json_array_size(doomed))
         print_line("nothing of %s to remove", sandbox.names.login);
     return ok;
@@ -54,6 +63,8 @@ static bool run(const struct args *args, int *status, struct err *err)
 const struct command cmd_nuke = {
     .name = "nuke",
     .summary = "Remove this login's container, image and volumes",
+    .details = "Its scratch sandboxes go too. Their unmerged work is first saved as a patch in\n"
+               "~/.local/state/sandbox/unmerged.\n",
     .options = OPTIONS(&all, &yes, &option_json),
     .run = run,
 };

@@ -10,7 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
-static const struct option force = {"force", 'f', NULL, "Even with work that is not merged"};
+static const struct option force = {"force", 'f', NULL,
+                                    "Even while it is in use, or has unmerged work"};
 static const struct option abandoned = {"abandoned", 0, NULL,
                                         "All that killed callers left behind"};
 
@@ -192,7 +193,7 @@ const struct command cmd_scratch_attach = {
 const struct command cmd_scratch_destroy = {
     .name = "scratch destroy",
     .operands = "ID...",
-    .summary = "Remove one, unless its work is not merged",
+    .summary = "Remove one, unless it is in use or has unmerged work",
     .options = OPTIONS(&force, &abandoned, &option_json),
     .most = SIZE_MAX,
     .run = destroy,

@@ -16,6 +16,7 @@ struct transfer {
     CURL *curl;
     const struct http_request *request;
     struct http_reply *reply;
+    off_t sent; /* of body_file */
     char problem[CURL_ERROR_SIZE];
 };
 
@@ -73,6 +74,16 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context)
     return reply->body.overflowed ? 0 : length;
 }
 
+static size_t on_upload(char *bytes, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    ssize_t got = pread(*transfer->request->body_file, bytes, size * count, transfer->sent);
+    if (got < 0)
+        return CURL_READFUNC_ABORT;
+    transfer->sent += got;
+    return (size_t)got;
+}
+
 static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
 {
     (void)context, (void)a, (void)b, (void)c, (void)d;
@@ -119,6 +130,13 @@ static void configure(struct transfer *transfer)
     if (request->body) {
         SET(curl, POSTFIELDSIZE, (long)request->body->len);
         SET(curl, POSTFIELDS, buf_str(request->body));
+    }
+    if (request->body_file) {
+        transfer->sent = 0;
+        SET(curl, UPLOAD, 1L);
+        SET(curl, INFILESIZE_LARGE, (curl_off_t)lseek(*request->body_file, 0, SEEK_END));
+        SET(curl, READFUNCTION, on_upload);
+        SET(curl, READDATA, transfer);
     }
 }
 

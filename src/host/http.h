@@ -20,6 +20,7 @@ struct http_request {
     const char *const *headers; /* optional; NULL-terminated */
     struct secret *bearer;      /* optional */
     const struct buf *body;     /* optional */
+    const int *body_file;       /* optional; a regular file, sent whole in place of body */
     const char *extra_ca_file;  /* optional; trusted beside the system's authorities */
     const struct http_tls *tls; /* optional */
     /* Optional. Called for each new connection; false fails the request. */

@@ -6,6 +6,7 @@
 #include "host/patience.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/scratch/destroy.h"
+#include "lifecycle/scratch/rescue.h"
 #include "lifecycle/sweeper.h"
 #include "lifecycle/volumes/pending.h"
 #include "lifecycle/watch.h"
@@ -15,6 +16,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+
+#define KIND_SCRATCH "scratch sandbox"
 
 static bool locate(struct sandbox *sandbox, struct err *err)
 {
@@ -76,7 +79,7 @@ static bool plan_scratch(const struct sandbox *sandbox, json_t *doomed, struct e
     json_array_foreach (rows, i, row)
         if (str_eq(json_text_at(row, "login"), sandbox->names.login) &&
             !str_eq(json_text_at(row, "state"), "elsewhere"))
-            doom(doomed, "scratch sandbox", json_text_at(row, "id"));
+            doom(doomed, KIND_SCRATCH, json_text_at(row, "id"));
     return rows != NULL;
 }
 
@@ -190,8 +193,6 @@ static bool remove_folder(struct sandbox *sandbox, const char *path, struct err 
 
 static bool remove_one(struct sandbox *sandbox, const char *kind, const char *name, struct err *err)
 {
-    if (str_eq(kind, "scratch sandbox"))
-        return scratch_destroy(name, true, err);
     if (str_eq(kind, "container") && str_eq(name, sandbox->names.gate))
         return gate_discard(sandbox, err);
     if (str_eq(kind, "container")) {
@@ -222,19 +223,41 @@ static bool leave_workspace(struct sandbox *sandbox, struct err *err)
     return pin_save(pin, err);
 }
 
+/* Returns how many could not be removed. */
+static size_t remove_scratch_sandboxes(json_t *doomed, json_t *removed)
+{
+    size_t i, failures = 0;
+    json_t *item;
+    json_array_foreach (doomed, i, item) {
+        struct err err;
+        OWNED_STRS struct strs saved = {0};
+        if (!str_eq(json_text_at(item, "kind"), KIND_SCRATCH))
+            continue;
+        if (!scratch_save_and_remove(json_text_at(item, "name"), &saved, &err)) {
+            log_error(&err);
+            failures++;
+            continue;
+        }
+        json_object_set_new(item, "unmerged_work", json_from_strs(&saved));
+        json_array_append(removed, item);
+    }
+    return failures;
+}
+
 bool nuke_apply(struct sandbox *sandbox, bool all, json_t *doomed, json_t *removed, struct err *err)
 {
+    /* Before the workspace's lock: a command that holds a scratch sandbox's may wait for that. */
+    size_t i, failures = remove_scratch_sandboxes(doomed, removed);
     OWNED_FD int workspace_lock = pin_lock(sandbox->layout.workspace, err);
     OWNED_FD int lock = workspace_lock < 0 ? -1 : sandbox_lock(sandbox, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
         !pending_abandon(sandbox, err))
         return false;
-    size_t i, failures = 0;
     json_t *item;
     json_array_foreach (doomed, i, item) {
         const char *kind = json_text_at(item, "kind");
         /* The pin is how a second try finds what is left. */
-        if (str_eq(kind, "pin") && failures)
+        if (str_eq(kind, KIND_SCRATCH) || (str_eq(kind, "pin") && failures))
             continue;
         if (remove_one(sandbox, kind, json_text_at(item, "name"), err)) {
             json_array_append(removed, item);

@@ -10,6 +10,7 @@ bool sandbox_down(struct sandbox *sandbox, const char **was, struct farewell *fa
 /* A list of {kind, name}: container, volume, image, home, inbox, pin. */
 bool nuke_plan(struct sandbox *sandbox, bool all, json_t **doomed, struct err *err);
 
-/* Goes on past what it cannot remove, and returns false if there was any. */
+/* Goes on past what it cannot remove, and returns false if there was any. A scratch sandbox's item
+ * gains unmerged_work: the files in which that was saved. */
 bool nuke_apply(struct sandbox *sandbox, bool all, json_t *doomed, json_t *removed,
                 struct err *err);

@@ -40,6 +40,8 @@ enum frame_type {
     FRAME_SCRATCH_DATA = 42,
     FRAME_SCRATCH_COLLECT = 43,
     FRAME_SCRATCH_CLEAR = 44,
+    FRAME_SCRATCH_CLOSE = 45,
+    FRAME_SCRATCH_ASK = 49,
     /* From the container. */
     FRAME_DONE = 64,
     FRAME_ERROR = 65,

@@ -113,7 +113,8 @@ bool live_settle(const struct layout *layout, int runs, const char *id, struct r
            (record_is_finished(record) || finish_orphan(record, err));
 }
 
-void live_sweep(const struct layout *layout)
+/* running is optional, and gets the ids of those that go on in container. */
+static void settle_all(const struct layout *layout, const char *container, struct strs *running)
 {
     struct err ignored;
     OWNED char *path = fifo_path("");
@@ -125,8 +126,21 @@ void live_sweep(const struct layout *layout)
         return;
     for (size_t i = 0; runs >= 0 && i < ids.count; i++) {
         OWNED_RECORD struct record record = RECORD_NONE;
-        if (live_settle(layout, runs, ids.items[i], &record, &ignored) &&
-            record_is_finished(&record))
+        if (!live_settle(layout, runs, ids.items[i], &record, &ignored))
+            continue;
+        if (record_is_finished(&record))
             live_release(record.id);
+        else if (running && str_eq(record_text(&record, "CONTAINER"), container))
+            strs_add(running, record.id);
     }
+}
+
+void live_sweep(const struct layout *layout)
+{
+    settle_all(layout, NULL, NULL);
+}
+
+void live_runs_in(const struct layout *layout, const char *container, struct strs *ids)
+{
+    settle_all(layout, container, ids);
 }

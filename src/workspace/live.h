@@ -16,3 +16,6 @@ bool live_settle(const struct layout *layout, int runs, const char *id, struct r
 
 /* Settles the workspace's runs whose recorders have died. It does not read finished ones. */
 void live_sweep(const struct layout *layout);
+
+/* Adds the ids of the workspace's runs whose commands have started in that container. */
+void live_runs_in(const struct layout *layout, const char *container, struct strs *ids);

@@ -61,7 +61,7 @@ def test_the_clone_has_the_work_in_progress_and_nothing_else_of_the_host(world):
         test ! -e built.log; test -z "$(ls .git/hooks)"
         test -z "$(grep -e spy -e touch .git/config)"
         if git cat-file -e {unreachable}; then exit 1; fi
-        test -z "$(sudo find /var/lib/sandbox-scratch -path '*incoming*')"
+        test -z "$(sudo find /workspace/sandbox-scratch -path '*incoming*')"
         test -s ~/.config/gh/hosts.yml; test -s ~/.claude/.credentials.json
         test -z "$(grep -rl {world.account.token} ~)" """)
     container = world.engine.call("GET", f"/containers/{box.container}/json")
@@ -127,7 +127,8 @@ def test_a_strict_one_of_an_ordinary_user_has_no_mount_and_wakes_from_a_pause(wo
     (repo / "crlf").write_bytes(b"a\r\nb\r\n")
     box = Scratch(world, repo, env={"SANDBOX_STRICT": "1"})
     mounts = world.engine.call("GET", f"/containers/{box.container}/json")["Mounts"]
-    assert [mount["Name"] for mount in mounts] == [f"{box.container}-gate"]
+    assert {mount["Name"] for mount in mounts} == {f"{box.container}-{name}"
+                                                   for name in ("gate", "workspace")}
     assert box.sh("id -u; cat crlf | wc -c; git status --short; sudo -n true 2>&- || echo no sudo;"
                   "echo y >far/away").splitlines() == ["1234", "4", " M crlf", "no sudo"]
     world.engine.call("POST", f"/containers/{box.container}/pause")

@@ -105,14 +105,20 @@ static bool provide(void *context, struct buf *output, struct err *err)
     return gate_provide(order->blueprint, order->container, err);
 }
 
+bool gate_ensure_volume(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON json_t *labels = make_labels(sandbox);
+    return sandbox_network(sandbox) != NETWORK_ALLOWLIST ||
+           volume_ensure(&sandbox->engine, sandbox->names.gate, labels, NULL, err);
+}
+
 bool gate_begin(const struct blueprint *blueprint, json_t *container, struct job *job,
                 struct err *err)
 {
     const struct sandbox *sandbox = blueprint->sandbox;
     if (sandbox_network(sandbox) != NETWORK_ALLOWLIST)
         return true;
-    OWNED_JSON json_t *labels = make_labels(sandbox);
-    return volume_ensure(&sandbox->engine, sandbox->names.gate, labels, NULL, err) &&
+    return gate_ensure_volume(sandbox, err) &&
            job_start(job, JOB_ATTACHED, provide, &(struct gate_order){blueprint, container}, err);
 }
 

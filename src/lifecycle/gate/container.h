@@ -7,6 +7,8 @@
 
 /* Returns when a gate is running. container is the sandbox's, or NULL if that is yet to be made. */
 bool gate_provide(const struct blueprint *blueprint, json_t *container, struct err *err);
+/* Before the sandbox's container is made, which mounts it. */
+bool gate_ensure_volume(const struct sandbox *sandbox, struct err *err);
 /* Makes the volume, then provides the gate in a job. It does nothing for a sandbox with no gate. */
 bool gate_begin(const struct blueprint *blueprint, json_t *container, struct job *job,
                 struct err *err);

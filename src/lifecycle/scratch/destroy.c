@@ -5,9 +5,13 @@
 #include "host/job.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
+#include "lifecycle/scratch/migrate.h"
+#include "lifecycle/scratch/storage.h"
 #include "lifecycle/scratch/transfer.h"
 #include "lifecycle/warm.h"
 #include "scratch/history.h"
+
+#include <errno.h>
 
 struct doomed {
     const struct sandbox *sandbox;
@@ -21,6 +25,15 @@ static bool remove_gate(void *context, struct buf *output, struct err *err)
     return gate_stop(((const struct doomed *)context)->sandbox, err);
 }
 
+static bool remove_container(const struct sandbox *sandbox, const char *name, json_t **container,
+                             struct err *err)
+{
+    const struct engine *engine = &sandbox->engine;
+    if (!object_inspect(engine, CONTAINER, name, container, err))
+        return false;
+    return !*container || object_remove(engine, CONTAINER, json_text_at(*container, "Id"), err);
+}
+
 /* Both containers go at once, and with no grace: there is nothing to autosave. */
 static bool remove_all(void *context, struct buf *output, struct err *err)
 {
@@ -29,6 +42,8 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     const struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job gate = JOB_NONE;
     OWNED_JSON json_t *container = NULL;
+    OWNED_JSON json_t *old = NULL;
+    OWNED char *old_name = migrate_old_name(sandbox);
     scratch_set(self->scratch, "phase", PHASE_REMOVING);
     /* A full disk must not stand in the way. */
     if (self->scratch->record && scratch_save(self->scratch, err) && self->link &&
@@ -38,16 +53,18 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     }
     warm_forget(sandbox);
     if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err) ||
-        !object_inspect(&sandbox->engine, CONTAINER, sandbox->names.container, &container, err) ||
-        (container &&
-         !object_remove(&sandbox->engine, CONTAINER, json_text_at(container, "Id"), err)) ||
-        !job_finish(&gate, NULL, err) || !gate_discard(sandbox, err))
+        !remove_container(sandbox, sandbox->names.container, &container, err) ||
+        !remove_container(sandbox, old_name, &old, err))
+        return false;
+    if (!storage_remove(sandbox, err) || !job_finish(&gate, NULL, err) ||
+        !gate_discard(sandbox, err))
         return false;
     struct route route = route_to(&sandbox->engine, container);
     OWNED char *of_gate = str_fmt("%s-gate", warm_key(sandbox).text);
     channel_folder_remove(container ? route.channel : warm_key(sandbox).text);
     channel_folder_remove(of_gate);
     image_drop_if_unnamed(&sandbox->engine, route.image_id);
+    image_drop_if_unnamed(&sandbox->engine, json_text_at(old, "Image"));
     return scratch_forget(self->scratch, err);
 }
 
@@ -57,7 +74,7 @@ bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, stru
     return job_run(remove_all, &(struct doomed){sandbox, scratch, link}, NULL, err);
 }
 
-static bool is_merged(const struct scratch *scratch, const struct harvest *harvest)
+bool scratch_is_merged(const struct scratch *scratch, const struct harvest *harvest)
 {
     struct err ignored;
     const struct work *work = &harvest->work;
@@ -71,16 +88,19 @@ static bool is_merged(const struct scratch *scratch, const struct harvest *harve
 }
 
 static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scratch,
-                                  struct harvest *harvest, struct err *err)
+                                  struct link *closed, struct harvest *harvest, struct err *err)
 {
     const char *id = sandbox->names.scratch;
-    if (!scratch_collect(sandbox, scratch, harvest, err)) {
+    if (!scratch_close(sandbox, scratch, closed, err) ||
+        !scratch_collect(sandbox, scratch, harvest, err)) {
+        if (err->cause == EBUSY)
+            return false;
         OWNED char *cause = str_dup(err->text);
         err_refuse(err, "to destroy %s, since its work cannot be checked: %s", id, cause);
         return err_cure(err, "Look with `sandbox exec --in %s bash`, or add --force.", id);
     }
     size_t count = harvest->work.changes.count;
-    if (!is_merged(scratch, harvest)) {
+    if (!scratch_is_merged(scratch, harvest)) {
         err_refuse(err, "to destroy %s: it has unmerged work in %zu file%s", id, count,
                    count == 1 ? "" : "s");
         return err_cure(err, "`sandbox scratch merge %s` brings it back, and --force drops it.",
@@ -93,29 +113,55 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
     return err_cure(err, "Inside, bring that into the clone and merge; or add --force.");
 }
 
-/* With no record to be read, the engine's labels say whose it is. */
-static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *err)
+bool scratch_open_by_labels(const char *id, struct sandbox *sandbox, struct err *err)
 {
-    OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_JSON json_t *containers = NULL;
     OWNED_JSON json_t *volumes = NULL;
-    OWNED char *label = str_fmt(LABEL_SCRATCH "=%s", scratch->id);
-    if (!sandbox_connect(&sandbox, err) ||
-        !object_list(&sandbox.engine, CONTAINER, label, &containers, err) ||
-        !object_list(&sandbox.engine, VOLUME, label, &volumes, err))
+    OWNED char *label = str_fmt(LABEL_SCRATCH "=%s", id);
+    if (!sandbox_connect(sandbox, err) ||
+        !object_list(&sandbox->engine, CONTAINER, label, &containers, err) ||
+        !object_list(&sandbox->engine, VOLUME, label, &volumes, err))
         return false;
     json_t *found = json_array_get(json_array_size(containers) ? containers : volumes, 0);
     const char *login = object_label(found, LABEL_LOGIN);
-    if (!found || !login_is_valid(login))
+    if (found && login_is_valid(login)) {
+        sandbox->names = names_for(&sandbox->layout.pool, login);
+        scratch_name(sandbox, id);
+    }
+    return true;
+}
+
+bool scratch_has_files(const struct sandbox *sandbox, bool *has_files, struct err *err)
+{
+    OWNED char *old_name = migrate_old_name(sandbox);
+    const char *containers[] = {sandbox->names.container, old_name};
+    if (!storage_find(sandbox, has_files, err))
+        return false;
+    for (size_t i = 0; !*has_files && i < COUNT(containers); i++) {
+        OWNED_JSON json_t *container = NULL;
+        if (!object_inspect(&sandbox->engine, CONTAINER, containers[i], &container, err))
+            return false;
+        *has_files = container != NULL;
+    }
+    return true;
+}
+
+static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *err)
+{
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    bool has_files;
+    if (!scratch_open_by_labels(scratch->id, &sandbox, err))
+        return false;
+    if (!sandbox.names.login)
         return path_is_dir(scratch->folder) ? scratch_forget(scratch, err)
                                             : scratch_unknown(scratch->id, err);
-    if (json_array_size(containers) && !force) {
+    if (!scratch_has_files(&sandbox, &has_files, err))
+        return false;
+    if (has_files && !force) {
         err_refuse(err, "to destroy %s: without its record, its work cannot be checked",
                    scratch->id);
         return err_cure(err, "Copy what you need with `docker cp`, then add --force.");
     }
-    sandbox.names = names_for(&sandbox.layout.pool, login);
-    scratch_name(&sandbox, scratch->id);
     return scratch_remove(&sandbox, scratch, NULL, err);
 }
 
@@ -123,15 +169,17 @@ static bool destroy_recorded(struct scratch *scratch, bool force, struct err *er
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
-    OWNED_JSON json_t *container = NULL;
+    OWNED_LINK struct link closed = LINK_CLOSED;
+    bool has_files;
     if (!scratch_open(scratch->id, scratch, &sandbox, err))
         return force && destroy_unrecorded(scratch, force, err);
-    if (!sandbox_connect(&sandbox, err) || !sandbox_inspect(&sandbox, &container, err))
+    if (!sandbox_connect(&sandbox, err) || !scratch_has_files(&sandbox, &has_files, err))
         return false;
-    bool is_elsewhere = !container && scratch_is_elsewhere(&sandbox, scratch);
+    bool is_elsewhere = !has_files && scratch_is_elsewhere(&sandbox, scratch);
     bool may_hold_work =
-        is_elsewhere || (container && str_eq(scratch_text(scratch, "phase"), PHASE_READY));
-    if (may_hold_work && !force && !check_nothing_is_lost(&sandbox, scratch, &harvest, err))
+        is_elsewhere || (has_files && str_eq(scratch_text(scratch, "phase"), PHASE_READY));
+    if (may_hold_work && !force &&
+        !check_nothing_is_lost(&sandbox, scratch, &closed, &harvest, err))
         return false;
     if (is_elsewhere)
         log_warning("%s is on another engine, where its containers stay; there, the same command "

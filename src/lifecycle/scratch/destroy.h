@@ -8,6 +8,16 @@
  * record, and those of this instance that only the engine knows. It needs sandbox_connect. */
 json_t *scratch_list(const struct sandbox *sandbox, struct err *err);
 
+/* For one whose record cannot be read: connects, and names the sandbox by the engine's labels. It
+ * stays unnamed if the engine has nothing of it. */
+bool scratch_open_by_labels(const char *id, struct sandbox *sandbox, struct err *err);
+
+/* Whether the engine has a volume or a container that may hold its work. */
+bool scratch_has_files(const struct sandbox *sandbox, bool *has_files, struct err *err);
+
+struct harvest;
+bool scratch_is_merged(const struct scratch *scratch, const struct harvest *harvest);
+
 /* Without force, it refuses one that is in use or holds work that is not merged. */
 bool scratch_destroy(const char *id, bool force, struct err *err);
 

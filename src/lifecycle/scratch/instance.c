@@ -2,11 +2,17 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "host/patience.h"
+#include "lifecycle/activity.h"
 #include "lifecycle/channel.h"
 #include "lifecycle/container.h"
+#include "lifecycle/gate/container.h"
+#include "lifecycle/scratch/migrate.h"
+#include "lifecycle/scratch/storage.h"
 #include "workspace/setting_memo.h"
 #include "workspace/strict.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 void scratch_name(struct sandbox *sandbox, const char *id)
@@ -105,9 +111,26 @@ static bool explain_absence(const struct sandbox *sandbox, const struct scratch 
     }
     err_set(err, "the scratch sandbox %s %s", scratch->id,
             str_eq(scratch_text(scratch, "phase"), PHASE_READY)
-                ? "has lost its container"
+                ? "has lost its files: something else removed them from the engine"
                 : "was left half made or half removed");
     return err_cure(err, "`sandbox scratch destroy %s` clears what is left.", scratch->id);
+}
+
+/* *container stays NULL if the volume is gone too. */
+static bool replace_lost_container(const struct sandbox *sandbox, const struct scratch *scratch,
+                                   json_t **container, struct err *err)
+{
+    OWNED_SCRATCH_SPEC struct scratch_spec spec = {0};
+    bool has_volume;
+    if (!storage_find(sandbox, &has_volume, err))
+        return false;
+    if (!has_volume)
+        return true;
+    warm_forget(sandbox);
+    if (!gate_stop(sandbox, err) || !storage_make_container(sandbox, scratch, &spec, NULL, err))
+        return err_context(err, "making a new container for %s", scratch->id);
+    log_note("the container of %s was removed; a new one has its clone and home", scratch->id);
+    return sandbox_inspect(sandbox, container, err);
 }
 
 int scratch_find(struct sandbox *sandbox, struct scratch *scratch, json_t **container,
@@ -115,10 +138,16 @@ int scratch_find(struct sandbox *sandbox, struct scratch *scratch, json_t **cont
 {
     OWNED_FD int lock = sandbox_connect(sandbox, err) ? sandbox_lock(sandbox, err) : -1;
     if (lock < 0 || !scratch_load(sandbox->names.scratch, scratch, err) ||
-        (!scratch->record && !scratch_unknown(scratch->id, err)) ||
-        !sandbox_inspect(sandbox, container, err))
+        (!scratch->record && !scratch_unknown(scratch->id, err)))
         return -1;
-    if (*container && str_eq(scratch_text(scratch, "phase"), PHASE_READY))
+    bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
+    if (is_ready && !storage_is_chosen(scratch) && !migrate_scratch(sandbox, scratch, err))
+        return -1;
+    if (!sandbox_inspect(sandbox, container, err))
+        return -1;
+    if (is_ready && !*container && !replace_lost_container(sandbox, scratch, container, err))
+        return -1;
+    if (is_ready && *container)
         return fd_move(&lock);
     explain_absence(sandbox, scratch, err);
     return -1;
@@ -132,4 +161,45 @@ bool scratch_wake(const struct sandbox *sandbox, json_t *container, struct err *
                container_act(engine, sandbox->names.container, "unpause", err);
     return channel_folder_make(route_to(engine, container).channel, err) &&
            container_start(engine, sandbox->names.container, err);
+}
+
+static bool refuse_while_busy(const struct sandbox *sandbox, json_t *container, struct err *err)
+{
+    OWNED_STRS struct strs running = {0};
+    (void)activity_list(sandbox, container, &running, err); /* only for their names */
+    OWNED char *text = running.count ? activity_text(&running) : str_dup("a command");
+    err_refuse(err, "to destroy %s while these run in it: %s", sandbox->names.scratch, text);
+    err->cause = EBUSY;
+    return err_cure(err,
+                    "Let them end, or end them with `docker stop %s`, which keeps the work. "
+                    "--force drops it.",
+                    sandbox->names.container);
+}
+
+static bool try_closing(struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+                        struct err *err)
+{
+    OWNED_JSON json_t *container = NULL;
+    OWNED_FD int lock = scratch_find(sandbox, scratch, &container, err);
+    if (lock < 0 || !scratch_wake(sandbox, container, err))
+        return false;
+    struct route route = route_to(&sandbox->engine, container);
+    if (!channel_open(&route, sandbox_setting(sandbox, SET_TRANSPORT), link, err))
+        return false;
+    OWNED_BUF struct buf request = {0};
+    struct frame reply;
+    field_add_count(&request, "version", WIRE_VERSION);
+    link_queue(link, FRAME_SCRATCH_CLOSE, &request);
+    if (!channel_ask(link, &reply, err))
+        return false;
+    return field_count(&reply, "idle") || refuse_while_busy(sandbox, container, err);
+}
+
+bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+                   struct err *err)
+{
+    for (struct patience patience = {0}; !try_closing(sandbox, scratch, link, err);)
+        if (!patience_again(&patience, err))
+            return false;
+    return true;
 }

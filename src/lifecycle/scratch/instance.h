@@ -3,6 +3,7 @@
 
 #include "lifecycle/sandbox.h"
 #include "scratch/record.h"
+#include "wire/link.h"
 
 /* After sandbox_name. */
 void scratch_name(struct sandbox *sandbox, const char *id);
@@ -18,10 +19,15 @@ bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandb
                   struct err *err);
 
 /* Takes the sandbox's lock and reads the record again. It fails unless the sandbox is ready and on
- * this engine. Returns the lock. */
+ * this engine. A container that was removed is made again. Returns the lock. */
 int scratch_find(struct sandbox *sandbox, struct scratch *scratch, json_t **container,
                  struct err *err);
 bool scratch_is_elsewhere(const struct sandbox *sandbox, const struct scratch *scratch);
 
-/* Starts or unpauses the container alone. It is never replaced, since it holds the work. */
+/* Starts or unpauses the container alone. */
 bool scratch_wake(const struct sandbox *sandbox, json_t *container, struct err *err);
+
+/* For the last look at the work: no command starts inside until link is closed. While anything
+ * runs there it is refused, with the cause EBUSY. */
+bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+                   struct err *err);

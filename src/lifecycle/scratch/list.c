@@ -1,23 +1,22 @@
 #include "lifecycle/scratch/destroy.h"
 
 #include "base/log.h"
+#include "lifecycle/scratch/storage.h"
 
 #include <string.h>
 
 static const char *state_of(const struct sandbox *sandbox, const struct scratch *scratch,
-                            const char *container)
+                            const char *on_engine)
 {
     bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
     bool is_held = scratch_is_held(scratch);
     if (!is_ready && is_held)
         return scratch->record ? scratch_text(scratch, "phase") : PHASE_CREATING;
-    if (!*container && scratch_is_elsewhere(sandbox, scratch))
+    if (!*on_engine && scratch_is_elsewhere(sandbox, scratch))
         return "elsewhere";
     if (!is_ready || (*scratch_text(scratch, "run") && !is_held))
         return "abandoned";
-    if (!*container)
-        return "lost";
-    return str_eq(container, "running") || str_eq(container, "paused") ? container : "stopped";
+    return *on_engine ? on_engine : "lost";
 }
 
 static json_t *describe(const struct sandbox *sandbox, const struct scratch *scratch, json_t *known)
@@ -36,6 +35,17 @@ static json_t *describe(const struct sandbox *sandbox, const struct scratch *scr
     return row;
 }
 
+/* "" for what holds no work, such as a gate. */
+static const char *state_on_engine(enum object_kind kind, json_t *object)
+{
+    if (!str_eq(object_label(object, LABEL_ROLE), ROLE_SCRATCH))
+        return "";
+    if (kind == VOLUME)
+        return storage_holds_clone(object) ? "stopped" : "";
+    const char *state = json_text_at(object, "State");
+    return str_eq(state, "running") || str_eq(state, "paused") ? state : "stopped";
+}
+
 /* By id. A gate or its volume may be all that is left of one. */
 static bool ask_engine(const struct engine *engine, enum object_kind kind, json_t *known,
                        struct err *err)
@@ -47,11 +57,12 @@ static bool ask_engine(const struct engine *engine, enum object_kind kind, json_
     json_t *object;
     json_array_foreach (objects, i, object) {
         const char *id = object_label(object, LABEL_SCRATCH);
-        bool is_main = str_eq(object_label(object, LABEL_ROLE), ROLE_SCRATCH);
-        if (scratch_id_is_valid(id) && (is_main || !json_object_get(known, id)))
+        const char *state = state_on_engine(kind, object);
+        const char *so_far = json_text_at(json_object_get(known, id), "state");
+        bool says_more = !*so_far || (*state && str_eq(so_far, "stopped"));
+        if (scratch_id_is_valid(id) && says_more)
             json_object_set_new(known, id,
-                                json_pack("{s:s,s:s,s:s}", "state",
-                                          is_main ? json_text_at(object, "State") : "", "login",
+                                json_pack("{s:s,s:s,s:s}", "state", state, "login",
                                           object_label(object, LABEL_LOGIN), "workspace",
                                           object_label(object, LABEL_WORKSPACE)));
     }

@@ -8,9 +8,9 @@
 #include "lifecycle/container.h"
 #include "lifecycle/enrol.h"
 #include "lifecycle/gate/container.h"
-#include "lifecycle/image.h"
 #include "lifecycle/provision.h"
 #include "lifecycle/scratch/destroy.h"
+#include "lifecycle/scratch/storage.h"
 #include "lifecycle/scratch/transfer.h"
 #include "lifecycle/verify.h"
 #include "scratch/luggage.h"
@@ -26,10 +26,8 @@ struct climb {
     const struct scratch_order *order;
     int lock;
     struct identity identity;
-    struct mount_plan plan;
-    struct blueprint blueprint;
-    struct state_key channel;
-    json_t *container, *image;
+    struct scratch_spec spec;
+    json_t *container;
     struct link cloning;
 };
 
@@ -38,9 +36,8 @@ static void climb_free(struct climb *self)
     fd_close(&self->lock);
     link_close(&self->cloning);
     identity_free(&self->identity);
-    mount_plan_free(&self->plan);
+    scratch_spec_free(&self->spec);
     json_release(&self->container);
-    json_release(&self->image);
 }
 
 static bool survives_json(const char *path, struct err *err)
@@ -88,37 +85,20 @@ static bool identify(struct climb *self, struct err *err)
     return enrol_instance(sandbox, &self->identity, err);
 }
 
-static bool draw_blueprint(struct climb *self, struct err *err)
-{
-    const struct sandbox *sandbox = self->sandbox;
-    struct blueprint *blueprint = &self->blueprint;
-    scratch_mount_plan(&self->plan);
-    *blueprint = (struct blueprint){.sandbox = sandbox, .plan = &self->plan};
-    if (!engine_traits(&sandbox->engine, &blueprint->traits, err))
-        return false;
-    /* The socket's folder would be a mount from the host, so it has to be asked for. */
-    bool has_socket = str_eq(sandbox_setting(sandbox, SET_TRANSPORT), "socket");
-    self->channel = warm_key(sandbox);
-    blueprint->channel = has_socket ? self->channel.text : "";
-    blueprint->image_id =
-        self->image ? json_text_at(self->image, "Id") : json_text_at(self->container, "Image");
-    return true;
-}
-
 static bool set_up(struct climb *self, struct warm *warm, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
     *warm = warm_for(sandbox, self->container, self->identity.token.secret);
     if (sandbox_network(sandbox) == NETWORK_OPEN) /* only a placeholder may go in */
         secret_free(&self->identity.token.secret);
-    struct provision provision = {.blueprint = &self->blueprint,
+    struct provision provision = {.blueprint = &self->spec.blueprint,
                                   .container = self->container,
                                   .identity = &self->identity,
                                   .env = &(struct strs){0},
                                   .warm = warm};
     if (provision_run(&provision, err) &&
         (!self->order || scratch_await_clone(self->scratch, &self->cloning, err)) &&
-        verify_if_strict(sandbox, self->container, &self->plan, err))
+        verify_if_strict(sandbox, self->container, &self->spec.plan, err))
         return warm_remember(sandbox, warm, err);
     warm_forget(sandbox);
     return false;
@@ -142,6 +122,7 @@ static bool write_record(struct climb *self, const char *run, struct err *err)
     scratch_set(scratch, "run", run);
     json_object_set_new(scratch->record, "account_id", json_integer(sandbox->pin.account.id));
     scratch_note_settings(sandbox, scratch);
+    storage_choose(scratch, *setting(settings, SET_SKILLS));
     return scratch_save(scratch, err);
 }
 
@@ -160,20 +141,16 @@ static bool make(struct climb *self, const char *run, struct warm *warm, struct 
 {
     struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job packer = JOB_NONE;
-    OWNED_RECIPE struct recipe recipe = {0};
     OWNED_JOB struct job gate = JOB_NONE;
     OWNED_BUF struct buf fields = {0};
     OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
     if (runs < 0 || !job_start(&packer, JOB_DETACHED, pack, self, err) ||
-        !recipe_make(&sandbox->layout.settings, &recipe, err) || !sandbox_connect(sandbox, err) ||
-        !identify(self, err))
+        !sandbox_connect(sandbox, err) || !identify(self, err))
         return false;
-    announce_start(sandbox, &self->identity, &self->plan);
+    announce_start(sandbox, &self->identity, &self->spec.plan);
     self->lock = sandbox_lock(sandbox, err);
     return self->lock >= 0 && write_record(self, run, err) &&
-           image_provide(sandbox, &recipe, IMAGE_IF_NEEDED, &self->image, err) &&
-           draw_blueprint(self, err) && gate_begin(&self->blueprint, self->container, &gate, err) &&
-           container_make(&self->blueprint, err) &&
+           storage_make_container(sandbox, self->scratch, &self->spec, &gate, err) &&
            container_start(&sandbox->engine, sandbox->names.container, err) &&
            sandbox_inspect(sandbox, &self->container, err) &&
            cancel_await(packer.link.fd, POLLIN, 0, err) && job_finish(&packer, &fields, err) &&
@@ -209,9 +186,14 @@ bool scratch_up(struct sandbox *sandbox, struct warm *warm, struct err *err)
     struct climb self = {.sandbox = sandbox, .scratch = &scratch, .cloning = LINK_CLOSED};
     OWNED_JOB struct job gate = JOB_NONE;
     self.lock = scratch_find(sandbox, &scratch, &self.container, err);
-    return self.lock >= 0 && identify(&self, err) && draw_blueprint(&self, err) &&
-           gate_begin(&self.blueprint, self.container, &gate, err) &&
-           scratch_wake(sandbox, self.container, err) &&
-           sandbox_inspect(sandbox, &self.container, err) && job_finish(&gate, NULL, err) &&
-           set_up(&self, warm, err);
+    if (self.lock < 0 || !identify(&self, err))
+        return false;
+    /* The spec borrows from this description, while self.container is read again. */
+    OWNED_JSON json_t *found = json_incref(self.container);
+    if (!scratch_spec_load(sandbox, found, &self.spec, err) ||
+        !gate_begin(&self.spec.blueprint, found, &gate, err))
+        return false;
+    if (!scratch_wake(sandbox, found, err) || !sandbox_inspect(sandbox, &self.container, err))
+        return false;
+    return job_finish(&gate, NULL, err) && set_up(&self, warm, err);
 }
