@@ -1,8 +1,11 @@
 #include "audit/audit.h"
 
+#include "audit/diff.h"
+#include "audit/moves.h"
 #include "audit/report.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/path.h"
 
 #include <ctype.h>
 #include <signal.h>
@@ -61,21 +64,25 @@ static bool open_audit(struct audit *audit, bool afresh, struct err *err)
 
 static void look(struct audit *audit, const struct strs *trees, enum effort effort)
 {
+    struct baseline *baseline = &audit->baseline;
     sweep_free(&audit->sweep);
-    audit->sweep = (struct sweep){.layout = audit->scope->layout,
-                                  .pin = audit->scope->pin,
-                                  .trees = trees,
-                                  .effort = effort,
-                                  .copies = audit->baseline.copies,
-                                  .covered_depth = audit->baseline.depth,
-                                  .since = baseline_last_span(&audit->baseline, &(int64_t){0}),
-                                  .hints = audit->baseline.places};
+    audit->sweep =
+        (struct sweep){.layout = audit->scope->layout,
+                       .pin = audit->scope->pin,
+                       .trees = trees,
+                       .effort = effort,
+                       .copies = baseline->copies,
+                       .covered_depth = baseline_is_current(baseline) ? baseline->depth : -1,
+                       .since = baseline_last_span(baseline, &(int64_t){0}),
+                       .hints = baseline->places,
+                       .named_configs = baseline->named_configs};
     sweep_run(&audit->sweep);
 }
 
 static void examine(struct audit *audit, enum effort effort)
 {
     look(audit, &audit->baseline.trees, effort);
+    moves_follow(&audit->baseline, &audit->sweep);
     comparison_free(&audit->found);
     compare(&audit->baseline, &audit->sweep, &audit->found);
 }
@@ -127,37 +134,59 @@ static void allow_emails(struct audit *audit, const char *git_email)
     }
 }
 
-static void take_baseline(struct audit *audit)
+static void forget_accepted_commits(struct baseline *baseline)
 {
-    struct baseline *baseline = &audit->baseline;
-    if (!json_object_size(baseline->held))
-        strs_free(&baseline->trees);
-    trees_add(&baseline->trees, audit->scope->layout);
-    look(audit, &baseline->trees, EFFORT_SURFACE);
-    baseline_adopt(baseline, &audit->sweep);
-    json_object_clear(baseline->emails);
-    baseline_open_span(baseline, clock_wall_us());
-    baseline->settled = false;
+    const char *id;
+    json_t *lasts;
+    void *next;
+    json_object_foreach_safe(baseline->accepted, next, id, lasts) if (!json_is_true(lasts))
+        json_object_del(baseline->accepted, id);
 }
 
-/* An instance may bring a projects folder that the running ones do not have. */
-static void join_baseline(struct audit *audit)
+static void take_baseline(struct audit *audit, const struct mounts *mounts)
 {
     struct baseline *baseline = &audit->baseline;
-    const char *projects = audit->scope->layout->projects;
-    baseline_end_span(baseline, INT64_MAX);
-    if (!projects || trees_holding(&baseline->trees, projects))
-        return;
+    if (!json_object_size(baseline->held)) {
+        strs_free(&baseline->trees);
+        json_object_clear(baseline->named_configs);
+    }
+    trees_add(&baseline->trees, audit->scope->layout, mounts);
+    look(audit, &baseline->trees, EFFORT_SURFACE);
+    moves_follow(baseline, &audit->sweep);
+    baseline_adopt(baseline, &audit->sweep);
+    json_object_clear(baseline->emails);
+    forget_accepted_commits(baseline);
+    baseline_open_span(baseline, clock_wall_us());
+    baseline->settled = false;
+    baseline->rules = BASELINE_RULES;
+}
+
+/* An instance may bring folders that the running ones do not have. */
+static void join_baseline(struct audit *audit, const struct mounts *mounts)
+{
+    struct baseline *baseline = &audit->baseline;
+    OWNED_STRS struct strs own = {0};
     OWNED_STRS struct strs added = {0};
-    strs_add(&added, projects);
+    baseline_end_span(baseline, INT64_MAX);
+    trees_add(&own, audit->scope->layout, mounts);
+    for (size_t i = 0; i < own.count; i++)
+        if (!trees_holding(&baseline->trees, own.items[i]))
+            strs_add(&added, own.items[i]);
+    if (!added.count)
+        return;
     look(audit, &added, EFFORT_SURFACE);
-    json_object_update_missing(baseline->items, audit->sweep.items);
-    trees_add(&baseline->trees, audit->scope->layout);
+    const char *key;
+    json_t *item;
+    /* A new tree may hold one that a running container has already written. */
+    json_object_foreach (audit->sweep.items, key, item)
+        if (!trees_holding(&baseline->trees, json_text_at(item, "path")))
+            json_object_set_nocheck(baseline->items, key, item);
+    trees_add(&baseline->trees, audit->scope->layout, mounts);
     if (audit->sweep.depth < baseline->depth)
         baseline->depth = audit->sweep.depth;
 }
 
-bool audit_begin(const struct audit_scope *scope, const char *git_email, struct err *err)
+bool audit_begin(const struct audit_scope *scope, const struct audit_start *start, struct err *err)
 {
     OWNED_AUDIT struct audit audit = {.scope = scope, .baseline = BASELINE_CLOSED};
     struct baseline *baseline = &audit.baseline;
@@ -169,12 +198,12 @@ bool audit_begin(const struct audit_scope *scope, const char *git_email, struct 
         settle(&audit);
     }
     if (!baseline->exists || baseline->settled)
-        take_baseline(&audit);
+        take_baseline(&audit, start->mounts);
     else
-        join_baseline(&audit);
-    allow_emails(&audit, git_email);
-    json_object_set_new(baseline->running, scope->login, json_integer(getpid()));
-    if (json_object_size(baseline->held) || json_array_size(baseline->commits))
+        join_baseline(&audit, start->mounts);
+    allow_emails(&audit, start->git_email);
+    json_object_set_new(baseline->running, scope->login, json_integer(start->starter));
+    if (report_has_reminder(baseline))
         log_warning("the audit has findings from before; `sandbox audit` lists them");
     return baseline_save(baseline, err);
 }
@@ -212,15 +241,43 @@ void audit_report(const struct audit_scope *scope)
     if (ok) {
         examine(&audit, EFFORT_BRISK);
         settle(&audit);
-        report_print(audit.found.findings, audit.sweep.unswept);
+        report_print(&audit.baseline, audit.found.findings, audit.sweep.unswept);
     }
     if (!ok || !save_and_tidy(&audit, &err))
         log_error(&err);
 }
 
+static void accept_finding(struct audit *audit, json_t *finding)
+{
+    struct baseline *baseline = &audit->baseline;
+    const char *key = json_text_at(finding, "item");
+    json_t *item = json_object_get(audit->sweep.items, key);
+    if (!item) {
+        json_object_set_new(baseline->accepted, finding_id(finding).hex, json_false());
+        for (size_t i = json_array_size(baseline->commits); i-- > 0;)
+            if (json_array_get(baseline->commits, i) == finding)
+                json_array_remove(baseline->commits, i);
+        return;
+    }
+    json_object_set_nocheck(baseline->items, key, item);
+    json_object_del(baseline->held, key);
+    if (json_at(item, "unread"))
+        json_object_set_new(baseline->accepted, finding_id(item).hex, json_true());
+}
+
+static void accept_some(struct audit *audit, json_t *findings)
+{
+    size_t i;
+    json_t *finding;
+    json_array_foreach (findings, i, finding)
+        accept_finding(audit, finding);
+}
+
 static void accept_all(struct audit *audit, int64_t began)
 {
     struct baseline *baseline = &audit->baseline;
+    accept_some(audit, audit->found.findings);
+    forget_accepted_commits(baseline);
     baseline_adopt(baseline, &audit->sweep);
     json_object_clear(baseline->held);
     json_array_clear(baseline->commits);
@@ -233,34 +290,88 @@ static void accept_all(struct audit *audit, int64_t began)
         json_object_clear(baseline->running);
 }
 
-json_t *audit_run(const struct audit_scope *scope, enum audit_action action, struct err *err)
+static json_t *findings_below(const struct audit *audit, const struct strs *paths)
+{
+    json_t *chosen = json_array(), *finding;
+    size_t i;
+    json_array_foreach (audit->found.findings, i, finding)
+        if (finding_is_below(finding, paths) || json_at(finding, "is_general"))
+            json_array_append(chosen, finding);
+    return chosen;
+}
+
+/* A mistyped path must not read as "nothing to report". */
+static bool check_path(const struct audit *audit, char *path, struct err *err)
+{
+    OWNED_JSON json_t *findings = findings_below(audit, &(struct strs){&path, 1});
+    const struct strs *trees = &audit->baseline.trees;
+    struct stat info;
+    if (json_array_size(findings))
+        return true;
+    if (lstat(path, &info) < 0) {
+        err_sys(err, "cannot audit %s", path);
+        err->kind = ERR_USAGE;
+        return false;
+    }
+    for (size_t i = 0; i < trees->count; i++)
+        if (path_below(trees->items[i], path) || path_below(path, trees->items[i]))
+            return true;
+    err_usage(err, "cannot audit %s: it is in no folder that the sandbox can write", path);
+    return err_cure(err, "Name a path in %s.", audit->scope->layout->workspace);
+}
+
+static bool prepare_run(struct audit *audit, const struct audit_request *request, struct err *err)
+{
+    if (!open_audit(audit, request->action == AUDIT_ACCEPT && !request->paths.count, err))
+        return false;
+    if (!audit->baseline.exists) {
+        take_baseline(audit, NULL);
+        allow_emails(audit, setting(&audit->scope->layout->settings, SET_GIT_EMAIL));
+    }
+    examine(audit, EFFORT_FULL);
+    for (size_t i = 0; i < request->paths.count; i++)
+        if (!check_path(audit, request->paths.items[i], err))
+            return false;
+    return true;
+}
+
+json_t *audit_run(const struct audit_scope *scope, const struct audit_request *request,
+                  struct err *err)
 {
     OWNED_AUDIT struct audit audit = {.scope = scope, .baseline = BASELINE_CLOSED};
-    OWNED_REVERT struct revert revert = {
-        .baseline = &audit.baseline, .done = json_array(), .tried = json_object()};
-    bool accepts = action == AUDIT_ACCEPT;
+    OWNED_REVERT struct revert revert = {.baseline = &audit.baseline,
+                                         .paths = &request->paths,
+                                         .agreed = request->agreed,
+                                         .dry_run = request->dry_run,
+                                         .done = json_array(),
+                                         .tried = json_object()};
     if (!baseline_exists(scope->layout->workspace))
         return report_result(false, NULL, NULL, &revert);
-    if (!open_audit(&audit, accepts, err))
-        return NULL;
-    if (!audit.baseline.exists) {
-        take_baseline(&audit);
-        allow_emails(&audit, setting(&scope->layout->settings, SET_GIT_EMAIL));
-    }
     int64_t began = clock_wall_us();
-    examine(&audit, EFFORT_FULL);
-    for (int round = 0; action == AUDIT_REVERT && round < REVERT_ROUNDS_MAX &&
+    if (!prepare_run(&audit, request, err))
+        return NULL;
+    for (int round = 0; request->action == AUDIT_REVERT && round < REVERT_ROUNDS_MAX &&
                         revert_some(&revert, &audit.sweep, &audit.found);
          round++)
         examine(&audit, EFFORT_FULL);
-    accepts = accepts && !audit.sweep.limit; /* what was not seen cannot be accepted */
-    if (accepts)
+    OWNED_JSON json_t *findings = findings_below(&audit, &request->paths);
+    if (request->diff && !diff_findings(&audit.baseline, &audit.sweep, &audit.found, findings, err))
+        return NULL;
+    /* What was not seen cannot be accepted. */
+    bool accepts = request->action == AUDIT_ACCEPT && !audit.sweep.limit;
+    if (accepts && request->paths.count) {
+        accept_some(&audit, findings);
+        comparison_free(&audit.found);
+        compare(&audit.baseline, &audit.sweep, &audit.found);
+    }
+    if (accepts && !request->paths.count)
         accept_all(&audit, began);
     else
         settle(&audit);
+    if (request->is_shown && !accepts)
+        report_note_shown(&audit.baseline, findings);
     if (!save_and_tidy(&audit, err))
         return NULL;
-    json_t *findings = audit.found.findings;
     return report_result(true, accepts ? NULL : findings, accepts ? findings : NULL, &revert);
 }
 

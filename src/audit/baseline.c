@@ -1,5 +1,6 @@
 #include "audit/baseline.h"
 
+#include "base/digest.h"
 #include "base/path.h"
 
 #include <errno.h>
@@ -38,6 +39,7 @@ static void unpack(struct baseline *baseline)
     json_t *record = baseline->record;
     baseline->settled = json_is_true(json_at(record, "settled"));
     baseline->depth = (int)json_count_at(record, "depth");
+    baseline->rules = (int)json_count_at(record, "rules");
     baseline->stopped = json_count_at(record, "stopped");
     json_to_strs(json_at(record, "trees"), &baseline->trees);
     baseline->emails = member(record, "emails", json_object);
@@ -47,6 +49,9 @@ static void unpack(struct baseline *baseline)
     baseline->places = member(record, "places", json_object);
     baseline->held = member(record, "held", json_object);
     baseline->commits = member(record, "commits", json_array);
+    baseline->shown = member(record, "shown", json_object);
+    baseline->accepted = member(record, "accepted", json_object);
+    baseline->named_configs = member(record, "named_configs", json_object);
 }
 
 static bool load(struct baseline *baseline, const char *folder, bool afresh, struct err *err)
@@ -86,9 +91,10 @@ bool baseline_save(struct baseline *baseline, struct err *err)
     for (size_t i = 0; i < baseline->trees.count; i++)
         json_array_append_new(trees, bytes_string(baseline->trees.items[i]));
     json_object_update_new(baseline->record,
-                           json_pack("{s:i,s:b,s:i,s:I,s:o}", "version", BASELINE_VERSION,
-                                     "settled", baseline->settled, "depth", baseline->depth,
-                                     "stopped", (json_int_t)baseline->stopped, "trees", trees));
+                           json_pack("{s:i,s:i,s:b,s:i,s:I,s:o}", "version", BASELINE_VERSION,
+                                     "rules", baseline->rules, "settled", baseline->settled,
+                                     "depth", baseline->depth, "stopped",
+                                     (json_int_t)baseline->stopped, "trees", trees));
     bytes_dump(baseline->record, &text);
     return file_publish(baseline->folder, RECORD, &text, 0600, err) ||
            err_context(err, "keeping the audit's baseline");
@@ -111,6 +117,11 @@ void baseline_forget(const char *workspace)
     OWNED_FD int dir = dir_open(all, &ignored);
     if (dir >= 0)
         (void)tree_remove(dir, path_name(folder), &ignored);
+}
+
+bool baseline_is_current(const struct baseline *baseline)
+{
+    return baseline->rules >= BASELINE_RULES;
 }
 
 void baseline_adopt(struct baseline *baseline, const struct sweep *sweep)
@@ -148,7 +159,8 @@ bool baseline_read_copy(const struct baseline *baseline, json_t *item, struct bu
 {
     struct err ignored;
     const char *name = json_text_at(item, "copy");
-    return *name && file_read_beneath(baseline->copies, name, out, &ignored);
+    return *name && file_read_beneath(baseline->copies, name, out, &ignored) &&
+           str_eq(digest_buf(out).hex, name);
 }
 
 static int64_t edge(json_t *span, size_t which)

@@ -9,6 +9,7 @@ struct baseline {
     bool settled; /* audited since the last container stopped, so that later changes are the host's
                    */
     int depth;
+    int rules;       /* those under which it was taken, and its containers started */
     int64_t stopped; /* when the last container that is known to have stopped did */
     struct strs trees;
     json_t *record;  /* owns the rest */
@@ -17,9 +18,15 @@ struct baseline {
     json_t *spans;   /* [[from, to]]: when containers ran whose traces may still be unseen */
     json_t *items, *places;
     /* Unaccepted findings, by item key. Each has `before` (an item, or null) to restore a whole
-     * file, or `keys` ({key: values}) to restore parts of git's configuration. */
+     * file, or `keys` ({key: values}) to restore parts of git's configuration. `checkout` is its
+     * repository if a clone, pull or checkout brought it, else false. */
     json_t *held;
     json_t *commits; /* unaccepted findings */
+    json_t *shown;   /* {finding_id: true} */
+    /* Findings that would come back, since no item stands for them: {finding_id: whether that
+     * outlasts the next start} */
+    json_t *accepted;
+    json_t *named_configs; /* {file: true}, for each that a GIT_CONFIG_ variable has named */
 };
 #define BASELINE_CLOSED ((struct baseline){.lock = -1, .folder = -1, .copies = -1})
 #define OWNED_BASELINE CLEANUP(baseline_close)
@@ -30,6 +37,13 @@ bool baseline_open(struct baseline *baseline, const char *workspace, bool afresh
 bool baseline_save(struct baseline *baseline, struct err *err);
 void baseline_close(struct baseline *baseline);
 void baseline_forget(const char *workspace);
+
+/* One that an earlier release took lacks the files that are watched since, and its containers do
+ * not mark their commits. */
+enum {
+    BASELINE_RULES = 1
+};
+bool baseline_is_current(const struct baseline *baseline);
 
 /* Makes the sweep's items the baseline's. */
 void baseline_adopt(struct baseline *baseline, const struct sweep *sweep);

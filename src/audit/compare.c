@@ -1,6 +1,8 @@
 #include "audit/compare.h"
 
+#include "audit/committed.h"
 #include "audit/gitconfig.h"
+#include "audit/husky.h"
 #include "audit/keys.h"
 #include "base/path.h"
 #include "policy/redact/redact.h"
@@ -27,6 +29,32 @@ json_t *finding_add(json_t *findings, enum kind kind, const char *path, const ch
         json_pack("{s:s,s:o,s:s,s:o}", "kind", kind_rows[kind].name, "path", bytes_string(path),
                   "change", change, "detail", bytes_string(detail));
     json_array_append_new(findings, finding);
+    return finding;
+}
+
+struct digest finding_id(json_t *finding)
+{
+    OWNED char *text =
+        str_fmt("%s\n%s\n%s\n%s", json_text_at(finding, "kind"), json_text_at(finding, "path"),
+                json_text_at(finding, "detail"), json_text_at(finding, "sign"));
+    return digest_text(text);
+}
+
+bool finding_is_below(json_t *finding, const struct strs *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (path_below(paths->items[i], json_text_at(finding, "path")) ||
+            path_below(paths->items[i], json_text_at(finding, "checkout")))
+            return true;
+    return !paths->count;
+}
+
+static json_t *add_item_finding(const struct subject *subject, enum kind kind, const char *change,
+                                const char *detail, json_t *findings)
+{
+    json_t *finding = finding_add(findings, kind, subject->path, change, detail);
+    bytes_set(finding, "item", subject->key);
+    json_object_set(finding, "sign", json_at(subject->now, "sign"));
     return finding;
 }
 
@@ -59,6 +87,15 @@ static bool is_submodule_link(const struct subject *subject, const char *key, js
                                     !trees_stat(subject->sweep->trees, tree, &info));
 }
 
+static bool is_husky_install(const struct subject *subject, const char *key, json_t *old,
+                             json_t *new)
+{
+    OWNED char *git_folder = path_parent(subject->path);
+    if (!str_eq(key, "core.hookspath") || !husky_set_hooks_path(old) || !husky_set_hooks_path(new))
+        return false;
+    return husky_hooks_are_watched(subject->sweep, subject->baseline->items, git_folder);
+}
+
 static void add_without_secrets(struct buf *out, const char *text)
 {
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
@@ -82,8 +119,12 @@ static void add_key_finding(const struct subject *subject, const char *key, json
     }
     buf_addf(&detail, " (%s)", danger);
     const char *change = !json_array_size(old) ? "new" : new ? "changed" : "removed";
-    bytes_set(finding_add(findings, KIND_CONFIG, subject->path, change, detail.data), "key",
-              buf_str(&name));
+    json_t *finding = add_item_finding(subject, KIND_CONFIG, change, detail.data, findings);
+    OWNED_BUF struct buf values = {0};
+    bytes_dump(new ? new : old, &values);
+    bytes_set(finding, "sign", digest_buf(&values).hex); /* not the file's: other keys change */
+    bytes_set(finding, "key", buf_str(&name));
+    bytes_set(finding, "config_key", key);
 }
 
 /* False if the two cannot be compared key by key. */
@@ -106,12 +147,18 @@ static bool compare_keys(const struct subject *subject, struct comparison *out)
         const char *danger = key_danger(key, was, is);
         if (!danger || is_submodule_link(subject, key, is))
             continue;
+        /* One that was reported stays so, although the baseline has its hooks by now. A released
+         * baseline's was only reported for being husky's. */
+        bool was_reported =
+            json_object_get(held_keys, key) && json_object_get(subject->held, "checkout");
+        if (!was_reported && is_husky_install(subject, key, was, is))
+            continue;
         if (json_object_size(keys) < KEYS_SHOWN_MAX)
             add_key_finding(subject, key, was, is, danger, out->findings);
         json_object_set_new_nocheck(keys, key, was ? json_incref(was) : json_array());
     }
     if (json_object_size(keys) > KEYS_SHOWN_MAX)
-        finding_add(out->findings, KIND_CONFIG, subject->path, "changed", "and more such keys");
+        add_item_finding(subject, KIND_CONFIG, "changed", "and more such keys", out->findings);
     if (json_object_size(keys))
         json_object_set_new_nocheck(out->held, subject->key, json_pack("{s:O}", "keys", keys));
     return true;
@@ -150,12 +197,27 @@ static bool changed_form(const struct subject *subject)
     return json_object_get(subject->baseline->items, other) != NULL;
 }
 
+/* Its hooks and configuration are compared in any case. */
+static bool is_cloned_again(const struct subject *subject)
+{
+    OWNED char *path = path_join(subject->path, "config");
+    OWNED char *key = item_key(KIND_CONFIG, path);
+    const struct baseline *baseline = subject->baseline;
+    OWNED_JSON json_t *old = config_values_of(baseline, json_object_get(baseline->items, key));
+    OWNED_JSON json_t *new =
+        config_values_of(baseline, json_object_get(subject->sweep->items, key));
+    return json_equal(json_object_get(old, "remote.origin.url"),
+                      json_object_get(new, "remote.origin.url"));
+}
+
 static bool is_everyday(const struct subject *subject)
 {
     const struct kind_row *row = &kind_rows[subject->kind];
     bool is_new = !subject->before && !subject->held && !changed_form(subject);
     if (subject->kind == KIND_REPOSITORY)
-        return is_new;
+        return is_new || (!subject->held && is_cloned_again(subject));
+    if (subject->kind == KIND_HOOK)
+        return husky_generated(subject->now);
     if (subject->kind == KIND_BARE)
         return subject->before != NULL;
     return row->is_everyday && (is_new || subject->kind != KIND_GIT_FILE) &&
@@ -187,7 +249,8 @@ static json_t *displaced_by(const struct subject *subject)
 
 static void compare_item(const struct subject *subject, struct comparison *out)
 {
-    if (!is_suspect(subject) || is_everyday(subject) ||
+    if ((subject->kind == KIND_UNEXAMINED && json_at(subject->now, "unread")) ||
+        !is_suspect(subject) || is_everyday(subject) ||
         (subject->kind == KIND_CONFIG && compare_keys(subject, out)))
         return;
     OWNED char *detail = describe(subject);
@@ -197,16 +260,104 @@ static void compare_item(const struct subject *subject, struct comparison *out)
                          : subject->before                ? "changed"
                          : is_new                         ? "new"
                                                           : "new or changed";
-    finding_add(out->findings, subject->kind, subject->path, change, detail);
+    add_item_finding(subject, subject->kind, change, detail, out->findings);
     json_object_set_new_nocheck(out->held, subject->key,
                                 json_pack("{s:O?,s:b,s:O*,s:o*}", "before", subject->before,
                                           "is_new", is_new, "keys", json_at(subject->held, "keys"),
                                           "displaced", displaced_by(subject)));
 }
 
+/* Whether it changed or not, a file that cannot be read may name hooks that are then not watched.
+ */
+static void report_unread(const struct subject *subject, struct comparison *out)
+{
+    if (!json_at(subject->now, "unread") || json_object_get(out->held, subject->key))
+        return;
+    if (json_object_get(subject->baseline->accepted, finding_id(subject->now).hex))
+        return;
+    add_item_finding(
+        subject, KIND_UNEXAMINED, "unknown",
+        "it cannot be read as git's configuration, so hooks that it names are not watched",
+        out->findings);
+}
+
+/* Whether a worktree's file equals that of the main work tree, on which there is no finding. */
+static bool repeats_main_tree(const struct sweep *sweep, const struct comparison *found,
+                              const char *key)
+{
+    json_t *item = json_object_get(sweep->items, key);
+    json_t *committed = json_object_get(found->committed, key);
+    if (!str_eq(json_text_at(committed, "state"), "same") || json_at(item, "link"))
+        return false;
+    OWNED char *path =
+        path_join(json_text_at(committed, "repository"), json_text_at(committed, "name"));
+    OWNED char *twin = item_key(item_kind(item), path);
+    return !json_object_get(found->held, twin) &&
+           json_equal(json_at(item, "sign"), json_at(json_object_get(sweep->items, twin), "sign"));
+}
+
+/* The repository, if a clone, pull or checkout brought the file; else false. The first answer
+ * stands until the file changes in a container's time, since git's records move on. */
+static json_t *checkout_of(const struct baseline *baseline, const struct sweep *sweep,
+                           const struct comparison *found, const char *key)
+{
+    json_t *item = json_object_get(sweep->items, key);
+    json_t *committed = json_object_get(found->committed, key);
+    json_t *earlier = json_at(json_object_get(baseline->held, key), "checkout");
+    bool is_unchanged =
+        json_equal(json_at(item, "sign"), json_at(json_object_get(baseline->items, key), "sign"));
+    if (earlier && (is_unchanged || (baseline->settled && json_is_string(earlier))))
+        return earlier;
+    /* The keys of git's configuration are worth a line each, whoever committed them. */
+    if (item_kind(item) == KIND_CONFIG || !json_is_true(json_at(committed, "elsewhere")))
+        return json_false();
+    return json_at(committed, "repository");
+}
+
+static void consult_git(const struct baseline *baseline, const struct sweep *sweep,
+                        struct comparison *out)
+{
+    out->committed = committed_look_up(baseline, sweep, out->held);
+    OWNED_JSON json_t *findings = out->findings;
+    out->findings = json_array();
+    size_t i;
+    json_t *finding;
+    json_array_foreach (findings, i, finding) {
+        const char *key = json_text_at(finding, "item"), *path = json_text_at(finding, "path");
+        json_t *held = json_object_get(out->held, key);
+        json_t *committed = json_object_get(out->committed, key);
+        if (!json_at(held, "keys") && !json_at(held, "before") &&
+            repeats_main_tree(sweep, out, key)) {
+            json_object_del(out->held, key);
+            continue;
+        }
+        json_array_append(out->findings, finding);
+        if (!held)
+            continue;
+        json_t *checkout = checkout_of(baseline, sweep, out, key);
+        json_object_set(held, "checkout", checkout);
+        if (json_is_string(checkout)) {
+            const char *below = path_below(json_string_value(checkout), path);
+            json_object_set(finding, "checkout", checkout);
+            bytes_set(finding, "name",
+                      json_at(committed, "name") ? json_text_at(committed, "name")
+                      : below                    ? below
+                                                 : path);
+        } else if (json_at(committed, "original") && !json_at(finding, "key")) {
+            bytes_set(finding, "change", "changed");
+        }
+    }
+}
+
+json_t *comparison_original(const struct comparison *comparison, const char *key)
+{
+    json_t *before = json_at(json_object_get(comparison->held, key), "before");
+    return before ? before : json_at(json_object_get(comparison->committed, key), "original");
+}
+
 void compare(const struct baseline *baseline, const struct sweep *sweep, struct comparison *out)
 {
-    *out = (struct comparison){json_array(), json_object(), json_copy(baseline->commits)};
+    *out = (struct comparison){json_array(), json_object(), json_copy(baseline->commits), NULL};
     struct subject subject = {.baseline = baseline, .sweep = sweep};
     json_object_foreach (sweep->items, subject.key, subject.now) {
         subject.path = json_text_at(subject.now, "path");
@@ -216,13 +367,17 @@ void compare(const struct baseline *baseline, const struct sweep *sweep, struct 
                              ? json_at(subject.held, "before")
                              : json_object_get(baseline->items, subject.key);
         compare_item(&subject, out);
+        report_unread(&subject, out);
     }
+    consult_git(baseline, sweep, out);
     if (!baseline->settled)
         commits_examine(baseline, sweep, out->commits);
     json_array_extend(out->findings, out->commits);
     if (sweep->limit) {
         OWNED char *detail = str_fmt("the audit stopped at its limit of %s", sweep->limit);
-        finding_add(out->findings, KIND_UNEXAMINED, sweep->layout->workspace, "unknown", detail);
+        json_t *finding = finding_add(out->findings, KIND_UNEXAMINED, sweep->layout->workspace,
+                                      "unknown", detail);
+        json_object_set_new(finding, "is_general", json_true());
     }
 }
 
@@ -231,4 +386,5 @@ void comparison_free(struct comparison *comparison)
     json_release(&comparison->findings);
     json_release(&comparison->held);
     json_release(&comparison->commits);
+    json_release(&comparison->committed);
 }

@@ -27,6 +27,22 @@ static bool is_update_mode(const char *value)
     return *value != '!';
 }
 
+/* What `git lfs install` writes. */
+static bool is_lfs_filter(const char *value)
+{
+    static const char *const usual[] = {"git-lfs clean -- %f", "git-lfs smudge -- %f",
+                                        "git-lfs filter-process"};
+    for (size_t i = 0; i < COUNT(usual); i++)
+        if (str_eq(value, usual[i]))
+            return true;
+    return is_boolean(value);
+}
+
+static bool is_ref_format(const char *value)
+{
+    return str_eq(value, "files") || str_eq(value, "reftable");
+}
+
 /* An alias without "!" can still pass an option that takes a command. */
 static bool is_plain_alias(const char *value)
 {
@@ -53,6 +69,8 @@ static const struct rule {
     bool is_fixed;                          /* a harmless value may be set, but not changed */
 } rules[] = {
     {"core.fsmonitor pager.*", RUNS, is_boolean, false},
+    {"filter.lfs.*", RUNS, is_lfs_filter, false},
+    {"extensions.refstorage", REDIRECTS, is_ref_format, true},
     {"alias.*", RUNS, is_plain_alias, false},
     {"submodule.*.update", RUNS, is_update_mode, false},
     {"remote.*.url submodule.*.url", REDIRECTS, is_plain_url, true},
@@ -68,7 +86,7 @@ static const struct rule {
     {"url.* remote.*.pushurl remote.pushdefault *.*proxy http.*proxy* credential.* "
      "core.worktree core.attributesfile protocol.*allow http.*ssl* http.*extraheader "
      "http.*cookie* http.*curloptresolve http.*followredirects lfs.*url lfs.storage *.*.lfs*url "
-     "fetch.bundleuri extensions.refstorage format.outputdirectory",
+     "fetch.bundleuri format.outputdirectory",
      REDIRECTS, NULL, false},
 };
 

@@ -68,5 +68,6 @@ const struct kind_row kind_rows[] = {
     [KIND_SETUID] = {"setuid", "it runs with the rights of its owner or group", UNDO_MODE, false,
                      NULL},
     [KIND_COMMIT] = {"commit", "", UNDO_NOTHING, false, NULL},
+    [KIND_CHECKOUT] = {"checkout", "", UNDO_NOTHING, false, NULL},
     [KIND_UNEXAMINED] = {"unexamined", "", UNDO_NOTHING, false, NULL},
 };

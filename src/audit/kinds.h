@@ -15,6 +15,7 @@ enum kind {
     KIND_REPOSITORY,
     KIND_SETUID,
     KIND_COMMIT,
+    KIND_CHECKOUT,
     KIND_UNEXAMINED,
 };
 

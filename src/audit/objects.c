@@ -1,15 +1,50 @@
 #include "audit/objects.h"
 
+#include "audit/bytes.h"
 #include "base/path.h"
 #include "base/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
-    COMMIT_MAX = 4 << 20
+    OBJECT_MAX = 4 << 20,
+    CHILD_SECONDS = 20,
+    CHILD_MEMORY = 1 << 30,
+    ZLIB_LEVELS_2_TO_5 = 1 /* the top two bits of the header's second byte; RFC 1950 */
 };
+
+static _Noreturn void work_in_child(json_t *(*work)(void *context), void *context, int out)
+{
+    OWNED_BUF struct buf text = {0};
+    signal(SIGALRM, SIG_DFL);
+    alarm(CHILD_SECONDS);
+    (void)setrlimit(RLIMIT_DATA, &(struct rlimit){CHILD_MEMORY, CHILD_MEMORY});
+    bytes_dump(work(context), &text);
+    _exit(fd_write_all(out, text.data, text.len) ? 0 : 1);
+}
+
+json_t *objects_in_child(json_t *(*work)(void *context), void *context)
+{
+    int ends[2];
+    if (!fd_pipe(ends))
+        return NULL;
+    OWNED_FD int in = ends[0];
+    OWNED_BUF struct buf text = {0};
+    pid_t child = fork();
+    if (child == 0)
+        work_in_child(work, context, ends[1]);
+    fd_close(&ends[1]);
+    (void)fd_read_all(in, &text);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return bytes_load(&text);
+}
 
 static char *loose_path(const struct objects *objects, const char *id)
 {
@@ -27,6 +62,17 @@ int64_t objects_written_us(const struct objects *objects, const char *id)
         return 0;
     return (int64_t)PLATFORM_MODIFIED(&info).tv_sec * 1000000 +
            PLATFORM_MODIFIED(&info).tv_nsec / 1000;
+}
+
+bool objects_written_outside(const struct objects *objects, const char *id)
+{
+    struct err ignored;
+    unsigned char header[2];
+    OWNED char *path = loose_path(objects, id);
+    OWNED_FD int folder = trees_open_parent(objects->trees, path, &ignored);
+    OWNED_FD int file = folder < 0 ? -1 : file_open_beneath(folder, path_name(path), &ignored);
+    return file >= 0 && read(file, header, sizeof header) == sizeof header &&
+           header[1] >> 6 != ZLIB_LEVELS_2_TO_5;
 }
 
 /* libgit2 would follow a link and wait on a FIFO. */
@@ -61,43 +107,87 @@ static bool open_store(struct objects *objects, struct err *err)
     git_odb_backend *loose, *packed;
     if (!check_plain(objects, packs, NULL, err) || !git2_load(err))
         return false;
-    return (git2.git_odb_new(&objects->odb) == 0 &&
-            git2.git_odb_backend_loose(&loose, folder, -1, 0, 0, 0) == 0 &&
-            git2.git_odb_add_backend(objects->odb, loose, 2) == 0 &&
-            git2.git_odb_backend_pack(&packed, folder) == 0 &&
-            git2.git_odb_add_backend(objects->odb, packed, 1) == 0) ||
-           failed(err);
+    if (git2.git_odb_new(&objects->odb) == 0 &&
+        git2.git_odb_backend_loose(&loose, folder, -1, 0, 0, 0) == 0 &&
+        git2.git_odb_add_backend(objects->odb, loose, 2) == 0 &&
+        git2.git_odb_backend_pack(&packed, folder) == 0 &&
+        git2.git_odb_add_backend(objects->odb, packed, 1) == 0 &&
+        git2.git_repository_wrap_odb(&objects->repository, objects->odb) == 0)
+        return true;
+    failed(err);
+    objects_close(objects);
+    return false;
 }
 
-bool objects_read_commit(struct objects *objects, const char *id, struct buf *text, struct err *err)
+static bool is_sha1(const char *id)
 {
+    return strlen(id) == 40 && !id[strspn(id, "0123456789abcdef")] && id[strspn(id, "0")];
+}
+
+bool objects_read(struct objects *objects, const char *id, git_object_t type, struct buf *content,
+                  struct err *err)
+{
+    bool may_lack = type == GIT_OBJECT_COMMIT;
+    if (!is_sha1(id))
+        return may_lack || err_set(err, "libgit2 cannot read the object %.64s", id);
     OWNED char *path = loose_path(objects, id);
     OWNED char *folder = path_parent(path);
-    if (strlen(id) != 40 || !id[strspn(id, "0")])
-        return true;
     if (!check_plain(objects, folder, path_name(path), err) ||
         (!objects->odb && !open_store(objects, err)))
         return false;
     git_oid oid;
-    git_object_t type;
+    git_object_t found;
     git_odb_object *object;
     size_t size;
     (void)git2.git_oid_fromstr(&oid, id);
-    int status = git2.git_odb_read_header(&size, &type, objects->odb, &oid);
-    if (status == GIT_ENOTFOUND || (status == 0 && type != GIT_OBJECT_COMMIT))
-        return true;
-    if (status == 0 && size > COMMIT_MAX)
-        return err_set(err, "commit %s is larger than the limit of %d bytes", id, COMMIT_MAX);
+    int status = git2.git_odb_read_header(&size, &found, objects->odb, &oid);
+    if (status == GIT_ENOTFOUND || (status == 0 && found != type))
+        return may_lack || err_set(err, "the object %s is missing", id);
+    if (status == 0 && size > OBJECT_MAX)
+        return err_set(err, "the object %s is larger than the limit of %d bytes", id, OBJECT_MAX);
     if (status != 0 || git2.git_odb_read(&object, objects->odb, &oid) != 0)
         return failed(err);
-    buf_add_bytes(text, git2.git_odb_object_data(object), git2.git_odb_object_size(object));
+    buf_add_bytes(content, git2.git_odb_object_data(object), git2.git_odb_object_size(object));
     git2.git_odb_object_free(object);
     return true;
 }
 
+bool objects_find_file(struct objects *objects, const char *commit, const char *path,
+                       struct tree_file *file, struct err *err)
+{
+    OWNED_BUF struct buf text = {0};
+    git_oid id;
+    git_tree *tree;
+    git_tree_entry *entry = NULL;
+    *file = (struct tree_file){0};
+    if (!objects_read(objects, commit, GIT_OBJECT_COMMIT, &text, err))
+        return false;
+    if (!str_starts(buf_str(&text), "tree ") ||
+        git2.git_oid_fromstr(&id, text.data + strlen("tree ")) != 0)
+        return err_set(err, "the commit %.64s cannot be read", commit);
+    if (git2.git_tree_lookup(&tree, objects->repository, &id) != 0)
+        return failed(err);
+    int status = git2.git_tree_entry_bypath(&entry, tree, path);
+    /* A missing tree on the way has the same status as a missing name, but another class. */
+    bool ok = status == 0 ||
+              (status == GIT_ENOTFOUND && git2.git_error_last()->klass == GIT_ERROR_TREE) ||
+              failed(err);
+    git_filemode_t mode = entry ? git2.git_tree_entry_filemode(entry) : GIT_FILEMODE_UNREADABLE;
+    if (entry && mode != GIT_FILEMODE_TREE && mode != GIT_FILEMODE_COMMIT) {
+        git2.git_oid_tostr(file->id, sizeof file->id, git2.git_tree_entry_id(entry));
+        file->mode = mode;
+    }
+    git2.git_tree_entry_free(entry);
+    git2.git_tree_free(tree);
+    return ok;
+}
+
 void objects_close(struct objects *objects)
 {
+    if (objects->repository)
+        git2.git_repository_free(objects->repository);
     if (objects->odb)
         git2.git_odb_free(objects->odb);
+    objects->repository = NULL;
     objects->odb = NULL;
 }

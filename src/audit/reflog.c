@@ -1,10 +1,16 @@
 #include "audit/reflog.h"
 
 #include "base/number.h"
+#include "base/path.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
+
+enum {
+    LOG_MAX = 32 << 20,
+    LOG_DEPTH_MAX = 32
+};
 
 /* The first match decides. Patterns see the action: the message up to its first ": ". */
 static const struct {
@@ -71,6 +77,59 @@ bool reflog_parse(const char *line, bool *rebasing, struct reflog_entry *entry)
     const char *tab = strchr(strchr(rest, '>'), '\t');
     entry->making = classify(tab ? tab + 1 : "", rebasing);
     return true;
+}
+
+struct walk {
+    const struct strs *trees;
+    int64_t since_us;
+    reflog_visitor *visit;
+    void *context;
+};
+
+static bool read_log(const struct walk *walk, const char *path, struct err *err)
+{
+    OWNED_BUF struct buf text = BUF_CAPPED(LOG_MAX);
+    if (!trees_read(walk->trees, path, &text, err))
+        return false;
+    bool rebasing = false;
+    for (char *line = text.data, *end; line < text.data + text.len; line = end + 1) {
+        struct reflog_entry entry;
+        end = line + strcspn(line, "\n");
+        *end = '\0';
+        if (reflog_parse(line, &rebasing, &entry) && entry.making != MADE_NOTHING &&
+            !walk->visit(walk->context, &entry, err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_logs(const struct walk *walk, const char *path, int depth, struct err *err)
+{
+    struct stat info;
+    if (!trees_stat(walk->trees, path, &info))
+        return true;
+    if (!S_ISDIR(info.st_mode))
+        return changed_us(&info) < walk->since_us || !info.st_size || read_log(walk, path, err);
+    OWNED_STRS struct strs names = {0};
+    OWNED_FD int dir = trees_open(walk->trees, path, err);
+    if (dir < 0 || !dir_list(dir, &names, err))
+        return false;
+    if (depth > LOG_DEPTH_MAX)
+        return err_set(err, "its logs lie more than %d folders deep", LOG_DEPTH_MAX);
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *inner = path_join(path, names.items[i]);
+        bool is_of_no_branch = (depth == 1 && !str_eq(names.items[i], "heads"));
+        if (!is_of_no_branch && !read_logs(walk, inner, depth + 1, err))
+            return false;
+    }
+    return true;
+}
+
+bool reflog_walk(const struct strs *trees, const char *git_folder, int64_t since_us,
+                 reflog_visitor *visit, void *context, struct err *err)
+{
+    OWNED char *logs = path_join(git_folder, "logs");
+    return read_logs(&(struct walk){trees, since_us, visit, context}, logs, 0, err);
 }
 
 bool commit_signature(const char *commit, const char *header, struct signature *signature)

@@ -1,7 +1,7 @@
 /* Git's logs of ref updates, which tell a commit that was made here from one that was fetched. */
 #pragma once
 
-#include "base/json.h"
+#include "audit/trees.h"
 
 enum making {
     MADE_NOTHING,
@@ -24,6 +24,11 @@ struct reflog_entry {
 
 /* *rebasing carries over from line to line, and starts false. */
 bool reflog_parse(const char *line, bool *rebasing, struct reflog_entry *entry);
+
+typedef bool reflog_visitor(void *context, const struct reflog_entry *entry, struct err *err);
+/* Visits each entry that made a commit, in the logs of HEAD and the branches that changed since. */
+bool reflog_walk(const struct strs *trees, const char *git_folder, int64_t since_us,
+                 reflog_visitor *visit, void *context, struct err *err);
 
 /* header is "author" or "committer". */
 bool commit_signature(const char *commit, const char *header, struct signature *signature);

@@ -4,7 +4,8 @@
 #include "base/log.h"
 
 enum {
-    REPORT_LINES_MAX = 20
+    REPORT_LINES_MAX = 20,
+    NAMES_SHOWN_MAX = 8
 };
 
 char *audit_finding_text(json_t *finding)
@@ -13,32 +14,139 @@ char *audit_finding_text(json_t *finding)
                    json_text_at(finding, "path"), json_text_at(finding, "detail"));
 }
 
-void report_print(json_t *findings, bool unswept)
+static void describe_checkout(json_t *group)
 {
-    size_t count = json_array_size(findings);
-    if (count)
-        log_warning("the audit has %zu finding%s:", count, count == 1 ? "" : "s");
-    for (size_t i = 0; i < count && i < REPORT_LINES_MAX; i++) {
-        OWNED char *text = audit_finding_text(json_array_get(findings, i));
-        log_note("  %s", text);
+    OWNED_JSON json_t *names = json_object();
+    OWNED_BUF struct buf detail = {0};
+    OWNED_BUF struct buf diff = {0};
+    json_t *members = json_at(group, "members"), *member, *files = json_array();
+    size_t i, count = json_array_size(members);
+    buf_addf(&detail, "git's records say that %zu file%s committed outside the sandbox", count,
+             count == 1 ? " was" : "s were");
+    json_array_foreach (members, i, member) {
+        const char *name = json_text_at(member, "name");
+        size_t named = json_object_size(names);
+        if (!json_object_get(names, name) && named < NAMES_SHOWN_MAX)
+            buf_addf(&detail, "%s %s", named ? "," : ":", name);
+        json_object_set_new_nocheck(names, name, json_true());
+        json_array_append(files, json_at(member, "path"));
+        buf_add(&diff, json_text_at(member, "diff"));
     }
-    if (count)
-        log_note("`sandbox audit` lists all; --revert undoes them, and --accept keeps them");
+    if (json_object_size(names) > NAMES_SHOWN_MAX)
+        buf_addf(&detail, " and %zu more", json_object_size(names) - NAMES_SHOWN_MAX);
+    bytes_set(group, "detail", detail.data);
+    json_object_set_new(group, "files", files);
+    if (diff.len)
+        bytes_set(group, "diff", diff.data);
+}
+
+/* The files that a clone, pull or checkout brought become one finding for each repository. They
+ * come last, so that they cannot crowd others out. */
+static json_t *group_checkouts(json_t *findings)
+{
+    OWNED_JSON json_t *by_repository = json_object();
+    json_t *lines = json_array(), *finding, *members;
+    const char *repository;
+    size_t i;
+    json_array_foreach (findings, i, finding) {
+        repository = json_text_at(finding, "checkout");
+        if (*repository && !json_object_get(by_repository, repository))
+            json_object_set_new_nocheck(by_repository, repository, json_array());
+        json_array_append(*repository ? json_object_get(by_repository, repository) : lines,
+                          finding);
+    }
+    json_object_foreach (by_repository, repository, members) {
+        json_t *group = finding_add(lines, KIND_CHECKOUT, repository, "new or changed", "");
+        json_object_set(group, "members", members);
+        describe_checkout(group);
+    }
+    return lines;
+}
+
+void report_note_shown(struct baseline *baseline, json_t *findings)
+{
+    size_t i;
+    json_t *finding;
+    json_array_foreach (findings, i, finding)
+        json_object_set_new(baseline->shown, finding_id(finding).hex, json_true());
+}
+
+static void print_new(struct baseline *baseline, json_t *lines)
+{
+    size_t count = json_array_size(lines);
+    log_warning("the audit has %zu new finding%s:", count, count == 1 ? "" : "s");
+    for (size_t i = 0; i < count && i < REPORT_LINES_MAX; i++) {
+        json_t *line = json_array_get(lines, i);
+        OWNED char *text = audit_finding_text(line);
+        OWNED_JSON json_t *alone = json_pack("[O]", line);
+        log_note("  %s", text);
+        report_note_shown(baseline, json_at(line, "members") ? json_at(line, "members") : alone);
+    }
+    if (count > REPORT_LINES_MAX)
+        log_note("  and %zu more", count - REPORT_LINES_MAX);
+}
+
+void report_print(struct baseline *baseline, json_t *findings, bool unswept)
+{
+    OWNED_JSON json_t *shown_before = json_copy(baseline->shown);
+    OWNED_JSON json_t *unseen = json_array();
+    size_t i, earlier = 0;
+    json_t *finding;
+    json_object_clear(baseline->shown);
+    json_array_foreach (findings, i, finding) {
+        struct digest id = finding_id(finding);
+        if (!json_object_get(shown_before, id.hex)) {
+            json_array_append(unseen, finding);
+            continue;
+        }
+        json_object_set_new(baseline->shown, id.hex, json_true());
+        earlier += !json_at(finding, "checkout");
+    }
+    OWNED_JSON json_t *lines = group_checkouts(unseen);
+    if (json_array_size(lines))
+        print_new(baseline, lines);
+    if (earlier)
+        log_warning("the audit still has %zu finding%s from before", earlier,
+                    earlier == 1 ? "" : "s");
+    if (earlier || json_array_size(lines))
+        log_note("`sandbox audit --diff` shows all; --accept keeps them, and --revert undoes them");
     if (unswept)
         log_note("the dependency folders are too large to audit in passing; `sandbox audit` "
                  "searches all of them");
 }
 
-/* As valid JSON. */
+bool report_has_reminder(const struct baseline *baseline)
+{
+    const char *key;
+    json_t *held;
+    json_object_foreach (baseline->held, key, held)
+        if (!*json_text_at(held, "checkout"))
+            return true;
+    return json_array_size(baseline->commits) != 0;
+}
+
+/* Bytes as valid JSON. */
+static json_t *publish_value(json_t *value)
+{
+    if (!json_is_array(value))
+        return json_is_string(value) ? json_text(json_string_value(value)) : json_incref(value);
+    json_t *list = json_array();
+    for (size_t i = 0; i < json_array_size(value); i++)
+        json_array_append_new(list, publish_value(json_array_get(value, i)));
+    return list;
+}
+
 static json_t *publish(json_t *rows)
 {
-    json_t *list = json_array(), *row, *value;
-    const char *name;
+    static const char *const names[] = {"kind",   "path",  "change", "detail", "key",
+                                        "commit", "files", "diff",   "action", "changes"};
+    json_t *list = json_array(), *row;
     size_t i;
     json_array_foreach (rows, i, row) {
         json_t *copy = json_object();
-        json_object_foreach (row, name, value)
-            json_object_set_new(copy, name, json_text(json_string_value(value)));
+        for (size_t n = 0; n < COUNT(names); n++)
+            if (json_at(row, names[n]))
+                json_object_set_new(copy, names[n], publish_value(json_at(row, names[n])));
         json_array_append_new(list, copy);
     }
     return list;
@@ -47,7 +155,10 @@ static json_t *publish(json_t *rows)
 json_t *report_result(bool has_baseline, json_t *findings, json_t *accepted,
                       const struct revert *revert)
 {
-    return json_pack("{s:b,s:o,s:o,s:o,s:o}", "baseline", has_baseline, "findings",
-                     publish(findings), "accepted", publish(accepted), "reverted",
-                     publish(revert->done), "kept", json_text(revert->kept));
+    OWNED_JSON json_t *finding_lines = group_checkouts(findings);
+    OWNED_JSON json_t *accepted_lines = group_checkouts(accepted);
+    return json_pack("{s:b,s:o,s:o,s:o,s:o,s:b}", "baseline", has_baseline, "findings",
+                     publish(finding_lines), "accepted", publish(accepted_lines), "reverted",
+                     publish(revert->done), "kept", json_text(revert->kept), "dry_run",
+                     revert->dry_run);
 }

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    KEPT_FILE_MAX = 256 << 20
+    KEPT_FILE_MAX = 256 << 20,
+    TURN_LAST = 2
 };
 
 /* Under its own path, with a suffix and a mode that no program acts on. */
@@ -101,29 +102,73 @@ static bool restore_keys(int folder, const char *name, const struct buf *text, m
     return put(folder, name, &mended, mode, err);
 }
 
-/* What was done, or NULL. */
-static const char *undo(struct revert *revert, json_t *item, json_t *held, struct err *err)
+enum step {
+    STEP_CLEAR_MODE,
+    STEP_RESTORE_KEYS,
+    STEP_RESTORE,
+    STEP_RESTORE_COMMITTED,
+    STEP_REMOVE,
+};
+
+static const struct {
+    const char *done, *planned;
+} step_texts[] = {
+    [STEP_CLEAR_MODE] = {"cleared setuid and setgid", "would lose setuid and setgid"},
+    [STEP_RESTORE_KEYS] = {"restored its keys", "would get its keys back"},
+    [STEP_RESTORE] = {"restored", "would be restored"},
+    [STEP_RESTORE_COMMITTED] = {"restored as it is committed",
+                                "would be restored as it is committed"},
+    [STEP_REMOVE] = {"removed", "would be removed"},
+};
+
+/* Fails, with the reason, for a file that must be left as it is. */
+static bool choose_step(json_t *item, json_t *held, json_t *committed, enum step *step,
+                        struct err *err)
+{
+    const char *state = json_text_at(committed, "state");
+    if (str_eq(state, "same"))
+        return err_set(err, "it is committed; undo that with git");
+    if (kind_rows[item_kind(item)].undo == UNDO_MODE)
+        *step = STEP_CLEAR_MODE;
+    else if (!json_object_get(held, "before"))
+        *step = STEP_RESTORE_KEYS;
+    else if (json_at(held, "before"))
+        *step = STEP_RESTORE;
+    else if (json_at(committed, "original"))
+        *step = STEP_RESTORE_COMMITTED;
+    else if (committed)
+        return err_set(err, "it may be committed: %s",
+                       json_at(committed, "why") ? json_text_at(committed, "why")
+                                                 : "no copy of HEAD's could be kept");
+    else
+        *step = STEP_REMOVE;
+    return true;
+}
+
+static bool take_step(struct revert *revert, enum step step, json_t *item, json_t *held,
+                      json_t *original, struct err *err)
 {
     struct stat info;
     const char *path = json_text_at(item, "path"), *name = path_name(path);
     OWNED_BUF struct buf content = BUF_CAPPED(KEPT_FILE_MAX);
     OWNED_FD int folder = trees_open_parent(&revert->baseline->trees, path, err);
     if (folder < 0 || !set_aside(revert, folder, item, &content, &info, err))
-        return NULL;
-    if (kind_rows[item_kind(item)].undo == UNDO_MODE && S_ISREG(info.st_mode))
-        return put(folder, name, &content, info.st_mode, err) ? "cleared setuid and setgid" : NULL;
-    if (!json_object_get(held, "before"))
-        return restore_keys(folder, name, &content, info.st_mode, json_at(held, "keys"), err)
-                   ? "restored its keys"
-                   : NULL;
-    if (json_at(held, "before"))
-        return restore(revert, folder, json_at(held, "before"), err) ? "restored" : NULL;
-    if (unlinkat(folder, name, 0) < 0) {
-        err_sys(err, "cannot remove it");
-        return NULL;
+        return false;
+    switch (step) {
+    case STEP_CLEAR_MODE:
+        return S_ISREG(info.st_mode) ? put(folder, name, &content, info.st_mode, err)
+                                     : err_set(err, "it changed during the audit");
+    case STEP_RESTORE_KEYS:
+        return restore_keys(folder, name, &content, info.st_mode, json_at(held, "keys"), err);
+    case STEP_RESTORE:
+    case STEP_RESTORE_COMMITTED:
+        return restore(revert, folder, original, err);
+    case STEP_REMOVE:
+        break;
     }
-    return restore_displaced(revert, folder, path, json_at(held, "displaced"), err) ? "removed"
-                                                                                    : NULL;
+    if (unlinkat(folder, name, 0) < 0)
+        return err_sys(err, "cannot remove it");
+    return restore_displaced(revert, folder, path, json_at(held, "displaced"), err);
 }
 
 /* Lower comes first: what points at other files, before the files that it points at. */
@@ -131,38 +176,69 @@ static int turn_of(json_t *item, json_t *held)
 {
     if (json_count_at(item, "reach") != REACH_INDIRECT || json_at(held, "before"))
         return 0;
-    return json_at(item, "link") || json_at(held, "keys") ? 1 : 2;
+    return json_at(item, "link") || json_at(held, "keys") ? 1 : TURN_LAST;
 }
 
-static bool take_turn(struct revert *revert, const struct sweep *sweep, json_t *all_held, int turn)
+static void revert_one(struct revert *revert, const struct comparison *found, const char *key,
+                       json_t *item)
+{
+    struct err err;
+    enum step step = STEP_REMOVE;
+    json_t *held = json_object_get(found->held, key);
+    bool changes = choose_step(item, held, json_object_get(found->committed, key), &step, &err);
+    if (changes && !revert->dry_run)
+        changes = take_step(revert, step, item, held, comparison_original(found, key), &err);
+    OWNED_BUF struct buf action = {0};
+    if (!changes)
+        buf_addf(&action, "not reverted: %s", err.text);
+    else
+        buf_add(&action, revert->dry_run ? step_texts[step].planned : step_texts[step].done);
+    if (changes && revert->dry_run && turn_of(item, held) == TURN_LAST)
+        buf_add(&action, ", if a link or setting still leads to it then");
+    /* A file that was restored whole may still have keys from an earlier finding. */
+    if (!changes || !json_at(held, "before") || !json_at(held, "keys"))
+        json_object_set_new_nocheck(revert->tried, key, json_true());
+    json_array_append_new(revert->done,
+                          json_pack("{s:O,s:o,s:b}", "path", json_at(item, "path"), "action",
+                                    bytes_string(action.data), "changes", changes));
+}
+
+static bool is_agreed(const struct revert *revert, const char *path)
+{
+    OWNED_JSON json_t *published = json_text(path);
+    size_t i;
+    json_t *step;
+    json_array_foreach (revert->agreed, i, step)
+        if (json_equal(json_object_get(step, "path"), published))
+            return true;
+    return !revert->agreed;
+}
+
+static bool take_turn(struct revert *revert, const struct sweep *sweep,
+                      const struct comparison *found, int turn)
 {
     OWNED_JSON json_t *touched = json_object();
     const char *key;
     json_t *held;
-    json_object_foreach (all_held, key, held) {
-        struct err err;
+    json_object_foreach (found->held, key, held) {
         json_t *item = json_object_get(sweep->items, key);
         const char *path = json_text_at(item, "path");
-        if (kind_rows[item_kind(item)].undo == UNDO_NOTHING || turn_of(item, held) != turn ||
-            json_object_get(revert->tried, key) || json_object_get(touched, path))
+        if (kind_rows[item_kind(item)].undo == UNDO_NOTHING || *json_text_at(held, "checkout") ||
+            !finding_is_below(item, revert->paths) || !is_agreed(revert, path))
             continue;
-        const char *action = undo(revert, item, held, &err);
-        OWNED char *failure = action ? NULL : str_fmt("not reverted: %s", err.text);
+        if (turn_of(item, held) != turn || json_object_get(revert->tried, key) ||
+            json_object_get(touched, path))
+            continue;
+        revert_one(revert, found, key, item);
         json_object_set_new_nocheck(touched, path, json_true());
-        /* A file that was restored whole may still have keys from an earlier finding. */
-        if (!action || !json_at(held, "before") || !json_at(held, "keys"))
-            json_object_set_new_nocheck(revert->tried, key, json_true());
-        json_array_append_new(revert->done,
-                              json_pack("{s:o,s:o}", "path", bytes_string(path), "action",
-                                        bytes_string(action ? action : failure)));
     }
     return json_object_size(touched) > 0;
 }
 
 bool revert_some(struct revert *revert, const struct sweep *sweep, const struct comparison *found)
 {
-    for (int turn = 0; turn <= 2; turn++)
-        if (take_turn(revert, sweep, found->held, turn))
+    for (int turn = 0; turn <= TURN_LAST; turn++)
+        if (take_turn(revert, sweep, found, turn) && !revert->dry_run)
             return true;
     return false;
 }

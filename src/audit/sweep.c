@@ -126,17 +126,26 @@ char *sweep_resolve(struct sweep *sweep, enum kind kind, const char *path, enum 
     return real && trees_holding(sweep->trees, real) ? str_dup(real) : NULL;
 }
 
+bool sweep_keep_copy(const struct sweep *sweep, const char *digest, const struct buf *content)
+{
+    struct err ignored;
+    struct stat info;
+    if (sweep->copies < 0)
+        return false;
+    if (fstatat(sweep->copies, digest, &info, 0) == 0 && (size_t)info.st_size == content->len)
+        return true;
+    return file_publish(sweep->copies, digest, content, 0600, &ignored);
+}
+
 static json_t *add_content(struct sweep *sweep, enum kind kind, const char *path,
                            const struct stat *info, enum reach reach, const struct buf *content)
 {
-    struct err err;
     struct digest digest = digest_buf(content);
     OWNED char *sign = str_fmt("%s%s", digest.hex, info->st_mode & 0111 ? " x" : "");
     json_t *item = sweep_add(sweep, kind, path, sign, info, reach);
     json_object_set_new(item, "mode", json_integer(info->st_mode & 0777));
     sweep->bytes += content->len;
-    if (sweep->copies >= 0 && (file_exists(sweep->copies, digest.hex) ||
-                               file_publish(sweep->copies, digest.hex, content, 0600, &err)))
+    if (sweep_keep_copy(sweep, digest.hex, content))
         bytes_set(item, "copy", digest.hex);
     return item;
 }
@@ -203,5 +212,7 @@ void sweep_free(struct sweep *sweep)
     json_release(&sweep->items);
     json_release(&sweep->places);
     json_release(&sweep->git_folders);
+    json_release(&sweep->outside_git_folders);
+    json_release(&sweep->work_trees);
     json_release(&sweep->global_hooks_paths);
 }

@@ -35,13 +35,16 @@ struct sweep {
     const struct pin *pin;
     const struct strs *trees;
     enum effort effort;
-    int copies;          /* a folder that gets each file under its digest; -1 for none */
-    int covered_depth;   /* the baseline's */
-    int64_t since;       /* when the last container started */
-    json_t *hints;       /* an earlier sweep's places */
-    json_t *items;       /* by item_key */
-    json_t *places;      /* {folder that has items: whether it is among dependencies} */
-    json_t *git_folders; /* {folder: {reach, common, hooks_paths}} */
+    int copies;                  /* a folder that gets each file under its digest; -1 for none */
+    int covered_depth;           /* the baseline's */
+    int64_t since;               /* when the last container started */
+    json_t *hints;               /* an earlier sweep's places */
+    json_t *named_configs;       /* optional; as in the baseline, and added to */
+    json_t *items;               /* by item_key */
+    json_t *places;              /* {folder that has items: whether it is among dependencies} */
+    json_t *git_folders;         /* {folder: {folder, reach, common, hooks_paths}} */
+    json_t *outside_git_folders; /* {folder: {hooks_paths}} */
+    json_t *work_trees;          /* {top: its git folder's record} */
     json_t *global_hooks_paths;
     struct strs env_files; /* .env, .envrc and the like, with EFFORT_PROJECTS */
     int depth;             /* of the last level that was listed whole */
@@ -53,12 +56,14 @@ struct sweep {
     int open_fd;
 };
 
-/* The caller fills in the members up to hints. */
+/* The caller fills in the members up to named_configs. */
 void sweep_run(struct sweep *sweep);
 void sweep_free(struct sweep *sweep);
 
 char *item_key(enum kind kind, const char *path);
 enum kind item_kind(json_t *item);
+
+bool sweep_keep_copy(const struct sweep *sweep, const char *digest, const struct buf *content);
 
 /* The rest is for the sweep's own parts. */
 
@@ -87,3 +92,4 @@ json_t *sweep_git_folder(struct sweep *sweep, const char *folder, enum reach rea
 void sweep_config(struct sweep *sweep, const char *file, enum reach reach, json_t *hooks_paths);
 void sweep_hooks_paths(struct sweep *sweep, const char *base, json_t *hooks_paths);
 void sweep_hooks(struct sweep *sweep, const char *folder, enum reach reach);
+void sweep_husky(struct sweep *sweep, const char *parent, enum reach reach);

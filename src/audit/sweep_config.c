@@ -2,11 +2,15 @@
 #include "audit/sweep.h"
 
 #include "audit/gitconfig.h"
+#include "audit/husky.h"
 #include "audit/keys.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "host/env.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
+#include <pwd.h>
 #include <string.h>
 
 enum {
@@ -19,66 +23,126 @@ struct reading {
     json_t *seen;
 };
 
-static void read_config(struct reading *reading, const char *file, enum reach reach, bool trusted,
-                        int depth);
+static void read_config(struct reading *reading, const char *file, enum reach reach, int depth);
 
-static void read_entries(struct reading *reading, const char *file, const struct buf *text,
-                         bool trusted, int depth)
+/* A path in git's configuration may also start with ~USER. */
+static char *expand_path(const char *value, const char *base)
 {
-    OWNED_GITCONFIG struct gitconfig config = {0};
-    OWNED char *folder = path_parent(file);
-    (void)gitconfig_parse(text, &config); /* a change to a damaged file is reported as such */
-    for (size_t i = 0; i < config.count; i++) {
-        const struct gitconfig_entry *entry = &config.entries[i];
-        /* Every value counts, since the conditions on includes can change. */
-        if (entry->value && str_eq(entry->key, "core.hookspath"))
-            json_object_set_new_nocheck(reading->hooks_paths, entry->value, json_true());
-        if (entry->value && key_is_include(entry->key) && depth < INCLUDE_DEPTH_MAX) {
-            OWNED char *included = env_absolute(entry->value, folder);
-            read_config(reading, included, REACH_INDIRECT, trusted, depth + 1);
-        }
+    size_t length = strcspn(value, "/");
+    OWNED char *name = *value == '~' && length > 1 ? str_ndup(value + 1, length - 1) : NULL;
+    const struct passwd *user = name ? getpwnam(name) : NULL;
+    return user ? str_fmt("%s%s", user->pw_dir, value + length) : env_absolute(value, base);
+}
+
+static void read_entry(struct reading *reading, const char *key, const char *value,
+                       const char *folder, int depth)
+{
+    /* Every value counts, since the conditions on includes can change. */
+    if (value && str_eq(key, "core.hookspath"))
+        json_object_set_new_nocheck(reading->hooks_paths, value, json_true());
+    if (value && key_is_include(key) && depth < INCLUDE_DEPTH_MAX) {
+        OWNED char *included = expand_path(value, folder);
+        read_config(reading, included, REACH_INDIRECT, depth + 1);
     }
 }
 
-/* Only the user's own files may lead to others outside the trees. */
-static void read_config(struct reading *reading, const char *file, enum reach reach, bool trusted,
-                        int depth)
+static bool read_entries(struct reading *reading, const char *file, const struct buf *text,
+                         int depth)
+{
+    OWNED_GITCONFIG struct gitconfig config = {0};
+    OWNED char *folder = path_parent(file);
+    bool parsed = gitconfig_parse(text, &config);
+    for (size_t i = 0; i < config.count; i++)
+        read_entry(reading, config.entries[i].key, config.entries[i].value, folder, depth);
+    return parsed;
+}
+
+/* A container may have named the file, so only where it puts the hooks is taken from it. */
+static void read_outside(struct reading *reading, const char *file, const char *real, int depth)
+{
+    struct err err;
+    struct stat info;
+    OWNED_BUF struct buf text = BUF_CAPPED(SWEEP_FILE_MAX);
+    OWNED char *parent = path_parent(real);
+    if (lstat(real, &info) < 0 || !S_ISREG(info.st_mode))
+        return;
+    OWNED_FD int folder = dir_open(parent, &err);
+    if (folder >= 0 && file_read_beneath(folder, path_name(real), &text, &err) &&
+        read_entries(reading, file, &text, depth))
+        return;
+    OWNED char *sign = str_fmt("%lld", (long long)changed_us(&info));
+    json_t *item = sweep_add(reading->sweep, KIND_UNEXAMINED, real, sign, &info, REACH_INDIRECT);
+    json_object_set_new(item, "unread", json_true());
+}
+
+static void read_config(struct reading *reading, const char *file, enum reach reach, int depth)
 {
     struct err ignored;
-    OWNED_STRS struct strs links = {0};
-    OWNED_BUF struct buf text = BUF_CAPPED(SWEEP_FILE_MAX);
+    OWNED_BUF struct buf text = {0};
     json_t *seen = json_object_get(reading->seen, file);
     if (seen && json_integer_value(seen) <= depth)
         return;
     json_object_set_new_nocheck(reading->seen, file, json_integer(depth));
-    OWNED char *real = trusted ? path_resolve(file, &links, &ignored) : NULL;
-    trusted = real && !trees_holding(reading->sweep->trees, real);
-    for (size_t i = 0; i < links.count; i++)
-        trusted = trusted && !trees_holding(reading->sweep->trees, links.items[i]);
-    if (trusted ? file_read(real, &text, &ignored)
-                : sweep_file(reading->sweep, KIND_CONFIG, file, reach, &text) != NULL)
-        read_entries(reading, file, &text, trusted, depth);
+    json_t *item = sweep_file(reading->sweep, KIND_CONFIG, file, reach, &text);
+    if (item) {
+        /* Only a file that was read has a mode. */
+        if (!read_entries(reading, file, &text, depth) || !json_at(item, "mode"))
+            json_object_set_new(item, "unread", json_true());
+        return;
+    }
+    OWNED char *real = path_resolve(file, NULL, &ignored);
+    if (real && !trees_holding(reading->sweep->trees, real))
+        read_outside(reading, file, real, depth);
 }
 
 void sweep_config(struct sweep *sweep, const char *file, enum reach reach, json_t *hooks_paths)
 {
     OWNED_JSON json_t *seen = json_object();
-    read_config(&(struct reading){sweep, hooks_paths, seen}, file, reach, false, 0);
+    read_config(&(struct reading){sweep, hooks_paths, seen}, file, reach, 0);
 }
 
-/* People with two identities often include a file that lies in the workspace. */
+static void read_environment(struct reading *reading)
+{
+    int64_t count = 0;
+    (void)parse_count(env_text("GIT_CONFIG_COUNT"), GITCONFIG_ENTRIES_MAX, &count);
+    for (int i = 0; i < count; i++) {
+        OWNED char *key_name = str_fmt("GIT_CONFIG_KEY_%d", i);
+        OWNED char *value_name = str_fmt("GIT_CONFIG_VALUE_%d", i);
+        OWNED char *key = str_dup(env_text(key_name));
+        for (char *c = key; *c; c++)
+            *c = (char)tolower((unsigned char)*c);
+        read_entry(reading, key, env_text(value_name), "/", 0);
+    }
+}
+
+/* People with two identities often include a file that lies in the workspace. A variable may be set
+ * in one shell and not in the next, so each file that git could read counts. */
 void sweep_global_config(struct sweep *sweep)
 {
+    static const char *const usual[] = {"/etc/gitconfig", "/usr/local/etc/gitconfig",
+                                        "/opt/homebrew/etc/gitconfig", "~/.gitconfig"};
+    static const char *const variables[] = {"GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"};
     OWNED_JSON json_t *seen = json_object();
+    OWNED_JSON json_t *named =
+        sweep->named_configs ? json_incref(sweep->named_configs) : json_object();
+    struct reading reading = {sweep, sweep->global_hooks_paths, seen};
     OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
     OWNED_STRS struct strs files = {0};
     strs_keep(&files, path_join(folder, "git/config"));
-    strs_keep(&files, path_join(env_home(), ".gitconfig"));
-    if (*env_text("GIT_CONFIG_GLOBAL"))
-        strs_keep(&files, env_absolute(env_text("GIT_CONFIG_GLOBAL"), NULL));
+    for (size_t i = 0; i < COUNT(usual); i++)
+        strs_keep(&files, env_absolute(usual[i], NULL));
+    for (size_t i = 0; i < COUNT(variables); i++) {
+        OWNED char *file = env_absolute(env_text(variables[i]), NULL);
+        if (*env_text(variables[i]))
+            json_object_set_new_nocheck(named, file, json_true());
+    }
+    const char *file;
+    json_t *unused;
+    json_object_foreach (named, file, unused)
+        strs_add(&files, file);
     for (size_t i = 0; i < files.count; i++)
-        read_config(&(struct reading){sweep, sweep->global_hooks_paths, seen}, files.items[i],
-                    REACH_DIRECT, true, 0);
+        read_config(&reading, files.items[i], REACH_DIRECT, 0);
+    read_environment(&reading);
 }
 
 /* A folder that core.hooksPath names may hold anything else too. */
@@ -104,7 +168,7 @@ static void sweep_hook_files(struct sweep *sweep, const char *folder, enum reach
         sweep_list(sweep, real, &names);
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        bool holds_only_hooks = is_inner || strstr(path_name(folder), "hooks");
+        bool holds_only_hooks = is_inner || strcasestr(path_name(folder), "hooks");
         if (str_ends(name, ".sample") || !(holds_only_hooks || is_hook_name(name)))
             continue;
         OWNED char *path = path_join(real, name);
@@ -123,11 +187,20 @@ void sweep_hooks_paths(struct sweep *sweep, const char *base, json_t *hooks_path
     const char *named;
     json_t *unused;
     json_object_foreach (hooks_paths, named, unused) {
-        OWNED char *folder = env_absolute(named, base);
+        OWNED char *folder = expand_path(named, base);
         OWNED char *parent = str_fmt("%s/..", folder);
         sweep_hooks(sweep, folder, REACH_INDIRECT);
         /* husky's stubs in .husky/_ run the files of the same names in .husky. */
         if (str_ends(folder, "/_") || str_ends(folder, "/_/"))
             sweep_hooks(sweep, parent, REACH_INDIRECT);
     }
+}
+
+/* Whatever core.hooksPath says today, the next `npm install` makes git run these. */
+void sweep_husky(struct sweep *sweep, const char *parent, enum reach reach)
+{
+    OWNED char *folder = path_join(parent, HUSKY_FOLDER);
+    OWNED char *generated = path_join(folder, "_");
+    sweep_hooks(sweep, folder, reach);
+    sweep_hooks(sweep, generated, reach);
 }

@@ -2,7 +2,9 @@
 #include "audit/sweep.h"
 
 #include "base/path.h"
+#include "base/platform.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,7 +76,8 @@ static void sweep_nested(struct sweep *sweep, const char *folder, enum reach rea
     OWNED char *real = sweep_resolve(sweep, KIND_REDIRECT, folder, &reach);
     if (!real || nesting > NESTING_MAX || !sweep_list(sweep, real, &names))
         return;
-    if (strs_has(&names, "HEAD")) {
+    OWNED char *head = path_join(real, "HEAD");
+    if (trees_stat(sweep->trees, head, &(struct stat){0})) {
         examine(sweep, real, reach, nesting);
         return;
     }
@@ -88,6 +91,24 @@ static void sweep_nested(struct sweep *sweep, const char *folder, enum reach rea
     }
 }
 
+/* A worktree or submodule of a repository that is not mounted still has its hooks path here. */
+static json_t *examine_outside(struct sweep *sweep, const char *folder)
+{
+    json_t *record = json_object_get(sweep->outside_git_folders, folder);
+    if (record || !path_is_dir(folder))
+        return record;
+    json_t *hooks_paths = json_copy(sweep->global_hooks_paths);
+    OWNED char *above = path_parent(folder);
+    OWNED char *common = is_worktree_folder(folder) ? path_parent(above) : str_dup(folder);
+    OWNED char *shared = path_join(common, "config");
+    OWNED char *own = path_join(folder, "config.worktree");
+    sweep_config(sweep, shared, REACH_INDIRECT, hooks_paths);
+    sweep_config(sweep, own, REACH_INDIRECT, hooks_paths);
+    record = json_pack("{s:o}", "hooks_paths", hooks_paths);
+    json_object_set_new_nocheck(sweep->outside_git_folders, folder, record);
+    return record;
+}
+
 /* The git folder that a file names. */
 static json_t *follow(struct sweep *sweep, const char *file, const char *prefix, int nesting)
 {
@@ -95,9 +116,10 @@ static json_t *follow(struct sweep *sweep, const char *file, const char *prefix,
     OWNED char *target = trees_pointer(sweep->trees, sweep->layout, file, prefix, &links);
     for (size_t i = 0; i < links.count; i++)
         free(sweep_resolve(sweep, KIND_REDIRECT, links.items[i], &(enum reach){REACH_INDIRECT}));
-    return target && trees_holding(sweep->trees, target) && nesting <= NESTING_MAX
-               ? examine(sweep, target, REACH_INDIRECT, nesting + 1)
-               : NULL;
+    if (!target || nesting > NESTING_MAX)
+        return NULL;
+    return trees_holding(sweep->trees, target) ? examine(sweep, target, REACH_INDIRECT, nesting + 1)
+                                               : examine_outside(sweep, target);
 }
 
 static void join_common(struct sweep *sweep, const char *folder, json_t *record, int nesting)
@@ -106,7 +128,8 @@ static void join_common(struct sweep *sweep, const char *folder, json_t *record,
     json_t *common = follow(sweep, file, "", nesting);
     if (!common || common == record)
         return;
-    json_object_set(record, "common", json_at(common, "common"));
+    if (json_at(common, "common"))
+        json_object_set(record, "common", json_at(common, "common"));
     json_object_update(json_at(record, "hooks_paths"), json_at(common, "hooks_paths"));
 }
 
@@ -123,8 +146,9 @@ static json_t *examine(struct sweep *sweep, const char *folder, enum reach reach
         return NULL;
     }
     if (!record) {
-        record = json_pack("{s:o,s:o}", "common", bytes_string(folder), "hooks_paths",
-                           json_copy(sweep->global_hooks_paths));
+        record =
+            json_pack("{s:o,s:o,s:o}", "folder", bytes_string(folder), "common",
+                      bytes_string(folder), "hooks_paths", json_copy(sweep->global_hooks_paths));
         json_object_set_new_nocheck(sweep->git_folders, folder, record);
     }
     json_object_set_new(record, "reach", json_integer(reach));
@@ -148,21 +172,42 @@ json_t *sweep_git_folder(struct sweep *sweep, const char *folder, enum reach rea
     return examine(sweep, folder, reach, 0);
 }
 
+/* git writes `description` when it makes a repository, and never again. */
+static void add_repository(struct sweep *sweep, const char *folder, const struct stat *info,
+                           enum reach reach)
+{
+    struct err ignored;
+    struct stat made;
+    OWNED char *inode = str_fmt("%llu", (unsigned long long)info->st_ino);
+    OWNED char *description = path_join(folder, "description");
+    json_t *item = sweep_add(sweep, KIND_REPOSITORY, folder, inode, info, reach);
+    int dir = sweep_parent(sweep, description, &ignored);
+    bool has_one = dir >= 0 && fstatat(dir, "description", &made, AT_SYMLINK_NOFOLLOW) == 0;
+    json_object_set_new(item, "made", json_integer(has_one ? PLATFORM_MODIFIED(&made).tv_nsec : 0));
+}
+
 void sweep_work_tree(struct sweep *sweep, const char *folder, enum reach reach)
 {
     struct stat info;
     OWNED char *named = path_join(folder, ".git");
     OWNED char *real = sweep_resolve(sweep, KIND_GIT_FILE, named, &reach);
-    if (!real || !trees_stat(sweep->trees, real, &info))
+    json_t *record = NULL;
+    if (!real) {
+        struct err ignored;
+        OWNED char *outside = path_resolve(named, NULL, &ignored);
+        if (outside && !trees_holding(sweep->trees, outside))
+            record = examine_outside(sweep, outside);
+    } else if (!trees_stat(sweep->trees, real, &info)) {
         return;
-    json_t *record;
-    if (S_ISDIR(info.st_mode)) {
-        OWNED char *inode = str_fmt("%llu", (unsigned long long)info.st_ino);
-        sweep_add(sweep, KIND_REPOSITORY, real, inode, &info, reach);
+    } else if (S_ISDIR(info.st_mode)) {
+        add_repository(sweep, real, &info, reach);
         record = sweep_git_folder(sweep, real, reach);
     } else {
         sweep_file(sweep, KIND_GIT_FILE, real, reach, NULL);
         record = follow(sweep, real, GIT_FILE_PREFIX, 0);
     }
+    /* A pointer that leads nowhere makes no repository. */
+    if (record)
+        json_object_set_nocheck(sweep->work_trees, folder, record);
     sweep_hooks_paths(sweep, folder, json_at(record, "hooks_paths"));
 }

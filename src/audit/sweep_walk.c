@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     SURFACE_LEVELS = 2,    /* always listed: enough for OWNER/NAME */
@@ -24,10 +25,10 @@ struct walk {
 static bool holds_dependencies(const struct sweep *sweep, const char *path)
 {
     static const char *const names[] = {
-        ".git", "node_modules", ".venv",   "site-packages", "__pycache__",
-        ".tox", ".terraform",   ".direnv", ".cache",        RUNS_FOLDER};
+        ".git",       "node_modules", ".venv",  "site-packages", "__pycache__", ".tox",
+        ".terraform", ".direnv",      ".cache", RUNS_FOLDER,     REMOVED_FOLDER};
     for (size_t i = 0; i < COUNT(names); i++)
-        if (str_eq(path_name(path), names[i]))
+        if (strcasecmp(path_name(path), names[i]) == 0)
             return true;
     for (size_t i = 0; i < sweep->pin->homes.count; i++) {
         const char *equals = strchr(sweep->pin->homes.items[i], '=');
@@ -105,8 +106,12 @@ static void visit_projects(struct walk *walk)
 {
     struct sweep *sweep = walk->sweep;
     size_t total = 0;
-    for (size_t i = 0; i < sweep->trees->count; i++)
-        strs_add(&walk->next, sweep->trees->items[i]);
+    for (size_t i = 0; i < sweep->trees->count; i++) {
+        const char *tree = sweep->trees->items[i];
+        bool defers =
+            holds_dependencies(sweep, tree) && !path_below(tree, sweep->layout->workspace);
+        strs_add(defers ? &walk->dependencies : &walk->next, tree);
+    }
     for (sweep->depth = -1; walk->next.count; sweep->depth++) {
         total += walk->next.count;
         if ((sweep->effort == EFFORT_SURFACE && sweep->depth >= SURFACE_LEVELS &&
@@ -123,6 +128,8 @@ void sweep_run(struct sweep *sweep)
     sweep->items = json_object();
     sweep->places = json_object();
     sweep->git_folders = json_object();
+    sweep->outside_git_folders = json_object();
+    sweep->work_trees = json_object();
     sweep->global_hooks_paths = json_object();
     sweep->deadline = clock_ms() + SWEEP_SECONDS_MAX * 1000;
     sweep_global_config(sweep);

@@ -26,10 +26,16 @@ static void add_tree(struct strs *trees, const char *tree)
     strs_add(trees, tree);
 }
 
-void trees_add(struct strs *trees, const struct layout *layout)
+void trees_add(struct strs *trees, const struct layout *layout, const struct mounts *mounts)
 {
     add_tree(trees, layout->workspace);
     add_tree(trees, layout->projects);
+    for (size_t i = 0; mounts && i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (mount->declared && mount->kind == MOUNT_BIND && !mount->read_only &&
+            path_is_dir(mount->source))
+            add_tree(trees, mount->source);
+    }
 }
 
 bool is_work_project(const struct layout *layout, const char *folder)

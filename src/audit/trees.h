@@ -4,11 +4,13 @@
 
 #include "base/fs.h"
 #include "workspace/layout.h"
+#include "workspace/mount_spec.h"
 
 #include <sys/stat.h>
 
-/* Adds the workspace and the projects folder, and drops each tree that lies in another. */
-void trees_add(struct strs *trees, const struct layout *layout);
+/* Adds the workspace, the projects folder and each folder that the settings bind writable, and
+ * drops each tree that lies in another. mounts is optional. */
+void trees_add(struct strs *trees, const struct layout *layout, const struct mounts *mounts);
 const char *trees_holding(const struct strs *trees, const char *path); /* or NULL */
 bool is_work_project(const struct layout *layout, const char *folder);
 

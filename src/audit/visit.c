@@ -1,5 +1,6 @@
 #include "audit/visit.h"
 
+#include "audit/husky.h"
 #include "base/path.h"
 #include "policy/executed.h"
 
@@ -32,6 +33,7 @@ static void note_name(struct visit *visit, const char *name)
 {
     visit->has_git = visit->has_git || may_answer_to(name, ".git");
     visit->has_head = visit->has_head || may_answer_to(name, "HEAD");
+    visit->has_husky = visit->has_husky || may_answer_to(name, HUSKY_FOLDER);
     for (const struct executed_file *file = executed_files; !visit->is_dependency && file->path;
          file++)
         if (may_answer_to(name, file->path))
@@ -72,6 +74,8 @@ static void examine(struct sweep *sweep, struct visit *visit, int dir)
     enum reach reach = covered ? REACH_COVERED : REACH_DIRECT;
     if (visit->has_git)
         sweep_work_tree(sweep, visit->folder, reach);
+    if (visit->has_husky && (visit->has_git || !visit->is_dependency))
+        sweep_husky(sweep, visit->folder, reach);
     for (size_t i = 0; visit->settings && executed_files[i].path; i++) {
         if (!(visit->settings >> i % 64 & 1))
             continue;
@@ -89,6 +93,13 @@ static void examine(struct sweep *sweep, struct visit *visit, int dir)
     if (!visit->is_dependency && is_in_work_tree(sweep, visit->folder))
         sweep_file(sweep, KIND_BARE, head, reach, NULL);
     visit->is_bare = true;
+}
+
+/* Nobody opens a repository there, so only its setuid files count. */
+static bool is_removed(const struct sweep *sweep, const char *folder)
+{
+    const char *tree = trees_holding(sweep->trees, folder);
+    return tree && path_below(REMOVED_FOLDER, path_below(tree, folder));
 }
 
 /* A stat for each file is most of what a sweep costs. */
@@ -116,7 +127,8 @@ bool visit_list(struct sweep *sweep, struct visit *visit, int dir, struct err *e
         if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
             note_entry(sweep, visit, dir, entry);
     bool ok = errno == 0 || err_sys(err, "cannot list it");
-    examine(sweep, visit, dir);
+    if (!is_removed(sweep, visit->folder))
+        examine(sweep, visit, dir);
     closedir(stream);
     return ok;
 }

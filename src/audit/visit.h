@@ -3,10 +3,13 @@
 
 #include "audit/sweep.h"
 
+/* At the top of a tree: what `rm -rf` inside could not remove, until the next command. */
+#define REMOVED_FOLDER ".sandbox-removed"
+
 struct visit {
     const char *folder;
     int depth; /* -1 for a hint, whose subfolders are not followed */
-    bool is_dependency, has_git, has_head, is_bare, reads_modes;
+    bool is_dependency, has_git, has_head, has_husky, is_bare, reads_modes;
     uint64_t settings; /* a bit for each row of executed_files that may be here */
     struct strs subfolders;
 };

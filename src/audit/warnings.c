@@ -125,7 +125,7 @@ json_t *audit_warnings(const struct layout *layout, const struct pin *pin, const
 {
     OWNED_STRS struct strs trees = {0};
     OWNED_JSON json_t *work_owners = json_object();
-    trees_add(&trees, layout);
+    trees_add(&trees, layout, NULL);
     struct review review = {
         {.layout = layout, .pin = pin, .trees = &trees, .effort = EFFORT_PROJECTS, .copies = -1},
         git_email,

@@ -32,11 +32,11 @@ static void offer_options(const struct completion *self, const struct command *c
     offer(self, "--help", "Explain this command");
 }
 
-/* form is what help shows: FILE, a|b|c, or something that only the user knows. */
+/* form is what help shows: FILE, [PATH...], a|b|c, or something that only the user knows. */
 static void offer_value(const struct completion *self, const char *form)
 {
     OWNED_STRS struct strs choices = {0};
-    if (str_eq(form, "FILE"))
+    if (str_eq(form, "FILE") || str_eq(form, "[PATH...]"))
         strs_add(self->offers, COMPLETE_FILES);
     else if (!form[strspn(form, "abcdefghijklmnopqrstuvwxyz|")])
         strs_split(&choices, form, "|");

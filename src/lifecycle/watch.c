@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     /* An engine in a virtual machine has a clock of its own. */
@@ -58,12 +59,32 @@ static bool is_any_up(const struct sandbox *sandbox, const char *but)
     return any;
 }
 
-bool watch_before_start(const struct sandbox *sandbox, struct err *err)
+struct beginning {
+    struct audit_scope scope;
+    struct audit_start start;
+};
+
+static bool take_baseline(void *context, struct buf *output, struct err *err)
+{
+    (void)output;
+    const struct beginning *beginning = context;
+    return audit_begin(&beginning->scope, &beginning->start, err);
+}
+
+bool watch_begin(const struct sandbox *sandbox, const struct mounts *mounts, struct job *job,
+                 struct err *err)
 {
     const char *login = sandbox->names.login;
-    struct audit_scope scope = scope_of(sandbox, login, is_any_up(sandbox, login));
     OWNED char *email = identity_git_email(&sandbox->layout.settings, &sandbox->pin, login);
-    return audit_begin(&scope, email, err);
+    struct beginning beginning = {scope_of(sandbox, login, is_any_up(sandbox, login)),
+                                  {mounts, email, getpid()}};
+    return job_start(job, JOB_ATTACHED, take_baseline, &beginning, err);
+}
+
+bool watch_before_start(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JOB struct job job = JOB_NONE;
+    return watch_begin(sandbox, NULL, &job, err) && job_finish(&job, NULL, err);
 }
 
 void watch_after_shell(const struct sandbox *sandbox)
@@ -79,11 +100,11 @@ void watch_after_down(const struct sandbox *sandbox)
     audit_report(&scope);
 }
 
-json_t *watch_audit(struct sandbox *sandbox, enum audit_action action, struct err *err)
+json_t *watch_audit(struct sandbox *sandbox, const struct audit_request *request, struct err *err)
 {
     struct err ignored;
     /* An engine that does not answer may still be running containers. */
     bool any_up = !sandbox_connect(sandbox, &ignored) || is_any_up(sandbox, NULL);
     struct audit_scope scope = scope_of(sandbox, NULL, any_up);
-    return audit_run(&scope, action, err);
+    return audit_run(&scope, request, err);
 }

@@ -2,15 +2,19 @@
 #pragma once
 
 #include "audit/audit.h"
+#include "host/job.h"
 #include "lifecycle/sandbox.h"
 
 /* With a container that was just inspected, before it is removed or started. It may be NULL. */
 void watch_notice(const struct sandbox *sandbox, json_t *container);
 
+/* Starts to take the baseline. The caller finishes the job before anything inside can write. */
+bool watch_begin(const struct sandbox *sandbox, const struct mounts *mounts, struct job *job,
+                 struct err *err);
 bool watch_before_start(const struct sandbox *sandbox, struct err *err);
 
 /* Both print the audit's findings on stderr, and neither fails. */
 void watch_after_shell(const struct sandbox *sandbox);
 void watch_after_down(const struct sandbox *sandbox);
 
-json_t *watch_audit(struct sandbox *sandbox, enum audit_action action, struct err *err);
+json_t *watch_audit(struct sandbox *sandbox, const struct audit_request *request, struct err *err);
