@@ -80,7 +80,12 @@ static enum answer ask(const struct settings *settings, struct secret *token, in
         .timeout_s = timeout_s,
     };
     OWNED_REPLY struct http_reply reply = {0};
-    if (http_send(&request, &reply, err))
+    bool answered = http_send(&request, &reply, err);
+    if (!answered && reply.fault == HTTP_FAULT_PEER_UNVERIFIED && settings->host_ca_file) {
+        request.extra_ca_file = settings->host_ca_file;
+        answered = http_send(&request, &reply, err);
+    }
+    if (answered)
         return read_reply(&reply, verdict, err);
     err_context(err, "GitHub is unreachable at %s", api);
     return UNAVAILABLE;

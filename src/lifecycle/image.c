@@ -14,6 +14,7 @@
 #include <string.h>
 
 #define EXTRA_CA "image/trust/extra.crt"
+#define LABEL_HOST_CAS "sandbox.host-cas"
 
 enum {
     BUILD_SILENCE_S = 15 * 60
@@ -40,6 +41,18 @@ static struct tar_file *room_for_context(void)
     return mem_resize(NULL, count, sizeof(struct tar_file));
 }
 
+/* The variable was not set for us, so a bad value stops nothing. */
+static void add_host_cas(const struct settings *settings, struct recipe *recipe)
+{
+    struct err err;
+    struct buf *pem = &recipe->certificates;
+    size_t before = pem->len;
+    if (!ca_host_certificates(settings, pem, &err))
+        log_warning("SSL_CERT_FILE is ignored: %s", err.text);
+    if (pem->len > before)
+        recipe->host_cas = digest_bytes(pem->data + before, pem->len - before);
+}
+
 bool recipe_make(const struct settings *settings, struct recipe *recipe, struct err *err)
 {
     if (!ca_certificates(settings, &recipe->certificates, err))
@@ -52,6 +65,7 @@ bool recipe_make(const struct settings *settings, struct recipe *recipe, struct 
         buf_addf(&inputs, "%s %s\n", digest_bytes(files[i].bytes, files[i].length).hex,
                  files[i].path);
     recipe->inputs = digest_buf(&inputs);
+    add_host_cas(settings, recipe);
     return true;
 }
 
@@ -60,8 +74,11 @@ void recipe_free(struct recipe *recipe)
     buf_free(&recipe->certificates);
 }
 
+/* An editor or cron lacks the shell's SSL_CERT_FILE, and could not build without it. */
 bool recipe_matches(const struct recipe *recipe, json_t *image)
 {
+    if (*recipe->host_cas.hex && !str_eq(object_label(image, LABEL_HOST_CAS), recipe->host_cas.hex))
+        return false;
     return str_eq(object_label(image, LABEL_INPUTS), recipe->inputs.hex);
 }
 
@@ -100,9 +117,9 @@ static bool build(const struct sandbox *sandbox, const struct recipe *recipe, bo
     buf_addf(&path, "/build?version=1&forcerm=1&nocache=%d&t=", fresh);
     buf_add_urlencoded(&path, sandbox->names.image);
     add_json_parameter(&path, "buildargs", build_arguments(sandbox));
-    add_json_parameter(
-        &path, "labels",
-        json_pack("{s:s,s:s}", LABEL_MANAGED, "1", LABEL_INPUTS, recipe->inputs.hex));
+    add_json_parameter(&path, "labels",
+                       json_pack("{s:s,s:s,s:s}", LABEL_MANAGED, "1", LABEL_INPUTS,
+                                 recipe->inputs.hex, LABEL_HOST_CAS, recipe->host_cas.hex));
     OWNED_BUILD_LOG struct build_log log = {0};
     OWNED_REPLY struct http_reply reply = {0};
     struct http_request request = {
@@ -130,6 +147,8 @@ static bool reuse(const struct sandbox *sandbox, const struct recipe *recipe, bo
     json_t *image, *tag;
     /* By its tag too: what a user builds or commits on top of ours inherits the label. */
     json_array_foreach (images, i, image) {
+        if (!recipe_matches(recipe, image))
+            continue;
         json_array_foreach (json_at(image, "RepoTags"), k, tag) {
             *found = json_is_string(tag) && str_ends(json_string_value(tag), IMAGE_SUFFIX);
             if (*found)

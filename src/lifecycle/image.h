@@ -6,7 +6,8 @@
 
 struct recipe {
     struct buf certificates;
-    struct digest inputs; /* of everything that the image is built from */
+    struct digest inputs;   /* of everything that the image is built from, but for: */
+    struct digest host_cas; /* what SSL_CERT_FILE adds to the certificates; empty if nothing */
 };
 #define OWNED_RECIPE CLEANUP(recipe_free)
 

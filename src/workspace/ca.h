@@ -1,9 +1,12 @@
+/* The CAs that the user has added. Only certificates are taken from a file: such files often hold a
+ * key too, and these go into the image. */
 #pragma once
 
 #include "workspace/settings.h"
 
 #include "base/buf.h"
 
-/* The certificates in SANDBOX_CA_FILE, and nothing else from it: such files often hold a key too,
- * and what this returns goes into the image. Empty if the setting is. */
+/* Adds those of SANDBOX_CA_FILE, if that is set. */
 bool ca_certificates(const struct settings *settings, struct buf *pem, struct err *err);
+/* Adds those of the host's SSL_CERT_FILE that pem lacks. */
+bool ca_host_certificates(const struct settings *settings, struct buf *pem, struct err *err);

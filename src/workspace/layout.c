@@ -132,13 +132,30 @@ static const char *own_folder(struct layout *layout, enum setting which, const c
     return NULL;
 }
 
+/* The gate trusts these CAs, so the sandbox must not be able to add one. */
+static void drop_exposed_ca_file(struct layout *layout)
+{
+    struct err ignored;
+    OWNED_STRS struct strs places = {0};
+    const char *path = layout->settings.host_ca_file;
+    char *real = path ? path_resolve(path, &places, &ignored) : NULL;
+    if (real)
+        strs_keep(&places, real);
+    for (size_t i = 0; i < places.count; i++)
+        if (layout_is_exposed(layout, places.items[i]))
+            layout->settings.host_ca_file = NULL;
+}
+
 bool layout_load(struct layout *layout, struct err *err)
 {
     find_checkout(layout);
     if (!read_settings(layout, err) || !find_workspace(layout, err) || !find_projects(layout, err))
         return false;
     layout->inbox = own_folder(layout, SET_INBOX_DIR, DEFAULT_INBOX, "", err);
-    return layout->inbox != NULL;
+    if (!layout->inbox)
+        return false;
+    drop_exposed_ca_file(layout);
+    return true;
 }
 
 static bool is_home_of_another(const struct pin *pin, const char *login, const char *path)

@@ -194,6 +194,17 @@ static void add_environment(struct settings *settings, const char *strict_file,
     }
 }
 
+/* It adds to SANDBOX_CA_FILE, so in strict mode it yields to the file as that variable does. */
+static void find_host_ca_file(struct settings *settings, const char *strict_file,
+                              const struct entries *entries)
+{
+    const char *path = env_lookup(settings->env, "SSL_CERT_FILE");
+    if (strict_file && file_sets(entries, strict_file, setting_rows[SET_CA_FILE].name))
+        return;
+    if (path && *path)
+        settings->host_ca_file = pool_keep(&settings->pool, env_absolute(path, NULL));
+}
+
 static void find_idle(struct settings *settings, const struct entries *entries)
 {
     OWNED_JSON json_t *used = json_object();
@@ -236,7 +247,9 @@ static bool read_all(const struct settings_sources *sources, bool under_strict,
                        err) ||
         !envfile_parse(sources->bytes, sources->length, sources->file, pool, &entries, err))
         return false;
-    add_environment(settings, under_strict ? sources->file : NULL, &entries);
+    const char *strict_file = under_strict ? sources->file : NULL;
+    add_environment(settings, strict_file, &entries);
+    find_host_ca_file(settings, strict_file, &entries);
     find_idle(settings, &entries);
     return apply_all(settings, &entries, err);
 }

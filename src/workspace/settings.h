@@ -18,7 +18,8 @@ struct settings {
     struct entries idle;               /* those of them that no value uses */
     bool from_env[SETTING_COUNT];
     bool file_is_strict;
-    struct strs overruled; /* the variables that yielded to that */
+    struct strs overruled;    /* the variables that yielded to that */
+    const char *host_ca_file; /* what SSL_CERT_FILE names; NULL if there is none to trust */
     char *const *env;
     const char *default_workspace;
 };

@@ -60,7 +60,28 @@ def test_a_ca_file_without_a_certificate_is_an_error(bare_world):
                     "SANDBOX_CA_FILE", path, "PEM")
 
 
-def test_the_tools_inside_trust_the_ca_file(world, git_server):
+def test_the_host_tool_trusts_the_hosts_bundle(bare_world, secure_github):
+    env = {"SANDBOX_CA_FILE": "", "SSL_CERT_FILE": bare_world.env["SANDBOX_CA_FILE"]}
+    assert doctor(bare_world, env=env)["github"]["status"] == "ok"
+
+    bare_world.write(bare_world.settings_file, "SANDBOX_STRICT=1\nSANDBOX_CA_FILE=\n")
+    bare_world.account.token = secure_github.add_token(bare_world.account)
+    bare_world.gh.log_in(bare_world.account)
+    assert_says(bare_world.run("account", "use", bare_world.login, env=env, status=77),
+                "certificate")
+
+
+def test_the_hosts_bundle_is_not_missed_where_it_is_unset_or_stale(world):
+    world.up(env={"SANDBOX_CA_FILE": "", "SSL_CERT_FILE": world.env["SANDBOX_CA_FILE"]})
+    world.run("down")
+    assert "building" not in world.up(env={"SANDBOX_CA_FILE": ""}).stderr
+    result = world.up(env={"SANDBOX_CA_FILE": "", "SSL_CERT_FILE": world.home / "gone.pem"})
+    assert_says(result, "SSL_CERT_FILE is ignored", "gone.pem")
+
+
+@pytest.mark.parametrize("variable", ["SANDBOX_CA_FILE", "SSL_CERT_FILE"])
+def test_the_tools_inside_trust_the_ca_file(world, git_server, variable):
+    world.env[variable] = world.env.pop("SANDBOX_CA_FILE")
     url = git_server.create(f"{world.login}/notes") + "/info/refs?service=git-upload-pack"
     assert world.sh(f"""
         curl -so /dev/null -w '%{{http_code}}\\n' '{url}'
