@@ -4,16 +4,25 @@ FROM ${BASE_IMAGE}
 
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
-# The host tool adds SANDBOX_CA_FILE's certificates to this folder as extra.crt.
+# The host tool adds the certificates of SANDBOX_CA_FILE and SSL_CERT_FILE here, as extra.crt.
 COPY image/trust/ /usr/local/share/ca-certificates/sandbox/
 COPY image/install-packages /usr/local/lib/sandbox/
 RUN sh /usr/local/lib/sandbox/install-packages \
-    ca-certificates git gh sudo curl jq ripgrep less procps nano tmux ncurses-term unzip xz-utils \
-    build-essential pkg-config python3 python3-pip python3-venv python3-dev nodejs npm \
+    ca-certificates git sudo curl wget openssh-client rsync iproute2 jq ripgrep less procps file \
+    nano vim-tiny tmux ncurses-term man-db bash-completion zip unzip xz-utils \
+    build-essential cmake pkg-config python3 python-is-python3 python3-pip python3-venv python3-dev \
     libjansson-dev libsodium-dev libssl-dev libevent-dev
 
 COPY image/gate/install-llhttp /usr/src/sandbox/
 RUN sh /usr/src/sandbox/install-llhttp
+
+# Node, Python and mise each have CAs of their own built in.
+ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
+    NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
+    REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
+    PIP_CERT=/etc/ssl/certs/ca-certificates.crt
+COPY image/install-tools /usr/src/sandbox/
+RUN sh /usr/src/sandbox/install-tools
 
 ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES}
@@ -50,22 +59,31 @@ RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \
 
 # GIT_CONFIG_* ranks above a repository's own configuration, which may hold a work address.
 ENV HOME=/workspace/home \
-    PATH=/workspace/home/bin:/workspace/home/.local/bin:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+    PATH=/workspace/home/bin:/workspace/home/.local/bin:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     LANG=C.UTF-8 \
     NVM_DIR=/workspace/home/.cache/toolchains/nvm \
     RUSTUP_HOME=/workspace/home/.cache/toolchains/rustup \
     CARGO_HOME=/workspace/home/.cache/toolchains/cargo \
     NPM_CONFIG_CACHE=/workspace/home/.cache/toolchains/npm-cache \
+    PNPM_HOME=/workspace/home/.cache/toolchains/pnpm \
+    PNPM_CONFIG_STORE_DIR=/workspace/home/.cache/toolchains/pnpm/store \
+    YARN_GLOBAL_FOLDER=/workspace/home/.cache/toolchains/yarn \
+    COREPACK_HOME=/workspace/home/.cache/toolchains/corepack \
+    MISE_DATA_DIR=/workspace/home/.cache/toolchains/mise \
+    MISE_DISABLE_UPDATE_WARNING=1 \
+    npm_package_config_node_gyp_devdir=/usr/local/share/node-gyp \
     PIP_CACHE_DIR=/workspace/home/.cache/toolchains/pip \
     PIP_BREAK_SYSTEM_PACKAGES=1 \
     GH_NO_UPDATE_NOTIFIER=1 \
+    GH_TELEMETRY=false \
     CLAUDE_CONFIG_DIR=/workspace/home/.claude \
     IS_SANDBOX=1 \
     CLAUDE_CODE_SANDBOXED=1 \
     GEMINI_CLI_TRUST_WORKSPACE=true \
     GIT_CONFIG_COUNT=1 \
     GIT_CONFIG_KEY_0=include.path \
-    GIT_CONFIG_VALUE_0=/etc/sandbox/gitconfig
+    GIT_CONFIG_VALUE_0=/etc/sandbox/gitconfig \
+    GIT_CONFIG_PARAMETERS="'include.path=/etc/sandbox/credential.gitconfig'"
 WORKDIR /workspace/oss
 ENTRYPOINT ["/usr/local/bin/sandbox-entrypoint"]
 CMD ["bash", "-l"]

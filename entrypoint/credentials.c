@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/secret.h"
 #include "entrypoint/mounts.h"
+#include "entrypoint/pnpm.h"
 #include "entrypoint/state.h"
 #include "wire/places.h"
 
@@ -68,6 +69,8 @@ bool credential_receive(struct user user, const struct frame *frame, struct err 
 static bool install_all(void *context, struct buf *report, struct err *err)
 {
     const struct frame *request = context;
+    if (request->type == FRAME_SETUP)
+        pnpm_set_store();
     for (size_t issuer = 0; issuer < ISSUERS; issuer++) {
         OWNED char *path = str_fmt(PLACE_SECRETS "/%s", issuer_name(issuer));
         OWNED_BUF struct buf credential = BUF_CAPPED(SECRET_MAX);

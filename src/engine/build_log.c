@@ -104,6 +104,9 @@ static bool explain_failure(const struct build_log *log, struct err *err)
                         "no registry, a checkout's bin/setup-from-scratch.sh makes a base image.");
     if (strstr(step, "PACKAGES"))
         return err_cure(err, "Check the names in SANDBOX_PACKAGES.");
+    if (strstr(step, "install-tools"))
+        return err_cure(err, "The build needs npm's registry and conda-forge. Behind a company "
+                             "proxy, set HTTPS_PROXY and SANDBOX_CA_FILE.");
     return err_cure(err, "The base must be Debian or Ubuntu. Behind a company proxy, set "
                          "HTTP_PROXY, HTTPS_PROXY and SANDBOX_CA_FILE.");
 }

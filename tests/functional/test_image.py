@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from support.certificates import issue
 from support.engine_proxy import EngineProxy
 from support.observe import assert_says, doctor, inspect
 
@@ -13,7 +14,12 @@ pytestmark = pytest.mark.once
 
 USES_EACH_TOOL = """
     cd /tmp
-    for tool in git gh sudo curl jq rg make g++ pkg-config node npm pip; do $tool --version; done
+    for tool in git gh sudo curl jq rg make g++ pkg-config node npm pip \\
+        mise corepack python vi wget file cmake zip rsync ss; do $tool --version; done
+    ssh -V
+    git commit --help | grep -q GIT-COMMIT
+    node -e 'assert(process.release.lts && parseInt(process.versions.node) >= 24)'
+    bash -ic '_completion_loader git; _completion_loader gh; declare -F __git_main __start_gh'
     echo 'int main(void) { return 0; }' | cc -x c - && ./a.out
     python3 -m venv --without-pip venv && venv/bin/python -c 'import ensurepip'
     for agent in claude codex gemini; do if command -v $agent; then exit 1; fi; done
@@ -37,10 +43,22 @@ def empty_base(world):
         engine.call_if_present("DELETE", f"/images/{step}")
 
 
-def test_the_image_has_the_tools_and_no_agent_in_a_gigabyte(world, image):
+def test_the_image_has_the_tools_and_no_agent_within_its_size(world, image):
     result = world.engine.run(f"{world.login}-tools", image, "bash", "-ec", USES_EACH_TOOL)
     assert result.returncode == 0, result
-    assert world.engine.image(image)["Size"] <= 10**9
+    assert world.engine.image(image)["Size"] <= 1300 * 10**6
+
+
+@pytest.mark.parametrize("network", ["open", "allowlist"])
+def test_gh_works_with_a_github_that_has_no_project_cards(world, git_server, network):
+    name = f"{world.login}/notes"
+    git_server.create(name)
+    world.env.update(SANDBOX_NETWORK=network, SANDBOX_HOSTS=git_server.hosts)
+    shown = world.sh(f"""export GH_REPO={name}
+        ! gh api graphql -f query='{{ viewer {{ projectCards }} }}' 2>&1
+        gh pr view 1; gh issue view 1; gh pr edit 1 --title Better""")
+    assert "Projects (classic)" in shown and shown.count("A change") == 2
+    assert git_server.deeds == [f"updatePullRequest {name}"]
 
 
 def test_a_second_login_reuses_the_image(world, image):
@@ -70,6 +88,9 @@ def test_rebuild_shows_its_steps_and_each_input_counts(world):
         ({"SANDBOX_CA_FILE": world.write(world.home / "more.pem", text * 2)}, True),
         ({"SANDBOX_CA_FILE": world.write(world.home / "same.pem", f"A remark\n{text}")}, False),
         ({"SANDBOX_MEMORY": "1g"}, False),
+        ({"SSL_CERT_FILE": certificates}, False),
+        ({"SSL_CERT_FILE": issue(world.root / "tmp", "another.test")}, True),
+        ({"SSL_CERT_FILE": issue(world.workspace, "writable-inside.test")}, False),
     ]:
         assert (doctor(world, env=env)["image"]["detail"] == "its inputs have changed") == changed
 

@@ -57,6 +57,8 @@ class Api:
                      "url": f"https://api.github.com/repos/{name}{rest}/1"}
 
     def graphql(self, document, variables):
+        if "projectCards" in document:
+            return {"errors": [{"message": "Projects (classic) is being deprecated"}]}
         if mutation := MUTATION.search(document):
             return self.mutate(mutation[1], variables.get("input", {}))
         operation = match[1] if (match := QUERY.search(document)) else "UserCurrent"
@@ -74,6 +76,8 @@ class Api:
             return {"errors": [{"type": "NOT_FOUND", "message": f"{operation}: no {name}"}]}
         return {"data": {"repository": {
             "PullRequestForBranch": {"pullRequests": {"nodes": []}},
+            "PullRequestProjectItems": {"pullRequest": {"projectItems": {"nodes": []}}},
+            "IssueProjectItems": {"issue": {"projectItems": {"nodes": []}}},
             "PullRequestByNumber": {"pullRequest": pull_request(name)},
             "IssueByNumber": {"hasIssuesEnabled": True, "issue": pull_request(name)},
         }.get(operation) or self.repository(name)}}
