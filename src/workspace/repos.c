@@ -41,13 +41,19 @@ void repo_worktrees(const char *git_folder, struct strs *worktrees)
     }
 }
 
-char *repo_git_folder(const char *repository)
+char *repo_own_git_folder(const char *repository)
 {
     struct err ignored;
-    OWNED char *own = read_pointer(repository, ".git", "gitdir: ");
+    char *named = read_pointer(repository, ".git", "gitdir: ");
     OWNED char *plain = path_join(repository, ".git");
+    return named ? named : path_resolve(plain, NULL, &ignored);
+}
+
+char *repo_git_folder(const char *repository)
+{
+    OWNED char *own = read_pointer(repository, ".git", "gitdir: ");
     char *common = own ? read_pointer(own, "commondir", "") : NULL;
-    return common ? common : path_resolve(own ? own : plain, NULL, &ignored);
+    return common ? common : repo_own_git_folder(repository);
 }
 
 void repo_family(const char *checkout, struct strs *folders)

@@ -6,6 +6,8 @@
 
 /* The real path of the folder with its objects and hooks, through a linked worktree; or NULL. */
 char *repo_git_folder(const char *repository);
+/* The one with its index and HEAD, which a linked worktree has to itself; or NULL. */
+char *repo_own_git_folder(const char *repository);
 
 /* The git folder, if it is one, and those of the submodules within it. */
 void repo_git_folders(const char *git_folder, struct strs *git_folders);
