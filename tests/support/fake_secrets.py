@@ -58,6 +58,8 @@ ASSIGNMENTS = [
     "\x1b[36m{0}\x1b[0m=\x1b[33m{1}\x1b[0m", "{0}={1} ./deploy.sh", "{{'{0}': '{1}'}}",
     "tool --{0} {1} --verbose", "tool --{0}={1}", "<{0}>{1}</{0}>", "ENV {0} {1}",
     'os.environ["{0}"] = "{1}"', '{{"name": "{0}", "value": "{1}"}}',
+    'var {0} string = "{1}"', 'val {0}: String = "{1}"', '{0} ::= "{1}"', '${0} .= "{1}";',
+    'setProperty("{0}", "{1}")',
 ]
 
 COMMANDS = [
@@ -71,6 +73,8 @@ COMMANDS = [
     "Set-Cookie: sid=<h32>; Path=/; HttpOnly", "tool --password <p14-24>",
     "tool --password=<p14-24> up", "curl -u admin:<a16-32> localhost",
     "curl --user 'admin:<a16-32>' localhost", "  -u admin:<a16-32> \\",
+    'curl --user "admin":"<a16-32>" localhost', "bundle config gems.example.com me:<a16-32>",
+    "acmeKey := `<a32>`", 'client.setApiKey("<h32>")', "Unseal Key 2: <b44>", "cloudflare: <a40>",
     "mysql -u root -p<a14-24> app", "sshpass -p '<p14-24>' ssh -p 22 host",
     "docker login -u me -p <a14-24> registry.example.com", "redis-cli -h cache -a <a14-24> ping",
     f"npm config set //registry.example.com/:_authToken {UUID}",

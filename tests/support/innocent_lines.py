@@ -91,6 +91,29 @@ task-<a40> disk-<h32> risk-<u48>
 npm_config_global_prefix=/usr/local npm_package_devDependencies_typescript=5
 from huggingface_hub import hf_hub_download
 pip install sk-learn-compatible-estimators-for-time-series
+io.jsonwebtoken:jjwt-api-0.12.5
+implementation 'io.jsonwebtoken:jjwt-impl:0.12.5'
+[INFO] +- com.example:auth-token:jar:2.1.0:compile
+pulling example/refresh-token:alpine-3.20
+authorization: Bearer
+Authorization: Basic
+headers = {"Authorization": "Bearer " + token}
+"token_type": "Bearer",
+invalid token request_id=UUID
+Fix the token <h40>
+token_id: <a24>
+secret_hash = "<h64>"
+cache_key = "<h32>"
+cache miss for key <a24>
+"idempotencyKey": "UUID"
+gpg: using RSA key 4AEE18F83AFDEB23
+PublicKeyToken=<h16>
+UNIQUE KEY UNIQ_<h16> (email)
+Creating network api-UUID
+api: <h40>
+wrote /tmp/secret-<h32>
+src/auth.c:1234:main:token:parsed by the lexer
+daemon:*:19000:0:99999:7:::
 Größe: 12 µs → ✓ 完了
 """.replace("UUID", UUID).strip("\n").split("\n")
 

@@ -1,4 +1,5 @@
 /* Values that are known by the name before them. */
+#include "policy/redact/blocks.h"
 #include "policy/redact/headers.h"
 #include "policy/redact/names.h"
 #include "policy/redact/values.h"
@@ -53,12 +54,28 @@ static size_t operator_length(struct text text, size_t at)
                        : (next == '>') * 2U;
         return 1;
     case ':':
+        if (text_has(text, at, "::=") || text_has(text, at, ":::=")) /* make */
+            return text_find(text, at, "=") + 1 - at;
         return next == ':' ? 0 : 1U + (next == '=' && !is_alnum(text_at(text, at + 2)));
     case '?':
+    case '+':
+    case '.':
         return next == '=' ? 2 : 0;
     default:
         return 0;
     }
+}
+
+/* As in `password string = "v"` and `password: String = "v"`. Returns where the operator is. */
+static size_t skip_type(struct text text, size_t at)
+{
+    size_t type = skip_blanks(text, at + (text_at(text, at) == ':'));
+    type += text_at(text, type) == '&';
+    size_t end = text_skip(text_slice(text, 0, type + LONG_WORD), type, is_letter);
+    size_t sign = skip_blanks(text, end + (text_at(text, end) == '?'));
+    if (!text_has(text, sign, "= ") || !text_in(text_slice(text, type, end), "string str text"))
+        return at;
+    return sign;
 }
 
 static struct assignment read_link(struct text text, struct span name)
@@ -66,15 +83,20 @@ static struct assignment read_link(struct text text, struct span name)
     size_t closed = text_skip_quote(text, name.end);
     bool was_quoted = closed > name.end;
     closed += text_at(text, closed) == ']';
-    size_t sign = skip_blanks(text, closed);
+    size_t sign = skip_type(text, skip_blanks(text, closed));
     size_t length = operator_length(text, sign);
+    if (text_has(text, name.start - 2, "${") && text_has(text, name.end, ":-"))
+        return (struct assignment){name, LINK_EQUALS, name.end + 2};
+    if (text_has(text, name.end, "><![CDATA["))
+        return (struct assignment){name, LINK_FIELD, name.end + strlen("><![CDATA[")};
     size_t value = skip_blanks(text, sign + length);
     if (length == 1 && text_at(text, name.end) == '=') /* what follows a blank is the next word */
         return (struct assignment){name, value == sign + 1 ? LINK_EQUALS : LINK_SPACE, value};
     if (length)
         return (struct assignment){name, LINK_FIELD, value};
-    if (text_at(text, name.end) == '>' && is_one_of(text_at(text, name.start - 1), "<.") &&
-        text_has(text, value_read_bare(text, name.end + 1).next, "</"))
+    struct text content = text_slice(text, name.end, name.end + 2 * VALUE_SAMPLE);
+    if (text_at(text, name.end) == '>' && text_at(text, name.end + 1) != '<' &&
+        is_one_of(text_at(text, name.start - 1), "<.") && text_find(content, 0, "</") < content.len)
         return (struct assignment){name, LINK_FIELD, name.end + 1};
     bool has_comma = text_at(text, closed) == ',';
     value = has_comma ? skip_blanks(text, sign + 1) : sign;
@@ -113,8 +135,37 @@ static bool is_margin(char c)
 static bool stands_alone(struct text text, size_t name, struct value value)
 {
     size_t start = text_skip_back(text, name, is_dotted, LONGEST_NAME);
+    size_t after = skip_blanks(text, value.next);
     return !text_skip_back(text, start, is_margin, LONGEST_GAP) && value.next == value.span.end &&
-           !is_visible(text_at(text, skip_blanks(text, value.next)));
+           (!is_visible(text_at(text, after)) || text_has(text, after, "# "));
+}
+
+static bool is_passphrase(char c)
+{
+    return is_alnum(c) || is_one_of(c, " -!@$%");
+}
+
+/* In a properties, INI or YAML file, or between XML tags, a password may have blanks in it. */
+static struct value read_whole(struct text text, struct assignment found, struct value value)
+{
+    size_t end =
+        text_skip(text_slice(text, 0, found.value + LONGEST_GAP), value.next, is_passphrase);
+    end = text_skip_back(text, end, is_blank, LONGEST_GAP);
+    struct value whole = {.span = {value.span.start, end}, .next = end};
+    struct text words = text_slice(text, value.span.start, end);
+    if (value.quoted || end <= value.next || !text_all(words, is_passphrase))
+        return value;
+    bool is_element = text.bytes[found.name.end] == '>';
+    if (!is_element && !stands_alone(text, found.name.start, whole))
+        return value;
+    /* `DB_PASSWORD=v command` */
+    if (found.link == LINK_EQUALS &&
+        name_is_capitals(text_slice(text, found.name.start, found.name.end)))
+        return value;
+    /* A description of a parameter has the same form, and no digits. */
+    if (found.link == LINK_FIELD && text.bytes[found.name.end] == ':' && !text_any(words, is_digit))
+        return value;
+    return value_is_secret(words, EVIDENCE_STRONG, false) ? whole : value;
 }
 
 /* For a value that is not code. A token that reads like a word must at least be long. */
@@ -144,6 +195,9 @@ static enum evidence weigh(struct text text, struct assignment found, struct val
                            enum name_kind kind)
 {
     struct text name = text_slice(text, found.name.start, found.name.end);
+    struct text word = text_slice(text, value.span.start, value.span.end);
+    if (kind == NAME_DOUBTFUL && text_ends_in(name, "auth") && text_is_encoded_text(word))
+        return EVIDENCE_SURE; /* user:password, as Docker and npm keep it */
     if (kind == NAME_DOUBTFUL)
         return found.link == LINK_EQUALS && text_ends_in(name, "pass pwd auth") ? EVIDENCE_FAIR
                                                                                 : EVIDENCE_FAINT;
@@ -152,7 +206,8 @@ static enum evidence weigh(struct text text, struct assignment found, struct val
     if (found.link == LINK_EQUALS && name_is_capitals(name))
         return EVIDENCE_SURE;
     bool is_argument = !value.quoted && is_one_of(text_at(text, value.span.end), ",)");
-    bool is_literal = value.quoted || (found.link == LINK_EQUALS && !is_argument) ||
+    bool is_literal = value.quoted || text.bytes[found.name.end] == '>' ||
+                      (found.link == LINK_EQUALS && !is_argument) ||
                       stands_alone(text, found.name.start, value);
     return is_literal ? literal_evidence(kind, value) : EVIDENCE_FAIR;
 }
@@ -168,6 +223,22 @@ static bool is_mere_mention(struct text text, struct assignment found, struct va
            text_wordiness(word) > 45;
 }
 
+/* io.jsonwebtoken:jjwt-api:0.12.5, or an image and its tag. */
+static bool is_artifact(struct text text, struct assignment found, struct value value)
+{
+    struct text word =
+        text_slice(text_slice(text, value.span.start, value.span.end), 0, VALUE_SAMPLE);
+    if (text.bytes[found.name.end] != ':' || value.span.start != found.name.end + 1 ||
+        text_randomness(word) >= LONG_WORD)
+        return false;
+    size_t start = text_skip_back(text, found.name.start, is_dotted, LONGEST_NAME);
+    struct text domain = text_slice(text, start, text_skip(text, start, is_lower));
+    if (text_in(domain, "com org io net dev") && text_at(text, start + domain.len) == '.')
+        return true;
+    size_t dot = text_find(word, 0, ".");
+    return is_digit(text_at(word, dot - 1)) && is_digit(text_at(word, dot + 1));
+}
+
 static size_t hide_value(struct scan *scan, struct assignment found, enum name_kind kind)
 {
     bool is_spaced = found.link == LINK_SPACE;
@@ -179,6 +250,10 @@ static size_t hide_value(struct scan *scan, struct assignment found, enum name_k
     /* In `"TOKEN=" + name` the quote closes a string. */
     if (value.quoted && is_one_of(text_at(scan->text, value.span.start), " ,") &&
         text_is_wordy(scan_slice(scan, value.span)))
+        return found.value;
+    if (kind == NAME_PASSWORD && !is_spaced)
+        value = read_whole(scan->text, found, value);
+    if (is_artifact(scan->text, found, value))
         return found.value;
     enum evidence evidence = weigh(scan->text, found, value, kind);
     if (evidence == EVIDENCE_FAINT && is_mere_mention(scan->text, found, value))
@@ -209,11 +284,12 @@ static size_t name_rule(struct scan *scan, size_t at, const void *row)
     (void)row;
     struct text text = scan->text;
     struct span name = name_around(text, at);
-    if (name.end - at > LONGEST_NAME)
+    if (name.end - at > LONGEST_NAME || name_is_url_user(text, at))
+        return name.end;
+    if (blocks_open(scan, name))
         return name.end;
     struct assignment found = read_link(text, name);
-    bool value_on_next_line = found.link == LINK_NONE && text_has(text, name.start - 6, "name: ");
-    if (!may_have_value(text, found) && !value_on_next_line)
+    if (!may_have_value(text, found))
         return name.end;
     /* A dot joins words too, but only those before the stem: token.type is no token. */
     size_t outer = text_skip_back(text, name.start, is_dotted, LONGEST_NAME);
@@ -223,23 +299,11 @@ static size_t name_rule(struct scan *scan, size_t at, const void *row)
         kind = NAME_PASSWORD;                                  /* ODBC */
     if (kind == NAME_PLAIN || text_has(text, outer, "PASS: ")) /* a test's result */
         return name.end;
-    if (value_on_next_line && name_is_capitals(scan_slice(scan, name)))
-        scan->carry.value_due = 2;
-    return value_on_next_line ? name.end : hide_value(scan, found, kind);
-}
-
-/* The second line of a variable in a Kubernetes manifest. */
-static size_t due_value_rule(struct scan *scan, size_t at, const void *row)
-{
-    (void)row;
-    if (!scan->carry.value_due || !text_has(scan->text, at, "value: "))
-        return at;
-    return value_hide(scan, value_read(scan->text, at + strlen("value: ")), EVIDENCE_STRONG);
+    return hide_value(scan, found, kind);
 }
 
 void assignments_register(struct scan *scan)
 {
     for (const char *const *stem = NAME_STEMS; *stem; stem++)
         scan_register(scan, *stem, name_rule, NULL);
-    scan_register(scan, "value", due_value_rule, NULL);
 }

@@ -8,6 +8,7 @@ enum form {
     FORM_ATTACHED, /* -pSECRET alone */
     FORM_PAIR,     /* -u name:SECRET */
     FORM_LAST,     /* the flag is a switch, and the last word is the secret */
+    FORM_LOGIN,    /* the same, but the last word is name:SECRET */
 };
 
 static const struct command {
@@ -36,31 +37,13 @@ static const struct command {
     {"gh ", "secret", "-b", FORM_WORD},    {"gh ", "secret", "--body", FORM_WORD},
     {"htpasswd", "", "-b", FORM_LAST},     {"cargo", "", "login", FORM_LAST},
     {"vault", "", "login", FORM_LAST},     {"wandb", "", "login", FORM_LAST},
+    {"vault", "", "unseal", FORM_LAST},    {"ngrok", "", "add-authtoken", FORM_LAST},
+    {"bundle", "", "config", FORM_LOGIN},  {"https -a", "", "-a", FORM_PAIR},
 };
 
 static bool is_unquoted(char c)
 {
     return is_visible(c) && !is_quote(c);
-}
-
-/* The user's name stays. */
-static void hide_after_colon(struct scan *scan, struct value pair, enum evidence evidence)
-{
-    struct text text = text_slice(scan->text, 0, pair.span.end);
-    size_t colon = text_find(text, pair.span.start, ":");
-    if (colon == text.len && evidence == EVIDENCE_SURE) /* as lftp has it */
-        colon = text_find(text, pair.span.start, ",");
-    if (colon == text.len)
-        return;
-    if (!pair.quoted && text_skip_quote(text, colon + 1) > colon + 1) {
-        pair = value_read(scan->text, colon + 1);
-    } else if (colon + 1 == text.len) { /* a key as the user, with no password */
-        pair = (struct value){.span = {pair.span.start, colon}};
-        evidence = EVIDENCE_FAINT;
-    } else {
-        pair.span.start = colon + 1;
-    }
-    (void)value_hide(scan, pair, evidence);
 }
 
 /* Where the flag's value starts, or 0 if this word is not the flag. */
@@ -103,13 +86,15 @@ static size_t word_end(struct text text, size_t at)
     return at;
 }
 
-static size_t hide_last_word(struct scan *scan, size_t at)
+static size_t hide_last_word(struct scan *scan, size_t at, enum form form)
 {
     struct text text = scan->text;
     size_t last = at;
     for (; is_argument(text, at); at = text_skip(text, word_end(text, at), is_blank))
         last = at;
-    if (text_at(text, last) != '-')
+    if (form == FORM_LOGIN)
+        value_hide_pair(scan, value_read(text, last), EVIDENCE_STRONG);
+    else if (text_at(text, last) != '-')
         (void)value_hide(scan, value_read(text, last), EVIDENCE_FAIR);
     return at;
 }
@@ -120,14 +105,15 @@ static size_t hide_argument(struct scan *scan, size_t at, const struct command *
     size_t start = find_value(scan->text, at, command);
     if (!start)
         return 0;
-    if (command->form == FORM_LAST)
-        return hide_last_word(scan, text_skip(scan->text, word_end(scan->text, at), is_blank));
+    if (command->form == FORM_LAST || command->form == FORM_LOGIN)
+        return hide_last_word(scan, text_skip(scan->text, word_end(scan->text, at), is_blank),
+                              command->form);
     struct value value = value_read(scan->text, start);
     struct text word = scan_slice(scan, value.span);
     bool is_flag = text_at(word, 0) == '-' && text_is_wordy(word);
     bool may_be_prose = command->form == FORM_WORD && !value.quoted && text_is_wordy(word);
     if (command->form == FORM_PAIR)
-        hide_after_colon(scan, value, EVIDENCE_SURE);
+        value_hide_pair(scan, value, EVIDENCE_SURE);
     else if (!is_flag)
         (void)value_hide(scan, value, may_be_prose ? EVIDENCE_STRONG : EVIDENCE_SURE);
     return command->form == FORM_FIRST ? value.next : 0;
@@ -163,7 +149,7 @@ static size_t user_rule(struct scan *scan, size_t at, const void *row)
     if (!text_has(scan->text, at, flag) || !scan_word_starts(scan, at))
         return at;
     struct value pair = value_read(scan->text, at + strlen(flag));
-    hide_after_colon(scan, pair, EVIDENCE_FAINT);
+    value_hide_pair(scan, pair, EVIDENCE_FAINT);
     return pair.cut_short ? text_skip(scan->text, pair.next, is_unquoted) : pair.span.end;
 }
 
@@ -181,7 +167,7 @@ static size_t echo_rule(struct scan *scan, size_t at, const void *row)
     if (text_at(rest, text_skip(rest, 0, is_blank)) != '|')
         return at;
     if (text_find(rest, 0, "chpasswd") < rest.len)
-        hide_after_colon(scan, value, EVIDENCE_SURE);
+        value_hide_pair(scan, value, EVIDENCE_SURE);
     for (size_t i = 0; i < COUNT(READERS); i++)
         if (text_find(rest, 0, READERS[i]) < rest.len)
             return value_hide(scan, value, EVIDENCE_SURE);

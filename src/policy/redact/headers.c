@@ -15,12 +15,15 @@ static size_t skip_opening(struct text text, size_t at)
 size_t hide_authorization(struct scan *scan, size_t at)
 {
     struct text text = scan->text;
+    bool is_quoted = skip_opening(text, at) > at;
     at = skip_opening(text, at);
     size_t end = text_skip(text_slice(text, 0, at + LONGEST_SCHEME), at, is_base64url);
     struct text scheme = text_slice(text, at, end);
     bool is_usual = text_in(scheme, "bearer basic token bot apikey key ssws ntlm negotiate");
     if (text_at(text, end) == ' ' && (is_usual || text_is_wordy(scheme)))
         at = text_skip(text, end, is_blank);
+    if (is_quoted && text_skip_quote(text, at) > at) /* "Bearer " + token */
+        return at;
     if (text_has_folded(text, at, "token=")) /* an assignment, which its own rule sees */
         return at;
     return value_hide(scan, value_read(text, at), is_usual ? EVIDENCE_STRONG : EVIDENCE_FAIR);

@@ -6,13 +6,15 @@ enum {
     LONG_ENOUGH = 14,
     FAIRLY_LONG = 8,
     SHORTEST_WORD = 6,
-    SMALL_NUMBER = 5
+    SHORTEST_KEY = 12,
+    SMALL_NUMBER = 5,
+    LONGEST_ADDRESS = 44, /* in memory or on a blockchain, with its 0x */
 };
 
 static const char CONSTANTS[] =
     "true false yes no on off null nil none undefined unset empty auto default enabled disabled "
     "required optional always never string password passwd pass pwd pw secret token key value "
-    "latest workspace:* redacted hidden masked filtered x-oauth-basic";
+    "bearer basic latest workspace:* redacted hidden masked filtered x-oauth-basic";
 static const char PLACEHOLDER_WORDS[] = "your here placeholder redacted xxx xxxx";
 static const char PROSE_WORDS[] =
     "the a an is are was be to of for in or and not no with if must should cannot enter invalid "
@@ -95,6 +97,9 @@ static bool is_version(struct text value)
     size_t end = text_skip(value, dot + 1, is_digit);
     if (end == dot + 1)
         return text_at(value, end) == 'x' && value.len < FAIRLY_LONG;
+    /* A commit may follow a version of three parts. */
+    if (text_at(value, end) != '.' && text_randomness(value) >= LONG_ENOUGH)
+        return false;
     return end == value.len || is_one_of(value.bytes[end], ".-+ ");
 }
 
@@ -181,9 +186,26 @@ static bool is_beyond_ascii(char c)
     return (unsigned char)c > 0x7f;
 }
 
+bool value_is_random(struct text value, bool assigned)
+{
+    value = text_slice(value, 0, VALUE_SAMPLE);
+    if (text_has(value, 0, "0x") && value.len < LONGEST_ADDRESS)
+        return false;
+    size_t random = text_is_uuid(value) ? value.len : text_randomness(value);
+    bool is_short_key = assigned && random == value.len && text_any(value, is_letter);
+    size_t least = is_short_key ? SHORTEST_KEY : LONG_ENOUGH + !assigned;
+    if (random < least || (2 * random < value.len && random < 2 * LONG_ENOUGH))
+        return false;
+    if (text_any(value, is_blank) || text_any(value, is_beyond_ascii))
+        return false;
+    return !is_never_secret(value);
+}
+
 bool value_is_secret(struct text value, enum evidence evidence, bool quoted)
 {
     static const size_t SHORTEST[] = {LONG_ENOUGH, FAIRLY_LONG, SHORTEST_WORD, 3};
+    if (evidence == EVIDENCE_RANDOM)
+        return true;
     value = text_slice(value, 0, VALUE_SAMPLE);
     if (value.len < SHORTEST[evidence])
         return false;

@@ -2,12 +2,18 @@
 
 #include "policy/redact/redact.h"
 
-const char *const NAME_STEMS[] = {"pass", "pwd",  "pswd", "_pw",  "secr", "toke", "key",  "auth",
-                                  "cred", "cook", "_pat", "-pat", "jwt",  "mnem", "_psk", NULL};
+enum {
+    LONGEST_USER = 64
+};
+
+const char *const NAME_STEMS[] = {"pass", "pwd",  "pswd", "_pw",  "secr", "toke",
+                                  "key",  "auth", "cred", "cook", "_pat", "-pat",
+                                  "jwt",  "mnem", "_psk", "salt", "pepp", NULL};
 
 /* These count even when nothing marks where they begin, as in PGPASSWORD. */
 static const char PASSWORD_ENDINGS[] =
-    "password passwd passphrase passcode pswd secret sshpass dbpass storepass keypass requirepass "
+    "password passwd passphrase passcode pswd secret sshpass dbpass sqlpass smtppass userpwd "
+    "storepass keypass requirepass "
     "masterauth mnemonic";
 static const char TOKEN_ENDINGS[] =
     "token apikey accesskey secretkey privatekey privkey authkey appkey masterkey accountkey "
@@ -16,11 +22,12 @@ static const char TOKEN_ENDINGS[] =
 static const char SECRET_KEYS[] =
     "api access secret private priv auth app application master account encryption encrypt "
     "decryption crypto signing license licence subscription client consumer deploy admin service "
-    "role write ingest integration routing hmac jwt aes shared session webhook unseal recovery";
+    "role write ingest integration routing hmac jwt aes shared session webhook unseal recovery "
+    "activation authentication";
 static const char PLAIN_KEYS[] =
     "public pub publishable cache gpg pgp apt host sort partition primary foreign unique hash row "
     "range index lookup object s3 idempotency project issue registry config meta hot map group "
-    "site restore dedup ssh";
+    "site restore dedup ssh rsa dsa ecdsa eddsa ed sub recv trusted websocket file blob node";
 static const char PLAIN_TOKENS[] =
     "page next continuation pagination sync cancel cancellation eos bos pad unk sep cls mask stop "
     "start end max min num per unexpected idempotency key";
@@ -30,6 +37,39 @@ static const char SWITCHES[] = "no has is use need needs require requires ask pr
 /* These leave a name as secret as it was: GH_TOKEN_WORK. */
 static const char VARIANTS[] = "prod production dev staging test live work personal old new base "
                                "b64 base64 hex value data ro rw confirmation";
+
+static const char IDENTIFYING[] =
+    "id ids uid uuid guid name names user username file path dir url uri arn ref hash digest sha "
+    "checksum shasum integrity fingerprint commit rev revision version etag type cert certificate "
+    "crt pub public tenant";
+
+bool name_is_secret_key(struct text word)
+{
+    return text_in(word, SECRET_KEYS);
+}
+
+bool name_is_plain_key(struct text word)
+{
+    word.len = text_in(word, "s3") ? word.len : text_skip_back(word, word.len, is_digit, word.len);
+    return text_in(word, PLAIN_KEYS) || text_ends_in(word, "pub public cache pgp gpg");
+}
+
+bool name_is_plain_token(struct text word)
+{
+    return text_in(word, PLAIN_TOKENS);
+}
+
+bool name_is_identifying(struct text word)
+{
+    return text_in(word, IDENTIFYING);
+}
+
+bool name_is_url_user(struct text text, size_t at)
+{
+    size_t start = text_skip_back(text, at, is_dotted, LONGEST_USER);
+    size_t end = text_skip(text_slice(text, 0, at + LONGEST_USER), at, is_dotted);
+    return text_at(text, end) == ':' && text_has(text, start - strlen("://"), "://");
+}
 
 bool name_is_capitals(struct text name)
 {
@@ -77,11 +117,13 @@ static enum name_kind kind_by_ending(struct text name)
             return text_in(last, "pwd") && name_is_capitals(name) ? NAME_PLAIN : NAME_DOUBTFUL;
         return text_in(before, PLAIN_PASSES) || text_in(before, "old") ? NAME_PLAIN : NAME_PASSWORD;
     }
+    if (text_in(last, "ident") && text_in(before, "auth")) /* Yarn's user:password */
+        return NAME_PASSWORD;
     if (text_in(last, "authorization"))
         return NAME_AUTHORIZATION;
     if (text_in(last, "cookie cookies"))
         return NAME_COOKIE;
-    if (text_in(last, "auth credential credentials creds secrets jwt psk"))
+    if (text_in(last, "auth credential credentials creds secrets jwt psk salt pepper"))
         return NAME_DOUBTFUL;
     return before.len && text_in(last, "pat") ? NAME_DOUBTFUL : NAME_PLAIN;
 }

@@ -14,6 +14,15 @@ enum name_kind {
 
 enum name_kind name_kind(struct text name);
 bool name_is_capitals(struct text name);
+/* What a word says about the "key" or "token" after it. */
+bool name_is_secret_key(struct text word);
+bool name_is_plain_key(struct text word);
+bool name_is_plain_token(struct text word);
+/* Whether a field that ends in this word names or describes something: id, hash, file. */
+bool name_is_identifying(struct text word);
+/* Whether the name that stands here is the user of an address, as in https://x-access-token:v@host.
+ */
+bool name_is_url_user(struct text text, size_t at);
 /* The word that ends at or before `end`, in any joining style. It is empty at the start. */
 struct text name_word_before(struct text name, size_t end);
 

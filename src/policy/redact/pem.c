@@ -1,5 +1,6 @@
 /* Private keys in PEM and OpenPGP armour. Only what looks like a row is replaced, so a log prefix
  * stays, and a key that lacks its END line costs no other text. */
+#include "base/mem.h"
 #include "policy/redact/scan.h"
 
 enum {
@@ -102,7 +103,37 @@ static size_t begin_rule(struct scan *scan, size_t at, const void *row)
     return hide_rows(scan, text_skip(text, end, is_dash));
 }
 
+static size_t open_key(struct scan *scan, size_t at)
+{
+    scan->carry.key_patience = PATIENCE + 1;
+    scan->carry.key_in_diff = text_at(scan->text, 0) == '+';
+    scan->carry.key_row_above = false;
+    return hide_rows(scan, at);
+}
+
+/* A private key without its armour: DER that starts with a version, where a certificate or a public
+ * key starts with a sequence. The length in between varies. */
+static size_t der_rule(struct scan *scan, size_t at, const void *row)
+{
+    struct text text = scan->text;
+    if (scan->carry.key_patience || !text_has(text, at, row) || !scan_word_starts(scan, at))
+        return at;
+    bool is_rsa = text_has(text, at + 6, "IBADANBg") || text_has(text, at + 6, "IBAAK");
+    bool is_curve = text_has(text, at + 4, "AgEAMB") || text_has(text, at + 3, "CAQEEI") ||
+                    text_has(text, at + 3, "CAQAwBQYDK2V");
+    return is_rsa || is_curve ? open_key(scan, at) : at;
+}
+
+static size_t putty_rule(struct scan *scan, size_t at, const void *row)
+{
+    return text_has(scan->text, at, row) ? open_key(scan, at + strlen(row)) : at;
+}
+
 void pem_register(struct scan *scan)
 {
+    static const char DER_STARTS[][4] = {"MII", "MIG", "MHc", "MC4"};
+    for (size_t i = 0; i < COUNT(DER_STARTS); i++)
+        scan_register(scan, DER_STARTS[i], der_rule, DER_STARTS[i]);
+    scan_register(scan, "Private-Lines: ", putty_rule, "Private-Lines: ");
     scan_register(scan, "-BEG", begin_rule, NULL);
 }

@@ -108,7 +108,11 @@ static void write_settled(struct redactor *redactor, struct text line, struct ca
         find_secrets(redactor, line, line.len);
     }
     write_line(redactor, line, out);
-    redactor->scan.carry = after;
+    /* Columns are those of the result. Only a key's rows must be told from the line as it was. */
+    redactor->scan.carry.key_patience = after.key_patience;
+    redactor->scan.carry.key_in_diff = after.key_in_diff;
+    redactor->scan.carry.key_row_above = after.key_row_above;
+    redactor->scan.carry.key_margin = after.key_margin;
 }
 
 static void end_line(struct redactor *redactor, struct text line, struct buf *out)

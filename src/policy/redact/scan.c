@@ -1,6 +1,7 @@
 #include "policy/redact/scan.h"
 
 #include "base/mem.h"
+#include "policy/redact/blocks.h"
 
 #include <stdlib.h>
 
@@ -80,6 +81,9 @@ void scan_init(struct scan *scan, struct spans *hidden)
     scan->hidden = hidden;
     shapes_register(scan);
     assignments_register(scan);
+    nearby_register(scan);
+    blocks_register(scan);
+    files_register(scan);
     urls_register(scan);
     commands_register(scan);
     pem_register(scan);
@@ -132,13 +136,15 @@ void scan_line(struct scan *scan, struct text line, struct span part)
     scan->text = scan->view.text;
     size_t from = part.start ? view_from_source(&scan->view, part.start) : 0;
     size_t to = view_from_source(&scan->view, part.end);
+    if (!from && scan->carry.block.kind)
+        blocks_continue(scan);
+    if (!from)
+        files_read_line(scan);
     if (scan->carry.key_patience)
         pem_continue(scan, from);
     size_t last = scan->text.len > 3 ? scan->text.len - 3 : 0;
     find_triggers(scan, from, to < last ? to : last);
     scan->origin += scan->text.len + SCAN_BEHIND;
-    if (scan->carry.value_due)
-        scan->carry.value_due--;
 }
 
 void scan_hide(struct scan *scan, struct span span)

@@ -13,13 +13,43 @@ enum {
     SCAN_BEHIND = 512,
 };
 
+enum block_kind {
+    BLOCK_NONE,
+    BLOCK_NAMED,        /* below a secret's name: a random value, alone or after a host's name */
+    BLOCK_TEXT,         /* the same, but words count too */
+    BLOCK_COLLECTION,   /* below a name such as `secrets`: any random value */
+    BLOCK_UNKNOWN_DATA, /* the data of a Kubernetes object whose kind is yet to come */
+    BLOCK_SECRET_DATA,
+};
+
+/* The lines that belong to a name above them: those that are indented further. */
+struct block {
+    enum block_kind kind;
+    size_t column;   /* of the name. A log's prefix is taken to be as wide on each line */
+    char margin;     /* the byte before that column */
+    bool one_line;   /* it is the next line alone, however that is indented... */
+    bool at_margin;  /* ...and it may start left of the name... */
+    bool value_only; /* ...or counts only if its label is `value` */
+};
+
+/* The Kubernetes object at hand. It is open while it may be a Secret. */
+struct object {
+    size_t column; /* of its fields */
+    bool is_open;
+    bool has_version;
+    bool has_kind;
+    bool is_secret;
+};
+
 /* What one line tells the rules about the next. */
 struct carry {
     unsigned key_patience;  /* in a private key: how many more lines may pass without a row */
     bool key_in_diff;       /* its rows start with a "+" that is not theirs */
     bool key_row_above;     /* the line before held a full row... */
     struct span key_margin; /* ...with this many bytes before it and after it */
-    unsigned value_due;     /* counts down from a line that ends in `name: DB_PASSWORD` */
+    bool in_netrc;
+    struct block block;
+    struct object object;
 };
 
 struct scan {
@@ -60,6 +90,10 @@ static inline struct text scan_slice(const struct scan *scan, struct span span)
 /* The rules, a file for each. */
 void shapes_register(struct scan *scan);
 void assignments_register(struct scan *scan);
+void nearby_register(struct scan *scan);
+void blocks_register(struct scan *scan);
+void files_register(struct scan *scan);
+void files_read_line(struct scan *scan);
 void urls_register(struct scan *scan);
 void commands_register(struct scan *scan);
 void pem_register(struct scan *scan);

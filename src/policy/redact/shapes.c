@@ -50,7 +50,7 @@ static const struct {
 
 static bool starts_token(const struct scan *scan, const struct shape *shape, size_t at)
 {
-    if (shape->body == BODY_AROUND)
+    if (shape->body == BODY_AROUND || shape->prefix[0] == '!')
         return true;
     if (shape->prefix[0] == ':')
         return at - text_skip_back(scan->text, at, is_digit, BOT_NUMBER) == BOT_NUMBER;

@@ -1,10 +1,16 @@
 #include "policy/redact/text.h"
 
+#include <sodium.h>
+
 enum {
     SAMPLE = 64,
     WORDY = 62,
     DEEPEST_ESCAPE = 7,
-    TAIL = 3
+    TAIL = 3,
+    SHORT_RUN = 4,
+    LONG_RUN = 20,
+    RANDOM = 50, /* the wordiness below which a short run is */
+    COMMIT = 40,
 };
 
 /* The letters that commonly follow each letter in English and in source code. */
@@ -111,7 +117,7 @@ static bool is_common_pair(char first, char second)
 {
     if (!is_letter(first) || !is_letter(second) || (is_lower(first) && is_upper(second)))
         return false;
-    return is_one_of(to_lower(second), FOLLOWERS[to_lower(first) - 'a']);
+    return strchr(FOLLOWERS[to_lower(first) - 'a'], to_lower(second)) != NULL;
 }
 
 unsigned text_wordiness(struct text text)
@@ -134,4 +140,74 @@ unsigned text_wordiness(struct text text)
 bool text_is_wordy(struct text text)
 {
     return text_wordiness(text) >= WORDY;
+}
+
+static bool is_random_run(struct text run)
+{
+    bool is_mixed = text_any(run, is_digit) && text_any(run, is_letter);
+    if (run.len >= LONG_RUN)
+        return text_all(run, is_hex) || text_wordiness(run) < (is_mixed ? WORDY : RANDOM + 5);
+    if (is_mixed)
+        return run.len >= SHORT_RUN && (text_all(run, is_hex) || text_wordiness(run) < RANDOM);
+    /* Capitals alone are an abbreviation, more often than not. */
+    return run.len >= SHORT_RUN && text_any(run, is_upper) && text_any(run, is_lower) &&
+           text_wordiness(run) < RANDOM - 10;
+}
+
+size_t text_randomness(struct text text)
+{
+    size_t random = 0;
+    for (size_t at = 0; at < text.len; at++) {
+        struct text run = text_slice(text, at, text_skip(text, at, is_alnum));
+        if (is_random_run(run))
+            random += run.len;
+        at += run.len;
+    }
+    return random;
+}
+
+bool text_is_uuid(struct text text)
+{
+    static const char FORM[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    for (size_t i = 0; FORM[i]; i++)
+        if (FORM[i] == 'x' ? !is_hex(text_at(text, i)) : text_at(text, i) != '-')
+            return false;
+    return !is_alnum(text_at(text, strlen(FORM)));
+}
+
+/* The length of the hexadecimal number that the text is, before any punctuation; else 0. */
+static size_t hex_length(struct text text)
+{
+    size_t end = text_skip(text, 0, is_hex);
+    return text_any(text_slice(text, end, end + 2), is_alnum) ? 0 : end;
+}
+
+bool text_is_commit_or_uuid(struct text text)
+{
+    return hex_length(text) == COMMIT || text_is_uuid(text);
+}
+
+bool text_is_fingerprint(struct text text)
+{
+    return (hex_length(text) == COMMIT || hex_length(text) == 16) && !text_any(text, is_lower);
+}
+
+bool text_is_digest(struct text text)
+{
+    return hex_length(text) || text_is_uuid(text);
+}
+
+bool text_is_encoded_text(struct text text)
+{
+    unsigned char bytes[SAMPLE];
+    size_t length = 0;
+    text = text_slice(text, 0, SAMPLE);
+    if (sodium_base642bin(bytes, sizeof bytes, text.bytes, text.len, NULL, &length, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) != 0)
+        return false;
+    bool printable = length > 0;
+    for (size_t i = 0; i < length; i++)
+        printable = printable && ((bytes[i] >= ' ' && bytes[i] <= '~') || bytes[i] == '\n');
+    sodium_memzero(bytes, sizeof bytes);
+    return printable;
 }

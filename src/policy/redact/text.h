@@ -156,3 +156,14 @@ size_t text_skip_quote(struct text text, size_t at);
  * about 90, random letters 40, random letters and digits 20. */
 unsigned text_wordiness(struct text text);
 bool text_is_wordy(struct text text);
+/* How many of its bytes stand in runs of letters and digits that look random. */
+size_t text_randomness(struct text text);
+
+/* Random text that usually names something, from the narrowest kind to the widest. */
+bool text_is_uuid(struct text text);
+bool text_is_commit_or_uuid(struct text text);
+bool text_is_fingerprint(struct text text); /* or a key's id, as GnuPG prints them */
+bool text_is_digest(struct text text);      /* any hexadecimal number, or a UUID */
+
+/* Whether it is padded base64 of printable ASCII. */
+bool text_is_encoded_text(struct text text);

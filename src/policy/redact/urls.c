@@ -1,10 +1,13 @@
 /* Credentials in addresses, and those that follow a fixed phrase. */
 #include "base/mem.h"
+#include "policy/redact/names.h"
 #include "policy/redact/values.h"
 
 enum {
     LONGEST_USER = 256,
-    TOKEN_AS_USER = 20
+    TOKEN_AS_USER = 20,
+    LONGEST_SCHEME = 16,
+    LONGEST_LEAD = 32,
 };
 
 static bool is_url(char c)
@@ -46,6 +49,39 @@ static size_t hide_password(struct scan *scan, size_t colon)
     return sign;
 }
 
+/* Whether the address is the value of a name such as WEBHOOK_URL or TOKEN. */
+static bool is_secret_address(struct text text, size_t at)
+{
+    size_t scheme = text_skip_back(text, at, is_lower, LONGEST_SCHEME);
+    struct text before =
+        text_slice(text, scheme > LONGEST_LEAD ? scheme - LONGEST_LEAD : 0, scheme);
+    struct text word = name_word_before(before, before.len);
+    size_t start = (size_t)(word.bytes - before.bytes);
+    struct text link = text_slice(before, start, before.len);
+    if (text_find(link, 0, "=") == link.len && text_find(link, 0, ":") == link.len)
+        return false;
+    if (text_in(word, "url uri"))
+        return text_in(name_word_before(before, start), "webhook hook rpc");
+    return text_in(word, "webhook token secret");
+}
+
+static bool is_segment(char c)
+{
+    return is_dotted(c) || c == '=' || c == '%';
+}
+
+static void hide_random_segments(struct scan *scan, size_t at)
+{
+    struct text text = text_slice(scan->text, 0, at + SCAN_BEHIND);
+    at = text_skip(text, at, is_host_or_user);
+    while (is_one_of(text_at(text, at), "/?&")) {
+        size_t start = at + 1;
+        at = text_skip(text, start, is_segment);
+        if (value_is_random(text_slice(text, start, at), false))
+            hide_part(scan, start, at, EVIDENCE_RANDOM);
+    }
+}
+
 static size_t url_rule(struct scan *scan, size_t at, const void *row)
 {
     (void)row;
@@ -62,8 +98,12 @@ static size_t url_rule(struct scan *scan, size_t at, const void *row)
     /* A token may stand for the user, with no password or a fixed one. */
     bool token_may_lead =
         sign < end || text_has(text, end, ":@") || text_has(text, end, ":x-oauth-basic@");
+    if (has_colon && text_at(text, read) == '@')
+        token_may_lead = token_may_lead || value_is_random(text_slice(text, user, sign), false);
     if (token_may_lead && sign - user >= TOKEN_AS_USER)
         hide_part(scan, user, sign, EVIDENCE_FAINT);
+    if (is_secret_address(text, at))
+        hide_random_segments(scan, read);
     return read;
 }
 
@@ -96,6 +136,8 @@ static const struct phrase {
     {"-passin pass:", EVIDENCE_SURE},
     {"-passout pass:", EVIDENCE_SURE},
     {"-pass pass:", EVIDENCE_SURE},
+    {"convertto-securestring ", EVIDENCE_STRONG},
+    {"_gitlab_session=", EVIDENCE_FAINT},
 };
 
 static size_t phrase_rule(struct scan *scan, size_t at, const void *row)

@@ -43,6 +43,8 @@ static bool ends_bare_value(struct text text, size_t start, size_t at)
         return true;
     if (c == '&' || c == ';' || c == ',')
         return field_follows(text, at);
+    if (c == ']')
+        return text_has(text, at, "]]>");
     if (c == '<')
         return text_at(text, at + 1) == '/' &&
                text_at(text, text_skip(text, at + 2, is_dotted)) == '>';
@@ -128,4 +130,27 @@ size_t value_hide(struct scan *scan, struct value value, enum evidence evidence)
         value.span.end = trim(text, value.span.start, bare_end(text, value.span.start, text.len));
     scan_hide(scan, value.span);
     return value.span.end;
+}
+
+void value_hide_pair(struct scan *scan, struct value pair, enum evidence evidence)
+{
+    if (pair.quoted && text_at(scan->text, pair.next) == ':') { /* "name":"password" */
+        (void)value_hide(scan, value_read(scan->text, pair.next + 1), evidence);
+        return;
+    }
+    struct text text = text_slice(scan->text, 0, pair.span.end);
+    size_t colon = text_find(text, pair.span.start, ":");
+    if (colon == text.len && evidence == EVIDENCE_SURE) /* as lftp has it */
+        colon = text_find(text, pair.span.start, ",");
+    if (colon == text.len || text_has(text, colon, "://"))
+        return;
+    /* A key may stand for the user, with no password or a fixed one. */
+    struct value user = {.span = {pair.span.start, colon}};
+    if (colon + 1 == text.len || value_is_random(scan_slice(scan, user.span), false))
+        (void)value_hide(scan, user, EVIDENCE_FAINT);
+    if (!pair.quoted && text_skip_quote(scan->text, colon + 1) > colon + 1)
+        pair = value_read(scan->text, colon + 1);
+    else
+        pair.span.start = colon + 1;
+    (void)value_hide(scan, pair, evidence);
 }

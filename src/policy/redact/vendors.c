@@ -27,6 +27,8 @@ const struct shape VENDOR_SHAPES[] = {
     {"ATBB", BODY_BASE64, 24},     /* Bitbucket, app password */
     {"BBDC-", BODY_BASE64, 30},    /* Bitbucket Data Center */
     {"sgp_", BODY_URL, 36},        /* Sourcegraph */
+    {"slk_", BODY_HEX, 60},        /* Sourcegraph, Cody */
+    {"sgd_", BODY_HEX, 60},        /* Sourcegraph, gateway */
 
     /* Clouds and hosts */
     {"AKIA", BODY_UPPER, 16},              /* AWS, access key */
@@ -77,6 +79,22 @@ const struct shape VENDOR_SHAPES[] = {
     {"ddo_", BODY_ALNUM, 30},              /* Deno Deploy, organisation */
     {"sha256~", BODY_URL, 40},             /* OpenShift */
     {"tskey-", BODY_URL, 20},              /* Tailscale */
+    {"v1.0-", BODY_URL, 140},              /* Cloudflare, origin CA */
+    {"AZDO", BODY_AROUND, 80},             /* Azure DevOps */
+    {"AzCa", BODY_AROUND, 40},             /* Azure Cache for Redis */
+    {"AzSe", BODY_AROUND, 50},             /* Azure AI Search */
+    {"AzFu", BODY_AROUND, 50},             /* Azure Functions */
+    {"9Q~", BODY_AROUND, 32},              /* Microsoft Entra, client secret */
+    {"akab-", BODY_URL, 30},               /* Akamai */
+    {"dnkey-", BODY_URL, 70},              /* Defined Networking */
+    {"SWMTKN-1-", BODY_URL, 70},           /* Docker Swarm, join */
+    {"SWMKEY-1-", BODY_BASE64, 40},        /* Docker Swarm, unlock */
+    {"y0_A", BODY_URL, 50},                /* Yandex, OAuth */
+    {"ion_", BODY_ALNUM, 40},              /* Ionic */
+    {"BBFF-", BODY_ALNUM, 30},             /* Ubidots */
+    {"nbp_", BODY_ALNUM, 34},              /* NetBird */
+    {"ptr_", BODY_BASE64, 42},             /* Portainer */
+    {"essu_", BODY_BASE64, 60},            /* Elastic Cloud */
 
     /* Secrets and infrastructure */
     {"hvs.", BODY_DOTTED, 24},         /* Vault, service */
@@ -97,6 +115,16 @@ const struct shape VENDOR_SHAPES[] = {
     {"pnb_", BODY_ALNUM, 32},          /* Prefect, service */
     {"dapi", BODY_HEX, 32},            /* Databricks */
     {"dose", BODY_HEX, 32},            /* Databricks, OAuth */
+    {"k3.secret.", BODY_URL, 60},      /* PASERK, as Cargo keeps it */
+    {"k4.secret.", BODY_URL, 60},      /* PASERK */
+    {"ory_pat_", BODY_URL, 30},        /* Ory, personal */
+    {"ory_at_", BODY_DOTTED, 40},      /* Ory, access */
+    {"ory_rt_", BODY_DOTTED, 40},      /* Ory, refresh */
+    {"API-", BODY_UPPER, 26},          /* Octopus Deploy */
+    {"SUA", BODY_UPPER, 55},           /* NATS, user seed */
+    {"SAA", BODY_UPPER, 55},           /* NATS, account seed */
+    {"SOA", BODY_UPPER, 55},           /* NATS, operator seed */
+    {"xprv", BODY_ALNUM, 100},         /* an extended private key of a wallet */
 
     /* CI and code quality */
     {"CCIPAT_", BODY_URL, 40},      /* CircleCI, personal */
@@ -112,6 +140,14 @@ const struct shape VENDOR_SHAPES[] = {
     {"snyk_uat.", BODY_DOTTED, 36}, /* Snyk */
     {"PMAK-", BODY_URL, 40},        /* Postman */
     {"PMAT-", BODY_ALNUM, 24},      /* Postman, collection */
+    {"odt_", BODY_URL, 32},         /* Dependency-Track */
+    {"dsp_", BODY_ALNUM, 36},       /* DeepSource */
+    {"endr+", BODY_URL, 16},        /* Endor Labs */
+    {"sktsec_", BODY_URL, 40},      /* Socket */
+    {"chpt_", BODY_HEX, 15},        /* Chromatic */
+    {"tr_prod_", BODY_ALNUM, 18},   /* Trigger.dev */
+    {"tr_dev_", BODY_ALNUM, 18},    /* Trigger.dev, development */
+    {"signkey-", BODY_URL, 60},     /* Inngest */
 
     /* Registries */
     {"npm_", BODY_ALNUM, 30},      /* npm */
@@ -154,6 +190,12 @@ const struct shape VENDOR_SHAPES[] = {
     {"wandb_v1_", BODY_URL, 40},   /* Weights & Biases */
     {"KGAT_", BODY_ALNUM, 30},     /* Kaggle */
     {"sk_", BODY_ALNUM, 32},       /* ElevenLabs and others */
+    {"bb_live_", BODY_URL, 24},    /* Browserbase */
+    {"sk_car_", BODY_ALNUM, 20},   /* Cartesia */
+    {"pk_prod_", BODY_ALNUM, 28},  /* Courier */
+    {"VF.DM.", BODY_DOTTED, 36},   /* Voiceflow */
+    {"VF.WS.", BODY_DOTTED, 36},   /* Voiceflow, workspace */
+    {"flp_", BODY_ALNUM, 40},      /* Friendli */
 
     /* Monitoring and flags */
     {"glc_", BODY_BASE64, 32},     /* Grafana Cloud */
@@ -168,13 +210,18 @@ const struct shape VENDOR_SHAPES[] = {
     {"NRII-", BODY_URL, 24},       /* New Relic, insert */
     {"NRIQ-", BODY_URL, 24},       /* New Relic, query */
     {"NRRA-", BODY_ALNUM, 24},     /* New Relic, REST */
-    {"FFFFNRAL", BODY_AROUND, 40}, /* New Relic, licence */
     {"dt0c01.", BODY_DOTTED, 60},  /* Dynatrace */
     {"dt0s", BODY_DOTTED, 60},     /* Dynatrace, platform */
     {"hcaik_", BODY_ALNUM, 40},    /* Honeycomb, ingest */
     {"xaat-", BODY_URL, 36},       /* Axiom, API */
     {"xapt-", BODY_URL, 36},       /* Axiom, personal */
     {"phx_", BODY_ALNUM, 36},      /* PostHog, personal */
+    {"phs_", BODY_ALNUM, 36},      /* PostHog, project secret */
+    {"pha_", BODY_ALNUM, 36},      /* PostHog, OAuth access */
+    {"phr_", BODY_ALNUM, 36},      /* PostHog, OAuth refresh */
+    {"NRAL", BODY_AROUND, 40},     /* New Relic, licence */
+    {"rootly_", BODY_HEX, 60},     /* Rootly */
+    {"pdus+_", BODY_URL, 60},      /* PagerDuty, OAuth */
 
     /* Chat, trackers and documents */
     {"xoxb-", BODY_URL, 20},        /* Slack, bot */
@@ -210,6 +257,17 @@ const struct shape VENDOR_SHAPES[] = {
     {"EAA", BODY_ALNUM, 90},        /* Meta */
     {"sk.eyJ", BODY_DOTTED, 40},    /* Mapbox */
     {"apify_api_", BODY_ALNUM, 30}, /* Apify */
+    {"xoxo-", BODY_URL, 20},        /* Slack, legacy */
+    {"IGQV", BODY_URL, 100},        /* Instagram */
+    {"IGAA", BODY_URL, 100},        /* Instagram */
+    {"s-s4t2ud-", BODY_HEX, 60},    /* 42 Intra */
+    {"s-s4t2af-", BODY_HEX, 60},    /* 42 Intra */
+    {"figu_", BODY_URL, 32},        /* Figma, OAuth */
+    {"waka_", BODY_URL, 36},        /* WakaTime */
+    {"nyk_", BODY_ALNUM, 60},       /* Nylas */
+    {"!AQ", BODY_DOTTED, 80},       /* Salesforce, after the organisation's id */
+    {"tkn.v1_", BODY_BASE64, 60},   /* Teamwork */
+    {"5Aep861", BODY_DOTTED, 70},   /* Salesforce, refresh */
 
     /* Payment and shops */
     {"sk_live_", BODY_ALNUM, 16},                /* Stripe, Clerk and others */
@@ -225,7 +283,7 @@ const struct shape VENDOR_SHAPES[] = {
     {"access-production-", BODY_URL, 36},        /* Plaid */
     {"access-sandbox-", BODY_URL, 36},           /* Plaid, sandbox */
     {"pdl_live_apikey_", BODY_URL, 40},          /* Paddle */
-    {"FLWSECK", BODY_URL, 30},                   /* Flutterwave */
+    {"FLWSECK", BODY_URL, 18},                   /* Flutterwave */
     {"shpat_", BODY_ALNUM, 30},                  /* Shopify, admin */
     {"shpca_", BODY_ALNUM, 30},                  /* Shopify, custom app */
     {"shppa_", BODY_ALNUM, 30},                  /* Shopify, private app */
@@ -236,6 +294,15 @@ const struct shape VENDOR_SHAPES[] = {
     {"EZTK", BODY_ALNUM, 50},                    /* EasyPost, test */
     {"duffel_live_", BODY_URL, 40},              /* Duffel */
     {"duffel_test_", BODY_URL, 40},              /* Duffel, test */
+    {"rk_prod_", BODY_ALNUM, 16},                /* Stripe, restricted */
+    {"sq0csb-", BODY_URL, 36},                   /* Square, sandbox */
+    {"pdl_sdbx_apikey_", BODY_URL, 40},          /* Paddle, sandbox */
+    {"polar_oat_", BODY_ALNUM, 36},              /* Polar */
+    {"APP_USR-", BODY_URL, 60},                  /* Mercado Pago */
+    {"xnd_production_", BODY_ALNUM, 40},         /* Xendit */
+    {"ramp_sec_", BODY_ALNUM, 40},               /* Ramp */
+    {"shltm_", BODY_URL, 36},                    /* Flexport */
+    {"flb_live_", BODY_ALNUM, 20},               /* Fleetbase */
 
     /* Mail */
     {"SG.", BODY_JWT, 50},       /* SendGrid */
@@ -272,9 +339,15 @@ const struct shape VENDOR_SHAPES[] = {
     {"open.feishu.cn/open-apis/bot/v2/hook/", BODY_PATH, 30}, /* Feishu */
     {"api.netlify.com/build_hooks/", BODY_PATH, 20},          /* Netlify */
     {"vercel.com/v1/integrations/deploy/", BODY_PATH, 30},    /* Vercel */
+    {"tines.com/webhook/", BODY_PATH, 40},                    /* Tines */
+    {"mcp.zapier.com/api/mcp/s/", BODY_PATH, 30},             /* Zapier, MCP */
+    {"g.alchemy.com/v2/", BODY_PATH, 20},                     /* Alchemy */
+    {"infura.io/v3/", BODY_PATH, 30},                         /* Infura */
+    {"hc-ping.com/", BODY_PATH, 20},                          /* Healthchecks */
 
     /* No vendor's own */
     {"eyJ", BODY_JWT, 30},                         /* JSON Web Token */
+    {"ZXlKaGJHY2lPaU", BODY_BASE64, 60},           /* a JSON Web Token in base64 */
     {"LS0tLS1CRUdJTiBQUklWQVRF", BODY_BASE64, 40}, /* a PKCS#8 key in base64 */
     {"LS0tLS1CRUdJTiBSU0EgUFJJ", BODY_BASE64, 40}, /* an RSA key in base64 */
     {"LS0tLS1CRUdJTiBFQyBQUklW", BODY_BASE64, 40}, /* an EC key in base64 */
@@ -282,3 +355,18 @@ const struct shape VENDOR_SHAPES[] = {
     {"b3BlbnNzaC1rZXktdjE", BODY_BASE64, 40},      /* an OpenSSH key without its armour */
 };
 const size_t VENDOR_SHAPE_COUNT = COUNT(VENDOR_SHAPES);
+
+const char *const VENDOR_NAMES[] = {
+    "airtable",    "algolia",     "anthropic",  "artifactory", "asana",        "bitly",
+    "bugsnag",     "circleci",    "cloudflare", "cloudinary",  "codecov",      "cohere",
+    "contentful",  "coveralls",   "datadog",    "deepl",       "deepseek",     "digitalocean",
+    "discord",     "doppler",     "dropbox",    "elevenlabs",  "facebook",     "fastly",
+    "figma",       "gemini",      "grafana",    "groq",        "heroku",       "honeycomb",
+    "hubspot",     "huggingface", "intercom",   "jfrog",       "launchdarkly", "mailchimp",
+    "mailgun",     "mailjet",     "mapbox",     "mistral",     "mixpanel",     "netlify",
+    "newrelic",    "ngrok",       "okta",       "onesignal",   "openai",       "openrouter",
+    "openweather", "opsgenie",    "pagerduty",  "paypal",      "pinecone",     "postmark",
+    "pushover",    "rollbar",     "sendgrid",   "shodan",      "snyk",         "sourcegraph",
+    "splunk",      "spotify",     "telegram",   "travis",      "trello",       "twilio",
+    "twitch",      "twitter",     "vercel",     "virustotal",  "wandb",        "zendesk",
+    NULL};

@@ -24,3 +24,6 @@ struct shape {
 
 extern const struct shape VENDOR_SHAPES[];
 extern const size_t VENDOR_SHAPE_COUNT;
+
+/* Services whose name alone is often that of their key: `cloudflare: "v"`. NULL ends the list. */
+extern const char *const VENDOR_NAMES[];
