@@ -2,12 +2,11 @@
 #include "base/path.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "host/ask.h"
 #include "host/env.h"
 #include "lifecycle/watch.h"
 
 #include <stdio.h>
-#include <strings.h>
-#include <unistd.h>
 
 static const struct option diff = {"diff", 0, NULL, "Show how each file changed"};
 static const struct option to_accept = {"accept", 0, NULL,
@@ -97,12 +96,9 @@ static bool confirm(json_t *plan, struct err *err)
     print_diffs(json_at(plan, "findings"));
     json_array_foreach (json_at(plan, "reverted"), i, step)
         log_note("%s: %s", json_text_at(step, "path"), json_text_at(step, "action"));
-    char answer[16] = "";
-    (void)fprintf(stderr, "Change %zu file%s, keeping a copy of each? [y/N] ", changes,
-                  changes == 1 ? "" : "s");
-    bool agreed = fgets(answer, sizeof answer, stdin) &&
-                  (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
-    return agreed || err_set(err, "nothing was reverted");
+    return ask_yes_no("Change %zu file%s, keeping a copy of each?", changes,
+                      changes == 1 ? "" : "s") ||
+           err_set(err, "nothing was reverted");
 }
 
 static void free_request(struct audit_request *request)
@@ -131,7 +127,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     if (!read_request(args, &request, err) || !sandbox_open(&sandbox, err))
         return false;
     bool asks = request.action == AUDIT_REVERT && !request.dry_run && !args_has(args, &yes) &&
-                isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+                ask_is_possible();
     if (asks && !ask_first(&sandbox, &request, err))
         return false;
     OWNED_JSON json_t *result = watch_audit(&sandbox, &request, err);

@@ -54,7 +54,7 @@ static void report(const struct args *args, const struct sandbox *sandbox,
 
 static bool run(const struct args *args, int *status, struct err *err)
 {
-    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_SANDBOX struct sandbox sandbox = {.may_add_workspace = true};
     OWNED_REQUEST struct run_request shell = {.mode = RUN_SHELL};
     OWNED_STRS struct strs env = {0};
     OWNED char *ports = NULL;

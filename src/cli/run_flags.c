@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "cli/output.h"
 #include "host/env.h"
+#include "lifecycle/enrol.h"
 #include "lifecycle/headless.h"
 #include "policy/block/block.h"
 #include "policy/forward.h"
@@ -63,6 +64,24 @@ static bool read_rules(const struct args *args, struct strs *rules, struct err *
     return true;
 }
 
+/* The real paths of the workspace and the projects folder lead there inside too. One that gets
+ * there through a link on the host is given that link's target. */
+static char *follow_host_link(const struct layout *layout, const char *workdir)
+{
+    if (*workdir != '/' || path_below("/workspace", workdir))
+        return str_dup(workdir);
+    for (size_t length = 0; workdir[length];) {
+        struct err ignored;
+        length += 1 + strcspn(workdir + length + 1, "/");
+        OWNED char *start = str_ndup(workdir, length);
+        OWNED char *real = path_resolve(start, NULL, &ignored);
+        if (real && (path_below(layout->workspace, real) ||
+                     (layout->projects && path_below(layout->projects, real))))
+            return str_fmt("%s%s", real, workdir + length);
+    }
+    return str_dup(workdir);
+}
+
 bool run_flags_read(const struct args *args, struct sandbox *sandbox, struct run_request *request,
                     struct err *err)
 {
@@ -73,9 +92,14 @@ bool run_flags_read(const struct args *args, struct sandbox *sandbox, struct run
         (!sandbox->names.scratch && !scratch_flags_open(args, sandbox, err)))
         return false;
     bool is_scratch = sandbox->names.scratch || args_has(args, &option_scratch);
-    request->workdir =
-        pool_keep(&sandbox->layout.pool,
-                  path_join(is_scratch ? PLACE_PROJECT : PLACE_WORKSPACE, workdir ? workdir : ""));
+    /* Before a run's folder is made there. */
+    if (!sandbox->names.scratch && !enrol_check_workspace(sandbox, err))
+        return false;
+    OWNED char *inside = !workdir     ? str_dup("")
+                         : is_scratch ? str_dup(workdir)
+                                      : follow_host_link(&sandbox->layout, workdir);
+    request->workdir = pool_keep(&sandbox->layout.pool,
+                                 path_join(is_scratch ? PLACE_PROJECT : PLACE_WORKSPACE, inside));
     request->refuse_patterns = sandbox_setting(sandbox, SET_REFUSE_PATTERNS);
     if (guard_is_off(request->refuse_patterns))
         log_warning("SANDBOX_REFUSE_PATTERNS is empty, so the guard on variables is off");

@@ -1,6 +1,7 @@
 #include "cli/scratch_flags.h"
 
 #include "host/env.h"
+#include "lifecycle/enrol.h"
 
 #include <string.h>
 
@@ -40,5 +41,5 @@ bool scratch_flags_order(const struct args *args, const char *repository, struct
                 strs_add(&agents, names.items[k]);
     }
     OWNED char *path = env_absolute(repository ? repository : "", NULL);
-    return scratch_order(sandbox, path, &agents, order, err);
+    return enrol_check_workspace(sandbox, err) && scratch_order(sandbox, path, &agents, order, err);
 }

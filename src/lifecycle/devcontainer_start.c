@@ -54,6 +54,7 @@ static bool check_found(const struct sandbox *sandbox, const char *folder, const
 bool devcontainer_start(struct sandbox *sandbox, const char *folder, struct err *err)
 {
     struct warm warm;
+    sandbox->may_add_workspace = true;
     return check_folder(&sandbox->layout, folder, err) &&
            dispatch_guard(sandbox, &(struct strs){0}, err) &&
            sandbox_name_by_token(sandbox, ASK_IF_UNSEEN, err) &&

@@ -1,7 +1,10 @@
 #include "lifecycle/enrol.h"
 
+#include "base/encode.h"
 #include "base/fs.h"
 #include "base/log.h"
+#include "host/ask.h"
+#include "workspace/other_pins.h"
 
 #include <stdio.h>
 
@@ -26,9 +29,53 @@ static void announce_pin(const struct sandbox *sandbox)
         sandbox->layout.workspace, sandbox->pin.account.login, (long long)sandbox->pin.account.id);
 }
 
+bool enrol_check_workspace(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_OTHER_PINS struct other_pins others = {0};
+    if (!sandbox_workspace_is_meant(sandbox))
+        other_pins_load(sandbox->layout.workspace, &others);
+    if (!others.count)
+        return true;
+    OWNED_BUF struct buf quoted = {0};
+    buf_add_shell_word(&quoted, others.items[0].workspace);
+    err_refuse(err, "to use %s: it is in no workspace", sandbox->layout.workspace);
+    return err_cure(err,
+                    "Run this in a workspace, or name one as in SANDBOX_WORKSPACE=%s. "
+                    "`sandbox up` makes this folder a further workspace.",
+                    quoted.data);
+}
+
+/* gh's active account is often the work one, and a pin is there to keep that out. */
+static bool check_first_account(const struct sandbox *sandbox, const struct account *account,
+                                struct err *err)
+{
+    OWNED_OTHER_PINS struct other_pins others = {0};
+    const char *workspace = sandbox->layout.workspace;
+    const struct pin *differing = NULL;
+    if (!account->id || sandbox->pin.account.id || *sandbox_setting(sandbox, SET_ACCOUNT))
+        return true;
+    other_pins_load(workspace, &others);
+    for (size_t i = 0; i < others.count; i++)
+        if (others.items[i].account.id && others.items[i].account.id != account->id)
+            differing = &others.items[i];
+    if (!differing)
+        return true;
+    if (ask_is_possible() &&
+        ask_yes_no("%s is pinned to the GitHub account %s. Pin %s to %s?", differing->workspace,
+                   differing->account.login, workspace, account->login))
+        return true;
+    err_refuse(err, "to pin %s to the GitHub account %s: %s is pinned to %s", workspace,
+               account->login, differing->workspace, differing->account.login);
+    return err_cure(err, "Choose with SANDBOX_ACCOUNT=%s or SANDBOX_ACCOUNT=%s.",
+                    differing->account.login, account->login);
+}
+
 bool enrol_instance(struct sandbox *sandbox, const struct identity *identity, struct err *err)
 {
     struct pin *pin = &sandbox->pin;
+    if (!enrol_check_workspace(sandbox, err) ||
+        !check_first_account(sandbox, &identity->verdict.account, err))
+        return false;
     bool newly_pinned = identity_pin(identity, pin);
     if (!*pin->login && !*sandbox_setting(sandbox, SET_LOGIN))
         (void)snprintf(pin->login, sizeof pin->login, "%s", sandbox->names.login);
@@ -47,6 +94,8 @@ bool enrol_account(struct sandbox *sandbox, const char *login, struct err *err)
 {
     struct pin *pin = &sandbox->pin;
     OWNED_IDENTITY struct identity identity = {0};
+    if (!enrol_check_workspace(sandbox, err))
+        return false;
     OWNED_FD int lock = pin_lock(sandbox->layout.workspace, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, pin, err) ||
         !identity_of(&sandbox->layout, login, &identity, err))

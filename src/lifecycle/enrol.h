@@ -3,7 +3,12 @@
 
 #include "lifecycle/sandbox.h"
 
-/* Records the account, the default instance, and this instance's folders. Needs pin_lock. */
+/* While there is another workspace, refuses to make one of a folder that is only the current one.
+ */
+bool enrol_check_workspace(const struct sandbox *sandbox, struct err *err);
+
+/* Records the account, the default instance, and this instance's folders. Needs pin_lock.
+ * It asks before it pins an account that differs from another workspace's. */
 bool enrol_instance(struct sandbox *sandbox, const struct identity *identity, struct err *err);
 
 /* Pins the workspace to another account, whose login becomes the default instance. */

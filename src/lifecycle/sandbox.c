@@ -1,8 +1,10 @@
 #include "lifecycle/sandbox.h"
 
 #include "base/encode.h"
+#include "base/path.h"
 #include "host/env.h"
 #include "lifecycle/reach.h"
+#include "workspace/other_pins.h"
 
 const char *sandbox_setting(const struct sandbox *sandbox, enum setting which)
 {
@@ -29,14 +31,39 @@ void sandbox_free(struct sandbox *sandbox)
     layout_free(&sandbox->layout);
 }
 
+bool sandbox_workspace_is_meant(const struct sandbox *sandbox)
+{
+    const struct layout *layout = &sandbox->layout;
+    return sandbox->may_add_workspace || layout->checkout ||
+           layout->settings.values[SET_WORKSPACE] || pin_exists(layout->workspace);
+}
+
+static char *default_login(const struct sandbox *sandbox, const struct account *account)
+{
+    const struct pin *pin = &sandbox->pin;
+    const char *workspace = sandbox->layout.workspace;
+    OWNED_OTHER_PINS struct other_pins others = {0};
+    OWNED char *usual = login_from(*pin->account.login      ? pin->account.login
+                                   : account && account->id ? account->login
+                                                            : env_user());
+    if (sandbox_workspace_is_meant(sandbox) && !strs_value(&pin->homes, usual))
+        other_pins_load(workspace, &others);
+    if (!other_pins_have_instance(&others, usual))
+        return str_dup(usual);
+    OWNED char *by_folder = str_fmt("%s-%s", usual, path_name(workspace));
+    OWNED char *login = login_from(by_folder);
+    if (!other_pins_have_instance(&others, login))
+        return str_dup(login);
+    OWNED char *by_path = str_fmt("%.57s-%.6s", login, state_key(workspace).text);
+    return login_from(by_path);
+}
+
 bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct err *err)
 {
     const char *name = sandbox_setting(sandbox, SET_LOGIN);
     if (!*name)
-        name = *sandbox->pin.login ? sandbox->pin.login : sandbox->pin.account.login;
-    if (!*name)
-        name = account && account->id ? account->login : env_user();
-    OWNED char *login = login_from(name);
+        name = sandbox->pin.login;
+    OWNED char *login = *name ? login_from(name) : default_login(sandbox, account);
     sandbox->names = names_for(&sandbox->layout.pool, login);
     return layout_choose_home(&sandbox->layout, &sandbox->pin, login, err);
 }

@@ -17,7 +17,8 @@ struct sandbox {
     struct names names; /* empty until sandbox_name */
     struct endpoint endpoint;
     struct engine engine;
-    bool adopted; /* the settings were raised to the running container's */
+    bool adopted;           /* the settings were raised to the running container's */
+    bool may_add_workspace; /* the command is `up`, or an editor's */
 };
 #define OWNED_SANDBOX CLEANUP(sandbox_free)
 
@@ -26,7 +27,12 @@ struct sandbox {
 bool sandbox_open(struct sandbox *sandbox, struct err *err);
 void sandbox_free(struct sandbox *sandbox);
 
-/* Names the instance: by the setting, else the pin, else this account, else the OS user. */
+/* Whether the workspace is one, or was chosen to become one: it is not merely the current folder.
+ */
+bool sandbox_workspace_is_meant(const struct sandbox *sandbox);
+
+/* Names the instance: by the setting, else the pin, else this account, else the OS user. If another
+ * workspace has that instance, the folder's name is added. */
 bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct err *err);
 
 /* For a workspace with no pin, finds the name that `up` would choose. */

@@ -5,6 +5,8 @@
 #include "base/strs.h"
 #include "workspace/state.h"
 
+#define PIN_KIND "workspaces" /* of its record in the state folder */
+
 struct account {
     int64_t id; /* 0 for none. A login can be renamed and then claimed; the id cannot. */
     char login[80];

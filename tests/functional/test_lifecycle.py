@@ -92,6 +92,7 @@ def test_a_container_or_state_that_was_removed_behind_our_back_is_made_again(wor
 def test_an_instance_that_is_up_on_another_workspace_is_refused_with_a_cure_that_works(world):
     first = world.root / "it's $first"
     first.mkdir()
+    world.env["SANDBOX_LOGIN"] = world.login
     world.up(env={"SANDBOX_WORKSPACE": first})
     for command in (["exec", "true"], ["down"], ["nuke", "--yes"], ["up", "--no-attach"]):
         result = world.run(*command, status=77)
