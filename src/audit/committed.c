@@ -4,14 +4,18 @@
 #include "audit/reflog.h"
 #include "base/digest.h"
 #include "base/path.h"
+#include "workspace/git_index.h"
 
 #include <errno.h>
+#include <sodium.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     REFS_MAX = 64 << 20,
     SYMBOLIC_DEPTH_MAX = 5, /* git's own */
-    ANCESTORS_MAX = 10000
+    ANCESTORS_MAX = 10000,
+    SHA1_SIZE = 20
 };
 
 struct request {
@@ -24,10 +28,11 @@ struct work_tree {
     const struct baseline *baseline;
     const struct sweep *sweep;
     const char *top, *git_folder;
-    struct objects objects; /* of the common git folder */
-    char *head;             /* "" before the first commit; NULL if the refs cannot be read */
-    git_index *index;       /* stands in for a HEAD that cannot be read */
-    json_t *logged;         /* {commit that a reflog says was made here: when} */
+    struct objects objects;     /* of the common git folder */
+    char *head;                 /* "" before the first commit; NULL if the refs cannot be read */
+    struct tracked_files index; /* stands in for a HEAD that cannot be read */
+    json_t *logged;             /* {commit that a reflog says was made here: when} */
+    bool has_index, has_whole_log;
 };
 
 static bool read_packed_ref(const struct work_tree *tree, const char *name, char **id)
@@ -65,19 +70,23 @@ static char *read_ref(const struct work_tree *tree, const char *folder, const ch
 static bool find_in_index(struct work_tree *tree, const char *name, struct tree_file *file,
                           struct err *err)
 {
-    struct stat info;
-    OWNED char *path = path_join(tree->git_folder, "index");
-    if (trees_stat(tree->sweep->trees, path, &info) && !S_ISREG(info.st_mode))
-        return err_set(err, "%s is not a regular file", path);
-    if (!git2_load(err))
-        return false;
-    if (!tree->index && git2.git_index_open(&tree->index, path) != 0)
+    if (!tree->has_index)
         return err_set(err, "neither HEAD nor the index can be read");
-    const git_index_entry *entry = git2.git_index_get_bypath(tree->index, name, 0);
-    *file = (struct tree_file){.mode = entry ? entry->mode : 0};
-    if (entry)
-        git2.git_oid_tostr(file->id, sizeof file->id, &entry->id);
+    const struct tracked_file *entry = tracked_files_find(&tree->index, name);
+    *file = (struct tree_file){0};
+    if (!entry)
+        return true;
+    bool is_sha1 = sodium_is_zero(entry->id + SHA1_SIZE, sizeof entry->id - SHA1_SIZE);
+    sodium_bin2hex(file->id, sizeof file->id, entry->id, is_sha1 ? SHA1_SIZE : sizeof entry->id);
     return true;
+}
+
+/* The list of tracked files has no modes. */
+static uint32_t likely_mode(json_t *item, const struct buf *blob)
+{
+    if (json_at(item, "link") && str_eq(json_text_at(item, "link"), buf_str(blob)))
+        return GIT_FILEMODE_LINK;
+    return json_count_at(item, "mode") & 0111 ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
 }
 
 static bool note_logged(void *context, const struct reflog_entry *entry, struct err *err)
@@ -139,9 +148,9 @@ static bool came_from_elsewhere(struct work_tree *tree, const char *name,
     /* With no history to go by, a clone's files are in its pack. */
     if (!tree->head)
         return !objects_written_us(&tree->objects, file->id);
-    if (!tree->logged && !read_reflogs(tree))
-        json_object_set_new(tree->logged, "", json_null());
-    if (json_object_get(tree->logged, ""))
+    if (!tree->logged)
+        tree->has_whole_log = read_reflogs(tree);
+    if (!tree->has_whole_log)
         return false;
     OWNED char *id = str_dup(tree->head);
     for (int i = 0; id && i < ANCESTORS_MAX; i++) {
@@ -193,6 +202,21 @@ static json_t *item_for_blob(const struct work_tree *tree, const char *path,
                      file->mode == GIT_FILEMODE_BLOB_EXECUTABLE ? 0755 : 0644);
 }
 
+/* On a disk that ignores case, git may know the file by another spelling. */
+static const char *tracked_name(const struct work_tree *tree, const char *path)
+{
+    const char *name = path_below(tree->top, path);
+    if (tracked_files_find(&tree->index, name))
+        return name;
+    for (size_t i = 0; i < tree->index.count; i++) {
+        const char *tracked = tree->index.items[i].path;
+        OWNED char *other = strcasecmp(tracked, name) == 0 ? path_join(tree->top, tracked) : NULL;
+        if (other && is_other_spelling(path, other))
+            return tracked;
+    }
+    return name;
+}
+
 static json_t *unknown(const char *why)
 {
     return json_pack("{s:s,s:o}", "state", "unknown", "why", bytes_string(why));
@@ -202,7 +226,7 @@ static json_t *look_up_file(struct work_tree *tree, json_t *item)
 {
     struct err err;
     struct tree_file file = {0};
-    const char *path = json_text_at(item, "path"), *name = path_below(tree->top, path);
+    const char *path = json_text_at(item, "path"), *name = tracked_name(tree, path);
     if (tree->head && *tree->head &&
         !objects_find_file(&tree->objects, tree->head, name, &file, &err)) {
         free(tree->head);
@@ -215,6 +239,8 @@ static json_t *look_up_file(struct work_tree *tree, json_t *item)
     OWNED_BUF struct buf blob = {0};
     if (!objects_read(&tree->objects, file.id, GIT_OBJECT_BLOB, &blob, &err))
         return unknown(err.text);
+    if (!file.mode)
+        file.mode = likely_mode(item, &blob);
     bool same = is_same(tree, item, &file, &blob);
     const char *common = tree->objects.git_folder;
     OWNED char *main_tree = str_ends(common, "/.git") ? path_parent(common) : str_dup(tree->top);
@@ -236,6 +262,7 @@ static void look_up_work_tree(const struct request *request, const char *top, js
         .git_folder = json_text_at(record, "folder"),
         .objects = {.trees = sweep->trees, .git_folder = json_text_at(record, "common")}};
     tree.head = read_ref(&tree, tree.git_folder, "HEAD", 0);
+    tree.has_index = *tree.git_folder && tracked_files_read(top, &tree.index);
     const char *key;
     json_object_foreach (keys, key, unused) {
         json_t *answer = *tree.git_folder ? look_up_file(&tree, json_object_get(sweep->items, key))
@@ -243,8 +270,7 @@ static void look_up_work_tree(const struct request *request, const char *top, js
         if (answer)
             json_object_set_new_nocheck(answers, key, answer);
     }
-    if (tree.index)
-        git2.git_index_free(tree.index);
+    tracked_files_free(&tree.index);
     objects_close(&tree.objects);
     json_release(&tree.logged);
     free(tree.head);

@@ -3,6 +3,7 @@
 #include "audit/committed.h"
 #include "audit/gitconfig.h"
 #include "audit/husky.h"
+#include "audit/installers.h"
 #include "audit/keys.h"
 #include "base/path.h"
 #include "policy/redact/redact.h"
@@ -40,11 +41,22 @@ struct digest finding_id(json_t *finding)
     return digest_text(text);
 }
 
+static bool is_below(const char *folder, const char *path)
+{
+    size_t length = strlen(folder);
+    if (path_below(folder, path))
+        return true;
+    if (strlen(path) < length || (path[length] && path[length] != '/'))
+        return false;
+    OWNED char *start = str_ndup(path, length);
+    return is_other_spelling(folder, start);
+}
+
 bool finding_is_below(json_t *finding, const struct strs *paths)
 {
     for (size_t i = 0; i < paths->count; i++)
-        if (path_below(paths->items[i], json_text_at(finding, "path")) ||
-            path_below(paths->items[i], json_text_at(finding, "checkout")))
+        if (is_below(paths->items[i], json_text_at(finding, "path")) ||
+            is_below(paths->items[i], json_text_at(finding, "checkout")))
             return true;
     return !paths->count;
 }
@@ -370,6 +382,7 @@ void compare(const struct baseline *baseline, const struct sweep *sweep, struct 
         report_unread(&subject, out);
     }
     consult_git(baseline, sweep, out);
+    installers_join_checkouts(baseline, sweep, out);
     if (!baseline->settled)
         commits_examine(baseline, sweep, out->commits);
     json_array_extend(out->findings, out->commits);

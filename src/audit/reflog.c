@@ -1,5 +1,6 @@
 #include "audit/reflog.h"
 
+#include "audit/reftable.h"
 #include "base/number.h"
 #include "base/path.h"
 
@@ -86,6 +87,14 @@ struct walk {
     void *context;
 };
 
+static bool visit_line(const struct walk *walk, const char *line, bool *rebasing, struct err *err)
+{
+    struct reflog_entry entry;
+    if (!reflog_parse(line, rebasing, &entry) || entry.making == MADE_NOTHING)
+        return true;
+    return walk->visit(walk->context, &entry, err);
+}
+
 static bool read_log(const struct walk *walk, const char *path, struct err *err)
 {
     OWNED_BUF struct buf text = BUF_CAPPED(LOG_MAX);
@@ -93,11 +102,9 @@ static bool read_log(const struct walk *walk, const char *path, struct err *err)
         return false;
     bool rebasing = false;
     for (char *line = text.data, *end; line < text.data + text.len; line = end + 1) {
-        struct reflog_entry entry;
         end = line + strcspn(line, "\n");
         *end = '\0';
-        if (reflog_parse(line, &rebasing, &entry) && entry.making != MADE_NOTHING &&
-            !walk->visit(walk->context, &entry, err))
+        if (!visit_line(walk, line, &rebasing, err))
             return false;
     }
     return true;
@@ -125,11 +132,49 @@ static bool read_logs(const struct walk *walk, const char *path, int depth, stru
     return true;
 }
 
+static bool read_table(const struct walk *walk, const char *path, bool *rebasing, struct err *err)
+{
+    OWNED_BUF struct buf table = BUF_CAPPED(LOG_MAX);
+    OWNED_STRS struct strs of_head = {0};
+    OWNED_STRS struct strs of_branches = {0};
+    if (!trees_read(walk->trees, path, &table, err) ||
+        !reftable_read_logs(&table, &of_head, &of_branches, err))
+        return false;
+    for (size_t i = of_head.count; i-- > 0;)
+        if (!visit_line(walk, of_head.items[i], rebasing, err))
+            return false;
+    for (size_t i = of_branches.count; i-- > 0;)
+        if (!visit_line(walk, of_branches.items[i], &(bool){false}, err))
+            return false;
+    return true;
+}
+
+static bool read_tables(const struct walk *walk, const char *git_folder, struct err *err)
+{
+    struct stat info;
+    OWNED char *path = path_join(git_folder, "reftable/tables.list");
+    OWNED_BUF struct buf list = BUF_CAPPED(LOG_MAX);
+    OWNED_STRS struct strs names = {0};
+    if (!trees_stat(walk->trees, path, &info) || changed_us(&info) < walk->since_us)
+        return true;
+    if (!trees_read(walk->trees, path, &list, err))
+        return false;
+    strs_split(&names, buf_str(&list), "\n");
+    bool rebasing = false;
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *table = str_fmt("%s/reftable/%s", git_folder, names.items[i]);
+        if (!read_table(walk, table, &rebasing, err))
+            return false;
+    }
+    return true;
+}
+
 bool reflog_walk(const struct strs *trees, const char *git_folder, int64_t since_us,
                  reflog_visitor *visit, void *context, struct err *err)
 {
     OWNED char *logs = path_join(git_folder, "logs");
-    return read_logs(&(struct walk){trees, since_us, visit, context}, logs, 0, err);
+    struct walk walk = {trees, since_us, visit, context};
+    return read_logs(&walk, logs, 0, err) && read_tables(&walk, git_folder, err);
 }
 
 bool commit_signature(const char *commit, const char *header, struct signature *signature)

@@ -14,27 +14,40 @@ char *audit_finding_text(json_t *finding)
                    json_text_at(finding, "path"), json_text_at(finding, "detail"));
 }
 
-static void describe_checkout(json_t *group)
+/* Each name once, although several worktrees may have it. */
+static void add_names(struct buf *detail, const char *title, json_t *members, bool of_installers)
 {
     OWNED_JSON json_t *names = json_object();
-    OWNED_BUF struct buf detail = {0};
-    OWNED_BUF struct buf diff = {0};
-    json_t *members = json_at(group, "members"), *member, *files = json_array();
-    size_t i, count = json_array_size(members);
-    buf_addf(&detail, "git's records say that %zu file%s committed outside the sandbox", count,
-             count == 1 ? " was" : "s were");
+    size_t i;
+    json_t *member;
     json_array_foreach (members, i, member) {
         const char *name = json_text_at(member, "name");
         size_t named = json_object_size(names);
-        if (!json_object_get(names, name) && named < NAMES_SHOWN_MAX)
-            buf_addf(&detail, "%s %s", named ? "," : ":", name);
+        if (json_object_get(names, name) || of_installers != !!json_at(member, "installer"))
+            continue;
+        if (!named)
+            buf_addf(detail, "%s%s: %s", detail->len ? "; " : "", title, name);
+        else if (named < NAMES_SHOWN_MAX)
+            buf_addf(detail, ", %s", name);
         json_object_set_new_nocheck(names, name, json_true());
+    }
+    if (json_object_size(names) > NAMES_SHOWN_MAX)
+        buf_addf(detail, " and %zu more", json_object_size(names) - NAMES_SHOWN_MAX);
+}
+
+static void describe_checkout(json_t *group)
+{
+    OWNED_BUF struct buf detail = {0};
+    OWNED_BUF struct buf diff = {0};
+    json_t *members = json_at(group, "members"), *member, *files = json_array();
+    size_t i;
+    json_array_foreach (members, i, member) {
         json_array_append(files, json_at(member, "path"));
         buf_add(&diff, json_text_at(member, "diff"));
     }
-    if (json_object_size(names) > NAMES_SHOWN_MAX)
-        buf_addf(&detail, " and %zu more", json_object_size(names) - NAMES_SHOWN_MAX);
-    bytes_set(group, "detail", detail.data);
+    add_names(&detail, "committed outside the sandbox, by git's records", members, false);
+    add_names(&detail, "marked as a hook installer's", members, true);
+    bytes_set(group, "detail", buf_str(&detail));
     json_object_set_new(group, "files", files);
     if (diff.len)
         bytes_set(group, "diff", diff.data);
@@ -91,10 +104,13 @@ void report_print(struct baseline *baseline, json_t *findings, bool unswept)
     OWNED_JSON json_t *shown_before = json_copy(baseline->shown);
     OWNED_JSON json_t *unseen = json_array();
     size_t i, earlier = 0;
+    bool can_revert = false;
     json_t *finding;
     json_object_clear(baseline->shown);
     json_array_foreach (findings, i, finding) {
         struct digest id = finding_id(finding);
+        can_revert |=
+            !json_at(finding, "checkout") && kind_rows[item_kind(finding)].undo != UNDO_NOTHING;
         if (!json_object_get(shown_before, id.hex)) {
             json_array_append(unseen, finding);
             continue;
@@ -109,7 +125,8 @@ void report_print(struct baseline *baseline, json_t *findings, bool unswept)
         log_warning("the audit still has %zu finding%s from before", earlier,
                     earlier == 1 ? "" : "s");
     if (earlier || json_array_size(lines))
-        log_note("`sandbox audit --diff` shows all; --accept keeps them, and --revert undoes them");
+        log_note("`sandbox audit --diff` shows the changes, and --accept keeps them%s",
+                 can_revert ? "; --revert undoes them" : "");
     if (unswept)
         log_note("the dependency folders are too large to audit in passing; `sandbox audit` "
                  "searches all of them");

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <strings.h>
 
 const char *trees_holding(const struct strs *trees, const char *path)
 {
@@ -93,6 +94,14 @@ char *trees_pointer(const struct strs *trees, const struct layout *layout, const
                        : in_projects               ? path_join(layout->projects, in_projects)
                                                    : path_join(folder, named);
     return path_resolve(path, links, &ignored);
+}
+
+bool is_other_spelling(const char *path, const char *other)
+{
+    struct stat one, two;
+    if (strcasecmp(path, other) != 0 || lstat(path, &one) < 0 || lstat(other, &two) < 0)
+        return false;
+    return one.st_dev == two.st_dev && one.st_ino == two.st_ino;
 }
 
 int64_t changed_us(const struct stat *info)

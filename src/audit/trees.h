@@ -24,4 +24,7 @@ bool trees_read(const struct strs *trees, const char *path, struct buf *out, str
 char *trees_pointer(const struct strs *trees, const struct layout *layout, const char *file,
                     const char *prefix, struct strs *links);
 
+/* Whether the two differ at most in case, and the disk takes them for one file. */
+bool is_other_spelling(const char *path, const char *other);
+
 int64_t changed_us(const struct stat *info); /* the ctime, which a container cannot set */

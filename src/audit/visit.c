@@ -40,6 +40,15 @@ static void note_name(struct visit *visit, const char *name)
             visit->settings |= (uint64_t)1 << (file - executed_files) % 64;
 }
 
+/* A .GIT that answers to .git goes by that name, or its files would be found twice. */
+static void add_subfolder(struct visit *visit, const char *name)
+{
+    OWNED char *path = path_join(visit->folder, name);
+    OWNED char *git = may_answer_to(name, ".git") ? path_join(visit->folder, ".git") : NULL;
+    bool is_git = git && (str_eq(path, git) || is_other_spelling(path, git));
+    strs_add(&visit->subfolders, is_git ? git : path);
+}
+
 static void note_entry(struct sweep *sweep, struct visit *visit, int dir,
                        const struct dirent *entry)
 {
@@ -48,7 +57,7 @@ static void note_entry(struct sweep *sweep, struct visit *visit, int dir,
     if (entry->d_type == DT_UNKNOWN || (entry->d_type == DT_REG && visit->reads_modes))
         (void)fstatat(dir, entry->d_name, &info, AT_SYMLINK_NOFOLLOW);
     if (S_ISDIR(info.st_mode))
-        strs_keep(&visit->subfolders, path_join(visit->folder, entry->d_name));
+        add_subfolder(visit, entry->d_name);
     else if (sweep->effort == EFFORT_PROJECTS && is_env_file(entry->d_name))
         strs_keep(&sweep->env_files, path_join(visit->folder, entry->d_name));
     if (S_ISREG(info.st_mode) && info.st_mode & (S_ISUID | S_ISGID)) {

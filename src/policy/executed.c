@@ -2,14 +2,24 @@
 
 #include <stddef.h>
 
+/* clang-format off */
+#define LEFTHOOK(name) \
+    {name ".yml", "lefthook"}, {name ".yaml", "lefthook"}, {name ".toml", "lefthook"}, \
+    {name ".json", "lefthook"}, {name ".jsonc", "lefthook"}
+/* clang-format on */
+
 const struct executed_file executed_files[] = {
     {".envrc", "direnv"},
     {".mise.toml", "mise"},
     {"mise.toml", "mise"},
     {"mise.local.toml", "mise"},
     {".pre-commit-config.yaml", "pre-commit"},
-    {"lefthook.yml", "lefthook"},
-    {"lefthook-local.yml", "lefthook"},
+    LEFTHOOK("lefthook"),
+    LEFTHOOK("lefthook-local"),
+    LEFTHOOK(".lefthook"),
+    LEFTHOOK(".lefthook-local"),
+    LEFTHOOK(".config/lefthook"),
+    LEFTHOOK(".config/lefthook-local"),
     {".vscode/tasks.json", "VS Code"},
     {".vscode/settings.json", "VS Code"},
     {".vscode/launch.json", "VS Code"},

@@ -15,7 +15,7 @@ fi
 
 # The libraries' headers are this machine's, without its C library's around them.
 mkdir -p build/macos/include
-for header in /usr/include/{jansson*.h,sodium*,git2*,archive*.h} /usr/include/*/curl; do
+for header in /usr/include/{jansson*.h,sodium*,git2*,archive*.h,zlib.h,zconf.h} /usr/include/*/curl; do
     ln -sfn "$header" build/macos/include/
 done
 find src -name '*.c' ! -path 'src/gate/*' | sed 's|.*|build/macos/obj/&|; s|c$|o|' | xargs make -sk -j"$(cores)" \

@@ -138,6 +138,30 @@ def test_each_kind_is_reported_and_reverted(world):
     world.run("audit")
 
 
+@pytest.mark.parametrize("options", ["", "--object-format=sha256"])
+def test_commits_in_a_reftable(world, options):
+    ids = world.sh(f"""
+        git init -q --ref-format=reftable {options} notes; cd notes
+        {OTHER} git commit -q --allow-empty -m Other; git rev-parse HEAD
+        for number in $(seq 60); do git commit -q --allow-empty -m "Mine $number"; done
+        git pack-refs; git worktree add -q ../tree; cd ../tree
+        {OTHER} git commit -q --allow-empty -m Other; git rev-parse HEAD""").split()
+    result = world.json("audit", "--json", status=1)
+    assert sorted(row["commit"] for row in result["findings"]) == sorted(ids)
+    next(world.workspace.glob("notes/.git/reftable/*.ref")).write_text("damaged")
+    assert ("unexamined", "notes/.git") in findings(world)
+
+
+def test_the_hosts_commit_is_told_from_one_inside_under_the_same_address(world):
+    repository = make_repository(world, "notes")
+    inside = world.sh("""
+        cd notes; GIT_COMMITTER_EMAIL=host@example.com git commit -q --allow-empty -m Inside
+        git rev-parse HEAD""")
+    git(world, repository, "commit", "--allow-empty", "-m", "On the host")
+    [finding] = world.json("audit", "--json", status=1)["findings"]
+    assert finding["commit"] == inside
+
+
 def test_commits_under_another_identity(world):
     repository = make_repository(world, "notes")
     world.up(env={"SANDBOX_GIT_EMAIL": "Me@home.example"})

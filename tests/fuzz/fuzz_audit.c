@@ -2,6 +2,7 @@
 #include "audit/gitconfig.h"
 #include "audit/keys.h"
 #include "audit/reflog.h"
+#include "audit/reftable.h"
 #include "audit/remote.h"
 
 #include <stdint.h>
@@ -40,6 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         check_rewrite(&text, &config);
     (void)reflog_parse(buf_str(&text), &(bool){false}, &entry);
     (void)commit_signature(buf_str(&text), "author", &entry.who);
+    OWNED_STRS struct strs lines = {0};
+    (void)reftable_read_logs(&text, &lines, &lines, &(struct err){0});
     if (remote_parse(buf_str(&text), &remote))
         (void)remote_looks_like_work(&remote);
     return 0;
