@@ -1,0 +1,1 @@
+"""Compares what comes back from a scratch sandbox with what git gives. See docs/development.md."""
