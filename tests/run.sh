@@ -28,7 +28,7 @@ needs_of() {
     case $1 in
     static) echo "$STATIC_NEEDS$GATE_NEEDS" ;;
     unit) echo "$UNIT_NEEDS$GATE_NEEDS" ;;
-    functional) echo "$FUNCTIONAL_NEEDS$GATE_NEEDS" && needs_of build ;;
+    functional | sanitized | differential) echo "$FUNCTIONAL_NEEDS$GATE_NEEDS" && needs_of build ;;
     bench) echo "$BENCH_NEEDS$GATE_NEEDS" && needs_of build ;;
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
     editors) echo "$EDITORS_NEEDS" && needs_of functional ;;
@@ -124,6 +124,22 @@ stage_functional() {
     beside_engine -m pytest --numprocesses $(($(cores) * 2)) "$@"
 }
 
+# The same tests, with the host tool's ASan build for all that run once and for half of the rest.
+stage_sanitized() {
+    make -s -j"$(cores)" -f Makefile -f tests/functional/rules.mk build/sandbox-asan
+    stage_functional -p support.sanitizers "$@"
+}
+
+# Reftable and some forms of the index are newer than Debian 12's git.
+stage_differential() {
+    local prefix=$SANDBOX_TEST_CACHE/conda/git git=git
+    if [ ! -x "$prefix/bin/git" ] && have micromamba; then
+        micromamba create -q -y -p "$prefix" -c conda-forge git >&2
+    fi
+    if [ -x "$prefix/bin/git" ]; then git=$prefix/bin/git; fi
+    beside_engine -m differential --git "$(command -v "$git")" "$@"
+}
+
 # The names of set-ups come first among the arguments. Each one runs, whatever the others did.
 stage_engines() {
     local name names=() failed=
@@ -187,16 +203,19 @@ stage_agents() {
 
 case ${1:-all} in
 all)
-    stages='static unit build functional'
+    stages='static unit build sanitized'
+    if [ $# -le 1 ]; then stages+=' differential'; fi
     # These need a network namespace, which only root can count on.
     if [ $# -le 1 ] && wants_private_engine; then stages+=' editors soak'; fi
     ;;
-static | unit | build | functional | editors | packages | agents | bench | soak | engines | compilers) stages=$1 ;;
+static | unit | build | functional | sanitized | differential) stages=$1 ;;
+editors | packages | agents | bench | soak | engines | compilers) stages=$1 ;;
 *)
-    note "usage: tests/run.sh [static|unit|build|functional|all] [ARGUMENT FOR PYTEST]...
+    note "usage: tests/run.sh [static|unit|build|functional|sanitized|all] [ARGUMENT FOR PYTEST]...
        tests/run.sh editors|packages|agents|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
        tests/run.sh soak [--seed N] [--faults N] [KIND[:INDEX]]...
+       tests/run.sh differential [--first N] [--cases N] [--reduce] [SEED]...
        tests/run.sh compilers"
     exit 2
     ;;

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from support.places import BINARY
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 
 DOUBLINGS = "".join(f"V{n + 1}=$V{n}$V{n}\n" for n in range(60))
@@ -22,7 +24,8 @@ def cap():
 
 
 def refusal(world, *arguments, status=2, **options):
-    said = world.run(*arguments, status=status, preexec_fn=cap, **options).stderr
+    """Always from the ordinary build: ASan needs far more address space."""
+    said = world.host(BINARY, *arguments, status=status, preexec_fn=cap, **options).stderr
     assert len(said) < 1000
     return said
 

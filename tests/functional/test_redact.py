@@ -14,6 +14,7 @@ import pytest
 
 from support.fake_secrets import expand, secret_cases
 from support.innocent_lines import innocent_lines
+from support.places import BINARY
 
 SEED = 1
 COUNT = 20000
@@ -95,11 +96,12 @@ def test_a_line_comes_out_while_the_input_is_still_open(bare_world):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 def test_a_line_of_a_gibibyte_passes_in_little_memory(bare_world):
+    """Always the ordinary build: ASan needs far more address space."""
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (64 << 20, 64 << 20))
 
     script = '{ head -c 1073741824 /dev/zero; echo "$1"; } | "$0" redact | tail -c 12'
-    result = bare_world.host("bash", "-o", "pipefail", "-c", script, bare_world.binary,
+    result = bare_world.host("bash", "-o", "pipefail", "-c", script, BINARY,
                              fake("ghp_<a36>"), preexec_fn=limit)
     assert result.stdout == "\0[REDACTED]\n"
 
