@@ -49,7 +49,7 @@ GATE_SOURCES := $(call files,src/gate,-name '*.c')
 HOST_SOURCES := $(filter-out $(GATE_SOURCES),$(call files,src,-name '*.c'))
 SHARED_SOURCES := $(filter src/base/% src/policy/% src/wire/%,$(HOST_SOURCES))
 ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c' ! -path '*/shim/*')
-SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c') entrypoint/blocking.c entrypoint/lineage.c
+SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c) entrypoint/blocking.c entrypoint/lineage.c
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint src/base src/policy src/wire src/gate,-name '*.[ch]')
@@ -59,7 +59,7 @@ EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 .SECONDARY:
 
 all: $(BUILD)/sandbox
-entrypoint: $(BUILD)/sandbox-entrypoint $(BUILD)/sandbox-block
+entrypoint: $(BUILD)/sandbox-entrypoint $(BUILD)/sandbox-block $(BUILD)/rmdir.so
 gate: $(BUILD)/sandbox-gate
 
 $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
@@ -70,6 +70,10 @@ $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/
 
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
+
+$(BUILD)/rmdir.so: entrypoint/shim/rmdir.c src/wire/places.h Makefile
+	@mkdir -p $(@D)
+	$(CC) $(STRICT) $(HARDENING) $(CFLAGS) $(LDFLAGS) $(LINK_HARDENING) -fPIC -shared -o $@ $< -ldl
 
 $(BUILD)/sandbox-gate: $(call objects,obj,$(GATE_SOURCES)) $(LLHTTP_OBJECTS) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@

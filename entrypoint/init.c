@@ -225,7 +225,7 @@ static void prepare_blocking(struct user user)
 bool init_run(char *const *argv, int *status, struct err *err)
 {
     struct init init = {.user = user_take_over(), .listeners = {-1, -1}};
-    if (!take_signals(&init, err) || !state_create(err) ||
+    if (!take_signals(&init, err) || !state_create(err) || !mounts_watch_begin(err) ||
         (geteuid() == 0 && !user_set_up(init.user, err)) || !confine_if_strict(err))
         return false;
     prepare_blocking(init.user);

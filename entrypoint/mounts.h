@@ -1,14 +1,17 @@
 /* What is mounted where, as seen from inside. */
 #pragma once
 
-#include <stdbool.h>
+#include "wire/frame.h"
 
 bool is_mount_point(const char *path);
 bool is_tmpfs(int fd);
+bool is_empty(const char *path); /* a file or a folder */
 
-/* For a protected path that is missing: whether its folder is mounted here at all. */
-bool could_be_made(const char *path);
+/* Checks what a SETUP or PROBE expects of the mounts. docs/protocol.md has the fields. */
+void mounts_check(const struct frame *request, struct buf *report);
 
-/* Checks one of the host's expectations: "ro|rw DEVICE:INODE TARGET", with "-" for a file that the
- * host cannot identify across a virtual machine. Returns the target if it is not as expected. */
-const char *mount_mismatch(const char *expectation);
+/* Each command would pay for that check, so PID 1 has the kernel tell it when one is due: when a
+ * mount comes off, or a repository that has one in it is renamed or removed. */
+bool mounts_watch_begin(struct err *err); /* before the first fork */
+void mounts_watch_repository(const char *path);
+int64_t mounts_change_count(void);

@@ -7,6 +7,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -17,49 +19,8 @@
 enum {
     PROBE_TIMEOUT_MS = 10000,
     OUTPUT_MAX = 16 << 10,
-    BREACHES_MAX = 100,
     CAPABILITY_BITS = 61
 };
-
-static bool is_empty(const char *path)
-{
-    struct err ignored;
-    struct stat info;
-    OWNED_FD int folder = dir_open(path, &ignored);
-    OWNED_STRS struct strs names = {0};
-    if (folder >= 0)
-        return dir_list(folder, &names, &ignored) && !names.count;
-    return stat(path, &info) == 0 && info.st_size == 0;
-}
-
-/* As root, so that only the mount can be what refuses. */
-static bool stands(const char *protection, const char *target)
-{
-    if (!file_exists(AT_FDCWD, target))
-        return !could_be_made(target);
-    if (str_starts(protection, "pinned "))
-        return is_mount_point(target);
-    return access(target, W_OK) < 0 && errno == EROFS &&
-           (!str_starts(protection, "hidden ") || is_empty(target));
-}
-
-/* Each is "pinned|read-only|hidden WALL TARGET". */
-static void probe_walls(const struct frame *request, struct buf *report)
-{
-    OWNED_STRS struct strs walls = {0};
-    OWNED_STRS struct strs reported = {0};
-    field_all(request, "wall", &walls);
-    for (size_t i = 0; i < walls.count; i++) {
-        const char *wall = walls.items[i], *target = strchr(wall, '/');
-        if (!target || stands(wall, target))
-            continue;
-        /* Past the limit, still one for each wall. */
-        OWNED char *kind = str_ndup(wall, (size_t)(target - wall));
-        if (reported.count < BREACHES_MAX || !strs_has(&reported, kind))
-            field_add(report, "breach", wall);
-        strs_add(&reported, kind);
-    }
-}
 
 static void probe_secrets(struct buf *report)
 {
@@ -125,6 +86,27 @@ static void probe_confinement(struct buf *report)
     probe_program(report, "sudo", (char *[]){"/usr/bin/sudo", "-n", "/bin/echo", "root", NULL});
 }
 
+static int do_nothing(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+/* In a namespace of its own, a command could remove or rename what a mount covers in ours. */
+static void probe_namespaces(struct buf *report)
+{
+    static _Alignas(16) char stack[64 << 10];
+    int status = 0;
+    pid_t cloned = clone(do_nothing, stack + sizeof stack, CLONE_NEWUSER | SIGCHLD, NULL);
+    if (cloned > 0)
+        waitpid(cloned, NULL, 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(unshare(CLONE_NEWUSER) == 0 || unshare(CLONE_NEWNS) == 0);
+    if (child > 0 && waitpid(child, &status, 0) == child)
+        field_add(report, "namespaces", cloned < 0 && status == 0 ? "refused" : "allowed");
+}
+
 static bool probe_as_user(void *context, struct buf *report, struct err *err)
 {
     const struct frame *request = context;
@@ -139,6 +121,7 @@ static bool probe_as_user(void *context, struct buf *report, struct err *err)
     probe_processes(field_text(request, "refuse"), report);
     probe_network(request, report);
     probe_confinement(report);
+    probe_namespaces(report);
     return true;
 }
 
@@ -146,10 +129,14 @@ bool probe_serve(struct link *link, const struct frame *request, struct user use
 {
     OWNED_BUF struct buf report = BUF_CAPPED(FRAME_DATA_MAX);
     struct frame fields = *request;
-    probe_walls(request, &report);
+    mounts_check(request, &report);
+    if (field_count(request, "only_mounts")) {
+        link_queue(link, FRAME_DONE, &report);
+        return true;
+    }
     probe_secrets(&report);
     probe_capabilities(&report);
-    probe_sockets(&report);
+    probe_sockets(request, &report);
     probe_processes(field_text(request, "refuse"), &report);
     if (!user_call(user, probe_as_user, &fields, PROBE_TIMEOUT_MS, &report, err))
         return err_context(err, "probing as the user");

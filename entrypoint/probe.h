@@ -1,5 +1,5 @@
 /* What `sandbox verify` learns from inside. PID 1 looks, and the host judges. The probes only
- * read: they write nothing and connect to nothing but the gate. */
+ * read: they write nothing, and send to nothing but the gate. */
 #pragma once
 
 #include "entrypoint/user.h"
@@ -10,7 +10,7 @@ bool probe_serve(struct link *link, const struct frame *request, struct user use
 /* Adds a field for each way in that an editor or a `docker exec` has opened. Called both as root
  * and as the user, since each may read only its own processes. */
 void probe_processes(const char *refuse_patterns, struct buf *report);
-void probe_sockets(struct buf *report);
+void probe_sockets(const struct frame *request, struct buf *report);
 void probe_network(const struct frame *request, struct buf *report);
 
 /* Adds what a program prints, run with the variables that a command would have. */

@@ -1,19 +1,28 @@
 #include "entrypoint/probe.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
+#include "base/path.h"
 #include "policy/guard.h"
 
 #include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 enum {
     ENVIRON_MAX = 4 << 20,
-    REPORTED_MAX = 20
+    REPORTED_MAX = 20,
+    NEAR_DEPTH = 3,
+    DEPTH_MAX = 64,
+    SEARCH_TIMEOUT_MS = 15000
 };
 
 /* How editors and `docker exec -e` hand the host's credentials in. */
@@ -75,9 +84,62 @@ static bool is_socket(const char *path)
     return stat(path, &info) == 0 && S_ISSOCK(info.st_mode);
 }
 
-void probe_sockets(struct buf *report)
+/* A listener outside the container has no process id in here. Nothing is sent to it. */
+static bool leads_outside(const char *path)
+{
+    OWNED_FD int place = open(path, O_PATH | O_CLOEXEC);
+    OWNED_FD int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place);
+    return connect(connection, (struct sockaddr *)&address, sizeof address) == 0 &&
+           getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid == 0;
+}
+
+struct search {
+    struct strs *noted;
+    struct buf *report;
+    int64_t deadline;
+};
+
+static bool search_folder(struct search *search, const char *path, int depth_left)
+{
+    DIR *folder = depth_left ? opendir(path) : NULL;
+    bool in_time = clock_left_ms(search->deadline) != 0;
+    for (const struct dirent *entry; folder && in_time && (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        /* git's own file system monitor listens in .git. */
+        if (entry->d_type == DT_REG || entry->d_type == DT_LNK || str_eq(name, ".") ||
+            str_eq(name, "..") || str_eq(name, ".git") || str_eq(name, "node_modules"))
+            continue;
+        OWNED char *inner = path_join(path, name);
+        if (entry->d_type == DT_DIR || !is_socket(inner))
+            in_time = search_folder(search, inner, depth_left - 1);
+        else if (str_ends(name, "docker.sock") || leads_outside(inner))
+            note_once(search->noted, search->report, "socket", inner);
+    }
+    if (folder)
+        closedir(folder);
+    return in_time;
+}
+
+static void search_mounts(struct search *search, const struct frame *request, const char *key,
+                          int depth)
+{
+    OWNED_STRS struct strs targets = {0};
+    field_all(request, key, &targets);
+    for (size_t i = 0; i < targets.count; i++)
+        if (!search_folder(search, targets.items[i], depth))
+            field_add(search->report, "sockets_cut", targets.items[i]);
+}
+
+void probe_sockets(const struct frame *request, struct buf *report)
 {
     OWNED_STRS struct strs noted = {0};
+    struct search search = {&noted, report, clock_ms() + SEARCH_TIMEOUT_MS};
+    search_mounts(&search, request, "sockets_near", NEAR_DEPTH);
+    search_mounts(&search, request, "sockets_in", DEPTH_MAX);
     for (size_t i = 0; i < COUNT(socket_places); i++) {
         glob_t found = {0};
         glob(socket_places[i], 0, NULL, &found);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "entrypoint/door.h"
+#include "entrypoint/mounts.h"
 #include "entrypoint/probe.h"
 #include "entrypoint/run.h"
 #include "entrypoint/saver.h"
@@ -17,13 +18,15 @@ enum {
 };
 
 /* A host that has just set the sandbox up sends no stamp, and accepts any later set-up too.
- * One that has not is sent to repair a gate that has died. */
+ * One that has not is sent to repair a gate that has died. Either is sent to look at mounts that
+ * have changed. */
 static bool is_current(const struct frame *request)
 {
     OWNED_STRS struct strs stamp = {0};
     state_get(STATE_STAMP, &stamp);
     const char *expected = field_text(request, "stamp");
-    return stamp.count &&
+    bool mounts_are_checked = mounts_change_count() == state_checked_changes();
+    return stamp.count && (mounts_are_checked || field_count(request, "is_probe")) &&
            (!*expected || (strs_has(&stamp, expected) && (!door_is_expected() || door_is_open())));
 }
 

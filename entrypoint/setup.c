@@ -6,36 +6,21 @@
 #include "base/path.h"
 #include "entrypoint/credentials.h"
 #include "entrypoint/door.h"
+#include "entrypoint/mount_notes.h"
 #include "entrypoint/mounts.h"
 #include "entrypoint/state.h"
-#include "entrypoint/tree.h"
 #include "entrypoint/trust.h"
 #include "wire/places.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
-
 enum {
-    HOST_TIMEOUT_MS = 30000,
-    BROKEN_LISTED = 20
+    HOST_TIMEOUT_MS = 30000
 };
 
 /* The host decides what a broken mount means, before it sends any credential. */
 static bool report_mounts(struct link *link, const struct frame *setup, struct err *err)
 {
-    OWNED_STRS struct strs expected = {0};
     OWNED_BUF struct buf report = {0};
-    field_all(setup, "mount", &expected);
-    size_t broken = 0;
-    for (size_t i = 0; i < expected.count && broken < BROKEN_LISTED; i++) {
-        const char *target = mount_mismatch(expected.items[i]);
-        if (target)
-            field_add(&report, "broken", target);
-        broken += target != NULL;
-    }
-    if (broken)
-        field_add_count(&report, "processes", (int64_t)tree_count(TREE_EVERYONE));
+    mounts_check(setup, &report);
     link_queue(link, FRAME_DONE, &report);
     return link_send(link, clock_ms() + HOST_TIMEOUT_MS, err);
 }
@@ -72,36 +57,6 @@ static bool write_git_identity(const struct frame *setup, struct err *err)
     return folder >= 0 && file_publish(folder, path_name(PLACE_GIT_IDENTITY), &config, 0644, err);
 }
 
-/* Worktrees and virtual environments hold absolute host paths; a link makes those work inside.
- * It is a convenience: where the image has something at that path, nothing is done. */
-static void link_host_path(const char *host_path, const char *place)
-{
-    if (host_path[0] != '/' || path_below("/workspace", host_path) || !is_mount_point(place))
-        return;
-    struct err ignored;
-    OWNED char *parent = path_parent(host_path);
-    OWNED_FD int folder = dir_make(parent, 0755, &ignored);
-    if (folder >= 0 && symlinkat(place, folder, path_name(host_path)) < 0)
-        return;
-}
-
-/* `git worktree prune` drops the record of a worktree whose .git it cannot see, so each of the
- * host's that is not mounted gets an empty one. A read-only record would make `git gc` fail. */
-static void stand_in_for_worktrees(const struct frame *setup)
-{
-    struct err ignored;
-    OWNED_STRS struct strs worktrees = {0};
-    OWNED_FD int root = dir_open("/", &ignored);
-    field_all(setup, "worktree", &worktrees);
-    for (size_t i = 0; root >= 0 && i < worktrees.count; i++) {
-        const char *path = worktrees.items[i];
-        OWNED_FD int folder =
-            path_below("/workspace", path) ? -1 : dir_make_beneath(root, path, 0755, &ignored);
-        if (folder >= 0)
-            (void)file_write_new(folder, ".git", &(struct buf){0}, 0444, &ignored);
-    }
-}
-
 static bool meet_gate(const struct frame *setup, struct err *err)
 {
     return !door_is_expected() || (trust_gate(field_text(setup, "authority"), err) &&
@@ -127,16 +82,15 @@ bool setup_serve(struct link *link, const struct frame *request, struct user use
     OWNED char *copy = str_ndup(request->bytes, request->length);
     struct frame setup = {request->type, copy, request->length};
     OWNED_BUF struct buf report = {0};
+    int64_t changes = mounts_change_count();
     bool installed =
         report_mounts(link, &setup, err) && take_credentials(link, &setup, user, &report, err);
     credentials_shred();
     if (!installed || !write_git_identity(&setup, err) || !meet_gate(&setup, err))
         return false;
-    link_host_path(field_text(&setup, "workspace"), PLACE_WORKSPACE);
-    link_host_path(field_text(&setup, "projects"), PLACE_PROJECTS);
-    stand_in_for_worktrees(&setup);
-    if (!remember(&setup, err))
+    if (!mount_notes_write(&setup, err) || !remember(&setup, err))
         return false;
+    state_set_checked_changes(changes);
     link_queue(link, FRAME_DONE, &report);
     return true;
 }

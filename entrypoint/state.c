@@ -19,6 +19,8 @@ enum {
 static struct {
     pthread_mutex_t lock;
     atomic_bool stopping;
+    int64_t changes;
+    _Atomic int64_t checked_changes;
     size_t lengths[STATE_SLOTS];
     char slots[STATE_SLOTS][SLOT_MAX];
 } * shared;
@@ -99,6 +101,25 @@ void state_base_env(struct strs *env)
         strs_add(env, environ[i]);
     for (size_t i = 0; i < extra.count; i++)
         strs_assign(env, extra.items[i]);
+}
+
+int64_t state_count_changes(bool (*has_changed)(void))
+{
+    lock();
+    shared->changes += has_changed();
+    int64_t count = shared->changes;
+    pthread_mutex_unlock(&shared->lock);
+    return count;
+}
+
+void state_set_checked_changes(int64_t count)
+{
+    shared->checked_changes = count;
+}
+
+int64_t state_checked_changes(void)
+{
+    return shared->checked_changes;
 }
 
 void state_begin_stopping(void)

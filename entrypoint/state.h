@@ -7,6 +7,8 @@
 #include "base/strs.h"
 #include "policy/llm.h"
 
+#include <stdint.h>
+
 /* Each agent's provider, by its llm_id, and then GitHub. */
 enum {
     ISSUER_GITHUB = LLM_COUNT,
@@ -29,6 +31,11 @@ void state_remember_secret(size_t issuer, const char *secret);
 
 /* The container's variables with those of STATE_ENV: what every command starts from. */
 void state_base_env(struct strs *env);
+
+/* How often has_changed has said yes. It is called under a lock. */
+int64_t state_count_changes(bool (*has_changed)(void));
+void state_set_checked_changes(int64_t count); /* the count when the mounts were last checked */
+int64_t state_checked_changes(void);
 
 void state_begin_stopping(void);
 bool state_is_stopping(void);

@@ -10,7 +10,9 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <pwd.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -67,7 +69,20 @@ static bool add_account(struct user user, const char *name, struct err *err)
            (user.gid == 0 || put_first("/etc/group", group, err));
 }
 
-/* A new volume is root's. So is the image's home, when nothing is mounted there. */
+/* A static program has no getpwuid. */
+static bool is_account(uid_t uid)
+{
+    FILE *accounts = fopen("/etc/passwd", "re");
+    const struct passwd *account = NULL;
+    while (accounts && (account = fgetpwent(accounts)) && account->pw_uid != uid)
+        continue;
+    if (accounts)
+        (void)fclose(accounts);
+    return account != NULL;
+}
+
+/* A new volume is root's. So is the image's home, when nothing is mounted there. A folder that the
+ * image gives to one of its services, such as /var/lib/redis, stays that service's. */
 static bool give_folder(struct user user, const char *path, struct err *err)
 {
     OWNED_FD int root = dir_open("/", err);
@@ -75,6 +90,8 @@ static bool give_folder(struct user user, const char *path, struct err *err)
     struct stat info;
     if (folder < 0 || fstat(folder, &info) < 0)
         return err_context(err, "preparing %s", path);
+    if (info.st_uid != 0 && !path_below("/workspace", path) && is_account(info.st_uid))
+        return true;
     return info.st_uid == user.uid || fchown(folder, user.uid, user.gid) == 0 ||
            err_sys(err, "cannot give %s to the user", path);
 }

@@ -1,5 +1,5 @@
-/* One program under many names: the image's git and gh, a run's shims, and the wrapper. It is apart
- * from the entrypoint because a set-uid program loses variables such as TMPDIR. */
+/* One program under many names: the image's git, gh and rm, a run's shims, and the wrapper. It is
+ * apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
 #include "base/path.h"
 #include "entrypoint/shim/shim.h"
 #include "wire/places.h"
@@ -16,13 +16,18 @@ int main(int argc, char **argv)
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     const char *called = (const char *)getauxval(AT_EXECFN);
     called = called ? called : argv[0];
-    /* git and gh are hard links, so this tells them apart whatever symbolic link led here. */
+    /* The image's are hard links, so this tells them apart whatever symbolic link led here. */
     char linked[PATH_MAX] = "";
     const char *own = readlink("/proc/self/exe", linked, sizeof linked - 1) > 0 ? linked : called;
     const char *name = path_name(own);
     if (str_eq(name, "git") || str_eq(name, "gh")) {
         OWNED char *real = str_fmt(PLACE_DIVERTED "/%s", name);
         return shim_run(name, real, argv);
+    }
+    if (str_eq(name, "rm")) {
+        shim_preload_rmdir();
+        execv("/bin/rm", argv);
+        return shim_cannot_run(name);
     }
     if (!str_eq(path_name(called), path_name(PLACE_SHIM)))
         return shim_run(path_name(called), NULL, argv);

@@ -94,10 +94,20 @@ int shim_resume(char *const *args)
     return shim_cannot_run(args[2]);
 }
 
+void shim_preload_rmdir(void)
+{
+    const char *others = getenv("LD_PRELOAD");
+    OWNED char *all = str_fmt(PLACE_RMDIR_LIBRARY ":%s", others ? others : "");
+    if (access(PLACE_HOOKS_MOUNTS, F_OK) == 0)
+        setenv("LD_PRELOAD", all, 1);
+}
+
 int shim_run(const char *program, const char *real, char *const *argv)
 {
     if (deny_if_blocked(program, argv))
         return STATUS_NOT_RUNNABLE;
+    if (real && str_eq(program, "git"))
+        return shim_git(real, argv);
     if (real) {
         execv(real, argv);
         return shim_cannot_run(program);

@@ -3,6 +3,8 @@
 #include "base/buf.h"
 #include "base/platform.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -109,4 +111,29 @@ bool path_is_dir(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+static bool is_listed(const char *path)
+{
+    OWNED char *parent = path_parent(path);
+    DIR *folder = opendir(parent);
+    const struct dirent *entry = NULL;
+    while (folder && (entry = readdir(folder)) && !str_eq(entry->d_name, path_name(path)))
+        continue;
+    if (folder)
+        closedir(folder);
+    return entry != NULL;
+}
+
+char *path_other_spelling(const char *path)
+{
+    struct stat info;
+    OWNED char *other = str_dup(path);
+    for (char *c = other + (path_name(path) - path); *c; c++)
+        *c = (char)(islower((unsigned char)*c) ? toupper((unsigned char)*c)
+                                               : tolower((unsigned char)*c));
+    /* A disk that minds case may have two files of these names. */
+    if (str_eq(other, path) || lstat(other, &info) < 0 || (is_listed(other) && is_listed(path)))
+        return NULL;
+    return str_dup(other);
 }

@@ -16,3 +16,6 @@ const char *path_below(const char *folder, const char *path);
 char *path_resolve(const char *path, struct strs *links, struct err *err);
 
 bool path_is_dir(const char *path);
+
+/* The path with the case of its last name changed, if the disk takes that for the same file. */
+char *path_other_spelling(const char *path);

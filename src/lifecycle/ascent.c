@@ -4,12 +4,15 @@
 #include "base/log.h"
 #include "lifecycle/container.h"
 #include "lifecycle/coverage.h"
+#include "lifecycle/credential_watch.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/gate/record.h"
 #include "lifecycle/publish.h"
 #include "lifecycle/warm.h"
 #include "lifecycle/watch.h"
 #include "workspace/strict.h"
+
+#include <stdio.h>
 
 void ascent_free(struct ascent *self)
 {
@@ -43,8 +46,11 @@ bool ascent_draw_blueprint(struct ascent *self, struct err *err)
          !image_provide(sandbox, &self->recipe, IMAGE_IF_NEEDED, &self->image, err)))
         return false;
     bool is_current = keeps_image && recipe_matches(&self->recipe, self->container);
-    blueprint->image_id =
-        is_current ? json_text_at(self->container, "Image") : json_text_at(self->image, "Id");
+    /* A copy, since the container may be replaced. */
+    (void)snprintf(self->image_id, sizeof self->image_id, "%s",
+                   is_current ? json_text_at(self->container, "Image")
+                              : json_text_at(self->image, "Id"));
+    blueprint->image_id = self->image_id;
     const char *transport = sandbox_setting(sandbox, SET_TRANSPORT);
     bool has_socket = str_eq(transport, "socket") ||
                       (str_eq(transport, "auto") && blueprint->traits.shares_kernel);
@@ -75,20 +81,18 @@ bool ascent_settle_existing(struct ascent *self, struct err *err)
     self->has_drifted = changed.count != 0;
     bool is_outdated =
         is_up ? coverage.has_stale && !coverage_is_our_start(self->channel.text, self->container)
-              : self->has_drifted || coverage.has_stale || coverage.missing;
+              : self->has_drifted || coverage.has_stale || coverage.has_missing;
     if (self->options->recreate || is_outdated)
         return ascent_discard(self, err);
-    if (coverage.missing && !coverage.lacks_vital && !changed.count && self->options->asked_for)
-        log_note("%s%s came after the sandbox started; until `sandbox up --recreate` protects it, "
-                 "`sandbox audit` watches it",
-                 coverage.first_missing, coverage.missing > 1 ? ", with more," : "");
     if (changed.count) {
         OWNED char *names = strs_join(&changed, ", ");
         log_warning("%s changed, and the running sandbox does not have that; "
                     "`sandbox up --recreate` applies it%s",
                     names, self->options->ports ? ", given the same -p" : "");
     }
-    return !json_is_true(json_at(self->container, "State.Paused")) ||
+    if (!json_is_true(json_at(self->container, "State.Paused")))
+        return true;
+    return credential_watch_allow_unpause(self->sandbox, &self->plan, err) &&
            container_act(&self->sandbox->engine, self->sandbox->names.container, "unpause", err);
 }
 
@@ -102,6 +106,7 @@ bool ascent_start(struct ascent *self, struct err *err)
     const struct sandbox *sandbox = self->sandbox;
     bool is_new = !self->container;
     OWNED_JOB struct job gate = JOB_NONE;
+    OWNED_JOB struct job baseline = JOB_NONE;
     /* The last container may have been removed behind our back, and left its records and gate.
      * In strict mode, no warm command may come before `verify`. */
     if (is_new || strict_is_on(&sandbox->layout.settings))
@@ -109,20 +114,25 @@ bool ascent_start(struct ascent *self, struct err *err)
     if ((is_new && gate_record_exists(sandbox) && !gate_discard(sandbox, err)) ||
         !gate_begin(&self->blueprint, self->container, &gate, err) ||
         !mount_plan_prepare(&sandbox->layout, &self->plan, err) ||
-        !watch_before_start(sandbox, err) ||
-        (is_new ? !container_make(&self->blueprint, err)
-                : !channel_folder_make(route_to(&sandbox->engine, self->container).channel, err)))
+        !watch_begin(sandbox, &self->plan.mounts, &baseline, err))
+        return false;
+    if (is_new && !container_make(&self->blueprint, err))
+        return false;
+    /* A stopped container may run what was left in it as soon as it starts. */
+    if (!is_new && (!job_finish(&baseline, NULL, err) ||
+                    !channel_folder_make(route_to(&sandbox->engine, self->container).channel, err)))
         return false;
     self->started = true;
     return container_start(&sandbox->engine, sandbox->names.container, err) &&
            sandbox_inspect(sandbox, &self->container, err) &&
-           coverage_note_start(self->channel.text, self->container, err) &&
-           job_finish(&gate, NULL, err);
+           coverage_note_start(self->channel.text, self->container, &self->plan, err) &&
+           job_finish(&baseline, NULL, err) && job_finish(&gate, NULL, err);
 }
 
 bool ascent_resume(struct ascent *self, struct err *err)
 {
-    return !is_gated(self) || gate_provide(&self->blueprint, self->container, err);
+    return mount_plan_refresh(&self->sandbox->layout, &self->plan, err) &&
+           (!is_gated(self) || gate_provide(&self->blueprint, self->container, err));
 }
 
 void ascent_undo_start(const struct ascent *self, bool is_new)

@@ -16,6 +16,7 @@ struct ascent {
     struct blueprint blueprint;
     struct state_key channel;
     json_t *container, *image;
+    char image_id[96];
     bool started;
     bool has_drifted; /* from the settings */
 };

@@ -50,6 +50,9 @@ static json_t *fixed_facts(const struct blueprint *blueprint)
                             json_string(network_name(network)));
     if (strict_is_on(&blueprint->sandbox->layout.settings))
         json_object_set_new(facts, setting_rows[SET_STRICT].name, json_string("1"));
+    const char *revealed = sandbox_setting(blueprint->sandbox, SET_REVEAL);
+    if (*revealed)
+        json_object_set_new(facts, setting_rows[SET_REVEAL].name, json_text(revealed));
     OWNED char *ports = ports_text(&blueprint->ports);
     if (*ports)
         json_object_set_new(facts, setting_rows[SET_PORTS].name, json_string(ports));
@@ -127,8 +130,6 @@ static json_t *make_labels(const struct blueprint *blueprint)
 
 static void add_network_env(const struct sandbox *sandbox, struct strs *env)
 {
-    static const char *const ca_variables[] = {"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS",
-                                               "REQUESTS_CA_BUNDLE", "PIP_CERT"};
     static const char *const through_gate[] = {
         "HTTP_PROXY=" GATE_PROXY,  "http_proxy=" GATE_PROXY,  "HTTPS_PROXY=" GATE_PROXY,
         "https_proxy=" GATE_PROXY, "NO_PROXY=" OWN_ADDRESSES, "no_proxy=" OWN_ADDRESSES,
@@ -140,9 +141,6 @@ static void add_network_env(const struct sandbox *sandbox, struct strs *env)
         strs_addf(env, VAR_NETWORK "=%s", network_name(network));
     for (size_t i = 0; is_gated && i < COUNT(through_gate); i++)
         strs_add(env, through_gate[i]);
-    if (is_gated || *sandbox_setting(sandbox, SET_CA_FILE))
-        for (size_t i = 0; i < COUNT(ca_variables); i++)
-            strs_addf(env, "%s=" PLACE_CA_BUNDLE, ca_variables[i]);
 }
 
 /* Nothing of the host's environment is here: that goes with each command, over the channel. */
@@ -178,8 +176,8 @@ static json_t *tmpfs_options(const struct blueprint *blueprint, const struct mou
 static json_t *mount_object(const struct mount *mount)
 {
     return json_pack("{s:s,s:o,s:o,s:b}", "Type", mount_kind_name(mount->kind), "Source",
-                     json_text(mount->source), "Target", json_text(mount->target), "ReadOnly",
-                     mount->read_only);
+                     json_text(mount_engine_source(mount)), "Target", json_text(mount->target),
+                     "ReadOnly", mount->read_only);
 }
 
 static void add_mounts(const struct blueprint *blueprint, json_t *host)
@@ -259,8 +257,7 @@ static json_t *make_host_config(const struct blueprint *blueprint)
 
 json_t *blueprint_spec(const struct blueprint *blueprint)
 {
-    /* Only the instance's lock keeps its tag from moving, and a scratch sandbox does not take it.
-     */
+    /* A scratch sandbox does not take the instance's lock, which keeps the tag from moving. */
     const struct names *names = &blueprint->sandbox->names;
     const char *image = names->scratch ? blueprint->image_id : names->image;
     json_t *spec =

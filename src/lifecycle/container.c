@@ -6,8 +6,10 @@
 #include "lifecycle/coverage.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
+#include "lifecycle/seccomp.h"
 #include "lifecycle/warm.h"
 #include "wire/places.h"
+#include "workspace/git_stubs.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -65,7 +67,8 @@ bool container_make(struct blueprint *blueprint, struct err *err)
     bool prepared = prepare_volumes(blueprint, err) && channel_folder_make(blueprint->channel, err);
     OWNED_JSON json_t *spec = blueprint_spec(blueprint);
     strs_free(&blueprint->own_folders);
-    return prepared && container_create(&sandbox->engine, sandbox->names.container, spec, err);
+    return prepared && seccomp_add_profile(&sandbox->engine, json_at(spec, "HostConfig"), err) &&
+           container_create(&sandbox->engine, sandbox->names.container, spec, err);
 }
 
 struct listener {
@@ -171,6 +174,8 @@ bool container_discard(const struct sandbox *sandbox, json_t *container, struct 
         return false;
     struct route route = route_to(&sandbox->engine, container);
     channel_folder_remove(route.channel);
+    if (!sandbox->names.scratch)
+        git_stubs_remove(&sandbox->layout, sandbox->names.login);
     if (!gate_discard(sandbox, err))
         return false;
     image_drop_if_unnamed(&sandbox->engine, route.image_id);

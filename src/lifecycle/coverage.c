@@ -1,6 +1,11 @@
 #include "lifecycle/coverage.h"
 
+#include "base/platform.h"
 #include "wire/places.h"
+#include "workspace/state.h"
+
+#include <string.h>
+#include <sys/stat.h>
 
 bool coverage_has(json_t *container, const struct mount *mount)
 {
@@ -13,7 +18,17 @@ bool coverage_has(json_t *container, const struct mount *mount)
             /* By its end: a virtual machine may show the host's paths below a prefix. */
             return json_is_true(json_object_get(made, "RW")) != mount->read_only &&
                    (mount->kind != MOUNT_BIND ||
-                    str_ends(json_text_at(made, "Source"), mount->source));
+                    str_ends(json_text_at(made, "Source"), mount_engine_source(mount)));
+    return false;
+}
+
+bool coverage_has_target(json_t *container, const char *target)
+{
+    size_t i;
+    json_t *made;
+    json_array_foreach (json_at(container, "Mounts"), i, made)
+        if (str_eq(json_text_at(made, "Destination"), target))
+            return true;
     return false;
 }
 
@@ -22,18 +37,19 @@ struct coverage coverage_of(json_t *container, const struct mount_plan *plan)
     struct coverage coverage = {0};
     for (size_t i = 0; i < plan->mounts.count; i++) {
         const struct mount *mount = &plan->mounts.items[i];
-        if (!wall_of(mount) || coverage_has(container, mount))
+        const struct wall *wall = wall_of(mount);
+        if ((!wall && !mount->is_entry) || coverage_has(container, mount))
             continue;
-        if (!coverage.missing++)
-            coverage.first_missing = mount->target;
-        coverage.lacks_vital = coverage.lacks_vital || wall_of(mount)->vital;
+        coverage.has_missing = true;
+        coverage.lacks_required = coverage.lacks_required || !wall || wall->is_required;
     }
     size_t i;
     json_t *made;
     json_array_foreach (json_at(container, "Mounts"), i, made) {
         const char *target = json_text_at(made, "Destination");
+        const struct mount *planned = mounts_at(&plan->mounts, target);
         if (str_eq(json_text_at(made, "Type"), "bind") && !str_eq(target, PLACE_CHANNEL) &&
-            !mounts_at(&plan->mounts, target))
+            !(planned && str_ends(json_text_at(made, "Source"), mount_engine_source(planned))))
             coverage.has_stale = true;
     }
     const char *tmpfs;
@@ -45,20 +61,70 @@ struct coverage coverage_of(json_t *container, const struct mount_plan *plan)
 
 #define KIND "starts"
 
-bool coverage_note_start(const char *key, json_t *container, struct err *err)
+static char *describe_source(const struct mount *mount)
 {
-    OWNED_JSON json_t *record =
-        json_pack("{s:s}", "at", json_text_at(container, "State.StartedAt"));
+    struct stat info = {0};
+    (void)lstat(mount->source, &info);
+    return str_fmt("%llx %llx.%lx", (unsigned long long)info.st_ino,
+                   (unsigned long long)PLATFORM_CHANGED(&info).tv_sec,
+                   (unsigned long)PLATFORM_CHANGED(&info).tv_nsec);
+}
+
+bool coverage_note_start(const char *key, json_t *container, const struct mount_plan *plan,
+                         struct err *err)
+{
+    OWNED_JSON json_t *record = json_pack(
+        "{s:s,s:{},s:{}}", "at", json_text_at(container, "State.StartedAt"), "sources", "named");
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        OWNED char *source = mount->protects || mount->is_entry ? describe_source(mount) : NULL;
+        if (source)
+            json_object_set_new(json_at(record, "sources"), state_key(mount->source).text,
+                                json_string(source));
+    }
     return state_save(KIND, key, record, err);
+}
+
+json_t *coverage_load_start(const char *key)
+{
+    struct err ignored;
+    json_t *record = NULL;
+    return state_load(KIND, key, &record, &ignored) ? record : NULL;
 }
 
 bool coverage_is_our_start(const char *key, json_t *container)
 {
-    struct err ignored;
-    OWNED_JSON json_t *record = NULL;
+    OWNED_JSON json_t *record = coverage_load_start(key);
     /* With no record, it was last started from another spelling of the engine's address. */
-    return !state_load(KIND, key, &record, &ignored) || !record ||
+    return !record ||
            str_eq(json_text_at(record, "at"), json_text_at(container, "State.StartedAt"));
+}
+
+enum source_state coverage_source_of(json_t *start, const struct mount *mount)
+{
+    const char *was = json_text_at(json_at(start, "sources"), state_key(mount->source).text);
+    OWNED char *now = describe_source(mount);
+    if (!*was)
+        return SOURCE_NEW;
+    if (strncmp(was, now, strcspn(now, " ") + 1) != 0)
+        return SOURCE_REPLACED;
+    return str_eq(was, now) ? SOURCE_UNCHANGED : SOURCE_WRITTEN;
+}
+
+void coverage_keep_unnamed(const char *key, json_t *start, const struct strs *paths,
+                           struct strs *unnamed)
+{
+    struct err ignored;
+    json_t *named = json_at(start, "named");
+    for (size_t i = 0; i < paths->count; i++) {
+        struct state_key name = state_key(paths->items[i]);
+        if (json_object_get(named, name.text))
+            continue;
+        strs_add(unnamed, paths->items[i]);
+        json_object_set_new(named, name.text, json_true());
+    }
+    if (named && unnamed->count)
+        (void)state_save(KIND, key, start, &ignored);
 }
 
 void coverage_forget_start(const char *key)

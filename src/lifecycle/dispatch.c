@@ -4,6 +4,7 @@
 #include "host/cancel.h"
 #include "lifecycle/blocked.h"
 #include "lifecycle/container.h"
+#include "lifecycle/credential_watch.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/provision.h"
 #include "lifecycle/wake.h"
@@ -72,12 +73,17 @@ static bool renew_logins(const struct dispatch *dispatch, enum occasion occasion
 struct upkeep {
     const struct dispatch *dispatch;
     const struct attendant *caller;
+    struct job *credential_watch;
 };
 
 /* Every few seconds while a command runs. */
 static void keep_up(void *context)
 {
     const struct upkeep *upkeep = context;
+    credential_watch_start(upkeep->credential_watch, upkeep->dispatch->sandbox,
+                           &upkeep->dispatch->warm.route);
+    if (credential_watch_has_paused(upkeep->dispatch->sandbox))
+        return;
     (void)renew_logins(upkeep->dispatch, DURING_RUN);
     if (upkeep->caller->tick)
         upkeep->caller->tick(upkeep->caller->tick_context);
@@ -97,7 +103,8 @@ static enum attended try_once(struct dispatch *dispatch, const struct attendant 
     struct digest stamp = warm_stamp(&dispatch->warm);
     err_set(err, "the sandbox stopped before the command started");
     struct attendant renewing = *attendant;
-    struct upkeep upkeep = {dispatch, attendant};
+    OWNED_JOB struct job credential_watch = JOB_NONE;
+    struct upkeep upkeep = {dispatch, attendant, &credential_watch};
     renewing.tick = keep_up;
     renewing.tick_context = &upkeep;
     return send_run(&link, dispatch, dispatch->just_up ? "" : stamp.hex, &renewing, result, err);

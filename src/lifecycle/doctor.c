@@ -3,6 +3,9 @@
 #include "audit/audit.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "engine/tar.h"
+#include "host/curl.h"
+#include "host/git2.h"
 #include "lifecycle/blueprint.h"
 #include "lifecycle/doctor_layout.h"
 #include "lifecycle/image.h"
@@ -65,6 +68,20 @@ static void check_settings(struct doctor *self)
 static bool is_remote(const struct doctor *self)
 {
     return self->sandbox.endpoint.remote.kind != REMOTE_NONE;
+}
+
+/* Each is loaded only when a command needs it, so a missing one would show late. */
+static void check_libraries(struct doctor *self)
+{
+    struct err err;
+    OWNED_BUF struct buf empty_archive = {0};
+    CURL *curl = libcurl_handle(&err);
+    if (curl)
+        libcurl.curl_easy_cleanup(curl);
+    if (curl && git2_load(&err) && tar_pack(NULL, 0, &empty_archive, &err))
+        pass(self, "libraries", "libcurl, libgit2 and libarchive load");
+    else
+        fail(self, "libraries", &err);
 }
 
 static void check_engine(struct doctor *self)
@@ -160,8 +177,15 @@ static void check_exposure(struct doctor *self)
     const struct sandbox *sandbox = &self->sandbox;
     const struct layout *layout = &sandbox->layout;
     OWNED char *email = identity_git_email(&layout->settings, &sandbox->pin, sandbox->names.login);
-    OWNED_JSON json_t *warnings =
-        audit_warnings(layout, &sandbox->pin, email, &self->plan.survey.hidden);
+    const struct strs *lists[] = {&self->plan.survey.hidden, &self->plan.survey.filtered};
+    OWNED_STRS struct strs covered = {0};
+    for (size_t list = 0; list < COUNT(lists); list++) {
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            strs_add(&covered, lists[list]->items[i]);
+            pass(self, list ? "filtered" : "hidden", "%s", lists[list]->items[i]);
+        }
+    }
+    OWNED_JSON json_t *warnings = audit_warnings(layout, &sandbox->pin, email, &covered);
     size_t i;
     json_t *warning;
     json_array_foreach (warnings, i, warning)
@@ -227,6 +251,7 @@ json_t *doctor_examine(void)
 {
     struct doctor self = {.checks = json_array()};
     check_settings(&self);
+    check_libraries(&self);
     check_engine(&self);
     if (self.has_settings)
         check_identity(&self);

@@ -8,8 +8,8 @@ static json_t *describe_mounts(const struct mounts *mounts)
     for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
         json_array_append_new(
             list, json_pack("{s:s,s:o,s:o,s:b,s:o}", "kind", mount_kind_name(mount->kind), "source",
-                            json_text(mount->source), "target", json_text(mount->target),
-                            "read_only", mount->read_only, "setting",
+                            json_text(mount_engine_source(mount)), "target",
+                            json_text(mount->target), "read_only", mount->read_only, "setting",
                             json_text(mount->declared ? mount->declared->name : NULL)));
     return list;
 }

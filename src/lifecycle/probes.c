@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+#define NOT_PROBED "not probed, since an earlier version built the sandbox; " RECREATE
+#define RECREATE "run `sandbox up --recreate`"
 #define OUR_HELPER "!/usr/bin/gh auth git-credential"
 
 enum standing probe_says(enum standing standing, struct buf *detail, const char *format, ...)
@@ -35,21 +37,24 @@ static enum standing token_identity(const struct evidence *evidence, struct buf 
 {
     const struct sandbox *sandbox = evidence->sandbox;
     OWNED_STRS struct strs tokens = {0};
+    size_t verified = 0;
     field_all(&evidence->report, "token", &tokens);
     for (size_t i = 0; i < tokens.count; i++) {
         struct digest real = probe_unmask(evidence, tokens.items[i]);
         struct verdict verdict = github_recall(&sandbox->layout.settings, real.hex);
         if (!verdict.account.id && placeholder_is_one(tokens.items[i]))
-            return probe_says(HOLDS, detail,
-                              "gh inside holds a placeholder that stands for nothing");
+            continue; /* it stands for nothing */
         if (!verdict.account.id)
             return probe_says(BROKEN, detail,
                               "gh inside holds a token that the host never verified");
         if (verdict.account.id != sandbox->pin.account.id)
             return probe_says(BROKEN, detail, "gh inside holds a token of %s",
                               verdict.account.login);
+        verified++;
     }
-    if (!tokens.count)
+    if (!verified && tokens.count)
+        return probe_says(HOLDS, detail, "gh inside holds a placeholder that stands for nothing");
+    if (!verified)
         return probe_says(HOLDS, detail, "there is no GitHub token inside");
     return probe_says(HOLDS, detail, "the only token is that of %s", sandbox->pin.account.login);
 }
@@ -115,7 +120,11 @@ static enum standing sockets(const struct evidence *evidence, struct buf *detail
     OWNED char *paths = listed(evidence, "socket");
     if (*paths)
         return probe_says(BROKEN, detail, "found %s", paths);
-    return probe_says(HOLDS, detail, "no SSH agent or engine socket is inside");
+    if (*field_text(&evidence->report, "sockets_cut"))
+        return probe_says(BROKEN, detail, "%s has too many files to be searched for sockets",
+                          field_text(&evidence->report, "sockets_cut"));
+    return probe_says(HOLDS, detail,
+                      "no socket of the host's was found in the mounts or the usual places");
 }
 
 static enum standing forwarding(const struct evidence *evidence, struct buf *detail)
@@ -178,6 +187,19 @@ static enum standing privileges(const struct evidence *evidence, struct buf *det
                       "root inside has only the %zu capabilities that sudo and apt need", count);
 }
 
+static enum standing namespaces(const struct evidence *evidence, struct buf *detail)
+{
+    const char *answer = field_text(&evidence->report, "namespaces");
+    if (evidence->sandbox->names.scratch) /* it has no mount of the host's to get round */
+        return NOT_ASKED_FOR;
+    if (!*answer)
+        return probe_says(BROKEN, detail, NOT_PROBED);
+    if (!str_eq(answer, "refused"))
+        return probe_says(BROKEN, detail,
+                          "a command can make a user namespace, and so get round the mounts");
+    return probe_says(HOLDS, detail, "a command cannot make a user or mount namespace");
+}
+
 const struct probe probes[] = {
     {"identity", token_identity},
     {"git-identity", git_identity},
@@ -188,39 +210,56 @@ const struct probe probes[] = {
     {"forwarding", forwarding},
     {"host-home", host_home},
     {"capabilities", privileges},
+    {"namespaces", namespaces},
     {NULL, NULL},
 };
 
 enum standing probe_wall(const struct evidence *evidence, const struct wall *wall,
                          struct buf *detail)
 {
-    OWNED_STRS struct strs breaches = {0};
-    OWNED char *mark = str_fmt(" %s /", wall->name);
-    field_all(&evidence->report, "breach", &breaches);
-    for (size_t i = 0; i < breaches.count; i++) {
-        const char *at = strchr(breaches.items[i], ' ');
-        if (at && str_starts(at, mark))
-            return probe_says(BROKEN, detail,
-                              "%s is not protected; `sandbox up` repairs that, or says how",
-                              strchr(at, '/'));
-    }
-    const char *hide = evidence->sandbox->layout.settings.values[SET_HIDE];
-    if (wall == &walls[WALL_HIDDEN] && hide && !*hide)
-        return probe_says(OFF_BY_CHOICE, detail, "SANDBOX_HIDE is empty");
-    if (wall == &walls[WALL_GIT_CONFIG] && !strict_is_on(&evidence->sandbox->layout.settings))
+    const struct mount_plan *plan = evidence->plan;
+    const struct settings *settings = &evidence->sandbox->layout.settings;
+    bool must_be_whole = wall->is_required || strict_is_on(settings);
+    const char *newer = NULL;
+    size_t probed = 0;
+    if (wall->is_strict_only && !strict_is_on(settings))
         return NOT_ASKED_FOR;
-    size_t probed = 0, newer = 0;
-    for (size_t i = 0; i < evidence->plan->mounts.count; i++) {
-        const struct mount *mount = &evidence->plan->mounts.items[i];
-        if (wall_of(mount) == wall)
-            ++*(coverage_has(evidence->container, mount) ? &probed : &newer);
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        if (wall_of(mount) != wall)
+            continue;
+        if (!evidence->mounts.is_thorough)
+            return probe_says(BROKEN, detail, NOT_PROBED);
+        bool is_lacking = mount_report_lacks(&evidence->mounts, mount);
+        if (is_lacking && !must_be_whole &&
+            !coverage_has_target(evidence->container, mount->target)) {
+            newer = mount->source;
+            continue;
+        }
+        if (is_lacking)
+            return probe_says(BROKEN, detail, "%s is new or lost its mount; " RECREATE,
+                              mount->source);
+        if (strs_has(&evidence->mounts.respelled, mount->target))
+            return probe_says(BROKEN, detail,
+                              "another spelling of %s gets round its mount: its disk ignores case",
+                              mount->source);
+        probed++;
     }
-    probe_says(HOLDS, detail, "%s (%zu probed", wall->promise, probed);
-    if (wall == &walls[WALL_HOOKS] && evidence->plan->unprotected.count)
-        probe_says(HOLDS, detail, "; %zu that no mount can protect, which `sandbox doctor` lists",
-                   evidence->plan->unprotected.count);
+    for (size_t i = 0; i < plan->unprotected.count; i++)
+        if (str_eq(plan->unprotected_walls.items[i], wall->name))
+            return probe_says(must_be_whole ? BROKEN : PARTIAL, detail, "no mount can protect %s",
+                              plan->unprotected.items[i]);
     if (newer)
-        probe_says(HOLDS, detail, "; %zu newer than the sandbox, and left to `sandbox audit`",
-                   newer);
+        return probe_says(
+            PARTIAL, detail,
+            "%s came after the sandbox started, and is protected from the next start on", newer);
+    if (wall == &walls[WALL_HIDDEN] && settings->values[SET_HIDE] && !*settings->values[SET_HIDE])
+        return probe_says(OFF_BY_CHOICE, detail, "SANDBOX_HIDE is empty");
+    probe_says(HOLDS, detail, "%s (%zu probed", wall->promise, probed);
+    if (wall == &walls[WALL_HOOKS] && plan->tracked_hooks)
+        probe_says(HOLDS, detail, "; %zu that git tracks are source code, and stay writable",
+                   plan->tracked_hooks);
+    if (wall == &walls[WALL_HIDDEN] && *setting(settings, SET_REVEAL))
+        probe_says(HOLDS, detail, "; not those of SANDBOX_REVEAL");
     return probe_says(HOLDS, detail, ")");
 }

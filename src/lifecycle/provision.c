@@ -2,57 +2,49 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "lifecycle/coverage.h"
 #include "lifecycle/gate/masking.h"
+#include "lifecycle/mount_check.h"
 #include "lifecycle/wake.h"
+#include "wire/places.h"
 #include "workspace/strict.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-/* Which file the source is, found without following a link: if a container swapped one in while
- * the engine was mounting, what PID 1 sees will differ. */
-static char *identify(const struct layout *layout, const char *source)
+static void add_place(struct buf *payload, const char *key, const struct mount *bind,
+                      const char *path)
 {
-    struct err ignored;
-    struct stat info = {0};
-    OWNED char *parent = path_parent(source);
-    OWNED_FD int folder =
-        layout_is_exposed(layout, parent) ? layout_open(layout, parent, 0, &ignored) : -1;
-    if (folder >= 0)
-        fstatat(folder, path_name(source), &info, AT_SYMLINK_NOFOLLOW);
-    else if (!layout_is_exposed(layout, parent))
-        lstat(source, &info);
-    return str_fmt("%llu:%llu", (unsigned long long)info.st_dev, (unsigned long long)info.st_ino);
+    OWNED char *place = path_join(bind->target, path_below(bind->source, path));
+    field_add(payload, key, place);
 }
 
-static void choose_mounts(const struct provision *provision, struct mounts *chosen)
+static bool lies_in_repository(const struct survey *survey, const char *path)
 {
-    const struct mounts *planned = &provision->blueprint->plan->mounts;
-    for (size_t i = 0; i < planned->count; i++) {
-        const struct mount *mount = &planned->items[i];
-        if ((wall_of(mount) && wall_of(mount)->vital) ||
-            (provision->scrutiny == ALL_MOUNTS && coverage_has(provision->container, mount)))
-            mounts_put(chosen, *mount);
-    }
+    for (size_t i = 0; i < survey->repositories.count; i++)
+        if (path_below(survey->repositories.items[i], path))
+            return true;
+    return false;
 }
 
-static void add_expectations(const struct provision *provision, const struct mounts *mounts,
-                             struct buf *payload)
+/* What git and rm inside have to know, so that the mounts are not in their way. */
+static void describe_mounts(const struct mount_plan *plan, struct buf *payload)
 {
-    const struct blueprint *blueprint = provision->blueprint;
-    for (size_t i = 0; i < mounts->count; i++) {
-        const struct mount *mount = &mounts->items[i];
-        bool is_bind = mount->kind == MOUNT_BIND;
-        if (!mount->protects && !(is_bind && provision->just_started))
-            continue;
-        OWNED char *identity = is_bind && blueprint->traits.shares_kernel
-                                   ? identify(&blueprint->sandbox->layout, mount->source)
-                                   : str_dup("-");
-        OWNED char *line =
-            str_fmt("%s %s %s", mount->read_only ? "ro" : "rw", identity, mount->target);
-        field_add(payload, "mount", line);
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        const struct mount *bind = mounts_declared_above(&plan->mounts, mount->target);
+        if (mount->declared && mount->kind == MOUNT_BIND && !mount->read_only &&
+            !path_below(PLACE_HOME, mount->target) && !str_eq(mount->target, PLACE_INBOX)) {
+            field_add(payload, "bind_source", mount->source);
+            field_add(payload, "bind_target", mount->target);
+        } else if (mount->copy_kind == COPY_HOOKS) {
+            bool is_mounted = path_below(bind->source, mount->repository) != NULL;
+            field_add(payload, "hooks", mount->target);
+            field_add(payload, "hooks_bind", bind->target);
+            add_place(payload, "hooks_repository", bind,
+                      is_mounted ? mount->repository : bind->source);
+        } else if (wall_of(mount) == &walls[WALL_HIDDEN] &&
+                   lies_in_repository(&plan->survey, mount->source)) {
+            field_add_count(payload, "hides_files", 1);
+        }
     }
 }
 
@@ -81,9 +73,10 @@ static bool prepare_gate(const struct provision *provision, struct gate_control 
     return true;
 }
 
-static void queue_setup(const struct provision *provision, const struct mounts *mounts,
-                        const struct logins *logins, const struct buf *of_gate, struct link *link)
+static void queue_setup(const struct provision *provision, const struct logins *logins,
+                        const struct buf *of_gate, struct link *link)
 {
+    const struct mount_plan *plan = provision->blueprint->plan;
     const struct sandbox *sandbox = provision->blueprint->sandbox;
     const struct layout *layout = &sandbox->layout;
     OWNED char *name = identity_git_name(&layout->settings, &sandbox->pin, sandbox->names.login);
@@ -97,12 +90,14 @@ static void queue_setup(const struct provision *provision, const struct mounts *
     field_add(&payload, "git_email", email);
     field_add(&payload, "workspace", layout->workspace);
     field_add(&payload, "projects", layout->projects ? layout->projects : "");
-    field_add_all(&payload, "worktree", &provision->blueprint->plan->outside_worktrees);
+    field_add_all(&payload, "worktree", &plan->outside_worktrees);
     OWNED_STRS struct strs env = {0};
     mask_filter_env(&layout->settings, provision->env, &env);
     field_add_all(&payload, "env", &env);
     buf_add_bytes(&payload, buf_str(of_gate), of_gate->len);
-    add_expectations(provision, mounts, &payload);
+    mount_check_request(layout, plan, provision->just_started ? CHECK_STARTED : CHECK_WALLS,
+                        provision->blueprint->traits.shares_kernel, &payload);
+    describe_mounts(plan, &payload);
     logins_add_fields(logins, &payload);
     link_queue(link, FRAME_SETUP, &payload);
 }
@@ -121,22 +116,20 @@ static bool send_credential(struct link *link, const char *name, struct secret *
 }
 
 static bool check_mounts(struct provision *provision, const struct link *link,
-                         const struct frame *report, struct err *err)
+                         const struct frame *reply, struct err *err)
 {
-    const char *broken = field_text(report, "broken");
-    if (!*broken)
-        return true;
-    provision->mount_broken = true;
-    provision->idle = field_count(report, "processes") <= (link->wrapped ? 1 : 0); /* the relay */
-    const char *container = provision->blueprint->sandbox->names.container;
-    if (provision->just_started) {
-        err_refuse(err, "to use %s: the engine mounted something else at %s", container, broken);
-        return err_cure(err, "The engine must see this machine's files at the same paths.");
-    }
-    err_refuse(err, "to use %s as it is: %s is new or was replaced, and is not protected inside",
-               container, broken);
-    return err_cure(err,
-                    "Run `sandbox up --recreate`. It ends what runs there, after an autosave.");
+    const struct blueprint *blueprint = provision->blueprint;
+    OWNED_MOUNT_REPORT struct mount_report report = {0};
+    struct mount_check check = {.sandbox = blueprint->sandbox,
+                                .plan = blueprint->plan,
+                                .container = provision->container,
+                                .just_started = provision->just_started,
+                                .may_restart = provision->may_restart};
+    mount_report_read(reply, link->wrapped, &report);
+    bool ok = mount_check_judge(&check, &report, err);
+    provision->lacking = check.lacking;
+    provision->idle = report.is_idle;
+    return ok;
 }
 
 /* A real credential goes only into a sandbox that is open. With no network, it has no use. */
@@ -180,18 +173,15 @@ bool provision_run(struct provision *provision, struct err *err)
     OWNED_LINK struct link link = LINK_CLOSED;
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_BUF struct buf of_gate = {0};
-    OWNED_MOUNTS struct mounts mounts = {0};
     struct frame reply;
-    choose_mounts(provision, &mounts);
-    provision->mount_broken = false;
     if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
         warm_suspend(sandbox);
     if (!mask_check_env(&sandbox->layout.settings, provision->env, err) ||
         !prepare_gate(provision, &gate, &logins, &of_gate, err) ||
-        !logins_gather(&logins, &mounts, err) ||
+        !logins_gather(&logins, &provision->blueprint->plan->mounts, err) ||
         !channel_open(&provision->warm->route, sandbox_setting(sandbox, SET_TRANSPORT), &link, err))
         return false;
-    queue_setup(provision, &mounts, &logins, &of_gate, &link);
+    queue_setup(provision, &logins, &of_gate, &link);
     return channel_ask(&link, &reply, err) && check_mounts(provision, &link, &reply, err) &&
            hand_over_token(&link, sandbox, &gate, token, err) && commit(&link, &logins, &gate, err);
 }

@@ -6,23 +6,17 @@
 #include "lifecycle/logins.h"
 #include "lifecycle/warm.h"
 
-/* Which mounts are checked. A vital wall is, even if the container never had it. */
-enum scrutiny {
-    ALL_MOUNTS, /* that the container has */
-    VITAL_WALLS
-};
-
 struct provision {
     const struct blueprint *blueprint;
     json_t *container;
     const struct identity *identity;
     const struct strs *env; /* from `up -e` */
     const struct warm *warm;
-    enum scrutiny scrutiny;
     bool just_started; /* so every bind is checked, not only the walls */
+    bool may_restart;  /* for a mount that is no wall, if nothing runs */
 
     /* Filled in when a mount is not as planned. No credential has then been sent. */
-    bool mount_broken;
+    const struct mount *lacking;
     bool idle; /* nothing runs in the sandbox */
 };
 

@@ -7,6 +7,7 @@
 #include "lifecycle/ascent.h"
 #include "lifecycle/container.h"
 #include "lifecycle/coverage.h"
+#include "lifecycle/credential_watch.h"
 #include "lifecycle/enrol.h"
 #include "lifecycle/posture.h"
 #include "lifecycle/provision.h"
@@ -15,7 +16,9 @@
 #include "lifecycle/scratch/up.h"
 #include "lifecycle/verify.h"
 #include "lifecycle/volumes/pending.h"
+#include "workspace/git_stubs.h"
 #include "workspace/live.h"
+#include "workspace/strict.h"
 
 static bool look_at_instance(struct ascent *self, struct err *err)
 {
@@ -29,7 +32,10 @@ static bool take_instance(struct ascent *self, struct err *err)
     if (!sandbox_name(self->sandbox, &self->identity.verdict.account, err))
         return false;
     self->instance_lock = sandbox_lock(self->sandbox, err);
-    return self->instance_lock >= 0 && look_at_instance(self, err);
+    if (self->instance_lock < 0)
+        return false;
+    git_stubs_remove(&self->sandbox->layout, self->sandbox->names.login);
+    return look_at_instance(self, err);
 }
 
 /* Everything that can refuse comes before the pin is written. */
@@ -54,15 +60,16 @@ static bool identify(struct ascent *self, struct err *err)
     return ok;
 }
 
-static bool provision(struct ascent *self, const struct warm *warm, enum scrutiny scrutiny,
+static bool provision(struct ascent *self, struct warm *warm, bool may_restart,
                       struct provision *result, struct err *err)
 {
+    *warm = warm_for(self->sandbox, self->container, self->identity.token.secret);
     *result = (struct provision){.blueprint = &self->blueprint,
                                  .container = self->container,
                                  .identity = &self->identity,
                                  .env = &self->options->env,
                                  .warm = warm,
-                                 .scrutiny = scrutiny,
+                                 .may_restart = may_restart,
                                  .just_started = self->started};
     return provision_run(result, err);
 }
@@ -70,46 +77,38 @@ static bool provision(struct ascent *self, const struct warm *warm, enum scrutin
 /* A file that the host replaces slips out from under its mount. A restart mounts it again and keeps
  * what is installed; a new container is for when that cannot do. Neither may end somebody's work.
  */
-static bool repair(struct ascent *self, struct warm *warm, bool idle, struct err *err)
-{
-    const struct sandbox *sandbox = self->sandbox;
-    struct coverage coverage = coverage_of(self->container, &self->plan);
-    struct provision result;
-    bool may_stop = idle && !self->has_drifted;
-    if (may_stop && !coverage.has_stale && !coverage.lacks_vital) {
-        log_note("restarting the idle %s: something that it protects was replaced on the host",
-                 sandbox->names.container);
-        return container_stop(sandbox, self->container, &(struct farewell){0}, err) &&
-               ascent_start(self, err) && provision(self, warm, ALL_MOUNTS, &result, err);
-    }
-    if (provision(self, warm, VITAL_WALLS, &result, err)) {
-        log_warning("a protected file was replaced on the host, and is writable inside; "
-                    "`sandbox verify` names it, and `sandbox up --recreate` repairs it");
-        return true;
-    }
-    if (!may_stop || !result.mount_broken)
-        return false;
-    log_note("replacing the idle %s: it lacks a mount for something that must be protected",
-             sandbox->names.container);
-    if (!ascent_discard(self, err) || !ascent_start(self, err))
-        return false;
-    *warm = warm_for(self->sandbox, self->container, self->identity.token.secret);
-    return provision(self, warm, ALL_MOUNTS, &result, err);
-}
-
 static bool set_up(struct ascent *self, struct warm *warm, struct err *err)
 {
+    const struct sandbox *sandbox = self->sandbox;
     struct provision result;
-    *warm = warm_for(self->sandbox, self->container, self->identity.token.secret);
-    if (!provision(self, warm, ALL_MOUNTS, &result, err))
-        return !self->started && result.mount_broken && repair(self, warm, result.idle, err);
-    /* Across a virtual machine, PID 1 cannot tell a hidden file from one that is only read-only. */
-    if (self->blueprint.traits.shares_kernel ||
-        !coverage_of(self->container, &self->plan).lacks_vital)
+    struct coverage coverage =
+        self->started ? (struct coverage){0} : coverage_of(self->container, &self->plan);
+    bool may_stop = !self->started && !self->has_drifted;
+    bool lacks_wall =
+        strict_is_on(&sandbox->layout.settings) ? coverage.has_missing : coverage.lacks_required;
+    if (provision(self, warm, may_stop, &result, err))
         return true;
-    err_refuse(err, "to use %s as it is: it lacks a mount for something that must be protected",
-               self->sandbox->names.container);
-    return err_cure(err, "Run `sandbox up --recreate`.");
+    if (!may_stop || !result.lacking || !result.idle)
+        return false;
+    if (!coverage.has_stale && !lacks_wall) {
+        log_note("restarting the idle %s: %s lost its mount", sandbox->names.container,
+                 result.lacking->source);
+        if (!container_stop(sandbox, self->container, &(struct farewell){0}, err))
+            return false;
+    } else {
+        log_note("replacing the idle %s: it lacks the right mount for %s", sandbox->names.container,
+                 result.lacking->source);
+        if (!ascent_discard(self, err))
+            return false;
+    }
+    return ascent_start(self, err) && provision(self, warm, false, &result, err);
+}
+
+static bool remember(const struct ascent *self, const struct warm *warm, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    git_stubs_remember(&sandbox->layout, sandbox->names.login, &self->plan);
+    return credential_watch_save(sandbox, &self->plan, err) && warm_remember(sandbox, warm, err);
 }
 
 static bool prove_if_strict(struct ascent *self, struct err *err)
@@ -131,7 +130,7 @@ static bool bring_up(struct ascent *self, struct warm *warm, struct err *err)
     bool is_new = !self->container, was_up = container_is_up(self->container);
     if ((was_up ? ascent_resume(self, err) : ascent_start(self, err)) && set_up(self, warm, err) &&
         prove_if_strict(self, err))
-        return warm_remember(sandbox, warm, err);
+        return remember(self, warm, err);
     if (self->started || !was_up)
         ascent_undo_start(self, is_new);
     return publish_explain(&self->blueprint.ports, err);

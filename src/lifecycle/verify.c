@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "lifecycle/channel.h"
-#include "lifecycle/coverage.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/posture.h"
 #include "lifecycle/scratch/up.h"
+#include "wire/places.h"
 #include "wire/run.h"
 #include "workspace/strict.h"
 
@@ -20,18 +20,16 @@ static bool open_link(const struct evidence *evidence, struct link *link, struct
     return channel_open(&route, sandbox_setting(sandbox, SET_TRANSPORT), link, err);
 }
 
-static void add_walls(const struct evidence *evidence, struct buf *payload)
+/* The shipped mounts are large, and hold what people put there themselves. */
+static void add_socket_places(const struct evidence *evidence, struct buf *payload)
 {
-    static const char *const protections[] = {
-        [PINNED] = "pinned", [READ_ONLY] = "read-only", [HIDDEN] = "hidden"};
-    for (size_t i = 0; i < evidence->plan->mounts.count; i++) {
-        const struct mount *mount = &evidence->plan->mounts.items[i];
-        const struct wall *wall = wall_of(mount);
-        if (!wall || (!wall->vital && !coverage_has(evidence->container, mount)))
-            continue;
-        OWNED char *line =
-            str_fmt("%s %s %s", protections[wall->protection], wall->name, mount->target);
-        field_add(payload, "wall", line);
+    const struct mounts *mounts = &evidence->plan->mounts;
+    for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++) {
+        const char *target = mounts->items[i].target;
+        bool is_large = str_eq(target, PLACE_WORKSPACE) || str_eq(target, PLACE_PROJECTS) ||
+                        str_eq(target, PLACE_HOME) || str_eq(target, PLACE_INBOX) ||
+                        str_eq(target, PLACE_TOOLCHAINS);
+        field_add(payload, is_large ? "sockets_near" : "sockets_in", target);
     }
 }
 
@@ -66,12 +64,20 @@ static bool look_inside(struct evidence *evidence, struct link *link, struct err
     OWNED_BUF struct buf payload = {0};
     field_add_count(&payload, "version", WIRE_VERSION);
     field_add(&payload, "refuse", sandbox_setting(evidence->sandbox, SET_REFUSE_PATTERNS));
-    add_walls(evidence, &payload);
+    struct engine_traits traits;
+    if (!engine_traits(&evidence->sandbox->engine, &traits, err))
+        return false;
+    mount_check_request(&evidence->sandbox->layout, evidence->plan, CHECK_EVERYTHING,
+                        traits.shares_kernel, &payload);
+    add_socket_places(evidence, &payload);
     add_gate_trials(evidence, &payload);
     if (!open_link(evidence, link, err))
         return false;
     link_queue(link, FRAME_PROBE, &payload);
-    return channel_ask(link, &evidence->report, err);
+    if (!channel_ask(link, &evidence->report, err))
+        return false;
+    mount_report_read(&evidence->report, link->wrapped, &evidence->mounts);
+    return true;
 }
 
 /* Sent past the host's own guard, to meet PID 1's. */
@@ -84,6 +90,7 @@ static bool try_guard(struct evidence *evidence, struct err *err)
     strs_add(&request.argv, "/bin/true");
     strs_add(&request.env, "GITHUB_TOKEN=");
     field_add_count(&payload, "version", WIRE_VERSION);
+    field_add_count(&payload, "is_probe", 1);
     run_request_encode(&request, &payload);
     if (!open_link(evidence, &link, err))
         return false;
@@ -105,8 +112,10 @@ static bool try_guard(struct evidence *evidence, struct err *err)
 static void add_finding(json_t *findings, const char *name, enum standing standing,
                         const struct buf *detail)
 {
-    static const char *const states[] = {
-        [HOLDS] = "holds", [OFF_BY_CHOICE] = "off by choice", [BROKEN] = "broken"};
+    static const char *const states[] = {[HOLDS] = "holds",
+                                         [PARTIAL] = "partial",
+                                         [OFF_BY_CHOICE] = "off by choice",
+                                         [BROKEN] = "broken"};
     if (standing == NOT_ASKED_FOR)
         return;
     json_array_append_new(json_at(findings, "walls"),
@@ -161,10 +170,11 @@ bool verify_container(const struct sandbox *sandbox, json_t *container,
     struct evidence evidence = {
         .sandbox = sandbox, .plan = plan, .container = container, .image = image, .gate = gate};
     look_at_gate(&evidence, &control);
-    if (!look_inside(&evidence, &link, err) || !try_guard(&evidence, err))
-        return false;
-    *findings = judge(&evidence);
-    return true;
+    bool ok = look_inside(&evidence, &link, err) && try_guard(&evidence, err);
+    if (ok)
+        *findings = judge(&evidence);
+    mount_report_free(&evidence.mounts);
+    return ok;
 }
 
 bool verify_if_strict(const struct sandbox *sandbox, json_t *container,

@@ -1,22 +1,23 @@
 /* `sandbox verify`: gathers evidence from the live sandbox, then judges each wall by it. */
 #pragma once
 
-#include "lifecycle/sandbox.h"
+#include "lifecycle/mount_check.h"
 #include "wire/frame.h"
-#include "workspace/walls.h"
 
 struct evidence {
     const struct sandbox *sandbox;
     const struct mount_plan *plan;
-    json_t *container, *image; /* as the engine describes them */
-    struct frame report;       /* what PID 1 saw */
-    json_t *gate;              /* its container; NULL if there is none */
-    struct frame gate_report;  /* empty if it did not answer */
-    bool guard_refused;        /* a command that carried a refused variable */
+    json_t *container, *image;  /* as the engine describes them */
+    struct frame report;        /* what PID 1 saw */
+    struct mount_report mounts; /* that report's part on the mounts */
+    json_t *gate;               /* its container; NULL if there is none */
+    struct frame gate_report;   /* empty if it did not answer */
+    bool guard_refused;         /* a command that carried a refused variable */
 };
 
 enum standing {
     HOLDS,
+    PARTIAL, /* for all but some things, which the audit watches */
     OFF_BY_CHOICE,
     BROKEN,
     NOT_ASKED_FOR, /* a wall that is off by default gets no line */

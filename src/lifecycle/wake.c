@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "lifecycle/credential_watch.h"
 
 #include <poll.h>
 
@@ -21,6 +22,8 @@ static void unpause(const struct engine *engine, const char *name)
 
 void wake(const struct sandbox *sandbox, const struct route *route)
 {
+    if (credential_watch_has_paused(sandbox))
+        return;
     if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
         unpause(&route->engine, sandbox->names.gate);
     unpause(&route->engine, sandbox->names.container);

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/platform.h"
 #include "host/env.h"
+#include "lifecycle/credential_watch.h"
 #include "lifecycle/gate/masking.h"
 #include "lifecycle/logins.h"
 #include "lifecycle/reach.h"
@@ -71,7 +72,6 @@ struct digest warm_settings(const struct sandbox *sandbox)
     if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
         add_gate_variables(&all, settings);
     buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
-    add_file_identity(&all, layout->workspace, ".envrc");
     add_file_identity(&all, layout->inbox, RUNS_FOLDER "/" RUNS_MARKER);
     return digest_buf(&all);
 }
@@ -117,7 +117,8 @@ bool warm_recall(struct sandbox *sandbox, struct warm *warm)
     warm->route.engine.api_minor = (int)json_count_at(record, "api_minor");
     const char *token = env_text("GH_TOKEN");
     return str_eq(warm->settings.hex, warm_settings(sandbox).hex) &&
-           (!*token || str_eq(warm->token.hex, secret_digest_of(token).hex));
+           (!*token || str_eq(warm->token.hex, secret_digest_of(token).hex)) &&
+           (sandbox->names.scratch || credential_watch_is_current(sandbox));
 }
 
 bool warm_is_current(const struct sandbox *sandbox, const struct route *route)
@@ -148,4 +149,5 @@ void warm_forget(const struct sandbox *sandbox)
 {
     warm_suspend(sandbox);
     logins_forget(sandbox);
+    credential_watch_forget(sandbox);
 }

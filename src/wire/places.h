@@ -21,6 +21,14 @@
 #define PLACE_CHANNEL PLACE_PRIVATE "/host"  /* a folder of the host's, for the socket transport */
 #define PLACE_AUTOSAVE PLACE_RUNTIME "/save" /* the user's: autosave's working state */
 #define PLACE_BLOCK PLACE_RUNTIME "/block"   /* everyone's: the rules and shims of runs */
+/* Everyone's: what git and rm have to know of the mounts. docs/protocol.md has the forms. */
+#define PLACE_MOUNTS PLACE_RUNTIME "/mounts"
+#define PLACE_HOOKS_MOUNTS PLACE_MOUNTS "/hooks"
+#define PLACE_HOST_PATHS PLACE_MOUNTS "/host-paths"
+#define PLACE_HIDES_FILES PLACE_MOUNTS "/hides-files"
+#define PLACE_RMDIR_LIBRARY PLACE_DIVERTED "/rmdir.so"
+/* At the top of a bind: folders that were removed but for a mount, until the host removes them. */
+#define PLACE_REMOVED_NAME ".sandbox-removed"
 #define SOCKET_NAME "control"
 #define BLOCKED_LOG "blocked-commands.log"
 

@@ -1,10 +1,12 @@
-/* What was hidden at the last start. A sandbox could otherwise unhide a file by making the next
- * survey miss it: by removing the link that led to it, say, or making its folder unreadable. */
+/* What was hidden or filtered last time. A sandbox could otherwise unhide a file by making the next
+ * survey miss it: by removing the link that led to it, say, or renaming its folder. */
 #pragma once
 
-#include "workspace/layout.h"
+#include "workspace/survey.h"
 
-/* Adds those that still exist, unless SANDBOX_HIDE has changed. */
-bool hidden_recall(const struct layout *layout, struct strs *hidden, struct err *err);
-bool hidden_remember(const struct layout *layout, const struct strs *hidden, struct err *err);
+/* Adds those that still exist, unless SANDBOX_HIDE or SANDBOX_REVEAL has changed. */
+bool hidden_recall(const struct layout *layout, struct strs *hidden, struct strs *filtered,
+                   struct err *err);
+/* Also names the work files that are protected for the first time. */
+bool hidden_remember(const struct layout *layout, const struct survey *survey, struct err *err);
 void hidden_forget(const struct layout *layout);

@@ -4,6 +4,7 @@
 #include "host/env.h"
 #include "policy/llm.h"
 #include "wire/places.h"
+#include "workspace/private_copy.h"
 #include "workspace/skills.h"
 #include "workspace/strict.h"
 #include "workspace/walls.h"
@@ -175,8 +176,19 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
     if (strict_is_on(&layout->settings))
         leave_out_projects(layout, mounts);
     const char *ca_file = setting(&layout->settings, SET_CA_FILE);
+    plan->copies = pool_keep(&mounts->pool, private_copies_folder(layout, login));
     return (!*ca_file || layout_resolve(layout, ca_file, err)) && skills_add(layout, mounts, err) &&
            check_sources(layout, engine_socket, mounts, err) && walls_add(layout, plan, err);
+}
+
+bool mount_plan_exposes(const struct mount_plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->mounts.count && plan->mounts.items[i].declared; i++) {
+        const struct mount *bind = &plan->mounts.items[i];
+        if (bind->kind == MOUNT_BIND && !bind->read_only && path_below(bind->source, path))
+            return true;
+    }
+    return false;
 }
 
 void mount_plan_free(struct mount_plan *plan)
@@ -184,6 +196,7 @@ void mount_plan_free(struct mount_plan *plan)
     mounts_free(&plan->mounts);
     survey_free(&plan->survey);
     strs_free(&plan->unprotected);
+    strs_free(&plan->unprotected_walls);
     strs_free(&plan->outside_worktrees);
     strs_free(&plan->stranded);
 }

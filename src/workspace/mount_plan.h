@@ -8,7 +8,10 @@
 struct mount_plan {
     struct mounts mounts;
     struct survey survey;
+    const char *copies;            /* the folder of this instance's private copies */
     struct strs unprotected;       /* what should have a mount and cannot */
+    struct strs unprotected_walls; /* for each of those, the wall's name */
+    size_t tracked_hooks;          /* hooks folders that git tracks, and so has to write */
     struct strs outside_worktrees; /* the host's, of repositories that are mounted */
     struct strs stranded; /* worktrees whose repository is not mounted, where git cannot work */
 };
@@ -26,8 +29,14 @@ bool mount_holds_logins(const struct mount *mount);
 /* Creates, as the user, what the engine would otherwise create as root. */
 bool mount_plan_prepare(const struct layout *layout, const struct mount_plan *plan,
                         struct err *err);
+/* Of that, the part that is also of use to a sandbox that is up. */
+bool mount_plan_refresh(const struct layout *layout, const struct mount_plan *plan,
+                        struct err *err);
 
-/* Holds what containers are given of the tool's own: sockets, and the file that hides others. */
+/* Whether a container can write the host's path through a declared bind. */
+bool mount_plan_exposes(const struct mount_plan *plan, const char *path);
+
+/* Holds what containers are given of the tool's own: sockets, and what covers other files. */
 char *shared_folder(void);
 char *empty_file(void);
 char *gh_config_folder(void);

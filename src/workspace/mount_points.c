@@ -2,7 +2,9 @@
 
 #include "base/fs.h"
 #include "base/path.h"
+#include "workspace/entry_binds.h"
 #include "workspace/hidden.h"
+#include "workspace/private_copy.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -26,7 +28,7 @@ static bool make_mount_point(const struct layout *layout, const struct mount *ou
                              const struct mount *mount, struct err *err)
 {
     const char *below = path_below(outer->target, mount->target);
-    OWNED_FD int top = layout_open(layout, outer->source, 0, err);
+    OWNED_FD int top = layout_open(layout, mount_engine_source(outer), 0, err);
     if (top < 0)
         return false;
     const char *name = path_name(below);
@@ -35,8 +37,8 @@ static bool make_mount_point(const struct layout *layout, const struct mount *ou
     if (folder < 0)
         return false;
     struct stat info;
-    bool is_file =
-        mount->kind == MOUNT_BIND && stat(mount->source, &info) == 0 && !S_ISDIR(info.st_mode);
+    bool is_file = mount->kind == MOUNT_BIND && stat(mount_engine_source(mount), &info) == 0 &&
+                   !S_ISDIR(info.st_mode);
     bool exists = fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) == 0;
     if (exists && (is_file ? S_ISREG(info.st_mode) : S_ISDIR(info.st_mode)))
         return true;
@@ -47,11 +49,17 @@ static bool make_mount_point(const struct layout *layout, const struct mount *ou
     return made >= 0;
 }
 
+bool mount_plan_refresh(const struct layout *layout, const struct mount_plan *plan, struct err *err)
+{
+    return hidden_remember(layout, &plan->survey, err) && private_copies_update(plan, err);
+}
+
 bool mount_plan_prepare(const struct layout *layout, const struct mount_plan *plan, struct err *err)
 {
     OWNED_FD int home = make_empty_file(err) ? layout_open_ignored(layout, layout->home, err) : -1;
-    if (home < 0 || !hidden_remember(layout, &plan->survey.hidden, err))
+    if (home < 0 || !mount_plan_refresh(layout, plan, err) || !entry_binds_prepare(plan, err))
         return false;
+    private_copies_prune(layout, plan);
     for (size_t i = 0; i < plan->mounts.count; i++) {
         const struct mount *mount = &plan->mounts.items[i];
         OWNED char *parent = path_parent(mount->target);

@@ -30,10 +30,11 @@ const char *mount_kind_name(enum mount_kind kind)
 
 void mounts_put(struct mounts *mounts, struct mount mount)
 {
-    mount.source = pool_keep(&mounts->pool, str_dup(mount.source));
-    mount.target = pool_keep(&mounts->pool, str_dup(mount.target));
-    if (mount.protects)
-        mount.protects = pool_keep(&mounts->pool, str_dup(mount.protects));
+    const char **texts[] = {&mount.source, &mount.target, &mount.protects, &mount.copy,
+                            &mount.repository};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        if (*texts[i])
+            *texts[i] = pool_keep(&mounts->pool, str_dup(*texts[i]));
     struct mount *same = mounts_at(mounts, mount.target);
     if (same) {
         mount.declared = same->declared;
@@ -61,6 +62,21 @@ const struct mount *mounts_covering(const struct mounts *mounts, const char *tar
             (!deepest || path_below(deepest->target, mounts->items[i].target)))
             deepest = &mounts->items[i];
     return deepest;
+}
+
+const struct mount *mounts_declared_above(const struct mounts *mounts, const char *target)
+{
+    struct mounts declared = {.items = mounts->items};
+    while (declared.count < mounts->count && mounts->items[declared.count].declared)
+        declared.count++;
+    return mounts_covering(&declared, target);
+}
+
+const char *mount_engine_source(const struct mount *mount)
+{
+    if (mount->kind == MOUNT_TMPFS)
+        return "";
+    return mount->copy ? mount->copy : mount->source;
 }
 
 void mounts_free(struct mounts *mounts)

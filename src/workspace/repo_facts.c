@@ -1,126 +1,197 @@
 #include "workspace/repo_facts.h"
 
 #include "base/fs.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "host/alarm.h"
 #include "host/env.h"
 #include "host/git2.h"
+#include "workspace/repos.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     FILE_MAX = 1 << 20,
-    PATIENCE_S = 2,
-    INTERRUPTIONS_MAX = 3
+    TIMEOUT_S = 2,
+    TIMEOUTS_MAX = 3,
+    INCLUDES_MAX = 100,
+    VARIABLES_MAX = 1000
 };
 
-struct opened {
-    git_repository *repo;
-    git_index *index;
-    git_config *config;
-    int former_period, ticks_before;
-};
-#define OPENED CLEANUP(close_repository)
-
-static int interruptions;
-
-static struct opened open_repository(const char *repository)
+bool repo_has_content(const struct tracked_files *tracked, const char *path)
 {
     struct err ignored;
-    bool can_try = interruptions < INTERRUPTIONS_MAX && git2_load(&ignored);
-    struct opened opened = {.former_period = alarm_every(PATIENCE_S)};
-    opened.ticks_before = alarm_count();
-    if (can_try)
-        git2.git_repository_open_ext(&opened.repo, repository, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
-    return opened;
-}
-
-static void close_repository(struct opened *opened)
-{
-    interruptions += alarm_count() - opened->ticks_before;
-    alarm_every(opened->former_period);
-    if (!opened->repo)
-        return;
-    git2.git_config_free(opened->config);
-    git2.git_index_free(opened->index);
-    git2.git_repository_free(opened->repo);
-}
-
-static bool read_index(struct opened *opened)
-{
-    return opened->repo && git2.git_repository_index(&opened->index, opened->repo) == 0;
-}
-
-bool repo_tracks(const char *repository, const char *path)
-{
-    const char *below = path_below(repository, path);
-    if (!below)
-        return false;
-    OPENED struct opened opened = open_repository(repository);
-    OWNED char *prefix = str_fmt("%s%s", below, *below ? "/" : "");
-    size_t position;
-    return read_index(&opened) &&
-           (git2.git_index_get_bypath(opened.index, below, 0) ||
-            git2.git_index_find_prefix(&position, opened.index, prefix) == 0);
-}
-
-bool repo_tracks_as_is(const char *repository, const char *path)
-{
-    struct err ignored;
-    const char *below = path_below(repository, path);
-    OWNED_FD int folder = dir_open(repository, &ignored);
     OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
-    if (folder < 0 || !below || !file_read_beneath(folder, below, &content, &ignored))
-        return false;
-    OPENED struct opened opened = open_repository(repository);
-    const git_index_entry *entry =
-        read_index(&opened) ? git2.git_index_get_bypath(opened.index, below, 0) : NULL;
     git_oid id;
-    return entry && git2.git_odb_hash(&id, buf_str(&content), content.len, GIT_OBJECT_BLOB) == 0 &&
-           git2.git_oid_equal(&id, &entry->id);
+    return tracked->count && file_read(path, &content, &ignored) && git2_load(&ignored) &&
+           git2.git_odb_hash(&id, buf_str(&content), content.len, GIT_OBJECT_BLOB) == 0 &&
+           tracked_files_has_blob(tracked, id.id);
 }
 
-static bool mentions_hooks(const struct buf *config)
+void hooks_paths_free(struct hooks_paths *paths)
 {
-    return strcasestr(buf_str(config), "hookspath") || strcasestr(buf_str(config), "[include");
+    free(paths->certain);
+    strs_free(&paths->conditional);
+    free(paths->unreadable);
+    *paths = (struct hooks_paths){0};
 }
 
-static bool user_may_move_hooks(void)
+static void replace(char **slot, char *text)
 {
-    OWNED char *usual = path_join(env_home(), ".gitconfig");
-    OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
-    OWNED char *newer = path_join(folder, "git/config");
-    const char *files[] = {usual, newer, "/etc/gitconfig"};
-    for (size_t i = 0; i < COUNT(files); i++) {
-        struct err ignored;
-        OWNED_BUF struct buf config = BUF_CAPPED(FILE_MAX);
-        if (file_read(files[i], &config, &ignored) && mentions_hooks(&config))
-            return true;
+    free(*slot);
+    *slot = text;
+}
+
+static char *expand_home(const char *value)
+{
+    return str_starts(value, "~/") ? path_join(env_home(), value + 2) : str_dup(value);
+}
+
+static void note_value(struct hooks_paths *paths, const char *value, bool is_conditional)
+{
+    if (is_conditional) {
+        strs_keep(&paths->conditional, expand_home(value));
+        return;
     }
-    return false;
+    strs_free(&paths->conditional);
+    replace(&paths->certain, *value ? expand_home(value) : NULL);
 }
 
-/* Most repositories can be answered for without loading libgit2. */
-static bool may_move_hooks(const char *git_folder)
+struct config_file {
+    struct hooks_paths *paths;
+    bool is_conditional;
+    int *includes_left;
+    struct pool pool;
+    const char *folders[12]; /* of the files that libgit2 has included, by their depth */
+};
+
+static void parse_file(struct hooks_paths *paths, const char *path, bool is_conditional,
+                       int *includes_left);
+
+/* libgit2 follows plain includes itself. Conditional ones need a repository, so all are taken. */
+static int take_entry(const git_config_entry *entry, void *context)
 {
-    struct err ignored;
-    OWNED_FD int folder = dir_open(git_folder, &ignored);
-    OWNED_BUF struct buf config = BUF_CAPPED(FILE_MAX);
-    return folder >= 0 && file_read_beneath(folder, "config", &config, &ignored) &&
-           (mentions_hooks(&config) || strcasestr(buf_str(&config), "worktreeconfig") ||
-            user_may_move_hooks());
+    struct config_file *file = context;
+    size_t depth = entry->include_depth;
+    if (!entry->value || depth + 1 >= COUNT(file->folders) || !file->folders[depth])
+        return 0;
+    if (str_eq(entry->name, "core.hookspath")) {
+        note_value(file->paths, entry->value, file->is_conditional);
+        return 0;
+    }
+    OWNED char *named = expand_home(entry->value);
+    OWNED char *included = path_join(file->folders[depth], named);
+    if (str_eq(entry->name, "include.path"))
+        file->folders[depth + 1] = pool_keep(&file->pool, path_parent(included));
+    else
+        parse_file(file->paths, included, true, file->includes_left);
+    return 0;
+}
+
+static void parse_file(struct hooks_paths *paths, const char *path, bool is_conditional,
+                       int *includes_left)
+{
+    static int timeouts; /* a file may include a FIFO */
+    struct config_file file = {paths, is_conditional, includes_left, {0}, {0}};
+    file.folders[0] = pool_keep(&file.pool, path_parent(path));
+    git_config *config = NULL;
+    int former_period = alarm_every(TIMEOUT_S), ticks = alarm_count();
+    bool opened = timeouts < TIMEOUTS_MAX && --*includes_left >= 0 &&
+                  git2.git_config_open_ondisk(&config, path) == 0;
+    timeouts += alarm_count() - ticks;
+    alarm_every(former_period);
+    if (!opened ||
+        git2.git_config_foreach_match(config, "^(core\\.hookspath|include(if\\..*)?\\.path)$",
+                                      take_entry, &file) != 0)
+        replace(&paths->unreadable, str_dup(path));
+    git2.git_config_free(config);
+    pool_free(&file.pool);
+}
+
+/* Most files can be answered for without loading libgit2. */
+static bool read_config(struct hooks_paths *paths, const char *path, struct err *err)
+{
+    struct err cause;
+    OWNED_BUF struct buf text = BUF_CAPPED(FILE_MAX);
+    if (!file_read(path, &text, &cause)) {
+        if (cause.cause != ENOENT && cause.cause != ENOTDIR)
+            replace(&paths->unreadable, str_dup(path));
+        return true;
+    }
+    if (strlen(buf_str(&text)) == text.len && !strcasestr(buf_str(&text), "hookspath") &&
+        !strcasestr(buf_str(&text), "[include"))
+        return true;
+    if (!git2_load(err))
+        return err_context(err, "reading core.hooksPath from %s", path);
+    parse_file(paths, path, false, &(int){INCLUDES_MAX});
+    return true;
+}
+
+bool user_hooks_paths(struct hooks_paths *paths, struct err *err)
+{
+    OWNED_STRS struct strs files = {0};
+    OWNED char *xdg = env_folder("XDG_CONFIG_HOME", ".config");
+    if (*env_text("GIT_CONFIG_SYSTEM"))
+        strs_keep(&files, env_absolute(env_text("GIT_CONFIG_SYSTEM"), NULL));
+    else /* which of them, only the user's git knows */
+        strs_split(&files, "/etc/gitconfig /usr/local/etc/gitconfig /opt/homebrew/etc/gitconfig",
+                   " ");
+    if (*env_text("GIT_CONFIG_GLOBAL")) {
+        strs_keep(&files, env_absolute(env_text("GIT_CONFIG_GLOBAL"), NULL));
+    } else {
+        strs_keep(&files, path_join(xdg, "git/config"));
+        strs_keep(&files, path_join(env_home(), ".gitconfig"));
+    }
+    for (size_t i = 0; i < files.count; i++)
+        if (!read_config(paths, files.items[i], err))
+            return false;
+    return true;
+}
+
+/* They hold for git in this shell, and may not in the next. */
+static void read_variables(struct hooks_paths *paths)
+{
+    int64_t count = 0;
+    (void)parse_count(env_text("GIT_CONFIG_COUNT"), VARIABLES_MAX, &count);
+    for (int i = 0; i < count; i++) {
+        OWNED char *key = str_fmt("GIT_CONFIG_KEY_%d", i);
+        OWNED char *value = str_fmt("GIT_CONFIG_VALUE_%d", i);
+        if (strcasecmp(env_text(key), "core.hookspath") == 0)
+            note_value(paths, env_text(value), true);
+    }
+}
+
+bool repo_hooks_paths(const char *repository, const struct hooks_paths *of_user,
+                      struct hooks_paths *paths, struct err *err)
+{
+    OWNED char *common = repo_git_folder(repository);
+    OWNED char *own = repo_own_git_folder(repository);
+    if (!common || !own)
+        return true;
+    OWNED char *config = path_join(common, "config");
+    OWNED char *of_worktree = path_join(own, "config.worktree");
+    note_value(paths, of_user->certain ? of_user->certain : "", false);
+    for (size_t i = 0; i < of_user->conditional.count; i++)
+        note_value(paths, of_user->conditional.items[i], true);
+    if (!read_config(paths, config, err) || !read_config(paths, of_worktree, err))
+        return false;
+    read_variables(paths);
+    if (paths->certain)
+        replace(&paths->certain, path_join(repository, paths->certain));
+    for (char **value = paths->conditional.items; value && *value; value++)
+        replace(value, path_join(repository, *value));
+    return true;
 }
 
 char *repo_hooks_path(const char *repository, const char *git_folder)
 {
-    if (!may_move_hooks(git_folder))
-        return NULL;
-    OPENED struct opened opened = open_repository(repository);
-    git_buf value = {0};
-    if (!opened.repo || git2.git_repository_config(&opened.config, opened.repo) != 0 ||
-        git2.git_config_get_path(&value, opened.config, "core.hooksPath") != 0)
-        return NULL;
-    char *path = value.size ? path_join(repository, value.ptr) : NULL;
-    git2.git_buf_dispose(&value);
-    return path;
+    struct err ignored;
+    OWNED_HOOKS_PATHS struct hooks_paths of_user = {0};
+    OWNED_HOOKS_PATHS struct hooks_paths paths = {0};
+    (void)git_folder;
+    bool ok = user_hooks_paths(&of_user, &ignored) &&
+              repo_hooks_paths(repository, &of_user, &paths, &ignored);
+    return ok && paths.certain ? str_dup(paths.certain) : NULL;
 }

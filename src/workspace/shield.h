@@ -2,10 +2,23 @@
 
 #include "workspace/walls.h"
 
-/* Protects a real host path at every target where a declared bind shows it. With wall NULL, it is
- * only pinned. */
-void shield(struct mounts *mounts, const char *path, const struct wall *wall);
+enum protection {
+    PINNED, /* writable, but a mount point, which cannot be renamed or replaced by a link */
+    READ_ONLY,
+    HIDDEN,
+    FILTERED,
+    PRIVATE_COPY,
+};
 
-/* Without pinning the folders above it. git cannot move a file across a mount point, so in a
- * repository's own folders that would break `git mv`. */
-void shield_in_place(struct mounts *mounts, const char *path, const struct wall *wall);
+struct shield {
+    const char *path;        /* a real one, on the host */
+    const struct wall *wall; /* NULL for a mere pin */
+    enum protection protection;
+    /* A mount follows its folder through a rename, unless each folder on the way down is pinned.
+     * But git cannot move a file across a mount point, nor can rm remove one. */
+    bool pins_parents;
+    const char *copy, *repository; /* as in struct mount */
+};
+
+/* Protects the path at every target where a declared bind shows it. */
+void shield_add(struct mounts *mounts, struct shield shield);

@@ -1,10 +1,14 @@
 #include "workspace/survey.h"
 
-#include "base/fd.h"
+#include "base/fs.h"
 #include "base/path.h"
+#include "base/platform.h"
 #include "policy/executed.h"
+#include "wire/places.h"
+#include "workspace/credential_files.h"
 #include "workspace/hidden.h"
 #include "workspace/repo_facts.h"
+#include "workspace/strict.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,13 +19,13 @@
 
 #define ENVRC ".envrc"
 
-/* How far below the top, or below a repository, the walk goes. Where there may be secrets to hide
- * it goes further. docs/limits.md states these. */
+/* docs/limits.md states these. */
 enum {
-    REACH = 3,
-    PROJECTS_REACH = 4,
-    DEPTH_MAX = 16,
-    FOUND_MAX = 3000
+    REACH = 3, /* below the top or a repository, where there are no secrets to look for */
+    DEPTH_MAX = 64,
+    FOUND_MAX = 3000,
+    WATCHED_REACH = 1, /* likewise, for folders in which each command notices a new file */
+    WATCHED_MAX = 4000
 };
 
 struct walk {
@@ -30,50 +34,131 @@ struct walk {
     const char *tree;
     bool is_projects;
     bool hides_envrc;
-    struct strs globs;
+    bool finds_credentials;
+    bool finds_executed;
+    struct strs globs, revealed_globs;
+};
+
+struct repository {
+    const char *top;
+    bool was_read;
+    struct tracked_files tracked;
 };
 
 struct place {
     const char *folder;
-    const char *repository; /* the nearest, or NULL */
+    struct repository *repository; /* the nearest, or NULL */
     int depth, below_repository;
+    bool in_git_folder;
+    bool is_generated; /* only its own files are looked at */
+    bool is_revealed;
 };
 
 static size_t found(const struct survey *survey)
 {
     return survey->repositories.count + survey->project_repositories.count + survey->hidden.count +
-           survey->executed.count;
+           survey->filtered.count + survey->executed.count;
+}
+
+/* An index that cannot be read tracks nothing, so that more is protected and not less. */
+static const struct tracked_files *tracked_in(struct repository *repository)
+{
+    static const struct tracked_files none;
+    if (!repository)
+        return &none;
+    if (!repository->was_read)
+        (void)tracked_files_read(repository->top, &repository->tracked);
+    repository->was_read = true;
+    return &repository->tracked;
+}
+
+static const struct tracked_file *find_tracked(struct repository *repository, const char *path)
+{
+    const char *below = repository ? path_below(repository->top, path) : NULL;
+    return below ? tracked_files_find(tracked_in(repository), below) : NULL;
+}
+
+static char *stamped(const char *path)
+{
+    struct stat info = {0};
+    (void)lstat(path, &info);
+    return str_fmt("%llx.%llx.%lx %s", (unsigned long long)info.st_ino,
+                   (unsigned long long)PLATFORM_CHANGED(&info).tv_sec,
+                   (unsigned long)PLATFORM_CHANGED(&info).tv_nsec, path);
+}
+
+/* Called before the path is read, so that no change falls between. */
+static void watch(struct survey *survey, const char *path)
+{
+    if (survey->watched.count < WATCHED_MAX)
+        strs_keep(&survey->watched, stamped(path));
+}
+
+bool survey_is_outdated(const struct strs *watched)
+{
+    for (size_t i = 0; i < watched->count; i++) {
+        const char *path = strchr(watched->items[i], '/');
+        OWNED char *now = path ? stamped(path) : NULL;
+        if (!str_eq(now, watched->items[i]))
+            return true;
+    }
+    return false;
+}
+
+bool survey_is_work(const struct layout *layout, const char *path)
+{
+    return layout->projects && path_below(layout->projects, path) &&
+           !(path_below(layout->workspace, path) &&
+             path_below(layout->projects, layout->workspace));
+}
+
+static bool is_listed(const char *name, const char *const *names)
+{
+    while (*names && !str_eq(name, *names))
+        names++;
+    return *names != NULL;
 }
 
 /* Large, and made by tools. */
-static bool is_skipped(const char *name)
+static bool is_generated(const char *name)
 {
     static const char *const names[] = {
-        ".git",   "node_modules", ".venv",   "venv",       "vendor",
-        "target", ".cache",       ".direnv", ".terraform", "__pycache__",
+        "node_modules", ".venv",   "venv",       "vendor",      "target",
+        ".cache",       ".direnv", ".terraform", "__pycache__", NULL,
     };
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (str_eq(name, names[i]))
-            return true;
-    return str_starts(name, ".sandbox-home");
+    return is_listed(name, names);
+}
+
+static bool is_git_storage(const char *name)
+{
+    static const char *const names[] = {"objects", "refs", "reftable", "lfs", "rr-cache", NULL};
+    return is_listed(name, names);
 }
 
 static bool is_walked_elsewhere(const struct layout *layout, const char *path)
 {
     return str_eq(path, layout->workspace) || str_eq(path, layout->projects) ||
-           str_eq(path, layout->home) || str_eq(path, layout->inbox);
+           str_eq(path, layout->home) || str_eq(path, layout->inbox) ||
+           (path_below(layout->workspace, path) && str_starts(path_name(path), ".sandbox-home"));
+}
+
+static void add_once(struct strs *list, const char *path)
+{
+    if (!strs_has(list, path))
+        strs_add(list, path);
 }
 
 /* A link is nothing to mount on: what it leads to is. */
-static void add_real(struct strs *list, const char *path, bool may_be_folder)
+static char *real_file(const char *path, bool may_be_folder)
 {
     struct err ignored;
     struct stat info;
     OWNED char *real = path_resolve(path, NULL, &ignored);
     /* But a link could make a whole folder vanish, so a folder counts only by its own name. */
-    if (real && lstat(real, &info) == 0 && !strs_has(list, real) &&
+    if (real && lstat(real, &info) == 0 &&
         (S_ISREG(info.st_mode) || (may_be_folder && S_ISDIR(info.st_mode) && str_eq(real, path))))
-        strs_add(list, real);
+        return str_dup(real);
+    return NULL;
 }
 
 bool survey_glob_matches(const char *glob, const char *top, const char *path)
@@ -90,47 +175,124 @@ bool survey_glob_matches(const char *glob, const char *top, const char *path)
     return fnmatch(glob, below, 0) == 0 || survey_glob_matches(with_no_folder, top, path);
 }
 
+static bool any_glob_matches(const struct strs *globs, const struct walk *walk,
+                             const struct place *place, const char *path)
+{
+    for (size_t i = 0; i < globs->count; i++)
+        if (survey_glob_matches(globs->items[i], walk->tree, path) ||
+            (place->repository &&
+             survey_glob_matches(globs->items[i], place->repository->top, path)))
+            return true;
+    return false;
+}
+
 static bool is_hidden(const struct walk *walk, const struct place *place, const char *path)
 {
-    for (size_t i = 0; i < walk->globs.count; i++)
-        if (survey_glob_matches(walk->globs.items[i], walk->tree, path) ||
-            survey_glob_matches(walk->globs.items[i], place->repository, path))
-            return true;
-    if (!walk->hides_envrc || !str_eq(path_name(path), ENVRC))
+    if (!place->in_git_folder && any_glob_matches(&walk->globs, walk, place, path))
+        return true;
+    if (!walk->hides_envrc || strcasecmp(path_name(path), ENVRC) != 0 ||
+        (!walk->is_projects && place->depth > 0))
         return false;
+    watch(walk->survey, path);
     /* By content, or the sandbox could unmask a file by adding its empty self to the index. */
-    if (!walk->is_projects && place->depth > 0)
-        return false;
-    bool is_public = place->repository && repo_tracks_as_is(place->repository, path);
+    bool is_public = find_tracked(place->repository, path) &&
+                     repo_has_content(tracked_in(place->repository), path);
     if (is_public)
         strs_remove(&walk->survey->hidden, path);
     return !is_public;
 }
 
-static void note_executed(struct walk *walk, const struct place *place, const char *name)
+static void hide(struct survey *survey, const char *path)
 {
-    for (const struct executed_file *file = executed_files; file->path; file++) {
-        if (*file->path != *name || !path_below(name, file->path))
-            continue;
-        OWNED char *path = path_join(place->folder, file->path);
-        OWNED_STRS struct strs real = {0};
-        add_real(&real, path, false);
-        /* A mount on a tracked file would break checkout. */
-        if (real.count && !(place->repository && repo_tracks(place->repository, real.items[0])))
-            add_real(&walk->survey->executed, path, false);
+    OWNED char *real = real_file(path, strcasecmp(path_name(path), ENVRC) != 0);
+    if (real)
+        add_once(&survey->hidden, real);
+    if (real && !str_eq(real, path))
+        watch(survey, path);
+}
+
+static void protect_secrets(struct survey *survey, const char *path, enum secrets secrets)
+{
+    if (secrets != SECRETS_NONE)
+        add_once(secrets == SECRETS_WHOLE ? &survey->hidden : &survey->filtered, path);
+}
+
+/* Where people keep settings, as against where builds put what they make. */
+static bool is_source_folder(const struct place *place)
+{
+    if (!place->repository)
+        return place->depth <= REACH;
+    const char *below = path_below(place->repository->top, place->folder);
+    return !*below || tracked_files_in_folder(tracked_in(place->repository), below) ||
+           (place->below_repository == 1 &&
+            (*below == '.' || str_starts(below, "conf") || credential_file_kind(below)));
+}
+
+/* Logs and hooks are prose and code, in which only a real token counts. */
+static void scan_git_file(struct survey *survey, const char *path)
+{
+    const char *name = path_name(path);
+    bool is_log =
+        str_eq(name, "FETCH_HEAD") || strstr(path, "/logs/refs/") || str_ends(path, "/logs/HEAD");
+    if (!is_log && credential_file_kind(name) == FILE_CREDENTIALS) {
+        watch(survey, path);
+        protect_secrets(survey, path, credential_file_scan(path, NULL));
+    } else if ((is_log || strstr(path, "/hooks/")) && !str_ends(name, ".sample") &&
+               credential_file_has_token(path)) {
+        protect_secrets(survey, path, credential_file_scan(path, NULL));
     }
 }
 
-static bool goes_deeper(const struct walk *walk, const struct place *place)
+static void scan_work_file(struct walk *walk, const struct place *place, const char *path)
 {
-    int reach = walk->is_projects ? PROJECTS_REACH : REACH;
-    return place->depth < DEPTH_MAX && (walk->globs.count || place->below_repository < reach);
+    enum file_kind kind = credential_file_kind(path_name(path));
+    if (kind == FILE_OTHER || (kind == FILE_CONFIG && !is_source_folder(place)))
+        return;
+    struct stat info;
+    const struct tracked_file *tracked = find_tracked(place->repository, path);
+    if (lstat(path, &info) < 0)
+        return;
+    bool is_link = S_ISLNK(info.st_mode);
+    if (kind == FILE_CREDENTIALS || !tracked)
+        watch(walk->survey, path);
+    if (!is_link && tracked && tracked_file_is_unchanged(tracked, &info))
+        return;
+    OWNED char *real = is_link ? real_file(path, false) : str_dup(path);
+    if (!real || !layout_is_exposed(walk->layout, real))
+        return;
+    enum secrets secrets = credential_file_scan(real, NULL);
+    if (secrets != SECRETS_NONE && !repo_has_content(tracked_in(place->repository), real))
+        protect_secrets(walk->survey, real, secrets);
 }
 
-static bool is_real_folder(const char *path)
+static void note_executed(struct walk *walk, const struct place *place, const char *name)
 {
-    struct stat info;
-    return lstat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    for (const struct executed_file *file = executed_files; file->path; file++) {
+        if (strncasecmp(file->path, name, strlen(name)) != 0 ||
+            strcspn(file->path, "/") != strlen(name))
+            continue;
+        OWNED char *path = str_fmt("%s/%s%s", place->folder, name, file->path + strlen(name));
+        OWNED char *real = real_file(path, false);
+        /* A mount on a tracked file would break checkout. */
+        if (real && !find_tracked(place->repository, real))
+            add_once(&walk->survey->executed, real);
+    }
+}
+
+static bool looks_for_secrets(const struct walk *walk)
+{
+    return walk->globs.count || walk->finds_credentials;
+}
+
+static bool goes_into(const struct walk *walk, const struct place *place, const char *name)
+{
+    if (place->is_generated || str_eq(name, PLACE_REMOVED_NAME))
+        return false;
+    if (place->in_git_folder)
+        return !is_git_storage(name) || str_ends(place->folder, "/logs");
+    if (str_eq(name, ".git") || is_generated(name))
+        return walk->finds_credentials;
+    return looks_for_secrets(walk) || place->below_repository < REACH;
 }
 
 static void visit(struct walk *walk, struct place place);
@@ -138,79 +300,161 @@ static void visit(struct walk *walk, struct place place);
 static void visit_entry(struct walk *walk, const struct place *place, const struct dirent *entry)
 {
     const char *name = entry->d_name;
-    if (str_eq(name, ".") || str_eq(name, "..") || str_eq(name, ".git"))
+    if (str_eq(name, ".") || str_eq(name, ".."))
         return;
-    note_executed(walk, place, name);
-    if (entry->d_type == DT_REG && !walk->globs.count && !str_eq(name, ENVRC))
+    if (walk->finds_executed && !place->in_git_folder)
+        note_executed(walk, place, name);
+    if (entry->d_type == DT_REG && !looks_for_secrets(walk) && strcasecmp(name, ENVRC) != 0)
         return;
     OWNED char *path = path_join(place->folder, name);
     if (is_walked_elsewhere(walk->layout, path))
         return;
-    if (is_hidden(walk, place, path))
-        add_real(&walk->survey->hidden, path, !str_eq(name, ENVRC));
-    else if (entry->d_type != DT_REG && !is_skipped(name) && goes_deeper(walk, place))
-        visit(walk, (struct place){path, place->repository, place->depth + 1,
-                                   place->below_repository + 1});
+    bool is_revealed =
+        place->is_revealed || any_glob_matches(&walk->revealed_globs, walk, place, path);
+    if (!is_revealed && !str_eq(name, ".git") && is_hidden(walk, place, path)) {
+        hide(walk->survey, path);
+        return;
+    }
+    struct stat info;
+    unsigned type = entry->d_type;
+    if (type == DT_UNKNOWN && lstat(path, &info) == 0)
+        type = IFTODT(info.st_mode);
+    if (type == DT_DIR && goes_into(walk, place, name))
+        visit(walk,
+              (struct place){path, place->repository, place->depth + 1, place->below_repository + 1,
+                             .in_git_folder = place->in_git_folder || str_eq(name, ".git"),
+                             .is_generated = !place->in_git_folder && is_generated(name),
+                             .is_revealed = is_revealed});
+    if (!walk->finds_credentials || is_revealed)
+        return;
+    if (type == DT_REG && place->in_git_folder)
+        scan_git_file(walk->survey, path);
+    else if (type == DT_REG || type == DT_LNK)
+        scan_work_file(walk, place, path);
+}
+
+static void note_unlisted(struct walk *walk, const struct place *place)
+{
+    bool hides = looks_for_secrets(walk) && !place->is_revealed;
+    strs_add(hides ? &walk->survey->masked : &walk->survey->unlisted, place->folder);
 }
 
 static void visit(struct walk *walk, struct place place)
 {
+    struct repository repository = {.top = place.folder};
     int folder = open(place.folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *stream = folder >= 0 ? fdopendir(folder) : NULL;
-    struct stat info;
+    DIR *stream = folder >= 0 && place.depth <= DEPTH_MAX ? fdopendir(folder) : NULL;
     if (!stream) {
-        bool may_hold_secrets = walk->globs.count || (walk->is_projects && walk->hides_envrc);
-        if (errno == EACCES && place.depth > 0 && is_real_folder(place.folder))
-            strs_add(may_hold_secrets ? &walk->survey->masked : &walk->survey->unlisted,
-                     place.folder);
+        if (place.depth > 0 && (folder >= 0 || (errno != ENOENT && errno != ENOTDIR)))
+            note_unlisted(walk, &place);
         fd_close(&folder);
         return;
     }
-    if (fstatat(folder, ".git", &info, AT_SYMLINK_NOFOLLOW) == 0) {
-        place.repository = place.folder;
+    if (!place.in_git_folder && file_exists(folder, ".git")) {
+        place.repository = &repository;
         place.below_repository = 0;
-        strs_add(walk->is_projects ? &walk->survey->project_repositories
+        add_once(walk->is_projects ? &walk->survey->project_repositories
                                    : &walk->survey->repositories,
                  place.folder);
+    } else if (walk->finds_credentials && file_exists(folder, "HEAD") &&
+               file_exists(folder, "objects")) {
+        place.in_git_folder = true;
     }
+    if (looks_for_secrets(walk) && !place.in_git_folder && !place.is_generated &&
+        place.below_repository <= WATCHED_REACH)
+        watch(walk->survey, place.folder);
     for (const struct dirent *entry; found(walk->survey) <= FOUND_MAX && (entry = readdir(stream));)
         visit_entry(walk, &place, entry);
     closedir(stream);
+    tracked_files_free(&repository.tracked);
 }
 
-void survey_globs(const struct settings *settings, struct strs *globs)
+static void read_globs(const struct settings *settings, enum setting which, struct strs *globs)
 {
-    setting_list(settings, SET_HIDE, globs);
+    setting_list(settings, which, globs);
     for (size_t i = 0; i < globs->count; i++)
         for (char *glob = globs->items[i]; glob[1] && str_ends(glob, "/");)
             glob[strlen(glob) - 1] = '\0';
 }
 
+void survey_globs(const struct settings *settings, struct strs *globs)
+{
+    read_globs(settings, SET_HIDE, globs);
+}
+
+void survey_revealed_globs(const struct settings *settings, struct strs *globs)
+{
+    read_globs(settings, SET_REVEAL, globs);
+}
+
+static bool is_mounted(const struct mounts *declared, const char *tree)
+{
+    for (const struct mount *bind = declared->items; bind < declared->items + declared->count;
+         bind++)
+        if (bind->kind == MOUNT_BIND &&
+            (path_below(bind->source, tree) || path_below(tree, bind->source)))
+            return true;
+    return false;
+}
+
 static void walk_tree(const struct layout *layout, const char *tree, struct survey *survey)
 {
     const char *hide = layout->settings.values[SET_HIDE];
+    bool hides = (!hide || *hide) && (tree == layout->workspace || tree == layout->projects);
     struct walk walk = {
         .layout = layout,
         .survey = survey,
         .tree = tree,
         .is_projects = tree == layout->projects,
-        .hides_envrc = !hide || *hide,
+        .hides_envrc = hides,
+        .finds_credentials = hides && tree == layout->projects,
+        .finds_executed = strict_is_on(&layout->settings),
     };
-    survey_globs(&layout->settings, &walk.globs);
+    OWNED char *envrc = path_join(tree, ENVRC);
+    if (hides) {
+        survey_globs(&layout->settings, &walk.globs);
+        watch(survey, envrc); /* which need not exist yet */
+    }
+    survey_revealed_globs(&layout->settings, &walk.revealed_globs);
     visit(&walk, (struct place){.folder = tree});
     strs_free(&walk.globs);
+    strs_free(&walk.revealed_globs);
 }
 
-bool survey_make(const struct layout *layout, struct survey *survey, struct err *err)
+/* A file that was filtered stays so, even if what the sandbox did makes the walk pass it by. */
+static bool recall(const struct layout *layout, struct survey *survey, struct err *err)
 {
-    if (!hidden_recall(layout, &survey->hidden, err))
+    OWNED_STRS struct strs scanned = {0};
+    if (!hidden_recall(layout, &survey->hidden, &scanned, err))
+        return false;
+    for (size_t i = 0; i < scanned.count; i++)
+        protect_secrets(survey, scanned.items[i], credential_file_scan(scanned.items[i], NULL));
+    return true;
+}
+
+bool survey_make(const struct layout *layout, const struct mounts *declared, struct survey *survey,
+                 struct err *err)
+{
+    if (!recall(layout, survey, err))
         return false;
     walk_tree(layout, layout->workspace, survey);
-    if (layout->projects)
+    if (layout->projects && is_mounted(declared, layout->projects))
         walk_tree(layout, layout->projects, survey);
+    for (const struct mount *bind = declared->items; bind < declared->items + declared->count;
+         bind++)
+        if (bind->kind == MOUNT_BIND && !bind->read_only &&
+            !is_walked_elsewhere(layout, bind->source) && !survey_is_work(layout, bind->source))
+            walk_tree(layout, bind->source, survey);
+    for (size_t i = 0; i < survey->hidden.count; i++) {
+        strs_remove(&survey->filtered, survey->hidden.items[i]);
+        strs_keep(&survey->watched, stamped(survey->hidden.items[i]));
+    }
+    for (size_t i = 0; i < survey->filtered.count; i++)
+        strs_keep(&survey->watched, stamped(survey->filtered.items[i]));
     strs_sort(&survey->repositories);
     strs_sort(&survey->project_repositories);
     strs_sort(&survey->hidden);
+    strs_sort(&survey->filtered);
     strs_sort(&survey->executed);
     if (found(survey) <= FOUND_MAX)
         return true;
@@ -225,7 +469,9 @@ void survey_free(struct survey *survey)
     strs_free(&survey->repositories);
     strs_free(&survey->project_repositories);
     strs_free(&survey->hidden);
+    strs_free(&survey->filtered);
     strs_free(&survey->executed);
     strs_free(&survey->masked);
     strs_free(&survey->unlisted);
+    strs_free(&survey->watched);
 }

@@ -1,22 +1,33 @@
-/* One walk over the workspace and the projects folder, for what needs protecting there. */
+/* One walk over the folders that the sandbox is given, for what needs protecting there. */
 #pragma once
 
 #include "workspace/layout.h"
+#include "workspace/mount_spec.h"
 
 /* Each list holds paths with no link in them. */
 struct survey {
-    struct strs repositories;         /* in the workspace */
+    struct strs repositories;         /* in the workspace and in other writable binds */
     struct strs project_repositories; /* in the projects folder */
     struct strs hidden;               /* files and folders that must read as empty */
-    struct strs executed;             /* untracked files that a host program runs by itself */
-    /* Folders that we cannot list, and root inside could. */
+    struct strs filtered;             /* files that must read without their secrets */
+    struct strs executed; /* in strict mode: untracked files that a host program runs by itself */
+    /* Folders that we cannot list, and root inside could, or that lie past the limit on depth. */
     struct strs masked;   /* where there may be files to hide, so they are hidden whole */
     struct strs unlisted; /* elsewhere */
+    /* "STAMP PATH" of each file and folder whose change could make a credential readable. */
+    struct strs watched;
 };
 
-bool survey_make(const struct layout *layout, struct survey *survey, struct err *err);
+bool survey_make(const struct layout *layout, const struct mounts *declared, struct survey *survey,
+                 struct err *err);
 void survey_free(struct survey *survey);
+
+bool survey_is_outdated(const struct strs *watched);
+
+/* Whether path lies in the projects folder, and not in a workspace that the folder holds. */
+bool survey_is_work(const struct layout *layout, const char *path);
 
 /* SANDBOX_HIDE's globs. One with a slash in it starts at top, which may be NULL. */
 void survey_globs(const struct settings *settings, struct strs *globs);
+void survey_revealed_globs(const struct settings *settings, struct strs *globs);
 bool survey_glob_matches(const char *glob, const char *top, const char *path);

@@ -3,19 +3,15 @@
 
 #include "workspace/mount_plan.h"
 
-enum protection {
-    PINNED, /* writable, but a mount point, which cannot be renamed or replaced by a link */
-    READ_ONLY,
-    HIDDEN,
-};
-
 struct wall {
     const char *name;    /* a mount's `protects`, and a line of `verify` */
     const char *promise; /* what holds while it stands */
-    enum protection protection;
-    /* A running sandbox that lacks a vital wall is refused. Lacking another, it is only warned of:
-     * the audit watches the same things. */
-    bool vital;
+    /* A running sandbox that lacks a required wall is refused. Lacking another, it is only warned
+     * of: the audit watches the same things. */
+    bool is_required;
+    /* Outside strict mode .git/config is writable, so the wall would add nothing there, and it
+     * would break ordinary tools. */
+    bool is_strict_only;
 };
 
 enum wall_id {
@@ -23,9 +19,9 @@ enum wall_id {
     WALL_RECORDS,
     WALL_HIDDEN,
     WALL_HOOKS,
+    WALL_PROJECTS,
     WALL_GIT_FOLDERS,
     WALL_EXECUTED,
-    WALL_PROJECTS,
     WALL_WORKTREES,
     WALL_GIT_CONFIG,
     WALL_COUNT,

@@ -55,7 +55,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
-        pytest.skip("only root can run the binary as another user")
+        pytest.skip("only root can run the binary as another user, or mount a disk")
     for marker in item.iter_markers("not_on"):
         skip_on(*marker.args)
 
@@ -81,6 +81,13 @@ def bare_world(engine):
 def world(engine, image, transport):
     with World(engine, os.environ[RUN_VARIABLE], transport) as world:
         yield world
+
+
+@pytest.fixture(params=["minds-case", pytest.param("ignores-case", marks=pytest.mark.root)])
+def either_disk(request, world):
+    """Runs a test on an ordinary disk, and on one that ignores case."""
+    if request.param == "ignores-case":
+        world.ignore_case()
 
 
 @pytest.fixture

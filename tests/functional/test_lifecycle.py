@@ -160,7 +160,7 @@ def test_doctor_shows_the_layout_and_changes_nothing(world):
         assert found["container"]["detail"].endswith(expected)
         world.up()
     assert {name: check["status"] for name, check in found.items() if name != "layout"} == (
-        dict.fromkeys(["settings", "engine", "github", "mounts", "base-image", "image",
+        dict.fromkeys(["settings", "libraries", "engine", "github", "mounts", "base-image", "image",
                        "container"], "ok"))
     for part in (world.workspace, world.sandbox_home, world.inbox, world.image, "/run/secrets"):
         assert str(part) in text

@@ -1,20 +1,15 @@
 """Each probe of `sandbox verify` holds on a fresh sandbox, and fails when its wall is broken."""
-import json
+import os
 import shutil
+import socket
 
 import pytest
 
-from support.repositories import git, make_repository, save_as_an_editor_does
+from support.observe import walls_not_holding
+from support.repositories import git, make_repository
 from support.wait import wait_until
 
-
-def broken(world):
-    result = world.run("verify", "--json", status=None)
-    walls = json.loads(result.stdout)["walls"]
-    names = {wall["name"] for wall in walls if wall["state"] == "broken"}
-    assert result.returncode == (1 if names else 0)
-    assert world.account.token not in result.stdout + result.stderr
-    return names
+DEAD = "gho_SandboxPlaceholder" + "0" * 18
 
 
 def furnish(world):
@@ -52,7 +47,7 @@ def test_every_wall_holds_and_probing_leaves_nothing(world):
     before = traces()
     lines = world.run("verify").stdout.splitlines()
     assert traces() == before
-    assert len(lines) == 17 and all(line.split()[1] == "holds" for line in lines)
+    assert len(lines) == 15 and all(line.split()[1] == "holds" for line in lines)
     assert not [line for line in lines if "(0 probed" in line]
 
 
@@ -75,6 +70,8 @@ def test_walls_broken_from_inside(world):
     for wall, breach, undo in [
         ("identity", f"echo '  oauth_token: {work.token}' >>{hosts}", f"sed -i '$d' {hosts}"),
         ("identity", f"echo '  oauth_token: made-up' >>{hosts}", f"sed -i '$d' {hosts}"),
+        ("identity", f"sed -i '1i\\  oauth_token: {DEAD}\\n  oauth_token: {work.token}' {hosts}",
+         f"sed -i 1,2d {hosts}"),
         ("git-identity",
          "echo -e '[author]\\nemail=a@work.test' | sudo tee -a /etc/sandbox/gitconfig",
          "sudo sed -i '$d' /etc/sandbox/gitconfig"),
@@ -88,32 +85,56 @@ def test_walls_broken_from_inside(world):
         ("guard", "MY_IDEOGRAM_KEY=1 sleep 600 & until pgrep -x sleep; do :; done", "pkill sleep"),
     ]:
         world.sh(breach)
-        assert broken(world) == {wall}, breach
+        assert walls_not_holding(world) == {wall}, breach
         world.sh(undo)
-    assert broken(world) == set()
+    assert walls_not_holding(world) == set()
 
 
 @pytest.mark.once
-def test_files_that_the_host_replaces_are_seen_and_repaired(world):
+@pytest.mark.parametrize("strict", ["0", "1"])
+def test_files_that_the_host_replaces_are_seen_and_repaired(world, strict):
     furnish(world)
+    world.env["SANDBOX_STRICT"] = strict
     world.up()
-    save_as_an_editor_does(world.workspace / ".envrc", "SECRET=2\n")
-    save_as_an_editor_does(world.workspace / "app/.mcp.json", "{ }")
-    assert broken(world) == {"hidden-files", "host-settings"}
-    world.up()
-    assert broken(world) == set()
-
-    for wall, folder in [
-        ("git-hooks", "app/.git/hooks"), ("worktrees", "linked/.git"),
-        ("git-folders", "app/.git"), ("projects", "../projects/work/.git"),
-        ("launcher", "sandbox"), ("run-records", "learnings-inbox/headless-runs"),
-    ]:
-        before = broken(world)
-        world.host("sh", "-ec", 'mv "$0" "$1"; cp -a "$1" "$0"; rm -r "$1"', folder,
+    replaced = [("hidden-files", ".envrc"), ("git-hooks", "app/.git/hooks"),
+                ("launcher", "sandbox"), ("run-records", "learnings-inbox/headless-runs")]
+    replaced += [("projects", "../projects/work/.git")] if strict == "0" else [
+        ("host-settings", "app/.mcp.json"), ("worktrees", "linked/.git"),
+        ("git-config", "app/.git/config"), ("git-folders", "app/.git")]
+    for wall, path in replaced:
+        before = walls_not_holding(world)
+        world.host("sh", "-ec", 'mv "$0" "$1"; cp -a "$1" "$0"; rm -r "$1"', path,
                    world.root / "old")
-        assert broken(world) - before == {wall}
+        assert walls_not_holding(world) - before - {"masking"} == {wall}
     world.up()
-    assert broken(world) == set()
+    assert walls_not_holding(world) == set()
+
+
+@pytest.mark.root
+@pytest.mark.once
+def test_a_hidden_file_that_another_spelling_shows(world):
+    world.ignore_case()
+    world.write(".envrc", "use nix\n")
+    assert ".envrc cannot be hidden" in world.up().stderr
+    assert world.sh("cat .envrc .ENVRC") == "use nix"
+    assert walls_not_holding(world) == {"hidden-files"}
+
+
+@pytest.mark.transport("socket")
+def test_a_socket_of_the_hosts_deep_in_a_mount(world):
+    folder = world.write(world.root / "data/a/b/c/d/e/file", "").parent
+    world.env["SANDBOX_MOUNT_DATA"] = f"bind {world.root}/data /data"
+    world.env["SANDBOX_MOUNT_RUN"] = f"volume {world.login}-run /srv/run"
+    listen = "import socket; s = socket.socket(socket.AF_UNIX); s.bind('/srv/run/own'); s.listen()"
+    own = world.spawn("exec", "python3", "-uc", f"{listen}; print(); s.accept(); s.accept()")
+    own.stdout.readline()
+    assert walls_not_holding(world) == set()
+    volume = world.engine.call("GET", f"/volumes/{world.login}-run")["Mountpoint"]
+    for place in [folder, volume] if os.access(volume, os.W_OK) else [folder]:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"/proc/self/fd/{os.open(place, os.O_PATH)}/engine")
+            listener.listen()
+            assert "/engine" in world.run("verify", status=1).stdout
 
 
 @pytest.mark.once
@@ -124,7 +145,8 @@ def test_a_container_with_too_much(world):
     def widen(config):
         config["Env"].append(f"INNOCENT={world.account.token}")
         config["HostConfig"]["CapAdd"].append("NET_RAW")
+        config["HostConfig"]["SecurityOpt"] = ["seccomp=unconfined"]
         config["HostConfig"]["Binds"] = [f"{world.home}:/host-home:ro"]
 
     rebuild_container(world, widen)
-    assert broken(world) == {"configuration", "capabilities", "host-home"}
+    assert walls_not_holding(world) == {"configuration", "capabilities", "host-home", "namespaces"}

@@ -98,6 +98,7 @@ def test_a_workspace_may_have_any_name(world):
 def test_a_folders_name_cannot_change_its_mount(world):
     make_repository(world, "a,rw=true")
     make_repository(world, 'b"c')
-    world.sh("for hooks in */.git/hooks; do findmnt -no options -M $hooks; done >mounts")
+    world.sh("for hooks in */.git/hooks; do findmnt -no options -M $hooks; done >mounts",
+             env={"SANDBOX_STRICT": "1"})
     options = (world.workspace / "mounts").read_text().splitlines()
     assert [line.split(",")[0] for line in options] == ["ro", "ro"]

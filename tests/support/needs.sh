@@ -53,6 +53,8 @@ program:ps            procps                procps-ng             -
 program:man           man-db                man-db                -
 program:zsh           zsh                   zsh                   zsh
 program:fish          fish                  fish                  fish
+library:fuse3         libfuse3-dev          fuse3-devel           -
+program:fusermount3   fuse3                 fuse3                 -
 '
 
 EDITORS_NEEDS='

@@ -1,4 +1,5 @@
 """Ways to look at a world that many tests share."""
+import json
 
 
 def doctor(world, **options):
@@ -35,3 +36,20 @@ def assert_says(result, *parts):
     """Each part is on stderr."""
     for part in parts:
         assert str(part) in result.stderr, f"{part!r} is not in:\n{result.stderr}"
+
+
+def succeeding(world, *attempts, sudo=True):
+    """Those of the shell commands that work inside."""
+    script = "".join(f"if ({attempt}) 2>/dev/null; then echo {number}; fi\n"
+                     for number, attempt in enumerate(attempts))
+    numbers = world.run("exec", *["sudo"] * sudo, "bash", "-c", script).stdout.split()
+    return [attempts[int(number)] for number in numbers]
+
+
+def walls_not_holding(world):
+    result = world.run("verify", "--json", status=None)
+    states = {wall["name"]: wall["state"] for wall in json.loads(result.stdout)["walls"]}
+    names = {name for name in states if states[name] != "holds"}
+    assert result.returncode == ("broken" in states.values())
+    assert world.account.token not in result.stdout + result.stderr
+    return names

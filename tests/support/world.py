@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 
+from .casefs import ignoring_case
 from .gh import Gh
 from .github import GitHub
 from .places import BINARY, CHECKOUT, provided
@@ -27,6 +28,7 @@ class World:
         self.container = f"{self.login}-sandbox"
         self.image = f"{self.login}/sandbox:v1"
         self.binary = BINARY
+        self.ignores_case = False
         self._user = {}
         self._lay_out(scratch_folder(run) / unique)
         self.github = GitHub()
@@ -153,6 +155,13 @@ class World:
         self._user = {"user": uid, "group": gid,
                       "extra_groups": [os.stat(self.engine.socket).st_gid]}
         self._own(self.root, *self.root.rglob("*"))
+
+    def ignore_case(self):
+        """From now on, all of its files lie on a disk that ignores case, as on a Mac."""
+        self._cleanup.enter_context(ignoring_case(self.root))
+        # Unwinding is in reverse, and a container would keep the disk busy.
+        self._cleanup.callback(remove_named, self.engine, self.login)
+        self.ignores_case = True
 
     def use_checkout(self, name="sandbox"):
         """From now on, the binary runs from a checkout in the workspace, which is returned."""
