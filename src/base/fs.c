@@ -1,6 +1,7 @@
 #include "base/fs.h"
 
 #include "base/clock.h"
+#include "base/platform.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -168,17 +169,38 @@ bool file_write_new(int dir, const char *name, const struct buf *content, mode_t
     return false;
 }
 
-bool file_publish(int dir, const char *name, const struct buf *content, mode_t mode,
-                  struct err *err)
+/* Some file systems cannot sync a folder, and say EINVAL. */
+bool file_sync(int fd, const char *what, struct err *err)
+{
+    return platform_sync(fd) || errno == EINVAL || err_sys(err, "cannot sync %s", what);
+}
+
+static bool publish(int dir, const char *name, const struct buf *content, mode_t mode, bool syncs,
+                    struct err *err)
 {
     OWNED char *draft = str_fmt(".%s.%ld.%lld", name, (long)getpid(), (long long)clock_wall_us());
     if (!file_write_new(dir, draft, content, mode, err))
         return err_context(err, "saving %s", name);
-    if (renameat(dir, draft, dir, name) == 0)
-        return true;
-    err_sys(err, "cannot save %s", name);
+    OWNED_FD int file = syncs ? file_open_beneath(dir, draft, err) : -1;
+    bool is_written = !syncs || (file >= 0 && file_sync(file, name, err));
+    if (is_written && renameat(dir, draft, dir, name) == 0)
+        return !syncs || file_sync(dir, name, err);
+    if (is_written)
+        err_sys(err, "cannot save %s", name);
     unlinkat(dir, draft, 0);
     return false;
+}
+
+bool file_publish(int dir, const char *name, const struct buf *content, mode_t mode,
+                  struct err *err)
+{
+    return publish(dir, name, content, mode, false, err);
+}
+
+bool file_publish_synced(int dir, const char *name, const struct buf *content, mode_t mode,
+                         struct err *err)
+{
+    return publish(dir, name, content, mode, true, err);
 }
 
 bool file_exists(int dir, const char *name)

@@ -25,6 +25,11 @@ bool file_write_new(int dir, const char *name, const struct buf *content, mode_t
 /* Replaces name by a rename, so that a reader sees the old content or the new. */
 bool file_publish(int dir, const char *name, const struct buf *content, mode_t mode,
                   struct err *err);
+/* The same, and after a power failure too. */
+bool file_publish_synced(int dir, const char *name, const struct buf *content, mode_t mode,
+                         struct err *err);
+/* Brings a file's content, or a folder's names, to the disk. what is for the message. */
+bool file_sync(int fd, const char *what, struct err *err);
 bool file_exists(int dir, const char *name);
 
 /* The names in dir, sorted, without "." and "..". */

@@ -29,6 +29,9 @@ char *platform_own_path(void); /* the running program's real path, or NULL */
 size_t platform_allocated_size(void *memory);
 void platform_close_from(int first);
 
+/* fsync, as far as the disk itself: that of macOS stops at its cache. */
+bool platform_sync(int fd);
+
 /* On Linux: no core dump, wherever the system sends those, and no debugger of the same user.
  * It lasts until the next exec or change of user. */
 bool platform_seal_memory(void);

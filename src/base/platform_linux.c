@@ -27,6 +27,11 @@ size_t platform_allocated_size(void *memory)
     return malloc_usable_size(memory);
 }
 
+bool platform_sync(int fd)
+{
+    return fsync(fd) == 0;
+}
+
 bool platform_seal_memory(void)
 {
     return prctl(PR_SET_DUMPABLE, 0) == 0;

@@ -1,5 +1,6 @@
 #include "workspace/pin.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -27,11 +28,28 @@ bool pin_exists(const char *workspace)
     return access(path, F_OK) == 0;
 }
 
+static bool is_whole(json_t *record)
+{
+    json_t *account = json_object_get(record, "account");
+    return json_is_null(account) || json_count_at(account, "id") > 0;
+}
+
+/* `up` would pin whichever account gh has active now, so the hint must not lead there. */
+static bool refuse_damaged(const char *workspace, struct err *err)
+{
+    OWNED char *path = state_path(KIND, state_key(workspace).text);
+    err_set(err, "%s is damaged, so the GitHub account of %s is not known", path, workspace);
+    return err_cure(err,
+                    "Remove it, then name the right account with `sandbox account use LOGIN`.");
+}
+
 bool pin_load(const char *workspace, struct pin *pin, struct err *err)
 {
     OWNED_JSON json_t *record = NULL;
     if (!state_load(KIND, state_key(workspace).text, &record, err))
-        return false;
+        return err->cause == EBADMSG ? refuse_damaged(workspace, err) : false;
+    if (record && !is_whole(record))
+        return refuse_damaged(workspace, err);
     pin_free(pin);
     *pin = (struct pin){.workspace = workspace,
                         .account = account_from_json(json_at(record, "account"))};
@@ -48,12 +66,7 @@ bool pin_save(const struct pin *pin, struct err *err)
         json_pack("{s:o,s:o,s:s,s:s,s:o,s:o}", "workspace", json_text(pin->workspace), "account",
                   account_to_json(&pin->account), "gh_user", pin->gh_user, "login", pin->login,
                   "homes", json_from_strs(&pin->homes), "made", json_from_strs(&pin->made));
-    struct state_key key = state_key(pin->workspace);
-    OWNED_JSON json_t *before = NULL;
-    json_object_set_new(record, "version", json_integer(STATE_VERSION));
-    if (!state_load(KIND, key.text, &before, err))
-        return false;
-    return json_equal(before, record) || state_save(KIND, key.text, record, err);
+    return state_save(KIND, state_key(pin->workspace).text, record, err);
 }
 
 void pin_forget(const struct pin *pin)

@@ -58,10 +58,30 @@ bool state_load(const char *kind, const char *key, json_t **record, struct err *
     }
     if (version < 1) {
         err_set(err, "%s is damaged", path);
+        err->cause = EBADMSG;
         return err_cure(err, "Remove it; the next `sandbox up` makes it again.");
     }
     *record = json_incref(parsed);
     return true;
+}
+
+/* A new folder is no safer than its name in its parent, and so on up to one that was there. */
+static int make_synced_folder(const char *path, struct err *err)
+{
+    if (path_is_dir(path))
+        return dir_open(path, err);
+    OWNED char *above = path_parent(path);
+    OWNED_FD int parent = make_synced_folder(above, err);
+    OWNED_FD int folder = parent < 0 ? -1 : dir_make(path, 0700, err);
+    return folder >= 0 && file_sync(parent, above, err) ? fd_move(&folder) : -1;
+}
+
+static bool is_unchanged(const char *path, const struct buf *text)
+{
+    struct err missing;
+    OWNED_BUF struct buf before = BUF_CAPPED(RECORD_MAX);
+    return file_read(path, &before, &missing) && before.len == text->len &&
+           str_eq(buf_str(&before), buf_str(text));
 }
 
 bool state_save(const char *kind, const char *key, json_t *record, struct err *err)
@@ -72,8 +92,10 @@ bool state_save(const char *kind, const char *key, json_t *record, struct err *e
     json_object_set_new(record, "version", json_integer(STATE_VERSION));
     buf_add_json(&text, record, JSON_INDENT(2) | JSON_SORT_KEYS);
     buf_add_char(&text, '\n');
-    OWNED_FD int folder = dir_make(parent, 0700, err);
-    return (folder >= 0 && file_publish(folder, path_name(path), &text, 0600, err)) ||
+    if (is_unchanged(path, &text))
+        return true;
+    OWNED_FD int folder = make_synced_folder(parent, err);
+    return (folder >= 0 && file_publish_synced(folder, path_name(path), &text, 0600, err)) ||
            err_context(err, "in %s", parent);
 }
 

@@ -12,7 +12,8 @@ enum {
 char *state_folder(void);
 char *state_path(const char *kind, const char *key); /* of a record */
 
-/* *record is NULL if there is none. One that is damaged, or of a newer format, is a failure. */
+/* *record is NULL if there is none. One that is damaged, or of a newer format, is a failure; the
+ * first has the cause EBADMSG. What is saved is on the disk before the call returns. */
 bool state_load(const char *kind, const char *key, json_t **record, struct err *err);
 bool state_save(const char *kind, const char *key, json_t *record, struct err *err);
 void state_forget(const char *kind, const char *key);

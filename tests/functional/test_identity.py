@@ -262,7 +262,9 @@ def test_a_pin_that_cannot_be_read_stops_the_start(bare_world):
     world.run("account", "use", world.login)
     pin, = (world.state / "workspaces").iterdir()
     assert json.loads(pin.read_text())["version"] == 1
-    for text, cause in [('{"version": 2}', "newer sandbox"), ("{", "damaged")]:
+    for text, cause in [('{"version": 2}', "newer sandbox"), ("{", "damaged"), ("", "account use"),
+                        ("\0" * 200, "account use"), ('{"version": 1}', "account use")]:
         pin.write_text(text)
         assert_says(world.up(status=1), pin, cause)
+        assert pin.read_text() == text
     assert not on_engine(world)
