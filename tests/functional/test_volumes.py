@@ -10,7 +10,7 @@ import pytest
 
 from support.far_machine import FarMachine
 from support.observe import assert_says, on_engine
-from support.parcels import HEAD, entry, names_in, parcel, seal, tar_of
+from support.parcels import HEAD, entry, names_in, parcel, seal, tar_of, tars_in
 from support.places import SUPPORT
 from support.wait import wait_until
 
@@ -57,6 +57,42 @@ def test_a_random_tree_arrives_whole_for_another_login_and_user(world, other_wor
     assert_says(running, "is running", "sandbox down")
 
 
+# Rewrites one file in place, in many writes, and keeps another open.
+WRITER = f"""
+import itertools, os, time
+log = open("{TOOLCHAINS}/log", "w")
+for turn in itertools.count():
+    file = os.open("{TOOLCHAINS}/data", os.O_WRONLY | os.O_CREAT)
+    for piece in range(64):
+        os.write(file, bytes([turn % 256]) * 100000)
+    os.close(file)
+    if os.path.exists("close"):
+        log.close()
+    print("written", flush=True)
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
+def test_each_file_of_a_running_sandbox_is_whole(world):
+    def is_paused():
+        return world.engine.container(world.container)["State"]["Paused"]
+
+    writer = world.spawn("exec", "python3", "-c", WRITER)
+    assert writer.stdout.readline() == "written\n"
+    stalled = world.spawn("volumes", "export", "-")
+    assert any(f"{TOOLCHAINS}/log" in line for line in stalled.stderr) and is_paused()
+    stalled.kill()
+    wait_until(lambda: not is_paused(), "the sandbox to run again")
+
+    world.write("close", "")
+    for _ in range(3):
+        result = world.run("volumes", "export", "-", text=False)
+        data = tars_in(result.stdout)[f"{world.login}-toolchains"].extractfile("./data").read()
+        assert (len(data), len(set(data))) == (6400000, 1) and b"stay open" not in result.stderr
+    assert not is_paused() and writer.poll() is None
+
+
 def test_credentials_go_only_on_request_encrypted_and_to_their_own_account(world, other_world):
     world.sh(f"mkdir {TOOLCHAINS}/cargo; echo crate-token >{TOOLCHAINS}/cargo/credentials.toml")
     world.sh(f"mkdir -p {TOOLCHAINS}/npm/etc; echo npm-token >{TOOLCHAINS}/npm/etc/npmrc")
@@ -96,7 +132,7 @@ def test_credentials_are_those_of_their_volumes_wherever_the_caller_stands(world
     file, phrase = world.root / "file", world.write(world.root / "phrase", "correct horse\n")
     other_world.env["XDG_STATE_HOME"] = world.env["XDG_STATE_HOME"]
     for each in (world, other_world):
-        each.up()
+        each.up(env={"SANDBOX_ACCOUNT": each.login})
         each.run("down")
     other_world.run("volumes", "export", "--credentials", file, "--passphrase-file", phrase,
                     env={"SANDBOX_LOGIN": world.login})

@@ -49,8 +49,8 @@ def tar_of(*entries):
     return b"".join([*parts, bytes(1024)])
 
 
-def names_in(file):
-    """{volume: the names in its tar}."""
+def tars_in(file):
+    """{volume: its tar, open}."""
     source, tars = io.BytesIO(file[len(HEAD):]), [b""]
     while head := source.read(5):
         kind, length = struct.unpack(">cI", head)
@@ -61,5 +61,8 @@ def names_in(file):
             tars[-1] += data
         else:
             tars.append(b"")
-    return {name: tarfile.open(fileobj=io.BytesIO(tar)).getnames()
-            for name, tar in zip(volumes, tars)}
+    return {name: tarfile.open(fileobj=io.BytesIO(tar)) for name, tar in zip(volumes, tars)}
+
+
+def names_in(file):
+    return {name: tar.getnames() for name, tar in tars_in(file).items()}

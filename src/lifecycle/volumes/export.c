@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "lifecycle/volumes/house.h"
 #include "lifecycle/volumes/manifest.h"
+#include "lifecycle/volumes/pause.h"
 #include "lifecycle/volumes/porter.h"
 
 #include <stdio.h>
@@ -47,16 +48,14 @@ static bool find_account(const struct sandbox *sandbox, struct manifest *manifes
     return true;
 }
 
-static bool warn_if_in_use(const struct sandbox *sandbox, const struct strs *volumes,
-                           struct err *err)
+static bool explain_failure(const struct sandbox *sandbox, char *volume, struct err *err)
 {
+    struct err ignored;
     OWNED char *user = NULL;
-    bool ok = house_find_user(sandbox, volumes, &user, err);
-    if (user)
-        log_warning("%s is running, so a file that it writes now may be copied half done; "
-                    "`sandbox down` first gives an exact copy",
-                    user);
-    return ok;
+    if (!*err->cure && house_find_user(sandbox, &(struct strs){&volume, 1}, &user, &ignored) &&
+        user)
+        err_cure(err, "If %s wrote to it meanwhile, stop that and try again.", user);
+    return err_context(err, "exporting %s", volume);
 }
 
 static bool pack(const struct sandbox *sandbox, const struct house *house, char *volume,
@@ -64,13 +63,13 @@ static bool pack(const struct sandbox *sandbox, const struct house *house, char 
 {
     OWNED_PORTER struct porter porter = PORTER_NONE;
     struct errand errand = {"pack", json_text_at(house->image, "Id"), &(struct strs){&volume, 1},
-                            parcel->encrypted ? NULL : "without-tokens"};
+                            parcel->encrypted ? NULL : "without-tokens", NULL};
     struct repack repack = {
         .in = porter_output(&porter), .out = parcel_volume_out(parcel), .volume = volume};
     if (!porter_send(sandbox, &errand, &porter, err) || !repack_run(&repack, err) ||
         !porter_await(&porter, NULL, err) ||
         !parcel_put(parcel, PARCEL_VOLUME_END, (struct piece){0}, err))
-        return err_context(err, "exporting %s", volume);
+        return explain_failure(sandbox, volume, err);
     json_array_append_new(moved, house_report(volume, &repack));
     return true;
 }
@@ -84,11 +83,12 @@ bool volumes_export(struct sandbox *sandbox, struct secret *passphrase, struct o
     OWNED_BUF struct buf text = {0};
     if (!house_enter(sandbox, &house, err) ||
         !choose(sandbox, &house, passphrase != NULL, &manifest.volumes, err) ||
-        !find_account(sandbox, &manifest, err) ||
-        !warn_if_in_use(sandbox, &manifest.volumes, err) ||
-        !house_provide_image(sandbox, &house, err))
+        !find_account(sandbox, &manifest, err) || !house_provide_image(sandbox, &house, err))
         return false;
     fd_close(&house.lock); /* the reader may be an import of this login, on another engine */
+    OWNED_PAUSE struct pause pause = PAUSE_NONE;
+    if (!pause_begin(sandbox, json_text_at(house.image, "Id"), &manifest.volumes, &pause, err))
+        return false;
     (void)snprintf(manifest.login, sizeof manifest.login, "%s", sandbox->names.login);
     manifest.user = house.user;
     manifest_write(&manifest, &text);

@@ -61,7 +61,7 @@ static bool run_errand(const struct sandbox *sandbox, const struct errand *erran
 bool pending_clear(const struct sandbox *sandbox, const struct pending *pending,
                    struct strs *occupied, struct err *err)
 {
-    struct errand errand = {"discard", pending->image, &pending->volumes, NULL};
+    struct errand errand = {"discard", pending->image, &pending->volumes, NULL, NULL};
     return run_errand(sandbox, &errand, occupied, err);
 }
 
@@ -83,7 +83,8 @@ static bool is_exporting(json_t *container)
     const char *state = json_text_at(container, "State");
     bool is_starting = str_eq(state, "created") &&
                        clock_wall_s() - json_count_at(container, "Created") < STARTING_S;
-    return str_eq(object_label(container, LABEL_TRANSFER_STEP), "pack") &&
+    const char *step = object_label(container, LABEL_TRANSFER_STEP);
+    return (str_eq(step, "pack") || str_eq(step, "writers")) &&
            (is_starting || str_eq(state, "running"));
 }
 
@@ -109,7 +110,7 @@ static bool conclude(const struct sandbox *sandbox, json_t *mark, const char *ve
     OWNED_STRS struct strs volumes = {0};
     OWNED_STRS struct strs occupied = {0};
     OWNED_STRS struct strs fresh = {0};
-    struct errand errand = {verb, json_text_at(mark, "ImageID"), &volumes, NULL};
+    struct errand errand = {verb, json_text_at(mark, "ImageID"), &volumes, NULL, NULL};
     if (!list_surviving(sandbox, mark, &volumes, err) ||
         !run_errand(sandbox, &errand, &occupied, err))
         return false;

@@ -43,6 +43,10 @@ static json_t *describe(const struct sandbox *sandbox, const struct errand *erra
                                         "Target", "/volumes/", name, "ReadOnly",
                                         str_eq(errand->verb, "pack")));
     }
+    if (errand->processes_of) {
+        json_object_set_new(host, "PidMode", json_sprintf("container:%s", errand->processes_of));
+        json_array_append_new(json_at(host, "CapAdd"), json_string("SYS_PTRACE"));
+    }
     blueprint_suit_engine(&(struct blueprint){.traits = *traits}, host);
     return spec;
 }
@@ -88,7 +92,8 @@ static bool gave_up(const struct porter *porter, struct err *err)
     if (!*said)
         return err_set(err, "the container %s was stopped, or the engine went away", porter->name);
     err_set(err, "%.*s", (int)strcspn(said, "\n"), said);
-    return strstr(said, "No space left") ? err_cure(err, "Make room on the engine's disk.") : false;
+    return str_starts(said, PORTER_DISK_FULL) ? err_cure(err, "Make room on the engine's disk.")
+                                              : false;
 }
 
 /* Takes what has come, which may be nothing. The end of the stream is always a failure. */
@@ -169,4 +174,10 @@ bool porter_await(struct porter *porter, struct buf *said, struct err *err)
             buf_add_bytes(said, piece.bytes, piece.length);
     }
     return true;
+}
+
+bool porter_ask_again(struct porter *porter, struct buf *said, struct err *err)
+{
+    memset(porter->last, 0, sizeof porter->last);
+    return tell(porter, (struct piece){"\n", 1}, err) && porter_await(porter, said, err);
 }

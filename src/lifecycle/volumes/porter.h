@@ -11,6 +11,7 @@
 #define LABEL_TRANSFER_STEP "sandbox.transfer.step"
 
 #define PORTER_DONE "\n.done\n"
+#define PORTER_DISK_FULL "disk full: " /* starts its complaint */
 
 struct porter {
     const struct engine *engine;
@@ -27,7 +28,8 @@ void porter_dismiss(struct porter *porter);
 struct errand {
     const char *verb, *image;
     const struct strs *volumes;
-    const char *option; /* optional */
+    const char *option;       /* optional */
+    const char *processes_of; /* optional: a container whose processes it may look at */
 };
 bool porter_send(const struct sandbox *sandbox, const struct errand *errand, struct porter *porter,
                  struct err *err);
@@ -37,6 +39,8 @@ struct outflow porter_input(struct porter *porter); /* an empty piece ends it */
 
 /* Waits until it has succeeded. said is optional, and gets what it prints until then. */
 bool porter_await(struct porter *porter, struct buf *said, struct err *err);
+/* The same, for one that does its work again at each line of input. */
+bool porter_ask_again(struct porter *porter, struct buf *said, struct err *err);
 
 /* The description of a container of this kind that is not yet given any work. */
 json_t *porter_spec(const struct sandbox *sandbox, const char *image, const char *step);
