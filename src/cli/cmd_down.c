@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/confirm.h"
 #include "cli/output.h"
 #include "lifecycle/dispatch.h"
 #include "lifecycle/teardown.h"
@@ -18,11 +18,15 @@ static bool down(const struct args *args, int *status, struct err *err)
     OWNED_SANDBOX struct sandbox sandbox = {0};
     struct farewell farewell = {0};
     const char *was;
-    if (!sandbox_open(&sandbox, err) || !sandbox_down(&sandbox, &was, &farewell, err))
+    OWNED_STRS struct strs ended = {0};
+    if (!sandbox_open(&sandbox, err) || !sandbox_name_by_token(&sandbox, ASK_NEVER, err) ||
+        !confirm_ending(args, &sandbox, &ended, err) ||
+        !sandbox_down(&sandbox, &was, &farewell, err))
         return false;
     OWNED_JSON json_t *result = describe_save(&sandbox, &farewell);
     OWNED char *saved = farewell_text(&sandbox, &farewell);
     json_object_set_new(result, "was", json_string(was));
+    json_object_set_new(result, "ended", json_from_strs(&ended));
     if (args_has(args, &option_json))
         print_json(result);
     else if (str_eq(was, "up"))
@@ -37,8 +41,9 @@ const struct command cmd_down = {
     .name = "down",
     .summary = "Autosave, then stop and remove the container",
     .details = "The volumes, the home and the inbox stay. What apt installed goes, and the\n"
-               "autosave's replay.sh brings it back.\n",
-    .options = OPTIONS(&option_json),
+               "autosave's replay.sh brings it back. It names what still runs inside, and on a\n"
+               "terminal asks before it ends that.\n",
+    .options = OPTIONS(&option_yes, &option_json),
     .run = down,
 };
 

@@ -1,31 +1,51 @@
 #include "base/log.h"
-#include "cli/command.h"
+#include "cli/confirm.h"
 #include "cli/output.h"
+#include "lifecycle/activity.h"
+#include "lifecycle/scratch/instance.h"
 #include "lifecycle/teardown.h"
-
-#include <stdio.h>
-#include <strings.h>
-#include <unistd.h>
 
 static const struct option all = {"all", 0, NULL,
                                   "Also the home; and the inbox and pin, unless they are shared"};
 static const struct option yes = {"yes", 'y', NULL, "Do not ask; needed without a terminal"};
 
-static bool confirm(json_t *doomed, struct err *err)
+static void name_what_runs(struct sandbox *sandbox, const char *verb)
+{
+    struct err ignored;
+    OWNED_STRS struct strs running = {0};
+    (void)activity_look(sandbox, &running, &ignored);
+    OWNED char *text = activity_text(&running);
+    if (running.count)
+        log_warning("%s what runs in %s: %s", verb, sandbox->names.container, text);
+}
+
+static void name_what_runs_in_scratch(const char *id)
+{
+    struct err ignored;
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    if (scratch_open(id, &scratch, &sandbox, &ignored))
+        name_what_runs(&sandbox, "would end");
+}
+
+static bool confirm(struct sandbox *sandbox, json_t *doomed, struct err *err)
 {
     size_t i;
     json_t *item;
-    json_array_foreach (doomed, i, item)
-        log_note("would remove the %s %s", json_text_at(item, "kind"), json_text_at(item, "name"));
-    if (!isatty(STDIN_FILENO)) {
+    json_array_foreach (doomed, i, item) {
+        const char *kind = json_text_at(item, "kind"), *name = json_text_at(item, "name");
+        bool is_scratch = str_eq(kind, KIND_SCRATCH);
+        log_note("would remove the %s %s%s", kind, name,
+                 is_scratch ? ", after saving its unmerged work" : "");
+        if (is_scratch)
+            name_what_runs_in_scratch(name);
+    }
+    name_what_runs(sandbox, "would end");
+    if (!confirm_is_possible()) {
         err_usage(err, "nothing was removed: there is no terminal to ask on");
         return err_cure(err, "Add --yes.");
     }
-    char answer[16] = "";
-    (void)fputs("Remove these for good? [y/N] ", stderr);
-    bool agreed = fgets(answer, sizeof answer, stdin) &&
-                  (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
-    return agreed || err_set(err, "nothing was removed");
+    return confirm_ask("Remove these for good?") || err_set(err, "nothing was removed");
 }
 
 static void print_removed(json_t *item)
@@ -42,8 +62,11 @@ static bool run(const struct args *args, int *status, struct err *err)
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_JSON json_t *doomed = NULL;
-    if (!sandbox_open(&sandbox, err) || !nuke_plan(&sandbox, args_has(args, &all), &doomed, err) ||
-        (json_array_size(doomed) && !args_has(args, &yes) && !confirm(doomed, err)))
+    if (!sandbox_open(&sandbox, err) || !nuke_plan(&sandbox, args_has(args, &all), &doomed, err))
+        return false;
+    if (args_has(args, &yes))
+        name_what_runs(&sandbox, "ending");
+    else if (json_array_size(doomed) && !confirm(&sandbox, doomed, err))
         return false;
     OWNED_JSON json_t *result = json_pack("{s:s,s:[]}", "login", sandbox.names.login, "removed");
     json_t *removed = json_at(result, "removed"), *item;

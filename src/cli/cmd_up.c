@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "cli/confirm.h"
 #include "cli/output.h"
 #include "cli/run_flags.h"
 #include "lifecycle/foreground.h"
@@ -67,6 +68,10 @@ static bool run(const struct args *args, int *status, struct err *err)
     if (!read_ports(args, &ports, err) || !run_flags_read(args, &sandbox, &shell, err) ||
         !run_flags_env(args, &env, err) || !dispatch_guard(&sandbox, &shell.env, err))
         return false;
+    if (args_has(args, &recreate) && !confirm_ending(args, &sandbox, NULL, err)) {
+        *status = ERR_FAILURE;
+        return false;
+    }
     struct up_options options = {.asked_for = true,
                                  .recreate = args_has(args, &recreate),
                                  .env = env,
@@ -92,6 +97,6 @@ const struct command cmd_up = {
                "token and pipes it in. The first `up` pins the workspace to that account.\n"
                "Variables from -e reach every later command, until the container stops.\n"
                "Ports from -p stay published until `down` or --recreate.\n",
-    .options = OPTIONS(&no_attach, &recreate, &option_env, &publish, &option_json),
+    .options = OPTIONS(&no_attach, &recreate, &option_yes, &option_env, &publish, &option_json),
     .run = run,
 };

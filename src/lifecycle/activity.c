@@ -44,6 +44,17 @@ bool activity_list(const struct sandbox *sandbox, json_t *container, struct strs
     return true;
 }
 
+bool activity_look(struct sandbox *sandbox, struct strs *names, struct err *err)
+{
+    struct err ignored;
+    OWNED_JSON json_t *container = NULL;
+    if (!sandbox_connect(sandbox, err))
+        return false;
+    if (sandbox->names.login && sandbox_inspect(sandbox, &container, &ignored))
+        (void)activity_list(sandbox, container, names, &ignored);
+    return true;
+}
+
 char *activity_text(const struct strs *names)
 {
     struct buf text = {0};

@@ -17,8 +17,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#define KIND_SCRATCH "scratch sandbox"
-
 static bool locate(struct sandbox *sandbox, struct err *err)
 {
     return sandbox_connect(sandbox, err) && sandbox_name_by_token(sandbox, ASK_NEVER, err);

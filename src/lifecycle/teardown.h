@@ -7,7 +7,9 @@
 bool sandbox_down(struct sandbox *sandbox, const char **was, struct farewell *farewell,
                   struct err *err);
 
-/* A list of {kind, name}: container, volume, image, home, inbox, pin. */
+#define KIND_SCRATCH "scratch sandbox"
+
+/* A list of {kind, name}: KIND_SCRATCH, container, volume, image, home, inbox, pin. */
 bool nuke_plan(struct sandbox *sandbox, bool all, json_t **doomed, struct err *err);
 
 /* Goes on past what it cannot remove, and returns false if there was any. A scratch sandbox's item

@@ -1,0 +1,15 @@
+/* Asking before something is ended or removed. */
+#pragma once
+
+#include "cli/command.h"
+#include "lifecycle/sandbox.h"
+
+extern const struct option option_yes;
+
+bool confirm_is_possible(void);         /* there is a terminal to ask on */
+bool confirm_ask(const char *question); /* whether the answer is yes */
+
+/* If anything runs in the sandbox, this names it. On a terminal it then asks, unless --yes is
+ * given. ended is optional, and gets the names. */
+bool confirm_ending(const struct args *args, struct sandbox *sandbox, struct strs *ended,
+                    struct err *err);
