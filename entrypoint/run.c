@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "entrypoint/artifacts.h"
 #include "entrypoint/blocking.h"
+#include "entrypoint/memory.h"
 #include "entrypoint/refusals.h"
 #include "entrypoint/saver.h"
 #include "entrypoint/state.h"
@@ -12,30 +13,11 @@
 #include "policy/guard.h"
 #include "wire/places.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-/* How many processes the container's memory limit has killed, on either version of cgroups. */
-static int64_t memory_kills(void)
-{
-    static const char *const files[] = {
-        "/sys/fs/cgroup/memory.events",
-        "/sys/fs/cgroup/memory/memory.oom_control",
-    };
-    for (size_t i = 0; i < COUNT(files); i++) {
-        OWNED_FD int file = open(files[i], O_RDONLY | O_CLOEXEC);
-        char text[512] = "";
-        const char *line =
-            file >= 0 && read(file, text, sizeof text - 1) > 0 ? strstr(text, "\noom_kill ") : NULL;
-        if (line)
-            return strtoll(line + strlen("\noom_kill "), NULL, 10);
-    }
-    return 0;
-}
 
 /* The image has only C.UTF-8. Under the host's name for it, programs stop complaining. */
 static void provide_locale(const char *assignment)
@@ -91,7 +73,7 @@ static void announce(struct link *link, const struct run_request *request)
     link_queue(link, FRAME_STARTED, &payload);
 }
 
-static void add_usage(struct run_result *result, int64_t memory_kills_before)
+static void add_usage(struct run_result *result, struct memory_events memory_before)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_CHILDREN, &usage);
@@ -100,7 +82,10 @@ static void add_usage(struct run_result *result, int64_t memory_kills_before)
     result->peak_rss_kb = usage.ru_maxrss;
     bool failed_by_itself = result->status != 0 && (result->outcome == OUTCOME_EXITED ||
                                                     result->outcome == OUTCOME_SIGNALLED);
-    result->out_of_memory = failed_by_itself && memory_kills() > memory_kills_before;
+    const char *reason = failed_by_itself ? memory_kill_reason(PLACE_CGROUP, memory_before) : NULL;
+    result->out_of_memory = reason != NULL;
+    if (reason)
+        run_result_set(result, result->outcome, result->status, reason);
 }
 
 static void save_after_shell(struct link *link, struct user user)
@@ -135,10 +120,8 @@ static void see_through(struct link *link, const struct run_request *request,
                         const struct strs *env, const struct blocking *blocking, struct user user,
                         int signals)
 {
-    /* Opened first: the command could put a link in the folder's place. */
-    OWNED_FD int workdir =
-        request->artifacts.count ? open(request->workdir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    int64_t memory_kills_before = memory_kills();
+    OWNED_WORKDIR struct workdir workdir = workdir_open(request);
+    struct memory_events memory_before = memory_events_read(PLACE_CGROUP);
     int64_t gate_log_before = refusals_mark();
     struct command command;
     struct supervisor supervisor = {
@@ -152,13 +135,14 @@ static void see_through(struct link *link, const struct run_request *request,
     }
     announce(link, request);
     supervise_run(&supervisor);
-    add_usage(&supervisor.result, memory_kills_before);
+    add_usage(&supervisor.result, memory_before);
     if (request->mode == RUN_SHELL)
         save_after_shell(link, user);
     else if (supervisor.result.outcome == OUTCOME_EXITED && supervisor.result.status != 0)
         refusals_tell(link, gate_log_before);
     queue_denials(link, blocking);
-    if (!supervisor.streams.host_gone && artifacts_send(link, request, workdir))
+    if (!supervisor.streams.host_gone &&
+        artifacts_send(link, request, &workdir, &supervisor.result))
         send_result(link, &supervisor.result);
     supervise_leftovers(&supervisor);
 }

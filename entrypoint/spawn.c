@@ -91,14 +91,28 @@ int spawn_become(struct user user, char *const *argv, struct err *err)
     return err->cause == ENOENT || err->cause == ENOTDIR ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
 }
 
+/* When a terminal's leader exits, the kernel hangs up its filters with what they have yet to
+ * write. So under `exec` we lead it, and the command is its foreground job. */
+static bool is_job(const struct run_request *request)
+{
+    return request->has_terminal && request->mode == RUN_EXEC;
+}
+
+static bool lead_terminal(int terminal)
+{
+    return setsid() >= 0 && ioctl(terminal, TIOCSCTTY, 0) == 0;
+}
+
 static bool take_streams(const struct run_request *request, const struct streams *streams)
 {
-    if (setsid() < 0 || (streams->theirs[0] < 0 && !fd_to_null(STDIN_FILENO)))
+    if (streams->theirs[0] < 0 && !fd_to_null(STDIN_FILENO))
         return false;
     for (int i = 0; i < 3; i++)
         if (streams->theirs[i] >= 0 && dup2(streams->theirs[i], i) < 0)
             return false;
-    return !request->has_terminal || ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0;
+    if (is_job(request))
+        return setpgid(0, 0) == 0 && tcsetpgrp(STDIN_FILENO, getpid()) == 0;
+    return request->has_terminal ? lead_terminal(STDIN_FILENO) : setsid() >= 0;
 }
 
 /* Reports a failure on `report`, which closes by itself when the command starts. */
@@ -141,7 +155,8 @@ bool spawn(const struct run_request *request, const struct strs *env, struct use
 {
     CLEANUP(streams_close) struct streams streams = {{-1, -1, -1}, {-1, -1, -1}};
     int ends[2];
-    if (!open_streams(request, user, &streams) || !fd_pipe(ends))
+    if (!open_streams(request, user, &streams) ||
+        (is_job(request) && !lead_terminal(streams.theirs[0])) || !fd_pipe(ends))
         return cannot_start(result);
     OWNED_FD int report = ends[0];
     pid_t pid = fork();
@@ -156,6 +171,7 @@ bool spawn(const struct run_request *request, const struct strs *env, struct use
     }
     *command = (struct command){
         .pid = pid,
+        .is_job = is_job(request),
         .input = fd_move(&streams.ours[0]),
         .outputs = {fd_move(&streams.ours[1]), fd_move(&streams.ours[2])},
     };

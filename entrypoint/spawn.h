@@ -6,6 +6,7 @@
 
 struct command {
     pid_t pid;
+    bool is_job;    /* of a terminal that the caller now leads */
     int input;      /* -1 if the command has no stdin */
     int outputs[2]; /* stdout or the terminal, and stderr; -1 once closed */
 };

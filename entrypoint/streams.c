@@ -18,7 +18,7 @@ enum {
     TERMINAL_BACKLOG_MAX = 1 << 20
 };
 
-static bool is_sending(const struct streams_pump *pump)
+bool streams_are_sending(const struct streams_pump *pump)
 {
     return pump->link->out.len || pump->body_left;
 }
@@ -35,14 +35,15 @@ static bool is_terminal(const struct streams_pump *pump, size_t output)
 
 void streams_pollfds(const struct streams_pump *pump, struct pollfd *fds)
 {
-    bool has_more = is_sending(pump) || pump->draining || owes_credit(pump);
+    bool has_more =
+        streams_are_sending(pump) || pump->draining || owes_credit(pump) || pump->gate_is_down;
     fds[POLL_LINK] = (struct pollfd){.fd = pump->host_gone ? -1 : pump->link->fd,
                                      .events = has_more ? POLLIN | POLLOUT : POLLIN};
     fds[POLL_INPUT] =
         (struct pollfd){.fd = pump->input.len ? pump->command->input : -1, .events = POLLOUT};
     for (size_t i = 0; i < 2; i++)
         fds[POLL_OUTPUTS + i] = (struct pollfd){
-            .fd = is_sending(pump) ? -1 : pump->command->outputs[i], .events = POLLIN};
+            .fd = streams_are_sending(pump) ? -1 : pump->command->outputs[i], .events = POLLIN};
 }
 
 void streams_lose_host(struct streams_pump *pump)
@@ -127,11 +128,15 @@ static void start_next_frame(struct streams_pump *pump, const struct pollfd *fds
         pump->credit = 0;
         pump->pinged = false;
     }
+    if (pump->gate_is_down && !pump->host_gone)
+        link_queue(pump->link, FRAME_GATE_DOWN, NULL);
+    pump->gate_is_down = false;
     for (size_t turn = 0; turn < 2 && !pump->body_left; turn++) {
         size_t output = pump->next_output++ % 2, *left = &pump->drain_left[output];
         if (pump->draining ? !*left : !fds[POLL_OUTPUTS + output].revents)
             continue;
         size_t length = start_frame(pump, output);
+        pump->output_bytes += length;
         *left = length && length < *left ? *left - length : 0;
     }
 }
@@ -155,7 +160,7 @@ void streams_move(struct streams_pump *pump, const struct pollfd *fds)
         link_fill(pump->link);
     if (fds[POLL_INPUT].revents)
         feed_command(pump);
-    if (!is_sending(pump))
+    if (!streams_are_sending(pump))
         start_next_frame(pump, fds);
     if (!send_some(pump))
         pump->link->ended = true;
@@ -171,5 +176,7 @@ void streams_begin_drain(struct streams_pump *pump)
 
 bool streams_drained(const struct streams_pump *pump)
 {
-    return pump->host_gone || (!is_sending(pump) && !pump->drain_left[0] && !pump->drain_left[1]);
+    bool has_more = streams_are_sending(pump) || pump->gate_is_down || pump->drain_left[0] ||
+                    pump->drain_left[1];
+    return pump->host_gone || !has_more;
 }

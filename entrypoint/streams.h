@@ -19,14 +19,16 @@ struct streams_pump {
 
     struct buf input;
     bool input_ended;
-    size_t credit; /* input that was consumed and that the host has not been told of */
-    bool pinged;   /* the host wants to be told now, however little it is */
+    size_t credit;     /* input that was consumed and that the host has not been told of */
+    bool pinged;       /* the host wants to be told now, however little it is */
+    bool gate_is_down; /* the host is yet to be told */
 
     /* A frame's body goes from the pipe to the link by splice, with no copy. */
     int body_from;
     size_t body_left;
     bool enlarged[2];
     size_t next_output;
+    size_t output_bytes;
 
     bool draining;
     size_t drain_left[2];
@@ -35,6 +37,7 @@ struct streams_pump {
 void streams_pollfds(const struct streams_pump *pump, struct pollfd *fds);
 void streams_move(struct streams_pump *pump, const struct pollfd *fds);
 void streams_take_input(struct streams_pump *pump, const struct frame *frame);
+bool streams_are_sending(const struct streams_pump *pump);
 void streams_lose_host(struct streams_pump *pump);
 
 /* From now on, only what has already been written is sent. */

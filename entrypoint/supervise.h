@@ -8,8 +8,8 @@ struct supervisor {
     struct streams_pump streams;
     struct run_result result;
     int signals;
-    bool has_children, command_ended, cut_short, only_hung_up;
-    int64_t timeout_at, kill_at; /* 0 when not set */
+    bool has_children, command_ended, awaits_filters, cut_short, only_hung_up;
+    int64_t timeout_at, kill_at, gate_check_at, filter_check_at; /* 0 when not set */
 };
 
 /* Returns when the run is over and its output has been sent. */

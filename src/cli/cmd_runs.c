@@ -98,6 +98,14 @@ static bool logs(const struct args *args, int *status, struct err *err)
     for (bool ok = open_named(args, &runs, &record, err); ok;
          ok = runs_refresh(&runs, &record, err)) {
         bool last = record_is_finished(&record) || !args_has(args, &follow);
+        if (last && !*record_text(&record, "OUTCOME") && record_is_finished(&record) &&
+            !runs_refresh(&runs, &record, err)) /* it ended just now */
+            return false;
+        for (size_t i = 0; last && i < COUNT(offsets); i++) {
+            off_t gap = record_log_gap(&record, i);
+            if (gap && offsets[i] > gap) /* the tail has replaced what was printed from there */
+                offsets[i] = gap;
+        }
         if (!copy_log(&record, 0, &offsets[0], err) || !copy_log(&record, 1, &offsets[1], err))
             return false;
         if (last)

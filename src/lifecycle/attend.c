@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/platform.h"
+#include "engine/objects.h"
 #include "host/cancel.h"
 #include "lifecycle/terminal.h"
 
@@ -136,6 +137,16 @@ static void forward_input(struct attendance *self)
         cancel_request(SIGHUP); /* a raw terminal has no end of input but its closing */
 }
 
+/* As during an export of its volumes. */
+static bool is_paused(const struct route *route)
+{
+    struct err ignored;
+    OWNED_JSON json_t *container = NULL;
+    return route &&
+           object_inspect(&route->engine, CONTAINER, route->container_id, &container, &ignored) &&
+           json_is_true(json_at(container, "State.Paused"));
+}
+
 static void tick(struct attendance *self)
 {
     if (clock_left_ms(self->tick_at) != 0)
@@ -144,6 +155,8 @@ static void tick(struct attendance *self)
         self->attendant->tick(self->attendant->tick_context);
     if (self->pings && ++self->silent_ticks == PING_AFTER_TICKS)
         link_queue(self->link, FRAME_PING, NULL);
+    if (self->silent_ticks > PING_AFTER_TICKS && is_paused(self->attendant->route))
+        self->silent_ticks = PING_AFTER_TICKS;
     self->tick_at = clock_ms() + ATTEND_TICK_MS;
 }
 

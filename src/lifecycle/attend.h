@@ -1,6 +1,7 @@
 /* The host's side of one run: input in, output out, cancellation, and the result. */
 #pragma once
 
+#include "lifecycle/channel.h"
 #include "wire/link.h"
 #include "wire/run.h"
 
@@ -17,6 +18,7 @@ struct attendant {
     /* Optional. Called every ATTEND_TICK_MS while the command runs, and never for a short one. */
     void (*tick)(void *context);
     void *tick_context;
+    const struct route *route; /* optional: silence is then no fault while it is paused */
 };
 
 enum attended {

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "host/cancel.h"
+#include "lifecycle/gate/restart.h"
 #include "lifecycle/terminal.h"
 #include "workspace/summary.h"
 
@@ -9,11 +10,18 @@
 #include <signal.h>
 #include <unistd.h>
 
+enum {
+    NOTES_MAX = 10,
+    NOTE_MAX = 8192
+};
+
 struct foreground {
+    const struct dispatch *dispatch;
     const struct run_request *request;
+    struct gate_restarts gate;
     struct terminal terminal;
     int64_t timeout_at;
-    struct buf note; /* shown once the terminal is back */
+    struct strs notes; /* shown once the terminal is back */
 };
 
 void foreground_prepare(struct run_request *request)
@@ -45,8 +53,13 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
 static bool on_output(void *context, const struct frame *frame, struct err *err)
 {
     struct foreground *self = context;
+    OWNED char *note = NULL;
     if (frame->type == FRAME_NOTE)
-        buf_add_bytes(&self->note, frame->bytes, frame->length);
+        note = str_ndup(frame->bytes, frame->length < NOTE_MAX ? frame->length : NOTE_MAX);
+    if (frame->type == FRAME_GATE_DOWN)
+        note = gate_restart(self->dispatch->sandbox, &self->dispatch->warm, &self->gate);
+    if (note && self->notes.count < NOTES_MAX)
+        strs_add(&self->notes, note);
     if (frame->type != FRAME_STDOUT && frame->type != FRAME_STDERR)
         return true;
     if (attend_write(frame->type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO, frame->bytes,
@@ -59,18 +72,21 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
 
 bool foreground_run(struct dispatch *dispatch, int *status, struct err *err)
 {
-    struct foreground self = {.request = dispatch->request, .note = BUF_CAPPED(8192)};
+    struct foreground self = {.dispatch = dispatch, .request = dispatch->request};
     struct run_result result = {0};
-    struct attendant attendant = {.started = on_started, .output = on_output, .context = &self};
+    struct attendant attendant = {.started = on_started,
+                                  .output = on_output,
+                                  .context = &self,
+                                  .route = &dispatch->warm.route};
     bool ran = dispatch_run(dispatch, &attendant, &result, err);
     terminal_give_back(&self.terminal, result.outcome == OUTCOME_EXITED);
     attend_drop_stuck_stderr(&result);
     OWNED char *sentence = summary_sentence(&result);
-    if (self.note.len)
-        log_warning("%s", self.note.data);
+    for (size_t i = 0; i < self.notes.count; i++)
+        log_warning("%s", self.notes.items[i]);
     if (*sentence)
         log_note("%s", sentence);
-    buf_free(&self.note);
+    strs_free(&self.notes);
     if (ran)
         *status = result.status;
     return ran;

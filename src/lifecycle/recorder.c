@@ -4,35 +4,39 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/number.h"
-#include "base/path.h"
 #include "host/cancel.h"
 #include "host/env.h"
+#include "lifecycle/artifacts.h"
 #include "lifecycle/blocked.h"
 #include "lifecycle/dispatch.h"
+#include "lifecycle/gate/restart.h"
 #include "lifecycle/scratch/once.h"
 #include "lifecycle/scratch/up.h"
 #include "workspace/live.h"
+#include "workspace/run_log.h"
 #include "workspace/summary.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    NOTES_MAX = 50,
+    NOTES_MAX = 100,
     NOTE_MAX = 1000,
     KNOWN_MAX = 64
 };
 
 struct recorder {
-    const struct sandbox *sandbox;
+    const struct dispatch *dispatch;
     const struct run_request *request;
     struct headless_options options;
     int caller;
     struct record record;
-    int logs[2];
-    int64_t sizes[2], log_limit;
-    int artifact; /* the one that is arriving */
-    int64_t artifact_bytes, artifact_count;
+    struct run_log logs[2];
+    struct artifacts artifacts;
+    struct gate_restarts gate;
+    bool has_started;
+    size_t notes;
     int64_t timeout_at;
     struct buf denials;
     struct redactor *redactor;
@@ -42,9 +46,9 @@ struct recorder {
 static void recorder_free(struct recorder *self)
 {
     record_free(&self->record);
-    fd_close(&self->logs[0]);
-    fd_close(&self->logs[1]);
-    fd_close(&self->artifact);
+    run_log_close(&self->logs[0]);
+    run_log_close(&self->logs[1]);
+    artifacts_close(&self->artifacts);
     buf_free(&self->denials);
     redactor_free(&self->redactor);
     scratch_free(&self->scratch);
@@ -66,18 +70,25 @@ static void gather_warnings(struct recorder *self)
     record_set_warnings(&self->record, &clean, RECORD_WARNINGS_MAX);
 }
 
-static void on_tick(void *context)
+static void save_new_warnings(struct recorder *self)
 {
-    struct recorder *self = context;
     OWNED char *before = str_dup(record_text(&self->record, "WARNINGS"));
     gather_warnings(self);
     if (!str_eq(before, record_text(&self->record, "WARNINGS")))
         record_save_draft(&self->record);
 }
 
+static void on_tick(void *context)
+{
+    struct recorder *self = context;
+    save_new_warnings(self);
+    for (size_t i = 0; i < COUNT(self->logs); i++)
+        (void)run_log_write_tail(&self->logs[i]);
+}
+
 static void note_names(struct recorder *self)
 {
-    const struct names *names = &self->sandbox->names;
+    const struct names *names = &self->dispatch->sandbox->names;
     record_set(&self->record, "LOGIN", names->login ? names->login : "");
     record_set(&self->record, "CONTAINER", names->container ? names->container : "");
 }
@@ -90,6 +101,7 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
     field_all(frame, "secret", &secrets);
     for (size_t i = 0; i < secrets.count && i < KNOWN_MAX; i++)
         redactor_know(self->redactor, secrets.items[i], strlen(secrets.items[i]));
+    self->has_started = true;
     self->timeout_at = attend_timeout_at(self->request);
     note_names(self);
     gather_warnings(self);
@@ -105,30 +117,17 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
 static bool write_log(struct recorder *self, size_t which, const char *bytes, size_t length,
                       struct err *err)
 {
-    int64_t room = self->log_limit - self->sizes[which];
-    size_t kept = room <= 0 ? 0 : (int64_t)length < room ? length : (size_t)room;
-    self->sizes[which] += (int64_t)length;
-    return fd_write_all(self->logs[which], bytes, kept) ||
+    return run_log_add(&self->logs[which], bytes, length) ||
            err_sys(err, "cannot write %s", record_logs[which].file);
 }
 
-/* The name is the container's word, so it is walked like any untrusted path. */
-static bool begin_artifact(struct recorder *self, const struct frame *frame, struct err *err)
+/* Takes the text over. How many there are is the sandbox's choice, so it is bounded. */
+static void add_note(struct recorder *self, char *text)
 {
-    OWNED char *path = str_fmt(RECORD_ARTIFACTS "/%.*s", (int)frame->length, frame->bytes);
-    OWNED char *parent = path_parent(path);
-    fd_close(&self->artifact);
-    if (!self->request->artifacts.count || ++self->artifact_count > ARTIFACTS_MAX)
-        return err_set(err, "the sandbox sent more artifacts than it was asked for");
-    OWNED_STRS struct strs parts = {0};
-    strs_split(&parts, parent, "/");
-    if (parts.count > ARTIFACT_DEPTH_MAX)
-        return err_set(err, "the sandbox sent an artifact more than %d folders deep",
-                       ARTIFACT_DEPTH_MAX);
-    OWNED_FD int folder = dir_make_beneath(self->record.folder, parent, 0700, err);
-    if (folder >= 0)
-        self->artifact = file_create(folder, path_name(path), 0600, err);
-    return self->artifact >= 0 || err_context(err, "collecting an artifact");
+    if (text && self->notes++ < NOTES_MAX)
+        strs_keep(&self->record.warnings, text);
+    else
+        free(text);
 }
 
 static bool on_output(void *context, const struct frame *frame, struct err *err)
@@ -149,17 +148,16 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
         buf_add_bytes(&self->denials, frame->bytes, frame->length);
         return true;
     case FRAME_FILE:
-        return begin_artifact(self, frame, err);
     case FRAME_FILE_DATA:
-        self->artifact_bytes += (int64_t)frame->length;
-        if (self->artifact_bytes > self->request->artifact_limit)
-            return err_set(err, "the sandbox sent more artifacts than it was asked for");
-        return fd_write_all(self->artifact, frame->bytes, frame->length) ||
-               err_sys(err, "cannot write an artifact");
+        return artifacts_take(&self->artifacts, frame, err);
+    case FRAME_GATE_DOWN:
+        add_note(self, gate_restart(self->dispatch->sandbox, &self->dispatch->warm, &self->gate));
+        save_new_warnings(self);
+        return true;
+    case FRAME_NOTE:
+        add_note(self, str_ndup(frame->bytes, frame->length < NOTE_MAX ? frame->length : NOTE_MAX));
+        return true;
     default:
-        if (frame->type == FRAME_NOTE && self->record.warnings.count < NOTES_MAX)
-            strs_keep(&self->record.warnings,
-                      str_ndup(frame->bytes, frame->length < NOTE_MAX ? frame->length : NOTE_MAX));
         return true;
     }
 }
@@ -170,8 +168,8 @@ static bool open_record(struct recorder *self, const struct sandbox *sandbox, co
     const char *login = sandbox->names.login ? sandbox->names.login : "";
     bool ok = record_create(&sandbox->layout, id, self->request, login, &self->record, err);
     for (size_t i = 0; ok && i < COUNT(self->logs); i++) {
-        self->logs[i] = file_create(self->record.folder, record_logs[i].file, 0600, err);
-        ok = self->logs[i] >= 0;
+        self->logs[i].file = file_create(self->record.folder, record_logs[i].file, 0600, err);
+        ok = self->logs[i].file >= 0;
     }
     if (!ok)
         record_discard(&sandbox->layout, &self->record);
@@ -218,6 +216,27 @@ static void conclude_scratch(struct recorder *self, const struct dispatch *dispa
     *why = err;
 }
 
+/* A disk that could not take the whole record is never a success. */
+static void account_for_files(struct recorder *self, struct run_result *result)
+{
+    const struct artifacts *artifacts = &self->artifacts;
+    struct err err;
+    for (size_t i = 0; i < COUNT(self->logs); i++) {
+        if (run_log_write_tail(&self->logs[i]) || result->outcome == OUTCOME_LOST)
+            continue;
+        err_sys(&err, "cannot write the end of %s", record_logs[i].file);
+        run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err.text);
+    }
+    if (artifacts->unwritten) {
+        result->artifacts_left_out += artifacts->unwritten;
+        strs_addf(&self->record.warnings, "%lld of %lld artifacts could not be written",
+                  (long long)artifacts->unwritten, (long long)artifacts->count);
+        run_result_set(result, OUTCOME_LOST, STATUS_FAILED, artifacts->failure.text);
+    }
+    self->record.lacks_artifacts = self->has_started && self->request->artifacts.count &&
+                                   (result->artifacts_left_out || result->outcome == OUTCOME_LOST);
+}
+
 /* why is left with what the caller should be told, or empty. */
 static void run(struct recorder *self, struct dispatch *dispatch, struct run_result *result,
                 struct err *why)
@@ -227,8 +246,10 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
                                   .output = on_output,
                                   .context = self,
                                   .tick = on_tick,
-                                  .tick_context = self};
+                                  .tick_context = self,
+                                  .route = &dispatch->warm.route};
     if (provide_scratch(self, dispatch, &err) && dispatch_run(dispatch, &attendant, result, &err)) {
+        account_for_files(self, result);
         OWNED char *sentence = summary_sentence(result);
         run_result_set(result, result->outcome, result->status, sentence);
         err_set(why, "%s", sentence);
@@ -250,14 +271,18 @@ static void describe(struct recorder *self, const struct dispatch *dispatch, int
     note_names(self);
     record_set(record, "IMAGE_ID", dispatch->warm.route.image_id);
     record_set_count(record, "DURATION_MS", clock_ms() - began);
-    record_set_count(record, "LOG_LIMIT", self->log_limit);
     for (size_t i = 0; i < COUNT(self->logs); i++) {
-        record_set_count(record, record_logs[i].size_name, self->sizes[i]);
-        if (self->sizes[i] <= self->log_limit)
+        const struct run_log *log = &self->logs[i];
+        record_set_count(record, "LOG_LIMIT", log->limit);
+        record_set_count(record, record_logs[i].size_name, log->size);
+        if (log->size <= log->limit)
             continue;
         record_set_count(record, "TRUNCATED", true);
-        strs_addf(&record->warnings, "%s was truncated at SANDBOX_LOG_LIMIT, %lld bytes",
-                  record_logs[i].file, (long long)self->log_limit);
+        record_set_count(record, "LOG_HEAD", run_log_head_size(log->limit));
+        strs_addf(&record->warnings,
+                  "%s was truncated to SANDBOX_LOG_LIMIT: it has %lld of %lld bytes, from the "
+                  "start and the end",
+                  record_logs[i].file, (long long)log->limit, (long long)log->size);
     }
 }
 
@@ -286,16 +311,17 @@ static bool finish(struct recorder *self, struct run_result *result, struct err 
 int recorder_run(struct sandbox *sandbox, const struct run_request *request,
                  const struct headless_options *options, int caller)
 {
+    struct dispatch dispatch = {.sandbox = sandbox, .request = request};
+    int64_t log_limit = setting_number(&sandbox->layout.settings, SET_LOG_LIMIT, parse_size);
     CLEANUP(recorder_free)
     struct recorder self = {
-        .sandbox = sandbox,
+        .dispatch = &dispatch,
         .request = request,
         .options = *options,
         .caller = caller,
         .record = RECORD_NONE,
-        .logs = {-1, -1},
-        .log_limit = setting_number(&sandbox->layout.settings, SET_LOG_LIMIT, parse_size),
-        .artifact = -1,
+        .logs = {RUN_LOG(log_limit), RUN_LOG(log_limit)},
+        .artifacts = ARTIFACTS(request, &self.record),
         .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
         .scratch = SCRATCH_NONE,
         .redactor = redactor_new(),
@@ -308,7 +334,6 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
     bool ok = fifo >= 0 && open_record(&self, sandbox, id, &err);
     if (ok) {
         OWNED char *line = str_fmt("%s\n", id);
-        struct dispatch dispatch = {.sandbox = sandbox, .request = request};
         cancel_on_fd(fifo);
         (void)fd_write_all(caller, line, strlen(line));
         know_variables(self.redactor, request->env.items);

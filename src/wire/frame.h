@@ -55,6 +55,7 @@ enum frame_type {
     FRAME_FILE_DATA = 73,
     FRAME_EXIT = 74,
     FRAME_BLOCKED = 75,
+    FRAME_GATE_DOWN = 76,
 };
 
 struct frame {

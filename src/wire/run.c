@@ -75,6 +75,7 @@ void run_result_encode(const struct run_result *result, struct buf *payload)
     field_add_count(payload, "cpu_ms", result->cpu_ms);
     field_add_count(payload, "peak_rss_kb", result->peak_rss_kb);
     field_add_count(payload, "leftovers", result->leftovers);
+    field_add_count(payload, "artifacts_left_out", result->artifacts_left_out);
     field_add_count(payload, "out_of_memory", result->out_of_memory);
     field_add(payload, "reason", result->reason);
 }
@@ -85,6 +86,7 @@ struct run_result run_result_decode(const struct frame *frame)
         .cpu_ms = field_count(frame, "cpu_ms"),
         .peak_rss_kb = field_count(frame, "peak_rss_kb"),
         .leftovers = field_count(frame, "leftovers"),
+        .artifacts_left_out = field_count(frame, "artifacts_left_out") & INT32_MAX,
         .out_of_memory = field_count(frame, "out_of_memory") != 0,
     };
     enum outcome outcome = OUTCOME_LOST;

@@ -50,7 +50,7 @@ enum outcome {
 struct run_result {
     enum outcome outcome;
     int status;
-    int64_t cpu_ms, peak_rss_kb, leftovers;
+    int64_t cpu_ms, peak_rss_kb, leftovers, artifacts_left_out;
     bool out_of_memory;
     char reason[512]; /* why, where the outcome alone does not say */
 };

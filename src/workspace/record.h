@@ -51,6 +51,8 @@ void record_free(struct record *record);
 
 const char *record_text(const struct record *record, const char *name); /* "" if it is missing */
 int64_t record_count(const struct record *record, const char *name);
+/* Where the gap is in a log that has a head and a tail; else 0. */
+int64_t record_log_gap(const struct record *record, size_t which);
 void record_set(struct record *record, const char *name, const char *value);
 void record_set_count(struct record *record, const char *name, int64_t value);
 void record_set_result(struct record *record, const struct run_result *result);

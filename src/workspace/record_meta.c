@@ -24,8 +24,9 @@ static const struct {
     {"STARTED_AT", TEXT},     {"FINISHED_AT", TEXT},    {"DURATION_MS", NUMBER},
     {"CPU_MS", NUMBER},       {"PEAK_RSS_KB", NUMBER},  {"LEFTOVERS", NUMBER},
     {"STDOUT_BYTES", NUMBER}, {"STDERR_BYTES", NUMBER}, {"LOG_LIMIT", NUMBER},
-    {"TRUNCATED", FLAG},      {"OUT_OF_MEMORY", FLAG},  {"REASON", TEXT},
-    {"WARNINGS", LIST},       {"EXIT_CODE", NUMBER},    {"OUTCOME", TEXT},
+    {"TRUNCATED", FLAG},      {"LOG_HEAD", NUMBER},     {"ARTIFACTS_LEFT_OUT", NUMBER},
+    {"OUT_OF_MEMORY", FLAG},  {"REASON", TEXT},         {"WARNINGS", LIST},
+    {"EXIT_CODE", NUMBER},    {"OUTCOME", TEXT},
 };
 
 const char *record_text(const struct record *record, const char *name)
@@ -55,12 +56,19 @@ void record_set_count(struct record *record, const char *name, int64_t value)
     record_set(record, name, text);
 }
 
+int64_t record_log_gap(const struct record *record, size_t which)
+{
+    int64_t limit = record_count(record, "LOG_LIMIT"), head = record_count(record, "LOG_HEAD");
+    return record_count(record, record_logs[which].size_name) > limit && head < limit ? head : 0;
+}
+
 void record_set_result(struct record *record, const struct run_result *result)
 {
     record_set(record, "FINISHED_AT", clock_iso(clock_wall_us()).text);
     record_set_count(record, "CPU_MS", result->cpu_ms);
     record_set_count(record, "PEAK_RSS_KB", result->peak_rss_kb);
     record_set_count(record, "LEFTOVERS", result->leftovers);
+    record_set_count(record, "ARTIFACTS_LEFT_OUT", result->artifacts_left_out);
     record_set_count(record, "OUT_OF_MEMORY", result->out_of_memory);
     record_set(record, "REASON", result->reason);
     record_set_count(record, "EXIT_CODE", result->status);

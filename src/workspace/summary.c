@@ -2,6 +2,7 @@
 
 #include "base/encode.h"
 #include "base/fs.h"
+#include "workspace/run_log.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -16,8 +17,8 @@ enum {
 
 char *summary_sentence(const struct run_result *result)
 {
-    if (result->out_of_memory)
-        return str_dup("the memory limit killed a process; SANDBOX_MEMORY sets it");
+    if (result->out_of_memory && !*result->reason)
+        return str_dup("a process was killed for lack of memory");
     if (result->outcome == OUTCOME_TIMEOUT)
         return str_dup("the command timed out");
     return str_dup(result->reason);
@@ -63,23 +64,28 @@ static size_t tail_start(const struct buf *text)
     return start;
 }
 
-static void add_log(struct buf *out, const struct record *record, const char *name,
+static void add_log(struct buf *out, const struct record *record, size_t which,
                     struct redactor *redactor)
 {
+    const char *name = record_logs[which].file;
     struct err ignored;
     struct stat info;
     OWNED_FD int file = file_open_beneath(record->folder, name, &ignored);
     OWNED_BUF struct buf raw = BUF_CAPPED(WINDOW);
     OWNED_BUF struct buf clean = {0};
-    if (file < 0 || fstat(file, &info) < 0 ||
-        lseek(file, info.st_size > WINDOW ? info.st_size - WINDOW : 0, SEEK_SET) < 0 ||
-        !fd_read_all(file, &raw))
+    if (file < 0 || fstat(file, &info) < 0)
+        return;
+    off_t gap = record_log_gap(record, which);
+    off_t from = gap ? gap + (off_t)strlen(RUN_LOG_GAP) : 0;
+    if (info.st_size - from > WINDOW)
+        from = info.st_size - WINDOW;
+    if (lseek(file, from, SEEK_SET) < 0 || !fd_read_all(file, &raw))
         return;
     /* The window's start, and the log's limit, may each have cut a secret past recognition. */
-    if (record_count(record, "TRUNCATED") && info.st_size == record_count(record, "LOG_LIMIT"))
+    if (!gap && record_count(record, record_logs[which].size_name) > info.st_size)
         while (raw.len && raw.data[raw.len - 1] != '\n')
             buf_truncate(&raw, raw.len - 1);
-    if (info.st_size > WINDOW) {
+    if (from) {
         const char *line_end = memchr(buf_str(&raw), '\n', raw.len);
         buf_drop(&raw, line_end ? (size_t)(line_end + 1 - raw.data) : raw.len);
     }
@@ -118,6 +124,6 @@ bool record_summarise(const struct record *record, struct redactor *redactor, bo
     add_command(&out, record, redactor);
     for (size_t i = 0; i < COUNT(record_logs) && show_output; i++)
         if (record_count(record, record_logs[i].size_name))
-            add_log(&out, record, record_logs[i].file, redactor);
+            add_log(&out, record, i, redactor);
     return file_write_new(record->folder, RECORD_SUMMARY, &out, 0600, err);
 }

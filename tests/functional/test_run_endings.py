@@ -8,6 +8,7 @@ import pytest
 
 from support.proxy import Proxy
 from support.records import all_runs, begin, record, recorder_of, sleepers, stubborn
+from support.site import Site
 from support.wait import TIMEOUT, wait_until
 
 # Long enough for a tree to grow on a busy machine.
@@ -147,6 +148,24 @@ def test_a_killed_recorder_or_container_loses_the_run(world):
             "State", {}).get("Running"), "the container's end")
 
 
+def test_a_gate_that_is_killed_under_a_detached_run_comes_back(world, image):
+    world.env.update(SANDBOX_NETWORK="allowlist", SANDBOX_ALLOW="allowed.test")
+    Site(world, image, "allowed.test", "other.test")
+    run = record(world, "--detach", "bash", "-c", """
+        until [ -e go ]; do sleep 0.05; done
+        until curl -fs https://other.test/; do sleep 0.1; done""")
+    world.run("net", "allow", "other.test")
+    world.engine.kill(f"{world.container}-gate")
+    world.write("go", "")
+    assert run.ending() == ("exited", 0) and run.text("stdout.log") == "hello"
+    warning, = world.json("runs", "show", "--json", run.id)["warnings"]
+    assert "the gate had stopped" in warning and "started again" in warning
+
+    run = record(world, "--detach", "sleep", "600")
+    world.run("down")
+    assert run.ending() == ("lost", 125) and not world.engine.container(f"{world.container}-gate")
+
+
 def test_a_dead_engine_loses_the_runs_that_go_through_it(world):
     with Proxy(world.root / "run/engine", world.engine.socket) as proxy:
         world.env["DOCKER_HOST"] = proxy.host
@@ -183,8 +202,11 @@ def small_disk(world):
 @pytest.mark.root
 def test_a_full_disk_is_never_a_success(world, small_disk):
     world.env["SANDBOX_INBOX_DIR"] = world.inbox = small_disk
-    for arguments in (["head", "-c", "2M", "/dev/zero"], ["bash", "-c", "sleep 7001 & yes"],
-                      ["--artifact", "big", "truncate", "-s", "2M", "big"]):
+    run = record(world, "--artifact", "out", "bash", "-c",
+                 "mkdir out; truncate -s 2M out/{a,c}; echo fits >out/b", status=125)
+    assert run.ending() == ("lost", 125) and "No space left" in run.meta()["REASON"]
+    assert os.listdir(run / "artifacts/out") == ["b"] and run.meta()["ARTIFACTS_LEFT_OUT"] == "2"
+    for arguments in (["head", "-c", "2M", "/dev/zero"], ["bash", "-c", "sleep 7001 & yes"]):
         world.run("runs", "prune", "--older-than", "0")
         run = record(world, *arguments, status=125)
         assert run.ending() == ("lost", 125)

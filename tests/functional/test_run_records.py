@@ -38,12 +38,26 @@ def test_logs_are_byte_for_byte_and_stdin_is_closed_unless_asked_for(world):
 
     run = record(world, "bash", "-c", "cat noise; echo little >&2; exit 3", status=3,
                  env={"SANDBOX_LOG_LIMIT": "1m"})
-    assert (run / "stdout.log").read_bytes() == NOISE[:1 << 20]
+    log = (run / "stdout.log").read_bytes()
+    head, _, tail = re.split(rb"\n(\[sandbox: .* is left out here\])\n", log)
+    assert NOISE.startswith(head) and NOISE.endswith(tail) and len(log) == 1 << 20
+    assert len(head) == int(run.meta()["LOG_HEAD"]) and len(tail) > 500000
     assert run.text("stderr.log") == "little\n"
     meta = run.meta()
     assert (meta["TRUNCATED"], meta["LOG_LIMIT"], meta["STDOUT_BYTES"]) == (
         "1", str(1 << 20), str(len(NOISE)))
     assert "stdout.log was truncated" in run.text("summary.md") and "truncated" in run.stderr
+
+
+@pytest.mark.once
+def test_the_end_of_a_log_past_its_limit_is_in_the_summary_and_reaches_a_follower(world):
+    run = begin(world, "sh", "-c", "seq 99999; until [ -e go ]; do sleep 0.05; done; echo verdict",
+                env={"SANDBOX_LOG_LIMIT": "1k"})
+    follower = world.spawn("runs", "logs", "-f", run.id)
+    assert follower.stdout.readline() == "1\n"
+    world.write("go", "")
+    assert follower.stdout.read().endswith("\n99999\nverdict\n")
+    assert "99999\nverdict\n" in run.text("summary.md")
 
 
 def test_statuses_and_outcomes(world):
@@ -159,6 +173,16 @@ def test_artifacts_are_collected_and_links_are_not_followed(world):
     run = record(world, "-w", "job", "--artifact", "*.xml", "bash", "-ec",
                  "cd ..; mv job moved; ln -s outside job")
     assert os.listdir(run / "artifacts") == ["top.xml"]
+
+    run = record(world, "-w", "moved", "--artifact", "*.xml", "bash", "-ec",
+                 "cd ..; rm -r moved; mkdir moved; touch moved/new.xml")
+    assert os.listdir(run / "artifacts") == ["new.xml"]
+
+    run = record(world, "-w", "moved", "--artifact", "many", "--artifact", "many/1*", "bash", "-ec",
+                 "mkdir -p many/$(printf 'd/%.0s' {1..70}); cd many; for n in {10..59}; do "
+                 "head -c 100 /dev/zero >$n; done", env={"SANDBOX_LOG_LIMIT": "1k"})
+    assert len(os.listdir(run / "artifacts/many")) == 10
+    assert run.meta()["ARTIFACTS_LEFT_OUT"] == "41" and "41 artifacts were left out" in run.stderr
 
 
 @pytest.mark.once
