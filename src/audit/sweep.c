@@ -106,8 +106,11 @@ static bool is_plainly_real(struct sweep *sweep, const char *path)
     if (strstr(path, "//") || strstr(path, "/./") || str_ends(path, "/") || str_ends(path, "."))
         return false;
     int folder = sweep_parent(sweep, path, &ignored);
-    return folder >= 0 && fstatat(folder, path_name(path), &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-           !S_ISLNK(info.st_mode);
+    if (folder < 0)
+        return false;
+    if (fstatat(folder, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT;
+    return !S_ISLNK(info.st_mode);
 }
 
 char *sweep_resolve(struct sweep *sweep, enum kind kind, const char *path, enum reach *reach)
