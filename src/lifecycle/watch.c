@@ -81,12 +81,6 @@ bool watch_begin(const struct sandbox *sandbox, const struct mounts *mounts, str
     return job_start(job, JOB_ATTACHED, take_baseline, &beginning, err);
 }
 
-bool watch_before_start(const struct sandbox *sandbox, struct err *err)
-{
-    OWNED_JOB struct job job = JOB_NONE;
-    return watch_begin(sandbox, NULL, &job, err) && job_finish(&job, NULL, err);
-}
-
 void watch_after_shell(const struct sandbox *sandbox)
 {
     struct audit_scope scope = scope_of(sandbox, NULL, is_any_up(sandbox, NULL));

@@ -11,7 +11,6 @@ void watch_notice(const struct sandbox *sandbox, json_t *container);
 /* Starts to take the baseline. The caller finishes the job before anything inside can write. */
 bool watch_begin(const struct sandbox *sandbox, const struct mounts *mounts, struct job *job,
                  struct err *err);
-bool watch_before_start(const struct sandbox *sandbox, struct err *err);
 
 /* Both print the audit's findings on stderr, and neither fails. */
 void watch_after_shell(const struct sandbox *sandbox);

@@ -176,10 +176,12 @@ def test_a_repository_that_is_renamed_or_cloned_again(world):
                           untracked={".git/hooks/pre-push": "mine\n", ".mcp.json": "mine\n"})
     git(world, app, "config", "core.editor", "vi")
     git(world, world.workspace, "clone", "-q", "upstream", "again")
-    world.sh("echo planted >app/.exrc; git -C app config core.pager planted")
+    world.sh("""
+        git clone -q upstream inside; echo planted >app/.exrc
+        git -C app config core.pager planted""")
     world.run("down")
     world.up()
-    app.rename(world.workspace / "app2")
+    world.sh("mv app app2; rm -rf inside; git clone -q upstream inside")
     (world.workspace / "again").rename(world.root / "tmp/old")
     git(world, world.workspace, "clone", "-q", "upstream", "again")
     assert lines(world) == ["git-config app2/.git/config", "settings app2/.exrc"]

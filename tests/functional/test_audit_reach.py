@@ -18,6 +18,44 @@ def findings(world, *arguments, **options):
             for row in result["findings"]}
 
 
+def test_a_further_bind_is_watched_like_the_workspace(world):
+    first = make_repository(world, world.root / "first/app", untracked={".mcp.json": "mine\n"})
+    make_repository(world, world.root / "second/app", untracked={".mcp.json": "mine\n"})
+    make_repository(world, world.root / "reference")
+    world.env["SANDBOX_MOUNT_FIRST"] = f"bind {world.root}/first /mnt/first"
+    world.env["SANDBOX_MOUNT_REFERENCE"] = f"bind {world.root}/reference /mnt/reference ro"
+    other = {"SANDBOX_LOGIN": f"{world.login}-two",
+             "SANDBOX_MOUNT_SECOND": f"bind {world.root}/second/app /mnt/second"}
+    world.sh("cd /mnt/first; git -C app config core.pager planted; git init -q new; "
+             "echo planted >new/.git/hooks/pre-push")
+    world.sh("echo planted >/mnt/second/.exrc", env=other)
+    world.write(world.root / "reference/.envrc", "the sandbox cannot write here\n")
+    del world.env["SANDBOX_MOUNT_FIRST"]
+    assert findings(world) == {("git-config", "../first/app/.git/config"),
+                               ("hook", "../first/new/.git/hooks/pre-push"),
+                               ("settings", "../second/app/.exrc")}
+    world.run("audit", "--revert")
+    assert "planted" not in (first / ".git/config").read_text()
+
+
+@pytest.mark.root
+def test_any_spelling_counts_on_a_disk_that_ignores_case(world):
+    world.ignore_case()
+    old = make_repository(world, "old", tracked={".vscode/tasks.json": "{}\n"})
+    make_repository(world, "upstream", tracked={".VSCode/Settings.json": "{}\n"})
+    world.sh("""
+        echo planted >old/.VSCODE/TASKS.JSON; git clone -q upstream new; cd new
+        mv .git moved; mv moved .GIT; echo planted >.GIT/HOOKS/x; echo planted >.ENVRC
+        mkdir .HUSKY; echo planted >.HUSKY/PRE-COMMIT""")
+    assert findings(world) == {
+        ("settings", "old/.vscode/tasks.json"), ("checkout", "new"), ("settings", "new/.envrc"),
+        ("hook", "new/.git/hooks/x"), ("hook", "new/.husky/PRE-COMMIT")}
+    assert findings(world, "OLD/.VSCODE") == {("settings", "old/.vscode/tasks.json")}
+    assert findings(world, "--revert") == {("checkout", "new")}
+    assert (old / ".vscode/tasks.json").read_text() == "{}\n"
+    assert os.listdir(world.workspace / "new/.VSCode") == ["Settings.json"]
+
+
 def test_the_hooks_path_is_read_as_git_reads_it(world):
     for name, key, value in (("sparse", "extensions.worktreeConfig", "true"),
                              ("relative", "extensions.relativeWorktrees", "true"),
