@@ -18,6 +18,7 @@ from support.engine import Engine
 from support.image import BUILD_TIMEOUT
 from support.places import BINARY
 from support.run import new_run, scratch_folder
+from support.traits import traits
 from support.world import World
 
 from .cases import FORMS, draw
@@ -49,6 +50,7 @@ class Runner:
         self.options, self.worlds = options, worlds
         version = subprocess.check_output([options.git, "version"], text=True)
         self.git_version = tuple(map(int, re.search(r"(\d+)\.(\d+)", version).groups()))
+        self.has_socket = sys.platform == "linux" and not traits()["portable"]
         self.began = time.monotonic()
         self.seeds = defaultdict(list)
 
@@ -57,6 +59,8 @@ class Runner:
         if FORMS[case.form].git > self.git_version:
             return Verdict("not run", f"{case.form} needs a newer git"), ""
         world = self.worlds.get()
+        # The socket is quicker, and the other transport is the default.
+        world.env["SANDBOX_TRANSPORT"] = "socket" if self.has_socket and case.seed % 4 else None
         try:
             return Trial(world, case, Path(self.options.git).parent).run(), ""
         except Fault as fault:
@@ -115,8 +119,9 @@ def main():
             world = cleanup.enter_context(World(engine, run))
             world.binary = binary
             world.env["SANDBOX_NETWORK"] = "none"
-            world.run("rebuild", timeout=BUILD_TIMEOUT)
             worlds.put(world)
+        # This tag outlives the worlds, so that their removal leaves the layers in the cache.
+        world.run("rebuild", env={"SANDBOX_LOGIN": f"{run}-keeper"}, timeout=BUILD_TIMEOUT)
         runner = Runner(options, worlds)
         pool = ThreadPoolExecutor(options.jobs)
         cleanup.callback(pool.shutdown, cancel_futures=True)

@@ -164,7 +164,7 @@ class Trial:
             require(not kept, "a sandbox with nothing left in it was kept", said)
 
     def refused_at_start(self, said):
-        require(not self.form.supported and self.case.form in said, "no sandbox was made", said)
+        require(not self.form.supported and "SHA-" in said, "no sandbox was made", said)
         return Verdict("refused", f"no sandbox for the form: {self.case.form}")
 
     def by_patch(self):
