@@ -1,6 +1,7 @@
 #include "base/log.h"
-#include "cli/confirm.h"
+#include "cli/command.h"
 #include "cli/output.h"
+#include "host/ask.h"
 #include "lifecycle/activity.h"
 #include "lifecycle/scratch/instance.h"
 #include "lifecycle/teardown.h"
@@ -41,11 +42,11 @@ static bool confirm(struct sandbox *sandbox, json_t *doomed, struct err *err)
             name_what_runs_in_scratch(name);
     }
     name_what_runs(sandbox, "would end");
-    if (!confirm_is_possible()) {
+    if (!ask_is_possible()) {
         err_usage(err, "nothing was removed: there is no terminal to ask on");
         return err_cure(err, "Add --yes.");
     }
-    return confirm_ask("Remove these for good?") || err_set(err, "nothing was removed");
+    return ask_yes_no("Remove these for good?") || err_set(err, "nothing was removed");
 }
 
 static void print_removed(json_t *item)

@@ -1,28 +1,10 @@
 #include "cli/confirm.h"
 
 #include "base/log.h"
+#include "host/ask.h"
 #include "lifecycle/activity.h"
 
-#include <stdio.h>
-#include <strings.h>
-#include <unistd.h>
-
 const struct option option_yes = {"yes", 'y', NULL, "Do not ask before ending what runs inside"};
-
-/* In the background, reading the terminal would stop us. */
-bool confirm_is_possible(void)
-{
-    pid_t owner = tcgetpgrp(STDIN_FILENO);
-    return isatty(STDIN_FILENO) && (owner <= 0 || owner == getpgrp());
-}
-
-bool confirm_ask(const char *question)
-{
-    char answer[16] = "";
-    (void)fprintf(stderr, "%s [y/N] ", question);
-    return fgets(answer, sizeof answer, stdin) &&
-           (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
-}
 
 bool confirm_ending(const struct args *args, struct sandbox *sandbox, struct strs *ended,
                     struct err *err)
@@ -34,11 +16,11 @@ bool confirm_ending(const struct args *args, struct sandbox *sandbox, struct str
         return true;
     OWNED char *text = activity_text(&running);
     const char *name = sandbox->names.container;
-    if (args_has(args, &option_yes) || !confirm_is_possible() || !isatty(STDERR_FILENO)) {
+    if (args_has(args, &option_yes) || !ask_is_possible()) {
         log_warning("ending what runs in %s: %s", name, text);
     } else {
         log_note("these run in %s: %s", name, text);
-        if (!confirm_ask("End them?"))
+        if (!ask_yes_no("End them?"))
             return err_set(err, "%s was left running", name);
     }
     for (size_t i = 0; ended && i < running.count; i++)

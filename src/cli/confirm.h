@@ -1,13 +1,10 @@
-/* Asking before something is ended or removed. */
+/* Asking before a sandbox is taken down under its commands. */
 #pragma once
 
 #include "cli/command.h"
 #include "lifecycle/sandbox.h"
 
 extern const struct option option_yes;
-
-bool confirm_is_possible(void);         /* there is a terminal to ask on */
-bool confirm_ask(const char *question); /* whether the answer is yes */
 
 /* If anything runs in the sandbox, this names it. On a terminal it then asks, unless --yes is
  * given. ended is optional, and gets the names. */

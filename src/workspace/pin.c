@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define KIND "workspaces"
-
 struct account account_from_json(json_t *object)
 {
     struct account account = {.id = json_count_at(object, "id")};
@@ -24,7 +22,7 @@ json_t *account_to_json(const struct account *account)
 
 bool pin_exists(const char *workspace)
 {
-    OWNED char *path = state_path(KIND, state_key(workspace).text);
+    OWNED char *path = state_path(PIN_KIND, state_key(workspace).text);
     return access(path, F_OK) == 0;
 }
 
@@ -37,7 +35,7 @@ static bool is_whole(json_t *record)
 /* `up` would pin whichever account gh has active now, so the hint must not lead there. */
 static bool refuse_damaged(const char *workspace, struct err *err)
 {
-    OWNED char *path = state_path(KIND, state_key(workspace).text);
+    OWNED char *path = state_path(PIN_KIND, state_key(workspace).text);
     err_set(err, "%s is damaged, so the GitHub account of %s is not known", path, workspace);
     return err_cure(err,
                     "Remove it, then name the right account with `sandbox account use LOGIN`.");
@@ -46,7 +44,7 @@ static bool refuse_damaged(const char *workspace, struct err *err)
 bool pin_load(const char *workspace, struct pin *pin, struct err *err)
 {
     OWNED_JSON json_t *record = NULL;
-    if (!state_load(KIND, state_key(workspace).text, &record, err))
+    if (!state_load(PIN_KIND, state_key(workspace).text, &record, err))
         return err->cause == EBADMSG ? refuse_damaged(workspace, err) : false;
     if (record && !is_whole(record))
         return refuse_damaged(workspace, err);
@@ -66,12 +64,12 @@ bool pin_save(const struct pin *pin, struct err *err)
         json_pack("{s:o,s:o,s:s,s:s,s:o,s:o}", "workspace", json_text(pin->workspace), "account",
                   account_to_json(&pin->account), "gh_user", pin->gh_user, "login", pin->login,
                   "homes", json_from_strs(&pin->homes), "made", json_from_strs(&pin->made));
-    return state_save(KIND, state_key(pin->workspace).text, record, err);
+    return state_save_synced(PIN_KIND, state_key(pin->workspace).text, record, err);
 }
 
 void pin_forget(const struct pin *pin)
 {
-    state_forget(KIND, state_key(pin->workspace).text);
+    state_forget(PIN_KIND, state_key(pin->workspace).text);
 }
 
 void pin_free(struct pin *pin)

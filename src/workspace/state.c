@@ -84,7 +84,7 @@ static bool is_unchanged(const char *path, const struct buf *text)
            str_eq(buf_str(&before), buf_str(text));
 }
 
-bool state_save(const char *kind, const char *key, json_t *record, struct err *err)
+static bool save(const char *kind, const char *key, json_t *record, bool syncs, struct err *err)
 {
     OWNED char *path = state_path(kind, key);
     OWNED char *parent = path_parent(path);
@@ -92,11 +92,23 @@ bool state_save(const char *kind, const char *key, json_t *record, struct err *e
     json_object_set_new(record, "version", json_integer(STATE_VERSION));
     buf_add_json(&text, record, JSON_INDENT(2) | JSON_SORT_KEYS);
     buf_add_char(&text, '\n');
-    if (is_unchanged(path, &text))
+    if (syncs && is_unchanged(path, &text))
         return true;
-    OWNED_FD int folder = make_synced_folder(parent, err);
-    return (folder >= 0 && file_publish_synced(folder, path_name(path), &text, 0600, err)) ||
-           err_context(err, "in %s", parent);
+    OWNED_FD int folder = syncs ? make_synced_folder(parent, err) : dir_make(parent, 0700, err);
+    if (folder >= 0 &&
+        (syncs ? file_publish_synced : file_publish)(folder, path_name(path), &text, 0600, err))
+        return true;
+    return err_context(err, "in %s", parent);
+}
+
+bool state_save(const char *kind, const char *key, json_t *record, struct err *err)
+{
+    return save(kind, key, record, false, err);
+}
+
+bool state_save_synced(const char *kind, const char *key, json_t *record, struct err *err)
+{
+    return save(kind, key, record, true, err);
 }
 
 void state_forget(const char *kind, const char *key)
@@ -120,10 +132,10 @@ static void sign(int file)
 }
 
 /* Polls, because a blocking flock can neither time out nor be cancelled. */
-static bool await_lock(int file, int64_t patience_ms, struct err *err)
+static bool await_lock(int file, int kind, int64_t patience_ms, struct err *err)
 {
     bool mentioned = false;
-    for (int64_t began = clock_ms(); flock(file, LOCK_EX | LOCK_NB) < 0;) {
+    for (int64_t began = clock_ms(); flock(file, kind | LOCK_NB) < 0;) {
         if (!fd_would_block())
             return err_sys(err, "cannot take a lock");
         if (cancel_signal() || clock_ms() - began > patience_ms) {
@@ -140,7 +152,7 @@ static bool await_lock(int file, int64_t patience_ms, struct err *err)
     return true;
 }
 
-int state_lock_within(const char *key, int64_t patience_ms, struct err *err)
+static int take_lock(const char *key, int kind, int64_t patience_ms, struct err *err)
 {
     OWNED char *state = state_folder();
     OWNED char *path = path_join(state, "locks");
@@ -150,10 +162,20 @@ int state_lock_within(const char *key, int64_t patience_ms, struct err *err)
     OWNED_FD int file = openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0)
         err_sys(err, "cannot open a lock in %s", path);
-    return file >= 0 && await_lock(file, patience_ms, err) ? fd_move(&file) : -1;
+    return file >= 0 && await_lock(file, kind, patience_ms, err) ? fd_move(&file) : -1;
+}
+
+int state_lock_within(const char *key, int64_t patience_ms, struct err *err)
+{
+    return take_lock(key, LOCK_EX, patience_ms, err);
 }
 
 int state_lock(const char *key, struct err *err)
 {
-    return state_lock_within(key, LOCK_TIMEOUT_MS, err);
+    return take_lock(key, LOCK_EX, LOCK_TIMEOUT_MS, err);
+}
+
+int state_lock_shared(const char *key, struct err *err)
+{
+    return take_lock(key, LOCK_SH, LOCK_TIMEOUT_MS, err);
 }

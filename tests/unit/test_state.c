@@ -1,4 +1,4 @@
-/* What state_save brings to the disk, and in which order. */
+/* What state_save_synced brings to the disk, and in which order. */
 #include "base/fs.h"
 #include "base/platform.h"
 #include "tests/unit/unit.h"
@@ -31,12 +31,12 @@ static void new_folders_then_the_file_then_its_name(void **unused)
     assert_non_null(mkdtemp(home));
     setenv("XDG_STATE_HOME", home, 1);
     OWNED_JSON json_t *record = json_object();
-    assert_true(state_save("pins", "one", record, &err));
+    assert_true(state_save_synced("pins", "one", record, &err));
     assert_string_equal(buf_str(&synced), "ddfD");
-    assert_true(state_save("pins", "one", record, &err));
+    assert_true(state_save_synced("pins", "one", record, &err));
     assert_string_equal(buf_str(&synced), "ddfD");
     json_object_set_new(record, "new", json_true());
-    assert_true(state_save("pins", "one", record, &err));
+    assert_true(state_save_synced("pins", "one", record, &err));
     assert_string_equal(buf_str(&synced), "ddfDFD");
     OWNED_FD int tmp = dir_open("/tmp", &err);
     assert_true(tree_remove(tmp, home + strlen("/tmp/"), &err));

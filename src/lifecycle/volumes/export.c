@@ -62,8 +62,10 @@ static bool pack(const struct sandbox *sandbox, const struct house *house, char 
                  struct parcel *parcel, json_t *moved, struct err *err)
 {
     OWNED_PORTER struct porter porter = PORTER_NONE;
-    struct errand errand = {"pack", json_text_at(house->image, "Id"), &(struct strs){&volume, 1},
-                            parcel->encrypted ? NULL : "without-tokens", NULL};
+    struct errand errand = {.verb = "pack",
+                            .image = json_text_at(house->image, "Id"),
+                            .volumes = &(struct strs){&volume, 1},
+                            .option = parcel->encrypted ? NULL : "without-tokens"};
     struct repack repack = {
         .in = porter_output(&porter), .out = parcel_volume_out(parcel), .volume = volume};
     if (!porter_send(sandbox, &errand, &porter, err) || !repack_run(&repack, err) ||

@@ -129,7 +129,8 @@ static bool make_room(const struct arrival *self, bool replace, struct err *err)
 static bool stage(const struct arrival *self, char *volume, json_t *moved, struct err *err)
 {
     OWNED_PORTER struct porter porter = PORTER_NONE;
-    struct errand errand = {"stage", self->pending.image, &(struct strs){&volume, 1}, NULL, NULL};
+    struct errand errand = {
+        .verb = "stage", .image = self->pending.image, .volumes = &(struct strs){&volume, 1}};
     struct repack repack = {.in = parcel_volume_in(self->parcel),
                             .out = porter_input(&porter),
                             .from = self->manifest.user,

@@ -61,7 +61,8 @@ static bool run_errand(const struct sandbox *sandbox, const struct errand *erran
 bool pending_clear(const struct sandbox *sandbox, const struct pending *pending,
                    struct strs *occupied, struct err *err)
 {
-    struct errand errand = {"discard", pending->image, &pending->volumes, NULL, NULL};
+    struct errand errand = {
+        .verb = "discard", .image = pending->image, .volumes = &pending->volumes};
     return run_errand(sandbox, &errand, occupied, err);
 }
 
@@ -110,7 +111,8 @@ static bool conclude(const struct sandbox *sandbox, json_t *mark, const char *ve
     OWNED_STRS struct strs volumes = {0};
     OWNED_STRS struct strs occupied = {0};
     OWNED_STRS struct strs fresh = {0};
-    struct errand errand = {verb, json_text_at(mark, "ImageID"), &volumes, NULL, NULL};
+    struct errand errand = {
+        .verb = verb, .image = json_text_at(mark, "ImageID"), .volumes = &volumes};
     if (!list_surviving(sandbox, mark, &volumes, err) ||
         !run_errand(sandbox, &errand, &occupied, err))
         return false;

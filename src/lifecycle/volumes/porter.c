@@ -34,6 +34,8 @@ static json_t *describe(const struct sandbox *sandbox, const struct errand *erra
     json_t *host = json_at(spec, "HostConfig");
     json_object_update_new(spec, json_pack("{s:b,s:b,s:b}", "OpenStdin", true, "StdinOnce", true,
                                            "AttachStdin", true));
+    if (errand->script)
+        json_object_set_new(spec, "Entrypoint", json_pack("[s]", errand->script));
     if (errand->option)
         json_array_append_new(json_at(spec, "Cmd"), json_string(errand->option));
     for (size_t i = 0; i < errand->volumes->count; i++) {

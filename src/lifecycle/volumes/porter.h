@@ -29,6 +29,7 @@ struct errand {
     const char *verb, *image;
     const struct strs *volumes;
     const char *option;       /* optional */
+    const char *script;       /* optional: in place of the porter's own */
     const char *processes_of; /* optional: a container whose processes it may look at */
 };
 bool porter_send(const struct sandbox *sandbox, const struct errand *errand, struct porter *porter,
