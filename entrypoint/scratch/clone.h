@@ -1,12 +1,13 @@
 #pragma once
 
-#include "entrypoint/scratch/git.h"
-#include "wire/frame.h"
+#include "entrypoint/scratch/start.h"
 
-#define PLACE_INCOMING PLACE_KEEP "/incoming" /* a folder of objects */
+/* What went in, for telling it from what is new. A sandbox of version 0.1.0 has neither. */
+#define PLACE_KEPT_REFS PLACE_KEEP "/packed-refs"
+#define PLACE_KEPT_EXCLUDE PLACE_KEEP "/exclude"
 
-/* Makes the clone that SCRATCH_FILL describes, and removes all that came in beyond it. */
-bool clone_make(const struct frame *fill, struct err *err);
+/* Makes the clone, and removes all that came in beyond it. */
+bool clone_make(const struct frame *fill, const struct start *start, struct err *err);
 
 /* Removes what it can of the clone, for speed alone. The engine would first write every file to
  * disk as it unmounts the container, and then free their blocks one at a time. */

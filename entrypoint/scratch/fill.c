@@ -46,6 +46,7 @@ static int create(const struct frame *file, const char *top, struct err *err)
     OWNED_FD int folder = base < 0 ? -1 : dir_make_beneath(base, parent, 0755, err);
     if (folder < 0)
         return -1;
+    (void)unlinkat(folder, path_name(path), 0); /* a file of rules may come again, to be added */
     if (!*link)
         return file_create(folder, path_name(path), field_count(file, "executable") ? 0755 : 0644,
                            err);
@@ -60,27 +61,42 @@ static int begin_file(const struct frame *file, struct user user, struct err *er
     const char *place = field_text(file, "place");
     if (str_eq(place, INTO_OFFERED))
         return create(file, PLACE_OFFERED, err);
+    if (str_eq(place, INTO_TREE) || str_eq(place, INTO_RULES)) /* we are the user by then */
+        return create(file, PLACE_INCOMING_TREE, err);
     int made = -1;
     if (setegid(user.gid) < 0 || seteuid(user.uid) < 0)
         err_sys(err, "cannot act as the user");
     else
-        made = create(file, str_eq(place, INTO_HOME) ? PLACE_HOME : PLACE_INCOMING "/pack", err);
+        made = create(file, str_eq(place, INTO_HOME) ? PLACE_HOME : PLACE_INCOMING, err);
     if (seteuid(0) < 0 || setegid(0) < 0)
         abort();
     return made;
 }
 
-static bool take_files(struct link *link, struct user user, struct err *err)
+static bool reply(struct link *link, const struct buf *fields, struct err *err)
+{
+    link_queue(link, FRAME_DONE, fields);
+    return link_send(link, clock_ms() + HOST_TIMEOUT_MS, err);
+}
+
+/* Until COMMIT. The paths of the files to add go into changed. */
+static bool take_files(struct link *link, struct user user, struct buf *changed, struct err *err)
 {
     OWNED_FD int file = -1;
     struct frame frame;
     while (link_receive(link, &frame, clock_ms() + HOST_TIMEOUT_MS, err)) {
+        OWNED_BUF struct buf answer = {0};
         if (frame.type == FRAME_COMMIT)
             return true;
         if (frame.type == FRAME_SCRATCH_FILE) {
             fd_close(&file);
             file = begin_file(&frame, user, err);
             if (file < 0)
+                return false;
+            if (str_eq(field_text(&frame, "place"), INTO_TREE))
+                list_add(changed, field_text(&frame, "path"));
+        } else if (frame.type == FRAME_SCRATCH_ASK && geteuid() == user.uid) {
+            if (!start_answer(&frame, &answer, err) || !reply(link, &answer, err))
                 return false;
         } else if (frame.type != FRAME_SCRATCH_DATA) {
             return err_set(err, "the host sent a frame out of turn");
@@ -96,12 +112,20 @@ bool fill_serve(struct link *link, const struct frame *request, struct user user
     /* The link reuses the request's memory for the frames that follow. */
     OWNED char *copy = str_ndup(request->bytes, request->length);
     struct frame fill = {request->type, copy, request->length};
-    if (!lay_out(user, err) || !take_files(link, user, err))
+    OWNED_START struct start start = {0};
+    OWNED_BUF struct buf changed = {0};
+    OWNED_BUF struct buf report = {0};
+    if (!lay_out(user, err) || !take_files(link, user, &changed, err) || !reply(link, NULL, err))
         return false;
-    link_queue(link, FRAME_DONE, NULL);
-    if (!link_send(link, clock_ms() + HOST_TIMEOUT_MS, err) || !git_enter(user, err) ||
-        !clone_make(&fill, err))
+    if (!git_enter(user, err) || !start_open(&fill, &start, err))
         return false;
-    link_queue(link, FRAME_DONE, NULL);
+    if (!take_files(link, user, &changed, err) || !start_finish(&fill, &changed, &start, err))
+        return false;
+    if (!clone_make(&fill, &start, err))
+        return false;
+    field_add(&report, "head", start.head);
+    field_add(&report, "tree", start.tree);
+    field_add_all(&report, "restored", &start.restored);
+    link_queue(link, FRAME_DONE, &report);
     return true;
 }

@@ -1,129 +1,79 @@
 #include "entrypoint/scratch/snapshot.h"
 
 #include "base/fs.h"
-#include "wire/scratch.h"
+#include "entrypoint/scratch/clone.h"
 
+#include <ctype.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define EMPTY_BLOB "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-#define EMPTY_TREE "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+#define NO_ID "0000000000000000000000000000000000000000"
+#define SUBMODULE "160000"
 
 enum {
     NESTING_MAX = 8,
     GIT_FILE_MAX = 8192
 };
 
-static const char *next_item(const struct buf *list, const char *item)
+struct scan {
+    struct snapshot *snapshot;
+    struct buf to_add, to_remove; /* paths, and entries for the index */
+    struct size_check sizes;
+    bool has_submodules;
+};
+
+static void scan_free(struct scan *scan)
 {
-    const char *next = item ? item + strlen(item) + 1 : buf_str(list);
-    return next < buf_str(list) + list->len ? next : NULL;
+    buf_free(&scan->to_add);
+    buf_free(&scan->to_remove);
 }
 
-/* As `update-index -z --index-info` reads it. */
-static void add_entry(struct buf *entries, const char *mode, const char *id, const char *path)
+void size_check_add(struct size_check *check, const char *name, int64_t size)
 {
-    buf_addf(entries, "%s %s\t%s", mode, id, path);
-    buf_add_char(entries, '\0');
+    check->total += size;
+    if (size <= check->largest)
+        return;
+    check->largest = size;
+    (void)snprintf(check->name, sizeof check->name, "%s", name);
 }
 
-static bool is_linked_worktree(const char *folder)
+bool size_check_passes(const struct size_check *check, struct err *err)
 {
-    struct err ignored;
-    OWNED char *path = str_fmt("%s.git", folder);
-    OWNED_BUF struct buf content = BUF_CAPPED(GIT_FILE_MAX);
-    return file_read(path, &content, &ignored) && strstr(buf_str(&content), "/.git/worktrees/");
+    const struct snapshot *limits = check->limits;
+    if (check->largest <= limits->file_max && check->total <= limits->bytes_max)
+        return true;
+    err_refuse(err,
+               "work that passes the limit of %d MiB in a file or %d MiB in all: the largest file "
+               "is %s, with %lld MiB",
+               (int)(limits->file_max >> 20), (int)(limits->bytes_max >> 20), check->name,
+               (long long)(check->largest >> 20));
+    return err_cure(err, "Inside, remove it, also from the commits that have it, or have git "
+                         "ignore it.");
 }
 
-/* git takes a new repository inside the clone, as `cargo new` makes, for a submodule and leaves its
- * files out. Once the index has a file in it, even one that is not there, it is a plain folder.
- * Linked worktrees are not the clone's files: they are listed instead, each ended by a NUL. */
-static bool open_up_repositories(struct buf *worktrees, struct err *err)
+/* git passes over a folder that it may not read, with no more than a line on stderr. */
+static bool list_files(struct scan *scan, const char *const *words, struct buf *list,
+                       struct err *err)
 {
-    for (int depth = 0; depth < NESTING_MAX; depth++) {
-        OWNED_BUF struct buf others = {0};
-        OWNED_BUF struct buf entries = {0};
-        if (!git_run(WORDS("ls-files", "-z", "-o", "--exclude-standard"), NULL, &others, err))
-            return false;
-        for (const char *path = NULL; (path = next_item(&others, path));) {
-            if (!str_ends(path, "/"))
-                continue;
-            OWNED char *absent = str_fmt("%s.sandbox-absent", path);
-            if (is_linked_worktree(path)) {
-                buf_add_bytes(worktrees, path, strlen(path) - 1);
-                buf_add_char(worktrees, '\0');
-            } else {
-                add_entry(&entries, "100644", EMPTY_BLOB, absent);
-            }
-        }
-        if (!entries.len)
-            break;
-        if (!git_run(WORDS("update-index", "-z", "--index-info"), &entries, NULL, err))
-            return false;
+    OWNED_BUF struct buf warnings = {0};
+    OWNED_STRS struct strs lines = {0};
+    if (!git_call(&(struct git){.words = words, .warnings = &warnings}, list, err))
+        return false;
+    strs_split(&lines, buf_str(&warnings), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i];
+        OWNED char *text = str_fmt("files that git cannot read (%.300s)",
+                                   str_starts(line, "warning: ") ? strchr(line, ' ') + 1 : line);
+        if (strstr(line, "Permission denied") || strstr(line, "could not open directory"))
+            if (!strs_has(&scan->snapshot->aside, text))
+                strs_add(&scan->snapshot->aside, text);
     }
     return true;
-}
-
-/* An untracked file that came in, and that git has been told to ignore since, was not deleted. */
-static bool keep_newly_ignored(const char *base, const char *start, struct err *err)
-{
-    OWNED_BUF struct buf lent = {0};
-    OWNED_BUF struct buf ignored = {0};
-    OWNED_BUF struct buf entries = {0};
-    if (!git_run(
-            WORDS("diff-tree", "-r", "-z", "--diff-filter=A", *base ? base : EMPTY_TREE, start),
-            NULL, &lent, err) ||
-        (lent.len &&
-         !git_run(WORDS("ls-files", "-z", "-o", "-i", "--exclude-standard"), NULL, &ignored, err)))
-        return false;
-    const char *other = next_item(&ignored, NULL);
-    for (const char *line = NULL, *path;
-         (line = next_item(&lent, line)) && (path = next_item(&lent, line)); line = path) {
-        char mode[7], id[41];
-        while (other && strcmp(other, path) < 0) /* both lists are sorted */
-            other = next_item(&ignored, other);
-        if (other && str_eq(other, path) && sscanf(line, "%*s %6s %*s %40s", mode, id) == 2)
-            add_entry(&entries, mode, id, path);
-    }
-    return !entries.len ||
-           git_run(WORDS("update-index", "-z", "--index-info"), &entries, NULL, err);
-}
-
-char *snapshot_take(const char *base, const char *start, struct strs *aside, struct err *err)
-{
-    OWNED_BUF struct buf worktrees = {0};
-    const char *index = getenv("GIT_INDEX_FILE");
-    if ((index && access(index, F_OK) < 0 &&
-         !git_run(WORDS("read-tree", start), NULL, NULL, err)) ||
-        !open_up_repositories(&worktrees, err))
-        return NULL;
-    if (!git_run(WORDS("add", "-A", "--ignore-errors"), NULL, NULL, err))
-        strs_addf(aside, "files that could not be added (%.300s)", err->text);
-    if ((worktrees.len && !git_run(WORDS("update-index", "-z", "--force-remove", "--stdin"),
-                                   &worktrees, NULL, err)) ||
-        !keep_newly_ignored(base, start, err))
-        return NULL;
-    return git_line(WORDS("write-tree"), err);
-}
-
-static void look_at_branches(const char *base, const char *head, struct strs *aside)
-{
-    struct err ignored;
-    OWNED char *past_head = str_fmt("--no-merged=%s", *head ? head : base);
-    OWNED char *past_base = str_fmt("--no-merged=%s", *base ? base : head);
-    OWNED_BUF struct buf output = {0};
-    OWNED_STRS struct strs names = {0};
-    (void)git_run(WORDS("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/stash",
-                        *base || *head ? past_base : NULL, past_head),
-                  NULL, &output, &ignored);
-    strs_split(&names, buf_str(&output), "\n");
-    for (size_t i = 0; i < names.count; i++)
-        if (str_eq(names.items[i], "stash"))
-            strs_add(aside, "a stash");
-        else
-            strs_addf(aside, "commits on the branch %.200s", names.items[i]);
 }
 
 /* git does not look into the folder of a submodule that was never fetched. */
@@ -136,55 +86,211 @@ static bool has_unseen_files(const char *submodule)
            names.count;
 }
 
-static void look_at_submodules(const char *start, struct strs *aside)
+/* Clears the flags that hide a file's changes. A skipped file that is absent was not deleted. */
+static bool review_index(struct scan *scan, struct err *err)
 {
-    struct err ignored;
     OWNED_BUF struct buf entries = {0};
-    OWNED_BUF struct buf output = {0};
-    bool has_any = false;
-    (void)git_run(WORDS("ls-files", "-z", "--stage"), NULL, &entries, &ignored);
-    for (const char *entry = NULL; (entry = next_item(&entries, entry));) {
-        const char *tab = str_starts(entry, "160000 ") ? strchr(entry, '\t') : NULL;
-        has_any = has_any || tab;
-        if (tab && has_unseen_files(tab + 1))
-            strs_addf(aside, "files in the submodule %.200s", tab + 1);
+    OWNED_BUF struct buf assumed = {0};
+    OWNED_BUF struct buf skipped = {0};
+    if (!git_run(WORDS("ls-files", "-z", "-v", "--stage"), NULL, &entries, err))
+        return false;
+    for (const char *entry = NULL; (entry = list_next(&entries, entry));) {
+        const char *path = strchr(entry, '\t') + 1; /* after "TAG MODE ID STAGE" */
+        scan->snapshot->has_conflicts |= path[-2] != '0';
+        if (islower((unsigned char)*entry))
+            list_add(&assumed, path);
+        if (toupper((unsigned char)*entry) == 'S' && file_exists(AT_FDCWD, path))
+            list_add(&skipped, path);
+        if (!str_starts(entry + 2, SUBMODULE))
+            continue;
+        scan->has_submodules = true;
+        if (has_unseen_files(path))
+            strs_addf(&scan->snapshot->aside, "files in the submodule %.200s", path);
     }
-    if (!has_any)
-        return;
-    (void)git_run(WORDS("diff-index", "-z", "--raw", "--ignore-submodules=none", start), NULL,
-                  &output, &ignored);
-    for (const char *line = NULL, *path;
-         (line = next_item(&output, line)) && (path = next_item(&output, line)); line = path)
-        if (strstr(line, " 160000 "))
-            strs_addf(aside, "changes in the submodule %.200s", path);
+    return index_update("--no-assume-unchanged", &assumed, err) &&
+           index_update("--no-skip-worktree", &skipped, err);
 }
 
-static void look_at_worktrees(const char *head, struct strs *aside)
+static bool is_linked_worktree(const char *folder)
 {
     struct err ignored;
-    OWNED_BUF struct buf output = {0};
-    OWNED_STRS struct strs lines = {0};
-    (void)git_run(WORDS("worktree", "list", "--porcelain"), NULL, &output, &ignored);
-    strs_split(&lines, buf_str(&output), "\n");
-    unsetenv("GIT_DIR");
-    unsetenv("GIT_WORK_TREE");
-    unsetenv("GIT_INDEX_FILE");
-    for (size_t i = 1; i < lines.count; i++) {
-        if (!str_starts(lines.items[i], "worktree "))
+    OWNED char *path = str_fmt("%s.git", folder);
+    OWNED_BUF struct buf content = BUF_CAPPED(GIT_FILE_MAX);
+    return file_read(path, &content, &ignored) && strstr(buf_str(&content), "/.git/worktrees/");
+}
+
+/* git takes a new repository inside the clone, as `cargo new` makes, for a submodule and leaves its
+ * files out. Once the index has a file in it, even one that is not there, it is a plain folder. */
+static void open_repository(struct scan *scan, const char *folder, struct buf *entries)
+{
+    struct err unread;
+    OWNED char *absent = str_fmt("%s.sandbox-absent", folder);
+    OWNED char *commit =
+        git_line_in(folder, WORDS("rev-list", "-1", "--all", "--not", "--remotes"), &unread);
+    index_info_add(entries, "100644", EMPTY_BLOB, absent);
+    if (!commit || *commit)
+        strs_addf(&scan->snapshot->aside, "the commits of the repository %.200s", folder);
+}
+
+static void add_file(struct scan *scan, const char *path)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0 || (S_ISREG(info.st_mode) && access(path, R_OK) < 0)) {
+        strs_addf(&scan->snapshot->aside, "the file %.300s, which cannot be read", path);
+        return;
+    }
+    if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode) && !S_ISDIR(info.st_mode))
+        return;
+    size_check_add(&scan->sizes, path, info.st_size);
+    list_add(&scan->to_add, path);
+}
+
+/* Linked worktrees are not the clone's files. */
+static bool find_untracked(struct scan *scan, struct err *err)
+{
+    for (int depth = 0;; depth++) {
+        OWNED_BUF struct buf others = {0};
+        OWNED_BUF struct buf entries = {0};
+        if (!list_files(scan, WORDS("ls-files", "-z", "-o", "--exclude-standard"), &others, err))
+            return false;
+        for (const char *path = NULL; (path = list_next(&others, path));) {
+            if (!str_ends(path, "/") || is_linked_worktree(path))
+                continue;
+            if (depth < NESTING_MAX)
+                open_repository(scan, path, &entries);
+            else
+                strs_addf(&scan->snapshot->aside, "the repository %.200s", path);
+        }
+        if (!index_info_apply(&entries, err))
+            return false;
+        if (entries.len)
             continue;
-        const char *path = lines.items[i] + strlen("worktree ");
-        OWNED char *change = git_line(WORDS("-C", path, "status", "--porcelain"), &ignored);
-        OWNED char *commit = git_line(
-            WORDS("-C", path, "rev-list", "-1", "HEAD", "--not", "--branches", head), &ignored);
-        if ((change && *change) || (commit && *commit))
-            strs_addf(aside, "changes in the worktree %.200s", path);
+        for (const char *path = NULL; (path = list_next(&others, path));)
+            if (!str_ends(path, "/"))
+                add_file(scan, path);
+        return true;
     }
 }
 
-void snapshot_look_aside(const char *base, const char *head, const char *start, struct strs *aside)
+/* A file that was committed with CRLF against its attributes looks changed to git for ever. If its
+ * bytes are the blob's, nobody changed it. */
+static bool add_unless_identical(struct scan *scan, const struct strs *paths,
+                                 const struct strs *ids, struct err *err)
 {
-    look_at_branches(base, head, aside);
-    look_at_submodules(start, aside);
-    if (access(".git/worktrees", F_OK) == 0)
-        look_at_worktrees(head, aside);
+    OWNED_BUF struct buf input = {0};
+    OWNED_STRS struct strs found = {0};
+    for (size_t i = 0; i < paths->count; i++)
+        buf_addf(&input, "./%s\n", paths->items[i]);
+    if (paths->count &&
+        !git_lines(WORDS("hash-object", "--no-filters", "--stdin-paths"), &input, &found, err))
+        return false;
+    for (size_t i = 0; i < paths->count; i++)
+        if (i >= found.count || !str_eq(found.items[i], ids->items[i]))
+            add_file(scan, paths->items[i]);
+    return true;
+}
+
+static bool may_be_identical(const struct scan *scan, const struct raw_change *change)
+{
+    struct stat info;
+    if (change->status != 'M' || !str_eq(change->mode, change->old_mode))
+        return false;
+    if (strpbrk(change->path, "\r\n") || lstat(change->path, &info) < 0)
+        return false;
+    return S_ISREG(info.st_mode) && info.st_size <= scan->snapshot->file_max &&
+           access(change->path, R_OK) == 0;
+}
+
+static bool find_changed(struct scan *scan, struct err *err)
+{
+    OWNED_BUF struct buf raw = {0};
+    OWNED_STRS struct strs paths = {0};
+    OWNED_STRS struct strs ids = {0};
+    if (!list_files(scan, WORDS("diff-files", "-z", "-0", "--ignore-submodules=dirty"), &raw, err))
+        return false;
+    for (struct raw_change change = {0}; raw_next(&raw, &change);) {
+        if (change.status == 'D' || (change.status == 'U' && str_eq(change.mode, "000000"))) {
+            index_info_add(&scan->to_remove, "0", NO_ID, change.path);
+        } else if (may_be_identical(scan, &change)) {
+            strs_add(&paths, change.path);
+            strs_add(&ids, change.old_id);
+        } else {
+            add_file(scan, change.path);
+        }
+    }
+    return add_unless_identical(scan, &paths, &ids, err);
+}
+
+/* An untracked file that came in was not deleted if it is ignored by now. */
+static bool find_newly_ignored(struct scan *scan, struct err *err)
+{
+    const struct snapshot *snapshot = scan->snapshot;
+    OWNED_BUF struct buf lent = {0};
+    OWNED_BUF struct buf ignored = {0};
+    if (!git_run(WORDS("diff-tree", "-r", "-z", "--diff-filter=A",
+                       *snapshot->base ? snapshot->base : EMPTY_TREE, snapshot->start),
+                 NULL, &lent, err))
+        return false;
+    if (lent.len &&
+        !git_run(WORDS("ls-files", "-z", "-o", "-i", "--exclude-standard"), NULL, &ignored, err))
+        return false;
+    const char *other = list_next(&ignored, NULL);
+    OWNED_BUF struct buf submodules = {0};
+    for (struct raw_change change = {0}; raw_next(&lent, &change);) {
+        while (other && strcmp(other, change.path) < 0) /* both lists are sorted */
+            other = list_next(&ignored, other);
+        if (str_eq(other, change.path))
+            add_file(scan, change.path);
+        else if (str_eq(change.mode, SUBMODULE) && access(change.path, F_OK) == 0)
+            index_info_add(&submodules, change.mode, change.id, change.path);
+    }
+    return index_info_apply(&submodules, err);
+}
+
+/* Unlike a change to .gitignore, one to .git/info/exclude shows in no patch. */
+static void name_newly_excluded(struct snapshot *snapshot)
+{
+    struct err ignored;
+    OWNED char *path = str_fmt("%s/info/exclude", snapshot->git_folder);
+    OWNED_BUF struct buf then = {0};
+    OWNED_BUF struct buf now = {0};
+    OWNED_BUF struct buf others = {0};
+    bool is_kept = file_read(PLACE_KEPT_EXCLUDE, &then, &ignored);
+    if (!file_read(path, &now, &ignored) || str_eq(buf_str(&then), buf_str(&now)))
+        return;
+    (void)git_run(WORDS("ls-files", "-z", "-o", "--exclude-per-directory=.gitignore",
+                        is_kept ? "--exclude-from=" PLACE_KEPT_EXCLUDE : NULL),
+                  NULL, &others, &ignored);
+    for (const char *other = NULL; (other = list_next(&others, other));)
+        if (!is_linked_worktree(other))
+            strs_addf(&snapshot->aside, "%.300s, which was added to .git/info/exclude", other);
+}
+
+static bool name_changed_submodules(struct snapshot *snapshot, struct err *err)
+{
+    OWNED_BUF struct buf raw = {0};
+    if (!git_run(WORDS("diff-index", "-z", "--ignore-submodules=none", snapshot->start), NULL, &raw,
+                 err))
+        return false;
+    for (struct raw_change change = {0}; raw_next(&raw, &change);)
+        if (str_eq(change.mode, SUBMODULE))
+            strs_addf(&snapshot->aside, "changes in the submodule %.200s", change.path);
+    return true;
+}
+
+bool snapshot_take(struct snapshot *snapshot, struct err *err)
+{
+    CLEANUP(scan_free) struct scan scan = {.snapshot = snapshot, .sizes = {.limits = snapshot}};
+    if (!review_index(&scan, err) || !find_untracked(&scan, err) || !find_changed(&scan, err))
+        return false;
+    if (!find_newly_ignored(&scan, err) || !size_check_passes(&scan.sizes, err))
+        return false;
+    if (!index_info_apply(&scan.to_remove, err) ||
+        !index_update("--add --remove --replace", &scan.to_add, err))
+        return false;
+    snapshot->tree = git_line(WORDS("write-tree", "--missing-ok"), err);
+    if (!snapshot->tree)
+        return false;
+    name_newly_excluded(snapshot);
+    return !scan.has_submodules || name_changed_submodules(snapshot, err);
 }

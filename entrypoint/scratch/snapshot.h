@@ -1,11 +1,29 @@
+/* The clone's files as they are now, whatever its index says of them. */
 #pragma once
 
-#include "base/strs.h"
 #include "entrypoint/scratch/git.h"
 
-/* The id of a tree of the clone's files as they are now; NULL on failure. git must have been given
- * an index of its own. What could not be included is described in aside. */
-char *snapshot_take(const char *base, const char *start, struct strs *aside, struct err *err);
+#include <stdint.h>
 
-/* Adds the work that neither HEAD nor that tree has: other branches, stashes and worktrees. */
-void snapshot_look_aside(const char *base, const char *head, const char *start, struct strs *aside);
+struct snapshot {
+    const char *base, *start;    /* the host's commit, or ""; and the tree that went in */
+    int64_t file_max, bytes_max; /* the host's limits */
+    char *git_folder;
+    char *head; /* "" if there is none */
+
+    char *tree;
+    bool has_conflicts;
+    struct strs aside; /* describes what the sandbox holds and neither head nor tree does */
+};
+
+/* git must have been given an index of its own. */
+bool snapshot_take(struct snapshot *snapshot, struct err *err);
+
+/* Adds up sizes, and refuses by name what passes the limits. */
+struct size_check {
+    const struct snapshot *limits;
+    int64_t total, largest;
+    char name[512]; /* of the largest */
+};
+void size_check_add(struct size_check *check, const char *name, int64_t size);
+bool size_check_passes(const struct size_check *check, struct err *err);

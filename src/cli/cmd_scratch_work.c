@@ -6,6 +6,7 @@
 #include "lifecycle/scratch/transfer.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -13,6 +14,8 @@ enum {
 };
 
 static const struct option names = {"name-status", 0, NULL, "Only list the files"};
+static const struct option trust = {"trust", 0, NULL,
+                                    "Also write files that the host would execute"};
 
 static void point_out(json_t *files, json_t *left_inside)
 {
@@ -83,6 +86,9 @@ static bool diff(const struct args *args, int *status, struct err *err)
     if (!show(args, &harvest, result, err) || !output_flush(err))
         return false;
     point_out(json_at(result, "files"), json_at(result, "left_inside"));
+    struct err unfinished;
+    if (!work_is_finished(&harvest.work, &unfinished))
+        log_warning("%s", unfinished.text);
     return true;
 }
 
@@ -99,9 +105,7 @@ static void print_outcome(json_t *report)
 {
     const char *outcome = json_text_at(report, "outcome"), *branch = json_text_at(report, "branch");
     size_t count = json_array_size(json_at(report, "files"));
-    if (str_eq(outcome, "merged") && !*branch)
-        print_line("committed what was deleted or reverted inside");
-    else if (str_eq(outcome, "merged"))
+    if (str_eq(outcome, "merged"))
         print_line("merged %s, which changes %zu file%s", branch, count, count == 1 ? "" : "s");
     else if (str_eq(outcome, "up-to-date"))
         print_line("%s is already merged", branch);
@@ -109,42 +113,83 @@ static void print_outcome(json_t *report)
         print_line("there is nothing to merge");
 }
 
+static bool is_untrusted(json_t *report)
+{
+    return str_eq(json_text_at(report, "outcome"), "untrusted");
+}
+
+static bool user_agrees(json_t *report)
+{
+    char answer[16] = "";
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return false;
+    point_out(json_at(report, "files"), NULL);
+    (void)fputs("Merge files that the host would execute? [y/N] ", stderr);
+    return fgets(answer, sizeof answer, stdin) &&
+           (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
+}
+
+/* The user's yes holds for the work that was shown, and not for what is added meanwhile. */
+static json_t *merge_and_ask(const struct args *args, struct sandbox *sandbox,
+                             struct scratch *scratch, struct err *err)
+{
+    struct merge_options options = {.trusts_all = args_has(args, &trust), .trusted_tip = ""};
+    OWNED_JSON json_t *report = scratch_merge(sandbox, scratch, &options, err);
+    if (!is_untrusted(report) || args_has(args, &option_json) || !user_agrees(report))
+        return json_incref(report);
+    options.trusted_tip = json_text_at(report, "work_commit");
+    return scratch_merge(sandbox, scratch, &options, err);
+}
+
+static void print_notes(json_t *report)
+{
+    OWNED char *running = some_of(json_at(report, "running"));
+    OWNED char *entangled = some_of(json_at(report, "entangled"));
+    OWNED char *undone = some_of(json_at(report, "undone_inside"));
+    point_out(json_at(report, "files"), json_at(report, "left_inside"));
+    if (*running)
+        log_warning("the work may be half done, since this is still running inside%s", running);
+    if (*entangled)
+        log_note("the work builds on changes that you had not committed, so the branch has those "
+                 "too%s",
+                 entangled);
+    if (*undone)
+        log_warning(
+            "changes of yours that went in uncommitted were deleted or reverted inside, and "
+            "are kept here%s",
+            undone);
+}
+
+static bool explain_obstacle(json_t *report, struct err *err)
+{
+    const char *branch = json_text_at(report, "branch"), *why = json_text_at(report, "reason");
+    OWNED char *paths = some_of(json_at(report, "paths"));
+    if (*branch)
+        err_set(err, "the work is on the branch %s, and was not merged, because %s%s", branch, why,
+                paths);
+    else
+        err_set(err, "the work was not merged, because %s%s", why, paths);
+    if (is_untrusted(report))
+        err->kind = ERR_REFUSED;
+    return err_cure(err, "Your files are as they were. %s", json_text_at(report, "hint"));
+}
+
 static bool merge(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    OWNED_JSON json_t *report = scratch_open(args->operands.items[0], &scratch, &sandbox, err)
-                                    ? scratch_merge(&sandbox, &scratch, err)
-                                    : NULL;
+    if (!scratch_open(args->operands.items[0], &scratch, &sandbox, err))
+        return false;
+    OWNED_JSON json_t *report = merge_and_ask(args, &sandbox, &scratch, err);
     if (!report)
         return false;
-    point_out(json_at(report, "files"), json_at(report, "left_inside"));
-    OWNED char *entangled = some_of(json_at(report, "entangled"));
-    if (*entangled)
-        log_note("the work builds on changes that you had not committed, so the branch has those "
-                 "too%s",
-                 entangled);
-    OWNED char *undone = some_of(json_at(report, "undone_inside"));
-    if (*undone)
-        log_warning("changes that you had not committed were deleted or reverted inside, and are "
-                    "kept here%s",
-                    undone);
+    print_notes(report);
     if (args_has(args, &option_json))
         print_json(report);
     else
         print_outcome(report);
-    if (!*json_text_at(report, "reason"))
-        return true;
-    const char *branch = json_text_at(report, "branch");
-    OWNED char *paths = some_of(json_at(report, "paths"));
-    err_set(err, "the work is on the branch %s, and was not merged, because %s%s", branch,
-            json_text_at(report, "reason"), paths);
-    return err_cure(err, "Your files are as they were. %s `git merge %s`.",
-                    str_eq(json_text_at(report, "outcome"), "dirty")
-                        ? "Commit, stash or move what is in the way and merge again, or run"
-                        : "Resolve it with",
-                    branch);
+    return !*json_text_at(report, "reason") || explain_obstacle(report, err);
 }
 
 const struct command cmd_scratch_diff = {
@@ -164,8 +209,9 @@ const struct command cmd_scratch_merge = {
     .operands = "ID",
     .summary = "Bring the work back as the branch sandbox/ID, and merge it",
     .details = "After a conflict, or with a dirty tree, your files stay as they were, the branch\n"
-               "stays too, and the status is 1.\n",
-    .options = OPTIONS(&option_json),
+               "stays too, and the status is 1. It also stops at the branch, with status 77, if\n"
+               "the work has a file that the host would execute, unless you agree.\n",
+    .options = OPTIONS(&trust, &option_json),
     .least = 1,
     .most = 1,
     .run = merge,

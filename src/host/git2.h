@@ -24,12 +24,12 @@
     X(git_commit_message)              \
     X(git_commit_parent_id)            \
     X(git_commit_tree_id)              \
+    X(git_config_foreach)              \
     X(git_config_foreach_match)        \
     X(git_config_free)                 \
-    X(git_config_get_bool)             \
     X(git_config_get_path)             \
-    X(git_config_get_string_buf)       \
     X(git_config_open_ondisk)          \
+    X(git_config_parse_bool)           \
     X(git_diff_free)                   \
     X(git_diff_print)                  \
     X(git_diff_tree_to_tree)           \
@@ -37,17 +37,14 @@
     X(git_filter_list_apply_to_buffer) \
     X(git_filter_list_free)            \
     X(git_filter_list_load)            \
-    X(git_ignore_path_is_ignored)      \
     X(git_index_add)                   \
-    X(git_index_caps)                  \
     X(git_index_entrycount)            \
     X(git_index_find_prefix)           \
     X(git_index_free)                  \
     X(git_index_get_byindex)           \
     X(git_index_get_bypath)            \
-    X(git_index_has_conflicts)         \
+    X(git_index_new)                   \
     X(git_index_open)                  \
-    X(git_index_remove)                \
     X(git_index_write)                 \
     X(git_index_write_tree_to)         \
     X(git_libgit2_init)                \
@@ -69,6 +66,7 @@
     X(git_odb_object_free)             \
     X(git_odb_object_size)             \
     X(git_odb_object_type)             \
+    X(git_odb_open)                    \
     X(git_odb_read)                    \
     X(git_odb_read_header)             \
     X(git_odb_write)                   \
@@ -84,31 +82,26 @@
     X(git_patch_from_buffers)          \
     X(git_patch_to_buf)                \
     X(git_reference_create_matching)   \
+    X(git_reference_delete)            \
     X(git_reference_free)              \
     X(git_reference_lookup)            \
     X(git_reference_name_to_id)        \
     X(git_reference_symbolic_target)   \
     X(git_reference_target)            \
-    X(git_repository_commondir)        \
     X(git_repository_config)           \
     X(git_repository_free)             \
-    X(git_repository_head_unborn)      \
     X(git_repository_index)            \
-    X(git_repository_odb)              \
     X(git_repository_open_bare)        \
     X(git_repository_open_ext)         \
-    X(git_repository_path)             \
+    X(git_repository_set_config)       \
     X(git_repository_set_ident)        \
+    X(git_repository_set_index)        \
     X(git_repository_set_odb)          \
     X(git_repository_set_workdir)      \
     X(git_repository_state)            \
     X(git_repository_wrap_odb)         \
     X(git_signature_free)              \
     X(git_signature_now)               \
-    X(git_status_byindex)              \
-    X(git_status_list_entrycount)      \
-    X(git_status_list_free)            \
-    X(git_status_list_new)             \
     X(git_tree_entry_byindex)          \
     X(git_tree_entry_bypath)           \
     X(git_tree_entry_filemode)         \

@@ -54,6 +54,20 @@ bool tree_load(const struct depot *depot, const git_oid *id, git_tree **tree, st
            git_ok(git2.git_tree_lookup(tree, depot->own, id), err, "reading a tree");
 }
 
+bool tree_version(const struct depot *depot, const git_oid *tree, const char *path,
+                  struct version *version, struct err *err)
+{
+    OWNED_GIT(git_tree) *top = NULL;
+    OWNED_GIT(git_tree_entry) *entry = NULL;
+    *version = (struct version){0};
+    if (!tree_load(depot, tree, &top, err))
+        return false;
+    if (top && git2.git_tree_entry_bypath(&entry, top, path) == 0)
+        *version =
+            (struct version){git2.git_tree_entry_filemode(entry), *git2.git_tree_entry_id(entry)};
+    return true;
+}
+
 /* The changes below one folder, whose path with its slash is `skip` bytes long. */
 struct span {
     const struct change *first, *end;

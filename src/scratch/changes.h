@@ -33,9 +33,17 @@ void changes_release(struct changes *changes);
 bool changes_between(struct depot *depot, const git_oid *before, const git_oid *after,
                      struct changes *changes, struct err *err);
 
+/* The same for two trees that are the host's own, and so need no check. */
+bool changes_between_own(struct depot *depot, const git_oid *before, const git_oid *after,
+                         struct changes *changes, struct err *err);
+
 /* Writes the tree that has each change's `after`, whatever was there. */
 bool changes_apply(const struct depot *depot, const git_oid *tree, const struct changes *sorted,
                    git_oid *result, struct err *err);
+
+/* What a tree has at path; a folder has the mode GIT_FILEMODE_TREE. */
+bool tree_version(const struct depot *depot, const git_oid *tree, const char *path,
+                  struct version *version, struct err *err);
 
 /* *tree is NULL for an id of zeros. */
 bool tree_load(const struct depot *depot, const git_oid *id, git_tree **tree, struct err *err);

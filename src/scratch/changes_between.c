@@ -2,6 +2,7 @@
 
 #include "policy/git_names.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -17,6 +18,7 @@ enum {
 struct walk {
     struct depot *depot;
     struct changes *changes;
+    bool is_trusted;
     struct buf path;
     int depth;
     size_t differences;
@@ -110,8 +112,11 @@ static bool check_new(struct walk *walk, const char *name, const struct version 
     size_t size;
     git_object_t type;
     if (git2.git_odb_read_header(&size, &type, walk->depot->objects, &version->id) < 0 ||
-        type != GIT_OBJECT_BLOB)
-        return refuse(walk, name, "its content is missing", err);
+        type != GIT_OBJECT_BLOB) {
+        refuse(walk, name, "its content is missing", err);
+        err->cause = ENOENT;
+        return false;
+    }
     if (is_link && (!size || size > PATH_BYTES_MAX))
         return refuse(walk, name, "it is a link to no possible path", err);
     walk->bytes += size;
@@ -126,9 +131,9 @@ static bool compare_entry(struct walk *walk, const char *name, struct version be
 {
     if (version_same(&before, &after))
         return true;
-    if (++walk->differences > CHANGES_MAX)
+    if (!walk->is_trusted && ++walk->differences > CHANGES_MAX)
         return refuse_size(err);
-    if (after.mode && !check_new(walk, name, &after, err))
+    if (!walk->is_trusted && after.mode && !check_new(walk, name, &after, err))
         return false;
     struct version none = {0};
     bool was_folder = before.mode == GIT_FILEMODE_TREE, is_folder = after.mode == GIT_FILEMODE_TREE;
@@ -151,7 +156,7 @@ static bool compare(struct walk *walk, const git_oid *before, const git_oid *aft
     CLEANUP(listing_free) struct listing old = {0};
     CLEANUP(listing_free) struct listing new = {0};
     if (!list(walk, before, &old, err) || !list(walk, after, &new, err) ||
-        !check_neighbours(walk, &new, err))
+        (!walk->is_trusted && !check_neighbours(walk, &new, err)))
         return false;
     struct version none = {0};
     for (size_t i = 0, j = 0; i < old.count || j < new.count;) {
@@ -168,12 +173,23 @@ static bool compare(struct walk *walk, const git_oid *before, const git_oid *aft
     return true;
 }
 
+static bool walk_trees(struct walk walk, const git_oid *before, const git_oid *after,
+                       struct err *err)
+{
+    bool ok = oid_same(before, after) || compare(&walk, before, after, err);
+    buf_free(&walk.path);
+    changes_sort(walk.changes);
+    return ok;
+}
+
 bool changes_between(struct depot *depot, const git_oid *before, const git_oid *after,
                      struct changes *changes, struct err *err)
 {
-    struct walk walk = {.depot = depot, .changes = changes};
-    bool ok = oid_same(before, after) || compare(&walk, before, after, err);
-    buf_free(&walk.path);
-    changes_sort(changes);
-    return ok;
+    return walk_trees((struct walk){.depot = depot, .changes = changes}, before, after, err);
+}
+
+bool changes_between_own(struct depot *depot, const git_oid *before, const git_oid *after,
+                         struct changes *changes, struct err *err)
+{
+    return walk_trees((struct walk){depot, changes, .is_trusted = true}, before, after, err);
 }

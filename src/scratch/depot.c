@@ -1,23 +1,33 @@
 #include "scratch/depot.h"
 
+#include "base/clock.h"
+#include "base/encode.h"
 #include "base/path.h"
 #include "host/alarm.h"
+#include "host/cancel.h"
+#include "host/env.h"
+#include "scratch/refs.h"
 #include "workspace/repos.h"
+#include "workspace/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <git2/sys/odb_backend.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 enum {
     FIFO_PATIENCE_S = 5,
+    LOCK_POLL_MS = 10,
     SOURCES_MAX = 16,
     FASTEST = 1 /* zlib's level */
 };
 
 /* Searching for deltas is left to git inside. libgit2 before 1.7 reads the wrong name for that. */
 #define STORE_CONFIG "[core]\n\tbare = true\n[pack]\n\tbigFileThreshold = 1\n\tdeltaCacheSize = 1\n"
+#define VIEW_CONFIG "host-config" /* in the store: what libgit2 may know of the repository's */
 
 bool git_ok(int result, struct err *err, const char *doing)
 {
@@ -25,6 +35,8 @@ bool git_ok(int result, struct err *err, const char *doing)
     if (result >= 0)
         return true;
     err_set(err, "%s: %s", doing, error ? error->message : "libgit2 failed");
+    if (result == GIT_ENOTFOUND)
+        err->cause = ENOENT;
     return strstr(err->text, strerror(EINTR)) && err_cure(err, "If that is a FIFO, remove it.");
 }
 
@@ -116,35 +128,43 @@ static bool add_source(struct depot *depot, const struct layout *layout, const c
     return true;
 }
 
-static bool find_sources(struct depot *depot, const struct layout *layout, struct err *err)
+static bool check_format(const struct depot *depot, struct err *err)
 {
-    OWNED char *common = path_resolve(git2.git_repository_commondir(depot->host), NULL, err);
-    OWNED_STRS struct strs worktrees = {0};
-    if (!common)
-        return false;
-    repo_worktrees(common, &worktrees);
-    OWNED char *objects = path_join(common, "objects");
-    return (strs_has(&worktrees, depot->top) || check_pointer(layout, depot->top, common, err)) &&
-           add_source(depot, layout, common, objects, err);
+    const char *format = repo_config_text(&depot->config, "extensions.objectformat");
+    if (!*format || str_eq(format, "sha1"))
+        return true;
+    err_set(err, "%s names its objects by %.20s, and only SHA-1 can be read", depot->top, format);
+    return err_cure(err, "Work on it in the workspace's sandbox.");
 }
 
-static bool open_host(struct depot *depot, const struct layout *layout, struct err *err)
+/* depot->git_folder and depot->common are set. */
+static bool read_repository(struct depot *depot, const struct layout *layout, struct err *err)
 {
-    static const char *extensions[] = {"worktreeconfig", "partialclone", "preciousobjects",
-                                       "relativeworktrees"};
-    git2.git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, COUNT(extensions));
+    OWNED char *objects = path_join(depot->common, "objects");
+    if (!repo_config_load(layout, depot->git_folder, depot->common, &depot->config, err))
+        return false;
+    return check_format(depot, err) && add_source(depot, layout, depot->common, objects, err);
+}
+
+static bool open_working_tree(struct depot *depot, const struct layout *layout, struct err *err)
+{
     depot->tree = layout_open(layout, depot->top, 0, err);
     if (depot->tree < 0)
         return false;
-    int opened =
-        git2.git_repository_open_ext(&depot->host, depot->top, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
-    if (!git_ok(opened, err, depot->top))
-        return *err->cure
-                   ? false
-                   : err_cure(err, "Repositories that use SHA-256 or reftable cannot be read.");
-    return git_ok(git2.git_repository_set_workdir(depot->host, depot->top, false), err,
-                  depot->top) &&
-           find_sources(depot, layout, err);
+    depot->git_folder = repo_own_git_folder(depot->top);
+    depot->common = repo_git_folder(depot->top);
+    OWNED char *head = depot->git_folder ? path_join(depot->git_folder, "HEAD") : NULL;
+    if (!depot->common || !head || !file_exists(AT_FDCWD, head))
+        return err_set(err, "%s/.git is not a git folder, and names none", depot->top);
+    OWNED_STRS struct strs worktrees = {0};
+    repo_worktrees(depot->common, &worktrees);
+    bool is_listed = strs_has(&worktrees, depot->top);
+    if (!is_listed && !check_pointer(layout, depot->top, depot->common, err))
+        return false;
+    if (!path_below(depot->common, depot->git_folder) &&
+        !check_pointer(layout, depot->top, depot->git_folder, err))
+        return false;
+    return read_repository(depot, layout, err);
 }
 
 static bool lay_out_store(const char *path, struct err *err)
@@ -191,6 +211,8 @@ static bool open_store(struct depot *depot, struct err *err)
     for (size_t i = 0; ok && i < depot->sources.count; i++)
         ok = add_borrowed(depot->objects, depot->sources.items[i], true) == 0 &&
              add_borrowed(depot->objects, depot->sources.items[i], false) == 0;
+    /* A partial clone lacks some of what its trees name. changes_between checks what is new. */
+    git2.git_libgit2_opts(GIT_OPT_ENABLE_STRICT_OBJECT_CREATION, 0);
     return git_ok(ok ? git2.git_repository_set_odb(depot->own, depot->objects) : -1, err,
                   depot->folder);
 }
@@ -206,30 +228,147 @@ bool depot_open(const struct layout *layout, const char *top, const char *folder
     depot->top = str_dup(top);
     depot->folder = str_dup(folder);
     depot_stay_alert();
-    return git2_load(err) && open_host(depot, layout, err) && open_store(depot, err);
+    return git2_load(err) && open_working_tree(depot, layout, err) && open_store(depot, err);
+}
+
+bool depot_reopen(const struct layout *layout, const char *top, const char *common,
+                  const char *folder, struct depot *depot, struct err *err)
+{
+    OWNED char *dot_git = path_join(top, ".git");
+    if (file_exists(AT_FDCWD, dot_git))
+        return depot_open(layout, top, folder, depot, err);
+    depot->top = str_dup(top);
+    depot->folder = str_dup(folder);
+    depot_stay_alert();
+    if (!git2_load(err))
+        return false;
+    struct err gone;
+    OWNED_FD int found = *common ? layout_open(layout, common, 0, &gone) : -1;
+    if (found >= 0 && file_exists(found, "objects")) {
+        depot->git_folder = str_dup(common);
+        depot->common = str_dup(common);
+    }
+    return (!depot->common || read_repository(depot, layout, err)) && open_store(depot, err);
+}
+
+char *depot_rules_file(const struct depot *depot, const char *setting, const char *usual_name)
+{
+    const struct config_entry *entry = repo_config_find(&depot->config, setting);
+    OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
+    if (!entry)
+        return str_fmt("%s/git/%s", folder, usual_name);
+    return *entry->value ? env_absolute(entry->value, depot->top) : str_dup("/dev/null");
+}
+
+void depot_add_core_config(const struct depot *depot, struct buf *text)
+{
+    static const char *const names[] = {"core.autocrlf",   "core.eol",
+                                        "core.filemode",   "core.symlinks",
+                                        "core.ignorecase", "core.logallrefupdates"};
+    buf_add(text, "[core]\n");
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const struct config_entry *entry = repo_config_find(&depot->config, names[i]);
+        if (!entry)
+            continue;
+        buf_addf(text, "\t%s = ", names[i] + strlen("core."));
+        buf_add_git_value(text, entry->value);
+        buf_add_char(text, '\n');
+    }
+}
+
+bool depot_has_reftable(const struct depot *depot)
+{
+    return str_eq(repo_config_text(&depot->config, "extensions.refstorage"), "reftable");
+}
+
+/* A merge holds it for seconds at most, so there is no deadline. */
+int depot_lock(const char *top, enum depot_use use, struct err *err)
+{
+    OWNED char *state = state_folder();
+    OWNED char *path = path_join(state, "locks");
+    OWNED char *name = str_fmt("merge-%s", state_key(top).text);
+    OWNED_FD int folder = dir_make(path, 0700, err);
+    OWNED_FD int lock = folder < 0 ? -1 : openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    while (lock < 0 || flock(lock, (use == DEPOT_MERGING ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
+        if (lock < 0 || !fd_would_block() || cancel_signal()) {
+            err_sys(err, "cannot take a lock in %s", path);
+            return -1;
+        }
+        clock_sleep_ms(LOCK_POLL_MS);
+    }
+    return fd_move(&lock);
+}
+
+static bool write_view_config(const struct depot *depot, struct err *err)
+{
+    OWNED_FD int store = dir_open(depot->folder, err);
+    OWNED char *attributes = depot_rules_file(depot, "core.attributesfile", "attributes");
+    OWNED_BUF struct buf text = {0};
+    depot_add_core_config(depot, &text);
+    buf_add(&text, "\tattributesfile = ");
+    buf_add_git_value(&text, attributes);
+    buf_add_char(&text, '\n');
+    if (store < 0)
+        return false;
+    (void)unlinkat(store, VIEW_CONFIG, 0);
+    return file_write_new(store, VIEW_CONFIG, &text, 0600, err);
+}
+
+bool depot_view(const struct depot *depot, const char *workdir, git_repository **view,
+                struct err *err)
+{
+    OWNED char *path = path_join(depot->folder, VIEW_CONFIG);
+    OWNED_GIT(git_config) *config = NULL;
+    OWNED_GIT(git_index) *index = NULL;
+    int result = git2.git_repository_open_ext(
+        view, depot->git_folder, GIT_REPOSITORY_OPEN_NO_SEARCH | GIT_REPOSITORY_OPEN_NO_DOTGIT,
+        NULL);
+    if (result < 0 || git2.git_config_open_ondisk(&config, path) < 0 ||
+        git2.git_index_new(&index) < 0)
+        return git_ok(-1, err, depot->top);
+    git2.git_repository_set_config(*view, config);
+    git2.git_repository_set_index(*view, index);
+    git2.git_repository_set_odb(*view, depot->objects);
+    return git_ok(git2.git_repository_set_workdir(*view, workdir, false), err, depot->top);
+}
+
+bool depot_open_host(struct depot *depot, struct err *err)
+{
+    static const char *extensions[] = {"worktreeconfig",    "partialclone", "preciousobjects",
+                                       "relativeworktrees", "refstorage",   "objectformat"};
+    if (depot->host)
+        return true;
+    if (!depot->common) {
+        err_set(err, "the repository %s is gone", depot->top);
+        return err_cure(err,
+                        "Put it back, or take the work as a patch with `sandbox scratch diff`.");
+    }
+    git2.git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, COUNT(extensions));
+    OWNED char *objects = path_join(depot->common, "objects");
+    if (!write_view_config(depot, err) ||
+        !git_ok(git2.git_odb_open(&depot->stored, objects), err, objects))
+        return false;
+    return depot_view(depot, depot->tree >= 0 ? depot->top : depot->folder, &depot->host, err);
 }
 
 void depot_close(struct depot *depot)
 {
     alarm_every(0);
-    if (depot->own)
-        git2.git_repository_free(depot->own);
-    if (depot->host)
-        git2.git_repository_free(depot->host);
+    if (depot->reftable)
+        depot->reftable->close(depot->reftable);
+    git_repository_release(&depot->own);
+    git_repository_release(&depot->host);
     git_odb_release(&depot->objects);
     git_odb_release(&depot->received);
+    git_odb_release(&depot->stored);
+    repo_config_free(&depot->config);
     strs_free(&depot->sources);
     fd_close(&depot->tree);
     free(depot->top);
+    free(depot->git_folder);
+    free(depot->common);
     free(depot->folder);
     *depot = DEPOT_NONE;
-}
-
-bool depot_head(const struct depot *depot, git_oid *commit, struct err *err)
-{
-    *commit = (git_oid){0};
-    return git2.git_repository_head_unborn(depot->host) == 1 ||
-           git_ok(git2.git_reference_name_to_id(commit, depot->host, "HEAD"), err, "reading HEAD");
 }
 
 bool depot_tree_of(const struct depot *depot, const git_oid *commit, git_oid *tree, struct err *err)

@@ -6,22 +6,32 @@
 
 #include "base/fs.h"
 #include "host/git2.h"
-#include "workspace/layout.h"
+#include "workspace/repo_config.h"
 
 enum {
     DEPOT_FILE_MAX = 512 << 20,
     DEPOT_BYTES_MAX = 2047 << 20, /* of uncommitted work going in, and of all work coming back */
+    DEPOT_TRIES = 4,              /* at reading a repository that `git gc` may be at work in */
 };
 
 struct depot {
-    char *top; /* of the working tree */
-    int tree;  /* the same, open */
-    char *folder;
+    char *top;        /* of the working tree */
+    int tree;         /* the same, open; -1 if it is gone */
+    char *git_folder; /* with the index and HEAD; NULL if the repository is gone too */
+    char *common;     /* with the objects and the other refs */
+    struct repo_config config;
     struct strs sources; /* the repository's folders of objects */
-    git_repository *host, *own;
+
+    char *folder; /* the store's */
+    git_repository *own;
     git_odb *objects;  /* the store's, then the repository's */
     git_odb *received; /* the store's alone */
     size_t entries_seen;
+
+    /* Only after depot_open_host. */
+    git_repository *host;
+    git_odb *stored;           /* the repository's objects alone */
+    struct reftable *reftable; /* for a repository that keeps its refs in one; the caller sets it */
 };
 #define DEPOT_NONE ((struct depot){.tree = -1})
 #define OWNED_DEPOT CLEANUP(depot_close)
@@ -32,11 +42,34 @@ char *depot_find_top(const struct layout *layout, const char *path, struct err *
 /* folder is the store's, and must exist. */
 bool depot_open(const struct layout *layout, const char *top, const char *folder,
                 struct depot *depot, struct err *err);
+/* For a sandbox that exists, whose working tree may have been removed since. common is the git
+ * folder that it had, or "". */
+bool depot_reopen(const struct layout *layout, const char *top, const char *common,
+                  const char *folder, struct depot *depot, struct err *err);
+/* Makes the repository ready for reading refs and attributes, and for writing. */
+bool depot_open_host(struct depot *depot, struct err *err);
+/* Another handle on it, whose attributes come from the files in workdir and from its index, which
+ * starts empty. */
+bool depot_view(const struct depot *depot, const char *workdir, git_repository **view,
+                struct err *err);
+/* The user's core.attributesFile or core.excludesFile, which need not exist. */
+char *depot_rules_file(const struct depot *depot, const char *setting, const char *usual_name);
+/* Adds a [core] section with the settings that decide how files are read and written. */
+void depot_add_core_config(const struct depot *depot, struct buf *text);
+bool depot_has_reftable(const struct depot *depot);
+/* Keeps other merges out of the repository, and sandboxes from starting on half of one. */
+enum depot_use {
+    DEPOT_READING,
+    DEPOT_MERGING
+};
+int depot_lock(const char *top, enum depot_use use, struct err *err);
+
 /* A job that inherits an open depot calls this, or a FIFO could stop it. */
 void depot_stay_alert(void);
 void depot_close(struct depot *depot);
 
-/* Takes libgit2's result. On a failure, adds its message to what we were doing. */
+/* Takes libgit2's result. On a failure, adds its message to what we were doing. The cause is
+ * ENOENT if an object is missing. */
 bool git_ok(int result, struct err *err, const char *doing);
 
 /* An id of all zeros stands for no commit, and for the empty tree. Its text is "". */
@@ -48,7 +81,6 @@ git_oid oid_from(const char *text);
 bool oid_is_none(const git_oid *id);
 bool oid_same(const git_oid *a, const git_oid *b);
 
-bool depot_head(const struct depot *depot, git_oid *commit, struct err *err);
 bool depot_tree_of(const struct depot *depot, const git_oid *commit, git_oid *tree,
                    struct err *err);
 
@@ -69,7 +101,8 @@ GIT_RELEASER(git_odb)
 GIT_RELEASER(git_odb_object)
 GIT_RELEASER(git_packbuilder)
 GIT_RELEASER(git_reference)
+GIT_RELEASER(git_repository)
 GIT_RELEASER(git_signature)
-GIT_RELEASER(git_status_list)
 GIT_RELEASER(git_tree)
+GIT_RELEASER(git_tree_entry)
 GIT_RELEASER(git_treebuilder)

@@ -2,14 +2,12 @@
 
 #include "base/path.h"
 #include "host/env.h"
-#include "workspace/repo_facts.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 enum {
-    ALL_LEVELS = 64,
-    INCLUDES_MAX = 256
+    ALL_LEVELS = 64
 };
 
 static bool check_plain(int parent, const char *path, int levels, struct err *err)
@@ -38,8 +36,8 @@ static bool check_folder(const struct layout *layout, const char *named, struct 
     static const struct {
         const char *name;
         int levels;
-    } written[] = {{"HEAD", 0},    {"index", 0},         {"packed-refs", 0},
-                   {"objects", 1}, {"refs", ALL_LEVELS}, {"logs", ALL_LEVELS}};
+    } written[] = {{"HEAD", 0},     {"index", 0},         {"packed-refs", 0},  {"objects", 1},
+                   {"reftable", 1}, {"refs", ALL_LEVELS}, {"logs", ALL_LEVELS}};
     OWNED char *real = path_resolve(named, NULL, err);
     if (!real || !layout_is_exposed(layout, real))
         return real != NULL;
@@ -54,10 +52,9 @@ static bool check_folder(const struct layout *layout, const char *named, struct 
 
 bool git_folder_check(const struct depot *depot, const struct layout *layout, struct err *err)
 {
-    const char *own = git2.git_repository_path(depot->host),
-               *common = git2.git_repository_commondir(depot->host);
-    return check_folder(layout, common, err) &&
-           (str_eq(own, common) || check_folder(layout, own, err));
+    return check_folder(layout, depot->common, err) &&
+           (str_eq(depot->git_folder, depot->common) ||
+            check_folder(layout, depot->git_folder, err));
 }
 
 static void add_real(struct strs *paths, const char *path, const char *folder)
@@ -69,29 +66,17 @@ static void add_real(struct strs *paths, const char *path, const char *folder)
         strs_add(paths, real);
 }
 
-/* libgit2 does not say which file has the line, so it is tried from each that could. */
-static int add_include(const git_config_entry *entry, void *context)
-{
-    struct strs *files = context;
-    for (size_t i = files->count; entry->value && *entry->value && i--;) {
-        OWNED char *folder = path_parent(files->items[i]);
-        if (files->count < INCLUDES_MAX)
-            add_real(files, entry->value, folder);
-    }
-    return 0;
-}
-
 void git_folder_executed(const struct depot *depot, struct strs *paths)
 {
-    const char *common = git2.git_repository_commondir(depot->host);
-    OWNED_GIT(git_config) *config = NULL;
-    add_real(paths, "config", common);
-    if (git2.git_repository_config(&config, depot->host) == 0)
-        git2.git_config_foreach_match(config, "^include(if\\..*)?\\.path$", add_include, paths);
+    if (!depot->common)
+        return;
+    for (size_t i = 0; i < depot->config.files.count; i++)
+        add_real(paths, depot->config.files.items[i], NULL);
 
     struct err none;
-    OWNED char *named = repo_hooks_path(depot->top, common);
-    OWNED char *hooks = path_join(common, named ? named : "hooks");
+    const char *named = repo_config_text(&depot->config, "core.hookspath");
+    OWNED char *hooks =
+        *named ? env_absolute(named, depot->top) : path_join(depot->common, "hooks");
     OWNED_FD int folder = dir_open(hooks, &none);
     OWNED_STRS struct strs names = {0};
     add_real(paths, hooks, NULL);

@@ -97,33 +97,19 @@ static bool import_commit(const struct depot *depot, git_odb *target, const git_
 
 bool history_import(const struct depot *depot, const git_oid *commit, struct err *err)
 {
-    OWNED_GIT(git_odb) *target = NULL;
-    return git_ok(git2.git_repository_odb(&target, depot->host), err, depot->top) &&
-           import_commit(depot, target, commit, err);
+    return import_commit(depot, depot->stored, commit, err);
 }
 
-bool history_set_branch(const struct depot *depot, const char *branch, git_oid *tip,
-                        struct err *err)
+bool commit_write(const struct depot *depot, const git_signature *author,
+                  const git_signature *committer, const char *message, const git_oid *tree,
+                  const git_oid parents[2], git_oid *id, struct err *err)
 {
-    OWNED char *name = str_fmt("refs/heads/%s", branch);
-    OWNED_GIT(git_reference) *old = NULL;
-    OWNED_GIT(git_reference) *new = NULL;
-    const git_oid *at = git2.git_reference_lookup(&old, depot->host, name) == 0
-                            ? git2.git_reference_target(old)
-                            : NULL;
-    if (at && history_reaches(depot, at, tip)) {
-        *tip = *at;
-        return true;
-    }
-    if (old && (!at || !history_reaches(depot, tip, at) || git2.git_branch_is_checked_out(old))) {
-        err_set(err, "the branch %s is checked out, or has commits of yours", branch);
-        return err_cure(err, "Rename it with `git branch -m`, then merge again.");
-    }
-    if (history_import(depot, tip, err) &&
-        git_ok(git2.git_reference_create_matching(&new, depot->host, name, tip, at != NULL, at,
-                                                  "sandbox scratch merge"),
-               err, branch))
-        return true;
-    return err_cure(err, "The sandbox keeps its work. A branch named plain `sandbox` would be in "
-                         "the way, and has to be renamed.");
+    const git_oid *real[2];
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT(real); i++)
+        if (!oid_is_none(&parents[i]))
+            real[count++] = &parents[i];
+    return git_ok(git2.git_commit_create_from_ids(id, depot->own, NULL, author, committer, NULL,
+                                                  message, tree, count, real),
+                  err, "writing a commit");
 }

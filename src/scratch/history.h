@@ -5,12 +5,13 @@
 
 /* The newest commit that both reach, or zeros. It works in a shallow clone. */
 git_oid history_fork_point(const struct depot *depot, const git_oid *head, const git_oid *tip);
+/* Every commit reaches zeros. */
 bool history_reaches(const struct depot *depot, const git_oid *head, const git_oid *commit);
 
 /* Copies a commit of ours from the store, with all that it needs. */
 bool history_import(const struct depot *depot, const git_oid *commit, struct err *err);
 
-/* Makes the branch, or moves it forward, to *tip. If it already reaches that, *tip becomes the
- * branch's commit: the user may have resolved a conflict there. */
-bool history_set_branch(const struct depot *depot, const char *branch, git_oid *tip,
-                        struct err *err);
+/* Zeros among the parents are left out. */
+bool commit_write(const struct depot *depot, const git_signature *author,
+                  const git_signature *committer, const char *message, const git_oid *tree,
+                  const git_oid parents[2], git_oid *id, struct err *err);

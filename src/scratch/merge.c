@@ -1,184 +1,233 @@
 #include "scratch/merge.h"
 
 #include "scratch/history.h"
-#include "scratch/replay.h"
-#include "scratch/worktree.h"
+#include "scratch/three_way.h"
 
-struct sides {
-    git_oid ancestor, ours, theirs; /* trees */
-};
+#include <stdlib.h>
 
-static void list_conflicts(git_index *index, struct strs *paths)
+#define RESOLVE "Resolve it with"
+
+/* Where the work rests on the user's uncommitted change, what went in is the true ancestor. */
+static bool correct_ancestor(const struct depot *depot, const struct merge *merge,
+                             struct sides *sides, struct err *err)
 {
-    for (size_t i = 0; i < git2.git_index_entrycount(index); i++) {
-        const git_index_entry *entry = git2.git_index_get_byindex(index, i);
-        if (GIT_INDEX_ENTRY_STAGE(entry) &&
-            !(paths->count && str_eq(paths->items[paths->count - 1], entry->path)))
-            strs_add(paths, entry->path);
+    OWNED_CHANGES struct changes corrections = {0};
+    for (size_t i = 0; i < merge->work->lent.count; i++) {
+        const struct change *lent = &merge->work->lent.items[i];
+        struct version ancestor, ours, theirs;
+        if (!changes_at(&merge->work->changes, lent->path))
+            continue;
+        if (!tree_version(depot, &sides->ancestor, lent->path, &ancestor, err) ||
+            !tree_version(depot, &sides->ours, lent->path, &ours, err) ||
+            !tree_version(depot, &sides->theirs, lent->path, &theirs, err))
+            return false;
+        if (!version_same(&ancestor, &lent->before) || version_same(&theirs, &lent->before))
+            continue;
+        if (strs_has(&merge->replay->entangled, lent->path) ||
+            (!theirs.mode && version_same(&ours, &lent->after)))
+            changes_add(&corrections, lent->path, lent->before, lent->after);
     }
+    return !corrections.count ||
+           changes_apply(depot, &sides->ancestor, &corrections, &sides->ancestor, err);
 }
 
-/* In memory, and in the store. */
-static bool merge_trees(const struct depot *depot, const struct sides *sides, git_oid *result,
-                        struct strs *conflicts, struct err *err)
+static bool load_sides(const struct depot *depot, const struct merge *merge, const git_oid *from,
+                       const git_oid *to, struct sides *sides, struct err *err)
 {
-    OWNED_GIT(git_tree) *ancestor = NULL;
-    OWNED_GIT(git_tree) *ours = NULL;
-    OWNED_GIT(git_tree) *theirs = NULL;
-    OWNED_GIT(git_index) *index = NULL;
-    if (!tree_load(depot, &sides->ancestor, &ancestor, err) ||
-        !tree_load(depot, &sides->ours, &ours, err) ||
-        !tree_load(depot, &sides->theirs, &theirs, err) ||
-        !git_ok(git2.git_merge_trees(&index, depot->own, ancestor, ours, theirs, NULL), err,
-                "merging"))
+    if (!depot_tree_of(depot, from, &sides->ancestor, err) ||
+        !depot_tree_of(depot, &merge->head, &sides->ours, err) ||
+        !depot_tree_of(depot, to, &sides->theirs, err))
         return false;
-    list_conflicts(index, conflicts);
-    return conflicts->count ||
-           git_ok(git2.git_index_write_tree_to(result, index, depot->own), err, "merging");
+    return correct_ancestor(depot, merge, sides, err);
 }
 
-/* The user may have committed the changes that the sandbox built on. For those files, what went in
- * is the true ancestor. */
-static bool merge_again(struct depot *depot, struct sides sides, struct merge *merge,
-                        git_oid *result, struct err *err)
+/* Whether the conflict is only that HEAD does not have the change that the work rests on. */
+static bool is_uncommitted(const struct depot *depot, const struct merge *merge,
+                           const struct sides *sides, const char *path)
 {
-    OWNED_CHANGES struct changes ours = {0};
-    OWNED_CHANGES struct changes shared = {0};
-    if (!changes_between(depot, &sides.ancestor, &sides.ours, &ours, err))
-        return false;
-    for (size_t i = 0; i < merge->paths.count; i++) {
-        const struct change *lent = changes_at(merge->lent, merge->paths.items[i]);
-        const struct change *since = changes_at(&ours, merge->paths.items[i]);
-        if (!lent || !since || !version_same(&since->after, &lent->after))
-            return true;
-        changes_add(&shared, lent->path, lent->before, lent->after);
-    }
-    changes_sort(&shared);
-    strs_free(&merge->paths);
-    return changes_apply(depot, &sides.ancestor, &shared, &sides.ancestor, err) &&
-           merge_trees(depot, &sides, result, &merge->paths, err);
+    struct err unknown;
+    struct version ours;
+    const struct change *lent = changes_at(&merge->work->lent, path);
+    return lent && tree_version(depot, &sides->ours, path, &ours, &unknown) &&
+           version_same(&ours, &lent->before);
 }
 
-/* *commit stays zeros after a conflict. */
-static bool make_commit(struct depot *depot, const git_oid *head, const git_oid *fork,
-                        struct merge *merge, git_oid *commit, struct err *err)
+/* The tree of HEAD with the changes from `from` to the tip, unless there is an obstacle. */
+static bool merge_whole(struct depot *depot, struct merge *merge, const git_oid *from,
+                        git_oid *tree, struct err *err)
 {
     struct sides sides;
-    git_oid tree;
-    if (!depot_tree_of(depot, fork, &sides.ancestor, err) ||
-        !depot_tree_of(depot, head, &sides.ours, err) ||
-        !depot_tree_of(depot, &merge->tip, &sides.theirs, err) ||
-        !merge_trees(depot, &sides, &tree, &merge->paths, err) ||
-        (merge->paths.count && !merge_again(depot, sides, merge, &tree, err)))
+    OWNED_STRS struct strs conflicts = {0};
+    OWNED_STRS struct strs uncertain = {0};
+    if (!load_sides(depot, merge, from, &merge->tip, &sides, err) ||
+        !three_way_merge(depot, &sides, tree, &conflicts, err))
         return false;
-    OWNED char *message = str_fmt("Merge branch '%s'\n", merge->branch);
-    return merge->paths.count || commit_write(depot, merge->account, merge->account, message, &tree,
-                                              (git_oid[2]){*head, merge->tip}, commit, err);
-}
-
-static bool move_head(const struct depot *depot, const git_oid *from, const git_oid *to,
-                      const char *branch, struct err *err)
-{
-    OWNED_GIT(git_reference) *head = NULL;
-    OWNED_GIT(git_reference) *moved = NULL;
-    OWNED char *why = str_fmt("merge %s: sandbox scratch merge", branch);
-    if (!git_ok(git2.git_reference_lookup(&head, depot->host, "HEAD"), err, "reading HEAD"))
+    if (!conflicts.count && !three_way_list_uncertain(depot, &sides, &uncertain, err))
         return false;
-    const char *name = git2.git_reference_symbolic_target(head);
-    bool is_born = !oid_is_none(from);
-    return git_ok(git2.git_reference_create_matching(&moved, depot->host, name ? name : "HEAD", to,
-                                                     is_born, is_born ? from : NULL, why),
-                  err, "moving HEAD");
-}
-
-/* HEAD moves last. If we are killed before that, merging again finishes the job. */
-static bool advance(struct depot *depot, const git_oid *head, const git_oid *commit,
-                    struct merge *merge, struct err *err)
-{
-    OWNED_CHANGES struct changes changes = {0};
-    git_oid before, after;
-    if (!depot_tree_of(depot, head, &before, err) || !depot_tree_of(depot, commit, &after, err) ||
-        !changes_between(depot, &before, &after, &changes, err) ||
-        !merge_check_room(depot, &changes, merge, err))
-        return false;
-    merge->outcome = merge->why ? "dirty" : "merged";
-    if (merge->why)
-        return true;
-    if (!history_import(depot, commit, err) || !worktree_change(depot, &changes, err))
-        return false;
-    if (move_head(depot, head, commit, merge->branch, err))
-        return true;
-    worktree_change_back(depot, &changes);
-    return false;
-}
-
-bool merge_branch(struct depot *depot, struct merge *merge, struct err *err)
-{
-    git_oid head, commit = {0};
-    if (!depot_head(depot, &head, err))
-        return false;
-    git_oid fork = history_fork_point(depot, &head, &merge->tip);
-    merge->outcome = "up-to-date";
-    if (oid_same(&fork, &merge->tip))
-        return true;
-    if (oid_same(&fork, &head))
-        return advance(depot, &head, &merge->tip, merge, err);
-    if (!make_commit(depot, &head, &fork, merge, &commit, err))
-        return false;
-    if (!oid_is_none(&commit))
-        return advance(depot, &head, &commit, merge, err);
-    merge->outcome = "conflict";
-    merge->why = "it conflicts with your commits";
+    for (size_t i = 0; i < conflicts.count; i++)
+        if (!is_uncommitted(depot, merge, &sides, conflicts.items[i]))
+            obstacle_add(&merge->obstacle, "conflict", "it conflicts with your commits", RESOLVE,
+                         conflicts.items[i]);
+    for (size_t i = 0; i < conflicts.count; i++)
+        obstacle_add(&merge->obstacle, "dirty", "it builds on changes that you have not committed",
+                     "Commit those and merge again, or drop them and run", conflicts.items[i]);
+    for (size_t i = 0; i < uncertain.count; i++)
+        obstacle_add(&merge->obstacle, "conflict",
+                     "it meets a rename or a merge driver, which only git itself can judge", "Run",
+                     uncertain.items[i]);
     return true;
 }
 
-static bool commit_undoings(struct depot *depot, const git_oid *head, const git_oid *tree,
-                            const struct changes *undone, struct merge *merge, struct err *err)
+static bool plan_merge(struct depot *depot, struct merge *merge, struct err *err)
 {
-    git_oid result;
-    OWNED char *message = str_fmt("Undo what was undone in %s\n", merge->branch);
-    return changes_apply(depot, tree, undone, &result, err) &&
-           commit_write(depot, merge->account, merge->account, message, &result,
-                        (git_oid[2]){*head}, &merge->tip, err) &&
-           advance(depot, head, &merge->tip, merge, err);
-}
-
-static bool host_has(struct depot *depot, const char *path, const struct version *version)
-{
-    struct err ignored;
-    struct version present;
-    size_t size;
-    return worktree_read(depot, path, version->mode, &present, &size, &ignored) &&
-           version_same(&present, version);
-}
-
-bool merge_undoings(struct depot *depot, const struct work *work, struct merge *merge,
-                    struct strs *left, struct err *err)
-{
-    OWNED_CHANGES struct changes since = {0};
-    OWNED_CHANGES struct changes undone = {0};
-    git_oid head, then, now;
-    if (!merge->lent->count)
+    git_oid fork = history_fork_point(depot, &merge->head, &merge->tip), tree, theirs;
+    if (!merge_whole(depot, merge, &fork, &tree, err) ||
+        !depot_tree_of(depot, &merge->tip, &theirs, err))
+        return false;
+    if (merge->obstacle.why)
         return true;
-    if (!depot_head(depot, &head, err) || !depot_tree_of(depot, &work->base, &then, err) ||
-        !depot_tree_of(depot, &head, &now, err) ||
-        !changes_between(depot, &then, &now, &since, err))
-        return false;
-    for (size_t i = 0; i < merge->lent->count; i++) {
-        const struct change *lent = &merge->lent->items[i],
-                            *theirs = changes_at(&work->changes, lent->path),
-                            *ours = changes_at(&since, lent->path);
-        bool is_whole = theirs && version_same(&theirs->after, &lent->before);
-        if (!is_whole && !(theirs && replay_drops_revert(depot, lent, &theirs->after)))
-            continue;
-        if (is_whole && ours && version_same(&ours->after, &lent->after))
-            changes_add(&undone, lent->path, lent->after, lent->before);
-        else if ((is_whole && ours) || !host_has(depot, lent->path, &theirs->after))
-            strs_add(left, lent->path);
+    if (oid_same(&fork, &merge->head) && oid_same(&tree, &theirs)) {
+        merge->result = merge->tip;
+        return true;
     }
-    if (undone.count && !commit_undoings(depot, &head, &now, &undone, merge, err))
+    const git_signature *account = merge->replay->account;
+    OWNED char *message = str_fmt("Merge branch '%s'\n", merge->branch);
+    return commit_write(depot, account, account, message, &tree,
+                        (git_oid[2]){merge->head, merge->tip}, &merge->result, err);
+}
+
+/* The first parents from the tip back to `from`, or to a commit that HEAD has. */
+static bool list_commits(const struct depot *depot, const struct merge *merge, const git_oid *from,
+                         struct strs *commits, struct err *err)
+{
+    for (git_oid at = merge->tip; !oid_is_none(&at) && !oid_same(&at, from);) {
+        OWNED_GIT(git_commit) *commit = NULL;
+        if (strs_has(&merge->replay->adopted, oid_text(&at).text))
+            break;
+        if (!git_ok(git2.git_commit_lookup(&commit, depot->own, &at), err, "reading a commit"))
+            return false;
+        strs_add(commits, oid_text(&at).text);
+        const git_oid *parent = git2.git_commit_parent_id(commit, 0);
+        at = parent ? *parent : (git_oid){0};
+    }
+    return true;
+}
+
+/* Adds to the result all the changes from `from` to one commit. One that conflicts, although the
+ * whole does not, becomes a part of the next. */
+static bool rebase_commit(const struct depot *depot, struct merge *merge, const git_oid *from,
+                          const git_oid *id, struct err *err)
+{
+    OWNED_GIT(git_commit) *commit = NULL;
+    OWNED_STRS struct strs conflicts = {0};
+    struct sides sides;
+    git_oid tree, previous;
+    if (!git_ok(git2.git_commit_lookup(&commit, depot->own, id), err, "reading a commit"))
         return false;
-    for (size_t i = 0; merge->why && i < undone.count; i++)
-        strs_add(left, undone.items[i].path);
+    if (!load_sides(depot, merge, from, id, &sides, err) ||
+        !three_way_merge(depot, &sides, &tree, &conflicts, err) ||
+        !depot_tree_of(depot, &merge->result, &previous, err))
+        return false;
+    if (conflicts.count || oid_same(&tree, &previous))
+        return true;
+    return commit_write(depot, git2.git_commit_author(commit), merge->replay->account,
+                        git2.git_commit_message(commit), &tree, (git_oid[2]){merge->result},
+                        &merge->result, err);
+}
+
+/* HEAD does not have `from`, so a merge would bring that back along with the work. */
+static bool plan_rebase(struct depot *depot, struct merge *merge, const git_oid *from,
+                        struct err *err)
+{
+    const struct strs *adopted = &merge->replay->adopted;
+    OWNED_STRS struct strs commits = {0};
+    git_oid tree;
+    merge->tip = merge->replay->tip;
+    merge->branch_tip = (git_oid){0};
+    for (size_t i = 0; i < adopted->count; i++) {
+        git_oid commit = oid_from(adopted->items[i]);
+        if (!history_reaches(depot, &merge->head, &commit) &&
+            !history_reaches(depot, from, &commit))
+            obstacle_add(&merge->obstacle, "conflict",
+                         "it has merged commits that your HEAD does not have", "",
+                         adopted->items[i]);
+    }
+    if (!merge->obstacle.why && !merge_whole(depot, merge, from, &tree, err))
+        return false;
+    if (merge->obstacle.why)
+        return true;
+    if (!list_commits(depot, merge, from, &commits, err))
+        return false;
+    merge->result = merge->head;
+    for (size_t i = commits.count; i--;) {
+        git_oid commit = oid_from(commits.items[i]);
+        if (!rebase_commit(depot, merge, from, &commit, err))
+            return false;
+    }
+    merge->branch_tip = merge->result;
+    return true;
+}
+
+/* Whether HEAD has any file as an earlier merge left it. */
+static bool has_part_of_merged(struct depot *depot, const struct merge *merge, bool *has_part,
+                               struct err *err)
+{
+    OWNED_CHANGES struct changes changes = {0};
+    git_oid base, merged, head;
+    if (!depot_tree_of(depot, &merge->work->base, &base, err) ||
+        !depot_tree_of(depot, &merge->merged, &merged, err) ||
+        !depot_tree_of(depot, &merge->head, &head, err) ||
+        !changes_between_own(depot, &base, &merged, &changes, err))
+        return false;
+    *has_part = false;
+    for (size_t i = 0; i < changes.count && !*has_part; i++) {
+        struct version now;
+        if (!tree_version(depot, &head, changes.items[i].path, &now, err))
+            return false;
+        *has_part = now.mode && version_same(&now, &changes.items[i].after);
+    }
+    return true;
+}
+
+/* HEAD does not reach what was merged before: the user has rebased, amended or undone that. */
+static bool plan_after_rewrite(struct depot *depot, struct merge *merge, bool *is_undone,
+                               struct err *err)
+{
+    struct err unknown;
+    bool has_part;
+    if (history_reaches(depot, &merge->head, &merge->merged_as) ||
+        three_way_is_contained(depot, &merge->work->base, &merge->merged, &merge->head, &unknown))
+        return plan_rebase(depot, merge, &merge->merged, err);
+    if (!has_part_of_merged(depot, merge, &has_part, err))
+        return false;
+    *is_undone = !has_part;
+    if (has_part)
+        obstacle_add(&merge->obstacle, "conflict",
+                     "your HEAD has only a part of what was merged before",
+                     "Take the commits that you want with `git cherry-pick`, or all with", NULL);
+    return true;
+}
+
+bool merge_plan(struct depot *depot, struct merge *merge, struct err *err)
+{
+    const git_oid *base = &merge->work->base;
+    bool has_base = history_reaches(depot, &merge->head, base);
+    bool is_planned = false;
+    if (history_reaches(depot, &merge->head, &merge->tip)) {
+        merge->branch_tip = merge->tip;
+        merge->result = merge->head;
+        return true;
+    }
+    if (!oid_same(&merge->merged, base) && !history_reaches(depot, &merge->head, &merge->merged)) {
+        bool is_undone = false;
+        if (!plan_after_rewrite(depot, merge, &is_undone, err))
+            return false;
+        is_planned = !is_undone;
+    }
+    if (!is_planned &&
+        !(has_base ? plan_merge(depot, merge, err) : plan_rebase(depot, merge, base, err)))
+        return false;
+    if (has_base && oid_is_none(&merge->branch_tip))
+        merge->branch_tip = merge->tip;
     return true;
 }

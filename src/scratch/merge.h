@@ -1,28 +1,22 @@
-/* Merges a branch of ours into the host's HEAD, or leaves everything as it was. */
+/* Works out the commit that brings a sandbox's work into the host's HEAD. It writes only to the
+ * store. */
 #pragma once
 
-#include "scratch/changes.h"
+#include "scratch/obstacle.h"
+#include "scratch/replay.h"
 
 struct merge {
-    const git_signature *account;
+    const struct work *work;
+    const struct replay *replay;
     const char *branch;
-    git_oid tip;
-    const struct changes *lent; /* the uncommitted changes that went into the sandbox */
+    git_oid head;
+    git_oid tip;       /* the replay's, or a commit of the user's on top of it */
+    git_oid merged;    /* the replay's tip when it was last merged, or else the work's base */
+    git_oid merged_as; /* the commit that HEAD got for that */
 
-    const char *outcome; /* merged, up-to-date, conflict or dirty */
-    const char *why;     /* for the last two: what is wrong with the paths */
-    struct strs paths;
+    git_oid branch_tip; /* zeros if any branch would bring back commits that HEAD has dropped */
+    git_oid result;     /* HEAD's next commit; zeros if there is an obstacle */
+    struct obstacle obstacle;
 };
 
-bool merge_branch(struct depot *depot, struct merge *merge, struct err *err);
-
-/* Where the sandbox deleted or reverted what was lent, the branch has nothing to show for it. If
- * the user has committed that since, this undoes it in a commit on HEAD. The other paths, and those
- * reverted only in part, go into left. */
-struct work;
-bool merge_undoings(struct depot *depot, const struct work *work, struct merge *merge,
-                    struct strs *left, struct err *err);
-
-/* Whether the changes can be made without touching anything uncommitted. If not, says why. */
-bool merge_check_room(const struct depot *depot, const struct changes *changes, struct merge *merge,
-                      struct err *err);
+bool merge_plan(struct depot *depot, struct merge *merge, struct err *err);

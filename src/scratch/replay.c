@@ -1,6 +1,8 @@
 #include "scratch/replay.h"
 
 #include "base/encode.h"
+#include "scratch/history.h"
+#include "scratch/worktree.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +14,19 @@ enum {
 
 struct player {
     struct depot *depot;
+    const struct work *work;
     struct replay *replay;
-    struct changes lent;
-    git_oid tree; /* the tip's */
+    git_oid base_tree;
+    git_oid tree;     /* the tip's */
+    git_oid previous; /* the tree of the last commit that was played, without what was lent */
+    git_oid parent;   /* a second one for the next commit, or zeros */
 };
+
+void replay_free(struct replay *replay)
+{
+    strs_free(&replay->adopted);
+    strs_free(&replay->entangled);
+}
 
 struct line {
     git_oid *ids; /* newest first */
@@ -35,23 +46,30 @@ static bool line_has(const struct line *line, const git_oid *id)
     return false;
 }
 
-/* Follows first parents for as long as the commits came from the sandbox. */
-static bool trace(const struct depot *depot, git_oid at, const git_oid *base,
-                  const struct line *known, struct line *line, struct err *err)
+static bool is_hosts(const struct player *self, const git_oid *commit)
+{
+    return oid_same(commit, &self->work->base) ||
+           git2.git_odb_exists(self->depot->stored, commit) ||
+           !git2.git_odb_exists(self->depot->received, commit);
+}
+
+/* Follows first parents for as long as the commits came from the sandbox. *at is left at the first
+ * that did not, or that is known. */
+static bool trace(const struct player *self, git_oid *at, const struct line *known,
+                  struct line *line, struct err *err)
 {
     line->ids = mem_resize(NULL, COMMITS_MAX, sizeof *line->ids);
-    while (!oid_is_none(&at) && !oid_same(&at, base) && !line_has(known, &at) &&
-           git2.git_odb_exists(depot->received, &at)) {
+    while (!oid_is_none(at) && !line_has(known, at) && !is_hosts(self, at)) {
         OWNED_GIT(git_commit) *commit = NULL;
         if (line->count == COMMITS_MAX) {
             err_refuse(err, "more than the limit of %d commits", COMMITS_MAX);
             return err_cure(err, "Squash them inside.");
         }
-        if (!git_ok(git2.git_commit_lookup(&commit, depot->own, &at), err, "reading a commit"))
+        if (!git_ok(git2.git_commit_lookup(&commit, self->depot->own, at), err, "reading a commit"))
             return false;
-        line->ids[line->count++] = at;
+        line->ids[line->count++] = *at;
         const git_oid *parent = git2.git_commit_parent_id(commit, 0);
-        at = parent ? *parent : (git_oid){0};
+        *at = parent ? *parent : (git_oid){0};
     }
     return true;
 }
@@ -86,7 +104,7 @@ static bool transplant(const struct depot *depot, const struct change *lent,
     return carry_change(depot, lent->path, &lent->after, &lent->before, version);
 }
 
-bool replay_drops_revert(const struct depot *depot, const struct change *lent,
+static bool drops_revert(const struct depot *depot, const struct change *lent,
                          const struct version *version)
 {
     struct version again = *version;
@@ -95,30 +113,45 @@ bool replay_drops_revert(const struct depot *depot, const struct change *lent,
            !version_same(&again, version);
 }
 
-static void take_out_lent(struct player *self, struct change *change)
+void replay_list_undone(const struct depot *depot, const struct work *work, struct strs *paths)
 {
-    const struct change *lent = changes_at(&self->lent, change->path);
-    if (!lent || version_same(&change->after, &lent->before))
-        return;
-    if (version_same(&change->after, &lent->after))
-        change->after = lent->before;
-    else if (change->after.mode && !transplant(self->depot, lent, &change->after) &&
-             !strs_has(&self->replay->entangled, change->path))
-        strs_add(&self->replay->entangled, change->path);
+    for (size_t i = 0; i < work->lent.count; i++) {
+        const struct change *lent = &work->lent.items[i];
+        const struct change *change = changes_at(&work->changes, lent->path);
+        if (!change)
+            continue;
+        if (!version_same(&change->after, &lent->before) &&
+            !drops_revert(depot, lent, &change->after))
+            continue;
+        if (!worktree_has(depot, lent->path, &change->after))
+            strs_add(paths, lent->path);
+    }
 }
 
-bool commit_write(const struct depot *depot, const git_signature *author,
-                  const git_signature *committer, const char *message, const git_oid *tree,
-                  const git_oid parents[2], git_oid *id, struct err *err)
+/* The tree without the uncommitted changes that went in. Where they cannot be told from the work,
+ * the last tree names the file as entangled; before that, only such a file may keep them. */
+static bool take_out_lent(struct player *self, const git_oid *tree, bool is_last, git_oid *result,
+                          struct err *err)
 {
-    const git_oid *real[2];
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT(real); i++)
-        if (!oid_is_none(&parents[i]))
-            real[count++] = &parents[i];
-    return git_ok(git2.git_commit_create_from_ids(id, depot->own, NULL, author, committer, NULL,
-                                                  message, tree, count, real),
-                  err, "writing a commit");
+    struct strs *entangled = &self->replay->entangled;
+    OWNED_CHANGES struct changes all = {0};
+    OWNED_CHANGES struct changes kept = {0};
+    if (!changes_between(self->depot, &self->base_tree, tree, &all, err))
+        return false;
+    for (size_t i = 0; i < all.count; i++) {
+        struct change change = all.items[i];
+        const struct change *lent = changes_at(&self->work->lent, change.path);
+        if (lent && version_same(&change.after, &lent->after))
+            continue;
+        if (lent && change.after.mode && !transplant(self->depot, lent, &change.after)) {
+            if (is_last)
+                strs_add(entangled, change.path);
+            else if (!strs_has(entangled, change.path))
+                continue;
+        }
+        changes_add(&kept, change.path, change.before, change.after);
+    }
+    return changes_apply(self->depot, &self->base_tree, &kept, result, err);
 }
 
 /* Makes on the tip the changes from one tree to another. It makes no empty commit. */
@@ -127,23 +160,31 @@ static bool step(struct player *self, const git_oid *from, const git_oid *to,
 {
     OWNED_CHANGES struct changes changes = {0};
     OWNED_CHANGES struct changes made = {0};
-    git_oid tree;
-    if (!changes_between(self->depot, from, to, &changes, err))
-        return false;
-    for (size_t i = 0; i < changes.count; i++)
-        take_out_lent(self, &changes.items[i]);
+    git_oid tree, parents[2] = {self->replay->tip, self->parent};
     /* Each tree passed by itself; their mixture has to as well. */
-    if (!changes_apply(self->depot, &self->tree, &changes, &tree, err) ||
+    if (!changes_between(self->depot, from, to, &changes, err) ||
+        !changes_apply(self->depot, &self->tree, &changes, &tree, err) ||
         !changes_between(self->depot, &self->tree, &tree, &made, err))
         return false;
-    if (!made.count)
+    if (!made.count && oid_is_none(&self->parent))
         return true;
     self->tree = tree;
-    return commit_write(self->depot, author, self->replay->account, message, &tree,
-                        (git_oid[2]){self->replay->tip}, &self->replay->tip, err);
+    self->parent = (git_oid){0};
+    return commit_write(self->depot, author, self->replay->account, message, &tree, parents,
+                        &self->replay->tip, err);
 }
 
-static bool play_commit(struct player *self, const git_oid *id, git_oid *previous, struct err *err)
+/* A commit of the host's that the sandbox has pulled or merged becomes an ancestor of ours. */
+static bool adopt(struct player *self, const git_oid *commit)
+{
+    if (oid_is_none(commit) || !git2.git_odb_exists(self->depot->stored, commit) ||
+        history_reaches(self->depot, &self->replay->tip, commit))
+        return false;
+    strs_add(&self->replay->adopted, oid_text(commit).text);
+    return true;
+}
+
+static bool play_commit(struct player *self, const git_oid *id, struct err *err)
 {
     OWNED_GIT(git_commit) *commit = NULL;
     if (!git_ok(git2.git_commit_lookup(&commit, self->depot->own, id), err, "reading a commit"))
@@ -155,38 +196,81 @@ static bool play_commit(struct player *self, const git_oid *id, git_oid *previou
     git_time_t claimed = git2.git_commit_author(commit)->when.time;
     if (claimed > 0 && claimed < author.when.time)
         author.when.time = claimed;
-    git_oid from = *previous;
-    *previous = *git2.git_commit_tree_id(commit);
-    return step(self, &from, previous, &author, buf_str(&message), err);
+    const git_oid *merged = git2.git_commit_parent_id(commit, 1);
+    if (merged && oid_is_none(&self->parent) && adopt(self, merged))
+        self->parent = *merged;
+    git_oid from = self->previous;
+    return take_out_lent(self, git2.git_commit_tree_id(commit), false, &self->previous, err) &&
+           step(self, &from, &self->previous, &author, buf_str(&message), err);
 }
 
-bool replay_lent(struct depot *depot, const struct work *work, struct changes *lent,
-                 struct err *err)
+/* bottom is the commit that the sandbox's new ones rest on. */
+static bool begin(struct player *self, const git_oid *bottom, struct err *err)
 {
-    git_oid committed;
-    return depot_tree_of(depot, &work->base, &committed, err) &&
-           changes_between(depot, &committed, &work->start, lent, err);
+    struct replay *replay = self->replay;
+    git_oid seen;
+    bool is_adopted = adopt(self, bottom);
+    if (is_adopted && history_reaches(self->depot, bottom, &replay->tip))
+        replay->tip = replay->seen = *bottom;
+    else if (is_adopted)
+        self->parent = *bottom;
+    return depot_tree_of(self->depot, &replay->tip, &self->tree, err) &&
+           depot_tree_of(self->depot, &replay->seen, &seen, err) &&
+           take_out_lent(self, &seen, false, &self->previous, err);
+}
+
+/* A branch that was merged inside may have been pulled into as well. */
+static bool adopt_pulled(struct player *self, struct err *err)
+{
+    for (size_t i = 0; i < self->work->pulled.count; i++) {
+        git_oid pulled = oid_from(self->work->pulled.items[i]);
+        OWNED char *message = str_fmt("Merge commit '%s'\n", self->work->pulled.items[i]);
+        if (!adopt(self, &pulled))
+            continue;
+        self->parent = pulled;
+        if (!step(self, &self->tree, &self->tree, self->replay->account, message, err))
+            return false;
+    }
+    return true;
+}
+
+/* Ours would be copies under the account's name. */
+static bool check_pulled(const struct player *self, struct err *err)
+{
+    for (size_t i = 0; i < self->work->pulled.count; i++) {
+        git_oid pulled = oid_from(self->work->pulled.items[i]);
+        if (is_hosts(self, &pulled))
+            continue;
+        err_refuse(err,
+                   "to merge: the commit %.12s was pulled inside, and your repository lacks it",
+                   self->work->pulled.items[i]);
+        return err_cure(err, "Run `git fetch`, then merge again.");
+    }
+    return true;
 }
 
 bool replay_work(struct depot *depot, const struct work *work, struct replay *replay,
                  struct err *err)
 {
-    struct player self = {.depot = depot, .replay = replay};
+    struct player self = {.depot = depot, .work = work, .replay = replay};
     CLEANUP(line_free) struct line known = {0};
     CLEANUP(line_free) struct line fresh = {0};
-    git_oid previous;
-    bool ok = replay_lent(depot, work, &self.lent, err) &&
-              depot_tree_of(depot, &replay->tip, &self.tree, err) &&
-              depot_tree_of(depot, &replay->seen, &previous, err) &&
-              trace(depot, replay->seen, &work->base, &(struct line){0}, &known, err) &&
-              trace(depot, work->head, &work->base, &known, &fresh, err);
-    for (size_t i = fresh.count; ok && i--;)
-        ok = play_commit(&self, &fresh.ids[i], &previous, err);
-    OWNED char *message = str_fmt("Add the uncommitted work of scratch sandbox %s\n", replay->name);
-    previous = self.tree;
-    ok = ok && step(&self, &previous, &work->tree, replay->account, message, err);
+    git_oid last, old_bottom = replay->seen, bottom = work->head;
+    if (!check_pulled(&self, err) || !depot_tree_of(depot, &work->base, &self.base_tree, err))
+        return false;
+    if (!take_out_lent(&self, &work->tree, true, &last, err))
+        return false;
+    if (!trace(&self, &old_bottom, &(struct line){0}, &known, err) ||
+        !trace(&self, &bottom, &known, &fresh, err))
+        return false;
+    if (!begin(&self, &bottom, err))
+        return false;
+    for (size_t i = fresh.count; i--;)
+        if (!play_commit(&self, &fresh.ids[i], err))
+            return false;
     if (fresh.count)
         replay->seen = work->head;
-    changes_release(&self.lent);
-    return ok;
+    OWNED char *message = str_fmt("Add the uncommitted work of scratch sandbox %s\n", replay->name);
+    git_oid from = self.tree;
+    return step(&self, &from, &last, replay->account, message, err) && adopt_pulled(&self, err);
 }

@@ -1,210 +1,280 @@
 #include "scratch/start.h"
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "policy/git_names.h"
-#include "scratch/worktree.h"
+#include "scratch/local_changes.h"
+#include "scratch/luggage.h"
+#include "scratch/refs.h"
 #include "wire/frame.h"
-#include "workspace/survey.h"
+#include "wire/scratch.h"
 
+#include <fcntl.h>
 #include <string.h>
-
-#define BRANCHES "refs/heads/"
+#include <sys/stat.h>
 
 enum {
-    STAGED_BYTES_MAX = 1 << 20,
-    SHALLOW_MAX = 1 << 20
+    FILE_MAX = 256 << 20,
+    RULES_MAX = 16 << 20,
+    REF_DEPTH_MAX = 32,
+    INDEX_WAIT_MS = 3000,
+    INDEX_POLL_MS = 5
 };
 
 struct start {
     struct depot *depot;
     const struct layout *layout;
     struct buf *fields;
-    git_index *index;
-    struct strs globs;
-    bool hides_envrc;
-    struct changes changes;
-    struct strs hidden, nested, submodules, filtered, unfiltered;
-    size_t bytes, staged_bytes;
+    struct buf frames;
 };
 
-static void start_free(struct start *self)
+static void add_file(struct start *self, const char *path, const struct buf *content)
 {
-    git_index_release(&self->index);
-    strs_free(&self->globs);
-    changes_release(&self->changes);
-    strs_free(&self->hidden);
-    strs_free(&self->nested);
-    strs_free(&self->submodules);
-    strs_free(&self->filtered);
-    strs_free(&self->unfiltered);
-}
-
-static bool matches_hide(const struct start *self, const char *path)
-{
-    if (!self->globs.count)
-        return false;
-    const char *tops[] = {self->depot->top, self->layout->workspace, self->layout->projects};
-    OWNED char *full = path_join(self->depot->top, path);
-    for (; strlen(full) > 1; *strrchr(full, '/') = '\0') {
-        bool is_inside = strlen(full) > strlen(self->depot->top);
-        if (!is_inside && (!layout_is_exposed(self->layout, full) || str_eq(full, tops[1]) ||
-                           str_eq(full, tops[2])))
-            return false;
-        for (size_t i = 0; i < self->globs.count * COUNT(tops); i++)
-            if (survey_glob_matches(self->globs.items[i / COUNT(tops)], tops[i % COUNT(tops)],
-                                    full))
-                return true;
-    }
-    return false;
-}
-
-/* A file that was taken out of the index and is ignored now counts as deleted. */
-static bool is_taken_from_index(struct start *self, const char *path, const struct version *in_head,
-                                const struct version *in_index)
-{
-    int ignored = 0;
-    if (in_head->mode && !in_index->mode &&
-        (git2.git_ignore_path_is_ignored(&ignored, self->depot->host, path) < 0 || ignored))
-        return true;
-    if (!worktree_is_filtered(self->depot, path) || !file_exists(self->depot->tree, path))
-        return false;
-    strs_add(&self->unfiltered, path);
-    return true;
-}
-
-static bool take_changed(struct start *self, const char *path, const struct version *in_head,
-                         const struct version *in_index, struct err *err)
-{
-    bool is_envrc = self->hides_envrc && str_eq(path_name(path), ".envrc");
-    if (str_ends(path, "/")) {
-        strs_add(&self->nested, path);
-        return true;
-    }
-    if (is_envrc || matches_hide(self, path)) {
-        if (is_envrc || !in_index->mode)
-            strs_add(&self->hidden, path);
-        return true;
-    }
-    struct version now = *in_index;
-    size_t size = 0;
-    if (!is_taken_from_index(self, path, in_head, in_index) &&
-        !worktree_read(self->depot, path, in_index->mode, &now, &size, err))
-        return false;
-    self->bytes += size;
-    if (self->bytes > DEPOT_BYTES_MAX) {
-        err_set(err, "the uncommitted files pass the limit of %d MiB", DEPOT_BYTES_MAX >> 20);
-        return err_cure(err, "Commit some, or have git ignore them.");
-    }
-    changes_add(&self->changes, path, *in_head, now);
-    if (now.mode && in_index->mode && !in_head->mode &&
-        (self->staged_bytes += strlen(path) + sizeof "added=") < STAGED_BYTES_MAX)
-        field_add(self->fields, "added", path);
-    return true;
-}
-
-static bool take_status(struct start *self, struct err *err)
-{
-    OWNED_GIT(git_status_list) *status = NULL;
-    if (!worktree_status(self->depot, true, &status, err) ||
-        !git_ok(git2.git_repository_index(&self->index, self->depot->host), err, "the index"))
-        return false;
-    for (size_t i = 0; i < git2.git_status_list_entrycount(status); i++) {
-        struct version in_head, in_index;
-        const char *path = worktree_status_at(status, self->index, i, &in_head, &in_index);
-        if (path && !take_changed(self, path, &in_head, &in_index, err))
-            return false;
-    }
-    return true;
-}
-
-static void take_tracked(struct start *self)
-{
-    for (size_t i = 0; i < git2.git_index_entrycount(self->index); i++) {
-        const git_index_entry *entry = git2.git_index_get_byindex(self->index, i);
-        if (entry->mode == GIT_FILEMODE_COMMIT)
-            strs_add(&self->submodules, entry->path);
-        OWNED_BUF struct buf text = BUF_CAPPED(1 << 20);
-        struct err unread;
-        if (str_eq(path_name(entry->path), ".gitattributes") &&
-            file_read_beneath(self->depot->tree, entry->path, &text, &unread) &&
-            strstr(buf_str(&text), "filter="))
-            strs_add(&self->filtered, entry->path);
-        if (!matches_hide(self, entry->path))
-            continue;
-        changes_add(&self->changes, entry->path, (struct version){0}, (struct version){0});
-        strs_add(&self->hidden, entry->path);
+    luggage_add_head(&self->frames, INTO_GIT, path, false, "");
+    for (size_t at = 0; at < content->len; at += FRAME_DATA_MAX) {
+        size_t left = content->len - at;
+        frame_add(&self->frames, FRAME_SCRATCH_DATA, content->data + at,
+                  left < FRAME_DATA_MAX ? left : FRAME_DATA_MAX);
     }
 }
 
-static void add_note(const struct start *self, const struct strs *paths, const char *what)
+static void add_text(struct start *self, const char *path, const char *text)
 {
-    if (!paths->count)
-        return;
-    OWNED char *more = paths->count > 1 ? str_fmt(" and %zu more", paths->count - 1) : str_dup("");
-    OWNED char *note = str_fmt("%.300s%s: %s", paths->items[0], more, what);
-    field_add(self->fields, "note", note);
+    add_file(self, path, &(struct buf){.data = (char *)text, .len = strlen(text)});
 }
 
-static void add_notes(const struct start *self)
+/* A file or a whole folder. What is missing or is a link is left out. */
+static void copy_refs(struct start *self, int git_folder, const char *prefix, const char *path,
+                      int depth)
 {
-    add_note(self, &self->hidden, "hidden by SANDBOX_HIDE, so not copied");
-    add_note(self, &self->nested, "an untracked repository of its own, so not copied");
-    add_note(self, &self->submodules,
-             "a submodule has a repository of its own, so it starts empty; "
-             "`git submodule update --init` inside fetches it");
-    add_note(self, &self->unfiltered,
-             "it needs a filter such as LFS or git-crypt, so only what `git add` has stored of it "
-             "is copied");
-    add_note(self, &self->filtered,
-             "no filter such as LFS is run, so the files that it names are as git stores them");
-}
-
-static void describe_repository(const struct depot *depot, struct buf *fields)
-{
-    OWNED_GIT(git_reference) *head = NULL;
-    const char *branch = git2.git_reference_lookup(&head, depot->host, "HEAD") == 0
-                             ? git2.git_reference_symbolic_target(head)
-                             : NULL;
-    if (branch && str_starts(branch, BRANCHES))
-        field_add(fields, "branch", branch);
-
     struct err none;
-    OWNED_FD int common = dir_open(git2.git_repository_commondir(depot->host), &none);
-    OWNED_BUF struct buf shallow = BUF_CAPPED(SHALLOW_MAX);
-    if (common >= 0 && file_read_beneath(common, "shallow", &shallow, &none))
-        field_add(fields, "shallow", buf_str(&shallow));
-
-    OWNED_GIT(git_config) *config = NULL;
-    git_buf url = {0};
-    if (git2.git_repository_config(&config, depot->host) < 0 ||
-        git2.git_config_get_string_buf(&url, config, "remote.origin.url") < 0)
+    OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
+    OWNED_STRS struct strs names = {0};
+    OWNED char *target = str_fmt("%s%s", prefix, path);
+    if (str_ends(path, ".lock") || depth > REF_DEPTH_MAX)
         return;
-    OWNED char *origin = git_url_public(url.ptr);
-    if (origin)
-        field_add(fields, "origin", origin);
-    git2.git_buf_dispose(&url);
+    if (file_read_beneath(git_folder, path, &content, &none)) {
+        add_file(self, target, &content);
+        return;
+    }
+    OWNED_FD int folder = dir_open_beneath(git_folder, path, &none);
+    if (folder >= 0)
+        (void)dir_list(folder, &names, &none);
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *inner = path_join(path, names.items[i]);
+        copy_refs(self, git_folder, prefix, inner, depth + 1);
+    }
+}
+
+static bool copy_reftable(struct start *self, int git_folder, const char *prefix, struct err *err)
+{
+    struct reftable_copy copy = {0};
+    bool ok = !depot_has_reftable(self->depot) || reftable_copy_read(git_folder, &copy, err);
+    for (size_t i = 0; ok && i < copy.names.count; i++) {
+        OWNED char *path = str_fmt("%sreftable/%s", prefix, copy.names.items[i]);
+        add_file(self, path, &copy.contents[i]);
+    }
+    reftable_copy_free(&copy);
+    return ok;
+}
+
+/* packed-refs comes last, since `git gc` moves refs there before it deletes their files. */
+static bool add_refs(struct start *self, struct err *err)
+{
+    static const char *const shared[] = {"HEAD",      "refs/heads",  "refs/remotes/origin",
+                                         "refs/tags", "packed-refs", "shallow"};
+    const struct depot *depot = self->depot;
+    OWNED_FD int common = layout_open(self->layout, depot->common, 0, err);
+    OWNED_FD int own = common < 0 ? -1 : layout_open(self->layout, depot->git_folder, 0, err);
+    if (own < 0)
+        return false;
+    bool is_worktree = !str_eq(depot->git_folder, depot->common);
+    field_add_count(self->fields, "is_worktree", is_worktree);
+    if (is_worktree) {
+        add_text(self, GIT_WORKTREE "/commondir", "../..\n");
+        copy_refs(self, own, GIT_WORKTREE "/", "HEAD", 0);
+        if (!copy_reftable(self, own, GIT_WORKTREE "/", err))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT(shared); i++)
+        copy_refs(self, common, "", shared[i], 0);
+    return copy_reftable(self, common, "", err);
+}
+
+/* Adds a file of rules, without its comments. One that a container could have chosen, and so could
+ * be any secret of the host's, goes to `foreign` instead if that is given. */
+static void read_rules(const struct start *self, const char *path, bool is_chosen_inside,
+                       struct buf *rules, struct buf *foreign)
+{
+    struct err none;
+    OWNED_STRS struct strs links = {0};
+    OWNED_STRS struct strs lines = {0};
+    OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
+    OWNED char *real = path_resolve(path, &links, &none);
+    for (size_t i = 0; i < links.count; i++)
+        is_chosen_inside = is_chosen_inside || layout_is_exposed(self->layout, links.items[i]);
+    struct buf *out = is_chosen_inside ? foreign : rules;
+    if (out && real && file_read(real, &text, &none))
+        strs_split(&lines, buf_str(&text) + (str_starts(buf_str(&text), "\xef\xbb\xbf") ? 3 : 0),
+                   "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        if (*lines.items[i] != '#')
+            buf_addf(out, "%s\n", lines.items[i]);
+}
+
+static void read_rules_of_user(const struct start *self, const char *setting,
+                               const char *usual_name, struct buf *rules, struct buf *foreign)
+{
+    const struct config_entry *entry = repo_config_find(&self->depot->config, setting);
+    OWNED char *path = depot_rules_file(self->depot, setting, usual_name);
+    read_rules(self, path, entry && entry->is_exposed, rules, foreign);
+}
+
+/* info/exclude ranks next above core.excludesFile, so one file can hold both. */
+static void add_rules(struct start *self)
+{
+    OWNED char *exclude = path_join(self->depot->common, "info/exclude");
+    OWNED char *attributes = path_join(self->depot->common, "info/attributes");
+    OWNED_BUF struct buf ignored = {0};
+    OWNED_BUF struct buf foreign = {0};
+    OWNED_BUF struct buf global = {0};
+    OWNED_BUF struct buf local = {0};
+    read_rules_of_user(self, "core.excludesfile", "ignore", &ignored, &foreign);
+    read_rules(self, exclude, false, &ignored, &foreign);
+    read_rules_of_user(self, "core.attributesfile", "attributes", &global, NULL);
+    read_rules(self, attributes, false, &local, NULL);
+    add_file(self, "info/exclude", &ignored);
+    add_file(self, GIT_LOCAL_IGNORE, &foreign);
+    if (global.len)
+        add_file(self, GIT_GLOBAL_ATTRIBUTES, &global);
+    if (local.len)
+        add_file(self, "info/attributes", &local);
+}
+
+static bool is_partial(const struct repo_config *config)
+{
+    for (size_t i = 0; i < config->count; i++)
+        if (str_starts(config->entries[i].name, "remote.") &&
+            str_ends(config->entries[i].name, ".promisor"))
+            return true;
+    return *repo_config_text(config, "extensions.partialclone");
+}
+
+static void add_config(struct start *self)
+{
+    const struct repo_config *config = &self->depot->config;
+    OWNED_BUF struct buf text = {0};
+    depot_add_core_config(self->depot, &text);
+    buf_add(&text, "\trepositoryFormatVersion = 1\n\texcludesFile = ../" GIT_LOCAL_IGNORE
+                   "\n\tattributesFile = ../" GIT_GLOBAL_ATTRIBUTES "\n");
+    if (depot_has_reftable(self->depot))
+        buf_add(&text, "[extensions]\n\trefStorage = reftable\n");
+    add_file(self, "config", &text);
+    OWNED char *origin = git_url_public(repo_config_text(config, "remote.origin.url"));
+    field_add(self->fields, "origin", origin ? origin : "");
+    field_add(self->fields, "default_branch", repo_config_text(config, "init.defaultbranch"));
+    field_add_count(self->fields, "is_partial", is_partial(config));
+}
+
+char *start_stamp(const char *path)
+{
+    struct stat info = {0};
+    (void)lstat(path, &info);
+    return str_fmt("%llu %lld.%ld", (unsigned long long)info.st_ino, (long long)info.st_mtime,
+                   (long)PLATFORM_MODIFIED(&info).tv_nsec);
+}
+
+/* A git command of the user's may be changing the files. A lock that stays is a dead one's. */
+static void await_index(const char *index)
+{
+    OWNED char *lock = str_fmt("%s.lock", index);
+    int64_t deadline = clock_ms() + INDEX_WAIT_MS;
+    while (file_exists(AT_FDCWD, lock) && clock_left_ms(deadline))
+        clock_sleep_ms(INDEX_POLL_MS);
+}
+
+static bool add_state(struct start *self, struct err *err)
+{
+    OWNED_FD int lock = depot_lock(self->depot->top, DEPOT_READING, err);
+    OWNED char *index = path_join(self->depot->git_folder, "index");
+    OWNED_BUF struct buf entries = {0};
+    OWNED_BUF struct buf absent = {0};
+    if (lock < 0)
+        return false;
+    await_index(index);
+    OWNED char *stamp = start_stamp(index);
+    field_add(self->fields, "index", index);
+    field_add(self->fields, "stamp", stamp);
+    if (!add_refs(self, err) ||
+        !local_changes_find(self->depot, self->layout, self->fields, &entries, &absent, err))
+        return false;
+    add_file(self, GIT_ENTRIES, &entries);
+    add_file(self, GIT_ABSENT, &absent);
+    return true;
+}
+
+/* One that cannot be read has been packed meanwhile, or matters only if git inside names it. */
+static int insert(const git_oid *id, void *builder)
+{
+    (void)git2.git_packbuilder_insert(builder, id, NULL);
+    return 0;
+}
+
+static int insert_loose(git_packbuilder *builder, const char *folder)
+{
+    OWNED_GIT(git_odb) *odb = NULL;
+    git_odb_backend *backend;
+    if (git2.git_odb_new(&odb) < 0 ||
+        git2.git_odb_backend_loose(&backend, folder, 0, 0, 0, 0) < 0 ||
+        git2.git_odb_add_backend(odb, backend, 1) < 0)
+        return -1;
+    return git2.git_odb_foreach(odb, insert, builder);
+}
+
+/* The repository's packs are sent as they are. git inside keeps only what the clone reaches, which
+ * it finds much faster than libgit2 could. */
+static bool pack_loose(const struct depot *depot, const char *folder, struct err *err)
+{
+    OWNED_GIT(git_packbuilder) *builder = NULL;
+    OWNED_FD int made = dir_make(folder, 0700, err);
+    if (made < 0)
+        return false;
+    int result = git2.git_packbuilder_new(&builder, depot->own);
+    for (size_t i = 0; result == 0 && i < depot->sources.count; i++)
+        result = insert_loose(builder, depot->sources.items[i]);
+    if (result == 0 && git2.git_packbuilder_object_count(builder))
+        result = git2.git_packbuilder_write(builder, folder, 0600, NULL, NULL);
+    return git_ok(result, err, "packing loose objects");
+}
+
+static bool prepare(struct start *self, struct err *err)
+{
+    const struct depot *depot = self->depot;
+    OWNED char *path = path_join(depot->folder, START_OUTGOING);
+    OWNED char *packs = path_join(path, "pack");
+    OWNED_FD int store = dir_open(depot->folder, err);
+    if (store < 0 || !tree_remove(store, START_OUTGOING, err) || !add_state(self, err))
+        return false;
+    add_rules(self);
+    add_config(self);
+    field_add(self->fields, "common", depot->common);
+    field_add(self->fields, "source", path);
+    field_add_all(self->fields, "source", &depot->sources);
+    OWNED_FD int outgoing = dir_make(path, 0700, err);
+    if (outgoing < 0 || !file_write_new(outgoing, START_FRAMES, &self->frames, 0600, err))
+        return false;
+    /* It fails if `git gc` removes a folder of objects under it. */
+    for (int tries = 1; !pack_loose(depot, packs, err); tries++)
+        if (tries == DEPOT_TRIES)
+            return false;
+    return true;
 }
 
 bool start_prepare(struct depot *depot, const struct layout *layout, struct buf *fields,
                    struct err *err)
 {
-    const char *hide = layout->settings.values[SET_HIDE];
-    CLEANUP(start_free)
-    struct start self = {
-        .depot = depot, .layout = layout, .fields = fields, .hides_envrc = !hide || *hide};
-    survey_globs(&layout->settings, &self.globs);
-    git_oid head, committed, tree;
-    if (!depot_head(depot, &head, err) || !depot_tree_of(depot, &head, &committed, err) ||
-        !take_status(&self, err))
-        return false;
-    take_tracked(&self);
-    changes_sort(&self.changes);
-    if (!changes_apply(depot, &committed, &self.changes, &tree, err))
-        return false;
-    field_add(fields, "head", oid_text(&head).text);
-    field_add(fields, "tree", oid_text(&tree).text);
-    field_add_count(fields, "is_dirty", !oid_same(&tree, &committed));
-    describe_repository(depot, fields);
-    add_notes(&self);
-    return start_pack(depot, fields, err);
+    struct start self = {.depot = depot, .layout = layout, .fields = fields};
+    bool ok = prepare(&self, err);
+    buf_free(&self.frames);
+    return ok;
 }

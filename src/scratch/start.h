@@ -1,15 +1,18 @@
-/* What a scratch sandbox starts from. */
+/* What a scratch sandbox starts from. The host only finds the files that may differ from the index.
+ * git inside reads the refs, and decides what is ignored and how a file is stored. */
 #pragma once
 
 #include "scratch/depot.h"
 
-/* Builds the tree of HEAD with the uncommitted changes, and adds the fields of SCRATCH_FILL, with a
- * `note` on each thing that stays behind and a `pack` for each file to send. */
+/* In the store, until they have been sent. */
+#define START_OUTGOING "outgoing"
+#define START_FRAMES "frames" /* in that: the files of a git folder that stands in for the host's \
+                               */
+
+/* Fills START_OUTGOING. It adds the fields of SCRATCH_FILL, those of local_changes_find, each
+ * `source` of packs, the `common` git folder, and the `index` with its `stamp`. */
 bool start_prepare(struct depot *depot, const struct layout *layout, struct buf *fields,
                    struct err *err);
 
-/* The repository's packs as they are, and a new one of all that is loose. git inside keeps only
- * what HEAD reaches, which it finds much faster than libgit2 could. */
-bool start_pack(const struct depot *depot, struct buf *fields, struct err *err);
-
-#define START_OUTGOING "outgoing" /* in the store, until it has been sent */
+/* Changes whenever the index at path is written. */
+char *start_stamp(const char *path);

@@ -4,20 +4,107 @@
 #include "policy/executed.h"
 #include "policy/llm.h"
 #include "scratch/git_folder.h"
+#include "scratch/history.h"
+#include "scratch/three_way.h"
 
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
 void work_free(struct work *work)
 {
     changes_release(&work->changes);
+    changes_release(&work->lent);
     strs_free(&work->aside);
+    strs_free(&work->pulled);
+}
+
+static bool check_old_versions(const struct depot *depot, const struct changes *changes,
+                               struct err *err)
+{
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct version *old = &changes->items[i].before;
+        if (!old->mode || old->mode == GIT_FILEMODE_COMMIT ||
+            git2.git_odb_exists(depot->objects, &old->id))
+            continue;
+        errno = ENOENT;
+        return err_sys(err, "cannot read the old version of %s", changes->items[i].path);
+    }
+    return true;
+}
+
+/* After a rebase or an amend, head has the changes of base although it does not descend from it. */
+static bool has_changes_of_base(struct depot *depot, const struct work *work)
+{
+    struct err unknown;
+    git_oid fork = history_fork_point(depot, &work->head, &work->base);
+    return !oid_is_none(&fork) && !oid_same(&fork, &work->head) &&
+           three_way_is_contained(depot, &fork, &work->base, &work->head, &unknown);
 }
 
 bool work_check(struct depot *depot, struct work *work, const git_oid *claimed, struct err *err)
 {
-    return changes_between(depot, &work->start, claimed, &work->changes, err) &&
-           changes_apply(depot, &work->start, &work->changes, &work->tree, err);
+    git_oid committed;
+    if (!depot_tree_of(depot, &work->base, &committed, err) ||
+        !changes_between_own(depot, &committed, &work->start, &work->lent, err))
+        return false;
+    if (!changes_between(depot, &work->start, claimed, &work->changes, err) ||
+        !changes_apply(depot, &work->start, &work->changes, &work->tree, err))
+        return false;
+    if (work->left_base && has_changes_of_base(depot, work))
+        work->left_base = false;
+    return check_old_versions(depot, &work->changes, err);
+}
+
+bool work_is_finished(const struct work *work, struct err *err)
+{
+    if (*work->operation) {
+        err_set(err, "`git %s` is in progress inside", work->operation);
+        return err_cure(err, "Finish it there, or end it with `git %s %s`.", work->operation,
+                        str_eq(work->operation, "bisect") ? "reset" : "--abort");
+    }
+    if (work->has_conflicts) {
+        err_set(err, "there are unresolved conflicts inside");
+        return err_cure(err, "Resolve them there, and `git add` the files.");
+    }
+    if (!work->left_base)
+        return true;
+    struct oid_text base = oid_text(&work->base);
+    err_set(err, "HEAD inside no longer has the commit %.12s, which the sandbox started from",
+            base.text);
+    return err_cure(err,
+                    "Inside, go back to that commit's branch, or rebase onto it. If the files "
+                    "there are what you want, `git reset --soft %.12s` makes them the work.",
+                    base.text);
+}
+
+bool work_is_only_committed(struct depot *depot, const struct work *work)
+{
+    struct err unread;
+    git_oid head;
+    OWNED_CHANGES struct changes changes = {0};
+    if (work->changes.count || oid_is_none(&work->head))
+        return false;
+    if (!depot_tree_of(depot, &work->head, &head, &unread) ||
+        !changes_between(depot, &work->start, &head, &changes, &unread))
+        return true;
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *lent = changes_at(&work->lent, changes.items[i].path);
+        if (!lent || !version_same(&lent->before, &changes.items[i].after))
+            return true;
+    }
+    return false;
+}
+
+void work_list_beyond_patch(struct depot *depot, const struct work *work, struct strs *list)
+{
+    struct err unfinished;
+    if (!work_is_finished(work, &unfinished))
+        strs_add(list, unfinished.text);
+    else if (work_is_only_committed(depot, work))
+        strs_add(list, "commits whose changes are no longer in the files");
+    for (size_t i = 0; i < work->aside.count; i++)
+        strs_add(list, work->aside.items[i]);
 }
 
 struct printing {
@@ -28,9 +115,11 @@ struct printing {
 static int print_piece(const git_diff_delta *delta, const git_diff_hunk *hunk,
                        const git_diff_line *line, void *context)
 {
-    (void)delta;
     (void)hunk;
     const struct printing *self = context;
+    /* When only the mode changes, libgit2 prints a binary patch that git rejects. */
+    if (line->origin == GIT_DIFF_LINE_BINARY && oid_same(&delta->old_file.id, &delta->new_file.id))
+        return 0;
     bool is_marked = line->origin == GIT_DIFF_LINE_CONTEXT ||
                      line->origin == GIT_DIFF_LINE_ADDITION ||
                      line->origin == GIT_DIFF_LINE_DELETION;
@@ -111,16 +200,22 @@ static bool leads_out(const struct depot *depot, const struct change *link)
     return *target == '/';
 }
 
-static char *caution_for(const struct depot *depot, const struct strs *executed,
-                         const struct change *change)
+static const char *executed_by(const struct depot *depot, const struct strs *executed,
+                               const struct change *change)
 {
     if (!change->after.mode)
         return NULL;
     OWNED char *full = path_join(depot->top, change->path);
-    const char *by = run_by(change);
     for (size_t i = 0; i < executed->count; i++)
         if (path_below(executed->items[i], full) || path_below(full, executed->items[i]))
-            by = "git";
+            return "git";
+    return run_by(change);
+}
+
+static char *caution_for(const struct depot *depot, const char *by, const struct change *change)
+{
+    if (!change->after.mode)
+        return NULL;
     if (by)
         return str_fmt("%s on the host would execute it", by);
     if (change->after.mode == GIT_FILEMODE_LINK && leads_out(depot, change))
@@ -140,12 +235,14 @@ json_t *work_describe(const struct depot *depot, const struct changes *changes)
         git_folder_executed(depot, &executed);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
-        OWNED char *caution = caution_for(depot, &executed, change);
+        const char *by = executed_by(depot, &executed, change);
+        OWNED char *caution = caution_for(depot, by, change);
         const char *status = !change->before.mode ? "added"
                              : change->after.mode ? "modified"
                                                   : "deleted";
-        json_array_append_new(files, json_pack("{s:o,s:s,s:s*}", "path", json_text(change->path),
-                                               "status", status, "caution", caution));
+        json_array_append_new(files, json_pack("{s:o,s:s,s:s*,s:o*}", "path",
+                                               json_text(change->path), "status", status, "caution",
+                                               caution, "executed", by ? json_true() : NULL));
     }
     return files;
 }

@@ -1,25 +1,30 @@
-/* The host's working tree. It is read and written by descriptor, and no link is ever followed.
- * Line ends are converted as git would; no filter that the repository names is run. */
+/* The host's index and working tree. Files are read by descriptor, and no link is ever followed. */
 #pragma once
 
 #include "scratch/changes.h"
+#include "workspace/git_index.h"
 
-/* What is at path now; a folder reads as nothing. The content goes into the store. `usual` is the
- * mode to assume where the repository says that the file system's means nothing. */
-bool worktree_read(const struct depot *depot, const char *path, git_filemode_t usual,
-                   struct version *version, size_t *size, struct err *err);
+/* The folders of a sparse index come out as their files. */
+bool worktree_read_index(struct depot *depot, struct tracked_files *index, struct err *err);
+struct version worktree_staged(const struct tracked_file *file); /* file may be NULL */
 
-/* Whether git would pass the file through a program, as for LFS or git-crypt. What it holds then
- * cannot be compared with a blob, and may be the plain text of a secret. */
-bool worktree_is_filtered(const struct depot *depot, const char *path);
+/* Keeps the last folder open, for going through paths in their order. */
+struct finder {
+    int top, folder;
+    char *path; /* the folder's */
+};
+#define FINDER_IN(fd) ((struct finder){.top = (fd), .folder = -1})
+#define OWNED_FINDER CLEANUP(finder_free)
+void finder_free(struct finder *finder);
+/* A mode of 0 says that nothing is there. */
+bool finder_stat(struct finder *finder, const char *path, struct stat *info, struct err *err);
 
-/* Every path that is not as in HEAD and is not ignored. An untracked repository ends in a slash. */
-bool worktree_status(const struct depot *depot, bool with_untracked, git_status_list **status,
-                     struct err *err);
-/* Gives the path, with HEAD's version and the index's; NULL for one outside a sparse checkout. */
-const char *worktree_status_at(git_status_list *status, git_index *index, size_t at,
-                               struct version *in_head, struct version *in_index);
+/* Whether the file that info describes is the index's, by its times or else by its bytes. One that
+ * git would first have to convert may be taken for changed. */
+bool worktree_is_unchanged(const struct depot *depot, const struct tracked_files *index,
+                           const struct tracked_file *file, const struct stat *info);
+/* Whether the file could have changed without its times showing it. */
+bool worktree_is_racy(const struct tracked_files *index, const struct tracked_file *file);
 
-/* Changes the files and the index, or else puts back what it had changed. */
-bool worktree_change(const struct depot *depot, const struct changes *changes, struct err *err);
-void worktree_change_back(const struct depot *depot, const struct changes *changes);
+/* Whether that is what is at path, once its line ends are converted. It needs depot_open_host. */
+bool worktree_has(const struct depot *depot, const char *path, const struct version *version);

@@ -10,19 +10,23 @@
 
 struct tracked_file {
     const char *path; /* from the top of the working tree */
-    uint32_t modified, size;
+    uint32_t changed, changed_ns, modified, modified_ns, device, inode, mode, uid, gid, size;
     unsigned char id[32];
+    unsigned char stage; /* not 0 in a conflict */
+    bool is_assumed_unchanged, is_skipped, is_intent_to_add;
 };
 
 struct tracked_files {
-    struct tracked_file *items; /* sorted by path */
+    struct tracked_file *items; /* sorted by path; a sparse folder's ends in a slash */
     size_t count;
+    struct timespec written; /* when the index was */
     struct pool pool;
 };
 #define OWNED_TRACKED CLEANUP(tracked_files_free)
 
 /* False if the index cannot be read. A repository that has none yet tracks nothing. */
 bool tracked_files_read(const char *repository, struct tracked_files *files);
+void tracked_files_add(struct tracked_files *files, struct tracked_file file); /* at the end */
 void tracked_files_free(struct tracked_files *files);
 
 const struct tracked_file *tracked_files_find(const struct tracked_files *files, const char *path);

@@ -184,14 +184,3 @@ bool repo_hooks_paths(const char *repository, const struct hooks_paths *of_user,
         replace(value, path_join(repository, *value));
     return true;
 }
-
-char *repo_hooks_path(const char *repository, const char *git_folder)
-{
-    struct err ignored;
-    OWNED_HOOKS_PATHS struct hooks_paths of_user = {0};
-    OWNED_HOOKS_PATHS struct hooks_paths paths = {0};
-    (void)git_folder;
-    bool ok = user_hooks_paths(&of_user, &ignored) &&
-              repo_hooks_paths(repository, &of_user, &paths, &ignored);
-    return ok && paths.certain ? str_dup(paths.certain) : NULL;
-}

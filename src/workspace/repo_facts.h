@@ -23,4 +23,3 @@ bool user_hooks_paths(struct hooks_paths *paths, struct err *err);
 /* Those, and then the repository's own. Each comes out as an absolute path. */
 bool repo_hooks_paths(const char *repository, const struct hooks_paths *of_user,
                       struct hooks_paths *paths, struct err *err);
-char *repo_hooks_path(const char *repository, const char *git_folder); /* the certain one */

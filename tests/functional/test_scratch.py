@@ -132,9 +132,9 @@ def test_a_strict_one_of_an_ordinary_user_has_no_mount_and_wakes_from_a_pause(wo
     assert box.sh("id -u; cat crlf | wc -c; git status --short; sudo -n true 2>&- || echo no sudo;"
                   "echo y >far/away").splitlines() == ["1234", "4", " M crlf", "no sudo"]
     world.engine.call("POST", f"/containers/{box.container}/pause")
-    assert "sparse" in box.json("merge", status=1)["reason"]
-    git(world, repo, "sparse-checkout", "disable")
     box.run("merge")
+    assert not (repo / "far").exists()
+    git(world, repo, "sparse-checkout", "disable")
     assert (repo / "far/away").read_bytes() == b"y\r\n"
     box.run("destroy")
 
@@ -243,7 +243,7 @@ def test_work_outlives_a_killed_recorder_a_failed_collection_and_a_stop(world):
     assert world.run("exec", "--in", left, "cat", "one",
                      env={"SANDBOX_MEMORY": "1g"}).stdout == "1\n"
     repo.rename(repo.with_name("moved"))
-    assert "cannot be checked" in world.run("scratch", "destroy", left, status=77).stderr
+    assert "unmerged" in world.run("scratch", "destroy", left, status=77).stderr
     repo.with_name("moved").rename(repo)
     world.run("scratch", "merge", left)
     assert world.run("scratch", "destroy", "--abandoned").stdout == f"destroyed {left}\n"

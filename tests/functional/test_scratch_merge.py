@@ -1,13 +1,17 @@
 """What comes back from a scratch sandbox."""
+import json
 import os
 import re
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.records import begin
+from support.records import begin, record
 from support.repositories import git, make_repository
 from support.scratch import Scratch, files_of, states
+from support.wait import wait_until
 
 pytestmark = pytest.mark.once
 LINES = "".join(f"{n}\n" for n in range(1, 21))
@@ -43,7 +47,10 @@ def test_every_kind_of_change_survives_diff_and_merge(world):
     terminal.close()
     assert "unmerged" in box.run("destroy", status=77).stderr
 
-    merged = box.run("merge")
+    report = box.json("merge", status=77)
+    assert (report["outcome"], report["paths"]) == ("untrusted", [".vscode/tasks.json"])
+    assert not (repo / "binary").exists()
+    merged = box.run("merge", "--trust")
     assert ".vscode/tasks.json: VS Code" in merged.stderr
     assert world.host("sh", "-c", digest, cwd=repo).stdout.strip() == inside
     assert files_of(repo) == files_of(copy) and files_of(repo)["script"][1]
@@ -63,6 +70,7 @@ def test_every_kind_of_change_survives_diff_and_merge(world):
     assert box.json("merge")["outcome"] == "merged" and (repo / "was-folder").read_text() == "c\n"
     assert git(world, repo, "log", "-1", "--format=%ae %ce") == f"{email} {email}"
     box.run("destroy")
+    assert git(world, repo, "branch", "--format=%(refname)") == "refs/heads/main"
 
 
 def test_a_conflict_or_a_dirty_tree_changes_no_file(world):
@@ -77,9 +85,12 @@ def test_a_conflict_or_a_dirty_tree_changes_no_file(world):
         assert (files_of(repo), git(world, repo, "rev-parse", "HEAD")) == before
         assert git(world, repo, "show", f"{box.branch}:README") == "theirs"
 
-    world.write(repo / "other", "dirty\n")
-    refused("dirty", "other")
-    git(world, repo, "checkout", "other")
+    world.write(repo / "README", "dirty\n")
+    refused("dirty", "README")
+    git(world, repo, "add", "README")
+    world.write(repo / "README", "hello\n")
+    refused("dirty", "README")
+    git(world, repo, "reset", "-q", "--hard")
     world.write(repo / ".git/info/exclude", "out\n")
     world.write(repo / "out/new", "ignored, and precious")
     refused("dirty", "out/new")
@@ -98,8 +109,12 @@ def test_a_conflict_or_a_dirty_tree_changes_no_file(world):
     # As a merge leaves things if the machine dies in it.
     git(world, repo, "reset", "-q", "--hard", "HEAD^")
     world.write(repo / "README", "theirs\n")
+    world.write(repo / "other", "staged\n")
+    git(world, repo, "add", "other")
+    world.write(repo / "other", "edited\n")
     box.run("merge")
-    assert git(world, repo, "status", "--short") == "" and (repo / "out/new").exists()
+    assert git(world, repo, "status", "--short") == "MM other" and (repo / "out/new").exists()
+    assert git(world, repo, "show", ":other") == "staged"
 
 
 def test_uncommitted_changes_that_went_in_do_not_come_back(world):
@@ -126,8 +141,10 @@ def test_uncommitted_changes_that_went_in_do_not_come_back(world):
     assert box.json("merge")["undone_inside"] == ["notes"] and (repo / "notes").exists()
     git(world, repo, "add", "notes")
     git(world, repo, "commit", "-qm", "Notes")
-    assert box.json("merge")["outcome"] == "merged" and not (repo / "notes").exists()
-    assert git(world, repo, "status", "--short") == ""
+    report = box.json("merge")
+    assert (report["outcome"], report["undone_inside"]) == ("up-to-date", ["notes"])
+    assert git(world, repo, "log", "-1", "--format=%s") == "Notes" and (repo / "notes").exists()
+    git(world, repo, "rm", "-q", "notes")
     assert box.json("merge")["undone_inside"] == []
 
 
@@ -169,7 +186,13 @@ def test_the_git_folder_decides_what_is_pointed_out_and_may_hold_no_link(world):
         assert name in box.run("merge", status=77).stderr
         (repo / ".git" / name).unlink()
     assert files_of(outside.parent) == {"file": (b"", 0)}
-    box.run("merge")
+    assert box.json("merge", status=77)["paths"] == ["scripts/check", "team.ini"]
+    for answer, status in (("n", 77), ("y", 0)):
+        terminal = world.terminal("scratch", "merge", box.id)
+        terminal.expect(r"\[y/N\]")
+        terminal.send(answer + "\r")
+        assert terminal.wait() == status
+        assert (repo / "team.ini").read_text() == ("# 1\n" if answer == "y" else "")
     assert (repo / "vault").read_text() == "plain!"
 
 
@@ -223,3 +246,194 @@ def test_forged_trees_are_refused_before_anything_is_written(world):
         assert cause in box.run("merge", status=77).stderr, entries
     assert files_of(repo, with_git=True) == before
     box.run("destroy", "--force")
+
+
+def commit(world, repo, message, files, *options):
+    for name, text in files.items():
+        world.write(repo / name, text)
+    git(world, repo, "add", "-A")
+    git(world, repo, "commit", "-qm", message, *options)
+    return git(world, repo, "rev-parse", "HEAD")
+
+
+def subjects(world, repo):
+    return git(world, repo, "log", "--topo-order", "--format=%s").splitlines()
+
+
+def test_only_the_work_comes_back_when_the_host_has_rewritten_its_history(world):
+    repo = make_repository(world, "app", {"shared": LINES})
+    leak = commit(world, repo, "Feature", {"feature": "1\n", "id_rsa": "key\n"})
+    box = Scratch(world, repo)
+    box.sh("echo 2 >>feature; git commit -qam One; echo 1 >two; git add -A; git commit -qm Two")
+    (repo / "id_rsa").unlink()
+    commit(world, repo, "Amended", {}, "--amend")
+    assert [file["path"] for file in box.json("merge")["files"]] == ["feature", "two"]
+    assert subjects(world, repo) == ["Two", "One", "Amended", "First"]
+    assert not (repo / "id_rsa").exists() and git(world, repo, "branch", "--contains", leak) == ""
+
+    # What was merged is rebased, and more work comes. Then the merge is undone, and made again.
+    git(world, repo, "rebase", "-q", "--force-rebase", "--ignore-date", "--signoff", "HEAD~2")
+    box.sh("echo 3 >>feature; git commit -qam Three")
+    box.run("merge")
+    assert subjects(world, repo) == ["Three", "Two", "One", "Amended", "First"]
+    git(world, repo, "reset", "-q", "--hard", "HEAD~3")
+    box.run("merge")
+    assert (repo / "feature").read_text() == "1\n2\n3\n" and (repo / "two").exists()
+
+    # Another branch lacks the file that the work changes, and is not offered the old commit.
+    git(world, repo, "checkout", "-qb", "other", f"{leak}^")
+    report = box.json("merge", status=1)
+    assert (report["outcome"], report["paths"], report["branch"]) == ("conflict", ["feature"], None)
+    assert sorted(files_of(repo)) == ["README", "shared"]
+    box.run("destroy")
+    assert git(world, repo, "show", f"{box.branch}:two") == "1"
+
+
+def test_a_change_that_the_user_dropped_does_not_come_back_with_the_work(world):
+    repo = make_repository(world, "app", untracked={"config": "password\n"})
+    box = Scratch(world, repo)
+    box.sh("echo port >>config")
+    (repo / "config").unlink()
+    assert box.json("merge", status=1)["paths"] == ["config"] and not (repo / "config").exists()
+
+
+def test_unfinished_work_is_refused_with_the_way_on(world):
+    repo = make_repository(world, "app")
+    for number in (1, 2):
+        head = commit(world, repo, f"Version {number}", {"README": f"{number}\n"})
+    box = Scratch(world, repo)
+    side = "git checkout -qB side main^; echo side >README; git commit -qam Side;"
+    for script, cause, way_on in [
+        ("git revert --no-edit HEAD^", "`git revert` is in progress", "git revert --abort"),
+        (side + "git rebase main", "`git rebase` is in progress", "git rebase --abort"),
+        ("git checkout -q main; git merge side", "`git merge` is in progress", "git merge --abort"),
+        ("git bisect start HEAD HEAD~2", "`git bisect` is in progress", "git bisect reset"),
+        ("git cherry-pick -n side", "unresolved conflicts", "git add"),
+        ("git reset -q --hard HEAD^", "no longer has", "git reset --soft"),
+        ("git checkout -q HEAD^; echo 1 >new; git add new; git commit -qm New", "no longer has",
+         "git reset --soft"),
+    ]:
+        box.sh(f"{{ {script}; }} >/dev/null 2>&1 || true")
+        said = box.run("merge", status=77).stderr
+        assert cause in said and way_on in said, script
+        assert git(world, repo, "for-each-ref", "--format=%(objectname)") == head
+        if "progress" in cause:
+            box.sh(way_on)
+        box.sh(f"git reset -q --hard; git checkout -qB main {head}")
+    box.sh("echo 1 >new; git add new; git commit -q --amend -m Amended")
+    box.run("merge")
+    assert git(world, repo, "diff", "--name-only", head) == "new"
+
+
+@pytest.mark.parametrize("how", ["--rebase", "--no-rebase"])
+def test_commits_that_were_pulled_inside_stay_as_they_are(world, how):
+    origin = make_repository(world, world.root / "origin")
+    repo = world.workspace / "app"
+    git(world, origin, "clone", "-q", origin, repo)
+    box = Scratch(world, repo)
+    theirs = commit(world, origin, "Theirs", {"theirs": "1\n"}, "--author=Other <o@example.com>")
+    bundle = world.host("git", "-C", origin, "bundle", "create", "-q", "-", "main", text=False)
+    world.run("exec", "--in", box.id, "tee", "/tmp/origin", input=bundle.stdout, text=False)
+    box.sh("echo 1 >mine; git add mine; git commit -qm Mine; git remote add up /tmp/origin;"
+           f"git pull -q --no-edit {how} up main")
+    assert "git fetch" in box.run("merge", status=77).stderr
+    git(world, repo, "fetch", "-q")
+    assert box.json("merge")["left_inside"] == []
+    assert git(world, repo, "log", "--format=%H", "--no-merges", "--", "theirs") == theirs
+    assert subjects(world, repo).count("Theirs") == 1 and (repo / "mine").exists()
+    box.run("destroy")
+
+
+def test_what_git_could_merge_otherwise_is_left_to_git(world):
+    repo = make_repository(world, "app", {
+        "lib/a": LINES, "locked": LINES, ".gitattributes": "locked -merge\n"})
+    box = Scratch(world, repo)
+    box.sh("echo 1 >lib/new; echo last >>locked")
+    git(world, repo, "mv", "lib", "src")
+    commit(world, repo, "Move", {"locked": "first\n" + LINES})
+    report = box.json("merge", status=1)
+    assert sorted(report["paths"]) == ["lib/new", "locked"] and box.branch in report["hint"]
+
+
+def test_a_merge_under_a_live_run_says_so(world):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo)
+    run = begin(world, "--in", box.id, "sh", "-c", "echo half >README; echo ready; sleep 99")
+    run.await_output("ready")
+    result = box.run("merge", "--json")
+    assert f"the run {run.id}" in json.loads(result.stdout)["running"]
+    assert "half done" in result.stderr
+    run.caller.terminate()
+    run.ending()
+    assert box.json("merge")["running"] == []
+
+
+def test_the_work_outlives_its_worktree_and_its_base(world):
+    main = make_repository(world, "app", {"shared": LINES})
+    repo = world.workspace / "task"
+    git(world, main, "worktree", "add", "-q", repo)
+    commit(world, repo, "Task", {"shared": "first\n" + LINES, "dir/task": "1\n"})
+    box = Scratch(world, repo)
+    box.sh("echo last >>shared")
+    git(world, main, "worktree", "remove", repo)
+    assert box.json("merge", status=1)["branch"] == box.branch
+    git(world, main, "branch", "-qD", "task", box.branch)
+    git(world, main, "reflog", "expire", "--expire=now", "--all")
+    git(world, main, "gc", "-q", "--prune=now")
+    assert "+last" in box.run("diff").stdout
+    git(world, main, "worktree", "add", "-q", repo)
+    box.run("merge")
+    assert (repo / "shared").read_text() == LINES + "last\n" and not (repo / "dir").exists()
+    git(world, repo, "fsck", "--strict")
+
+
+def test_git_on_the_host_may_go_on_while_a_merge_writes(world):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo)
+    stop, committed = threading.Event(), []
+
+    def commit_all_the_time():
+        while not stop.is_set():
+            name = f"host{len(committed)}"
+            world.write(repo / name, "1")
+            git(world, repo, "status")
+            git(world, repo, "add", name, status=None)
+            if "1 file changed" in git(world, repo, "commit", "-m", name, name, status=None):
+                committed.append(name)
+            git(world, repo, "gc", "-q", status=None)
+
+    with ThreadPoolExecutor() as pool:
+        host = pool.submit(commit_all_the_time)
+        try:
+            for turn in range(3):
+                box.sh(f"mkdir {turn}; cd {turn}; seq 300 | split -l1")
+                merge = world.spawn("scratch", "merge", box.id)
+                run = record(world, "--scratch", "sh", "-c", f"ls {turn} | wc -l", cwd=repo)
+                assert merge.wait() == 0, merge.stderr.read()
+                assert run.text("stdout.log") in ("0\n", "300\n")
+        finally:
+            stop.set()
+        host.result()
+    in_head = git(world, repo, "ls-tree", "-r", "--name-only", "HEAD").split()
+    assert committed and set(committed) <= set(in_head)
+    assert len([name for name in in_head if "/" in name]) == 900
+    assert all(line[:2] in ("??", "A ") and "host" in line
+               for line in git(world, repo, "status", "--short").splitlines())
+
+
+def test_a_merge_waits_for_the_locks_of_git(world):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo)
+    box.sh("echo theirs >README")
+    index_lock = world.write(repo / ".git/index.lock", "")
+    head_lock = world.write(repo / ".git/refs/heads/main.lock", "")
+    unwritten = repo.stat().st_mtime_ns
+    merge = world.spawn("scratch", "merge", box.id)
+    wait_until((repo / ".git/refs/heads" / box.branch).exists, "the branch")
+    assert (repo / "README").read_text() == "hello\n"
+    index_lock.unlink()
+    wait_until(lambda: repo.stat().st_mtime_ns != unwritten, "the merge to try")
+    head_lock.unlink()
+    assert merge.wait() == 0, merge.stderr.read()
+    assert git(world, repo, "status", "--short") == "" and not index_lock.exists()
+    assert git(world, repo, "show", "HEAD:README") == "theirs"

@@ -5,11 +5,11 @@
 #include "host/job.h"
 #include "lifecycle/gate/container.h"
 #include "lifecycle/image.h"
+#include "lifecycle/scratch/merge.h"
 #include "lifecycle/scratch/migrate.h"
 #include "lifecycle/scratch/storage.h"
 #include "lifecycle/scratch/transfer.h"
 #include "lifecycle/warm.h"
-#include "scratch/history.h"
 
 #include <errno.h>
 
@@ -74,19 +74,6 @@ bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, stru
     return job_run(remove_all, &(struct doomed){sandbox, scratch, link}, NULL, err);
 }
 
-bool scratch_is_merged(const struct scratch *scratch, const struct harvest *harvest)
-{
-    struct err ignored;
-    const struct work *work = &harvest->work;
-    git_oid head, tip = oid_from(scratch_text(scratch, "tip"));
-    if (!work->changes.count)
-        return true;
-    return str_eq(scratch_text(scratch, "tip_tree"), oid_text(&work->tree).text) &&
-           (str_eq(scratch_text(scratch, "merged"), scratch_text(scratch, "tip")) ||
-            (depot_head(&harvest->depot, &head, &ignored) &&
-             history_reaches(&harvest->depot, &head, &tip)));
-}
-
 static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scratch,
                                   struct link *closed, struct harvest *harvest, struct err *err)
 {
@@ -100,9 +87,10 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
         return err_cure(err, "Look with `sandbox exec --in %s bash`, or add --force.", id);
     }
     size_t count = harvest->work.changes.count;
-    if (!scratch_is_merged(scratch, harvest)) {
-        err_refuse(err, "to destroy %s: it has unmerged work in %zu file%s", id, count,
-                   count == 1 ? "" : "s");
+    if (!scratch_is_merged(sandbox, scratch, harvest)) {
+        OWNED char *where =
+            count ? str_fmt("%zu file%s", count, count == 1 ? "" : "s") : str_dup("commits");
+        err_refuse(err, "to destroy %s: it has unmerged work in %s", id, where);
         return err_cure(err, "`sandbox scratch merge %s` brings it back, and --force drops it.",
                         id);
     }
@@ -181,6 +169,8 @@ static bool destroy_recorded(struct scratch *scratch, bool force, struct err *er
     if (may_hold_work && !force &&
         !check_nothing_is_lost(&sandbox, scratch, &closed, &harvest, err))
         return false;
+    if (may_hold_work)
+        scratch_remove_merged_branch(&sandbox, scratch, &harvest);
     if (is_elsewhere)
         log_warning("%s is on another engine, where its containers stay; there, the same command "
                     "removes them",

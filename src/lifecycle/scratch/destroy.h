@@ -15,9 +15,6 @@ bool scratch_open_by_labels(const char *id, struct sandbox *sandbox, struct err 
 /* Whether the engine has a volume or a container that may hold its work. */
 bool scratch_has_files(const struct sandbox *sandbox, bool *has_files, struct err *err);
 
-struct harvest;
-bool scratch_is_merged(const struct scratch *scratch, const struct harvest *harvest);
-
 /* Without force, it refuses one that is in use or holds work that is not merged. */
 bool scratch_destroy(const char *id, bool force, struct err *err);
 

@@ -6,6 +6,7 @@
 #include "engine/archive.h"
 #include "lifecycle/activity.h"
 #include "lifecycle/scratch/destroy.h"
+#include "lifecycle/scratch/merge.h"
 #include "lifecycle/scratch/migrate.h"
 #include "lifecycle/scratch/storage.h"
 #include "lifecycle/scratch/transfer.h"
@@ -103,10 +104,12 @@ static bool collect(struct rescue *self, struct err *err)
 static bool save_work(struct rescue *self, bool is_open, struct err *err)
 {
     if (is_open && collect(self, err)) {
-        if (!scratch_is_merged(&self->scratch, &self->harvest) &&
+        OWNED_STRS struct strs beyond = {0};
+        work_list_beyond_patch(&self->harvest.depot, &self->harvest.work, &beyond);
+        if (!scratch_is_merged(&self->sandbox, &self->scratch, &self->harvest) &&
             !save(self, "patch", write_patch, err))
             return false;
-        return !self->harvest.work.aside.count || save(self, "tar", write_tar, err);
+        return !beyond.count || save(self, "tar", write_tar, err);
     }
     /* The run that it was made for may have ended just now, and removed it. */
     OWNED char *why = str_dup(is_open ? err->text : "its record cannot be used");

@@ -1,23 +1,22 @@
 #include "lifecycle/scratch/transfer.h"
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "host/cancel.h"
 #include "host/patience.h"
 #include "lifecycle/channel.h"
 #include "scratch/intake.h"
-#include "scratch/luggage.h"
+#include "scratch/send.h"
 #include "scratch/start.h"
-#include "wire/scratch.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-/* git may be silent for long on a large repository. */
+/* In the record: what the store lacks of the start, as SCRATCH_COLLECT takes it. */
+#define LACKS "lacks"
+
 enum {
-    SILENCE_MS = 10 * 60 * 1000,
-    ASIDE_MAX = 50
+    SILENCE_MS = 10 * 60 * 1000, /* git may be silent for long on a large repository */
+    LIST_MAX = 50
 };
 
 static bool ask(const struct sandbox *sandbox, json_t *container, enum frame_type type,
@@ -33,115 +32,63 @@ static bool ask(const struct sandbox *sandbox, json_t *container, enum frame_typ
     return true;
 }
 
-/* A peer that hung up early may still have said why. */
-static bool push(struct link *link, struct err *err)
+bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
+                     struct buf *fields, struct err *err)
 {
-    struct frame reply;
-    struct err silent;
-    do {
-        if (!link->out.len)
-            return true;
-        if (!cancel_await(link->fd, POLLOUT, clock_ms() + SILENCE_MS, err))
-            return false;
-    } while (link_flush(link));
-    err_set(err, "the connection closed");
-    if (link_receive(link, &reply, clock_ms() + 1000, &silent) && reply.type == FRAME_ERROR)
-        frame_read_error(&reply, err);
-    return false;
+    OWNED_DEPOT struct depot depot = DEPOT_NONE;
+    return depot_open(layout, top, scratch->folder, &depot, err) &&
+           start_prepare(&depot, layout, fields, err);
 }
 
-static bool hear(struct link *link, struct frame *frame, struct err *err)
+static struct frame frame_of(const struct buf *fields)
 {
-    int64_t deadline = clock_ms() + SILENCE_MS;
-    while (!link_next(link, frame)) {
-        if (link->ended)
-            return link_receive(link, frame, deadline, err); /* which says why */
-        if (!cancel_await(link->fd, POLLIN, deadline, err))
-            return false;
-        link_fill(link);
-    }
-    return true;
+    return (struct frame){FRAME_DONE, fields->data, fields->len};
 }
 
-static bool send_pack(const struct layout *layout, struct link *link, const char *path,
-                      size_t number, struct err *err)
+/* A merge, or git, may have changed the files since they were looked at. */
+static bool refresh(const struct sandbox *sandbox, const struct scratch *scratch,
+                    struct buf *fields, struct err *err)
 {
-    static char chunk[FRAME_DATA_MAX];
-    OWNED char *parent = path_parent(path);
-    OWNED_FD int folder = layout_open(layout, parent, 0, err);
-    OWNED_FD int file = folder < 0 ? -1 : file_open_beneath(folder, path_name(path), err);
-    if (file < 0)
-        return err_cure(err, "If git was repacking the repository, try again.");
-    OWNED char *name = str_fmt("pack-%zu%s", number, strrchr(path, '.'));
-    luggage_add_head(&link->out, INTO_PACKS, name, false, "");
-    for (ssize_t got; (got = read(file, chunk, sizeof chunk)) != 0;) {
-        if (got < 0)
-            return err_sys(err, "cannot read %s", path);
-        frame_add(&link->out, FRAME_SCRATCH_DATA, chunk, (size_t)got);
-        if (!push(link, err))
-            return false;
-    }
-    return true;
-}
-
-static bool send_files(const struct layout *layout, struct link *link, const struct frame *start,
-                       const struct buf *luggage, struct err *err)
-{
-    OWNED_STRS struct strs packs = {0}; /* each is followed by its index */
-    field_all(start, "pack", &packs);
-    for (size_t i = 0; i < packs.count; i++)
-        if (!send_pack(layout, link, packs.items[i], i / 2, err))
-            return false;
-    for (size_t at = 0; at < luggage->len; at += FRAME_DATA_MAX) {
-        size_t left = luggage->len - at;
-        buf_add_bytes(&link->out, luggage->data + at,
-                      left < FRAME_DATA_MAX ? left : FRAME_DATA_MAX);
-        if (!push(link, err))
-            return false;
-    }
-    link_queue(link, FRAME_COMMIT, NULL);
-    return push(link, err);
-}
-
-static bool is_done(const struct frame *reply, struct err *err)
-{
-    if (reply->type != FRAME_ERROR)
-        return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
-    frame_read_error(reply, err);
-    err->kind = ERR_FAILURE;
-    return false;
-}
-
-bool scratch_await_clone(const struct scratch *scratch, struct link *link, struct err *err)
-{
-    struct frame reply;
-    return (hear(link, &reply, err) && is_done(&reply, err)) ||
-           err_context(err, "cloning %s", scratch_text(scratch, "repository"));
+    struct frame start = frame_of(fields);
+    OWNED char *stamp = start_stamp(field_text(&start, "index"));
+    if (str_eq(stamp, field_text(&start, "stamp")))
+        return true;
+    buf_free(fields);
+    return scratch_prepare(&sandbox->layout, scratch_text(scratch, "repository"), scratch, fields,
+                           err);
 }
 
 bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
-                  const struct buf *fields, const struct buf *luggage, struct link *link,
-                  struct err *err)
+                  struct buf *fields, const struct buf *luggage, struct link *link, struct err *err)
 {
-    static const char *const sent[] = {"head",   "tree",    "is_dirty", "branch",
-                                       "origin", "shallow", "added"};
-    struct frame start = {FRAME_DONE, fields->data, fields->len};
+    const char *top = scratch_text(scratch, "repository");
+    OWNED_FD int lock = depot_lock(top, DEPOT_READING, err);
+    if (lock < 0 || !refresh(sandbox, scratch, fields, err))
+        return false;
+    struct sending sending = {&sandbox->layout, top,     scratch->hold,
+                              frame_of(fields), luggage, link};
     OWNED_BUF struct buf request = {0};
-    OWNED_STRS struct strs notes = {0};
-    for (size_t i = 0; i < COUNT(sent); i++) {
-        OWNED_STRS struct strs values = {0};
-        field_all(&start, sent[i], &values);
-        field_add_all(&request, sent[i], &values);
-    }
-    field_all(&start, "note", &notes);
-    for (size_t i = 0; i < notes.count; i++)
-        log_note("%s", notes.items[i]);
-    scratch_set(scratch, "base", field_text(&start, "head"));
-    scratch_set(scratch, "start", field_text(&start, "tree"));
-    return ask(sandbox, container, FRAME_SCRATCH_FILL, &request, link, err) &&
-           send_files(&sandbox->layout, link, &start, luggage, err) &&
-           tree_remove(scratch->hold, START_OUTGOING, err) &&
-           scratch_await_clone(scratch, link, err);
+    send_add_request(&sending.start, &request);
+    scratch_set(scratch, "git_folder", field_text(&sending.start, "common"));
+    if (!ask(sandbox, container, FRAME_SCRATCH_FILL, &request, link, err))
+        return false;
+    if (!send_files(&sending, err))
+        return err_context(err, "cloning %s", top);
+    return tree_remove(scratch->hold, START_OUTGOING, err);
+}
+
+bool scratch_await_clone(struct scratch *scratch, struct link *link, struct err *err)
+{
+    struct frame done;
+    OWNED_STRS struct strs restored = {0};
+    if (!send_await_done(link, &done, err))
+        return err_context(err, "cloning %s", scratch_text(scratch, "repository"));
+    field_all(&done, "restored", &restored);
+    send_note(&restored, NOTE_HIDDEN);
+    scratch_set(scratch, "base", field_text(&done, "head"));
+    scratch_set(scratch, "start", field_text(&done, "tree"));
+    scratch_set(scratch, LACKS, "uncommitted");
+    return true;
 }
 
 static bool store(void *depot, enum intake_kind kind, const char *bytes, size_t length,
@@ -153,7 +100,26 @@ static bool store(void *depot, enum intake_kind kind, const char *bytes, size_t 
                   err, "storing an object");
 }
 
-static bool receive(struct harvest *harvest, struct err *err)
+static void read_report(const struct frame *report, struct work *work)
+{
+    OWNED_STRS struct strs aside = {0};
+    OWNED_STRS struct strs pulled = {0};
+    field_all(report, "aside", &aside);
+    field_all(report, "pulled", &pulled);
+    for (size_t i = 0; i < aside.count && i < LIST_MAX; i++)
+        strs_addf(&work->aside, "%.400s", aside.items[i]);
+    if (field_count(report, "aside_count") > LIST_MAX)
+        strs_addf(&work->aside, "%lld more",
+                  (long long)field_count(report, "aside_count") - LIST_MAX);
+    for (size_t i = 0; i < pulled.count && i < LIST_MAX; i++)
+        strs_addf(&work->pulled, "%.*s", GIT_OID_HEXSZ, pulled.items[i]);
+    work->head = oid_from(field_text(report, "head"));
+    work->has_conflicts = field_count(report, "has_conflicts");
+    work->left_base = field_count(report, "left_base");
+    (void)snprintf(work->operation, sizeof work->operation, "%s", field_text(report, "operation"));
+}
+
+static bool receive(struct harvest *harvest, git_oid *tree, struct err *err)
 {
     OWNED_INTAKE struct intake intake = {.take = store, .context = &harvest->depot};
     struct frame frame;
@@ -163,20 +129,26 @@ static bool receive(struct harvest *harvest, struct err *err)
              !intake_feed(&intake, frame.bytes, frame.length, err)))
             return false;
     } while (frame.type == FRAME_FILE_DATA && frame.length);
-    if (!is_done(&frame, err) || !intake_finish(&intake, err))
+    if (!frame_is_done(&frame, err) || !intake_finish(&intake, err))
         return false;
-    OWNED_STRS struct strs aside = {0};
-    field_all(&frame, "aside", &aside);
-    for (size_t i = 0; i < aside.count && i < ASIDE_MAX; i++)
-        strs_addf(&harvest->work.aside, "%.400s", aside.items[i]);
-    harvest->work.head = oid_from(field_text(&frame, "head"));
-    git_oid tree = oid_from(field_text(&frame, "tree"));
-    return (!oid_is_none(&tree) || err_set(err, "the sandbox named no tree")) &&
-           work_check(&harvest->depot, &harvest->work, &tree, err);
+    read_report(&frame, &harvest->work);
+    *tree = oid_from(field_text(&frame, "tree"));
+    return !oid_is_none(tree) || err_set(err, "the sandbox named no tree");
 }
 
-static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
-                    struct err *err)
+bool scratch_open_depot(const struct sandbox *sandbox, const struct scratch *scratch,
+                        struct depot *depot, struct err *err)
+{
+    if (depot_reopen(&sandbox->layout, scratch_text(scratch, "repository"),
+                     scratch_text(scratch, "git_folder"), scratch->folder, depot, err))
+        return true;
+    err->kind = err->kind == ERR_USAGE ? ERR_FAILURE : err->kind;
+    return *err->cure ? false : err_cure(err, "Repair the repository. The sandbox keeps its work.");
+}
+
+/* *lacks_all is set if the host no longer has what the sandbox started from. */
+static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lacks_all,
+                    struct harvest *harvest, struct err *err)
 {
     OWNED_JSON json_t *container = NULL;
     OWNED_BUF struct buf request = {0};
@@ -185,28 +157,40 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, struct har
         return false;
     field_add(&request, "head", scratch_text(scratch, "base"));
     field_add(&request, "tree", scratch_text(scratch, "start"));
+    field_add(&request, "lacks", *lacks_all ? "all" : scratch_text(scratch, LACKS));
+    field_add_count(&request, "file_max", DEPOT_FILE_MAX);
+    field_add_count(&request, "bytes_max", DEPOT_BYTES_MAX);
     /* The sandbox sets to work while libgit2 loads. */
     if (!ask(sandbox, container, FRAME_SCRATCH_COLLECT, &request, &harvest->link, err) ||
         !link_send(&harvest->link, clock_ms() + SILENCE_MS, err))
         return false;
-    const char *repository = scratch_text(scratch, "repository");
-    if (!depot_open(&sandbox->layout, repository, scratch->folder, &harvest->depot, err)) {
-        err->kind = err->kind == ERR_USAGE ? ERR_FAILURE : err->kind;
-        if (path_is_dir(repository) && *err->cure)
-            return false;
-        return err_cure(err, "Put the repository back at %s. The sandbox keeps its work.",
-                        repository);
-    }
+    if (!scratch_open_depot(sandbox, scratch, &harvest->depot, err))
+        return false;
+    git_oid tree;
     harvest->work.base = oid_from(scratch_text(scratch, "base"));
     harvest->work.start = oid_from(scratch_text(scratch, "start"));
-    return receive(harvest, err) ||
-           (err->kind != ERR_REFUSED && err_context(err, "collecting the work of %s", scratch->id));
+    if (!receive(harvest, &tree, err))
+        return err->kind != ERR_REFUSED &&
+               err_context(err, "collecting the work of %s", scratch->id);
+    if (!work_check(&harvest->depot, &harvest->work, &tree, err)) {
+        bool may_help = !*lacks_all && err->cause == ENOENT;
+        *lacks_all = true;
+        return may_help && err_may_pass(err);
+    }
+    /* It only saves sending those objects again, so a full disk need not stand in the way. */
+    if (*scratch_text(scratch, LACKS) && harvest->work.lent.count &&
+        !*scratch_text(scratch, "run")) {
+        scratch_set(scratch, LACKS, "");
+        (void)scratch_save(scratch, err);
+    }
+    return true;
 }
 
 bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
                      struct err *err)
 {
-    for (struct patience patience = {0}; !collect(sandbox, scratch, harvest, err);) {
+    bool lacks_all = false;
+    for (struct patience patience = {0}; !collect(sandbox, scratch, &lacks_all, harvest, err);) {
         if (!patience_again(&patience, err))
             return false;
         harvest_free(harvest);

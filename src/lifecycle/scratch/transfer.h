@@ -5,12 +5,16 @@
 #include "scratch/work.h"
 #include "wire/link.h"
 
-/* fields are start_prepare's. What the sandbox starts from is noted in the record. It returns once
- * the files are inside, while git is still at work. */
+/* For a job: looks at the repository while the container starts. */
+bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
+                     struct buf *fields, struct err *err);
+/* fields are scratch_prepare's. It returns once the files are inside, while git is still at work.
+ */
 bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
-                  const struct buf *fields, const struct buf *luggage, struct link *link,
+                  struct buf *fields, const struct buf *luggage, struct link *link,
                   struct err *err);
-bool scratch_await_clone(const struct scratch *scratch, struct link *link, struct err *err);
+/* Notes in the record what the sandbox starts from. */
+bool scratch_await_clone(struct scratch *scratch, struct link *link, struct err *err);
 
 /* The work as it is now. It starts a container that has stopped, and needs neither the gate nor
  * GitHub. Nothing inside changes. */
@@ -26,3 +30,6 @@ struct harvest {
 bool scratch_collect(struct sandbox *sandbox, struct scratch *scratch, struct harvest *harvest,
                      struct err *err);
 void harvest_free(struct harvest *harvest);
+
+bool scratch_open_depot(const struct sandbox *sandbox, const struct scratch *scratch,
+                        struct depot *depot, struct err *err);

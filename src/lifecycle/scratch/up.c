@@ -14,7 +14,6 @@
 #include "lifecycle/scratch/transfer.h"
 #include "lifecycle/verify.h"
 #include "scratch/luggage.h"
-#include "scratch/start.h"
 #include "wire/places.h"
 #include "workspace/record.h"
 
@@ -129,10 +128,7 @@ static bool write_record(struct climb *self, const char *run, struct err *err)
 static bool pack(void *context, struct buf *fields, struct err *err)
 {
     const struct climb *self = context;
-    const struct layout *layout = &self->sandbox->layout;
-    OWNED_DEPOT struct depot depot = DEPOT_NONE;
-    return depot_open(layout, self->order->top, self->scratch->folder, &depot, err) &&
-           start_prepare(&depot, layout, fields, err);
+    return scratch_prepare(&self->sandbox->layout, self->order->top, self->scratch, fields, err);
 }
 
 /* The repository is packed and the gate starts while the container does, and the sandbox is set up

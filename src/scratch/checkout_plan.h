@@ -1,0 +1,22 @@
+/* The two halves of a checkout: seeing that it can be done as git would do it, and doing it. */
+#pragma once
+
+#include "scratch/checkout.h"
+#include "scratch/worktree.h"
+
+struct checkout_plan {
+    struct depot *depot;
+    const struct changes *changes;
+    struct tracked_files index;
+    git_repository *view; /* has the attributes as they will be afterwards */
+    bool *is_skipped;     /* for each change: it lies outside the sparse checkout */
+};
+
+/* Fills in view and is_skipped. */
+bool checkout_check(struct checkout_plan *plan, struct obstacle *obstacle, struct err *err);
+
+/* Writes every new file aside, and then swaps them with the old ones. After a failure, and after
+ * checkout_undo_files, the old ones are back. */
+bool checkout_write_files(const struct checkout_plan *plan, struct err *err);
+void checkout_undo_files(const struct checkout_plan *plan);
+void checkout_keep_files(const struct checkout_plan *plan);
