@@ -86,6 +86,20 @@ static bool has_unseen_files(const char *submodule)
            names.count;
 }
 
+/* Beyond the commit that the clone names, and those of the submodule's remotes. */
+static bool has_own_commits(const char *submodule, const char *commit)
+{
+    struct err unread;
+    OWNED char *dot_git = str_fmt("%s/.git", submodule);
+    if (!file_exists(AT_FDCWD, dot_git))
+        return false;
+    OWNED char *own = git_line_in(submodule,
+                                  WORDS("rev-list", "-1", "--ignore-missing", "--branches",
+                                        "--reflog", "--not", "--remotes", "--tags", commit),
+                                  &unread);
+    return !own || *own;
+}
+
 /* Clears the flags that hide a file's changes. A skipped file that is absent was not deleted. */
 static bool review_index(struct scan *scan, struct err *err)
 {
@@ -104,8 +118,11 @@ static bool review_index(struct scan *scan, struct err *err)
         if (!str_starts(entry + 2, SUBMODULE))
             continue;
         scan->has_submodules = true;
+        OWNED char *commit = str_ndup(entry + strlen("H " SUBMODULE " "), strlen(NO_ID));
         if (has_unseen_files(path))
             strs_addf(&scan->snapshot->aside, "files in the submodule %.200s", path);
+        else if (has_own_commits(path, commit))
+            strs_addf(&scan->snapshot->aside, "commits in the submodule %.200s", path);
     }
     return index_update("--no-assume-unchanged", &assumed, err) &&
            index_update("--no-skip-worktree", &skipped, err);

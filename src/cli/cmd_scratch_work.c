@@ -2,11 +2,10 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "host/ask.h"
 #include "lifecycle/scratch/merge.h"
 #include "lifecycle/scratch/transfer.h"
 
-#include <stdio.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -120,13 +119,10 @@ static bool is_untrusted(json_t *report)
 
 static bool user_agrees(json_t *report)
 {
-    char answer[16] = "";
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+    if (!ask_is_possible())
         return false;
     point_out(json_at(report, "files"), NULL);
-    (void)fputs("Merge files that the host would execute? [y/N] ", stderr);
-    return fgets(answer, sizeof answer, stdin) &&
-           (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
+    return ask_yes_no("Merge files that the host would execute?");
 }
 
 /* The user's yes holds for the work that was shown, and not for what is added meanwhile. */

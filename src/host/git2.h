@@ -45,6 +45,7 @@
     X(git_index_get_bypath)            \
     X(git_index_new)                   \
     X(git_index_open)                  \
+    X(git_index_set_version)           \
     X(git_index_write)                 \
     X(git_index_write_tree_to)         \
     X(git_libgit2_init)                \

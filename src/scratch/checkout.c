@@ -23,7 +23,7 @@ static void plan_free(struct checkout_plan *plan)
 {
     tracked_files_free(&plan->index);
     git_repository_release(&plan->view);
-    free(plan->is_skipped);
+    free(plan->places);
 }
 
 /* An editor that polls `git status` takes the lock again and again, for a moment each time. */
@@ -99,7 +99,7 @@ static git_index_entry new_entry(const struct checkout_plan *plan, struct finder
         .uid = info.st_uid,
         .gid = info.st_gid,
         .size = (uint32_t)info.st_size,
-        .is_skipped = plan->is_skipped[at] || (old && old->is_skipped),
+        .is_skipped = plan->places[at].is_skipped || (old && old->is_skipped),
     });
     entry.id = change->after.id;
     return entry;
@@ -115,6 +115,8 @@ static bool make_index(const struct checkout_plan *plan, struct buf *bytes, stru
     (void)unlink(path);
     (void)unlink(stale);
     int result = git2.git_index_open(&index, path);
+    if (result == 0 && plan->index.version)
+        result = git2.git_index_set_version(index, plan->index.version);
     for (size_t i = 0; result == 0 && i < plan->index.count; i++) {
         if (changes_at(plan->changes, plan->index.items[i].path))
             continue;

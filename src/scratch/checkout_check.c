@@ -225,6 +225,24 @@ static bool check_room(struct check *self, const char *path, struct err *err)
     return true;
 }
 
+static bool name_tracked_twin(struct check *self, const char *path)
+{
+    static const char why[] = "this disk takes two of its names for one";
+    const struct tracked_files *index = &self->plan->index;
+    if (!repo_config_bool(&self->depot->config, "core.ignorecase", false))
+        return false;
+    for (size_t i = 0; i < index->count; i++) {
+        const char *twin = index->items[i].path;
+        if (strcasecmp(twin, path) != 0 || str_eq(twin, path))
+            continue;
+        obstacle_add(self->obstacle, "dirty", why, "Rename one inside and merge again, or run",
+                     twin);
+        obstacle_add(self->obstacle, "dirty", why, self->obstacle->hint, path);
+        return true;
+    }
+    return false;
+}
+
 /* A file that is already as the merge wants it is from a merge that was cut short. As with git, one
  * that is missing is not in the way. */
 static void check_present(struct check *self, const struct change *change,
@@ -244,7 +262,7 @@ static void check_present(struct check *self, const struct change *change,
         return;
     if (change->before.mode)
         uncommitted(self, path);
-    else if (!is_removed(self, path, info))
+    else if (!is_removed(self, path, info) && !name_tracked_twin(self, path))
         in_the_way(self, path);
 }
 
@@ -268,7 +286,7 @@ static bool check_change(struct check *self, size_t at, struct err *err)
     const struct change *change = &self->plan->changes->items[at];
     const struct tracked_file *file = tracked_files_find(&self->plan->index, change->path);
     struct version staged = worktree_staged(file);
-    struct stat info;
+    struct stat info = {0};
     if (!check_name(self, change->path, err) ||
         !finder_stat(&self->finder, change->path, &info, err))
         return false;
@@ -276,7 +294,7 @@ static bool check_change(struct check *self, size_t at, struct err *err)
         uncommitted(self, change->path);
     bool is_skipped =
         !info.st_mode && (file ? file->is_skipped : is_outside_cone(self, change->path));
-    self->plan->is_skipped[at] = is_skipped;
+    self->plan->places[at] = (struct checkout_place){is_skipped, PLATFORM_MODIFIED(&info)};
     if (info.st_mode)
         check_present(self, change, file, &info);
     if (!is_skipped && version_is_file(&change->after) && needs_git(self, change->path))
@@ -288,7 +306,7 @@ bool checkout_check(struct checkout_plan *plan, struct obstacle *obstacle, struc
 {
     CLEANUP(check_free)
     struct check self = {plan, plan->depot, obstacle, .finder = FINDER_IN(plan->depot->tree)};
-    plan->is_skipped = mem_alloc(plan->changes->count + 1);
+    plan->places = mem_alloc((plan->changes->count + 1) * sizeof *plan->places);
     if (!check_operation(&self, err) || !load_attributes(&self, err))
         return false;
     load_cone(&self);

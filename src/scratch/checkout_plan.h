@@ -4,15 +4,21 @@
 #include "scratch/checkout.h"
 #include "scratch/worktree.h"
 
+/* What the check found at a change's path. */
+struct checkout_place {
+    bool is_skipped; /* it lies outside the sparse checkout */
+    struct timespec modified;
+};
+
 struct checkout_plan {
     struct depot *depot;
     const struct changes *changes;
     struct tracked_files index;
     git_repository *view; /* has the attributes as they will be afterwards */
-    bool *is_skipped;     /* for each change: it lies outside the sparse checkout */
+    struct checkout_place *places;
 };
 
-/* Fills in view and is_skipped. */
+/* Fills in view and places. */
 bool checkout_check(struct checkout_plan *plan, struct obstacle *obstacle, struct err *err);
 
 /* Writes every new file aside, and then swaps them with the old ones. After a failure, and after

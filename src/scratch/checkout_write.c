@@ -1,6 +1,7 @@
 #include "scratch/checkout_plan.h"
 
 #include "base/path.h"
+#include "host/patience.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -76,7 +77,7 @@ static void remove_empty_folders(const struct depot *depot, const char *path)
 static bool is_written(const struct checkout_plan *plan, size_t at)
 {
     git_filemode_t mode = plan->changes->items[at].after.mode;
-    return mode && mode != GIT_FILEMODE_COMMIT && !plan->is_skipped[at];
+    return mode && mode != GIT_FILEMODE_COMMIT && !plan->places[at].is_skipped;
 }
 
 /* A file that only its owner could read stays that way. */
@@ -155,28 +156,42 @@ static bool write_new_files(const struct checkout_plan *plan, struct err *err)
     return true;
 }
 
+/* An editor may have saved the file while the new ones were written. */
+static bool move_aside(const struct checkout_plan *plan, size_t at, struct err *err)
+{
+    const char *path = plan->changes->items[at].path;
+    const struct timespec *checked = &plan->places[at].modified;
+    struct stat info;
+    if (!find(plan->depot, HERE, path, &info) || S_ISDIR(info.st_mode))
+        return true;
+    if (info.st_mtime == checked->tv_sec && PLATFORM_MODIFIED(&info).tv_nsec == checked->tv_nsec)
+        return move(plan->depot, HERE, OLD, path, err);
+    err_set(err, "%s changed meanwhile", path);
+    return err_may_pass(err);
+}
+
 /* Removals come first, since a file may take a folder's place. */
 static bool swap_files(const struct checkout_plan *plan, struct err *err)
 {
     const struct depot *depot = plan->depot;
     for (size_t i = 0; i < plan->changes->count; i++) {
         const char *path = plan->changes->items[i].path;
-        if (is_written(plan, i) || plan->is_skipped[i])
+        if (is_written(plan, i) || plan->places[i].is_skipped)
             continue;
-        if (has_file(depot, HERE, path) && !move(depot, HERE, OLD, path, err))
+        if (!move_aside(plan, i, err))
             return false;
         remove_empty_folders(depot, path);
     }
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
-        if (change->after.mode == GIT_FILEMODE_COMMIT && !plan->is_skipped[i]) {
+        if (change->after.mode == GIT_FILEMODE_COMMIT && !plan->places[i].is_skipped) {
             OWNED_FD int folder = dir_make_beneath(depot->tree, change->path, 0777, err);
             if (folder < 0)
                 return false;
         }
         if (!is_written(plan, i))
             continue;
-        if (has_file(depot, HERE, change->path) && !move(depot, HERE, OLD, change->path, err))
+        if (!move_aside(plan, i, err))
             return false;
         if (!move(depot, NEW, HERE, change->path, err))
             return false;
@@ -213,9 +228,10 @@ void checkout_undo_files(const struct checkout_plan *plan)
         const struct change *change = &plan->changes->items[i];
         if (has_file(depot, OLD, change->path) && !move(depot, OLD, HERE, change->path, &ignored))
             is_whole = false;
-        OWNED_FD int submodule = change->before.mode == GIT_FILEMODE_COMMIT && !plan->is_skipped[i]
-                                     ? dir_make_beneath(depot->tree, change->path, 0777, &ignored)
-                                     : -1;
+        OWNED_FD int submodule =
+            change->before.mode == GIT_FILEMODE_COMMIT && !plan->places[i].is_skipped
+                ? dir_make_beneath(depot->tree, change->path, 0777, &ignored)
+                : -1;
     }
     if (is_whole)
         checkout_keep_files(plan);

@@ -1,10 +1,8 @@
 #include "scratch/depot.h"
 
-#include "base/clock.h"
 #include "base/encode.h"
 #include "base/path.h"
 #include "host/alarm.h"
-#include "host/cancel.h"
 #include "host/env.h"
 #include "scratch/refs.h"
 #include "workspace/repos.h"
@@ -15,12 +13,10 @@
 #include <git2/sys/odb_backend.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 enum {
     FIFO_PATIENCE_S = 5,
-    LOCK_POLL_MS = 10,
     SOURCES_MAX = 16,
     FASTEST = 1 /* zlib's level */
 };
@@ -281,22 +277,10 @@ bool depot_has_reftable(const struct depot *depot)
     return str_eq(repo_config_text(&depot->config, "extensions.refstorage"), "reftable");
 }
 
-/* A merge holds it for seconds at most, so there is no deadline. */
 int depot_lock(const char *top, enum depot_use use, struct err *err)
 {
-    OWNED char *state = state_folder();
-    OWNED char *path = path_join(state, "locks");
-    OWNED char *name = str_fmt("merge-%s", state_key(top).text);
-    OWNED_FD int folder = dir_make(path, 0700, err);
-    OWNED_FD int lock = folder < 0 ? -1 : openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    while (lock < 0 || flock(lock, (use == DEPOT_MERGING ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
-        if (lock < 0 || !fd_would_block() || cancel_signal()) {
-            err_sys(err, "cannot take a lock in %s", path);
-            return -1;
-        }
-        clock_sleep_ms(LOCK_POLL_MS);
-    }
-    return fd_move(&lock);
+    OWNED char *key = str_fmt("merge-%s", state_key(top).text);
+    return (use == DEPOT_MERGING ? state_lock : state_lock_shared)(key, err);
 }
 
 static bool write_view_config(const struct depot *depot, struct err *err)

@@ -92,7 +92,7 @@ bool scratch_load(const char *id, struct scratch *scratch, struct err *err)
 
 bool scratch_save(const struct scratch *scratch, struct err *err)
 {
-    return state_save(KIND, scratch->id, scratch->record, err);
+    return state_save_synced(KIND, scratch->id, scratch->record, err);
 }
 
 bool scratch_forget(const struct scratch *scratch, struct err *err)

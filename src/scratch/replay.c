@@ -177,7 +177,10 @@ static bool step(struct player *self, const git_oid *from, const git_oid *to,
 /* A commit of the host's that the sandbox has pulled or merged becomes an ancestor of ours. */
 static bool adopt(struct player *self, const git_oid *commit)
 {
-    if (oid_is_none(commit) || !git2.git_odb_exists(self->depot->stored, commit) ||
+    OWNED_GIT(git_commit) *found = NULL;
+    if (oid_is_none(commit) || !git2.git_odb_exists(self->depot->stored, commit))
+        return false;
+    if (git2.git_commit_lookup(&found, self->depot->own, commit) < 0 ||
         history_reaches(self->depot, &self->replay->tip, commit))
         return false;
     strs_add(&self->replay->adopted, oid_text(commit).text);
@@ -244,7 +247,10 @@ static bool check_pulled(const struct player *self, struct err *err)
         err_refuse(err,
                    "to merge: the commit %.12s was pulled inside, and your repository lacks it",
                    self->work->pulled.items[i]);
-        return err_cure(err, "Run `git fetch`, then merge again.");
+        return err_cure(err,
+                        "Run `git fetch`, then merge again. Or make all of it the sandbox's own "
+                        "work, with `git reset --soft %.12s` inside.",
+                        oid_text(&self->work->base).text);
     }
     return true;
 }

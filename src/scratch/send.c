@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 enum {
-    SILENCE_MS = 10 * 60 * 1000,
     QUESTION_BYTES_MAX = 256 << 10,
     DEPTH_MAX = 128
 };
@@ -30,7 +29,7 @@ static bool push(struct link *link, struct err *err)
     do {
         if (!link->out.len)
             return true;
-        if (!cancel_await(link->fd, POLLOUT, clock_ms() + SILENCE_MS, err))
+        if (!cancel_await(link->fd, POLLOUT, clock_ms() + SCRATCH_SILENCE_MS, err))
             return false;
     } while (link_flush(link));
     err_set(err, "the connection closed");
@@ -52,7 +51,7 @@ bool frame_is_done(const struct frame *reply, struct err *err)
 
 bool send_await_done(struct link *link, struct frame *done, struct err *err)
 {
-    int64_t deadline = clock_ms() + SILENCE_MS;
+    int64_t deadline = clock_ms() + SCRATCH_SILENCE_MS;
     while (!link_next(link, done)) {
         if (link->ended) /* this says why */
             return link_receive(link, done, deadline, err) && frame_is_done(done, err);

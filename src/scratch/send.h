@@ -4,6 +4,11 @@
 #include "wire/link.h"
 #include "workspace/layout.h"
 
+/* git may be silent for long on a large repository. */
+enum {
+    SCRATCH_SILENCE_MS = 10 * 60 * 1000
+};
+
 struct sending {
     const struct layout *layout;
     const char *top;

@@ -182,6 +182,8 @@ static bool read_index(int git_folder, const char *name, size_t id_size,
     struct reader in = {bytes, bytes + text.len, id_size, .path = BUF_CAPPED(PATH_MAX)};
     const unsigned char *head = take(&in, 12);
     in.version = head && memcmp(head, "DIRC", 4) == 0 ? number(head + 4) : 0;
+    if (is_main)
+        files->version = in.version;
     bool ok = in.version >= 2 && in.version <= 4;
     for (uint32_t left = ok ? number(head + 8) : 0; ok && left; left--)
         ok = read_entry(&in, files);

@@ -19,6 +19,7 @@ struct tracked_file {
 struct tracked_files {
     struct tracked_file *items; /* sorted by path; a sparse folder's ends in a slash */
     size_t count;
+    uint32_t version;        /* of the index's format */
     struct timespec written; /* when the index was */
     struct pool pool;
 };

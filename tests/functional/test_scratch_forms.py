@@ -54,13 +54,16 @@ def test_each_form_goes_in_and_comes_back(world, shell, form):
     shell(f"origin=file://{origin}; {form}; cd app; git rm -q gone many/7; echo 2 >staged;"
           "git add staged; echo new >intent; git add -N intent; echo edited >README")
     status = shell("git -C app status --short")
+    index_version = "cd app; od -An -j4 -N4 $(git rev-parse --git-path index)"
     box = Scratch(world, world.workspace / "app")
     assert box.sh("git describe; git status --short; cat near/a").splitlines() == [
         shell("git -C app describe"), " M README", " D gone", " A intent", " D many/7",
         " M staged", "2"]
     box.sh("echo 3 >near/a; mkdir -p far/deep; echo 1 >far/deep/new; git commit -qm Inside near")
     shell("cd app; echo 1 >near/host; git add near/host; git commit -qm Meanwhile near/host")
+    version = shell(index_version)
     box.run("merge")
+    assert shell(index_version) == version or "sparse" in form
     assert shell("git -C app status --short") == status
     assert shell("cd app; git fsck >&2; git show HEAD:{near/a,far/deep/new,far/a,near/host};"
                  "cat near/a; git reflog -1 --format=%gs").split("\n") == [
@@ -161,7 +164,8 @@ def test_a_disk_that_ignores_case_gets_one_file_for_each_name(world):
         before = files_of(repo)
         assert "NEW.txt and new.txt" in box.run("merge", status=77).stderr
         box.sh("mv NEW.txt readme")
-        assert box.json("merge", status=1)["paths"] == ["readme"] and files_of(repo) == before
+        assert box.json("merge", status=1)["paths"] == ["README", "readme"]
+        assert files_of(repo) == before
         box.sh("rm readme; git mv Old old")
         box.run("merge")
         assert git(world, repo, "status", "--short") == "" and "old" in files_of(repo)

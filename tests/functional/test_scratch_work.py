@@ -47,6 +47,8 @@ def test_whatever_the_patch_lacks_is_named(world):
         "sudo sh -c 'umask 77; echo 1 >result'": "result",
         "echo 2 >dir/file; sudo chown 0 dir; sudo chmod 700 dir": "dir/",
         "echo 1 >result; echo result >>.git/info/exclude": "result",
+        "git clone -q . lib; git add lib; cd lib; echo 1 >README; git stash":
+            "commits in the submodule lib",
         "git init -q lib; cd lib; echo 1 >a;" + COMMIT: "the commits of the repository lib/",
     }
     for script, diff in each_in_a_fresh_clone(box, named):

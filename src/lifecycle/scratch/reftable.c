@@ -3,7 +3,6 @@
 #include "base/path.h"
 #include "engine/tar.h"
 #include "host/patience.h"
-#include "lifecycle/blueprint.h"
 #include "lifecycle/volumes/porter.h"
 #include "wire/places.h"
 
@@ -67,32 +66,18 @@ static bool add_tables(struct archive_files *files, const char *git_folder, cons
 static bool start(struct helper *self, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
-    struct porter *porter = &self->container;
     OWNED_JSON json_t *container = NULL;
-    struct blueprint blueprint = {0};
-    if (porter->fd >= 0)
+    if (self->container.fd >= 0)
         return true;
-    if (!sandbox_inspect(sandbox, &container, err) ||
-        !engine_traits(&sandbox->engine, &blueprint.traits, err))
+    if (!sandbox_inspect(sandbox, &container, err))
         return false;
-    const char *image = container ? json_text_at(container, "Image") : sandbox->names.image;
-    OWNED_JSON json_t *spec = porter_spec(sandbox, image, "refs");
-    json_object_update_new(spec,
-                           json_pack("{s:[s],s:b,s:b,s:b}", "Entrypoint", PLACE_SCRIPTS "/reftable",
-                                     "OpenStdin", true, "StdinOnce", true, "AttachStdin", true));
-    blueprint_suit_engine(&blueprint, json_at(spec, "HostConfig"));
-    porter_dismiss(porter);
-    *porter = (struct porter){
-        .engine = &sandbox->engine,
-        .name = str_fmt("%s-refs-%08x", sandbox->names.container, randombytes_random()),
-        .piece = mem_alloc(PIECE_MAX),
-        .fd = -1};
-    OWNED char *path =
-        str_fmt("/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1", porter->name);
-    if (!container_create(porter->engine, porter->name, spec, err))
-        return false;
-    porter->fd = engine_hijack(porter->engine, path, "", err);
-    return porter->fd >= 0 && container_act(porter->engine, porter->name, "start", err);
+    struct errand errand = {.verb = "refs",
+                            .image =
+                                container ? json_text_at(container, "Image") : sandbox->names.image,
+                            .volumes = &(struct strs){0},
+                            .script = PLACE_SCRIPTS "/reftable"};
+    porter_dismiss(&self->container);
+    return porter_send(sandbox, &errand, &self->container, err);
 }
 
 /* The words hold no line break. `worktree` is the git folder whose HEAD is meant. */

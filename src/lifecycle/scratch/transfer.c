@@ -15,7 +15,6 @@
 #define LACKS "lacks"
 
 enum {
-    SILENCE_MS = 10 * 60 * 1000, /* git may be silent for long on a large repository */
     LIST_MAX = 50
 };
 
@@ -124,7 +123,7 @@ static bool receive(struct harvest *harvest, git_oid *tree, struct err *err)
     OWNED_INTAKE struct intake intake = {.take = store, .context = &harvest->depot};
     struct frame frame;
     do {
-        if (!link_receive(&harvest->link, &frame, clock_ms() + SILENCE_MS, err) ||
+        if (!link_receive(&harvest->link, &frame, clock_ms() + SCRATCH_SILENCE_MS, err) ||
             (frame.type == FRAME_FILE_DATA && frame.length &&
              !intake_feed(&intake, frame.bytes, frame.length, err)))
             return false;
@@ -162,7 +161,7 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lack
     field_add_count(&request, "bytes_max", DEPOT_BYTES_MAX);
     /* The sandbox sets to work while libgit2 loads. */
     if (!ask(sandbox, container, FRAME_SCRATCH_COLLECT, &request, &harvest->link, err) ||
-        !link_send(&harvest->link, clock_ms() + SILENCE_MS, err))
+        !link_send(&harvest->link, clock_ms() + SCRATCH_SILENCE_MS, err))
         return false;
     if (!scratch_open_depot(sandbox, scratch, &harvest->depot, err))
         return false;
