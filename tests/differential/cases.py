@@ -110,6 +110,9 @@ RULES = {
         ["lines {word} >src/package.json", "lines {word} >src/{word}.json"],
     "echo '*.gen' >>.gitignore; lines gen >kept.gen; git add -f kept.gen":
         ["edit kept.gen {n} {word}"],
+    # A submodule that was never fetched.
+    "mkdir -p src/module; git update-index --add --cacheinfo "
+    "160000,$(git hash-object --stdin </dev/null),src/module": ["lines {word} >src/module.{word}"],
 }
 # The files that libgit2 may not write or merge as git does.
 LEFT_TO_GIT = (".ps1", ".id", "NEWS", ".gitattributes")
@@ -184,12 +187,16 @@ USER = [
     *["commit {word}"] * 6,
     *["edit {text} {n} {word}; commit {word}"] * 6,
     "git add -A", "git stash -q", "git stash -qu", "git checkout -q -- .", "git gc -q",
+    "lines {word} >src/{word}.c; git add -N src/{word}.c",
     "git switch -qc {word}", "git tag {word}", "git merge -q --no-edit origin/next",
     "git mv {text} src/{word}.renamed; commit {word}",
     "git rm -q deploy.key; git commit -q --amend -m {word}",
     "git switch -qc {word} origin/older --no-track", "git reset -q --hard HEAD~",
     CONFLICT + "git revert --no-edit HEAD~",
 ]
+# They hide the user's edits from `git status`, which must not let a merge overwrite them.
+FLAGS = [f"git diff -z --name-only --diff-filter=M | git update-index -z --{flag} --stdin"
+         for flag in ("assume-unchanged", "skip-worktree")]
 
 
 @dataclass(frozen=True)
@@ -205,6 +212,7 @@ class Case:
     user: tuple  # while the agent works
     agent_again: tuple  # after a first merge
     user_again: tuple
+    flags: tuple
 
     def smaller(self):
         """Every case that lacks one thing of this one."""
@@ -230,7 +238,7 @@ def draw(seed):
         return random.random() < share
 
     def fill(line):
-        return line.format(text=quote(random.choice(TEXTS)), n=random.randint(1, 24),
+        return line.format(text=quote(random.choice(texts)), n=random.randint(1, 24),
                            word=f"w{random.randrange(16**5):05x}")
 
     def edit():
@@ -248,19 +256,25 @@ def draw(seed):
         return tuple(fill(random.choice(commands)) if chance(0.55) else edit()
                      for _ in range(random.choice([0, 0, 1, 1, 2, 3])))
 
+    # With few files, both sides often change the same one.
+    texts = random.sample(TEXTS, random.choice([2, 4, len(TEXTS)]))
     form = "plain" if chance(0.2) else random.choice(list(FORMS))
     rules = tuple(rule for rule in RULES if chance(0.3))
     config = tuple(line for line in ("core.autocrlf=true", "core.autocrlf=input") if chance(0.06))
     before = [random.choice(STARTS)] if chance(0.3) else []
     before += [edit() for _ in range(random.choice([0, 0, 0, 1, 2, 3]))]
-    before += ["git add -A"] if chance(0.1) else []
     agent = agent_steps()
     if FORMS[form].has_history and chance(0.15):
         agent.insert(random.randint(0, len(agent)), one_of(AGENT_WITH_HISTORY))
+    if chance(0.1):
+        # Whether what was staged arrives staged is left open.
+        before.append("git add -A")
+        agent.insert(0, Step("git reset -q"))
     has_ending = chance(0.12)
     agent += [one_of(AGENT_ENDINGS)] if has_ending else []
     by_patch = chance(0.3)
     again = not by_patch and not has_ending and chance(0.3)
+    flags = (random.choice(FLAGS),) if not by_patch and not again and chance(0.15) else ()
     return Case(seed, by_patch, form, chance(0.5), rules, config, tuple(before), tuple(agent),
                 () if by_patch else user_steps(USER), tuple(agent_steps() if again else ()),
-                user_steps(["commit {word}"]) if again else ())
+                user_steps(["commit {word}"]) if again else (), flags)

@@ -59,7 +59,7 @@ class Repository:
     def entries(self, tree):
         """{path: "MODE ID"}"""
         rows = (row.split("\t", 1) for row in self.git("ls-tree", "-rz", tree).split("\0") if row)
-        return {path: about.replace(" blob", "") for about, path in rows}
+        return {path: " ".join(about.split()[::2]) for about, path in rows}
 
     def index(self):
         """{path: "MODE ID"}, with a mark on what is unmerged."""

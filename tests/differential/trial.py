@@ -232,7 +232,7 @@ class Trial:
     def round(self, agent_steps, user_steps):
         self.check_inside(self.sandbox("exec", "--in", self.id, "bash", "-c",
                                        self.agent_script(agent_steps)).stdout)
-        self.real.do(user_steps)
+        self.real.do(user_steps + self.case.flags)
         self.user.do(user_steps)
         before = self.real.state()
         held_start = self.real.holds(self.start)
