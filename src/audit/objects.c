@@ -24,7 +24,9 @@ static _Noreturn void work_in_child(json_t *(*work)(void *context), void *contex
     OWNED_BUF struct buf text = {0};
     signal(SIGALRM, SIG_DFL);
     alarm(CHILD_SECONDS);
+#ifndef __SANITIZE_ADDRESS__ /* which has reserved terabytes */
     (void)setrlimit(RLIMIT_DATA, &(struct rlimit){CHILD_MEMORY, CHILD_MEMORY});
+#endif
     bytes_dump(work(context), &text);
     _exit(fd_write_all(out, text.data, text.len) ? 0 : 1);
 }
