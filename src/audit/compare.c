@@ -35,9 +35,12 @@ json_t *finding_add(json_t *findings, enum kind kind, const char *path, const ch
 
 struct digest finding_id(json_t *finding)
 {
-    OWNED char *text =
-        str_fmt("%s\n%s\n%s\n%s", json_text_at(finding, "kind"), json_text_at(finding, "path"),
-                json_text_at(finding, "detail"), json_text_at(finding, "sign"));
+    /* A further worktree of a checkout is no news. */
+    OWNED char *place = json_at(finding, "checkout") ? path_join(json_text_at(finding, "checkout"),
+                                                                 json_text_at(finding, "name"))
+                                                     : str_dup(json_text_at(finding, "path"));
+    OWNED char *text = str_fmt("%s\n%s\n%s\n%s", json_text_at(finding, "kind"), place,
+                               json_text_at(finding, "detail"), json_text_at(finding, "sign"));
     return digest_text(text);
 }
 
@@ -105,7 +108,7 @@ static bool is_husky_install(const struct subject *subject, const char *key, jso
     OWNED char *git_folder = path_parent(subject->path);
     if (!str_eq(key, "core.hookspath") || !husky_set_hooks_path(old) || !husky_set_hooks_path(new))
         return false;
-    return husky_hooks_are_watched(subject->sweep, subject->baseline->items, git_folder);
+    return husky_hooks_are_watched(subject->sweep, subject->baseline->items, git_folder, new);
 }
 
 static void add_without_secrets(struct buf *out, const char *text)
@@ -304,8 +307,11 @@ static bool repeats_main_tree(const struct sweep *sweep, const struct comparison
     OWNED char *path =
         path_join(json_text_at(committed, "repository"), json_text_at(committed, "name"));
     OWNED char *twin = item_key(item_kind(item), path);
-    return !json_object_get(found->held, twin) &&
-           json_equal(json_at(item, "sign"), json_at(json_object_get(sweep->items, twin), "sign"));
+    json_t *twin_item = json_object_get(sweep->items, twin);
+    /* Where the baseline did not look, having no finding proves less. */
+    if (json_object_get(found->held, twin) || json_count_at(twin_item, "reach") != REACH_COVERED)
+        return false;
+    return json_equal(json_at(item, "sign"), json_at(twin_item, "sign"));
 }
 
 /* The repository, if a clone, pull or checkout brought the file; else false. The first answer

@@ -47,8 +47,23 @@ bool husky_set_hooks_path(json_t *values)
     return true;
 }
 
+/* A .husky that is not at a work tree's top counts only where the baseline looked. */
+static bool is_in_unchecked_husky(json_t *item, json_t *values)
+{
+    size_t i;
+    json_t *value;
+    if (json_count_at(item, "reach") == REACH_COVERED || husky_generated(item))
+        return false;
+    json_array_foreach (values, i, value) {
+        const char *text = json_string_value(value);
+        if (strchr(text, '/') && !str_eq(text, HUSKY_FOLDER "/_"))
+            return strcasestr(json_text_at(item, "path"), "/" HUSKY_FOLDER) != NULL;
+    }
+    return false;
+}
+
 bool husky_hooks_are_watched(const struct sweep *sweep, json_t *baseline_items,
-                             const char *git_folder)
+                             const char *git_folder, json_t *values)
 {
     OWNED_STRS struct strs bases = {0};
     const char *key;
@@ -61,8 +76,11 @@ bool husky_hooks_are_watched(const struct sweep *sweep, json_t *baseline_items,
             str_eq(json_text_at(value, "folder"), git_folder))
             strs_add(&bases, key);
     json_object_foreach (sweep->items, key, value) {
-        if (!trees_holding(&bases, key) || item_kind(value) != KIND_HOOK ||
-            json_count_at(value, "reach") != REACH_INDIRECT || json_object_get(baseline_items, key))
+        if (!trees_holding(&bases, key) || item_kind(value) != KIND_HOOK)
+            continue;
+        if (is_in_unchecked_husky(value, values))
+            return false;
+        if (json_count_at(value, "reach") != REACH_INDIRECT || json_object_get(baseline_items, key))
             continue;
         if (json_at(value, "link") || strcasestr(key, "/" HUSKY_FOLDER))
             return false;

@@ -12,7 +12,7 @@ bool husky_generated(json_t *item);
 /* Whether each of core.hooksPath's values, if it has any, is one that husky sets. */
 bool husky_set_hooks_path(json_t *values);
 
-/* Whether such a value in this git folder's configuration only turns on hooks that are watched in
- * any case. One that only the value leads to, as among dependencies, may be from an earlier day. */
+/* Whether such values in this git folder's configuration only turn on hooks that are watched in
+ * any case. One that only a value leads to, as among dependencies, may be from an earlier day. */
 bool husky_hooks_are_watched(const struct sweep *sweep, json_t *baseline_items,
-                             const char *git_folder);
+                             const char *git_folder, json_t *values);

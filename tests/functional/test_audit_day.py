@@ -84,6 +84,7 @@ def test_two_ordinary_days(world):
     assert git(world, world.workspace / "fresh", "status", "--porcelain") == ""
     world.write("fresh/.envrc", "edited on the host, with no sandbox up\n")
     assert "audit" not in world.up().stderr
+    world.sh("git -C fresh worktree add -q ../fresh-again")
     assert [line.split()[0] for line in lines(world)] == ["checkout"] * 3
     assert "settings.json" not in world.run("down").stderr
 
@@ -124,11 +125,13 @@ def test_what_the_sandbox_committed_or_forged_is_reported(world):
 
 def test_husky_is_no_cover(world):
     make_repository(world, "hidden")
+    make_repository(world, "monorepo", tracked={"web/.husky/pre-commit": "true\n"})
     world.write("hidden/node_modules/x/.husky/pre-commit", "left on an earlier day\n")
     world.sh(HUSKY + """
         for name in stub hook elsewhere; do git init -q $name; done
         cd hook; install_husky; echo planted >.husky/pre-commit
-        cd ../hidden; install_husky node_modules/x/
+        cd ../hidden; install_husky node_modules/x/; git init -q node_modules/x
+        cd ../monorepo; install_husky web/
         cd ../stub; install_husky; echo planted >.husky/_/h; echo planted >>.husky/_/pre-push
         cp .husky/_/pre-commit .husky/post-merge
         cd ../elsewhere; git config core.hooksPath other/_""")
