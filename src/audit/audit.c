@@ -72,6 +72,7 @@ static void look(struct audit *audit, const struct strs *trees, enum effort effo
                        .trees = trees,
                        .effort = effort,
                        .copies = baseline->copies,
+                       .new_copies = &baseline->new_copies,
                        .covered_depth = baseline_is_current(baseline) ? baseline->depth : -1,
                        .since = baseline_last_span(baseline, &(int64_t){0}),
                        .hints = baseline->places,

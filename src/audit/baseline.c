@@ -74,6 +74,16 @@ static bool load(struct baseline *baseline, const char *folder, bool afresh, str
     return true;
 }
 
+bool baseline_sync_path(const char *folder, struct err *err)
+{
+    OWNED char *state = state_folder();
+    OWNED char *parent = path_parent(folder);
+    if (!path_below(state, folder))
+        return true;
+    OWNED_FD int dir = dir_open(folder, err);
+    return dir >= 0 && file_sync(dir, folder, err) && baseline_sync_path(parent, err);
+}
+
 bool baseline_open(struct baseline *baseline, const char *workspace, bool afresh, struct err *err)
 {
     OWNED char *lock = str_fmt("audit-%s", state_key(workspace).text);
@@ -81,7 +91,23 @@ bool baseline_open(struct baseline *baseline, const char *workspace, bool afresh
     return (baseline->lock = state_lock(lock, err)) >= 0 &&
            (baseline->folder = dir_make(folder, 0700, err)) >= 0 &&
            (baseline->copies = dir_make_beneath(baseline->folder, "copies", 0700, err)) >= 0 &&
-           load(baseline, folder, afresh, err);
+           load(baseline, folder, afresh, err) &&
+           (baseline->exists || baseline_sync_path(folder, err));
+}
+
+/* After all were written, and with a plain fsync: the record's own sync then flushes the disk. */
+static bool sync_copies(struct baseline *baseline, struct err *err)
+{
+    for (size_t i = 0; i < baseline->new_copies.count; i++) {
+        OWNED_FD int copy = file_open_beneath(baseline->copies, baseline->new_copies.items[i], err);
+        if (copy < 0)
+            return false;
+        if (fsync(copy) < 0 && errno != EINVAL)
+            return err_sys(err, "cannot sync a copy");
+    }
+    bool ok = !baseline->new_copies.count || file_sync(baseline->copies, "the copies", err);
+    strs_free(&baseline->new_copies);
+    return ok;
 }
 
 bool baseline_save(struct baseline *baseline, struct err *err)
@@ -96,14 +122,17 @@ bool baseline_save(struct baseline *baseline, struct err *err)
                                      "depth", baseline->depth, "stopped",
                                      (json_int_t)baseline->stopped, "trees", trees));
     bytes_dump(baseline->record, &text);
-    return file_publish(baseline->folder, RECORD, &text, 0600, err) ||
-           err_context(err, "keeping the audit's baseline");
+    if (sync_copies(baseline, err) &&
+        file_publish_synced(baseline->folder, RECORD, &text, 0600, err))
+        return true;
+    return err_context(err, "keeping the audit's baseline");
 }
 
 void baseline_close(struct baseline *baseline)
 {
     json_release(&baseline->record);
     strs_free(&baseline->trees);
+    strs_free(&baseline->new_copies);
     fd_close(&baseline->copies);
     fd_close(&baseline->folder);
     fd_close(&baseline->lock);

@@ -12,8 +12,9 @@ struct baseline {
     int rules;       /* those under which it was taken, and its containers started */
     int64_t stopped; /* when the last container that is known to have stopped did */
     struct strs trees;
-    json_t *record;  /* owns the rest */
-    json_t *emails;  /* {address: true}, in lower case */
+    struct strs new_copies; /* not yet synced */
+    json_t *record;         /* owns the rest */
+    json_t *emails;         /* {address: true}, in lower case */
     json_t *running; /* {login: the process that started it}, until it is known to have stopped */
     json_t *spans;   /* [[from, to]]: when containers ran whose traces may still be unseen */
     json_t *items, *places;
@@ -37,6 +38,9 @@ bool baseline_open(struct baseline *baseline, const char *workspace, bool afresh
 bool baseline_save(struct baseline *baseline, struct err *err);
 void baseline_close(struct baseline *baseline);
 void baseline_forget(const char *workspace);
+
+/* Syncs a folder below the state folder, and each on the way, since any may be new. */
+bool baseline_sync_path(const char *folder, struct err *err);
 
 /* One that an earlier release took lacks the files that are watched since, and its containers do
  * not mark their commits. */

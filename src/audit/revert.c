@@ -30,8 +30,12 @@ static bool keep(struct revert *revert, const char *path, const struct buf *cont
         free(name);
         name = str_fmt("%.200s.%d.%s", path_name(path), twin, suffix);
     }
-    return (folder >= 0 && file_write_new(folder, name, content, 0600, err)) ||
-           err_context(err, "keeping a copy");
+    /* On the disk before the original is gone. */
+    OWNED char *place = str_fmt("%s%s", revert->kept, parent);
+    if (folder >= 0 && file_publish_synced(folder, name, content, 0600, err) &&
+        baseline_sync_path(place, err))
+        return true;
+    return err_context(err, "keeping a copy");
 }
 
 /* Reads what is there now, and keeps it. A FIFO or the like holds nothing to keep. */
@@ -56,7 +60,7 @@ static bool put(int folder, const char *name, const struct buf *content, mode_t 
                 struct err *err)
 {
     mode_t mask = umask(0);
-    bool ok = file_publish(folder, name, content, mode & 0777, err);
+    bool ok = file_publish_synced(folder, name, content, mode & 0777, err);
     umask(mask);
     return ok;
 }

@@ -137,7 +137,10 @@ bool sweep_keep_copy(const struct sweep *sweep, const char *digest, const struct
         return false;
     if (fstatat(sweep->copies, digest, &info, 0) == 0 && (size_t)info.st_size == content->len)
         return true;
-    return file_publish(sweep->copies, digest, content, 0600, &ignored);
+    if (!file_publish(sweep->copies, digest, content, 0600, &ignored))
+        return false;
+    strs_add(sweep->new_copies, digest);
+    return true;
 }
 
 static json_t *add_content(struct sweep *sweep, enum kind kind, const char *path,

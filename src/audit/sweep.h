@@ -36,6 +36,7 @@ struct sweep {
     const struct strs *trees;
     enum effort effort;
     int copies;                  /* a folder that gets each file under its digest; -1 for none */
+    struct strs *new_copies;     /* gets the name of each that was not there */
     int covered_depth;           /* the baseline's */
     int64_t since;               /* when the last container started */
     json_t *hints;               /* an earlier sweep's places */
