@@ -48,7 +48,7 @@ RUN make -s -C /usr/src/sandbox -j"$(nproc)" entrypoint CFLAGS=-O2 \
     && install -s -m 4755 /usr/src/sandbox/build/sandbox-entrypoint /usr/local/bin/ \
     && install -s /usr/src/sandbox/build/sandbox-block /usr/local/bin/ \
     && install -s -m 0644 /usr/src/sandbox/build/rmdir.so /usr/libexec/sandbox/ \
-    && for place in /usr/bin/git /usr/lib/git-core/git /usr/bin/gh /usr/local/bin/rm; do \
+    && for place in /usr/bin/git /usr/lib/git-core/git /usr/bin/gh /usr/local/bin/rm /usr/local/bin/mv; do \
         ln /usr/local/bin/sandbox-block "$place" || exit; done \
     && rm -r /usr/src/sandbox \
     && chmod 0440 /etc/sudoers.d/sandbox \

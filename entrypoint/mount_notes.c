@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -61,7 +62,17 @@ static void stand_in_for_worktrees(const struct frame *setup)
     }
 }
 
-/* For each private hooks folder, a link named DEVICE:INODE to the top of the bind that it is in. */
+/* A link named for the folder's device and inode, to the top of the bind that it is in. */
+static bool note_folder(int notes, const char *kind, const char *path, const char *bind)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0)
+        return false;
+    OWNED char *name = str_fmt("%s%llu:%llu", kind, (unsigned long long)info.st_dev,
+                               (unsigned long long)info.st_ino);
+    return symlinkat(bind, notes, name) == 0;
+}
+
 static bool note_hooks(const struct frame *setup, int notes, struct err *err)
 {
     OWNED_STRS struct strs hooks = {0};
@@ -76,13 +87,13 @@ static bool note_hooks(const struct frame *setup, int notes, struct err *err)
     if (folder < 0)
         return false;
     for (size_t i = 0; i < hooks.count && i < binds.count && i < repositories.count; i++) {
-        struct stat info;
-        if (lstat(hooks.items[i], &info) < 0)
+        if (!note_folder(folder, "", hooks.items[i], binds.items[i]))
             continue;
-        OWNED char *name =
-            str_fmt("%llu:%llu", (unsigned long long)info.st_dev, (unsigned long long)info.st_ino);
-        if (symlinkat(binds.items[i], folder, name) == 0)
-            mounts_watch_repository(repositories.items[i]);
+        mounts_watch_repository(repositories.items[i]);
+        (void)note_folder(folder, PLACE_REPOSITORY_NOTE, repositories.items[i], binds.items[i]);
+        OWNED char *parent = path_parent(hooks.items[i]);
+        if (strstr(hooks.items[i], ".git/"))
+            (void)note_folder(folder, PLACE_REPOSITORY_NOTE, parent, binds.items[i]);
     }
     return true;
 }

@@ -16,11 +16,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define VAR_MARKED "SANDBOX_GIT_MARKED" /* the working tree whose files an outer git has marked */
+/* In a sparse checkout, git would clear the bit of each file that is present. */
+#define KEEP_SKIP_WORKTREE "sparse.expectFilesOutsideOfPatterns=true"
 
 enum {
     OUTPUT_MAX = 64 << 20,
@@ -72,6 +75,7 @@ static bool ask(const struct git *git, const char *command, const struct strs *p
     strs_add(&argv, "git");
     for (size_t i = 1; i < git->command_at; i++)
         strs_add(&argv, git->argv[i]);
+    strs_split(&argv, "-c " KEEP_SKIP_WORKTREE, " ");
     strs_split(&argv, command, " ");
     for (size_t i = 0; paths && i < paths->count; i++)
         strs_add(&argv, paths->items[i]);
@@ -104,19 +108,20 @@ static void forward(int number)
         kill(running, number);
 }
 
-/* The caller's command. Returns its wait status. option is a further -c, or NULL. */
-static int run(const struct git *git, const char *option)
+/* The caller's command. Returns its wait status. Each of options is a further -c. */
+static int run(const struct git *git, const struct strs *options)
 {
     OWNED_STRS struct strs argv = {0};
     for (size_t i = 0; git->argv[i]; i++) {
-        if (option && i == git->command_at) {
+        for (size_t each = 0; i == git->command_at && each < options->count; each++) {
             strs_add(&argv, "-c");
-            strs_add(&argv, option);
+            strs_add(&argv, options->items[each]);
         }
         strs_add(&argv, git->argv[i]);
     }
     pid_t child = fork();
     if (child == 0) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be forwarded */
         shim_preload_rmdir();
         execv(git->real, argv.items);
         _exit(shim_cannot_run("git"));
@@ -281,6 +286,45 @@ static int mark(const struct git *git, const char *top, const char *list, const 
     return fd_move(&file);
 }
 
+/* `git mv` takes the bit along to a file's new name. */
+static void note_renamed(const struct git *git, const char *top, const struct strs *before,
+                         int file)
+{
+    OWNED_STRS struct strs hidden = {0};
+    OWNED_STRS struct strs files = {0};
+    OWNED_BUF struct buf names = {0};
+    find_hidden(top, &hidden);
+    for (size_t i = 0; i < before->count; i++)
+        strs_remove(&hidden, before->items[i]);
+    list_tracked(git, top, &hidden, true, &files);
+    for (size_t i = 0; i < files.count; i++)
+        field_add(&names, "path", path_below(top, files.items[i]));
+    (void)fd_write_all(file, names.data, names.len);
+}
+
+/* -f, or a "!" rule in .gitignore, gets a hidden file past our excludes. Whatever was tracked
+ * before has the bit. */
+static void unstage_hidden(const struct git *git, const char *top, const struct strs *hidden)
+{
+    OWNED_STRS struct strs added = {0};
+    list_tracked(git, top, hidden, false, &added);
+    if (!update_index(git, "update-index --force-remove --", &added))
+        return;
+    for (size_t i = 0; i < added.count; i++)
+        log_note("%s is hidden in the sandbox, so it was not added",
+                 path_below(top, added.items[i]));
+}
+
+static void explain_failure(const struct git *git, const char *top, const struct strs *hidden)
+{
+    OWNED_STRS struct strs files = {0};
+    list_tracked(git, top, hidden, true, &files);
+    if (files.count)
+        log_note(
+            "%s is hidden in the sandbox; if git has to change it, run this command on the host",
+            path_below(top, files.items[0]));
+}
+
 static void unmark(const struct git *git, const char *top, const char *list, int file)
 {
     OWNED_BUF struct buf text = BUF_CAPPED(OUTPUT_MAX);
@@ -314,11 +358,21 @@ static int run_beside_hidden(const struct git *git, const char *top, const struc
         return W_EXITCODE(STATUS_SIGNAL, 0); /* as git's own fatal errors */
     }
     OWNED_FD int excludes = make_excludes(git, top, hidden);
-    OWNED char *option = str_fmt("core.excludesFile=/proc/%d/fd/%d", getpid(), excludes);
+    OWNED_STRS struct strs options = {0};
+    strs_add(&options, KEEP_SKIP_WORKTREE);
+    if (excludes >= 0)
+        strs_addf(&options, "core.excludesFile=/proc/%d/fd/%d", getpid(), excludes);
     setenv(VAR_MARKED, top, 1);
-    int status = run(git, excludes >= 0 ? option : NULL);
-    if (marked >= 0)
-        unmark(git, top, list, marked);
+    int status = run(git, &options);
+    if (marked < 0)
+        return status;
+    const char *command = git->argv[git->command_at];
+    if (is_one_of(command, "add stage"))
+        unstage_hidden(git, top, hidden);
+    if (status && is_one_of(command, "checkout cherry-pick merge pull rebase reset revert switch"))
+        explain_failure(git, top, hidden);
+    note_renamed(git, top, hidden, marked);
+    unmark(git, top, list, marked);
     return status;
 }
 
@@ -336,7 +390,7 @@ int shim_git(const char *real, char *const *argv)
     struct git git = {real, argv, is_dashed ? 0 : find_command(argv)};
     const char *command = is_dashed ? NULL : argv[git.command_at];
     if (str_eq(command, "worktree")) {
-        int status = run(&git, NULL);
+        int status = run(&git, &(struct strs){0});
         record_host_paths(&git);
         return end_like(status);
     }

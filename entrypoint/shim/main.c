@@ -1,5 +1,5 @@
-/* One program under many names: the image's git, gh and rm, a run's shims, and the wrapper. It is
- * apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
+/* One program under many names: the image's git, gh, rm and mv, a run's shims, and the wrapper. It
+ * is apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
 #include "base/path.h"
 #include "entrypoint/shim/shim.h"
 #include "wire/places.h"
@@ -24,9 +24,10 @@ int main(int argc, char **argv)
         OWNED char *real = str_fmt(PLACE_DIVERTED "/%s", name);
         return shim_run(name, real, argv);
     }
-    if (str_eq(name, "rm")) {
+    if (str_eq(name, "rm") || str_eq(name, "mv")) {
+        OWNED char *real = path_join("/bin", name);
         shim_preload_rmdir();
-        execv("/bin/rm", argv);
+        execv(real, argv);
         return shim_cannot_run(name);
     }
     if (!str_eq(path_name(called), path_name(PLACE_SHIM)))

@@ -1,7 +1,7 @@
-/* A library for git and rm alone. A private hooks folder is a mount point, which only the host can
- * remove, so `rm -rf REPOSITORY`, `git worktree remove` and `git clean -x` would stop at it. Here,
- * emptying it counts as removing it, and the folder that then holds nothing else is moved to where
- * the host removes it. */
+/* A library for git, rm and mv alone. A private hooks folder is a mount point, which only the host
+ * can remove, so `rm -rf REPOSITORY`, `git worktree remove` and `git clean -x` would stop at it.
+ * Here, emptying it counts as removing it. A repository or git folder that then holds nothing else
+ * is moved to where the host removes it. */
 #include "wire/places.h"
 
 #include <dirent.h>
@@ -16,17 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    EMPTIED_MAX = 16 /* a removal is done with a folder before it goes on to the next */
-};
-
-static struct emptied {
-    dev_t parent_device;
-    ino_t parent_inode;
-    char bind[PATH_MAX];
-} emptied[EMPTIED_MAX];
-static size_t emptied_count;
-
 /* So that hooks, editors and pagers do not get it. */
 __attribute__((constructor)) static void leave_environment(void)
 {
@@ -40,35 +29,40 @@ __attribute__((constructor)) static void leave_environment(void)
         unsetenv("LD_PRELOAD");
 }
 
-/* Closes the descriptor. -1 if the folder cannot be listed. */
-static int count_entries(int folder)
+/* Follows the note of that kind on a folder, if PID 1 left one. It leads to the folder's bind. */
+static bool read_note(int dir, const char *path, const char *kind, char bind[PATH_MAX])
 {
-    DIR *stream = fdopendir(folder);
-    int count = -2;
-    if (!stream) {
-        close(folder);
-        return -1;
-    }
-    while (readdir(stream))
-        count++;
-    closedir(stream);
-    return count;
+    struct stat info;
+    char note[sizeof PLACE_HOOKS_MOUNTS + 64];
+    if (fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    (void)snprintf(note, sizeof note, PLACE_HOOKS_MOUNTS "/%s%llu:%llu", kind,
+                   (unsigned long long)info.st_dev, (unsigned long long)info.st_ino);
+    memset(bind, 0, PATH_MAX);
+    return readlink(note, bind, PATH_MAX - 1) > 0;
 }
 
-static bool accept_emptied_hooks(int folder)
+/* Whether it is an empty private hooks folder, or holds nothing but the way to some. */
+static bool is_emptied(int dir, const char *path)
 {
-    struct emptied *slot = &emptied[emptied_count % EMPTIED_MAX];
-    struct stat own = {0}, parent = {0};
-    char note[sizeof PLACE_HOOKS_MOUNTS + 48];
-    bool is_known = fstat(folder, &own) == 0 && fstatat(folder, "..", &parent, 0) == 0;
-    (void)snprintf(note, sizeof note, PLACE_HOOKS_MOUNTS "/%llu:%llu",
-                   (unsigned long long)own.st_dev, (unsigned long long)own.st_ino);
-    *slot = (struct emptied){parent.st_dev, parent.st_ino, ""};
-    if (count_entries(folder) != 0 || !is_known ||
-        readlink(note, slot->bind, sizeof slot->bind - 1) <= 0)
+    char bind[PATH_MAX];
+    bool is_hooks = read_note(dir, path, "", bind);
+    int folder = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *stream = folder < 0 ? NULL : fdopendir(folder);
+    if (!stream) {
+        if (folder >= 0)
+            close(folder);
         return false;
-    emptied_count++;
-    return true;
+    }
+    bool has_entries = false, has_others = false;
+    for (const struct dirent *entry; !has_others && (entry = readdir(stream));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        has_entries = true;
+        has_others = is_hooks || !is_emptied(folder, entry->d_name);
+    }
+    closedir(stream);
+    return !has_others && (is_hooks || has_entries);
 }
 
 static bool move_away(const char *bind, int dir, const char *path)
@@ -86,41 +80,35 @@ static bool move_away(const char *bind, int dir, const char *path)
     return mkdtemp(place) && renameat(dir, path, AT_FDCWD, place) == 0;
 }
 
-static bool move_parent_of_hooks(int folder, int dir, const char *path)
-{
-    struct stat info;
-    const char *bind = NULL;
-    int hooks = 0;
-    bool is_known = fstat(folder, &info) == 0;
-    for (size_t i = 0; is_known && i < EMPTIED_MAX; i++) {
-        if (*emptied[i].bind && emptied[i].parent_device == info.st_dev &&
-            emptied[i].parent_inode == info.st_ino) {
-            bind = emptied[i].bind;
-            hooks++;
-        }
-    }
-    return count_entries(folder) == hooks && bind && move_away(bind, dir, path);
-}
-
-int unlinkat(int dir, const char *path, int flags)
+/* is_operand: the user named this very folder, and so has to hear that it stays. */
+static int remove_entry(int dir, const char *path, int flags, bool is_operand)
 {
     static int (*next)(int, const char *, int);
     void *found = next ? NULL : dlsym(RTLD_NEXT, "unlinkat");
     if (found)
         memcpy(&next, &found, sizeof next);
     int result = next ? next(dir, path, flags) : -1, cause = errno;
-    if (result == 0 || !(flags & AT_REMOVEDIR) ||
-        (cause != EBUSY && (cause != ENOTEMPTY || !emptied_count)))
+    if (result == 0 || !(flags & AT_REMOVEDIR) || (cause != EBUSY && cause != ENOTEMPTY))
         return result;
-    int folder = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder >= 0 &&
-        (cause == EBUSY ? accept_emptied_hooks(folder) : move_parent_of_hooks(folder, dir, path)))
-        return 0;
-    errno = cause;
-    return -1;
+    char bind[PATH_MAX];
+    bool must_go = cause == ENOTEMPTY && read_note(dir, path, PLACE_REPOSITORY_NOTE, bind);
+    if (!is_emptied(dir, path) || (must_go && !move_away(bind, dir, path))) {
+        errno = cause;
+        return -1;
+    }
+    if (is_operand && !must_go)
+        (void)fputs("sandbox: the hooks folder was emptied, and stays, since it is a mount point; "
+                    "core.hooksPath can name another\n",
+                    stderr);
+    return 0;
+}
+
+int unlinkat(int dir, const char *path, int flags)
+{
+    return remove_entry(dir, path, flags, dir == AT_FDCWD);
 }
 
 int rmdir(const char *path)
 {
-    return unlinkat(AT_FDCWD, path, AT_REMOVEDIR);
+    return remove_entry(AT_FDCWD, path, AT_REMOVEDIR, false);
 }

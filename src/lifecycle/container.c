@@ -9,6 +9,7 @@
 #include "lifecycle/seccomp.h"
 #include "lifecycle/warm.h"
 #include "wire/places.h"
+#include "workspace/committed_hooks.h"
 #include "workspace/git_stubs.h"
 
 #include <poll.h>
@@ -174,8 +175,10 @@ bool container_discard(const struct sandbox *sandbox, json_t *container, struct 
         return false;
     struct route route = route_to(&sandbox->engine, container);
     channel_folder_remove(route.channel);
-    if (!sandbox->names.scratch)
+    if (!sandbox->names.scratch) {
         git_stubs_remove(&sandbox->layout, sandbox->names.login);
+        committed_hooks_write_back(&sandbox->layout, sandbox->names.login);
+    }
     if (!gate_discard(sandbox, err))
         return false;
     image_drop_if_unnamed(&sandbox->engine, route.image_id);

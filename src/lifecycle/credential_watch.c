@@ -6,7 +6,9 @@
 #include "base/platform.h"
 #include "lifecycle/mount_check.h"
 #include "lifecycle/warm.h"
+#include "workspace/committed_hooks.h"
 #include "workspace/credential_files.h"
+#include "workspace/git_stubs.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -18,7 +20,7 @@
 
 enum {
     CHECK_EVERY_MS = 1000,
-    SCAN_EVERY_MS = 60000 /* for a new file in a folder that is too deep to be watched */
+    SCAN_EVERY_MS = 60000 /* for a token that is written into a file that is not watched */
 };
 
 static json_t *load(const char *kind, const struct sandbox *sandbox)
@@ -179,7 +181,8 @@ static bool scan(struct watch *self, struct mount_plan *plan)
         return false;
     for (size_t i = 0; i < plan->mounts.count && !self->paused_for; i++) {
         const struct mount *mount = &plan->mounts.items[i];
-        if (wall_of(mount) != &walls[WALL_HIDDEN] || !mount_report_lacks(&report, mount))
+        if (wall_of(mount) != &walls[WALL_HIDDEN] || !mount_report_lacks(&report, mount) ||
+            strs_has(&plan->survey.hidden_but_committed, mount->source))
             continue;
         warm_suspend(sandbox);
         if (is_reason_to_pause(self, mount->source)) {
@@ -203,6 +206,8 @@ static bool keep_checking(void *context, struct buf *output, struct err *err)
     for (int64_t scan_at = clock_ms() + SCAN_EVERY_MS; getppid() == self->parent;
          clock_sleep_ms(CHECK_EVERY_MS)) {
         OWNED_PLAN struct mount_plan plan = {0};
+        git_stubs_remove(&self->sandbox->layout, self->sandbox->names.login);
+        committed_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
         if ((!survey_is_outdated(&self->watched) && clock_left_ms(scan_at)) || !scan(self, &plan))
             continue;
         strs_free(&self->watched);

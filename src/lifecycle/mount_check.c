@@ -111,7 +111,11 @@ static bool refuse_lacking(struct mount_check *check, const struct mount *mount,
 static bool must_repair(const struct mount_check *check, json_t *start, const struct mount *mount)
 {
     const struct wall *wall = wall_of(mount);
-    return (wall && wall->is_required) || strict_is_on(&check->sandbox->layout.settings) ||
+    /* A new clone or worktree shows only what its history does. */
+    bool is_required = wall && wall->is_required &&
+                       (coverage_has(check->container, mount) ||
+                        !strs_has(&check->plan->survey.hidden_but_committed, mount->source));
+    return is_required || strict_is_on(&check->sandbox->layout.settings) ||
            (coverage_has(check->container, mount) &&
             (check->just_started || coverage_source_of(start, mount) == SOURCE_UNCHANGED));
 }
@@ -148,7 +152,7 @@ bool mount_check_judge(struct mount_check *check, const struct mount_report *rep
         replaced = source == SOURCE_REPLACED ? mount : replaced;
         if (source == SOURCE_REPLACED || source == SOURCE_NEW)
             strs_add(&outdated, mount->source);
-        else if (is_lacking && mount->protects)
+        else if (is_lacking && mount->protects && report->is_thorough)
             strs_add(&unprotected, mount->source);
         if (!strs_has(&report->respelled, mount->target))
             continue;
@@ -159,8 +163,7 @@ bool mount_check_judge(struct mount_check *check, const struct mount_report *rep
     if (replaced && check->may_restart && report->is_idle)
         return refuse_lacking(check, replaced, err);
     name_once(check, start, &unprotected,
-              "came after the sandbox started, and is protected from the next start on; until "
-              "then `sandbox audit` watches it");
+              "came after the sandbox started, and is protected from the next start on");
     name_once(check, start, &outdated,
               "was added or replaced on the host, and shows inside after `sandbox up --recreate`");
     name_once(check, start, &readable,

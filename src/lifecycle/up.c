@@ -16,6 +16,7 @@
 #include "lifecycle/scratch/up.h"
 #include "lifecycle/verify.h"
 #include "lifecycle/volumes/pending.h"
+#include "workspace/committed_hooks.h"
 #include "workspace/git_stubs.h"
 #include "workspace/live.h"
 #include "workspace/strict.h"
@@ -35,6 +36,7 @@ static bool take_instance(struct ascent *self, struct err *err)
     if (self->instance_lock < 0)
         return false;
     git_stubs_remove(&self->sandbox->layout, self->sandbox->names.login);
+    committed_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
     return look_at_instance(self, err);
 }
 
@@ -108,6 +110,7 @@ static bool remember(const struct ascent *self, const struct warm *warm, struct 
 {
     const struct sandbox *sandbox = self->sandbox;
     git_stubs_remember(&sandbox->layout, sandbox->names.login, &self->plan);
+    committed_hooks_remember(&self->plan);
     return credential_watch_save(sandbox, &self->plan, err) && warm_remember(sandbox, warm, err);
 }
 

@@ -24,6 +24,7 @@
 /* Everyone's: what git and rm have to know of the mounts. docs/protocol.md has the forms. */
 #define PLACE_MOUNTS PLACE_RUNTIME "/mounts"
 #define PLACE_HOOKS_MOUNTS PLACE_MOUNTS "/hooks"
+#define PLACE_REPOSITORY_NOTE "repository-"
 #define PLACE_HOST_PATHS PLACE_MOUNTS "/host-paths"
 #define PLACE_HIDES_FILES PLACE_MOUNTS "/hides-files"
 #define PLACE_RMDIR_LIBRARY PLACE_DIVERTED "/rmdir.so"

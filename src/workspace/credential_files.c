@@ -26,7 +26,14 @@ static const char *const credential_names[] = {
     ".envrc*",
     ".flaskenv",
     ".dev.vars*",
-    "env.sh",
+    "env.*sh",
+    "env.json",
+    "env.list",
+    "env.txt",
+    "env.y*ml",
+    ".*profile",
+    ".*history",
+    ".zshenv",
     "setenv.sh",
     "local_settings.py",
     "wp-config.php",
@@ -64,6 +71,9 @@ static const char *const credential_names[] = {
     "id_dsa*",
     "id_ecdsa*",
     "id_ed25519*",
+    "*[_-]key",
+    "*_rsa",
+    "*_ed25519",
     "*.pem",
     "*.key",
     "*.p8",
@@ -78,9 +88,17 @@ static const char *const key_stores[] = {"*.p12", "*.pfx", "*.jks", "*.keystore"
 static const char *const credential_words[] = {
     "*credential*", "*secret*", "*token*", "*passw*", "*api?key*", "*apikey*", "*service?account*",
 };
+static const char *const note_names[] = {"*.md", "*.csv"};
 static const char *const config_names[] = {
     "*.json", "*.yml",    "*.yaml",       "*.toml", "*.ini", "*.conf", "*.cfg",
     "*.cnf",  "*.config", "*.properties", "*.xml",  "*.sh",  "*.http", "*.txt",
+};
+static const char *const credential_folders[] = {
+    ".ssh",  ".aws",    ".azure",   ".docker",     ".gnupg",
+    ".kube", "secrets", ".secrets", "credentials", ".credentials",
+};
+static const char *const backup_suffixes[] = {
+    "~", ".bak", ".backup", ".old", ".orig", ".save", ".swp", " copy",
 };
 
 #define MATCHES(name, globs) matches(name, globs, COUNT(globs))
@@ -95,10 +113,22 @@ static bool matches(const char *name, const char *const *globs, size_t count)
 enum file_kind credential_file_kind(const char *name)
 {
     bool is_config = MATCHES(name, config_names);
+    bool is_text = is_config || MATCHES(name, note_names) || !strchr(name + 1, '.');
     if (MATCHES(name, credential_names) || MATCHES(name, key_stores) ||
-        ((is_config || !strchr(name + 1, '.')) && MATCHES(name, credential_words)))
+        (is_text && MATCHES(name, credential_words)))
         return FILE_CREDENTIALS;
+    for (size_t i = 0; i < COUNT(backup_suffixes); i++) {
+        if (!str_ends(name + 1, backup_suffixes[i]))
+            continue;
+        OWNED char *original = str_ndup(name, strlen(name) - strlen(backup_suffixes[i]));
+        return credential_file_kind(original);
+    }
     return is_config ? FILE_CONFIG : FILE_OTHER;
+}
+
+bool credential_folder_is_named(const char *name)
+{
+    return MATCHES(name, credential_folders);
 }
 
 static bool filter_changes(const struct buf *text, struct buf *filtered)
@@ -126,6 +156,14 @@ static bool read_regular_file(const char *path, struct buf *text, struct err *er
     return folder >= 0 && file_read_beneath(folder, path_name(path), text, err);
 }
 
+/* As `strings` would show it: an editor's swap file holds whole lines between its NULs. */
+static void split_at_nuls(struct buf *text)
+{
+    for (size_t i = 0; i < text->len; i++)
+        if (!text->data[i])
+            text->data[i] = '\n';
+}
+
 enum secrets credential_file_scan(const char *path, struct buf *filtered)
 {
     struct err err;
@@ -145,6 +183,9 @@ enum secrets credential_file_scan(const char *path, struct buf *filtered)
         return SECRETS_FILTERED;
     text_tidy(buf_str(&text), text.len, &tidy);
     if (!str_eq(buf_str(&tidy), buf_str(&text)) && filter_changes(&tidy, &unused_tidy))
+        return SECRETS_WHOLE;
+    split_at_nuls(&text);
+    if (is_binary && filter_changes(&text, &unused))
         return SECRETS_WHOLE;
     return !is_mere_config && is_bare_secret(buf_str(&tidy)) ? SECRETS_WHOLE : SECRETS_NONE;
 }
@@ -170,4 +211,13 @@ bool credential_file_has_token(const char *path)
             occurrences(buf_str(&text), VENDOR_SHAPES[i].prefix))
             return true;
     return strstr(buf_str(&filtered), REDACTED "@") != NULL;
+}
+
+bool credential_file_has_token_or_key(const char *path)
+{
+    struct err ignored;
+    OWNED_BUF struct buf text = BUF_CAPPED(SCANNED_MAX);
+    if (!read_regular_file(path, &text, &ignored) || strlen(buf_str(&text)) != text.len)
+        return false;
+    return strstr(buf_str(&text), " PRIVATE KEY-----") || credential_file_has_token(path);
 }

@@ -9,7 +9,10 @@ enum file_kind {
     FILE_CREDENTIALS, /* by its name */
 };
 
+/* A backup, such as .npmrc.bak, is of its original's kind. */
 enum file_kind credential_file_kind(const char *name);
+/* Whether any file in a folder of this name may be a credential, as in .ssh. */
+bool credential_folder_is_named(const char *name);
 
 enum secrets {
     SECRETS_NONE,
@@ -22,3 +25,5 @@ enum secrets credential_file_scan(const char *path, struct buf *filtered);
 
 /* Whether it has a token of a known shape or a password in a URL, which no test data needs. */
 bool credential_file_has_token(const char *path);
+/* For a text file of any name: the same, or a private key. */
+bool credential_file_has_token_or_key(const char *path);

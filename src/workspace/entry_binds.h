@@ -9,3 +9,5 @@ bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struc
 
 /* Makes those folders. Files that were made in them earlier stay. */
 bool entry_binds_prepare(const struct mount_plan *plan, struct err *err);
+/* The files of a read-only git folder are copies, which this brings up to date. */
+bool entry_binds_refresh(const struct mount_plan *plan, struct err *err);

@@ -7,13 +7,23 @@
 #include "workspace/private_copy.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define RECORD "mounted.json" /* {binds: [path], repositories: {path: [hooks folder]}} */
+/* {binds: [path], repositories: {path: {hooks folder: its inode}}} */
+#define RECORD "mounted.json"
 
 enum {
-    RECORD_MAX = 8 << 20
+    RECORD_MAX = 8 << 20,
+    STUB_DEPTH_MAX = 32
 };
+
+static json_t *inode_of(const char *path)
+{
+    struct stat info = {0};
+    (void)lstat(path, &info);
+    return json_sprintf("%llu", (unsigned long long)info.st_ino);
+}
 
 void git_stubs_remember(const struct layout *layout, const char *login,
                         const struct mount_plan *plan)
@@ -28,9 +38,9 @@ void git_stubs_remember(const struct layout *layout, const char *login,
         if (mount->copy_kind != COPY_HOOKS)
             continue;
         if (!json_object_get(repositories, mount->repository))
-            json_object_set_new(repositories, mount->repository, json_array());
-        json_array_append_new(json_object_get(repositories, mount->repository),
-                              json_text(mount->source));
+            json_object_set_new(repositories, mount->repository, json_object());
+        json_object_set_new(json_object_get(repositories, mount->repository), mount->source,
+                            inode_of(mount->source));
     }
     OWNED char *path = private_copies_folder(layout, login);
     OWNED_FD int folder = dir_open(path, &ignored); /* there is none until something is copied */
@@ -40,23 +50,32 @@ void git_stubs_remember(const struct layout *layout, const char *login,
         (void)file_publish(folder, RECORD, &text, 0600, &ignored);
 }
 
-/* Whether it is one of the hooks folders, or a folder that holds nothing but the way to some. */
-static bool is_stub(const char *path, const struct strs *hooks)
+/* By name and inode, which a rename keeps. */
+static bool was_mounted_on(json_t *repositories, const char *path)
+{
+    OWNED_JSON json_t *inode = inode_of(path);
+    const char *repository, *hooks;
+    json_t *folders, *recorded;
+    json_object_foreach (repositories, repository, folders)
+        json_object_foreach (folders, hooks, recorded)
+            if (json_equal(recorded, inode) && str_eq(path_name(hooks), path_name(path)))
+                return true;
+    return false;
+}
+
+/* Whether it is a hooks folder that was mounted on, or holds nothing but the way to some. */
+static bool is_stub(json_t *repositories, const char *path, int depth)
 {
     struct err ignored;
-    bool leads_to_hooks = false;
-    for (size_t i = 0; i < hooks->count; i++)
-        leads_to_hooks = leads_to_hooks || path_below(path, hooks->items[i]);
-    OWNED_FD int folder =
-        leads_to_hooks ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    OWNED_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     OWNED_STRS struct strs names = {0};
-    if (folder < 0 || strs_has(hooks, path))
+    if (folder < 0 || was_mounted_on(repositories, path))
         return folder >= 0;
-    if (!dir_list(folder, &names, &ignored))
+    if (depth == STUB_DEPTH_MAX || !dir_list(folder, &names, &ignored))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *inner = path_join(path, names.items[i]);
-        if (!is_stub(inner, hooks))
+        if (!is_stub(repositories, inner, depth + 1))
             return false;
     }
     return names.count > 0;
@@ -89,6 +108,27 @@ static void remove_stub(const struct layout *layout, const struct strs *binds, c
     }
 }
 
+/* Anything else that has got in there is somebody's, and stays. */
+static void empty_removed(const struct layout *layout, json_t *repositories,
+                          const struct strs *binds, const char *removed)
+{
+    struct err ignored;
+    OWNED_FD int folder = open(removed, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_STRS struct strs names = {0};
+    if (folder < 0 || !dir_list(folder, &names, &ignored))
+        return;
+    strs_remove(&names, ".gitignore");
+    bool is_empty = true;
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *path = path_join(removed, names.items[i]);
+        if (is_stub(repositories, path, 0))
+            remove_stub(layout, binds, path);
+        is_empty = is_empty && !file_exists(folder, names.items[i]);
+    }
+    if (is_empty && unlinkat(folder, ".gitignore", 0) == 0)
+        (void)rmdir(removed);
+}
+
 void git_stubs_remove(const struct layout *layout, const char *login)
 {
     struct err ignored;
@@ -96,25 +136,23 @@ void git_stubs_remove(const struct layout *layout, const char *login)
     OWNED char *path = path_join(folder, RECORD);
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
     OWNED_JSON json_t *record = file_read(path, &text, &ignored) ? json_from_buf(&text) : NULL;
+    json_t *repositories = json_at(record, "repositories");
     OWNED_STRS struct strs binds = {0};
     json_to_strs(json_at(record, "binds"), &binds);
     for (size_t i = 0; i < binds.count; i++) {
         OWNED char *removed = path_join(binds.items[i], PLACE_REMOVED_NAME);
-        if (file_exists(AT_FDCWD, removed))
-            remove_stub(layout, &binds, removed);
+        empty_removed(layout, repositories, &binds, removed);
     }
     const char *repository;
-    json_t *listed;
-    json_object_foreach (json_at(record, "repositories"), repository, listed) {
-        OWNED_STRS struct strs hooks = {0};
+    json_t *hooks;
+    json_object_foreach (repositories, repository, hooks) {
         OWNED char *git_folder = path_join(repository, ".git");
         OWNED char *head = path_join(git_folder, "HEAD");
         if (file_exists(AT_FDCWD, head))
             continue;
-        json_to_strs(listed, &hooks);
-        if (is_stub(repository, &hooks) && !strs_has(&binds, repository))
+        if (is_stub(repositories, repository, 0) && !strs_has(&binds, repository))
             remove_stub(layout, &binds, repository);
-        else if (is_stub(git_folder, &hooks))
+        else if (is_stub(repositories, git_folder, 0))
             remove_stub(layout, &binds, git_folder);
     }
 }

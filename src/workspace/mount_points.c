@@ -51,13 +51,14 @@ static bool make_mount_point(const struct layout *layout, const struct mount *ou
 
 bool mount_plan_refresh(const struct layout *layout, const struct mount_plan *plan, struct err *err)
 {
-    return hidden_remember(layout, &plan->survey, err) && private_copies_update(plan, err);
+    return hidden_remember(layout, &plan->survey, err) && private_copies_update(plan, err) &&
+           entry_binds_refresh(plan, err);
 }
 
 bool mount_plan_prepare(const struct layout *layout, const struct mount_plan *plan, struct err *err)
 {
     OWNED_FD int home = make_empty_file(err) ? layout_open_ignored(layout, layout->home, err) : -1;
-    if (home < 0 || !mount_plan_refresh(layout, plan, err) || !entry_binds_prepare(plan, err))
+    if (home < 0 || !entry_binds_prepare(plan, err) || !mount_plan_refresh(layout, plan, err))
         return false;
     private_copies_prune(layout, plan);
     for (size_t i = 0; i < plan->mounts.count; i++) {

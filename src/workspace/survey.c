@@ -1,5 +1,6 @@
 #include "workspace/survey.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/platform.h"
@@ -14,6 +15,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -24,8 +27,12 @@ enum {
     REACH = 3, /* below the top or a repository, where there are no secrets to look for */
     DEPTH_MAX = 64,
     FOUND_MAX = 3000,
-    WATCHED_REACH = 1, /* likewise, for folders in which each command notices a new file */
-    WATCHED_MAX = 4000
+    PACKAGE_REACH = 3, /* below a generated folder, for the .git of a dependency */
+    OTHER_FILE_MAX = 256 << 10,
+    OTHER_FILES_PER_FOLDER = 200,
+    OTHER_BYTES_MAX = 32 << 20,
+    WATCHED_BYTES_MAX = 256 << 10,
+    WATCHED_TTL_S = 60
 };
 
 struct walk {
@@ -37,6 +44,7 @@ struct walk {
     bool finds_credentials;
     bool finds_executed;
     struct strs globs, revealed_globs;
+    off_t other_bytes; /* read so far, of files whose names say nothing */
 };
 
 struct repository {
@@ -50,8 +58,10 @@ struct place {
     struct repository *repository; /* the nearest, or NULL */
     int depth, below_repository;
     bool in_git_folder;
-    bool is_generated; /* only its own files are looked at */
+    int generated_depth; /* 1 in a generated folder, where only its own files are looked at */
+    bool is_build_output;
     bool is_revealed;
+    int other_files; /* read so far */
 };
 
 static size_t found(const struct survey *survey)
@@ -87,11 +97,27 @@ static char *stamped(const char *path)
                    (unsigned long)PLATFORM_CHANGED(&info).tv_nsec, path);
 }
 
+void survey_watch(struct survey *survey, const char *path)
+{
+    strs_keep(&survey->watched, stamped(path));
+}
+
+/* Past the limit, the whole list expires instead. */
+static void watch_stamped(struct survey *survey, const char *entry)
+{
+    if (survey->watched_bytes > WATCHED_BYTES_MAX)
+        return;
+    strs_add(&survey->watched, entry);
+    survey->watched_bytes += strlen(entry);
+    if (survey->watched_bytes > WATCHED_BYTES_MAX)
+        strs_addf(&survey->watched, "%lld", (long long)clock_wall_s() + WATCHED_TTL_S);
+}
+
 /* Called before the path is read, so that no change falls between. */
 static void watch(struct survey *survey, const char *path)
 {
-    if (survey->watched.count < WATCHED_MAX)
-        strs_keep(&survey->watched, stamped(path));
+    OWNED char *entry = stamped(path);
+    watch_stamped(survey, entry);
 }
 
 bool survey_is_outdated(const struct strs *watched)
@@ -99,7 +125,8 @@ bool survey_is_outdated(const struct strs *watched)
     for (size_t i = 0; i < watched->count; i++) {
         const char *path = strchr(watched->items[i], '/');
         OWNED char *now = path ? stamped(path) : NULL;
-        if (!str_eq(now, watched->items[i]))
+        if (path ? !str_eq(now, watched->items[i])
+                 : strtoll(watched->items[i], NULL, 10) <= clock_wall_s())
             return true;
     }
     return false;
@@ -119,14 +146,39 @@ static bool is_listed(const char *name, const char *const *names)
     return *names != NULL;
 }
 
-/* Large, and made by tools. */
-static bool is_generated(const char *name)
+static bool tracks_files_in(struct repository *repository, const char *folder)
+{
+    return repository &&
+           tracked_files_in_folder(tracked_in(repository), path_below(repository->top, folder));
+}
+
+/* Large, and made by tools. A customer or a source folder may have one of the plainer names too. */
+static bool is_generated(const struct place *place, const char *path)
+{
+    static const char *const always[] = {
+        "node_modules", ".venv", ".cache", ".direnv", ".terraform", "__pycache__", NULL,
+    };
+    static const char *const if_untracked[] = {"venv", "vendor", "target", NULL};
+    if (is_listed(path_name(path), always))
+        return true;
+    if (!is_listed(path_name(path), if_untracked))
+        return false;
+    OWNED char *dot_git = path_join(path, ".git");
+    OWNED char *of_python = path_join(path, "pyvenv.cfg");
+    return file_exists(AT_FDCWD, of_python) ||
+           (place->repository && !file_exists(AT_FDCWD, dot_git) &&
+            !tracks_files_in(place->repository, path));
+}
+
+/* A build has to replace these files, which a mount would prevent. */
+static bool is_build_output(const struct place *place, const char *path)
 {
     static const char *const names[] = {
-        "node_modules", ".venv",   "venv",       "vendor",      "target",
-        ".cache",       ".direnv", ".terraform", "__pycache__", NULL,
+        "build", "dist",    "out",   "obj",  "coverage",    "logs",   "log", "tmp",
+        ".next", ".gradle", ".nuxt", ".tox", ".svelte-kit", ".turbo", NULL,
     };
-    return is_listed(name, names);
+    return is_listed(path_name(path), names) && place->repository &&
+           !tracks_files_in(place->repository, path);
 }
 
 static bool is_git_storage(const char *name)
@@ -202,11 +254,14 @@ static bool is_hidden(const struct walk *walk, const struct place *place, const 
     return !is_public;
 }
 
-static void hide(struct survey *survey, const char *path)
+static void hide(struct survey *survey, const struct place *place, const char *path)
 {
     OWNED char *real = real_file(path, strcasecmp(path_name(path), ENVRC) != 0);
     if (real)
         add_once(&survey->hidden, real);
+    if (real && find_tracked(place->repository, real) &&
+        repo_has_content(tracked_in(place->repository), real))
+        add_once(&survey->hidden_but_committed, real);
     if (real && !str_eq(real, path))
         watch(survey, path);
 }
@@ -223,7 +278,7 @@ static bool is_source_folder(const struct place *place)
     if (!place->repository)
         return place->depth <= REACH;
     const char *below = path_below(place->repository->top, place->folder);
-    return !*below || tracked_files_in_folder(tracked_in(place->repository), below) ||
+    return !*below || tracks_files_in(place->repository, place->folder) ||
            (place->below_repository == 1 &&
             (*below == '.' || str_starts(below, "conf") || credential_file_kind(below)));
 }
@@ -243,18 +298,41 @@ static void scan_git_file(struct survey *survey, const char *path)
     }
 }
 
-static void scan_work_file(struct walk *walk, const struct place *place, const char *path)
+/* Notes, scripts and dumps: only what is certainly a credential counts. */
+static void scan_other_file(struct walk *walk, struct place *place, const char *path)
+{
+    struct stat info;
+    if (place->generated_depth || place->is_build_output || str_ends(path, ".log") ||
+        place->other_files >= OTHER_FILES_PER_FOLDER || walk->other_bytes > OTHER_BYTES_MAX ||
+        find_tracked(place->repository, path) || lstat(path, &info) < 0 || !S_ISREG(info.st_mode) ||
+        info.st_size > OTHER_FILE_MAX)
+        return;
+    place->other_files++;
+    walk->other_bytes += info.st_size + BUFSIZ; /* so that small files count too */
+    if (credential_file_has_token_or_key(path) &&
+        !repo_has_content(tracked_in(place->repository), path))
+        protect_secrets(walk->survey, path, credential_file_scan(path, NULL));
+}
+
+static void scan_work_file(struct walk *walk, struct place *place, const char *path)
 {
     enum file_kind kind = credential_file_kind(path_name(path));
-    if (kind == FILE_OTHER || (kind == FILE_CONFIG && !is_source_folder(place)))
+    if (credential_folder_is_named(path_name(place->folder)) &&
+        !find_tracked(place->repository, path))
+        kind = FILE_CREDENTIALS;
+    if (kind == FILE_OTHER || (kind == FILE_CONFIG && !is_source_folder(place))) {
+        scan_other_file(walk, place, path);
         return;
+    }
     struct stat info;
     const struct tracked_file *tracked = find_tracked(place->repository, path);
     if (lstat(path, &info) < 0)
         return;
     bool is_link = S_ISLNK(info.st_mode);
-    if (kind == FILE_CREDENTIALS || !tracked)
+    if (kind == FILE_CREDENTIALS || !tracked || place->below_repository == 0)
         watch(walk->survey, path);
+    else
+        strs_keep(&walk->survey->watched_if_room, stamped(path));
     if (!is_link && tracked && tracked_file_is_unchanged(tracked, &info))
         return;
     OWNED char *real = is_link ? real_file(path, false) : str_dup(path);
@@ -284,23 +362,47 @@ static bool looks_for_secrets(const struct walk *walk)
     return walk->globs.count || walk->finds_credentials;
 }
 
-static bool goes_into(const struct walk *walk, const struct place *place, const char *name)
+static bool goes_into(const struct walk *walk, const struct place *place, const char *path)
 {
-    if (place->is_generated || str_eq(name, PLACE_REMOVED_NAME))
+    const char *name = path_name(path);
+    if (str_eq(name, PLACE_REMOVED_NAME))
         return false;
     if (place->in_git_folder)
         return !is_git_storage(name) || str_ends(place->folder, "/logs");
-    if (str_eq(name, ".git") || is_generated(name))
+    if (str_eq(name, ".git"))
+        return walk->finds_credentials;
+    /* Composer and Terraform clone dependencies, with a token in the remote's URL. */
+    if (place->generated_depth)
+        return place->generated_depth < PACKAGE_REACH &&
+               (strstr(path, "/vendor/") || strstr(path, "/.terraform/"));
+    if (is_generated(place, path))
         return walk->finds_credentials;
     return looks_for_secrets(walk) || place->below_repository < REACH;
 }
 
+static struct place place_below(const struct place *place, const char *path, bool is_revealed)
+{
+    bool is_in_generated =
+        place->generated_depth || (!place->in_git_folder && is_generated(place, path));
+    return (struct place){
+        .folder = path,
+        .repository = place->repository,
+        .depth = place->depth + 1,
+        .below_repository = place->below_repository + 1,
+        .in_git_folder = place->in_git_folder || str_eq(path_name(path), ".git"),
+        .generated_depth = is_in_generated ? place->generated_depth + 1 : 0,
+        .is_build_output = place->is_build_output || is_build_output(place, path),
+        .is_revealed = is_revealed,
+    };
+}
+
 static void visit(struct walk *walk, struct place place);
 
-static void visit_entry(struct walk *walk, const struct place *place, const struct dirent *entry)
+static void visit_entry(struct walk *walk, struct place *place, const struct dirent *entry)
 {
     const char *name = entry->d_name;
-    if (str_eq(name, ".") || str_eq(name, ".."))
+    bool is_dependency = place->generated_depth > 1 && !place->in_git_folder;
+    if (str_eq(name, ".") || str_eq(name, "..") || (is_dependency && entry->d_type == DT_REG))
         return;
     if (walk->finds_executed && !place->in_git_folder)
         note_executed(walk, place, name);
@@ -312,20 +414,16 @@ static void visit_entry(struct walk *walk, const struct place *place, const stru
     bool is_revealed =
         place->is_revealed || any_glob_matches(&walk->revealed_globs, walk, place, path);
     if (!is_revealed && !str_eq(name, ".git") && is_hidden(walk, place, path)) {
-        hide(walk->survey, path);
+        hide(walk->survey, place, path);
         return;
     }
     struct stat info;
     unsigned type = entry->d_type;
     if (type == DT_UNKNOWN && lstat(path, &info) == 0)
         type = IFTODT(info.st_mode);
-    if (type == DT_DIR && goes_into(walk, place, name))
-        visit(walk,
-              (struct place){path, place->repository, place->depth + 1, place->below_repository + 1,
-                             .in_git_folder = place->in_git_folder || str_eq(name, ".git"),
-                             .is_generated = !place->in_git_folder && is_generated(name),
-                             .is_revealed = is_revealed});
-    if (!walk->finds_credentials || is_revealed)
+    if (type == DT_DIR && goes_into(walk, place, path))
+        visit(walk, place_below(place, path, is_revealed));
+    if (!walk->finds_credentials || is_revealed || is_dependency)
         return;
     if (type == DT_REG && place->in_git_folder)
         scan_git_file(walk->survey, path);
@@ -350,7 +448,8 @@ static void visit(struct walk *walk, struct place place)
         fd_close(&folder);
         return;
     }
-    if (!place.in_git_folder && file_exists(folder, ".git")) {
+    if (!place.in_git_folder && !place.generated_depth && file_exists(folder, ".git")) {
+        place.is_build_output = false;
         place.repository = &repository;
         place.below_repository = 0;
         add_once(walk->is_projects ? &walk->survey->project_repositories
@@ -360,9 +459,11 @@ static void visit(struct walk *walk, struct place place)
                file_exists(folder, "objects")) {
         place.in_git_folder = true;
     }
-    if (looks_for_secrets(walk) && !place.in_git_folder && !place.is_generated &&
-        place.below_repository <= WATCHED_REACH)
+    bool is_watched = looks_for_secrets(walk) && !place.in_git_folder && !place.generated_depth;
+    if (is_watched && place.below_repository <= 1)
         watch(walk->survey, place.folder);
+    else if (is_watched)
+        strs_keep(&walk->survey->watched_if_room, stamped(place.folder));
     for (const struct dirent *entry; found(walk->survey) <= FOUND_MAX && (entry = readdir(stream));)
         visit_entry(walk, &place, entry);
     closedir(stream);
@@ -447,10 +548,12 @@ bool survey_make(const struct layout *layout, const struct mounts *declared, str
             walk_tree(layout, bind->source, survey);
     for (size_t i = 0; i < survey->hidden.count; i++) {
         strs_remove(&survey->filtered, survey->hidden.items[i]);
-        strs_keep(&survey->watched, stamped(survey->hidden.items[i]));
+        survey_watch(survey, survey->hidden.items[i]);
     }
     for (size_t i = 0; i < survey->filtered.count; i++)
-        strs_keep(&survey->watched, stamped(survey->filtered.items[i]));
+        survey_watch(survey, survey->filtered.items[i]);
+    for (size_t i = 0; i < survey->watched_if_room.count; i++)
+        watch_stamped(survey, survey->watched_if_room.items[i]);
     strs_sort(&survey->repositories);
     strs_sort(&survey->project_repositories);
     strs_sort(&survey->hidden);
@@ -469,9 +572,11 @@ void survey_free(struct survey *survey)
     strs_free(&survey->repositories);
     strs_free(&survey->project_repositories);
     strs_free(&survey->hidden);
+    strs_free(&survey->hidden_but_committed);
     strs_free(&survey->filtered);
     strs_free(&survey->executed);
     strs_free(&survey->masked);
     strs_free(&survey->unlisted);
     strs_free(&survey->watched);
+    strs_free(&survey->watched_if_room);
 }

@@ -24,11 +24,18 @@ SECRETS = {
     "config/master.key": f"{PASSWORD}\n",
     "signing.p12": f"\0\1{MARK}",
     "edited.yml": f"token: {TOKEN}\n",
+    ".npmrc.bak": f"//npm.example.test/:_authToken={PASSWORD}\n",
+    "..env.swp": f"b0VIM\0\0\0DB_PASSWORD={PASSWORD}\0\0",
+    "ops/secrets/database": f"{PASSWORD}\n",
+    "notes/onboarding.md": f"Log in with {TOKEN} first.\n",
+    "vendor/acme/lib/.git/config": f'[remote "origin"]\nurl = https://a:{PASSWORD}@h/lib\n',
+    "../target/shop/.env": f"TOKEN={TOKEN}\n",
     "../loose/deploy.env": f"TOKEN={TOKEN}\n",
 }
 READABLE = {
     ".env.test": "PORT=3001\n",
     "web/.npmrc": "//npm.example.test/:_authToken=${NPM_TOKEN}\n",
+    "notes/idea.py": 'password = "Example9Value4Tests"\n',
     "copy/.env": "PASSWORD=Example9Value4Tests\n",
 }
 
@@ -89,12 +96,15 @@ def test_reveal_lets_one_through(world):
 
 @on_either_disk
 def test_each_command_first_checks_what_the_host_has_changed(world):
-    work = work_repository(world, {".envrc": f"export GH_TOKEN={TOKEN}\n", ".env": "PORT=1\n"})
+    work = work_repository(world, {".envrc": f"export GH_TOKEN={TOKEN}\n", ".env": "PORT=1\n",
+                                   "deep/er/still/file": ""})
     world.sh("true")
     for change in (
         lambda: save_as_an_editor_does(work / ".envrc", f"export TOKEN={TOKEN}\n"),
         lambda: (work / ".env").write_text(f"PORT=2\nTOKEN={TOKEN}\n"),
         lambda: (work / "src/.npmrc").write_text(SECRETS[".npmrc"]),
+        lambda: (work / "deep/er/still/.env").write_text(SECRETS[".env"]),
+        lambda: (work / "edited.yml").write_text(SECRETS["edited.yml"]),
         lambda: git(world, work, "remote", "add", "origin", f"https://{TOKEN}@github.com/a/b"),
         lambda: make_repository(world, work.parent / "new", untracked={".env": SECRETS[".env"]}),
     ):
@@ -104,6 +114,21 @@ def test_each_command_first_checks_what_the_host_has_changed(world):
     save_as_an_editor_does(work / "README", "saved\n")
     result = world.run("exec", "-w", work, "sh", "-c", "grep PORT .env; cat README")
     assert result.stdout == "PORT=3\nsaved\n", result.stderr
+
+
+@pytest.mark.root
+def test_on_a_disk_that_ignores_case_the_hosts_commits_show_and_nothing_made_inside_is_lost(world):
+    world.ignore_case()
+    work = work_repository(world, {".env": SECRETS[".env"]})
+    git(world, work, "remote", "add", "origin", f"https://{TOKEN}@github.com/acme/work")
+    world.sh("cd ../projects/work; touch empty; ln -s README link; echo mine >both")
+    started = inspect(world)["State"]["StartedAt"]
+    git(world, work, "switch", "-qc", "topic")
+    assert world.sh("git -C ../projects/work branch --show-current") == "topic"
+    assert inspect(world)["State"]["StartedAt"] == started
+    world.run("down")
+    (work / "both").mkdir()
+    assert world.sh("cd ../projects/work; test -d both; cat empty link both.*") == "hello\nmine"
 
 
 def test_a_sandbox_in_use_is_paused_while_a_credential_is_readable(world):

@@ -83,6 +83,30 @@ def test_repositories_and_worktrees_can_be_moved_and_removed(world):
     assert inspect(world)["State"]["StartedAt"] == started
 
 
+def test_removing_a_part_of_a_repository_keeps_the_rest_and_the_wall(world):
+    app = make_repository(world, "app", untracked={".husky/_/h": "host\n"})
+    make_repository(world, "leaving")
+    world.write(".sandbox-removed/mine/notes", "kept")
+    result = world.run("exec", "bash", "-ec", f"""mv leaving /tmp; test ! -e leaving; cd app
+        git clean -qxdf; rm -rf .git/hooks; {INSTALL_IN_TREE} {INSTALL_IN_GIT}""")
+    assert_says(result, "emptied", "core.hooksPath")
+    world.run("down")
+    assert os.listdir(app / ".husky/_") == ["h"] and not (app / ".git/hooks/pre-commit").exists()
+    assert sorted(os.listdir(world.workspace / ".sandbox-removed")) == [".gitignore", "mine"]
+
+
+def test_a_hook_that_is_committed_inside_reaches_the_hosts_working_tree(world):
+    app = make_repository(world, "app")
+    git(world, app, "config", "core.hooksPath", ".githooks")
+    world.sh("""cd app/.githooks; echo one >pre-push; chmod +x pre-push; echo no >draft
+                git add pre-push; git commit -qm Hook""")
+    world.up()
+    world.sh("cd app; echo two >>.githooks/pre-push; git commit -qam More")
+    next_day(world)
+    assert git(world, app, "status", "--short") == world.sh("git -C app status --short") == ""
+    assert os.listdir(app / ".githooks") == ["pre-push"]
+
+
 @on_either_disk
 def test_untracked_settings_can_be_edited_and_stashed_and_are_audited(world):
     make_repository(world, "app", untracked={".vscode/tasks.json": "{}\n"})
@@ -156,6 +180,19 @@ def test_git_inside_sees_no_change_in_a_hidden_file(world):
 
     (app / ".git/index.lock").touch()
     assert_says(world.run("exec", "-w", "app", "git", "diff", status=128), "index.lock")
+
+
+def test_a_hidden_file_is_safe_from_sparse_checkouts_renames_and_forced_adds(world):
+    app = make_repository(world, "app", {"web/.env": "B=1\n", "web/a": "", "other/a": ""},
+                          {".env": "A=1\n", ".gitignore": "!.env\n"})
+    git(world, app, "sparse-checkout", "set", "web", "site")
+    world.env["SANDBOX_HIDE"] = ".env"
+    world.sh("cd app; git add -A; git add -f .env; git commit -qam Add")
+    assert git(world, app, "show", "--format=", "--name-only") == ".gitignore"
+    git(world, app, "sparse-checkout", "disable")
+    world.sh("cd app; git mv web site; git commit -qam Move; git worktree add -q ../tree")
+    assert git(world, app, "ls-files", "-t", "site/.env") == "H site/.env"
+    assert git(world, app, "show", "HEAD:site/.env") == "B=1"
 
 
 @on_either_disk
