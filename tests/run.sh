@@ -28,7 +28,7 @@ needs_of() {
     case $1 in
     static) echo "$STATIC_NEEDS$GATE_NEEDS" ;;
     unit) echo "$UNIT_NEEDS$GATE_NEEDS" ;;
-    functional | sanitized | differential) echo "$FUNCTIONAL_NEEDS$GATE_NEEDS" && needs_of build ;;
+    functional | sanitized | upgrade | differential) echo "$FUNCTIONAL_NEEDS$GATE_NEEDS" && needs_of build ;;
     bench) echo "$BENCH_NEEDS$GATE_NEEDS" && needs_of build ;;
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
     editors) echo "$EDITORS_NEEDS" && needs_of functional ;;
@@ -130,6 +130,11 @@ stage_sanitized() {
     stage_functional -p support.sanitizers "$@"
 }
 
+stage_upgrade() {
+    [[ " $*" == *" tests/"* ]] || set -- tests/upgrade "$@"
+    stage_functional "$@"
+}
+
 # Reftable and some forms of the index are newer than Debian 12's git.
 stage_differential() {
     local prefix=$SANDBOX_TEST_CACHE/conda/git git=git
@@ -204,15 +209,15 @@ stage_agents() {
 case ${1:-all} in
 all)
     stages='static unit build sanitized'
-    if [ $# -le 1 ]; then stages+=' differential'; fi
+    if [ $# -le 1 ]; then stages+=' upgrade differential'; fi
     # These need a network namespace, which only root can count on.
     if [ $# -le 1 ] && wants_private_engine; then stages+=' editors soak'; fi
     ;;
-static | unit | build | functional | sanitized | differential) stages=$1 ;;
+static | unit | build | functional | sanitized | upgrade | differential) stages=$1 ;;
 editors | packages | agents | bench | soak | engines | compilers) stages=$1 ;;
 *)
     note "usage: tests/run.sh [static|unit|build|functional|sanitized|all] [ARGUMENT FOR PYTEST]...
-       tests/run.sh editors|packages|agents|bench [ARGUMENT FOR PYTEST]...
+       tests/run.sh upgrade|editors|packages|agents|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
        tests/run.sh soak [--seed N] [--faults N] [KIND[:INDEX]]...
        tests/run.sh differential [--first N] [--cases N] [--reduce] [SEED]...

@@ -17,6 +17,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the upgrade test builds the released commit
       - run: bin/setup-from-scratch.sh
       - run: tests/run.sh
 
