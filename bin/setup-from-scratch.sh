@@ -119,17 +119,7 @@ provide_base_image() {
     engine_pull "$base" || bootstrap_base_image "$base"
 }
 
-suggest_ca_file() {
-    local file=${SANDBOX_CONFIG:-${XDG_CONFIG_HOME:-$HOME/.config}/sandbox/mounts.env}
-    [ -n "${SSL_CERT_FILE:-}" ] && [ -z "${SANDBOX_CA_FILE:-}" ] || return 0
-    grep -qsE '^[^#]*SANDBOX_CA_FILE[[:space:]]*=' "$file" && return
-    note "SSL_CERT_FILE is set here, but the sandbox does not trust its certificates. If your"
-    note "network needs them, add this line to $file and run this again:"
-    note "    SANDBOX_CA_FILE=\"$SSL_CERT_FILE\""
-}
-
 provide_image() {
-    suggest_ca_file
     if [ -z "$rebuild" ] && [ "$(status_of image)" = ok ]; then
         note "The image is current."
         return

@@ -144,7 +144,8 @@ def bulk(bench):
 
 def volumes(bench):
     world, file, tar = bench.world, bench.world.root / "volumes", bench.world.root / "tar"
-    world.sh("cd ~/.cache/toolchains; cp -r /opt/mise/installs/conda-nodejs/latest/lib/node_modules /usr/include .; "
+    world.sh("cd ~/.cache/toolchains; cp -r /usr/include .; "
+             "cp -r /opt/mise/installs/conda-nodejs/latest/lib/node_modules .; "
              f"head -c {BULK_BYTES} /dev/urandom >large")
     world.run("down")
     run = "run", "--rm", "--log-driver=none", "--user=0", "--entrypoint=tar", "-v"
@@ -219,7 +220,7 @@ def cold50(bench):
 
 def cold500(bench):
     make_repositories(bench.world, 500)
-    yield cold_start(bench, "Cold `up`, 500 repositories", 3)
+    yield cold_start(bench, "Cold `up`, 500 repositories", 5, at_most=3)
 
 
 def pid_1(world):

@@ -14,6 +14,8 @@
 int __real_openat(int dir, const char *name, int flags, ...);
 int __real_unlinkat(int dir, const char *name, int flags);
 int __real_renameat(int from_dir, const char *from, int to_dir, const char *to);
+int __real_mkdirat(int dir, const char *name, mode_t mode);
+int __wrap_mkdirat(int dir, const char *name, mode_t mode);
 int __wrap_openat(int dir, const char *name, int flags, ...);
 int __wrap_unlinkat(int dir, const char *name, int flags);
 int __wrap_renameat(int from_dir, const char *from, int to_dir, const char *to);
@@ -37,6 +39,22 @@ static const char *stored_name(int dir, const char *name, char found[NAME_MAX + 
     return name;
 }
 
+/* The server is root, and does not know who asks. */
+static void give_to_owner_of(int dir, const char *name)
+{
+    struct stat info;
+    if (fstat(dir, &info) == 0 && fchownat(dir, name, info.st_uid, info.st_gid, 0) < 0)
+        perror(name);
+}
+
+int __wrap_mkdirat(int dir, const char *name, mode_t mode)
+{
+    int result = __real_mkdirat(dir, name, mode);
+    if (result == 0)
+        give_to_owner_of(dir, name);
+    return result;
+}
+
 int __wrap_openat(int dir, const char *name, int flags, ...)
 {
     char found[NAME_MAX + 1];
@@ -44,7 +62,11 @@ int __wrap_openat(int dir, const char *name, int flags, ...)
     va_start(args, flags);
     mode_t mode = flags & O_CREAT ? va_arg(args, mode_t) : 0;
     va_end(args);
-    return __real_openat(dir, stored_name(dir, name, found), flags, mode);
+    name = stored_name(dir, name, found);
+    int file = __real_openat(dir, name, flags, mode);
+    if (file >= 0 && flags & O_CREAT)
+        give_to_owner_of(dir, name);
+    return file;
 }
 
 int __wrap_unlinkat(int dir, const char *name, int flags)

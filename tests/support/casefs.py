@@ -18,7 +18,8 @@ def _server():
         draft = program.with_suffix(f".{os.getpid()}")
         subprocess.run(["cc", "-O2", "-w", "-U_FORTIFY_SOURCE", "-I/usr/include/fuse3",
                         f"{EXAMPLES}/passthrough_ll.c", source, "-o", draft, "-lfuse3", "-lpthread",
-                        "-Wl,--wrap=openat,--wrap=unlinkat,--wrap=renameat"], check=True)
+                        "-Wl,--wrap=openat,--wrap=mkdirat,--wrap=unlinkat,--wrap=renameat"],
+                       check=True)
         draft.rename(program)
     return program
 
