@@ -181,6 +181,7 @@ bool provision_run(struct provision *provision, struct err *err)
         !logins_gather(&logins, &provision->blueprint->plan->mounts, err) ||
         !channel_open(&provision->warm->route, sandbox_setting(sandbox, SET_TRANSPORT), &link, err))
         return false;
+    unmasked_proxy_warn(&sandbox->layout.settings);
     queue_setup(provision, &logins, &of_gate, &link);
     return channel_ask(&link, &reply, err) && check_mounts(provision, &link, &reply, err) &&
            hand_over_token(&link, sandbox, &gate, token, err) && commit(&link, &logins, &gate, err);

@@ -71,6 +71,9 @@ struct digest warm_settings(const struct sandbox *sandbox)
         add_line(&all, settings->helpers.items[i]);
     if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
         add_gate_variables(&all, settings);
+    /* So that the first command that brings one meets the set-up's warning. */
+    OWNED char *proxy_password = unmasked_proxy_password(settings);
+    add_line(&all, proxy_password);
     buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
     add_file_identity(&all, layout->inbox, RUNS_FOLDER "/" RUNS_MARKER);
     return digest_buf(&all);

@@ -61,6 +61,18 @@ void forward_proxies(char *const *host_env, struct strs *env)
     forward_allowed(&(struct strs){names, COUNT(names)}, host_env, env);
 }
 
+char *forward_proxy_with_password(const struct strs *env)
+{
+    for (size_t i = 0; i < env->count; i++) {
+        OWNED char *name = str_ndup(env->items[i], strcspn(env->items[i], "="));
+        /* A token may stand as the user, with no colon. */
+        if (fnmatch("*_proxy", name, FNM_CASEFOLD) == 0 && strcasecmp(name, "no_proxy") != 0 &&
+            strchr(env->items[i], '@'))
+            return str_dup(name);
+    }
+    return NULL;
+}
+
 bool forward_asked(const char *flag, char *const *host_env, struct strs *env, struct err *err)
 {
     size_t length = variable_name_length(flag);

@@ -10,5 +10,8 @@ void forward_allowed(const struct strs *allowlist, char *const *host_env, struct
 /* Adds those that name a proxy which a container can reach. */
 void forward_proxies(char *const *host_env, struct strs *env);
 
+/* The name of a variable in env whose proxy address has a password, or NULL. */
+char *forward_proxy_with_password(const struct strs *env);
+
 /* Adds what `-e NAME` or `-e NAME=VALUE` asks for. */
 bool forward_asked(const char *flag, char *const *host_env, struct strs *env, struct err *err);

@@ -95,3 +95,17 @@ def test_proxy_variables_reach_commands_and_sudo_but_not_the_configuration(world
     world.env.update(HTTPS_PROXY=proxy, no_proxy=".test", http_proxy=world.github.url)
     assert world.sh("sudo sh -c 'echo $HTTPS_PROXY $no_proxy $http_proxy'") == f"{proxy} .test"
     assert "proxy.invalid" not in str(inspect(world))
+
+
+def test_a_proxys_password_is_announced_unless_the_gate_keeps_it(world):
+    with_password = {"https_proxy": "http://clerk:made-up-word@proxy.invalid:3128"}
+    assert "password" not in world.up(env={"HTTPS_PROXY": "http://proxy.invalid:3128"}).stderr
+    first, second = (world.run("exec", "true", env=with_password) for _ in range(2))
+    for result in (first, world.up(env=with_password)):
+        assert_says(result, "warning: https_proxy", "password", "gate", "SANDBOX_NETWORK=allowlist")
+        assert "made-up-word" not in result.stderr
+    assert second.stderr == ""
+
+    world.env.update(with_password, SANDBOX_NETWORK="allowlist")
+    assert "password" not in world.up("--recreate").stderr
+    assert "made-up-word" not in world.sh("env")

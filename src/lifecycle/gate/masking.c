@@ -3,8 +3,10 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "host/env.h"
+#include "host/proc.h"
 #include "identity/provider.h"
 #include "lifecycle/gate/record.h"
+#include "policy/forward.h"
 #include "policy/network.h"
 #include "policy/placeholder.h"
 
@@ -212,4 +214,24 @@ void mask_filter_env(const struct settings *settings, const struct strs *env, st
         if (!strs_has(&masked, name) && (is_open || !network_is_proxy_variable(name)))
             strs_add(kept, env->items[i]);
     }
+}
+
+char *unmasked_proxy_password(const struct settings *settings)
+{
+    OWNED_STRS struct strs allowlist = {0};
+    OWNED_STRS struct strs allowed = {0};
+    OWNED_STRS struct strs env = {0};
+    setting_list(settings, SET_ENV_ALLOWLIST, &allowlist);
+    forward_allowed(&allowlist, environ, &allowed);
+    mask_filter_env(settings, &allowed, &env);
+    return forward_proxy_with_password(&env);
+}
+
+void unmasked_proxy_warn(const struct settings *settings)
+{
+    OWNED char *name = unmasked_proxy_password(settings);
+    if (name)
+        log_warning("%s holds a proxy's password, which every program in the sandbox can read; "
+                    "with SANDBOX_NETWORK=allowlist it stays in the gate",
+                    name);
 }

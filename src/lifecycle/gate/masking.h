@@ -24,3 +24,7 @@ void masked_names(const struct settings *settings, struct strs *names);
 bool mask_check_env(const struct settings *settings, const struct strs *env, struct err *err);
 /* Leaves out what must not go in: masked variables and, behind the gate, the host's proxy. */
 void mask_filter_env(const struct settings *settings, const struct strs *env, struct strs *kept);
+
+/* The variable in which a proxy's password goes in with the host's commands, or NULL. */
+char *unmasked_proxy_password(const struct settings *settings);
+void unmasked_proxy_warn(const struct settings *settings);
