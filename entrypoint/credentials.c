@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/secret.h"
+#include "entrypoint/agents/config.h"
 #include "entrypoint/mounts.h"
 #include "entrypoint/pnpm.h"
 #include "entrypoint/state.h"
@@ -90,6 +91,10 @@ bool credentials_install(struct user user, const struct frame *request, struct b
                          struct err *err)
 {
     struct frame fields = *request;
+    OWNED_STRS struct strs permits = {0};
+    field_all(request, "llm_permit", &permits);
+    if (request->type == FRAME_SETUP && !agents_configure(&permits, err))
+        return false;
     return user_call(user, install_all, &fields, INSTALL_TIMEOUT_MS, report, err);
 }
 

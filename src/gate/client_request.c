@@ -2,6 +2,8 @@
 #include "gate/client.h"
 
 #include "policy/github/wall.h"
+#include "policy/llm.h"
+#include "policy/llm_routes.h"
 
 #include <strings.h>
 
@@ -24,8 +26,25 @@ static bool may_reach(const struct client *client, const struct authority *targe
            egress_allows(&client->gate->rules.egress, target, why);
 }
 
+static bool uses_agents_login(const struct client *client)
+{
+    const struct message *request = &client->request;
+    for (size_t i = 0; client->near.tls && i < request->names.count; i++) {
+        OWNED_BUF struct buf unused = {0};
+        const char *secret = vault_swap(&client->gate->vault, &client->target,
+                                        request->names.items[i], request->values.items[i], &unused);
+        if (secret && llm_named(secret) != LLM_COUNT)
+            return true;
+    }
+    return false;
+}
+
 static enum github_verdict judge(const struct client *client, bool with_body, struct buf *why)
 {
+    if (uses_agents_login(client) &&
+        !llm_route_allowed(client->target.host, client->request.method, client->path,
+                           &client->gate->rules.llm_permits, why))
+        return GITHUB_REFUSE;
     if (!is_github(client))
         return GITHUB_ALLOW;
     const struct rules *rules = &client->gate->rules;

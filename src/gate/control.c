@@ -1,6 +1,7 @@
 /* The host's connections. docs/protocol.md describes the requests. */
 #include "base/fs.h"
 #include "gate/gate.h"
+#include "policy/llm.h"
 #include "wire/link.h"
 
 #include <string.h>
@@ -60,11 +61,16 @@ static void describe(const struct gate *gate, struct buf *done)
     field_add_all(done, "allow", &gate->rules.allow);
     field_add_all(done, "owner", &gate->rules.owners);
     field_add_all(done, "permit", &gate->rules.permits);
+    field_add_all(done, "llm_permit", &gate->rules.llm_permits);
     for (size_t i = 0; i < gate->vault.count; i++) {
         const struct vault_entry *entry = &gate->vault.entries[i];
         OWNED char *text =
             str_fmt("%s %s %s", entry->name, secret_digest(entry->value).hex, entry->placeholder);
         field_add(done, "secret", text);
+        if (llm_named(entry->name) == LLM_COUNT || !entry->host_count)
+            continue;
+        OWNED char *agent = str_fmt("%s %s", entry->hosts[0].host, entry->placeholder);
+        field_add(done, "agent", agent);
     }
 }
 

@@ -9,6 +9,7 @@ void rules_free(struct rules *rules)
     strs_free(&rules->hosts);
     strs_free(&rules->owners);
     strs_free(&rules->permits);
+    strs_free(&rules->llm_permits);
     free(rules->account);
     egress_free(&rules->egress);
     company_free(&rules->company);
@@ -41,6 +42,7 @@ bool rules_replace(struct rules *rules, const struct frame *frame, const char *p
     field_all(frame, "host", &next.hosts);
     field_all(frame, "owner", &next.owners);
     field_all(frame, "permit", &next.permits);
+    field_all(frame, "llm_permit", &next.llm_permits);
     if (!egress_load(&next.egress, &next.allow, &next.hosts, package_hosts, err) ||
         !company_load(&next.company, field_text(frame, "http_proxy"),
                       field_text(frame, "https_proxy"), field_text(frame, "no_proxy"), err) ||

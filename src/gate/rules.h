@@ -7,7 +7,7 @@
 #include "wire/frame.h"
 
 struct rules {
-    struct strs allow, hosts, owners, permits;
+    struct strs allow, hosts, owners, permits, llm_permits;
     char *account;
     struct egress egress;
     struct company company;

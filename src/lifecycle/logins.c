@@ -183,6 +183,9 @@ bool logins_need_exchange(const struct logins *logins)
 
 void logins_add_fields(const struct logins *logins, struct buf *payload)
 {
+    OWNED_STRS struct strs permits = {0};
+    setting_list(&logins->sandbox->layout.settings, SET_LLM_PERMIT, &permits);
+    field_add_all(payload, "llm_permit", &permits);
     for (enum llm_id id = 0; id < LLM_COUNT; id++)
         if (logins->in_exchange[id] && !logins->offers[id].credential)
             field_add(payload, "withdraw", llms[id].name);

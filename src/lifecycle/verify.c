@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "lifecycle/channel.h"
 #include "lifecycle/gate/masking.h"
+#include "lifecycle/gate/probes.h"
 #include "lifecycle/posture.h"
 #include "lifecycle/scratch/up.h"
 #include "wire/places.h"
@@ -43,6 +44,7 @@ static void add_gate_trials(const struct evidence *evidence, struct buf *payload
     field_add(payload, "stray_push",
               "https://github.com/sandbox-verify-asks-as-an-owner-who-cannot-exist/x.git"
               "/info/refs?service=git-receive-pack");
+    gate_add_login_trials(evidence, payload);
 }
 
 /* A gate that does not answer is a finding, and no failure. */

@@ -1,6 +1,7 @@
 #include "policy/llm.h"
 
 #include "base/buf.h"
+#include "policy/llm_routes.h"
 
 const struct llm llms[LLM_COUNT] = {
     [LLM_CLAUDE] =
@@ -16,7 +17,7 @@ const struct llm llms[LLM_COUNT] = {
             .stores = {{"login", ".credentials.json", "claudeAiOauth", "claudeAiOauth.accessToken"},
                        {"key", ".claude.json", "primaryApiKey", "primaryApiKey"}},
             .key_hosts = "api.anthropic.com",
-            .login_hosts = "api.anthropic.com",
+            .login_hosts = "api.anthropic.com " LLM_CONNECTORS_HOST,
             .preset = "api.anthropic.com:443 platform.claude.com:443 claude.ai:443 "
                       "downloads.claude.ai:443",
         },

@@ -4,11 +4,11 @@ static const struct {
     enum setting which;
     enum memo_scope scope;
 } kept[] = {
-    {SET_ALLOW, MEMO_GATE},         {SET_MASK, MEMO_GATE},        {SET_PUSH_OWNERS, MEMO_GATE},
-    {SET_GITHUB_PERMIT, MEMO_GATE}, {SET_LLM, MEMO_GATE},         {SET_NETWORK, MEMO_SCRATCH},
-    {SET_HOSTS, MEMO_SCRATCH},      {SET_STRICT, MEMO_SCRATCH},   {SET_TRANSPORT, MEMO_SCRATCH},
-    {SET_BASE_IMAGE, MEMO_SCRATCH}, {SET_PACKAGES, MEMO_SCRATCH}, {SET_MEMORY, MEMO_SCRATCH},
-    {SET_CPUS, MEMO_SCRATCH},       {SET_PIDS, MEMO_SCRATCH},
+    {SET_ALLOW, MEMO_GATE},         {SET_MASK, MEMO_GATE},          {SET_PUSH_OWNERS, MEMO_GATE},
+    {SET_GITHUB_PERMIT, MEMO_GATE}, {SET_LLM, MEMO_GATE},           {SET_LLM_PERMIT, MEMO_GATE},
+    {SET_NETWORK, MEMO_SCRATCH},    {SET_HOSTS, MEMO_SCRATCH},      {SET_STRICT, MEMO_SCRATCH},
+    {SET_TRANSPORT, MEMO_SCRATCH},  {SET_BASE_IMAGE, MEMO_SCRATCH}, {SET_PACKAGES, MEMO_SCRATCH},
+    {SET_MEMORY, MEMO_SCRATCH},     {SET_CPUS, MEMO_SCRATCH},       {SET_PIDS, MEMO_SCRATCH},
 };
 
 void setting_memo_note(json_t *record, enum memo_scope scope, const struct settings *settings)

@@ -7,12 +7,14 @@
 #include "policy/github/wall.h"
 #include "policy/guard.h"
 #include "policy/llm.h"
+#include "policy/llm_routes.h"
 #include "policy/names.h"
 #include "policy/network.h"
 #include "policy/ports.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
@@ -160,8 +162,51 @@ static bool check_host_path(char *value, struct err *err)
                   "paths that start with / or ~/, and quote one that has a space or a comma", err);
 }
 
+/* Whether brackets pair up, and no one pair holds all of it, as it would a list. */
+static bool has_inner_brackets_only(const char *item, const char pair[2])
+{
+    int depth = 0;
+    bool is_wrapped = *item == pair[0];
+    for (const char *at = item; *at && depth >= 0; at++) {
+        depth += (*at == pair[0]) - (*at == pair[1]);
+        is_wrapped = is_wrapped && (depth > 0 || !at[1]);
+    }
+    return depth == 0 && !is_wrapped;
+}
+
+/* Nearly any text is a valid pattern or rule, so a list in another notation would match nothing.
+ * A separator stands for itself in a pattern's [...]. */
+static bool check_single_item(const char *item, const char *separators, struct err *err)
+{
+    /* Curly quotes, and the commas and semicolon of CJK keyboards. */
+    static const char *const marks[] = {"\u201c", "\u201d", "\u201e", "\u2018",
+                                        "\uff0c", "\u3001", "\uff1b"};
+    bool is_single = has_inner_brackets_only(item, "[]") && has_inner_brackets_only(item, "()") &&
+                     has_inner_brackets_only(item, "{}") && !str_eq(item, "-") &&
+                     fnmatch("*{*,*}*", item, 0) != 0;
+    int depth = 0;
+    for (const char *at = item; *at; at++) {
+        depth += (*at == '[') - (*at == ']');
+        is_single = is_single && (depth || !strchr(separators, *at));
+    }
+    for (size_t i = 0; i < COUNT(marks); i++)
+        is_single = is_single && !strstr(item, marks[i]);
+    if (is_single)
+        return true;
+    err_usage(err, "\"%.120s\" looks like a list in another notation, or a part of one", item);
+    return err_cure(err, "Put only spaces or commas between items, with no brackets around them. "
+                         "In a pattern, ? stands for any character.");
+}
+
+static bool check_block_rule(char *value, struct err *err)
+{
+    return block_check_rule(value, err) && check_single_item(value, ";|", err);
+}
+
 static bool check_hide_glob(char *value, struct err *err)
 {
+    if (!check_single_item(value, ";|:", err))
+        return false;
     OWNED char *framed = str_fmt("/%s/", value);
     return expect(*value != '/' && *value != '~' && !strstr(framed, "/../"), value,
                   "patterns within the workspace, such as .env, *.pem or app/secrets", err);
@@ -202,6 +247,7 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", SHAPE_TEXT, false, check_log_limit},
     [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", SHAPE_TEXT, false, check_seconds},
     [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, llm_check_choice},
+    [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", SHAPE_LIST, true, llm_check_permit},
     [SET_SKILLS] = {"SANDBOX_SKILLS", SHAPE_FILE_LIST, true, check_host_path},
     [SET_HIDE] = {"SANDBOX_HIDE", SHAPE_FILE_LIST, true, check_hide_glob},
     [SET_REVEAL] = {"SANDBOX_REVEAL", SHAPE_FILE_LIST, true, check_hide_glob},
@@ -210,6 +256,6 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_MASK] = {"SANDBOX_MASK", SHAPE_LIST, true, egress_check_mask},
     [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", SHAPE_LIST, true, github_check_owner},
     [SET_GITHUB_PERMIT] = {"SANDBOX_GITHUB_PERMIT", SHAPE_LIST, true, github_check_permit},
-    [SET_BLOCK] = {"SANDBOX_BLOCK", SHAPE_FILE_LIST, true, block_check_rule},
+    [SET_BLOCK] = {"SANDBOX_BLOCK", SHAPE_FILE_LIST, true, check_block_rule},
     [SET_STRICT] = {"SANDBOX_STRICT", SHAPE_TEXT, false, check_switch},
 };

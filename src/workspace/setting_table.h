@@ -27,6 +27,7 @@ enum setting {
     SET_LOG_LIMIT,
     SET_AUTOSAVE_SECONDS,
     SET_LLM,
+    SET_LLM_PERMIT,
     SET_SKILLS,
     SET_HIDE,
     SET_REVEAL,

@@ -24,18 +24,13 @@ bool strict_overrules(const char *name, const char *value, bool is_in_file)
     static const struct {
         const char *name, *highest;
     } walls[] = {
-        {"SANDBOX_STRICT", "1"},
-        {"SANDBOX_NETWORK", "none"},
-        {"SANDBOX_ALLOW", ""},
-        {"SANDBOX_MASK", NULL},
-        {"SANDBOX_PUSH_OWNERS", ""},
-        {"SANDBOX_GITHUB_PERMIT", ""},
-        {"SANDBOX_BLOCK", NULL},
-        {"SANDBOX_HIDE", NULL},
-        {"SANDBOX_REVEAL", ""},
-        {"SANDBOX_REFUSE_PATTERNS", NULL},
-        {"SANDBOX_ENV_ALLOWLIST", ""},
-        {"SANDBOX_LLM", "none"},
+        {"SANDBOX_STRICT", "1"},       {"SANDBOX_NETWORK", "none"},
+        {"SANDBOX_ALLOW", ""},         {"SANDBOX_MASK", NULL},
+        {"SANDBOX_PUSH_OWNERS", ""},   {"SANDBOX_GITHUB_PERMIT", ""},
+        {"SANDBOX_BLOCK", NULL},       {"SANDBOX_HIDE", NULL},
+        {"SANDBOX_REVEAL", ""},        {"SANDBOX_REFUSE_PATTERNS", NULL},
+        {"SANDBOX_ENV_ALLOWLIST", ""}, {"SANDBOX_LLM", "none"},
+        {"SANDBOX_LLM_PERMIT", ""},
     };
     for (size_t i = 0; i < COUNT(walls); i++)
         if (str_eq(name, walls[i].name))

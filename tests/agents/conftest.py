@@ -8,6 +8,7 @@ import pytest
 from functional.conftest import (engine, image, pytest_addoption, pytest_configure,  # noqa: F401
                                  pytest_generate_tests, world)
 from support import certificates
+from support.git_server import GitServer
 from support.logins import access_token, log_in
 from support.places import SUPPORT, provided
 from support.wait import wait_until
@@ -24,6 +25,14 @@ if tail -n +2 /proc/net/route | grep -q . || grep -qv ' lo$' /proc/net/ipv6_rout
 fi
 exec node /opt/clis/node_modules/{} "$@"
 """
+
+
+class MocksGitServer(GitServer):
+    """The one in the mock's container."""
+
+    def __init__(self, place, name):
+        self._engine, self._name, self._logins = place.engine, name, {}
+        self.allow(place.account)
 
 
 class Island:
@@ -59,22 +68,27 @@ class Island:
 
     def _start_mock(self, **network):
         self.engine.create(
-            self.name, self._image, Entrypoint=["python3", "/srv/vendors.py"], Cmd=[], User="0",
+            self.name, self._image, Entrypoint=["python3", "/srv/mock_server.py"], Cmd=[], User="0",
             Labels={"sandbox.managed": "0"}, WorkingDir="/tmp",
+            Env=["GIT_CONFIG_COUNT=0", "HOME=/root"],
             HostConfig={**network,
                         "Binds": [f"{self._clis}:/opt/clis:ro", f"{self.world.home}:/host"]})
         files = {f"/srv/{host}.pem": certificates.issue(self.world.root / "tmp", host)
                  for host in HOSTS}
         files.update({"/srv/vendors.py": Path(__file__).with_name("vendors.py"),
+                      "/srv/api_backend.py": SUPPORT / "api_backend.py",
+                      "/srv/mock_server.py": Path(__file__).with_name("mock_server.py"),
+                      "/srv/git_backend.py": SUPPORT / "git_backend.py",
                       "/srv/support/logins.py": SUPPORT / "logins.py"})
         self.engine.put_files(self.name, {path: file.read_text() for path, file in files.items()})
         self.engine.start(self.name)
         wait_until(lambda: "listening" in self.engine.logs(self.name)[0], "the mock")
+        self.git_server = MocksGitServer(self.world, self.name)
 
     def on_host(self, *command):
         bundle = "/etc/ssl/certs/ca-certificates.crt"
         return self.engine.exec(
-            self.name, "env", "-i", "HOME=/host", "PATH=/host/bin:/usr/bin:/bin",
+            self.name, "env", "-i", "HOME=/host", "PATH=/host/bin:/usr/local/bin:/usr/bin",
             f"SSL_CERT_FILE={bundle}", f"NODE_EXTRA_CA_CERTS={bundle}", "timeout", "120", *command,
             User=f"{os.getuid()}:{os.getgid()}")
 
@@ -91,7 +105,7 @@ class Island:
 
     def requests(self, part=""):
         """Those so far that have part in their URL."""
-        lines = self.engine.exec(self.name, "cat", "/srv/requests").stdout.split("\n")[:-1]
+        lines = self.engine.exec(self.name, "cat", "/srv/vendor-requests").stdout.split("\n")[:-1]
         return [request for request in map(json.loads, lines) if part in request["url"]]
 
 

@@ -1,12 +1,13 @@
 """Plays Anthropic's, OpenAI's and Google's servers, as harshly as any report has them.
 
 A refresh ends both old tokens. Using a spent refresh token, or revoking any token, ends the whole
-login. Each request is logged to /srv/requests.
+login. A prompt with RUN(NAME) in it makes the model run `sh NAME` with its shell tool. Each request
+is logged to /srv/vendor-requests.
 """
 import json
-import ssl
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
+import re
+import subprocess
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
 from support.logins import claude_login, codex_login, made_up
@@ -14,7 +15,10 @@ from support.logins import claude_login, codex_login, made_up
 ANSWER = "The mock answers."
 HOSTS = ["api.anthropic.com", "platform.claude.com", "chatgpt.com", "auth.openai.com",
          "api.openai.com", "generativelanguage.googleapis.com", "oauth2.googleapis.com",
-         "cloudcode-pa.googleapis.com"]
+         "cloudcode-pa.googleapis.com", "www.googleapis.com", "mcp-proxy.anthropic.com",
+         "github.com"]
+CALL_ID = "call_of_the_mock"
+UNZSTD = "process.stdout.write(zlib.zstdDecompressSync(fs.readFileSync(0)))"
 
 # Each token that was ever issued, and its login: {"access": ..., "refresh": ...} while it lives.
 issued = {}
@@ -25,48 +29,60 @@ def issue(login, access, refresh):
     issued[access] = issued[refresh] = login
 
 
-def anthropic_events():
+def anthropic_events(command):
     usage = {"input_tokens": 1, "output_tokens": 1}
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
+    if command:
+        block = {"type": "tool_use", "id": CALL_ID, "name": "Bash", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
     return [
         {"type": "message_start", "message": {"id": "msg_1", "type": "message", "content": [],
                                               "role": "assistant", "model": "m", "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        {"type": "content_block_delta", "index": 0,
-         "delta": {"type": "text_delta", "text": ANSWER}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
+        {"type": "message_delta", "usage": usage,
+         "delta": {"stop_reason": "tool_use" if command else "end_turn"}},
         {"type": "message_stop"}]
 
 
-def openai_events():
+def openai_events(command):
     item = {"type": "message", "role": "assistant", "id": "msg_1",
             "content": [{"type": "output_text", "text": ANSWER}]}
+    if command:
+        item = {"type": "function_call", "call_id": CALL_ID, "name": "exec_command",
+                "arguments": json.dumps({"cmd": command, "yield_time_ms": 30000})}
     return [{"type": "response.created", "response": {"id": "resp_1"}},
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": "resp_1"}}]
 
 
-def google_answer(text):
-    reply = {"candidates": [{"content": {"role": "model", "parts": [{"text": text}]},
+def google_answer(text, command=None):
+    call = {"id": CALL_ID, "name": "run_shell_command", "args": {"command": command}}
+    part = {"functionCall": call} if command else {"text": text}
+    reply = {"candidates": [{"content": {"role": "model", "parts": [part]},
                              "finishReason": "STOP"}]}
     return {**reply, "response": reply}
 
 
 class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        length = int(self.headers.get("Content-Length", 0))
-        self.body = self.rfile.read(length).decode(errors="replace")
+    def serve_vendor(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Content-Encoding") == "zstd":
+            body = subprocess.check_output(["node", "-e", UNZSTD], input=body)
+        self.body = body.decode(errors="replace")
         self.token = (self.headers.get("x-api-key") or self.headers.get("x-goog-api-key")
                       or self.headers.get("Authorization", "").removeprefix("Bearer "))
         status, reply = self.answer(self.path.split("?")[0])
-        with open("/srv/requests", "a") as log:
+        with open("/srv/vendor-requests", "a") as log:
             log.write(json.dumps({"url": self.headers["Host"] + self.path, "token": self.token,
                                   "status": status, "body": self.body}) + "\n")
         self.send(status, reply)
 
-    do_POST = do_HEAD = do_GET
+    def script(self):
+        """What the prompt asks to have run, until the tool's result has come."""
+        asked = re.search(r"RUN\(([\w./-]+)\)", self.body)
+        return f"sh {asked[1]}" if asked and CALL_ID not in self.body else None
 
     def fields(self):
         return json.loads(self.body) if self.body[:1] == "{" else dict(parse_qsl(self.body))
@@ -87,7 +103,7 @@ class Handler(BaseHTTPRequestHandler):
         if issued.get(self.token, {}).get("access") != self.token:
             return 401, {"type": "error", "error": {
                 "type": "authentication_error", "code": 401, "message": "Invalid bearer token"}}
-        return self.serve(path)
+        return self.answer_logged_in(path)
 
     def refresh(self, token):
         login = issued.get(token, {})
@@ -103,17 +119,17 @@ class Handler(BaseHTTPRequestHandler):
         issue(login, reply["access_token"], reply["refresh_token"])
         return 200, reply
 
-    def serve(self, path):
+    def answer_logged_in(self, path):
         if path == "/v1/messages":
-            return 200, anthropic_events()
+            return 200, anthropic_events(self.script())
         if path.endswith("/accounts/check"):
             return 200, {"accounts": [{"id": self.headers["ChatGPT-Account-Id"],
                                        "workspace_backend_origin": "https://chatgpt.com",
                                        "account_routing_override": "NO_CONSTRAINT"}]}
         if path.endswith("/responses"):
-            return 200, openai_events()
+            return 200, openai_events(self.script())
         if path.endswith(":streamGenerateContent"):
-            return 200, [google_answer(ANSWER)]
+            return 200, [google_answer(ANSWER, self.script())]
         if path.endswith(":generateContent"):  # gemini asks which model to use
             return 200, google_answer('{"complexity_reasoning": "", "complexity_score": 1}')
         if path.endswith(":loadCodeAssist"):
@@ -131,23 +147,3 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
-
-
-def main():
-    contexts = {host: ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) for host in HOSTS}
-    for host, context in contexts.items():
-        context.load_cert_chain(Path("/srv") / f"{host}.pem")
-    front = contexts[HOSTS[0]]
-    front.sni_callback = lambda peer, name, _: setattr(peer, "context", contexts.get(name, front))
-    server = ThreadingHTTPServer(("", 443), Handler)
-    server.socket = front.wrap_socket(server.socket, server_side=True,
-                                      do_handshake_on_connect=False)
-    print("listening", flush=True)
-    server.serve_forever()
-
-
-if __name__ == "__main__":
-    main()

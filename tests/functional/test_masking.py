@@ -39,6 +39,8 @@ for pid in filter(str.isdigit, os.listdir("/proc")):
 """
 HOSTS = ["api.github.com", "api.anthropic.com", "chatgpt.com", "generativelanguage.googleapis.com",
          "service.test"]
+INFERENCE = {"api.anthropic.com": "v1/messages", "chatgpt.com": "backend-api/codex/responses",
+             HOSTS[3]: "v1beta/models/m:generateContent"}
 
 
 def found_by_root(world, *secrets):
@@ -50,7 +52,7 @@ def found_by_root(world, *secrets):
 
 def arrives(world, site, host, header):
     """What the host gets in a header, which the shell inside expands."""
-    world.sh(f'curl -fsS https://{host}/ -H "{header}"')
+    world.sh(f'curl -fsS https://{host}/{INFERENCE.get(host, "")} -H "{header}"')
     return site.requests[-1]["headers"][header.split(":")[0].lower()]
 
 
@@ -94,7 +96,7 @@ def test_credentials_work_and_root_finds_none(world, site):
     world.gh.program.rename(world.root / "gh")
     bare = dict.fromkeys(["SANDBOX_NETWORK", "SANDBOX_LLM", "SANDBOX_MASK", "GEMINI_API_KEY",
                           "SERVICE_KEY"], None)
-    world.sh(f"gh api /user; curl -fsS https://{HOSTS[3]}/ "
+    world.sh(f"gh api /user; curl -fsS https://{HOSTS[3]}/{INFERENCE[HOSTS[3]]} "
              '-H "X-Goog-Api-Key: $(cut -d= -f2 ~/.gemini/.env)"',
              env={**bare, "PATH": world.root / "bin"})
     assert world.account.token in str(site.requests[-2]) and gemini in str(site.requests[-1])
@@ -116,6 +118,29 @@ def test_credentials_work_and_root_finds_none(world, site):
     world.up("--recreate")
     assert token_inside(world) == world.account.token
     assert access_token(inside(world, "claude")) == renewed
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("network", ["allowlist", "none"])
+def test_no_record_or_autosave_of_the_open_days_gives_a_token_away(world, network):
+    secrets = [world.account.token, access_token(log_in(world, "claude", claude_login()))]
+    show = "gh auth token; jq -r .claudeAiOauth.accessToken ~/.claude/.credentials.json"
+    run = world.json("run-headless", "--json", "-w", "/tmp", "--artifact", "kept", "sh", "-c",
+                     f"({show}) | tee kept; cat kept >&2 # {secrets[0]}")
+    shell = world.terminal("exec", "bash")
+    shell.send(f"export FIRST={secrets[0]} SECOND={secrets[1]}; echo se''en; exit\n")
+    shell.expect("seen")
+    log = f"/workspace/inbox/headless-runs/{run['run_id']}/stdout.log"
+    assert world.sh(f"cat {log}").split() == secrets
+    world.run("down")
+    assert b"SECOND" in b"".join(filter(None, files_in(world.inbox).values()))
+
+    world.env["SANDBOX_NETWORK"] = network
+    assert found_by_root(world, *secrets) == []
+    assert world.json("verify", "--json")["ok"]
+    assert world.run("runs", "logs", run["run_id"]).stdout.split() == secrets
+    later = world.json("run-headless", "--json", "echo", "still recorded")
+    assert world.run("runs", "logs", later["run_id"]).stdout == "still recorded\n"
 
 
 @pytest.mark.transport("socket")

@@ -107,6 +107,80 @@ static void each_mistake_is_named_with_its_line(void **state)
         assert_fails(cases[i][0], cases[i][1]);
 }
 
+/* Returns whether it was read, which must then be as the plain list is. */
+static bool reads_as_plain_list(enum setting which, const char *line, bool from_env,
+                                const char *plain)
+{
+    OWNED_SETTINGS struct settings settings = {0};
+    const char *text = from_env ? "" : line;
+    if (!read_bytes(text, strlen(text), from_env ? line : NULL, &settings)) {
+        assert_int_equal(err.kind, ERR_USAGE);
+        assert_contains(err.text, setting_rows[which].name);
+        return false;
+    }
+    OWNED_STRS struct strs items = {0};
+    /* The guard's patterns are also split at |. */
+    strs_split(&items, setting(&settings, which), which == SET_REFUSE_PATTERNS ? " |" : " \n");
+    OWNED char *joined = strs_join(&items, " ");
+    if (!str_eq(joined, plain))
+        fail_msg("%s was read as: %s", line, joined);
+    return true;
+}
+
+static void every_list_in_another_notation_is_read_or_refused(void **state)
+{
+    (void)state;
+    static const char *const samples[SETTING_COUNT][2] = {
+        [SET_REFUSE_PATTERNS] = {"ACME", "CORP"},
+        [SET_ENV_ALLOWLIST] = {"TERM", "LC_*"},
+        [SET_PACKAGES] = {"tmux", "zsh"},
+        [SET_HOSTS] = {"a:192.0.2.1", "b:192.0.2.2"},
+        [SET_PORTS] = {"3000", "4000"},
+        [SET_LLM] = {"claude", "codex"},
+        [SET_LLM_PERMIT] = {"cloud", "connectors"},
+        [SET_HIDE] = {".env", "*.pem"},
+        [SET_REVEAL] = {".env", "*.pem"},
+        [SET_ALLOW] = {"a.test", "b.test"},
+        [SET_MASK] = {"A@a.test", "B@b.test"},
+        [SET_PUSH_OWNERS] = {"ann", "bob"},
+        [SET_GITHUB_PERMIT] = {"keys", "merges"},
+        [SET_BLOCK] = {"gh", "git"},
+    };
+    /* Before, between and after the items. The first two must be read. */
+    static const char *const notations[][3] = {
+        {"", " ", ""},       {"\"", "\", \"", "\""},
+        {"", ";", ""},       {"", "; ", ";"},
+        {"", " ; ", ""},     {"", "|", ""},
+        {"", " | ", ""},     {"[\"", "\", \"", "\"]"},
+        {"['", "','", "']"}, {"'[\"", "\",\"", "\"]'"},
+        {"[ ", ", ", " ]"},  {"(", " ", ")"},
+        {"{", ",", "}"},     {"\"- ", "\n- ", "\""},
+        {"", "\uff0c", ""},  {"", " \u201c", "\u201d"},
+    };
+    for (enum setting which = 0; which < SETTING_COUNT; which++) {
+        enum setting_shape shape = setting_rows[which].shape;
+        /* Skills are paths that must exist, which `up` checks. */
+        if ((shape != SHAPE_LIST && shape != SHAPE_FILE_LIST) || which == SET_SKILLS)
+            continue;
+        const char *const *items = samples[which];
+        assert_non_null(items[0]);
+        OWNED char *plain = str_fmt("%s %s", items[0], items[1]);
+        for (size_t i = 0; i < COUNT(notations); i++) {
+            OWNED char *line = str_fmt("%s=%s%s%s%s%s", setting_rows[which].name, notations[i][0],
+                                       items[0], notations[i][1], items[1], notations[i][2]);
+            assert_true(reads_as_plain_list(which, line, false, plain) || i >= 2);
+            if (i < 2 || !strspn(notations[i][0], "'\"")) /* a shell takes those off */
+                assert_true(reads_as_plain_list(which, line, true, plain) || i >= 2);
+        }
+    }
+    assert_fails("SANDBOX_HIDE=[\".env\"]", "another notation");
+    assert_fails("SANDBOX_HIDE=.env:*.pem", "another notation");
+    assert_fails("SANDBOX_HIDE=.env \"*.{pem,key}\"", "another notation");
+    assert_fails("SANDBOX_BLOCK=\"git push\";\"gh\"", "another notation");
+    assert_gives("SANDBOX_HIDE=[Ss]ecret[0-9] app/(a)/[id]/.env {{x}}/a[;]b *[[:digit:]]", NULL,
+                 SET_HIDE, "[Ss]ecret[0-9]\napp/(a)/[id]/.env\n{{x}}/a[;]b\n*[[:digit:]]");
+}
+
 static void a_file_past_a_limit_is_refused(void **state)
 {
     (void)state;
@@ -200,6 +274,7 @@ static void a_strict_file_yields_only_to_a_higher_wall(void **state)
     assert_gives(file, "SANDBOX_NETWORK=none", SET_NETWORK, "none");
     assert_gives(file, "SANDBOX_ALLOW=b.test", SET_ALLOW, "a.test");
     assert_gives(file, "SANDBOX_ALLOW=", SET_ALLOW, "");
+    assert_gives(file, "SANDBOX_LLM_PERMIT=connectors", SET_LLM_PERMIT, "");
     assert_gives(file, NULL, SET_REFUSE_PATTERNS, GUARD_DEFAULT_PATTERNS);
     assert_gives(file, "SANDBOX_HOSTS=a.test:192.0.2.1", SET_HOSTS, "a.test:192.0.2.1");
     assert_gives("SANDBOX_STRICT=1\nSANDBOX_HOSTS=", "SANDBOX_HOSTS=a.test:192.0.2.1", SET_HOSTS,
@@ -216,6 +291,7 @@ int main(void)
         cmocka_unit_test(values_are_read_as_people_write_them),
         cmocka_unit_test(utf16_is_read_and_binary_is_not),
         cmocka_unit_test(each_mistake_is_named_with_its_line),
+        cmocka_unit_test(every_list_in_another_notation_is_read_or_refused),
         cmocka_unit_test(a_file_past_a_limit_is_refused),
         cmocka_unit_test(later_sources_win_and_empty_means_default_or_off),
         cmocka_unit_test(paths_start_at_the_file_and_variables_give_the_value_in_force),

@@ -4,6 +4,7 @@
 #include "lifecycle/gate/container.h"
 #include "lifecycle/gate/record.h"
 #include "policy/forward.h"
+#include "policy/llm_routes.h"
 #include "workspace/setting_memo.h"
 
 #include <string.h>
@@ -49,6 +50,10 @@ void gate_allowed(const struct sandbox *sandbox, json_t *record, struct strs *it
     setting_list(&sandbox->layout.settings, SET_MASK, &masks);
     for (size_t i = 0; i < masks.count; i++)
         strs_add(items, strchr(masks.items[i], '@') + 1);
+    OWNED_STRS struct strs permits = {0};
+    setting_list(&sandbox->layout.settings, SET_LLM_PERMIT, &permits);
+    if (strs_has(&permits, LLM_PERMIT_CONNECTORS) && strs_has(items, "@llm"))
+        strs_add(items, LLM_CONNECTORS_HOST ":443");
     json_to_strs(json_at(record, GATE_GRANTED), items);
 }
 
@@ -100,6 +105,8 @@ bool gate_instruct(struct gate_control *gate, json_t *container, enum upstream u
     add_list(&fields, "owner", &items);
     setting_list(&sandbox->layout.settings, SET_GITHUB_PERMIT, &items);
     add_list(&fields, "permit", &items);
+    setting_list(&sandbox->layout.settings, SET_LLM_PERMIT, &items);
+    add_list(&fields, "llm_permit", &items);
     if (upstream == UPSTREAM_FROM_ENV)
         add_upstream(&fields);
     else

@@ -1,13 +1,16 @@
 /* How `verify` judges the network, the gate and strict mode. */
-#include "lifecycle/verify.h"
+#include "lifecycle/gate/probes.h"
 
 #include "lifecycle/posture.h"
+#include "policy/llm.h"
+#include "policy/llm_routes.h"
 #include "policy/placeholder.h"
 #include "workspace/strict.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#define REFUSED "X-Sandbox-Gate: refused"
 #define CUT_OFF "the gate is down, so the sandbox is cut off; the next command repairs it"
 
 static bool is_gated(const struct evidence *evidence)
@@ -50,7 +53,7 @@ static enum standing no_route(const struct evidence *evidence, struct buf *detai
 
 static bool gate_refused(const struct evidence *evidence, const char *trial)
 {
-    return strcasestr(field_text(&evidence->report, trial), "X-Sandbox-Gate: refused") != NULL;
+    return strcasestr(field_text(&evidence->report, trial), REFUSED) != NULL;
 }
 
 static char *gate_list(const struct evidence *evidence, const char *key)
@@ -103,6 +106,10 @@ static enum standing masking(const struct evidence *evidence, struct buf *detail
     if (open_mode_volume(evidence))
         return probe_says(BROKEN, detail, "the volume %s, which may hold a real token, is mounted",
                           open_mode_volume(evidence));
+    OWNED_BUF struct buf unused = {0};
+    if (probe_wall(evidence, &walls[WALL_RECORDS], &unused) != HOLDS)
+        return probe_says(BROKEN, detail,
+                          "run records, which may hold a real token, are not hidden");
     if (holds_other_than_placeholders(evidence, "token"))
         return probe_says(BROKEN, detail, "gh inside holds a token that is no placeholder");
     if (holds_other_than_placeholders(evidence, "secret") ||
@@ -126,6 +133,65 @@ static enum standing push_owners(const struct evidence *evidence, struct buf *de
                       permits);
 }
 
+/* The gate reports "HOST PLACEHOLDER" for each agent's credential. A trial is "URL PLACEHOLDER". */
+static void list_login_trials(const struct evidence *evidence, struct strs *trials)
+{
+    OWNED_STRS struct strs agents = {0};
+    OWNED_STRS struct strs permits = {0};
+    field_all(&evidence->gate_report, "agent", &agents);
+    field_all(&evidence->gate_report, "llm_permit", &permits);
+    for (size_t i = 0; i < agents.count; i++) {
+        OWNED_STRS struct strs urls = {0};
+        size_t length = strcspn(agents.items[i], " ");
+        OWNED char *host = str_ndup(agents.items[i], length);
+        llm_refused_urls(host, &permits, &urls);
+        for (size_t k = 0; k < urls.count; k++)
+            strs_addf(trials, "%s%s", urls.items[k], agents.items[i] + length);
+    }
+}
+
+void gate_add_login_trials(const struct evidence *evidence, struct buf *payload)
+{
+    OWNED_STRS struct strs trials = {0};
+    list_login_trials(evidence, &trials);
+    field_add_all(payload, "stray_login", &trials);
+}
+
+static bool holds_agents_login(const struct evidence *evidence)
+{
+    OWNED_STRS struct strs held = {0};
+    field_all(&evidence->gate_report, "secret", &held);
+    for (size_t i = 0; i < held.count; i++) {
+        OWNED char *name = str_ndup(held.items[i], strcspn(held.items[i], " "));
+        if (llm_named(name) != LLM_COUNT)
+            return true;
+    }
+    return false;
+}
+
+static enum standing connectors(const struct evidence *evidence, struct buf *detail)
+{
+    if (!is_gated(evidence) || !holds_agents_login(evidence))
+        return NOT_ASKED_FOR;
+    OWNED_STRS struct strs trials = {0};
+    OWNED_STRS struct strs answers = {0};
+    list_login_trials(evidence, &trials);
+    field_all(&evidence->report, "stray_login", &answers);
+    if (!trials.count || answers.count != trials.count)
+        return probe_says(BROKEN, detail,
+                          "the sandbox is too old to limit the agents' logins to inference; "
+                          "`sandbox up --recreate` replaces it");
+    for (size_t i = 0; i < trials.count; i++)
+        if (!strcasestr(answers.items[i], REFUSED))
+            return probe_says(BROKEN, detail, "an agent's login met no refusal at %.*s",
+                              (int)strcspn(trials.items[i], " "), trials.items[i]);
+    OWNED char *permits = gate_list(evidence, "llm_permit");
+    return probe_says(HOLDS, detail,
+                      "the gate refused the agents' logins on %zu paths that inference does not "
+                      "need; permitted: %s",
+                      trials.count, permits);
+}
+
 static enum standing strict(const struct evidence *evidence, struct buf *detail)
 {
     static const char *const lines[] = {"\nCapPrm:\t0000000000000000\n",
@@ -146,6 +212,11 @@ static enum standing strict(const struct evidence *evidence, struct buf *detail)
 }
 
 const struct probe gate_probes[] = {
-    {"network", no_route},        {"allowlist", allowlist}, {"masking", masking},
-    {"push-owners", push_owners}, {"strict", strict},       {NULL, NULL},
+    {"network", no_route},
+    {"allowlist", allowlist},
+    {"masking", masking},
+    {"push-owners", push_owners},
+    {"connectors", connectors},
+    {"strict", strict},
+    {NULL, NULL},
 };
