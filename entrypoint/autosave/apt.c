@@ -1,10 +1,12 @@
-/* dpkg's status file and journal say what is installed; apt's extended_states says why. */
+/* dpkg's status file and journal say what is installed; apt's extended_states says why, and the
+ * notes of image/root/usr/local/lib/sandbox/note-apt-origins say from where. */
 #include "entrypoint/autosave/kind.h"
 #include "entrypoint/autosave/scan.h"
 
 #include <string.h>
 
 #define HELD "held"
+#define FROM_IMAGE "image" /* one of the sources that it came with */
 
 static void add_stanzas(struct buf *text, struct items *packages)
 {
@@ -72,6 +74,20 @@ static bool mark_dependencies(const char *root, const char *native, struct items
     return true;
 }
 
+static void read_origins(const struct autosave *autosave, struct items *origins)
+{
+    struct err unread; /* they are then unknown */
+    OWNED char *path = str_fmt("%s/var/log/apt/sandbox-origins", autosave->root);
+    OWNED_BUF struct buf text = {0};
+    struct stanza_field fields[] = {{.name = "Package"}, {.name = "Version"}, {.name = "Origin"}};
+    if (!scan_file(path, SCAN_DATABASE_MAX, &text, &unread))
+        return;
+    for (char *at = text.data; scan_stanza(&at, fields, COUNT(fields));)
+        items_add(origins, (struct item){.name = fields[0].value,
+                                         .place = fields[1].value,
+                                         .origin = fields[2].value});
+}
+
 static bool snapshot(const struct autosave *autosave, struct items *packages, struct err *err)
 {
     OWNED_STRS struct strs paths = {0};
@@ -101,8 +117,21 @@ static const char *replay(const struct change *change, struct strs *command)
     if (!scan_is_word(item->name, "+.-") || str_ends(item->name, "-") ||
         (*item->place && (!scan_is_word(item->place, "-") || str_ends(item->place, "-"))))
         return REPLAY_ODD;
+    OWNED char *name = str_fmt("%s%s%s", item->name, *item->place ? ":" : "", item->place);
+    bool is_from_image = str_eq(item->origin, FROM_IMAGE) ||
+                         (change->before && str_eq(change->before->version, item->version));
+    if (!is_from_image && !*item->origin)
+        return REPLAY_UNTRACED;
+    bool is_file = !is_from_image && *item->origin == '/';
+    if (!is_from_image && !is_file) {
+        strs_add(command, "apt_from");
+        strs_add(command, item->origin);
+    }
     strs_add(command, held ? "apt_hold" : "apt_install");
-    strs_addf(command, "%s%s%s", item->name, *item->place ? ":" : "", item->place);
+    if (held || !is_file)
+        strs_add(command, name);
+    if (is_file)
+        strs_add(command, item->origin);
     return NULL;
 }
 
@@ -111,6 +140,7 @@ const struct kind kind_apt = {
     .title = "apt packages",
     .noun = "apt package",
     .snapshot = snapshot,
+    .origins = read_origins,
     .replay = replay,
     /* Without Pattern-Only, a name that apt does not know is tried as a regular expression. */
     .preamble =
@@ -118,6 +148,11 @@ const struct kind kind_apt = {
         "    as_root env DEBIAN_FRONTEND=noninteractive \\\n"
         "        apt-get install -y -o APT::Cmd::Pattern-Only=true -- \"$1\"\n"
         "}\n"
-        "apt_hold() { apt_install \"$1\" && as_root apt-mark hold -- \"$1\"; }\n"
+        "apt_hold() { apt_install \"${2:-$1}\" && as_root apt-mark hold -- \"$1\"; }\n"
+        "apt_from() {\n"
+        "    if apt-cache madison \"$3\" | grep -qF \"| $1 \"; then shift && \"$@\"; else\n"
+        "        echo \"replay: $3 came from $1; add that to apt's sources\" >&2 && false\n"
+        "    fi\n"
+        "}\n"
         "as_root apt-get update || echo 'replay: going on with the old package lists' >&2\n",
 };

@@ -102,6 +102,7 @@ static void gather(const struct autosave *autosave, int state, struct report *re
                                      : compare(autosave, state, kind, &section->changes, &err);
         if (kind->record)
             changes_find(&section->changes);
+        kind_trace(kind, autosave, &section->changes);
         if (!readable)
             section->trouble = str_dup(err.text);
     }

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    STORED_FIELDS = ITEM_FIELDS - 1 /* the origin is traced anew at each save */
+};
+
 void items_add(struct items *list, struct item item)
 {
     if (list->count == ITEMS_MAX) {
@@ -70,7 +74,7 @@ void items_encode(const struct items *list, struct buf *out)
     for (size_t i = 0; i < list->count; i++) {
         const struct item *item = &list->items[i];
         buf_add_char(out, item->dependency ? 'd' : 'a');
-        for (size_t field = 0; field < ITEM_FIELDS; field++)
+        for (size_t field = 0; field < STORED_FIELDS; field++)
             buf_add_bytes(out, item->fields[field], strlen(item->fields[field]) + 1);
     }
 }
@@ -80,7 +84,7 @@ bool items_decode(const struct buf *encoded, struct items *list)
     size_t at = 0;
     while (at < encoded->len) {
         struct item item = {.dependency = encoded->data[at++] == 'd'};
-        for (size_t field = 0; field < ITEM_FIELDS; field++) {
+        for (size_t field = 0; field < STORED_FIELDS; field++) {
             if (at >= encoded->len)
                 return false;
             item.fields[field] = encoded->data + at;

@@ -5,11 +5,12 @@
 #include "base/err.h"
 
 enum {
-    ITEM_FIELDS = 7,
+    ITEM_FIELDS = 8,
     ITEMS_MAX = 100000,
 };
 
-/* In a list no field is NULL. Place and name identify an item; any other difference is a change. */
+/* In a list no field is NULL. Place and name identify an item; any other difference but in
+ * the origin is a change. */
 struct item {
     union {
         struct {
@@ -20,6 +21,7 @@ struct item {
             const char *source;      /* where it came from, unless that is the usual registry */
             const char *text;        /* a small text file's content */
             const char *fingerprint; /* compared, and never shown */
+            const char *origin;      /* for replay: where its name was looked up; "" if unknown */
         };
         const char *fields[ITEM_FIELDS];
     };

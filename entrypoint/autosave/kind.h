@@ -18,6 +18,10 @@ struct kind {
     bool (*snapshot)(const struct autosave *autosave, struct items *items, struct err *err);
     bool (*record)(const struct autosave *autosave, struct changes *changes, struct err *err);
 
+    /* Optional. Adds an item for each package whose origin is on record, with its version as the
+     * place. It is called only if something has changed. */
+    void (*origins)(const struct autosave *autosave, struct items *origins);
+
     /* For an item that was asked for, and added or changed. Gives the words of the command that
      * installs it and returns NULL, or returns the reason why there is no such command. */
     const char *(*replay)(const struct change *change, struct strs *command);
@@ -33,7 +37,10 @@ extern const size_t kind_count;
 /* Takes the kind's snapshot, settled. */
 bool kind_snapshot(const struct kind *kind, const struct autosave *autosave, struct items *items,
                    struct err *err);
+/* Fills in the origin of each item that was added or changed. */
+void kind_trace(const struct kind *kind, const struct autosave *autosave, struct changes *changes);
 /* Adds each of the space-separated words to a command. */
 void command_add(struct strs *command, const char *words);
 
+#define REPLAY_UNTRACED "its origin is not known, and its name may be somebody else's elsewhere"
 #define REPLAY_ODD "its name, version or source is not well formed"

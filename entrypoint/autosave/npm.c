@@ -1,6 +1,8 @@
 /* Global npm packages: each is a folder, or a link to one, in a prefix's lib/node_modules. */
-#include "entrypoint/autosave/kind.h"
+#include "base/path.h"
+#include "entrypoint/autosave/npm_origins.h"
 #include "entrypoint/autosave/scan.h"
+#include "wire/places.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,22 +70,54 @@ static bool is_package_name(const char *name)
     return scan_is_word(scope, "-_.") && scan_is_word(slash + 1, "-_.");
 }
 
+static char *locate(const struct item *item)
+{
+    if (!str_starts(item->origin, "file:"))
+        return str_dup(item->origin);
+    OWNED char *lib =
+        str_starts(item->place, "nvm ")
+            ? str_fmt(PLACE_TOOLCHAINS "/nvm/versions/node/%s/lib", item->place + strlen("nvm "))
+            : str_fmt("%s/lib", *item->place ? item->place : PLACE_TOOLCHAINS "/npm");
+    char *path = path_join(lib, item->origin + strlen("file:"));
+    struct err unresolved;
+    char *real = path_resolve(path, NULL, &unresolved);
+    if (real)
+        free(path);
+    return real ? real : path;
+}
+
+/* A scope may have a registry of its own. */
+static void add_registry_option(const char *registry, const char *name, struct strs *command)
+{
+    if (str_eq(registry, NPM_DEFAULT_REGISTRY))
+        return;
+    if (*name == '@')
+        strs_addf(command, "--%.*s:registry=%s", (int)strcspn(name, "/"), name, registry);
+    else
+        strs_addf(command, "--registry=%s", registry);
+}
+
 static const char *replay(const struct change *change, struct strs *command)
 {
     const struct item *item = change->after;
     bool linked = str_eq(item->detail, LINKED);
-    if (str_eq(item->detail, PRIVATE))
-        return "it is private, so a registry's package of that name is somebody else's";
+    const char *name = *item->source ? item->source : item->name;
     if (linked && *item->source != '/')
         return "its link leads nowhere";
     if (!linked && (!is_package_name(item->name) || !scan_is_word(item->version, ".+-") ||
-                    (*item->source && !is_package_name(item->source))))
+                    !is_package_name(name)))
         return REPLAY_ODD;
+    if (!linked && !*item->origin)
+        return REPLAY_UNTRACED;
     command_add(command, str_eq(item->place, SYSTEM)
-                             ? "as_root npm install --global --prefix " SYSTEM " --"
-                             : "npm install --global --");
-    if (linked)
-        strs_add(command, item->source);
+                             ? "as_root npm install --global --prefix " SYSTEM
+                             : "npm install --global");
+    bool by_name = !linked && str_starts(item->origin, NPM_REGISTRY);
+    if (by_name)
+        add_registry_option(item->origin + strlen(NPM_REGISTRY), name, command);
+    strs_add(command, "--");
+    if (!by_name)
+        strs_keep(command, linked ? str_dup(item->source) : locate(item));
     else if (*item->source)
         strs_addf(command, "%s@npm:%s@%s", item->name, item->source, item->version);
     else
@@ -96,5 +130,6 @@ const struct kind kind_npm = {
     .title = "Global npm packages",
     .noun = "npm package",
     .snapshot = snapshot,
+    .origins = npm_origins_read,
     .replay = replay,
 };

@@ -1,4 +1,5 @@
 /* Python distributions outside virtual environments, and pipx's applications. */
+#include "base/encode.h"
 #include "entrypoint/autosave/kind.h"
 #include "entrypoint/autosave/scan.h"
 
@@ -99,6 +100,38 @@ static void add_sites(const char *base, const char *pattern, const char *place,
     }
 }
 
+/* An item's origin is a JSON list of pip's options that say where it looks. */
+static char *options_text(json_t *options)
+{
+    struct buf text = {0};
+    if (json_is_array(options))
+        buf_add_json(&text, options, JSON_COMPACT);
+    return buf_take(&text);
+}
+
+/* From the notes that the image's sandbox_pip.py makes. */
+static void read_origins(const struct autosave *autosave, struct items *origins)
+{
+    OWNED_STRS struct strs notes = {0};
+    OWNED_ITEMS struct items noted = {0};
+    scan_paths(autosave->root, "var/tmp/sandbox-pip-*.json", &notes);
+    for (size_t i = 0; i < notes.count; i++) {
+        OWNED_JSON json_t *note = scan_json(notes.items[i]);
+        OWNED_STRS struct strs folders = {0};
+        OWNED char *origin = options_text(json_at(note, "options"));
+        json_to_strs(json_at(note, "installed"), &folders);
+        for (size_t k = 0; k < folders.count; k++) {
+            OWNED char *metadata = str_fmt("%s/METADATA", folders.items[k]);
+            add_described(metadata, (struct item){.origin = origin}, &noted);
+        }
+    }
+    for (size_t i = 0; i < noted.count; i++) {
+        struct item item = noted.items[i];
+        item.place = item.version;
+        items_add(origins, item);
+    }
+}
+
 static void add_pipx(const char *home, struct items *packages)
 {
     OWNED_STRS struct strs paths = {0};
@@ -107,8 +140,10 @@ static void add_pipx(const char *home, struct items *packages)
     for (size_t i = 0; i < paths.count; i++) {
         OWNED_JSON json_t *metadata = scan_json(paths.items[i]);
         const char *origin = json_text_at(metadata, "main_package.package_or_url");
+        OWNED char *options = options_text(json_at(metadata, "main_package.pip_args"));
         struct item item = {
             .place = "pipx",
+            .origin = options,
             .name = json_text_at(metadata, "main_package.package"),
             .version = json_text_at(metadata, "main_package.package_version"),
             .source = strchr(origin, '/') ? origin : "",
@@ -135,18 +170,37 @@ static bool is_location(const char *source)
            (scan_is_word(scheme, "+") && str_starts(source + strlen(scheme), ":/"));
 }
 
+static void add_options(const struct item *item, struct strs *command)
+{
+    OWNED_JSON json_t *options = json_loads(item->origin, 0, NULL);
+    if (!str_eq(item->place, "pipx")) {
+        json_to_strs(options, command);
+        return;
+    }
+    OWNED_STRS struct strs words = {0};
+    OWNED_BUF struct buf line = {0};
+    json_to_strs(options, &words);
+    if (!words.count)
+        return;
+    buf_add_shell_words(&line, words.items);
+    strs_addf(command, "--pip-args=%s", line.data);
+}
+
 static const char *replay(const struct change *change, struct strs *command)
 {
     const struct item *item = change->after;
     if (!scan_is_word(item->name, "-_.") ||
         !(*item->source ? is_location(item->source) : scan_is_word(item->version, ".!+-_")))
         return REPLAY_ODD;
+    if (!*item->source && !*item->origin)
+        return REPLAY_UNTRACED;
     if (str_eq(item->place, "pipx"))
         command_add(command, "pipx install");
     else if (str_eq(item->place, "system"))
         command_add(command, "as_root env PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install");
     else
         command_add(command, "python3 -m pip install --user");
+    add_options(item, command);
     strs_add(command, *item->source && str_eq(item->detail, EDITABLE) ? "--editable" : "--");
     if (*item->source)
         strs_add(command, item->source);
@@ -160,5 +214,6 @@ const struct kind kind_pip = {
     .title = "Python packages",
     .noun = "Python package",
     .snapshot = snapshot,
+    .origins = read_origins,
     .replay = replay,
 };

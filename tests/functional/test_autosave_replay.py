@@ -1,6 +1,8 @@
 """Real package managers on packages made here, and replay.sh in a fresh sandbox."""
 import io
 import json
+import re
+import shlex
 import tarfile
 import zipfile
 
@@ -99,6 +101,58 @@ def test_replay_makes_a_fresh_sandbox_the_same(world, other_world):
     # The next stay starts with the pip and npm packages, which are in the home and a volume.
     world.run("down")
     assert stored_packages(world, "/run/sandbox/save") == reported_packages(world)
+
+
+def test_what_came_from_elsewhere_is_not_replayed_by_name(world):
+    offer_packages(world)
+    for name in ("own-deb", "own-dpkg"):
+        add_deb(world, name)
+    for name in ("own_links", "own_wheel"):
+        add_wheel(world, name)
+    for name in ("own-tarball", "own-registry"):
+        add_npm_package(world, name)
+    for name in ("own-folder", "own-git"):
+        world.write(f"{name}/package.json", json.dumps({"name": name, "version": "1.0.0"}))
+    world.sh(f"""
+        mkdir mine repo/other; mv repo/own* mine; mv mine/own-registry* repo/other
+        sed -i 's|/own-registry.tgz|/other&|' repo/other/own-registry
+        for name in own-deb own-dpkg; do dpkg-deb --root-owner-group -b repo/deb/$name mine; done
+        rm -r repo/deb/own-*
+        sudo apt-get update; sudo apt-get install -y deb-tool ./mine/own-deb_*
+        sudo dpkg -i mine/own-dpkg_*
+        pip install --user mine/own_wheel-*
+        echo '--find-links mine' >needs.txt; echo own-links >>needs.txt
+        sudo rm /etc/pip.conf; pip install --user --no-index -r needs.txt
+        (cd own-git; git init -q; git add .; git commit -qm First)
+        npm install -g ./own-folder ./mine/own-tarball.tgz git+file://$PWD/own-git
+        sudo npm install -g --prefix /usr/local --registry {REGISTRY}/other own-registry
+    """)
+    script = (save(world) / "replay.sh").read_text()
+    commands = [shlex.split(line)[1:] for line in script.splitlines() if line.startswith("try ")]
+    mine = "/workspace/oss/mine"
+    assert [[word for word in words if "/" in word or "own" in word or word == "--no-index"]
+            for words in commands] == [
+        [REGISTRY], [f"{mine}/own-deb_1.0_all.deb"],
+        ["--no-index", f"--find-links={mine}", "own-links==1.0"],
+        [f"file://{mine}/own_wheel-1.0-py3-none-any.whl"],
+        ["/workspace/oss/own-folder"], ["git+file:///workspace/oss/own-git"],
+        [f"{mine}/own-tarball.tgz"],
+        ["/usr/local", f"--registry={REGISTRY}/other", "own-registry@1.0.0"]]
+    assert re.search("# Not replayed, as its origin is not known.*own-dpkg", script)
+
+    # The source that deb-tool came from is gone, and the rest comes back from where it was.
+    world.sh("pip uninstall -y own-links own-wheel; npm rm -g own-folder own-git own-tarball")
+    world.write("replay.sh", script)
+    world.run("down")
+    world.sh("cd repo; python3 -m http.server --bind 127.0.0.1 4873 >/dev/null 2>&1 &\n"
+             "sudo rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*\n"
+             f"curl -s --retry 30 --retry-connrefused --retry-delay 1 {REGISTRY}")
+    result = world.run("exec", "sh", "replay.sh", status=1)
+    assert f"deb-tool came from {REGISTRY}" in result.stderr
+    assert result.stderr.count("replay: failed") == 1
+    world.sh("dpkg -s own-deb; pip show own-links; pip show own-wheel; "
+             "ls ~/.cache/toolchains/npm/lib/node_modules/own-{folder,git,tarball} "
+             "/usr/local/lib/node_modules/own-registry")
 
 
 def test_replay_goes_on_past_a_failure_and_overwrites_nothing(world):

@@ -14,6 +14,9 @@ static const char *const places[][2] = {
     {"var/lib/dpkg", "status"},
     {"var/lib/dpkg/updates", "0000"},
     {"var/lib/apt", "extended_states"},
+    {"var/log/apt", "sandbox-origins"},
+    {"var/tmp", "sandbox-pip-1.json"},
+    {"var/tmp", "1-debug-0.log"},
     {SITE "a.dist-info", "METADATA"},
     {SITE "a.dist-info", "REQUESTED"},
     {SITE "b.dist-info", "direct_url.json"},
@@ -84,6 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         if (kind->record ? kind->record(&autosave, changes, &err)
                          : kind_snapshot(kind, &autosave, &changes->after, &err))
             changes_find(changes);
+        kind_trace(kind, &autosave, changes);
     }
     history_read(&autosave, &report.history);
     report_filter(&report);

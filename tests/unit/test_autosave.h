@@ -17,6 +17,9 @@
 #define INSTALLED(name, version) PACKAGE(name, version, "install ok installed")
 #define DPKG INSTALLED("dpkg", "1.22")
 #define STATUS "root/var/lib/dpkg/status"
+#define APT_ORIGINS "root/var/log/apt/sandbox-origins"
+#define ORIGIN(name, version, origin) \
+    "Package: " name "\nVersion: " version "\nOrigin: " origin "\n\n"
 #define HISTORY "state/shells/100.1.history"
 
 #define STAY_TEST(test) cmocka_unit_test_setup_teardown(test, stay_set_up, stay_tear_down)

@@ -160,6 +160,7 @@ static void a_plain_word_as_a_password_spares_other_text(void **unused)
     begin();
     log_variables("DB_PASSWORD\0-\0=postgres\0");
     put(STATUS, DPKG INSTALLED("postgresql", "17"));
+    put(APT_ORIGINS, ORIGIN("postgresql", "17", "image"));
     assert_true(save());
     assert_string_equal(saved("env.diff"), "+DB_PASSWORD=[REDACTED]\n");
     assert_contains(saved("replay.sh"), "try apt_install postgresql\n");
@@ -170,6 +171,8 @@ static void names_stay_text(void **unused)
     (void)unused;
     begin();
     put(STATUS, DPKG INSTALLED("--purge", "1") INSTALLED("sudo-", "1") INSTALLED("a;b", "1"));
+    put(APT_ORIGINS,
+        ORIGIN("--purge", "1", "image") ORIGIN("sudo-", "1", "image") ORIGIN("a;b", "1", "image"));
     put("home/bin/`a`\n# b \x1b[2J", "x");
     put("home/bin/password=", "x");
     put("home/bin/plain", "x");

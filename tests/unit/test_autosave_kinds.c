@@ -17,6 +17,8 @@ static void apt_tells_requests_from_dependencies(void **unused)
     put("root/var/lib/apt/extended_states",
         "Package: libtool\nArchitecture: amd64\nAuto-Installed: 1\n\n"
         "Package: tool\nArchitecture: amd64\nAuto-Installed: 0\n");
+    put(APT_ORIGINS, ORIGIN("tool", "1:3", "image") ORIGIN("libtool", "4", "image")
+                         ORIGIN("pinned", "5", "image"));
     assert_true(save());
     assert_string_equal(saved("dpkg.diff"), "-gone 1\n+libtool 4 (dependency)\n-old 1\n+old 2\n"
                                             "+pinned 5 (held)\n+tool 1:3\n+libtool 4 [i386]\n");
@@ -26,6 +28,22 @@ static void apt_tells_requests_from_dependencies(void **unused)
     assert_lacks(saved("replay.sh"), "apt_install libtool\n");
     assert_contains(saved("summary.md"), "- Changed `old 2`, which was `old 1`\n");
     assert_contains(saved("summary.md"), "- 1 dependency: see `dpkg.diff`\n");
+}
+
+static void apt_replays_from_where_each_came(void **unused)
+{
+    (void)unused;
+    begin();
+    put(STATUS, DPKG INSTALLED("added", "1") INSTALLED("file", "1")
+                    PACKAGE("held", "1", "hold ok installed") INSTALLED("patched", "2"));
+    put(APT_ORIGINS, ORIGIN("added", "1", "https://apt.test") ORIGIN("file", "1", "image")
+                         ORIGIN("file", "1", "/my debs/f.deb") ORIGIN("held", "1", "/h.deb")
+                             ORIGIN("patched", "1", "image"));
+    assert_true(save());
+    assert_contains(saved("replay.sh"),
+                    "\ntry apt_from https://apt.test apt_install added\n"
+                    "try apt_install '/my debs/f.deb'\ntry apt_hold held /h.deb\n"
+                    "# Not replayed, as its origin is not known");
 }
 
 static void apt_journal_overrides_status(void **unused)
@@ -63,7 +81,13 @@ static void pip_reads_every_layout(void **unused)
     put("dev/dev.egg-info/PKG-INFO", "Name: dev\nVersion: 0\n");
     put(SITE "dev.egg-link", pool_fmt(&stay.pool, "%s/dev\n.", stay.scratch));
     put("home/.local/share/pipx/venvs/app/pipx_metadata.json",
-        "{\"main_package\": {\"package\": \"app\", \"package_version\": \"3\"}}");
+        "{\"main_package\": {\"package\": \"app\", \"package_version\": \"3\","
+        " \"pip_args\": [\"-i\", \"https://pip.test\"]}}");
+    put("root/var/tmp/sandbox-pip-1.json",
+        pool_fmt(&stay.pool,
+                 "{\"options\": [], \"installed\": "
+                 "[\"%s/.local/lib/python3.13/site-packages/My_Tool-1.0.dist-info\"]}",
+                 stay.autosave.home));
     assert_true(save());
     assert_string_equal(stay.result.content.data, "8 Python packages");
     assert_contains(saved("pip.diff"), "+dep 2 (dependency)\n");
@@ -72,7 +96,8 @@ static void pip_reads_every_layout(void **unused)
                     "/dev\ntry python3 -m pip install --user --editable file:///src/ed\n"
                     "try python3 -m pip install --user -- 'my-tool==1.0'\n"
                     "try python3 -m pip install --user -- git+https://git.test/v@abc\n"
-                    "try pipx install -- 'app==3'\ntry as_root env");
+                    "try pipx install '--pip-args=-i https://pip.test' -- 'app==3'\n"
+                    "# Not replayed, as its origin is not known");
 }
 
 static void npm_reads_scopes_links_and_prefixes(void **unused)
@@ -89,15 +114,28 @@ static void npm_reads_scopes_links_and_prefixes(void **unused)
     put("root/usr/local/lib/node_modules/s/package.json", "{\"name\":\"s\",\"version\":\"3\"}");
     put("home/.cache/toolchains/nvm/versions/node/v22/lib/node_modules/npm/package.json",
         "{\"name\":\"npm\",\"version\":\"10\"}");
+    put("root/var/tmp/2-debug-0.log",
+        "7 verbose argv \"i\" \"--global\"\n"
+        "8 http fetch GET 200 https://npm.test/x/@org%2fcli 1ms\n"
+        "9 http fetch GET 200 https://registry.npmjs.org/real 1ms\n"
+        "10 http cache https://npm.test/s 1ms\n"
+        "11 silly placeDep ROOT @org/cli@1.0.0 OK for:  want: *\n"
+        "12 silly placeDep ROOT alias@2.0.0 OK for:  want: npm:real@2\n"
+        "13 silly placeDep ROOT s@3 OK for:  want: ^3\n14 verbose exit 0\n");
+    put("root/var/tmp/3-debug-0.log",
+        "7 verbose argv \"i\" \"--global\"\n8 http fetch GET 200 https://npm.test/mine 1ms\n"
+        "9 silly placeDep ROOT mine@1 OK for:  want: *\n10 verbose exit 1\n");
     assert_true(save());
     assert_string_equal(stay.result.content.data, "7 npm packages");
     assert_contains(saved("npm.diff"), "+npm 10 [nvm v22] (dependency)\n");
     const char *script = saved("replay.sh");
-    assert_contains(script, "try npm install --global -- @org/cli@1.0.0\n"
-                            "try npm install --global -- alias@npm:real@2.0.0\n"
-                            "try npm install --global -- /");
-    assert_contains(script, "/work\ntry as_root npm install --global --prefix /usr/local -- s@3\n"
-                            "# Not replayed, as it is private");
+    assert_contains(
+        script, "try npm install --global '--@org:registry=https://npm.test/x' -- @org/cli@1.0.0\n"
+                "try npm install --global -- alias@npm:real@2.0.0\n"
+                "try npm install --global -- /");
+    assert_contains(script, "/work\ntry as_root npm install --global --prefix /usr/local "
+                            "'--registry=https://npm.test' -- s@3\n"
+                            "# Not replayed, as its origin is not known");
     assert_contains(script, "not well formed: torn\n");
 }
 
@@ -218,6 +256,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STAY_TEST(apt_tells_requests_from_dependencies),
+        STAY_TEST(apt_replays_from_where_each_came),
         STAY_TEST(apt_journal_overrides_status),
         STAY_TEST(pip_reads_every_layout),
         STAY_TEST(npm_reads_scopes_links_and_prefixes),
