@@ -11,6 +11,7 @@ import pytest
 
 from support.records import Run, all_runs, begin, record
 from support.repositories import make_repository
+from support.scratch import states
 
 NOISE = random.Random(1).randbytes(6 << 20)
 
@@ -183,6 +184,20 @@ def test_artifacts_are_collected_and_links_are_not_followed(world):
                  "head -c 100 /dev/zero >$n; done", env={"SANDBOX_LOG_LIMIT": "1k"})
     assert len(os.listdir(run / "artifacts/many")) == 10
     assert run.meta()["ARTIFACTS_LEFT_OUT"] == "41" and "41 artifacts were left out" in run.stderr
+
+
+@pytest.mark.once
+def test_a_scratch_run_keeps_the_sandbox_that_has_an_artifacts_only_copy(world):
+    world.env.update(SANDBOX_NETWORK="none", SANDBOX_LOG_LIMIT="1k")
+    repo = make_repository(world, "app", {".gitignore": "report\n"})
+    arguments = "--scratch", "--artifact", "report", "sh", "-c"
+    run = record(world, *arguments, "echo fits >report", cwd=repo)
+    assert run.text("artifacts/report") == "fits\n" and not states(world)
+
+    run = record(world, *arguments, "seq 9999 >report", cwd=repo)
+    kept, = states(world)
+    assert "artifacts that were not copied out" in run.stderr
+    assert world.run("exec", "--in", kept, "tail", "-1", "report").stdout == "9999\n"
 
 
 @pytest.mark.once
