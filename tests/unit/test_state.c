@@ -1,7 +1,9 @@
 /* What state_save_synced brings to the disk, and in which order. */
 #include "base/fs.h"
 #include "base/platform.h"
+#include "scratch/record.h"
 #include "tests/unit/unit.h"
+#include "workspace/pin.h"
 #include "workspace/state.h"
 
 #include <stdlib.h>
@@ -38,6 +40,14 @@ static void new_folders_then_the_file_then_its_name(void **unused)
     json_object_set_new(record, "new", json_true());
     assert_true(state_save_synced("pins", "one", record, &err));
     assert_string_equal(buf_str(&synced), "ddfDFD");
+
+    /* Each has a new folder, a file and its name. */
+    buf_free(&synced);
+    assert_true(pin_save(&(struct pin){.workspace = "/oss"}, &err));
+    assert_string_equal(buf_str(&synced), "DFD");
+    buf_free(&synced);
+    assert_true(scratch_save(&(struct scratch){.id = "0123abcd", .record = record}, &err));
+    assert_string_equal(buf_str(&synced), "DFD");
     OWNED_FD int tmp = dir_open("/tmp", &err);
     assert_true(tree_remove(tmp, home + strlen("/tmp/"), &err));
     buf_free(&synced);
