@@ -164,13 +164,13 @@ static bool send_objects(struct link *link, const struct snapshot *snapshot, con
     return git_finish(&reader, NULL, err) && sent;
 }
 
-/* The newest commits of HEAD that are a remote's: where its own commits begin, but for the base. */
+/* The newest commits of HEAD that are a remote's or the host's: where its own commits begin. */
 static bool report_pulled(const struct snapshot *snapshot, const struct strs *fetched,
                           struct buf *report, struct err *err)
 {
     OWNED_BUF struct buf revisions = {0};
     OWNED_STRS struct strs lines = {0};
-    if (!fetched->count || !*snapshot->head)
+    if (!fetched->count || !*snapshot->head || str_eq(snapshot->head, snapshot->base))
         return true;
     buf_addf(&revisions, "%s\n", snapshot->head);
     for (size_t i = 0; i < fetched->count; i++)

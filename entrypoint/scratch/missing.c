@@ -207,6 +207,18 @@ static bool read_reflogs(struct search *self, struct err *err)
     return true;
 }
 
+/* The default branch and the tags are no more the sandbox's own than what it has fetched. */
+static void read_kept_refs(struct search *self)
+{
+    struct err none;
+    OWNED_BUF struct buf text = {0};
+    OWNED_STRS struct strs lines = {0};
+    if (file_read(PLACE_KEPT_REFS, &text, &none))
+        strs_split(&lines, buf_str(&text), "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        strs_addf(self->fetched, "%.*s", ID_LENGTH, lines.items[i]);
+}
+
 /* A line of FETCH_HEAD has an id, two tabs, and a description that ends with the remote. */
 static void read_fetch_head(struct search *self)
 {
@@ -246,9 +258,6 @@ static bool name_refs(struct search *self, struct err *err)
     if (!git_lines(WORDS("for-each-ref", "--format=%(objectname) %(refname) %(taggerdate:unix)"),
                    NULL, &lines, err))
         return false;
-    struct err none;
-    OWNED_BUF struct buf kept = {0};
-    (void)file_read(PLACE_KEPT_REFS, &kept, &none);
     for (size_t i = 0; i < lines.count; i++) {
         char *id = lines.items[i], *ref = id + ID_LENGTH + 1, *date = strrchr(id, ' ');
         id[ID_LENGTH] = *date++ = '\0';
@@ -258,8 +267,7 @@ static bool name_refs(struct search *self, struct err *err)
                       : str_fmt("commits on %.200s", ref);
         if (is_branch || !get(self->names, id))
             put(self->names, id, name);
-        if (*date && strtoll(date, NULL, 10) >= made.st_mtime && !strstr(buf_str(&kept), id) &&
-            !strs_has(self->fetched, id))
+        if (*date && strtoll(date, NULL, 10) >= made.st_mtime && !strs_has(self->fetched, id))
             strs_addf(&self->snapshot->aside, "the tag %.200s", path_name(ref));
     }
     return true;
@@ -270,19 +278,12 @@ static bool name_refs(struct search *self, struct err *err)
 static bool list_outside(struct search *self, struct strs *lines, struct err *err)
 {
     const struct snapshot *snapshot = self->snapshot;
-    struct err none;
-    OWNED_BUF struct buf kept = {0};
-    OWNED_STRS struct strs known = {0};
-    if (file_read(PLACE_KEPT_REFS, &kept, &none))
-        strs_split(&known, buf_str(&kept), "\n");
     if (*snapshot->base)
-        strs_add(&known, snapshot->base);
+        buf_addf(&self->commits, "^%s\n", snapshot->base);
     if (*snapshot->head)
-        strs_add(&known, snapshot->head);
+        buf_addf(&self->commits, "^%s\n", snapshot->head);
     for (size_t i = 0; i < self->fetched->count; i++)
-        strs_add(&known, self->fetched->items[i]);
-    for (size_t i = 0; i < known.count; i++)
-        buf_addf(&self->commits, "^%.*s\n", ID_LENGTH, known.items[i]);
+        buf_addf(&self->commits, "^%s\n", self->fetched->items[i]);
     return git_lines(
         WORDS("log", "--ignore-missing", "--topo-order", "--format=%H %P%x09%s", "--stdin"),
         &self->commits, lines, err);
@@ -339,13 +340,9 @@ static bool check_worktrees(struct search *self, struct err *err)
         !git_lines(WORDS("worktree", "list", "--porcelain"), NULL, &lines, err))
         return false;
     for (size_t i = 1; i < lines.count; i++) {
-        struct err unread;
         const char *path = lines.items[i] + strcspn(lines.items[i], " ") + 1;
-        if (!str_starts(lines.items[i], "worktree ") || !file_exists(AT_FDCWD, path))
-            continue;
-        OWNED char *change = git_line_in(path, WORDS("status", "--porcelain", "-unormal"), &unread);
-        if (!change || *change)
-            strs_addf(&self->snapshot->aside, "changes in the worktree %.200s", path);
+        if (str_starts(lines.items[i], "worktree ") && file_exists(AT_FDCWD, path))
+            snapshot_check_worktree(self->snapshot, path);
     }
     return true;
 }
@@ -374,6 +371,7 @@ static void check_lfs(struct search *self)
 static bool search(struct search *self, struct err *err)
 {
     bool has_objects = false;
+    read_kept_refs(self);
     if (!check_worktrees(self, err) || !list_new_commits(self, &has_objects, err))
         return false;
     OWNED_BUF struct buf staged = {0};

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "entrypoint/scratch/clone.h"
+#include "wire/scratch.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -23,6 +24,7 @@ enum {
 struct scan {
     struct snapshot *snapshot;
     struct buf to_add, to_remove; /* paths, and entries for the index */
+    struct strs passed_over;      /* untracked paths that need no further word */
     struct size_check sizes;
     bool has_submodules;
 };
@@ -31,6 +33,7 @@ static void scan_free(struct scan *scan)
 {
     buf_free(&scan->to_add);
     buf_free(&scan->to_remove);
+    strs_free(&scan->passed_over);
 }
 
 void size_check_add(struct size_check *check, const char *name, int64_t size)
@@ -136,6 +139,17 @@ static bool is_linked_worktree(const char *folder)
     return file_read(path, &content, &ignored) && strstr(buf_str(&content), "/.git/worktrees/");
 }
 
+void snapshot_check_worktree(struct snapshot *snapshot, const char *path)
+{
+    struct err unread;
+    OWNED char *text = str_fmt("changes in the worktree %.200s", path);
+    if (strs_has(&snapshot->aside, text))
+        return;
+    OWNED char *change = git_line_in(path, WORDS("status", "--porcelain", "-unormal"), &unread);
+    if (!change || *change)
+        strs_add(&snapshot->aside, text);
+}
+
 /* git takes a new repository inside the clone, as `cargo new` makes, for a submodule and leaves its
  * files out. Once the index has a file in it, even one that is not there, it is a plain folder. */
 static void open_repository(struct scan *scan, const char *folder, struct buf *entries)
@@ -154,6 +168,7 @@ static void add_file(struct scan *scan, const char *path)
     struct stat info;
     if (lstat(path, &info) < 0 || (S_ISREG(info.st_mode) && access(path, R_OK) < 0)) {
         strs_addf(&scan->snapshot->aside, "the file %.300s, which cannot be read", path);
+        strs_add(&scan->passed_over, path);
         return;
     }
     if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode) && !S_ISDIR(info.st_mode))
@@ -173,6 +188,7 @@ static bool find_untracked(struct scan *scan, struct err *err)
         for (const char *path = NULL; (path = list_next(&others, path));) {
             if (!str_ends(path, "/") || is_linked_worktree(path))
                 continue;
+            strs_add(&scan->passed_over, path);
             if (depth < NESTING_MAX)
                 open_repository(scan, path, &entries);
             else
@@ -226,6 +242,7 @@ static bool find_changed(struct scan *scan, struct err *err)
     if (!list_files(scan, WORDS("diff-files", "-z", "-0", "--ignore-submodules=dirty"), &raw, err))
         return false;
     for (struct raw_change change = {0}; raw_next(&raw, &change);) {
+        scan->has_submodules |= str_eq(change.mode, SUBMODULE);
         if (change.status == 'D' || (change.status == 'U' && str_eq(change.mode, "000000"))) {
             index_info_add(&scan->to_remove, "0", NO_ID, change.path);
         } else if (may_be_identical(scan, &change)) {
@@ -264,23 +281,25 @@ static bool find_newly_ignored(struct scan *scan, struct err *err)
     return index_info_apply(&submodules, err);
 }
 
-/* Unlike a change to .gitignore, one to .git/info/exclude shows in no patch. */
-static void name_newly_excluded(struct snapshot *snapshot)
+/* Every file is in the index by now, unless a rule that shows in no patch hides it, as in
+ * .git/info/exclude or core.excludesFile, or git will not store its name. */
+static bool name_left_out(struct scan *scan, struct err *err)
 {
-    struct err ignored;
-    OWNED char *path = str_fmt("%s/info/exclude", snapshot->git_folder);
-    OWNED_BUF struct buf then = {0};
-    OWNED_BUF struct buf now = {0};
+    bool has_rules = file_exists(AT_FDCWD, PLACE_KEPT_EXCLUDE);
     OWNED_BUF struct buf others = {0};
-    bool is_kept = file_read(PLACE_KEPT_EXCLUDE, &then, &ignored);
-    if (!file_read(path, &now, &ignored) || str_eq(buf_str(&then), buf_str(&now)))
-        return;
-    (void)git_run(WORDS("ls-files", "-z", "-o", "--exclude-per-directory=.gitignore",
-                        is_kept ? "--exclude-from=" PLACE_KEPT_EXCLUDE : NULL),
-                  NULL, &others, &ignored);
-    for (const char *other = NULL; (other = list_next(&others, other));)
-        if (!is_linked_worktree(other))
-            strs_addf(&snapshot->aside, "%.300s, which was added to .git/info/exclude", other);
+    if (!git_run(WORDS("ls-files", "-z", "-o", "--exclude-per-directory=.gitignore",
+                       has_rules ? "--exclude-from=" PLACE_KEPT_EXCLUDE : NULL),
+                 NULL, &others, err))
+        return false;
+    for (const char *other = NULL; (other = list_next(&others, other));) {
+        OWNED char *folder = str_fmt(PLACE_PROJECT "/%.*s", (int)strlen(other) - 1, other);
+        if (is_linked_worktree(other)) /* git does not list one that was moved or copied */
+            snapshot_check_worktree(scan->snapshot, folder);
+        else if (!strs_has(&scan->passed_over, other))
+            strs_addf(&scan->snapshot->aside,
+                      "%.300s, which git leaves out although no .gitignore says so", other);
+    }
+    return true;
 }
 
 static bool name_changed_submodules(struct snapshot *snapshot, struct err *err)
@@ -306,8 +325,7 @@ bool snapshot_take(struct snapshot *snapshot, struct err *err)
         !index_update("--add --remove --replace", &scan.to_add, err))
         return false;
     snapshot->tree = git_line(WORDS("write-tree", "--missing-ok"), err);
-    if (!snapshot->tree)
+    if (!snapshot->tree || !name_left_out(&scan, err))
         return false;
-    name_newly_excluded(snapshot);
     return !scan.has_submodules || name_changed_submodules(snapshot, err);
 }

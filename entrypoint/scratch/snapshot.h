@@ -19,6 +19,9 @@ struct snapshot {
 /* git must have been given an index of its own. */
 bool snapshot_take(struct snapshot *snapshot, struct err *err);
 
+/* Names a linked worktree, by its full path, if it has changes. */
+void snapshot_check_worktree(struct snapshot *snapshot, const char *path);
+
 /* Adds up sizes, and refuses by name what passes the limits. */
 struct size_check {
     const struct snapshot *limits;

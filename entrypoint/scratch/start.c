@@ -52,7 +52,11 @@ bool start_open(const struct frame *fill, struct start *start, struct err *err)
         return false;
     start->head = line_or_empty(WORDS("rev-parse", "--verify", "-q", "HEAD"));
     start->branch = line_or_empty(WORDS("symbolic-ref", "-q", "HEAD"));
-    return true;
+    if (!field_count(fill, "is_partial") || !*start->head ||
+        git_run(WORDS("cat-file", "-e", "HEAD^{tree}"), NULL, NULL, err))
+        return true;
+    err_set(err, "this partial clone has not yet fetched any of HEAD's files");
+    return err_cure(err, "Run `git checkout` in it first.");
 }
 
 static const char *skip_items(const struct buf *list, const char *item, int count)

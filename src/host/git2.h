@@ -51,6 +51,7 @@
     X(git_libgit2_init)                \
     X(git_libgit2_opts)                \
     X(git_merge_base)                  \
+    X(git_merge_bases)                 \
     X(git_merge_file_from_index)       \
     X(git_merge_file_result_free)      \
     X(git_merge_trees)                 \
@@ -74,6 +75,7 @@
     X(git_oid_equal)                   \
     X(git_oid_fromstr)                 \
     X(git_oid_tostr)                   \
+    X(git_oidarray_dispose)            \
     X(git_packbuilder_free)            \
     X(git_packbuilder_insert)          \
     X(git_packbuilder_new)             \
@@ -84,6 +86,7 @@
     X(git_patch_to_buf)                \
     X(git_reference_create_matching)   \
     X(git_reference_delete)            \
+    X(git_reference_foreach_name)      \
     X(git_reference_free)              \
     X(git_reference_lookup)            \
     X(git_reference_name_to_id)        \

@@ -139,9 +139,20 @@ static bool check_distinct(const struct checkout_plan *plan, size_t at, struct e
     return err_cure(err, "Rename one inside, then merge again.");
 }
 
+/* git ignores it, so that no `git add -A` commits what a killed merge has left there. */
+static bool make_own_folder(const struct depot *depot, struct err *err)
+{
+    OWNED_BUF struct buf rules = {0};
+    if (!tree_remove(depot->tree, CHECKOUT_FOLDER, err))
+        return false;
+    OWNED_FD int folder = dir_make_beneath(depot->tree, CHECKOUT_FOLDER, 0777, err);
+    buf_add(&rules, "*\n");
+    return folder >= 0 && file_write_new(folder, ".gitignore", &rules, 0666, err);
+}
+
 static bool write_new_files(const struct checkout_plan *plan, struct err *err)
 {
-    if (!tree_remove(plan->depot->tree, CHECKOUT_FOLDER, err))
+    if (!make_own_folder(plan->depot, err))
         return false;
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];

@@ -3,14 +3,16 @@
 #include "base/json.h"
 #include "scratch/changes.h"
 
-/* As the keys of an object, whose order makes it the queue as well. */
-static json_t *all_reached(const struct depot *depot, const git_oid *head)
+/* As the keys of an object, whose order makes it the queue as well. It does not go past those of
+ * `ends`, which is optional. */
+static json_t *all_reached(const struct depot *depot, const git_oid *head, json_t *ends)
 {
     json_t *reached = json_pack("{s:n}", oid_text(head).text);
     for (void *at = json_object_iter(reached); at; at = json_object_iter_next(reached, at)) {
         OWNED_GIT(git_commit) *commit = NULL;
         git_oid id = oid_from(json_object_iter_key(at));
-        if (git2.git_commit_lookup(&commit, depot->own, &id) < 0)
+        if (json_object_get(ends, json_object_iter_key(at)) ||
+            git2.git_commit_lookup(&commit, depot->own, &id) < 0)
             continue;
         for (unsigned i = 0; git2.git_commit_parent_id(commit, i); i++)
             json_object_set_new(reached, oid_text(git2.git_commit_parent_id(commit, i)).text,
@@ -27,7 +29,7 @@ git_oid history_fork_point(const struct depot *depot, const git_oid *head, const
     if (git2.git_merge_base(&found, depot->own, head, tip) == 0)
         return found;
     /* libgit2 gives up at the edge of a shallow history. */
-    OWNED_JSON json_t *reached = all_reached(depot, head);
+    OWNED_JSON json_t *reached = all_reached(depot, head, NULL);
     while (!json_object_get(reached, oid_text(&at).text)) {
         OWNED_GIT(git_commit) *commit = NULL;
         if (git2.git_commit_lookup(&commit, depot->own, &at) < 0 ||
@@ -36,6 +38,24 @@ git_oid history_fork_point(const struct depot *depot, const git_oid *head, const
         at = *git2.git_commit_parent_id(commit, 0);
     }
     return at;
+}
+
+void history_fork_points(const struct depot *depot, const git_oid *head, const git_oid *tip,
+                         struct strs *ids)
+{
+    git_oidarray found = {0};
+    if (git2.git_merge_bases(&found, depot->own, head, tip) == 0) {
+        for (size_t i = 0; i < found.count; i++)
+            strs_add(ids, oid_text(&found.ids[i]).text);
+        git2.git_oidarray_dispose(&found);
+        return;
+    }
+    /* In a shallow history: each commit at which tip's own ones meet those of head. */
+    OWNED_JSON json_t *shared = all_reached(depot, head, NULL);
+    OWNED_JSON json_t *own = all_reached(depot, tip, shared);
+    for (void *at = json_object_iter(own); at; at = json_object_iter_next(own, at))
+        if (json_object_get(shared, json_object_iter_key(at)))
+            strs_add(ids, json_object_iter_key(at));
 }
 
 bool history_reaches(const struct depot *depot, const git_oid *head, const git_oid *commit)

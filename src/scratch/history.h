@@ -5,6 +5,9 @@
 
 /* The newest commit that both reach, or zeros. It works in a shallow clone. */
 git_oid history_fork_point(const struct depot *depot, const git_oid *head, const git_oid *tip);
+/* There are several if each has merged what the other has, as after a `git pull` on both sides. */
+void history_fork_points(const struct depot *depot, const git_oid *head, const git_oid *tip,
+                         struct strs *ids);
 /* Every commit reaches zeros. */
 bool history_reaches(const struct depot *depot, const git_oid *head, const git_oid *commit);
 

@@ -1,6 +1,7 @@
 #include "scratch/merge.h"
 
 #include "scratch/history.h"
+#include "scratch/refs.h"
 #include "scratch/three_way.h"
 
 #include <stdlib.h>
@@ -78,9 +79,77 @@ static bool merge_whole(struct depot *depot, struct merge *merge, const git_oid 
     return true;
 }
 
+static bool find_ancestor(const struct depot *depot, struct merge *merge, const git_oid *one,
+                          const git_oid *other, git_oid *ancestor, struct err *err);
+
+/* Makes the ancestor one that has another commit too, as git's recursive merge does. Otherwise
+ * that commit's changes would count as work, and come back where the user has undone them. */
+static bool join(const struct depot *depot, struct merge *merge, const git_oid *other,
+                 git_oid *ancestor, struct err *err)
+{
+    OWNED_STRS struct strs conflicts = {0};
+    const git_signature *account = merge->replay->account;
+    struct sides sides;
+    git_oid fork, tree;
+    if (history_reaches(depot, ancestor, other))
+        return true;
+    if (!find_ancestor(depot, merge, ancestor, other, &fork, err))
+        return false;
+    if (!depot_tree_of(depot, &fork, &sides.ancestor, err) ||
+        !depot_tree_of(depot, ancestor, &sides.ours, err) ||
+        !depot_tree_of(depot, other, &sides.theirs, err) ||
+        !three_way_merge(depot, &sides, &tree, &conflicts, err))
+        return false;
+    for (size_t i = 0; i < conflicts.count; i++)
+        obstacle_add(&merge->obstacle, "conflict",
+                     "it and your commits have each resolved the same conflict", "Run",
+                     conflicts.items[i]);
+    return conflicts.count || commit_write(depot, account, account, "Ancestor\n", &tree,
+                                           (git_oid[2]){*ancestor, *other}, ancestor, err);
+}
+
+static bool find_ancestor(const struct depot *depot, struct merge *merge, const git_oid *one,
+                          const git_oid *other, git_oid *ancestor, struct err *err)
+{
+    OWNED_STRS struct strs forks = {0};
+    history_fork_points(depot, one, other, &forks);
+    *ancestor = oid_from(forks.count ? forks.items[0] : "");
+    for (size_t i = 1; i < forks.count; i++) {
+        git_oid fork = oid_from(forks.items[i]);
+        if (!join(depot, merge, &fork, ancestor, err))
+            return false;
+    }
+    return true;
+}
+
+/* The default branch went in too, and the user may have amended that since. */
+static bool check_adopted(const struct depot *depot, struct merge *merge, struct err *err)
+{
+    const struct strs *adopted = &merge->replay->adopted;
+    OWNED_STRS struct strs tips = {0};
+    for (size_t i = 0; i < adopted->count; i++) {
+        git_oid commit = oid_from(adopted->items[i]);
+        bool is_held = history_reaches(depot, &merge->head, &commit);
+        if (!is_held && !tips.count && !refs_list_tips(depot, &tips, err))
+            return false;
+        for (size_t at = 0; !is_held && at < tips.count; at++) {
+            git_oid tip = oid_from(tips.items[at]);
+            is_held = history_reaches(depot, &tip, &commit);
+        }
+        if (!is_held)
+            obstacle_add(&merge->obstacle, "conflict",
+                         "it has merged commits that none of your branches has",
+                         "If you want those too, run", adopted->items[i]);
+    }
+    return true;
+}
+
 static bool plan_merge(struct depot *depot, struct merge *merge, struct err *err)
 {
-    git_oid fork = history_fork_point(depot, &merge->head, &merge->tip), tree, theirs;
+    git_oid fork, tree, theirs;
+    if (!check_adopted(depot, merge, err) ||
+        !find_ancestor(depot, merge, &merge->head, &merge->tip, &fork, err))
+        return false;
     if (!merge_whole(depot, merge, &fork, &tree, err) ||
         !depot_tree_of(depot, &merge->tip, &theirs, err))
         return false;
@@ -113,6 +182,20 @@ static bool list_commits(const struct depot *depot, const struct merge *merge, c
     return true;
 }
 
+/* `from`, with the host's own commits that one of the work's has merged. */
+static bool join_adopted(const struct depot *depot, struct merge *merge, const git_oid *from,
+                         const git_oid *id, git_oid *ancestor, struct err *err)
+{
+    const struct strs *adopted = &merge->replay->adopted;
+    *ancestor = *from;
+    for (size_t i = 0; i < adopted->count; i++) {
+        git_oid commit = oid_from(adopted->items[i]);
+        if (history_reaches(depot, id, &commit) && !join(depot, merge, &commit, ancestor, err))
+            return false;
+    }
+    return true;
+}
+
 /* Adds to the result all the changes from `from` to one commit. One that conflicts, although the
  * whole does not, becomes a part of the next. */
 static bool rebase_commit(const struct depot *depot, struct merge *merge, const git_oid *from,
@@ -121,10 +204,11 @@ static bool rebase_commit(const struct depot *depot, struct merge *merge, const 
     OWNED_GIT(git_commit) *commit = NULL;
     OWNED_STRS struct strs conflicts = {0};
     struct sides sides;
-    git_oid tree, previous;
+    git_oid ancestor, tree, previous;
     if (!git_ok(git2.git_commit_lookup(&commit, depot->own, id), err, "reading a commit"))
         return false;
-    if (!load_sides(depot, merge, from, id, &sides, err) ||
+    if (!join_adopted(depot, merge, from, id, &ancestor, err) ||
+        !load_sides(depot, merge, &ancestor, id, &sides, err) ||
         !three_way_merge(depot, &sides, &tree, &conflicts, err) ||
         !depot_tree_of(depot, &merge->result, &previous, err))
         return false;
@@ -141,7 +225,7 @@ static bool plan_rebase(struct depot *depot, struct merge *merge, const git_oid 
 {
     const struct strs *adopted = &merge->replay->adopted;
     OWNED_STRS struct strs commits = {0};
-    git_oid tree;
+    git_oid ancestor, tree;
     merge->tip = merge->replay->tip;
     merge->branch_tip = (git_oid){0};
     for (size_t i = 0; i < adopted->count; i++) {
@@ -152,7 +236,9 @@ static bool plan_rebase(struct depot *depot, struct merge *merge, const git_oid 
                          "it has merged commits that your HEAD does not have", "",
                          adopted->items[i]);
     }
-    if (!merge->obstacle.why && !merge_whole(depot, merge, from, &tree, err))
+    if (!join_adopted(depot, merge, from, &merge->tip, &ancestor, err))
+        return false;
+    if (!merge->obstacle.why && !merge_whole(depot, merge, &ancestor, &tree, err))
         return false;
     if (merge->obstacle.why)
         return true;

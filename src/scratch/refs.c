@@ -60,6 +60,30 @@ bool refs_update(const struct depot *depot, const char *name, const git_oid *fro
     return may_pass && err_may_pass(err);
 }
 
+static int add_name(const char *name, void *names)
+{
+    if ((str_starts(name, "refs/heads/") || str_starts(name, "refs/remotes/")) &&
+        !str_starts(name, REFS_OURS))
+        strs_add(names, name);
+    return 0;
+}
+
+bool refs_list_tips(const struct depot *depot, struct strs *ids, struct err *err)
+{
+    OWNED_STRS struct strs names = {0};
+    if (depot->reftable)
+        return depot->reftable->list_tips(depot->reftable, ids, err);
+    if (!git_ok(git2.git_reference_foreach_name(depot->host, add_name, &names), err,
+                "listing branches"))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        git_oid id;
+        if (git2.git_reference_name_to_id(&id, depot->host, names.items[i]) == 0)
+            strs_add(ids, oid_text(&id).text);
+    }
+    return true;
+}
+
 bool refs_is_checked_out(const struct depot *depot, const char *name)
 {
     OWNED_GIT(git_reference) *ref = NULL;

@@ -3,11 +3,14 @@
 
 #include "scratch/depot.h"
 
+#define REFS_OURS "refs/heads/sandbox/" /* followed by a sandbox's id */
+
 /* What stands in for libgit2 where the refs are in a reftable. */
 struct reftable {
     bool (*read)(struct reftable *self, const char *name, git_oid *id, struct err *err);
     bool (*update)(struct reftable *self, const char *name, const git_oid *from, const git_oid *to,
                    const char *why, struct err *err);
+    bool (*list_tips)(struct reftable *self, struct strs *ids, struct err *err);
     bool (*is_checked_out)(struct reftable *self, const char *name);
     void (*close)(struct reftable *self);
 };
@@ -19,6 +22,9 @@ bool refs_read(const struct depot *depot, const char *name, git_oid *id, struct 
  * A failure may pass if another git command came between. */
 bool refs_update(const struct depot *depot, const char *name, const git_oid *from,
                  const git_oid *to, const char *why, struct err *err);
+
+/* Where the user's branches, and those of the remotes, are. Ours are left out. */
+bool refs_list_tips(const struct depot *depot, struct strs *ids, struct err *err);
 
 bool refs_is_checked_out(const struct depot *depot, const char *name); /* in any worktree */
 

@@ -245,7 +245,8 @@ static bool check_pulled(const struct player *self, struct err *err)
         if (is_hosts(self, &pulled))
             continue;
         err_refuse(err,
-                   "to merge: the commit %.12s was pulled inside, and your repository lacks it",
+                   "to merge: the commit %.12s was pulled or merged inside, and your "
+                   "repository lacks it",
                    self->work->pulled.items[i]);
         return err_cure(err,
                         "Run `git fetch`, then merge again. Or make all of it the sandbox's own "

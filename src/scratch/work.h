@@ -13,7 +13,7 @@ struct work {
     struct changes changes; /* from start to tree */
     struct changes lent;    /* from base to start */
     struct strs aside;      /* what the sandbox holds beyond head and tree, such as a stash */
-    struct strs pulled;     /* the newest commits of head that came from a remote */
+    struct strs pulled;     /* the newest commits of head that were not made inside */
 
     char operation[16]; /* the git command that is in progress inside, or "" */
     bool has_conflicts;

@@ -156,14 +156,12 @@ static bool read_file(struct loader *loader, const char *path, bool is_exposed)
     return result == 0;
 }
 
-static void list_files_of_user(struct strs *files)
+void repo_config_files_of_user(bool with_system, struct strs *files)
 {
-    int is_skipped = 0;
     OWNED char *xdg = env_folder("XDG_CONFIG_HOME", ".config");
-    (void)git2.git_config_parse_bool(&is_skipped, env_text("GIT_CONFIG_NOSYSTEM"));
-    if (!is_skipped && *env_text("GIT_CONFIG_SYSTEM"))
+    if (with_system && *env_text("GIT_CONFIG_SYSTEM"))
         strs_keep(files, env_absolute(env_text("GIT_CONFIG_SYSTEM"), NULL));
-    else if (!is_skipped) /* which of them, only the user's git knows */
+    else if (with_system) /* which of them, only the user's git knows */
         strs_split(files, "/etc/gitconfig /usr/local/etc/gitconfig /opt/homebrew/etc/gitconfig",
                    " ");
     if (*env_text("GIT_CONFIG_GLOBAL")) {
@@ -174,7 +172,7 @@ static void list_files_of_user(struct strs *files)
     }
 }
 
-static void read_variables(struct repo_config *config)
+void repo_config_add_variables(struct repo_config *config)
 {
     int64_t count = 0;
     (void)parse_count(env_text("GIT_CONFIG_COUNT"), VARIABLES_MAX, &count);
@@ -191,7 +189,9 @@ static bool read_levels(struct loader *loader)
 {
     OWNED_STRS struct strs files = {0};
     OWNED char *of_worktree = path_join(loader->own, "config.worktree");
-    list_files_of_user(&files);
+    int skips_system = 0;
+    (void)git2.git_config_parse_bool(&skips_system, env_text("GIT_CONFIG_NOSYSTEM"));
+    repo_config_files_of_user(!skips_system, &files);
     strs_keep(&files, path_join(loader->common, "config"));
     for (size_t i = 0; i < files.count; i++)
         if (!str_eq(files.items[i], "/dev/null") && !read_file(loader, files.items[i], false))
@@ -199,7 +199,7 @@ static bool read_levels(struct loader *loader)
     if (repo_config_bool(loader->config, "extensions.worktreeconfig", false) &&
         !read_file(loader, of_worktree, false))
         return false;
-    read_variables(loader->config);
+    repo_config_add_variables(loader->config);
     return true;
 }
 

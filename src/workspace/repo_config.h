@@ -23,6 +23,11 @@ bool repo_config_load(const struct layout *layout, const char *own, const char *
                       struct repo_config *config, struct err *err);
 void repo_config_free(struct repo_config *config);
 
+/* Two of its parts, which need no libgit2: the files above the repository's, and GIT_CONFIG_KEY_n.
+ */
+void repo_config_files_of_user(bool with_system, struct strs *files);
+void repo_config_add_variables(struct repo_config *config);
+
 const struct config_entry *repo_config_find(const struct repo_config *config, const char *name);
 const char *repo_config_text(const struct repo_config *config, const char *name); /* or "" */
 bool repo_config_bool(const struct repo_config *config, const char *name, bool otherwise);

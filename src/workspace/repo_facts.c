@@ -1,11 +1,11 @@
 #include "workspace/repo_facts.h"
 
 #include "base/fs.h"
-#include "base/number.h"
 #include "base/path.h"
 #include "host/alarm.h"
 #include "host/env.h"
 #include "host/git2.h"
+#include "workspace/repo_config.h"
 #include "workspace/repos.h"
 
 #include <errno.h>
@@ -16,8 +16,7 @@ enum {
     FILE_MAX = 1 << 20,
     TIMEOUT_S = 2,
     TIMEOUTS_MAX = 3,
-    INCLUDES_MAX = 100,
-    VARIABLES_MAX = 1000
+    INCLUDES_MAX = 100
 };
 
 bool repo_has_content(const struct tracked_files *tracked, const char *path)
@@ -132,18 +131,7 @@ static bool read_config(struct hooks_paths *paths, const char *path, struct err 
 bool user_hooks_paths(struct hooks_paths *paths, struct err *err)
 {
     OWNED_STRS struct strs files = {0};
-    OWNED char *xdg = env_folder("XDG_CONFIG_HOME", ".config");
-    if (*env_text("GIT_CONFIG_SYSTEM"))
-        strs_keep(&files, env_absolute(env_text("GIT_CONFIG_SYSTEM"), NULL));
-    else /* which of them, only the user's git knows */
-        strs_split(&files, "/etc/gitconfig /usr/local/etc/gitconfig /opt/homebrew/etc/gitconfig",
-                   " ");
-    if (*env_text("GIT_CONFIG_GLOBAL")) {
-        strs_keep(&files, env_absolute(env_text("GIT_CONFIG_GLOBAL"), NULL));
-    } else {
-        strs_keep(&files, path_join(xdg, "git/config"));
-        strs_keep(&files, path_join(env_home(), ".gitconfig"));
-    }
+    repo_config_files_of_user(true, &files);
     for (size_t i = 0; i < files.count; i++)
         if (!read_config(paths, files.items[i], err))
             return false;
@@ -153,14 +141,11 @@ bool user_hooks_paths(struct hooks_paths *paths, struct err *err)
 /* They hold for git in this shell, and may not in the next. */
 static void read_variables(struct hooks_paths *paths)
 {
-    int64_t count = 0;
-    (void)parse_count(env_text("GIT_CONFIG_COUNT"), VARIABLES_MAX, &count);
-    for (int i = 0; i < count; i++) {
-        OWNED char *key = str_fmt("GIT_CONFIG_KEY_%d", i);
-        OWNED char *value = str_fmt("GIT_CONFIG_VALUE_%d", i);
-        if (strcasecmp(env_text(key), "core.hookspath") == 0)
-            note_value(paths, env_text(value), true);
-    }
+    CLEANUP(repo_config_free) struct repo_config variables = {0};
+    repo_config_add_variables(&variables);
+    const struct config_entry *entry = repo_config_find(&variables, "core.hookspath");
+    if (entry)
+        note_value(paths, entry->value, true);
 }
 
 bool repo_hooks_paths(const char *repository, const struct hooks_paths *of_user,

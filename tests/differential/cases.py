@@ -74,6 +74,7 @@ FORMS = {
                               "&& git worktree add -q --relative-paths ../app main", git=(2, 48)),
     "separate git folder": cloned("--separate-git-dir=store"),
     "shared": Form('git clone -q --shared "$ORIGIN" app'),
+    "reference": cloned('--reference "$ORIGIN"'),
     "shallow": cloned("--depth=2 --no-single-branch", has_history=False),
     "blobless": cloned("--filter=blob:none", has_history=False),
     "treeless": cloned("--filter=tree:0", has_history=False),

@@ -185,10 +185,7 @@ class Trial:
             require(self.id, "a failed run's sandbox was destroyed", result.stderr)
             self.check_still_inside()
             return Verdict("refused", excuse or "work was set aside")
-        if self.agent.is_busy():
-            require(self.id, "a sandbox was destroyed in the middle of an operation")
-            self.check_still_inside()
-            return Verdict("refused", excuse)
+        require(not self.agent.is_busy(), "a run succeeded in the middle of an operation")
         self.check_fate(self.id, result.stderr)
         problem = self.try_patch((folder / "changes.patch").read_bytes(), "ours")
         if problem:

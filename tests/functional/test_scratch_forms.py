@@ -74,6 +74,50 @@ def test_each_form_goes_in_and_comes_back(world, shell, form):
     assert traces(world) == []
 
 
+@pytest.mark.parametrize("form", ["--ref-format=reftable", "--depth=2 --no-single-branch"])
+def test_the_default_branch_is_merged_on_either_side_in_other_forms(world, shell, form):
+    origin = make_repository(world, world.root / "origin")
+    shell(f"cd {origin}; for n in 1 2; do git commit -qm Old --allow-empty; done; git branch topic;"
+          "for n in main topic; do git checkout -q $n; echo $n >$n.key; git add -A;"
+          "git commit -qm $n; done; git checkout -q main")
+    shell(f"git clone -q {form} file://{origin} app; git -C app checkout -q topic")
+    first, second = (Scratch(world, world.workspace / "app") for _ in range(2))
+    first.sh("git merge -q --no-edit main; echo 1 >one")
+    second.sh("git merge -q --no-edit main; echo 2 >two")
+    first.run("merge")
+    shell("cd app; git rm -q main.key topic.key; git commit -qm Removed")
+    second.run("merge")
+    assert sorted(files_of(world.workspace / "app")) == ["README", "one", "two"]
+
+
+@pytest.mark.parametrize("form", [
+    "git clone --no-checkout $origin app",
+    "git clone --no-checkout --filter=blob:none $origin app",
+    "git clone --sparse --filter=tree:0 --depth=1 --branch=v1 --origin=upstream $origin app",
+    "git init top; cd top; git -c protocol.file.allow=always submodule add $origin app",
+], ids=["no-checkout", "no-blobs", "detached", "submodule"])
+def test_new_work_comes_back_to_a_clone_of_another_kind(world, shell, form):
+    origin = make_repository(world, world.root / "origin", {"far/a": "1\n"})
+    git(world, origin, "config", "uploadpack.allowFilter", "true")
+    git(world, origin, "tag", "-am", "One", "v1")
+    repo = shell(f"origin=file://{origin}; {{ {form}; }} >&2; realpath app")
+    box = Scratch(world, repo)
+    box.sh("echo 1 >new")
+    box.run("merge")
+    assert shell(f"cd {repo}; git fsck >&2; git diff --name-status v1 HEAD; cat new").split() == [
+        "A", "new", "1"]
+    box.run("destroy")
+
+
+def test_a_clone_that_has_fetched_no_tree_is_refused_with_the_way_on(world):
+    origin = make_repository(world, world.root / "origin")
+    git(world, origin, "config", "uploadpack.allowFilter", "true")
+    git(world, world.workspace, "clone", "-qn", "--filter=tree:0", f"file://{origin}", "app")
+    assert "`git checkout`" in world.run("scratch", "create", "app", status=1).stderr
+    git(world, world.workspace / "app", "checkout")
+    assert Scratch(world, world.workspace / "app").sh("cat README") == "hello"
+
+
 def test_another_hash_is_refused_by_name(world):
     git(world, world.workspace, "init", "-q", "--object-format=sha256", "app")
     assert "sha256" in world.run("scratch", "create", "app", status=1).stderr

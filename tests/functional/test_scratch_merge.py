@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -307,6 +308,10 @@ def test_unfinished_work_is_refused_with_the_way_on(world):
         ("git revert --no-edit HEAD^", "`git revert` is in progress", "git revert --abort"),
         (side + "git rebase main", "`git rebase` is in progress", "git rebase --abort"),
         ("git checkout -q main; git merge side", "`git merge` is in progress", "git merge --abort"),
+        ("git cherry-pick side", "`git cherry-pick` is in progress", "git cherry-pick --abort"),
+        ("git cherry-pick side side^; git commit -qam Resolved", "`git cherry-pick` is in progress",
+         "git cherry-pick --abort"),
+        ("git format-patch -1 --stdout side | git am", "`git am` is in progress", "git am --abort"),
         ("git bisect start HEAD HEAD~2", "`git bisect` is in progress", "git bisect reset"),
         ("git cherry-pick -n side", "unresolved conflicts", "git add"),
         ("git reset -q --hard HEAD^", "no longer has", "git reset --soft"),
@@ -342,6 +347,68 @@ def test_commits_that_were_pulled_inside_stay_as_they_are(world, how):
     assert git(world, repo, "log", "--format=%H", "--no-merges", "--", "theirs") == theirs
     assert subjects(world, repo).count("Theirs") == 1 and (repo / "mine").exists()
     box.run("destroy")
+
+
+def on_a_feature_behind_main(world, name="app"):
+    """Each of the two branches has a key file that the other lacks."""
+    repo = make_repository(world, name)
+    git(world, repo, "branch", "feature")
+    commit(world, repo, "Main", {"main.key": "main\n", "main": "1\n"})
+    git(world, repo, "checkout", "-q", "feature")
+    commit(world, repo, "Feature", {"feature.key": "feature\n"})
+    return repo
+
+
+@pytest.mark.parametrize("how", ["merge", "rebase"])
+def test_what_both_sides_have_merged_is_not_taken_for_work(world, how):
+    repo = on_a_feature_behind_main(world)
+    box = Scratch(world, repo)
+    box.sh("echo 1 >one; git add one; git commit -qm One; git merge -q --no-edit main; echo 2 >two")
+    git(world, repo, how, "-q", "main")
+    git(world, repo, "rm", "-q", "main.key", "feature.key")
+    commit(world, repo, "No keys", {})
+    box.run("merge")
+    assert sorted(files_of(repo)) == ["README", "main", "one", "two"]
+    assert git(world, repo, "log", "-1", "--format=%s", "--", "*.key") == "No keys"
+
+
+def test_a_commit_that_the_default_branch_has_dropped_does_not_come_back(world):
+    repo = on_a_feature_behind_main(world)
+    first, second = Scratch(world, repo), Scratch(world, repo)
+    for box in (first, second):
+        box.sh("git rebase -q main; echo 1 >one")
+    leak = git(world, repo, "rev-parse", "main")
+    git(world, repo, "branch", "-f", "main", "main^")
+    for _ in range(2):
+        assert first.json("merge", status=1)["paths"] == [leak]
+    first.run("destroy", "--force")
+    git(world, repo, "branch", "-qD", first.branch)
+    git(world, repo, "reflog", "expire", "--expire=now", "--all")
+    git(world, repo, "gc", "-q", "--prune=now")
+    assert leak[:12] in second.run("merge", status=77).stderr
+    assert sorted(files_of(repo)) == ["README", "feature.key"]
+
+
+def test_a_merge_that_was_killed_while_it_wrote_is_finished_by_the_next(world):
+    repo = make_repository(world, "app", {f"many/{n}": "old\n" for n in range(1500)})
+    box = Scratch(world, repo)
+    box.sh("sed -i s/old/new/ many/*")
+    world.write(repo / "README", "mine\n")
+    lock = world.write(repo / ".git/index.lock", "")
+    merge = world.spawn("scratch", "merge", box.id)
+    wait_until((repo / ".git/refs/heads" / box.branch).exists, "the branch")
+    writer = int(world.host("pgrep", "-nP", str(merge.pid)).stdout)
+    lock.unlink()
+    while merge.poll() is None and not (repo / ".sandbox-merge.tmp/old/many/10").exists():
+        pass
+    os.kill(writer, signal.SIGKILL)
+    assert merge.wait() != 0 and "??" not in git(world, repo, "status", "--short")
+    box.run("destroy", status=77)
+    lock.unlink()
+    box.run("merge")
+    assert git(world, repo, "status", "--short", "--ignored").split() == ["M", "README"]
+    assert {file.read_text() for file in (repo / "many").iterdir()} == {"new\n"}
+    assert len(files_of(repo)) == 1501
 
 
 def test_what_git_could_merge_otherwise_is_left_to_git(world):

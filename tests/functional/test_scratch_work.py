@@ -1,5 +1,7 @@
 """Nothing that was done in a scratch sandbox is lost with it."""
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -47,6 +49,14 @@ def test_whatever_the_patch_lacks_is_named(world):
         "sudo sh -c 'umask 77; echo 1 >result'": "result",
         "echo 2 >dir/file; sudo chown 0 dir; sudo chmod 700 dir": "dir/",
         "echo 1 >result; echo result >>.git/info/exclude": "result",
+        "echo 1 >result; echo result >/tmp/ignore; git config core.excludesFile /tmp/ignore":
+            "result",
+        "mkdir .GIT; echo 1 >.GIT/result": ".GIT/result",
+        "rm README; git init -q README; cd README; echo 1 >a;" + COMMIT: "README",
+        "git worktree add -q task; mv task moved; echo 1 >moved/README":
+            "the worktree /workspace/project/moved",
+        "git worktree add -q --detach /tmp/task; cd /tmp/task; echo 1 >README;" + COMMIT:
+            "(Work), which is on no branch",
         "git clone -q . lib; git add lib; cd lib; echo 1 >README; git stash":
             "commits in the submodule lib",
         "git init -q lib; cd lib; echo 1 >a;" + COMMIT: "the commits of the repository lib/",
@@ -82,6 +92,7 @@ def test_a_run_keeps_the_sandbox_that_holds_more_than_its_patch(world):
         (SIDE, 0, "the branch side"),
         ("echo 1 >README;" + COMMIT + "git checkout HEAD^ README", 0, "no longer in the files"),
         (SIDE + "echo 1 >README;" + COMMIT + "git merge side; true", 1, "unresolved conflicts"),
+        (SIDE + "echo 1 >README;" + COMMIT + "git revert side; git add -A", 1, "`git revert`"),
     ]:
         before = states(world)
         result = world.run("run-headless", "--scratch", "--json", "sh", "-c", script, cwd=repo,
@@ -89,6 +100,8 @@ def test_a_run_keeps_the_sandbox_that_holds_more_than_its_patch(world):
         kept, = set(states(world)) - set(before)
         assert (result.returncode != 0) == bool(status)
         assert named in result.stdout + result.stderr * status
+        run = Path(json.loads(result.stdout)["folder"]).name
+        assert named in world.run("runs", "show", "--json", run, status=None).stdout
         world.run("scratch", "destroy", kept, status=77)
 
 

@@ -336,7 +336,7 @@ bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scra
         return false;
     if (oid_same(&tip, &work->base))
         return true;
-    OWNED char *ref = str_fmt("refs/heads/sandbox/%s", scratch->id);
+    OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
     if (!open_host(sandbox, scratch, depot, &unknown) ||
         !refs_read(depot, "HEAD", &head, &unknown) || !refs_read(depot, ref, &branch, &unknown))
         return false;
@@ -356,7 +356,7 @@ void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct sc
 {
     struct err err;
     struct depot *depot = &harvest->depot;
-    OWNED char *ref = str_fmt("refs/heads/sandbox/%s", scratch->id);
+    OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
     git_oid head, branch;
     if (!*scratch_text(scratch, TIP) ||
         (!depot->own && !scratch_open_depot(sandbox, scratch, depot, &err)))

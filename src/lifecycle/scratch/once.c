@@ -116,9 +116,10 @@ static bool conclude(void *context, struct buf *fields, struct err *err)
     } else if (!scratch_remove(self->sandbox, self->scratch, &harvest.link, err)) {
         warning = str_fmt("%s; `sandbox scratch destroy %s` tries again", err->text, id);
     }
-    if (harvest.work.has_conflicts) {
-        err_set(err, RECORD_PATCH " has unresolved conflicts, and %s", warning);
-        return err_cure(err, "Resolve them in `sandbox exec --in %s bash`, then merge.", id);
+    if (harvest.work.has_conflicts || *harvest.work.operation) {
+        err_set(err, RECORD_PATCH " has %s, and %s",
+                harvest.work.has_conflicts ? "unresolved conflicts" : "half-done work", warning);
+        return err_cure(err, "Finish that in `sandbox exec --in %s bash`, then merge.", id);
     }
     if (warning)
         field_add(fields, "warning", warning);

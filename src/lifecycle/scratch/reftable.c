@@ -115,6 +115,17 @@ static bool read_ref(struct reftable *table, const char *name, git_oid *id, stru
     return true;
 }
 
+static bool list_tips(struct reftable *table, struct strs *ids, struct err *err)
+{
+    struct helper *self = (struct helper *)table;
+    CLEANUP(archive_files_free) struct archive_files files = {0};
+    OWNED_BUF struct buf reply = BUF_CAPPED(REPLY_MAX);
+    if (!ask(self, self->depot->common, &files, "tips\n" REFS_OURS "\n", &reply, err))
+        return false;
+    strs_split(ids, buf_str(&reply), "\n");
+    return true;
+}
+
 static bool is_checked_out(struct reftable *table, const char *name)
 {
     struct helper *self = (struct helper *)table;
@@ -226,7 +237,10 @@ struct reftable *reftable_open(const struct sandbox *sandbox, const struct scrat
                                const struct depot *depot)
 {
     struct helper *self = mem_alloc(sizeof *self);
-    *self = (struct helper){
-        {read_ref, update_ref, is_checked_out, close_helper}, sandbox, scratch, depot, PORTER_NONE};
+    *self = (struct helper){{read_ref, update_ref, list_tips, is_checked_out, close_helper},
+                            sandbox,
+                            scratch,
+                            depot,
+                            PORTER_NONE};
     return &self->table;
 }
