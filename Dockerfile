@@ -36,7 +36,8 @@ RUN mkdir -p /etc/sandbox && mkdir -m 1777 /var/lib/sandbox-gate \
 
 # Our programs are compiled here, so that no host needs a cross compiler.
 COPY Makefile /usr/src/sandbox/
-COPY src/ /usr/src/sandbox/src/
+COPY lib/ /usr/src/sandbox/lib/
+COPY gate/ /usr/src/sandbox/gate/
 RUN sh /usr/src/sandbox/install-gate
 
 # The entrypoint is set-uid because the container's configured user is the host's, for `docker exec`,

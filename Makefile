@@ -17,7 +17,7 @@ LINK_HARDENING := -Wl,-z,relro,-z,now,-z,noexecstack
 STATIC = $(if $(wildcard $(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static) $(LINK_HARDENING)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-# libcurl, libgit2 and libarchive are loaded on demand (src/host/lazy.h): only their headers count.
+# libcurl, libgit2 and libarchive are loaded on demand (src/os/lazy.h): only their headers count.
 LINKED := jansson libsodium
 LOADED := libcurl libgit2 libarchive
 ifeq ($(shell uname -s),Darwin)
@@ -36,23 +36,24 @@ LLHTTP_FLAGS := -isystem /usr/share/include/llhttp
 LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/llhttp/%.o,api http llhttp)
 endif
 GATE_LIBS = $(shell $(PKG_CONFIG) --libs openssl libevent_core) $(LLHTTP_LIBS) -pthread
-DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -I. \
+DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -Isrc -I. \
 	-DSANDBOX_VERSION='"$(VERSION)"' -DCURL_LIBDIR='"$(call libdir,libcurl)"' \
 	-DGIT2_LIBDIR='"$(call libdir,libgit2)"' -DARCHIVE_LIBDIR='"$(call libdir,libarchive)"' \
 	$(LLHTTP_FLAGS) \
 	$(shell for p in $(LINKED) $(LOADED); do $(PKG_CONFIG) --cflags $$p 2>/dev/null; done)
-STRICT := $(DEFINES) -include src/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
+STRICT := $(DEFINES) -include lib/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
 
 files = $(sort $(shell find $(1) -type f $(2) ! -name '.*' ! -name '*~' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
-GATE_SOURCES := $(call files,src/gate,-name '*.c')
-HOST_SOURCES := $(filter-out $(GATE_SOURCES),$(call files,src,-name '*.c'))
-SHARED_SOURCES := $(filter src/base/% src/policy/% src/wire/%,$(HOST_SOURCES))
+SHARED_SOURCES := $(call files,lib,-name '*.c')
+HOST_SOURCES := $(SHARED_SOURCES) $(call files,src,-name '*.c')
+GATE_SOURCES := $(call files,gate,-name '*.c')
 ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c' ! -path '*/shim/*')
-SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c) entrypoint/blocking.c entrypoint/lineage.c
+SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c) \
+	entrypoint/run/blocking.c entrypoint/process/lineage.c
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
-	$(call files,entrypoint src/base src/policy src/wire src/gate,-name '*.[ch]')
+	$(call files,entrypoint gate lib,-name '*.[ch]')
 
 .PHONY: all entrypoint gate unit bench soak test-engines test-compilers clean print-flags FORCE
 .DELETE_ON_ERROR:
@@ -71,7 +72,7 @@ $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
 
-$(BUILD)/rmdir.so: entrypoint/shim/rmdir.c src/wire/places.h Makefile
+$(BUILD)/rmdir.so: entrypoint/shim/rmdir.c lib/protocol/places.h Makefile
 	@mkdir -p $(@D)
 	$(CC) $(STRICT) $(HARDENING) $(CFLAGS) $(LDFLAGS) $(LINK_HARDENING) -fPIC -shared -o $@ $< -ldl
 
@@ -106,7 +107,7 @@ TESTED_LIBS = $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,-name 'test_*.c'))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
 ifeq ($(shell uname -s),Darwin)
-TESTED_SOURCES := $(filter-out entrypoint/% src/gate/%,$(TESTED_SOURCES))
+TESTED_SOURCES := $(filter-out entrypoint/% gate/%,$(TESTED_SOURCES))
 TESTED_LIBS = $(LIBS)
 LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|tests/unit/test_autosave)' tests/unit tests/fuzz))
 UNIT_TESTS := $(filter-out $(LINUX_ONLY),$(UNIT_TESTS))

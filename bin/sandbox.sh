@@ -17,7 +17,7 @@ program=$root/build/sandbox
 # Asking make would take many times as long as a warm command. A folder shows a removed file.
 is_current() {
     [ -x "$program" ] && [ -z "$(cd "$root" && find Makefile Dockerfile mounts.env \
-        bin/lib/embed.sh entrypoint image src -newer "$program")" ]
+        bin/lib/embed.sh entrypoint gate image lib src -newer "$program")" ]
 }
 
 # Locks descriptor 9 until it is closed. macOS has perl, but no flock.

@@ -1,12 +1,12 @@
 /* sandbox-entrypoint [--serve | --relay | CMD [ARG...]] */
 #include "base/log.h"
 #include "base/platform.h"
+#include "entrypoint/control/sockets.h"
 #include "entrypoint/init.h"
-#include "entrypoint/sockets.h"
-#include "entrypoint/spawn.h"
+#include "entrypoint/process/spawn.h"
 #include "entrypoint/test_repo/test_repo.h"
 #include "policy/guard.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -47,7 +47,8 @@ needs_of() {
 
 # each_file PATTERN: the project's files of such a name, each ended by a NUL.
 each_file() {
-    find .ci bin entrypoint image packaging src tests docs -type f -name "$1" ! -path '*/corpus/*' -print0
+    find .ci bin entrypoint gate image lib packaging src tests docs -type f -name "$1" \
+        ! -path '*/corpus/*' -print0
 }
 
 each_shell_script() {
@@ -92,8 +93,7 @@ stage_static() {
     each_file '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=' clang-format'
     each_shell_script | xargs -0 shellcheck || failed+=' shellcheck'
     tests/static/layers.sh || failed+=' layers'
-    find src -mindepth 1 -maxdepth 1 ! -name gate -exec tests/engines/portable-calls.sh {} + ||
-        failed+=' portable-calls'
+    tests/engines/portable-calls.sh lib src || failed+=' portable-calls'
     "$python" tests/static/limits.py || failed+=' limits'
     check_workflows || failed+=' actionlint'
     "$python" -m flake8 || failed+=' flake8'

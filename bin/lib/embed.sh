@@ -1,8 +1,8 @@
 #!/bin/sh
-# Prints C source that holds the named files, as src/workspace/embedded.h declares them.
+# Prints C source that holds the named files, as src/config/embedded.h declares them.
 set -eu
 
-echo '#include "workspace/embedded.h"'
+echo '#include "config/embedded.h"'
 number=0
 for file; do
     number=$((number + 1))

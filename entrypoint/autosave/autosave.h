@@ -6,7 +6,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/strs.h"
-#include "policy/redact/redact.h"
+#include "redact/redact.h"
 
 struct autosave {
     const char *root;  /* prefix of the system's own paths: "" except in tests */

@@ -2,7 +2,7 @@
 #include "base/path.h"
 #include "entrypoint/autosave/npm_origins.h"
 #include "entrypoint/autosave/scan.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <stdlib.h>
 #include <string.h>

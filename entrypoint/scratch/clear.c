@@ -1,7 +1,7 @@
 #include "entrypoint/scratch/clone.h"
 
 #include "base/fd.h"
-#include "wire/scratch.h"
+#include "protocol/scratch.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "wire/scratch.h"
+#include "protocol/scratch.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "entrypoint/tree.h"
-#include "wire/places.h"
+#include "entrypoint/process/tree.h"
+#include "protocol/places.h"
 
 #include <sys/file.h>
 

@@ -1,7 +1,7 @@
 /* Keeps commands out of a scratch sandbox from its last check for work until its removal. */
 #pragma once
 
-#include "wire/link.h"
+#include "protocol/link.h"
 
 /* For a command: a lock to hold until it has ended, or -1 while the sandbox is closed. */
 int close_admit_command(void);

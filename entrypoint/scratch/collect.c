@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "entrypoint/scratch/clone.h"
 #include "entrypoint/scratch/missing.h"
-#include "wire/scratch.h"
+#include "protocol/scratch.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/door.h"
+#include "entrypoint/egress/door.h"
 #include "entrypoint/scratch/clone.h"
 #include "policy/llm.h"
-#include "wire/places.h"
-#include "wire/scratch.h"
+#include "protocol/places.h"
+#include "protocol/scratch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,17 +40,17 @@ static bool lay_out(struct user user, struct err *err)
 
 static int create(const struct frame *file, const char *top, struct err *err)
 {
-    const char *path = field_text(file, "path"), *link = field_text(file, "link");
+    const char *path = field_text(file, "path"), *target = field_text(file, "link");
     OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
     OWNED_FD int base = dir_make(top, 0755, err);
     OWNED_FD int folder = base < 0 ? -1 : dir_make_beneath(base, parent, 0755, err);
     if (folder < 0)
         return -1;
     (void)unlinkat(folder, path_name(path), 0); /* a file of rules may come again, to be added */
-    if (!*link)
+    if (!*target)
         return file_create(folder, path_name(path), field_count(file, "executable") ? 0755 : 0644,
                            err);
-    if (symlinkat(link, folder, path_name(path)) == 0)
+    if (symlinkat(target, folder, path_name(path)) == 0)
         return fd_move(&folder); /* no data follows */
     err_sys(err, "cannot link %s", path);
     return -1;

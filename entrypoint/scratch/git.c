@@ -2,9 +2,9 @@
 
 #include "base/fd.h"
 #include "base/strs.h"
-#include "wire/places.h"
-#include "wire/run.h"
-#include "wire/scratch.h"
+#include "protocol/places.h"
+#include "protocol/run.h"
+#include "protocol/scratch.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
  * session being the user. */
 #pragma once
 
-#include "entrypoint/user.h"
-#include "wire/link.h"
+#include "entrypoint/process/user.h"
+#include "protocol/link.h"
 
 /* A scratch sandbox has no volumes. Whether a login may go into its home instead, as only a
  * placeholder may. */

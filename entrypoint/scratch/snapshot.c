@@ -2,7 +2,7 @@
 
 #include "base/fs.h"
 #include "entrypoint/scratch/clone.h"
-#include "wire/scratch.h"
+#include "protocol/scratch.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "entrypoint/scratch/start.h"
 
 #include "base/fs.h"
-#include "wire/scratch.h"
+#include "protocol/scratch.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "entrypoint/scratch/git.h"
-#include "wire/frame.h"
+#include "protocol/frame.h"
 
 #define PLACE_INCOMING PLACE_KEEP "/incoming" /* the stand-in's git folder */
 #define PLACE_INCOMING_TREE PLACE_INCOMING "/tree"

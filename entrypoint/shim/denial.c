@@ -2,11 +2,11 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "base/fd.h"
-#include "entrypoint/blocking.h"
+#include "entrypoint/run/blocking.h"
 #include "entrypoint/shim/shim.h"
-#include "policy/redact/redact.h"
-#include "wire/places.h"
-#include "wire/run.h"
+#include "protocol/places.h"
+#include "protocol/run.h"
+#include "redact/redact.h"
 
 #include <fcntl.h>
 #include <string.h>

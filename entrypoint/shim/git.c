@@ -4,9 +4,9 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "wire/frame.h"
-#include "wire/places.h"
-#include "wire/run.h"
+#include "protocol/frame.h"
+#include "protocol/places.h"
+#include "protocol/run.h"
 
 #include <errno.h>
 #include <fcntl.h>

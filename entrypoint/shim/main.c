@@ -2,8 +2,8 @@
  * is apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
 #include "base/path.h"
 #include "entrypoint/shim/shim.h"
-#include "wire/places.h"
-#include "wire/run.h"
+#include "protocol/places.h"
+#include "protocol/run.h"
 
 #include <limits.h>
 #include <sys/auxv.h>

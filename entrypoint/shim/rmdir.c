@@ -2,7 +2,7 @@
  * can remove, so `rm -rf REPOSITORY`, `git worktree remove` and `git clean -x` would stop at it.
  * Here, emptying it counts as removing it. A repository or git folder that then holds nothing else
  * is moved to where the host removes it. */
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

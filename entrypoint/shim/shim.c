@@ -4,11 +4,11 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "entrypoint/blocking.h"
-#include "entrypoint/lineage.h"
+#include "entrypoint/process/lineage.h"
+#include "entrypoint/run/blocking.h"
 #include "policy/block/block.h"
-#include "wire/places.h"
-#include "wire/run.h"
+#include "protocol/places.h"
+#include "protocol/run.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -5,9 +5,9 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/platform.h"
-#include "entrypoint/blocking.h"
+#include "entrypoint/run/blocking.h"
 #include "entrypoint/shim/shim.h"
-#include "wire/run.h"
+#include "protocol/run.h"
 
 #include <poll.h>
 #include <signal.h>

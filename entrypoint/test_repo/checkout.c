@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "entrypoint/test_repo/tool.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <fcntl.h>
 #include <stdio.h>

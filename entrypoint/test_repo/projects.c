@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "entrypoint/test_repo/tool.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

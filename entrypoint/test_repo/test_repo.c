@@ -3,11 +3,11 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "entrypoint/lineage.h"
+#include "entrypoint/process/lineage.h"
 #include "entrypoint/test_repo/checkout.h"
 #include "entrypoint/test_repo/projects.h"
 #include "entrypoint/test_repo/tool.h"
-#include "wire/run.h"
+#include "protocol/run.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "entrypoint/spawn.h"
+#include "entrypoint/process/spawn.h"
 
 #include <stdlib.h>
 #include <sys/wait.h>

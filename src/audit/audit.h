@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "workspace/layout.h"
-#include "workspace/mount_spec.h"
+#include "config/layout.h"
+#include "config/mount_spec.h"
 
 struct audit_scope {
     const struct layout *layout;

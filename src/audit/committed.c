@@ -4,7 +4,7 @@
 #include "audit/reflog.h"
 #include "base/digest.h"
 #include "base/path.h"
-#include "workspace/git_index.h"
+#include "git/git_index.h"
 
 #include <errno.h>
 #include <sodium.h>

@@ -1,12 +1,12 @@
 #include "audit/compare.h"
 
 #include "audit/committed.h"
-#include "audit/gitconfig.h"
 #include "audit/husky.h"
 #include "audit/installers.h"
 #include "audit/keys.h"
 #include "base/path.h"
-#include "policy/redact/redact.h"
+#include "git/gitconfig.h"
+#include "redact/redact.h"
 
 #include <string.h>
 

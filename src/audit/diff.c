@@ -1,9 +1,9 @@
 #include "audit/diff.h"
 
-#include "audit/gitconfig.h"
 #include "base/encode.h"
-#include "host/git2.h"
-#include "policy/redact/redact.h"
+#include "git/git2.h"
+#include "git/gitconfig.h"
+#include "redact/redact.h"
 
 static bool read_item(const struct baseline *baseline, json_t *item, struct buf *content)
 {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "audit/trees.h"
-#include "host/git2.h"
+#include "git/git2.h"
 
 struct objects {
     const struct strs *trees;

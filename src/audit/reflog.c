@@ -1,8 +1,8 @@
 #include "audit/reflog.h"
 
-#include "audit/reftable.h"
 #include "base/number.h"
 #include "base/path.h"
+#include "git/reftable.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,8 +1,8 @@
 #include "audit/revert.h"
 
-#include "audit/gitconfig.h"
 #include "base/clock.h"
 #include "base/path.h"
+#include "git/gitconfig.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 /* Configuration files, what they include, and the hooks that they choose. */
 #include "audit/sweep.h"
 
-#include "audit/gitconfig.h"
 #include "audit/husky.h"
 #include "audit/keys.h"
 #include "base/number.h"
 #include "base/path.h"
-#include "host/env.h"
+#include "git/gitconfig.h"
+#include "os/env.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "base/platform.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/fs.h"
-#include "workspace/layout.h"
-#include "workspace/mount_spec.h"
+#include "config/layout.h"
+#include "config/mount_spec.h"
 
 #include <sys/stat.h>
 

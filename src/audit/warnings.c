@@ -1,11 +1,11 @@
 /* What of the work identity the sandbox could see. */
 #include "audit/audit.h"
 
-#include "audit/gitconfig.h"
-#include "audit/remote.h"
 #include "audit/sweep.h"
 #include "base/path.h"
-#include "policy/redact/redact.h"
+#include "git/gitconfig.h"
+#include "git/remote.h"
+#include "redact/redact.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lifecycle/enrol.h"
+#include "identity/enrol.h"
 
 static bool run(const struct args *args, int *status, struct err *err)
 {

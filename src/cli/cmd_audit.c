@@ -1,10 +1,10 @@
+#include "audit/watch.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "host/ask.h"
-#include "host/env.h"
-#include "lifecycle/watch.h"
+#include "os/ask.h"
+#include "os/env.h"
 
 #include <stdio.h>
 

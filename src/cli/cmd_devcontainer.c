@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lifecycle/devcontainer.h"
-#include "workspace/editor.h"
+#include "container/editor.h"
+#include "devcontainer/devcontainer.h"
 
 static const struct option check = {"check", 0, NULL,
                                     "Write nothing; exit with 1 unless it is current"};

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lifecycle/doctor.h"
+#include "ops/doctor.h"
 
 static void print_checks(json_t *checks)
 {

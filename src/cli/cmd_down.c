@@ -1,7 +1,8 @@
 #include "cli/confirm.h"
 #include "cli/output.h"
-#include "lifecycle/dispatch.h"
-#include "lifecycle/teardown.h"
+#include "identity/enrol.h"
+#include "ops/teardown.h"
+#include "run/dispatch.h"
 
 static json_t *describe_save(const struct sandbox *sandbox, const struct farewell *saved)
 {

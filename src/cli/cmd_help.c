@@ -1,7 +1,7 @@
 #include "cli/help.h"
 
 #include "cli/output.h"
-#include "workspace/embedded.h"
+#include "config/embedded.h"
 
 static const struct option man = {"man", 0, NULL, "Print the man page's source instead"};
 

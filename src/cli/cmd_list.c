@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lifecycle/sandbox.h"
+#include "instance/sandbox.h"
 
 /* An instance that is down shows by its volumes alone. */
 static void add_instances(json_t *by_login, json_t *objects)

@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/scratch_flags.h"
-#include "lifecycle/gate/net.h"
+#include "ops/net.h"
 #include "policy/egress.h"
 
 #include <stdint.h>

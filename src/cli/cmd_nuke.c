@@ -1,10 +1,10 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "host/ask.h"
-#include "lifecycle/activity.h"
-#include "lifecycle/scratch/instance.h"
-#include "lifecycle/teardown.h"
+#include "container/activity.h"
+#include "ops/teardown.h"
+#include "os/ask.h"
+#include "scratch/instance.h"
 
 static const struct option all = {"all", 0, NULL,
                                   "Also the home; and the inbox and pin, unless they are shared"};

@@ -1,7 +1,8 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lifecycle/image.h"
+#include "identity/enrol.h"
+#include "image/image.h"
 
 static const struct option no_cache = {"no-cache", 0, NULL,
                                        "Run every step again, which fetches current packages"};

@@ -1,8 +1,8 @@
 #include "base/fd.h"
 #include "base/platform.h"
 #include "cli/command.h"
-#include "host/env.h"
-#include "policy/redact/redact.h"
+#include "os/env.h"
+#include "redact/redact.h"
 
 #include <errno.h>
 #include <poll.h>

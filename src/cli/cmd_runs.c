@@ -3,7 +3,7 @@
 #include "base/number.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "workspace/runs.h"
+#include "run/record/runs.h"
 
 #include <unistd.h>
 

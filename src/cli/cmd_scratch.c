@@ -3,9 +3,10 @@
 #include "base/path.h"
 #include "cli/output.h"
 #include "cli/run_flags.h"
-#include "host/cancel.h"
-#include "lifecycle/foreground.h"
-#include "lifecycle/scratch/destroy.h"
+#include "identity/enrol.h"
+#include "os/cancel.h"
+#include "run/foreground.h"
+#include "scratch/destroy.h"
 
 #include <stdint.h>
 #include <string.h>

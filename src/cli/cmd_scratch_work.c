@@ -2,9 +2,9 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "host/ask.h"
-#include "lifecycle/scratch/merge.h"
-#include "lifecycle/scratch/transfer.h"
+#include "os/ask.h"
+#include "scratch/merge.h"
+#include "scratch/transfer.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,7 @@
 #include "cli/run_flags.h"
+#include "identity/identity.h"
 #include "policy/repo_name.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 static const struct option folder = {"workdir", 'w', "DIR", "Test this folder of the checkout"};
 

@@ -1,9 +1,9 @@
+#include "audit/watch.h"
 #include "base/log.h"
 #include "cli/confirm.h"
 #include "cli/output.h"
 #include "cli/run_flags.h"
-#include "lifecycle/foreground.h"
-#include "lifecycle/watch.h"
+#include "run/foreground.h"
 
 static const struct option no_attach = {"no-attach", 0, NULL, "Return when it is ready; no shell"};
 static const struct option recreate = {"recreate", 0, NULL,

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/scratch_flags.h"
-#include "lifecycle/verify.h"
+#include "verify/verify.h"
 
 static bool run(const struct args *args, int *status, struct err *err)
 {
@@ -28,8 +28,9 @@ static bool run(const struct args *args, int *status, struct err *err)
 const struct command cmd_verify = {
     .name = "verify",
     .summary = "Prove each wall with a live probe",
-    .details = "Prints a line for each wall: holds, partial, off by choice, or broken. It changes\n"
-               "nothing, asks only the sandbox and its engine, and exits with 1 if a wall is broken.\n",
+    .details =
+        "Prints a line for each wall: holds, partial, off by choice, or broken. It changes\n"
+        "nothing, asks only the sandbox and its engine, and exits with 1 if a wall is broken.\n",
     .options = OPTIONS(&option_in, &option_json),
     .run = run,
 };

@@ -1,6 +1,6 @@
 #include "cli/output.h"
 #include "cli/run_flags.h"
-#include "lifecycle/llm_trial.h"
+#include "ops/llm_trial.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 60000

@@ -2,7 +2,7 @@
 #include "cli/output.h"
 #include "cli/passphrase.h"
 #include "cli/stream_file.h"
-#include "lifecycle/volumes/transfer.h"
+#include "volumes/transfer.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

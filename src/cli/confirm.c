@@ -1,8 +1,8 @@
 #include "cli/confirm.h"
 
 #include "base/log.h"
-#include "host/ask.h"
-#include "lifecycle/activity.h"
+#include "container/activity.h"
+#include "os/ask.h"
 
 const struct option option_yes = {"yes", 'y', NULL, "Do not ask before ending what runs inside"};
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "lifecycle/sandbox.h"
+#include "instance/sandbox.h"
 
 extern const struct option option_yes;
 

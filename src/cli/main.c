@@ -5,7 +5,7 @@
 #include "cli/help.h"
 #include "cli/output.h"
 #include "cli/scratch_flags.h"
-#include "wire/run.h"
+#include "protocol/run.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include "cli/help.h"
 
 #include "cli/output.h"
-#include "workspace/embedded.h"
+#include "config/embedded.h"
 
 #include <string.h>
 

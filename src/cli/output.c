@@ -2,7 +2,7 @@
 
 #include "base/encode.h"
 #include "base/style.h"
-#include "host/alarm.h"
+#include "os/alarm.h"
 
 #include <stdio.h>
 #include <string.h>

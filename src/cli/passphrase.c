@@ -2,8 +2,8 @@
 
 #include "base/fd.h"
 #include "base/number.h"
-#include "host/last_act.h"
-#include "host/text.h"
+#include "os/last_act.h"
+#include "os/text.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -5,15 +5,15 @@
 #include "base/number.h"
 #include "base/path.h"
 #include "cli/output.h"
-#include "host/env.h"
-#include "lifecycle/enrol.h"
-#include "lifecycle/headless.h"
+#include "identity/enrol.h"
+#include "os/env.h"
 #include "policy/block/block.h"
 #include "policy/forward.h"
 #include "policy/guard.h"
-#include "wire/places.h"
-#include "wire/scratch.h"
-#include "workspace/live.h"
+#include "protocol/places.h"
+#include "protocol/scratch.h"
+#include "run/headless.h"
+#include "run/record/live.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/scratch_flags.h"
-#include "lifecycle/recorder.h"
+#include "run/recorder.h"
 
 extern const struct option option_workdir, option_env, option_timeout, option_block;
 #define RUN_FLAGS &option_workdir, &option_env, &option_timeout, &option_block, &option_in

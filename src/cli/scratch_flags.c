@@ -1,7 +1,7 @@
 #include "cli/scratch_flags.h"
 
-#include "host/env.h"
-#include "lifecycle/enrol.h"
+#include "identity/enrol.h"
+#include "os/env.h"
 
 #include <string.h>
 

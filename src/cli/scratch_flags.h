@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "lifecycle/scratch/up.h"
+#include "scratch/up.h"
 
 extern const struct option option_in, option_scratch, option_agent_settings;
 

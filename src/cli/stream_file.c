@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/strs.h"
-#include "host/last_act.h"
+#include "os/last_act.h"
 
 #include <fcntl.h>
 #include <poll.h>

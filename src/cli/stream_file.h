@@ -1,7 +1,7 @@
 /* A FILE operand, where - is the standard stream. */
 #pragma once
 
-#include "lifecycle/volumes/flow.h"
+#include "base/flow.h"
 
 struct stream_file {
     const char *path;

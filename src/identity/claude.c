@@ -1,8 +1,8 @@
 #include "identity/provider.h"
 
 #include "base/digest.h"
-#include "host/env.h"
-#include "host/proc.h"
+#include "os/env.h"
+#include "os/proc.h"
 
 #define KEY "ANTHROPIC_API_KEY"
 #define SETUP_TOKEN "CLAUDE_CODE_OAUTH_TOKEN"

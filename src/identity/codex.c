@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/path.h"
-#include "host/proc.h"
+#include "os/proc.h"
 
 #include <sodium.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "identity/provider.h"
 
-#include "host/proc.h"
+#include "os/proc.h"
 
 #include <stdio.h>
 

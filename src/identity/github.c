@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/number.h"
-#include "host/http.h"
-#include "host/proc.h"
+#include "os/http.h"
+#include "os/proc.h"
 #include "policy/names.h"
 
 #include <string.h>

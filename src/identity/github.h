@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/secret.h"
-#include "workspace/pin.h"
-#include "workspace/settings.h"
+#include "config/pin.h"
+#include "config/settings.h"
 
 struct verdict {
     struct account account;

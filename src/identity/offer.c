@@ -5,12 +5,11 @@
 #include "base/json_wipe.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "host/env.h"
-#include "host/proc.h"
-#include "identity/token.h"
+#include "os/env.h"
+#include "os/proc.h"
 #include "policy/dotenv.h"
 #include "policy/guard.h"
-#include "wire/frame.h"
+#include "protocol/frame.h"
 
 #include <ctype.h>
 #include <errno.h>

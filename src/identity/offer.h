@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/secret.h"
+#include "config/layout.h"
+#include "config/state.h"
 #include "identity/provider.h"
-#include "workspace/layout.h"
-#include "workspace/state.h"
 
 /* Where one provider's login may be, under the settings in force. */
 struct source {

@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "base/platform.h"
-#include "host/env.h"
-#include "workspace/skills.h"
+#include "mounts/skills.h"
+#include "os/env.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -2,9 +2,9 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "host/env.h"
-#include "host/proc.h"
-#include "workspace/mount_plan.h"
+#include "mounts/mount_plan.h"
+#include "os/env.h"
+#include "os/proc.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -18,32 +18,6 @@ enum {
     HOSTS_MAX = 1 << 20,
     TOKEN_MAX = 4096
 };
-
-static bool is_trusted_program(const struct layout *layout, const char *real,
-                               const struct strs *links)
-{
-    for (size_t i = 0; i < links->count; i++)
-        if (layout_is_exposed(layout, links->items[i]))
-            return false;
-    return !layout_is_exposed(layout, real) && !path_is_dir(real) && access(real, X_OK) == 0;
-}
-
-char *token_find_program(const struct layout *layout, const char *name)
-{
-    OWNED char *folders = str_dup(env_text("PATH"));
-    char *rest = NULL;
-    for (char *folder = strtok_r(folders, ":", &rest); folder;
-         folder = strtok_r(NULL, ":", &rest)) {
-        struct err ignored;
-        OWNED_STRS struct strs links = {0};
-        OWNED char *path = path_join(folder, name);
-        OWNED char *real = *folder == '/' ? path_resolve(path, &links, &ignored) : NULL;
-        /* By the name that was found: snap and version managers go by argv[0]. */
-        if (real && is_trusted_program(layout, real, &links))
-            return str_dup(path);
-    }
-    return NULL;
-}
 
 char *token_find_gh(const struct layout *layout)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/secret.h"
-#include "workspace/layout.h"
+#include "config/layout.h"
 
 struct token {
     struct secret *secret; /* NULL if the host has none */
@@ -14,6 +14,4 @@ struct token {
 bool token_find(const struct layout *layout, const struct strs *wanted, bool use_variable,
                 struct token *token, struct err *err);
 
-/* The first program of this name on PATH that no container could have written, or NULL. */
-char *token_find_program(const struct layout *layout, const char *name);
 char *token_find_gh(const struct layout *layout);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "host/patience.h"
+#include "os/patience.h"
 #include "scratch/history.h"
 #include "scratch/refs.h"
 

@@ -1,7 +1,7 @@
 #include "scratch/checkout_plan.h"
 
 #include "base/path.h"
-#include "host/patience.h"
+#include "os/patience.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
 
 #include "base/encode.h"
 #include "base/path.h"
-#include "host/alarm.h"
-#include "host/env.h"
+#include "config/state.h"
+#include "git/repos.h"
+#include "os/alarm.h"
+#include "os/env.h"
 #include "scratch/refs.h"
-#include "workspace/repos.h"
-#include "workspace/state.h"
 
 #include <errno.h>
 #include <fcntl.h>

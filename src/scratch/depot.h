@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/fs.h"
-#include "host/git2.h"
-#include "workspace/repo_config.h"
+#include "git/git2.h"
+#include "git/repo_config.h"
 
 enum {
     DEPOT_FILE_MAX = 512 << 20,

@@ -1,7 +1,7 @@
 #include "scratch/git_folder.h"
 
 #include "base/path.h"
-#include "host/env.h"
+#include "os/env.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,10 +1,10 @@
 #include "scratch/local_changes.h"
 
 #include "base/path.h"
+#include "mounts/survey.h"
+#include "protocol/frame.h"
 #include "scratch/checkout.h"
 #include "scratch/worktree.h"
-#include "wire/frame.h"
-#include "workspace/survey.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,12 +3,12 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "host/env.h"
+#include "mounts/skills.h"
+#include "mounts/survey.h"
+#include "os/env.h"
+#include "protocol/frame.h"
+#include "protocol/scratch.h"
 #include "scratch/scrub.h"
-#include "wire/frame.h"
-#include "wire/scratch.h"
-#include "workspace/skills.h"
-#include "workspace/survey.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "workspace/layout.h"
+#include "config/layout.h"
 
 /* SANDBOX_SKILLS, and the settings and hooks of the named agents, with secrets filtered out. */
 bool luggage_pack(struct layout *layout, const struct strs *agents, struct buf *frames,

@@ -1,319 +1,377 @@
 #include "scratch/merge.h"
 
+#include "base/log.h"
+#include "container/activity.h"
+#include "os/job.h"
+#include "os/patience.h"
+#include "scratch/checkout.h"
+#include "scratch/git_folder.h"
 #include "scratch/history.h"
-#include "scratch/refs.h"
+#include "scratch/merge_plan.h"
+#include "scratch/reftable.h"
 #include "scratch/three_way.h"
 
-#include <stdlib.h>
+#include <errno.h>
 
-#define RESOLVE "Resolve it with"
+/* The record's keys. The work is first made into commits on its base, of which `tip` is the last.
+ * The branch has those, or copies of them on the user's HEAD. */
+#define TIP "tip"
+#define TIP_HEAD "tip_head" /* the sandbox's HEAD then */
+#define TIP_TREE "tip_tree" /* and its files */
+#define ADOPTED "adopted"
+#define BRANCH_TIP "branch_tip"       /* the tip that the branch was last made from */
+#define BRANCH_COMMIT "branch_commit" /* and what it was set to */
+#define MERGED "merged"               /* the tip that was last merged */
+#define MERGED_AS "merged_as"         /* and the branch's commit then */
 
-/* Where the work rests on the user's uncommitted change, what went in is the true ancestor. */
-static bool correct_ancestor(const struct depot *depot, const struct merge *merge,
-                             struct sides *sides, struct err *err)
+struct merging {
+    const struct sandbox *sandbox;
+    struct scratch *scratch;
+    const struct merge_options *options;
+    struct depot *depot;
+    const struct work *work;
+    char *branch, *ref;
+    struct replay replay;
+    json_t *report;
+};
+
+static git_oid recorded(const struct scratch *scratch, const char *key, const git_oid *otherwise)
 {
-    OWNED_CHANGES struct changes corrections = {0};
-    for (size_t i = 0; i < merge->work->lent.count; i++) {
-        const struct change *lent = &merge->work->lent.items[i];
-        struct version ancestor, ours, theirs;
-        if (!changes_at(&merge->work->changes, lent->path))
-            continue;
-        if (!tree_version(depot, &sides->ancestor, lent->path, &ancestor, err) ||
-            !tree_version(depot, &sides->ours, lent->path, &ours, err) ||
-            !tree_version(depot, &sides->theirs, lent->path, &theirs, err))
-            return false;
-        if (!version_same(&ancestor, &lent->before) || version_same(&theirs, &lent->before))
-            continue;
-        if (strs_has(&merge->replay->entangled, lent->path) ||
-            (!theirs.mode && version_same(&ours, &lent->after)))
-            changes_add(&corrections, lent->path, lent->before, lent->after);
-    }
-    return !corrections.count ||
-           changes_apply(depot, &sides->ancestor, &corrections, &sides->ancestor, err);
+    return *scratch_text(scratch, key) ? oid_from(scratch_text(scratch, key)) : *otherwise;
 }
 
-static bool load_sides(const struct depot *depot, const struct merge *merge, const git_oid *from,
-                       const git_oid *to, struct sides *sides, struct err *err)
+static void record(struct scratch *scratch, const char *key, const git_oid *id)
 {
-    if (!depot_tree_of(depot, from, &sides->ancestor, err) ||
-        !depot_tree_of(depot, &merge->head, &sides->ours, err) ||
-        !depot_tree_of(depot, to, &sides->theirs, err))
-        return false;
-    return correct_ancestor(depot, merge, sides, err);
+    scratch_set(scratch, key, oid_text(id).text);
 }
 
-/* Whether the conflict is only that HEAD does not have the change that the work rests on. */
-static bool is_uncommitted(const struct depot *depot, const struct merge *merge,
-                           const struct sides *sides, const char *path)
+static bool open_host(const struct sandbox *sandbox, const struct scratch *scratch,
+                      struct depot *depot, struct err *err)
 {
-    struct err unknown;
-    struct version ours;
-    const struct change *lent = changes_at(&merge->work->lent, path);
-    return lent && tree_version(depot, &sides->ours, path, &ours, &unknown) &&
-           version_same(&ours, &lent->before);
-}
-
-/* The tree of HEAD with the changes from `from` to the tip, unless there is an obstacle. */
-static bool merge_whole(struct depot *depot, struct merge *merge, const git_oid *from,
-                        git_oid *tree, struct err *err)
-{
-    struct sides sides;
-    OWNED_STRS struct strs conflicts = {0};
-    OWNED_STRS struct strs uncertain = {0};
-    if (!load_sides(depot, merge, from, &merge->tip, &sides, err) ||
-        !three_way_merge(depot, &sides, tree, &conflicts, err))
-        return false;
-    if (!conflicts.count && !three_way_list_uncertain(depot, &sides, &uncertain, err))
-        return false;
-    for (size_t i = 0; i < conflicts.count; i++)
-        if (!is_uncommitted(depot, merge, &sides, conflicts.items[i]))
-            obstacle_add(&merge->obstacle, "conflict", "it conflicts with your commits", RESOLVE,
-                         conflicts.items[i]);
-    for (size_t i = 0; i < conflicts.count; i++)
-        obstacle_add(&merge->obstacle, "dirty", "it builds on changes that you have not committed",
-                     "Commit those and merge again, or drop them and run", conflicts.items[i]);
-    for (size_t i = 0; i < uncertain.count; i++)
-        obstacle_add(&merge->obstacle, "conflict",
-                     "it meets a rename or a merge driver, which only git itself can judge", "Run",
-                     uncertain.items[i]);
-    return true;
-}
-
-static bool find_ancestor(const struct depot *depot, struct merge *merge, const git_oid *one,
-                          const git_oid *other, git_oid *ancestor, struct err *err);
-
-/* Makes the ancestor one that has another commit too, as git's recursive merge does. Otherwise
- * that commit's changes would count as work, and come back where the user has undone them. */
-static bool join(const struct depot *depot, struct merge *merge, const git_oid *other,
-                 git_oid *ancestor, struct err *err)
-{
-    OWNED_STRS struct strs conflicts = {0};
-    const git_signature *account = merge->replay->account;
-    struct sides sides;
-    git_oid fork, tree;
-    if (history_reaches(depot, ancestor, other))
+    if (depot->host)
         return true;
-    if (!find_ancestor(depot, merge, ancestor, other, &fork, err))
+    if (!depot_open_host(depot, err) || !git_folder_check(depot, &sandbox->layout, err))
         return false;
-    if (!depot_tree_of(depot, &fork, &sides.ancestor, err) ||
-        !depot_tree_of(depot, ancestor, &sides.ours, err) ||
-        !depot_tree_of(depot, other, &sides.theirs, err) ||
-        !three_way_merge(depot, &sides, &tree, &conflicts, err))
-        return false;
-    for (size_t i = 0; i < conflicts.count; i++)
-        obstacle_add(&merge->obstacle, "conflict",
-                     "it and your commits have each resolved the same conflict", "Run",
-                     conflicts.items[i]);
-    return conflicts.count || commit_write(depot, account, account, "Ancestor\n", &tree,
-                                           (git_oid[2]){*ancestor, *other}, ancestor, err);
+    if (depot_has_reftable(depot))
+        depot->reftable = reftable_open(sandbox, scratch, depot);
+    return git_ok(git2.git_repository_set_ident(depot->host, scratch_text(scratch, "git_name"),
+                                                scratch_text(scratch, "git_email")),
+                  err, "the git identity");
 }
 
-static bool find_ancestor(const struct depot *depot, struct merge *merge, const git_oid *one,
-                          const git_oid *other, git_oid *ancestor, struct err *err)
+/* The record comes before the branch, so that after a kill the branch is never ahead of it. */
+static bool make_commits(struct merging *self, struct err *err)
 {
-    OWNED_STRS struct strs forks = {0};
-    history_fork_points(depot, one, other, &forks);
-    *ancestor = oid_from(forks.count ? forks.items[0] : "");
-    for (size_t i = 1; i < forks.count; i++) {
-        git_oid fork = oid_from(forks.items[i]);
-        if (!join(depot, merge, &fork, ancestor, err))
-            return false;
+    struct scratch *scratch = self->scratch;
+    struct replay *replay = &self->replay;
+    replay->name = scratch->id;
+    replay->tip = recorded(scratch, TIP, &self->work->base);
+    replay->seen = recorded(scratch, TIP_HEAD, &self->work->base);
+    replay_free(replay);
+    json_to_strs(json_at(scratch->record, ADOPTED), &replay->adopted);
+    if (!*scratch_text(scratch, BRANCH_TIP)) { /* a sandbox of version 0.1.0 had only the tip */
+        record(scratch, BRANCH_TIP, &replay->tip);
+        record(scratch, BRANCH_COMMIT, &replay->tip);
     }
-    return true;
+    if (!replay_work(self->depot, self->work, replay, err))
+        return false;
+    record(scratch, TIP, &replay->tip);
+    record(scratch, TIP_HEAD, &replay->seen);
+    record(scratch, TIP_TREE, &self->work->tree);
+    json_object_set_new(scratch->record, ADOPTED, json_from_strs(&replay->adopted));
+    return scratch_save(scratch, err);
 }
 
-/* The default branch went in too, and the user may have amended that since. */
-static bool check_adopted(const struct depot *depot, struct merge *merge, struct err *err)
+/* The user may have merged the branch with git. */
+static void load_last_merge(struct merging *self, struct merge *merge)
 {
-    const struct strs *adopted = &merge->replay->adopted;
-    OWNED_STRS struct strs tips = {0};
-    for (size_t i = 0; i < adopted->count; i++) {
-        git_oid commit = oid_from(adopted->items[i]);
-        bool is_held = history_reaches(depot, &merge->head, &commit);
-        if (!is_held && !tips.count && !refs_list_tips(depot, &tips, err))
-            return false;
-        for (size_t at = 0; !is_held && at < tips.count; at++) {
-            git_oid tip = oid_from(tips.items[at]);
-            is_held = history_reaches(depot, &tip, &commit);
-        }
-        if (!is_held)
-            obstacle_add(&merge->obstacle, "conflict",
-                         "it has merged commits that none of your branches has",
-                         "If you want those too, run", adopted->items[i]);
+    struct scratch *scratch = self->scratch;
+    const git_oid *base = &self->work->base;
+    git_oid commit = recorded(scratch, BRANCH_COMMIT, base),
+            tip = recorded(scratch, BRANCH_TIP, base);
+    if (!oid_same(&tip, base) && history_reaches(self->depot, &merge->head, &commit)) {
+        record(scratch, MERGED, &tip);
+        record(scratch, MERGED_AS, &commit);
     }
-    return true;
+    merge->merged = recorded(scratch, MERGED, base);
+    merge->merged_as = recorded(scratch, MERGED_AS, &merge->merged);
 }
 
-static bool plan_merge(struct depot *depot, struct merge *merge, struct err *err)
+/* It replaces a branch that is as we left it, and otherwise only moves one forward. */
+static bool set_branch(struct merging *self, const git_oid *old, const git_oid *new,
+                       struct err *err)
 {
-    git_oid fork, tree, theirs;
-    if (!check_adopted(depot, merge, err) ||
-        !find_ancestor(depot, merge, &merge->head, &merge->tip, &fork, err))
-        return false;
-    if (!merge_whole(depot, merge, &fork, &tree, err) ||
-        !depot_tree_of(depot, &merge->tip, &theirs, err))
-        return false;
-    if (merge->obstacle.why)
+    const struct depot *depot = self->depot;
+    git_oid ours = oid_from(scratch_text(self->scratch, BRANCH_COMMIT));
+    bool is_free = oid_is_none(old) || oid_same(old, &ours) || history_reaches(depot, new, old);
+    if (oid_same(old, new))
         return true;
-    if (oid_same(&fork, &merge->head) && oid_same(&tree, &theirs)) {
-        merge->result = merge->tip;
-        return true;
+    if (!is_free || (!oid_is_none(old) && refs_is_checked_out(depot, self->ref))) {
+        err_set(err, "the branch %s is checked out, or has commits of yours", self->branch);
+        return err_cure(err, "Rename it with `git branch -m`, then merge again.");
     }
-    const git_signature *account = merge->replay->account;
-    OWNED char *message = str_fmt("Merge branch '%s'\n", merge->branch);
-    return commit_write(depot, account, account, message, &tree,
-                        (git_oid[2]){merge->head, merge->tip}, &merge->result, err);
+    if (!history_import(depot, new, err))
+        return false;
+    if (!refs_update(depot, self->ref, old, new, "sandbox scratch merge", err))
+        return err_cure(err, "The sandbox keeps its work. A branch named plain `sandbox` would be "
+                             "in the way, and has to be renamed.");
+    record(self->scratch, BRANCH_TIP, &self->replay.tip);
+    record(self->scratch, BRANCH_COMMIT, new);
+    return scratch_save(self->scratch, err);
 }
 
-/* The first parents from the tip back to `from`, or to a commit that HEAD has. */
-static bool list_commits(const struct depot *depot, const struct merge *merge, const git_oid *from,
-                         struct strs *commits, struct err *err)
+static bool list_changes(struct depot *depot, const git_oid *from, const git_oid *to,
+                         struct changes *changes, struct err *err)
 {
-    for (git_oid at = merge->tip; !oid_is_none(&at) && !oid_same(&at, from);) {
-        OWNED_GIT(git_commit) *commit = NULL;
-        if (strs_has(&merge->replay->adopted, oid_text(&at).text))
-            break;
-        if (!git_ok(git2.git_commit_lookup(&commit, depot->own, &at), err, "reading a commit"))
-            return false;
-        strs_add(commits, oid_text(&at).text);
-        const git_oid *parent = git2.git_commit_parent_id(commit, 0);
-        at = parent ? *parent : (git_oid){0};
-    }
-    return true;
+    git_oid before, after;
+    return depot_tree_of(depot, from, &before, err) && depot_tree_of(depot, to, &after, err) &&
+           changes_between(depot, &before, &after, changes, err);
 }
 
-/* `from`, with the host's own commits that one of the work's has merged. */
-static bool join_adopted(const struct depot *depot, struct merge *merge, const git_oid *from,
-                         const git_oid *id, git_oid *ancestor, struct err *err)
+static void check_trust(const struct merging *self, json_t *files, struct obstacle *obstacle)
 {
-    const struct strs *adopted = &merge->replay->adopted;
-    *ancestor = *from;
-    for (size_t i = 0; i < adopted->count; i++) {
-        git_oid commit = oid_from(adopted->items[i]);
-        if (history_reaches(depot, id, &commit) && !join(depot, merge, &commit, ancestor, err))
-            return false;
-    }
-    return true;
+    size_t i;
+    json_t *file;
+    if (self->options->trusts_all ||
+        str_eq(self->options->trusted_tip, oid_text(&self->replay.tip).text))
+        return;
+    json_array_foreach (files, i, file)
+        if (json_is_true(json_at(file, "executed")))
+            obstacle_add(obstacle, "untrusted", "it has files that the host would execute",
+                         "Read them, then merge again with --trust, or run",
+                         json_text_at(file, "path"));
 }
 
-/* Adds to the result all the changes from `from` to one commit. One that conflicts, although the
- * whole does not, becomes a part of the next. */
-static bool rebase_commit(const struct depot *depot, struct merge *merge, const git_oid *from,
-                          const git_oid *id, struct err *err)
+/* The report's files are those that change in HEAD, or else those of the work as a whole. */
+static bool check_out(struct merging *self, struct merge *merge, struct err *err)
 {
-    OWNED_GIT(git_commit) *commit = NULL;
-    OWNED_STRS struct strs conflicts = {0};
-    struct sides sides;
-    git_oid ancestor, tree, previous;
-    if (!git_ok(git2.git_commit_lookup(&commit, depot->own, id), err, "reading a commit"))
-        return false;
-    if (!join_adopted(depot, merge, from, id, &ancestor, err) ||
-        !load_sides(depot, merge, &ancestor, id, &sides, err) ||
-        !three_way_merge(depot, &sides, &tree, &conflicts, err) ||
-        !depot_tree_of(depot, &merge->result, &previous, err))
-        return false;
-    if (conflicts.count || oid_same(&tree, &previous))
-        return true;
-    return commit_write(depot, git2.git_commit_author(commit), merge->replay->account,
-                        git2.git_commit_message(commit), &tree, (git_oid[2]){merge->result},
-                        &merge->result, err);
-}
-
-/* HEAD does not have `from`, so a merge would bring that back along with the work. */
-static bool plan_rebase(struct depot *depot, struct merge *merge, const git_oid *from,
-                        struct err *err)
-{
-    const struct strs *adopted = &merge->replay->adopted;
-    OWNED_STRS struct strs commits = {0};
-    git_oid ancestor, tree;
-    merge->tip = merge->replay->tip;
-    merge->branch_tip = (git_oid){0};
-    for (size_t i = 0; i < adopted->count; i++) {
-        git_oid commit = oid_from(adopted->items[i]);
-        if (!history_reaches(depot, &merge->head, &commit) &&
-            !history_reaches(depot, from, &commit))
-            obstacle_add(&merge->obstacle, "conflict",
-                         "it has merged commits that your HEAD does not have", "",
-                         adopted->items[i]);
-    }
-    if (!join_adopted(depot, merge, from, &merge->tip, &ancestor, err))
-        return false;
-    if (!merge->obstacle.why && !merge_whole(depot, merge, &ancestor, &tree, err))
-        return false;
-    if (merge->obstacle.why)
-        return true;
-    if (!list_commits(depot, merge, from, &commits, err))
-        return false;
-    merge->result = merge->head;
-    for (size_t i = commits.count; i--;) {
-        git_oid commit = oid_from(commits.items[i]);
-        if (!rebase_commit(depot, merge, from, &commit, err))
-            return false;
-    }
-    merge->branch_tip = merge->result;
-    return true;
-}
-
-/* Whether HEAD has any file as an earlier merge left it. */
-static bool has_part_of_merged(struct depot *depot, const struct merge *merge, bool *has_part,
-                               struct err *err)
-{
+    bool is_planned = !merge->obstacle.why && !oid_same(&merge->result, &merge->head);
     OWNED_CHANGES struct changes changes = {0};
-    git_oid base, merged, head;
-    if (!depot_tree_of(depot, &merge->work->base, &base, err) ||
-        !depot_tree_of(depot, &merge->merged, &merged, err) ||
-        !depot_tree_of(depot, &merge->head, &head, err) ||
-        !changes_between_own(depot, &base, &merged, &changes, err))
+    if (!list_changes(self->depot, is_planned ? &merge->head : &self->work->base,
+                      is_planned ? &merge->result : &self->replay.tip, &changes, err))
         return false;
-    *has_part = false;
-    for (size_t i = 0; i < changes.count && !*has_part; i++) {
-        struct version now;
-        if (!tree_version(depot, &head, changes.items[i].path, &now, err))
+    json_t *files = work_describe(self->depot, &changes);
+    json_object_set_new(self->report, "files", files);
+    if (is_planned)
+        check_trust(self, files, &merge->obstacle);
+    if (!is_planned || merge->obstacle.why)
+        return true;
+    OWNED char *why = str_fmt("merge %s: sandbox scratch merge", self->branch);
+    struct checkout checkout = {merge->head, merge->result, &changes, why};
+    return checkout_run(self->depot, &checkout, &merge->obstacle, err);
+}
+
+static char *hint_for(const struct merging *self, const struct merge *merge)
+{
+    if (!merge->obstacle.why)
+        return NULL;
+    if (!oid_is_none(&merge->branch_tip))
+        return str_fmt("%s `git merge %s`.", merge->obstacle.hint, self->branch);
+    return str_fmt(
+        "HEAD no longer has %.12s, which the sandbox started from, so a branch would bring "
+        "that back. Switch to a branch that has it, or run `sandbox scratch diff %s | git "
+        "apply --3way`.",
+        oid_text(&self->work->base).text, self->scratch->id);
+}
+
+static void report_outcome(struct merging *self, const struct merge *merge)
+{
+    bool has_branch = !oid_is_none(&merge->branch_tip);
+    const char *outcome = oid_same(&merge->result, &merge->head) ? "up-to-date" : "merged";
+    OWNED char *hint = hint_for(self, merge);
+    json_object_update_new(
+        self->report,
+        json_pack("{s:s?,s:s?,s:s,s:s?,s:s?,s:o}", "branch", has_branch ? self->branch : NULL,
+                  "commit", has_branch ? oid_text(&merge->branch_tip).text : NULL, "outcome",
+                  merge->obstacle.why ? merge->obstacle.outcome : outcome, "reason",
+                  merge->obstacle.why, "hint", hint, "paths",
+                  json_from_strs(&merge->obstacle.paths)));
+}
+
+static bool plan(struct merging *self, const git_oid *branch, struct merge *merge, struct err *err)
+{
+    struct depot *depot = self->depot;
+    if (!refs_read(depot, "HEAD", &merge->head, err))
+        return false;
+    /* The user may have resolved a conflict on the branch. */
+    if (!oid_is_none(branch) && history_reaches(depot, branch, &merge->tip))
+        merge->tip = *branch;
+    load_last_merge(self, merge);
+    if (depot->tree >= 0)
+        return merge_plan(depot, merge, err);
+    obstacle_add(&merge->obstacle, "dirty", "the worktree that it came from is gone",
+                 "In another worktree, run", depot->top);
+    if (oid_is_none(&self->work->base) || git2.git_odb_exists(depot->stored, &self->work->base))
+        merge->branch_tip = merge->tip;
+    return true;
+}
+
+static void merge_free(struct merge *merge)
+{
+    strs_free(&merge->obstacle.paths);
+}
+
+static bool land(struct merging *self, struct err *err)
+{
+    git_oid branch;
+    CLEANUP(merge_free)
+    struct merge merge = {.work = self->work,
+                          .replay = &self->replay,
+                          .branch = self->branch,
+                          .tip = self->replay.tip};
+    if (!refs_read(self->depot, self->ref, &branch, err) || !plan(self, &branch, &merge, err))
+        return false;
+    bool has_branch = !oid_is_none(&merge.branch_tip);
+    if (has_branch && !set_branch(self, &branch, &merge.branch_tip, err))
+        return false;
+    if (!check_out(self, &merge, err))
+        return has_branch && !*err->cure &&
+               err_cure(err, "The work is on the branch %s, and your files are as they were.",
+                        self->branch);
+    report_outcome(self, &merge);
+    if (merge.obstacle.why)
+        return true;
+    record(self->scratch, MERGED, &self->replay.tip);
+    record(self->scratch, MERGED_AS, &merge.branch_tip);
+    return scratch_save(self->scratch, err);
+}
+
+static bool attempt(struct merging *self, struct err *err)
+{
+    OWNED_STRS struct strs undone = {0};
+    if (!open_host(self->sandbox, self->scratch, self->depot, err) || !make_commits(self, err))
+        return false;
+    if (!oid_same(&self->replay.tip, &self->work->base) && !land(self, err))
+        return false;
+    replay_list_undone(self->depot, self->work, &undone);
+    json_object_update_new(self->report, json_pack("{s:s,s:o,s:o}", "work_commit",
+                                                   oid_text(&self->replay.tip).text, "entangled",
+                                                   json_from_strs(&self->replay.entangled),
+                                                   "undone_inside", json_from_strs(&undone)));
+    return true;
+}
+
+/* The user's git may move HEAD, lock a ref or repack the objects meanwhile. */
+static bool attempt_patiently(struct merging *self, struct err *err)
+{
+    struct patience patience = {0};
+    for (int tries = 1; !attempt(self, err); tries++) {
+        if (err->cause == ENOENT && tries < DEPOT_TRIES)
+            err_may_pass(err);
+        if (!patience_again(&patience, err))
             return false;
-        *has_part = now.mode && version_same(&now, &changes.items[i].after);
+        depot_close(self->depot);
+        if (!scratch_open_depot(self->sandbox, self->scratch, self->depot, err))
+            return false;
     }
     return true;
 }
 
-/* HEAD does not reach what was merged before: the user has rebased, amended or undone that. */
-static bool plan_after_rewrite(struct depot *depot, struct merge *merge, bool *is_undone,
-                               struct err *err)
+/* As a job, so that neither Ctrl-C nor a kill of the caller leaves the files half changed. */
+static bool merge_work(void *context, struct buf *output, struct err *err)
+{
+    struct merging *self = context;
+    OWNED_FD int lock = depot_lock(self->depot->top, DEPOT_MERGING, err);
+    OWNED_GIT(git_signature) *account = NULL;
+    depot_stay_alert();
+    if (lock < 0 ||
+        !git_ok(git2.git_signature_now(&account, scratch_text(self->scratch, "git_name"),
+                                       scratch_text(self->scratch, "git_email")),
+                err, "the git identity"))
+        return false;
+    self->replay.account = account;
+    bool ok = attempt_patiently(self, err);
+    replay_free(&self->replay);
+    depot_close(self->depot);
+    buf_add_json(output, self->report, JSON_COMPACT);
+    return ok;
+}
+
+static bool list_running(const struct sandbox *sandbox, struct strs *running, struct err *err)
+{
+    OWNED_JSON json_t *container = NULL;
+    return sandbox_inspect(sandbox, &container, err) &&
+           activity_list(sandbox, container, running, err);
+}
+
+json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
+                      const struct merge_options *options, struct err *err)
+{
+    OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
+    OWNED_STRS struct strs running = {0};
+    OWNED_BUF struct buf text = {0};
+    /* Before the files are read: a run that ends in between was still half done. */
+    if (!sandbox_connect(sandbox, err) || !list_running(sandbox, &running, err))
+        return NULL;
+    if (!scratch_collect(sandbox, scratch, &harvest, err))
+        return NULL;
+    if (!work_is_finished(&harvest.work, err)) {
+        err_context(err, "refusing to merge %s", scratch->id);
+        err->kind = ERR_REFUSED;
+        return NULL;
+    }
+    OWNED_JSON json_t *report =
+        json_pack("{s:s,s:n,s:n,s:s,s:n,s:n,s:[],s:[],s:o,s:o}", "id", scratch->id, "branch",
+                  "commit", "outcome", "nothing", "reason", "hint", "paths", "files", "left_inside",
+                  json_from_strs(&harvest.work.aside), "running", json_from_strs(&running));
+    OWNED char *branch = str_fmt("sandbox/%s", scratch->id);
+    OWNED char *ref = str_fmt("refs/heads/%s", branch);
+    struct merging self = {sandbox,       scratch, options, &harvest.depot,
+                           &harvest.work, branch,  ref,     .report = report};
+    return job_run(merge_work, &self, &text, err) ? json_from_buf(&text) : NULL;
+}
+
+bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scratch,
+                       struct harvest *harvest)
 {
     struct err unknown;
-    bool has_part;
-    if (history_reaches(depot, &merge->head, &merge->merged_as) ||
-        three_way_is_contained(depot, &merge->work->base, &merge->merged, &merge->head, &unknown))
-        return plan_rebase(depot, merge, &merge->merged, err);
-    if (!has_part_of_merged(depot, merge, &has_part, err))
+    struct depot *depot = &harvest->depot;
+    const struct work *work = &harvest->work;
+    git_oid head, branch, tip = recorded(scratch, TIP, &work->base);
+    if (!work->changes.count && !work_is_only_committed(depot, work))
+        return true;
+    if (!str_eq(scratch_text(scratch, TIP_TREE), oid_text(&work->tree).text) ||
+        (!work->changes.count &&
+         !str_eq(scratch_text(scratch, TIP_HEAD), oid_text(&work->head).text)))
         return false;
-    *is_undone = !has_part;
-    if (has_part)
-        obstacle_add(&merge->obstacle, "conflict",
-                     "your HEAD has only a part of what was merged before",
-                     "Take the commits that you want with `git cherry-pick`, or all with", NULL);
-    return true;
+    if (oid_same(&tip, &work->base))
+        return true;
+    OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
+    if (!open_host(sandbox, scratch, depot, &unknown) ||
+        !refs_read(depot, "HEAD", &head, &unknown) || !refs_read(depot, ref, &branch, &unknown))
+        return false;
+    git_oid branch_tip = recorded(scratch, BRANCH_TIP, &tip),
+            merged = recorded(scratch, MERGED, &work->base);
+    git_oid commit = oid_same(&branch_tip, &tip) ? recorded(scratch, BRANCH_COMMIT, &tip) : tip;
+    if (history_reaches(depot, &head, &commit))
+        return true;
+    /* After a switch to another branch, or a rebase, ours still has it and then stays. */
+    if (oid_same(&merged, &tip) && history_reaches(depot, &branch, &commit))
+        return true;
+    return three_way_is_contained(depot, &work->base, &tip, &head, &unknown);
 }
 
-bool merge_plan(struct depot *depot, struct merge *merge, struct err *err)
+void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct scratch *scratch,
+                                  struct harvest *harvest)
 {
-    const git_oid *base = &merge->work->base;
-    bool has_base = history_reaches(depot, &merge->head, base);
-    bool is_planned = false;
-    if (history_reaches(depot, &merge->head, &merge->tip)) {
-        merge->branch_tip = merge->tip;
-        merge->result = merge->head;
-        return true;
+    struct err err;
+    struct depot *depot = &harvest->depot;
+    OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
+    git_oid head, branch;
+    if (!*scratch_text(scratch, TIP) ||
+        (!depot->own && !scratch_open_depot(sandbox, scratch, depot, &err)))
+        return;
+    if (!open_host(sandbox, scratch, depot, &err) || !refs_read(depot, "HEAD", &head, &err) ||
+        !refs_read(depot, ref, &branch, &err))
+        return;
+    if (oid_is_none(&branch) || !history_reaches(depot, &head, &branch) ||
+        refs_is_checked_out(depot, ref))
+        return;
+    for (struct patience patience = {0};
+         !refs_update(depot, ref, &branch, &(git_oid){0}, "", &err);) {
+        if (!patience_again(&patience, &err)) {
+            log_warning("the branch sandbox/%s stays: %s", scratch->id, err.text);
+            return;
+        }
     }
-    if (!oid_same(&merge->merged, base) && !history_reaches(depot, &merge->head, &merge->merged)) {
-        bool is_undone = false;
-        if (!plan_after_rewrite(depot, merge, &is_undone, err))
-            return false;
-        is_planned = !is_undone;
-    }
-    if (!is_planned &&
-        !(has_base ? plan_merge(depot, merge, err) : plan_rebase(depot, merge, base, err)))
-        return false;
-    if (has_base && oid_is_none(&merge->branch_tip))
-        merge->branch_tip = merge->tip;
-    return true;
 }

@@ -1,22 +1,22 @@
-/* Works out the commit that brings a sandbox's work into the host's HEAD. It writes only to the
- * store. */
 #pragma once
 
-#include "scratch/obstacle.h"
-#include "scratch/replay.h"
+#include "scratch/transfer.h"
 
-struct merge {
-    const struct work *work;
-    const struct replay *replay;
-    const char *branch;
-    git_oid head;
-    git_oid tip;       /* the replay's, or a commit of the user's on top of it */
-    git_oid merged;    /* the replay's tip when it was last merged, or else the work's base */
-    git_oid merged_as; /* the commit that HEAD got for that */
-
-    git_oid branch_tip; /* zeros if any branch would bring back commits that HEAD has dropped */
-    git_oid result;     /* HEAD's next commit; zeros if there is an obstacle */
-    struct obstacle obstacle;
+struct merge_options {
+    bool trusts_all;         /* whether files that the host would execute may be written */
+    const char *trusted_tip; /* or else the `work_commit` for which they may, or "" */
 };
 
-bool merge_plan(struct depot *depot, struct merge *merge, struct err *err);
+/* Brings the work back as a branch, and merges that if it is clean. The report is {id, branch,
+ * commit, work_commit, outcome, reason, hint, paths, files, entangled, undone_inside, left_inside,
+ * running}; the outcome is merged, up-to-date, nothing, conflict, dirty or untrusted. */
+json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
+                      const struct merge_options *options, struct err *err);
+
+/* Whether the repository has the sandbox's files and commits. The work's aside is not looked at. */
+bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scratch,
+                       struct harvest *harvest);
+
+/* Only if HEAD has all of it. The harvest may be empty. */
+void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct scratch *scratch,
+                                  struct harvest *harvest);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "workspace/state.h"
+#include "config/state.h"
 
 enum {
     SCRATCH_ID_LENGTH = 8

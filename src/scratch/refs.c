@@ -1,7 +1,7 @@
 #include "scratch/refs.h"
 
 #include "base/path.h"
-#include "host/patience.h"
+#include "os/patience.h"
 
 #include <errno.h>
 #include <stdlib.h>

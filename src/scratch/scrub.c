@@ -3,9 +3,9 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "host/text.h"
+#include "os/text.h"
 #include "policy/guard.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Makes an agent's settings fit to go into a sandbox. */
 #pragma once
 
+#include "config/settings.h"
 #include "policy/llm.h"
-#include "policy/redact/redact.h"
-#include "workspace/settings.h"
+#include "redact/redact.h"
 
 struct scrubber {
     struct redactor *redactor;

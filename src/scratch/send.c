@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "host/cancel.h"
+#include "os/cancel.h"
+#include "protocol/scratch.h"
 #include "scratch/local_changes.h"
 #include "scratch/luggage.h"
 #include "scratch/start.h"
-#include "wire/scratch.h"
 
 #include <errno.h>
 #include <fcntl.h>

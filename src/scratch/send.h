@@ -1,8 +1,8 @@
 /* The host's side of SCRATCH_FILL. */
 #pragma once
 
-#include "wire/link.h"
-#include "workspace/layout.h"
+#include "config/layout.h"
+#include "protocol/link.h"
 
 /* git may be silent for long on a large repository. */
 enum {

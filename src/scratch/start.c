@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "policy/git_names.h"
+#include "protocol/frame.h"
+#include "protocol/scratch.h"
 #include "scratch/local_changes.h"
 #include "scratch/luggage.h"
 #include "scratch/refs.h"
-#include "wire/frame.h"
-#include "wire/scratch.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The host's index and working tree. Files are read by descriptor, and no link is ever followed. */
 #pragma once
 
+#include "git/git_index.h"
 #include "scratch/changes.h"
-#include "workspace/git_index.h"
 
 /* The folders of a sparse index come out as their files. */
 bool worktree_read_index(struct depot *depot, struct tracked_files *index, struct err *err);

@@ -1,7 +1,7 @@
 /* Takes the snapshot that PID 1 takes at the start, into the folder that is named. */
 #include "base/log.h"
 #include "entrypoint/autosave/autosave.h"
-#include "wire/places.h"
+#include "protocol/places.h"
 
 int main(int argc, char **argv)
 {

@@ -10,8 +10,8 @@ ITEM_FIELDS = 7
 TOOLS = "dpkg --get-selections; pip freeze; npm ls -g"
 BUILD_DRIVER = """cd snapshot-source
 make -s -j2 build/shared.a
-cc -O2 -static -D_GNU_SOURCE -Isrc -I. -o /tmp/snapshot snapshot.c entrypoint/autosave/*.c \\
-    build/shared.a -ljansson -lsodium"""
+cc -O2 -static -D_GNU_SOURCE -Ilib -I. -o /tmp/snapshot snapshot.c \\
+    $(ls entrypoint/autosave/*.c | grep -v /saver.c) build/shared.a -ljansson -lsodium"""
 
 
 def stored_packages(world, state):
@@ -45,7 +45,7 @@ def _median_seconds(world, command, runs):
 def measure(world, runs=5):
     """Returns the median seconds of our snapshot and of the tools, each as a whole process."""
     source = world.workspace / "snapshot-source"
-    for folder in ("src", "entrypoint"):
+    for folder in ("lib", "entrypoint"):
         shutil.copytree(CHECKOUT / folder, source / folder, dirs_exist_ok=True)
     for file in ("Makefile", "tests/bench/snapshot.c"):
         shutil.copy(CHECKOUT / file, source)

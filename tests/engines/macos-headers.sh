@@ -18,7 +18,7 @@ mkdir -p build/macos/include
 for header in /usr/include/{jansson*.h,sodium*,git2*,archive*.h,zlib.h,zconf.h} /usr/include/*/curl; do
     ln -sfn "$header" build/macos/include/
 done
-find src -name '*.c' ! -path 'src/gate/*' | sed 's|.*|build/macos/obj/&|; s|c$|o|' | xargs make -sk -j"$(cores)" \
+find lib src -name '*.c' | sed 's|.*|build/macos/obj/&|; s|c$|o|' | xargs make -sk -j"$(cores)" \
     BUILD=build/macos WERROR=-Werror CC='clang -target arm64-apple-macos13' CFLAGS= \
     PKG_CONFIG=true \
     CPPFLAGS="-nostdlibinc -isystem $zig/lib/zig/libc/include/any-macos-any -isystem build/macos/include"

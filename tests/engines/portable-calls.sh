@@ -1,6 +1,6 @@
 #!/bin/sh
 # portable-calls.sh FOLDER...: fails on each use of what only Linux or only macOS has, outside the
-# platform files. The gate runs only in a container.
+# platform files.
 headers='linux/|asm/|mach|malloc|endian|pty\.h|sys/(auxv|epoll|eventfd|fanotify|inotify|mount|prctl'
 headers=$headers'|sendfile|signalfd|statfs|syscall|sysinfo|sysmacros|timerfd|vfs|xattr|event)\.h'
 calls='accept4|pipe2|dup3|ppoll|close_range|closefrom|renameat2|openat2|statx|syscall|prctl|splice'
@@ -17,4 +17,4 @@ names=$names'|SIGPWR|st_[acm]tim|st_[acm]timespec|program_invocation_[a-z_]+'
 found=$(grep -rnE --include='*.[ch]' \
     -e "#include <($headers)" -e "(^|[^[:alnum:]_.>])($calls)\(" \
     -e "(^|[^[:alnum:]_])($names)([^[:alnum:]_]|$)" -e '"/proc/(self|%)' "$@")
-[ $? -lt 2 ] && ! printf '%s' "$found" | grep -vE '^src/(gate/|base/platform)'
+[ $? -lt 2 ] && ! printf '%s' "$found" | grep -vE '^lib/base/platform'

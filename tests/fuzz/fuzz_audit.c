@@ -1,9 +1,9 @@
 /* The audit's parsers. A rewrite of git's configuration must change its keys and no others. */
-#include "audit/gitconfig.h"
 #include "audit/keys.h"
 #include "audit/reflog.h"
-#include "audit/reftable.h"
-#include "audit/remote.h"
+#include "git/gitconfig.h"
+#include "git/reftable.h"
+#include "git/remote.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* What a build's messages come to does not depend on how they are cut. */
+#include "backend/docker/build_log.h"
 #include "base/strs.h"
-#include "engine/build_log.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * success only if a frame said so; and a request that PID 1 accepts means the same sent again. */
 #include "base/fd.h"
 #include "fuzz.h"
-#include "lifecycle/attend.h"
+#include "run/attend.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,5 +1,5 @@
 /* The filter's output does not depend on how the input is cut, keeps every line, and is final. */
-#include "policy/redact/redact.h"
+#include "redact/redact.h"
 
 #include <stdint.h>
 #include <stdlib.h>

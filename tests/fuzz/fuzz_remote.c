@@ -1,5 +1,5 @@
 /* No part of an engine's address can be an option of ssh, shell over there, or another host. */
-#include "engine/remote.h"
+#include "backend/docker/remote.h"
 
 #include <stdint.h>
 #include <stdlib.h>

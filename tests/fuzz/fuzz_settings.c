@@ -1,5 +1,5 @@
 /* A settings file is accepted with clean values, or is refused as wrong usage that names it. */
-#include "workspace/mount_spec.h"
+#include "config/mount_spec.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Whatever a peer sends, and however it is cut, a link yields the same frames, and they decode. */
 #include "base/fd.h"
-#include "wire/link.h"
-#include "wire/run.h"
+#include "protocol/link.h"
+#include "protocol/run.h"
 
 #include <stdlib.h>
 #include <string.h>

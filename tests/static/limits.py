@@ -9,7 +9,8 @@ UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "s": 1000, "minute": 60000, "min
          "hour": 3600000}
 SUFFIXES = {"_S": 1000, "_SECONDS_MAX": 1000, "_MINUTES": 60000}
 FIGURE = re.compile(r"(\d+(?:,\d{3})*) ?(\w*)(?:<!-- (\S+):(\w+)(.*?) -->)?")
-SOURCES = [path for top in ("src", "entrypoint") for path in (CHECKOUT / top).rglob("*.[ch]")]
+SOURCES = [path for top in ("lib", "src", "entrypoint", "gate")
+           for path in (CHECKOUT / top).rglob("*.[ch]")]
 
 
 def in_code(file, name, adjustment):

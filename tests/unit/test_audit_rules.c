@@ -1,10 +1,10 @@
 #include "unit.h"
 
 #include "audit/bytes.h"
-#include "audit/gitconfig.h"
 #include "audit/keys.h"
 #include "audit/reflog.h"
-#include "audit/remote.h"
+#include "git/gitconfig.h"
+#include "git/remote.h"
 
 #define ID "0123456789abcdef0123456789abcdef01234567"
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "engine/podman.h"
+#include "backend/docker/podman.h"
 
 static json_t *spec_with(const char *host_config)
 {

@@ -1,14 +1,14 @@
 /* Round trips over random text. SANDBOX_TEST_SEED picks other text than the usual. */
-#include "audit/gitconfig.h"
 #include "base/encode.h"
 #include "base/fd.h"
-#include "host/proc.h"
+#include "config/expand.h"
+#include "git/gitconfig.h"
+#include "os/proc.h"
 #include "policy/github/target.h"
 #include "policy/names.h"
-#include "policy/redact/redact.h"
+#include "protocol/link.h"
+#include "redact/redact.h"
 #include "unit.h"
-#include "wire/link.h"
-#include "workspace/expand.h"
 
 #include <ctype.h>
 #include <regex.h>

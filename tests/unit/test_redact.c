@@ -1,5 +1,5 @@
-#include "policy/redact/redact.h"
-#include "policy/redact/vendors.h"
+#include "redact/redact.h"
+#include "redact/vendors.h"
 #include "unit.h"
 
 #include <sodium.h>

@@ -1,8 +1,8 @@
 /* What the engine and GitHub send. */
 #include "unit.h"
 
-#include "engine/build_log.h"
-#include "engine/engine.h"
+#include "backend/docker/build_log.h"
+#include "backend/docker/engine.h"
 #include "identity/github.h"
 
 #define STREAM(text) "{\"stream\":\"" text "\"}\r\n"

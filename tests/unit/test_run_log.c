@@ -1,7 +1,7 @@
 /* A log's head and tail, for each size around its limit and however the output is cut up. */
 #include "base/fd.h"
+#include "run/record/run_log.h"
 #include "tests/unit/unit.h"
-#include "workspace/run_log.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/buf.h"
+#include "config/mount_spec.h"
 #include "policy/guard.h"
-#include "workspace/mount_spec.h"
 
 #include <stdlib.h>
 

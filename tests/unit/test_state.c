@@ -1,10 +1,10 @@
 /* What state_save_synced brings to the disk, and in which order. */
 #include "base/fs.h"
 #include "base/platform.h"
+#include "config/pin.h"
+#include "config/state.h"
 #include "scratch/record.h"
 #include "tests/unit/unit.h"
-#include "workspace/pin.h"
-#include "workspace/state.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/strs.h"
-#include "lifecycle/volumes/parcel.h"
-#include "lifecycle/volumes/repack.h"
+#include "volumes/parcel.h"
+#include "volumes/repack.h"
 
 #include <stdio.h>
 

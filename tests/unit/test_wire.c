@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
+#include "protocol/link.h"
+#include "protocol/run.h"
 #include "unit.h"
-#include "wire/link.h"
-#include "wire/run.h"
 
 #include <sys/socket.h>
 

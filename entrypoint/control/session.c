@@ -1,0 +1,87 @@
+#include "entrypoint/control/session.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "entrypoint/autosave/saver.h"
+#include "entrypoint/control/setup.h"
+#include "entrypoint/egress/door.h"
+#include "entrypoint/mounts/mounts.h"
+#include "entrypoint/process/state.h"
+#include "entrypoint/run/run.h"
+#include "entrypoint/scratch/close.h"
+#include "entrypoint/scratch/scratch.h"
+#include "entrypoint/verify/probe.h"
+#include "protocol/places.h"
+
+enum {
+    HOST_TIMEOUT_MS = 30000
+};
+
+/* A host that has just set the sandbox up sends no stamp, and accepts any later set-up too.
+ * One that has not is sent to repair a gate that has died. Either is sent to look at mounts that
+ * have changed. */
+static bool is_current(const struct frame *request)
+{
+    OWNED_STRS struct strs stamp = {0};
+    state_get(STATE_STAMP, &stamp);
+    const char *expected = field_text(request, "stamp");
+    bool mounts_are_checked = mounts_change_count() == state_checked_changes();
+    return stamp.count && (mounts_are_checked || field_count(request, "is_probe")) &&
+           (!*expected || (strs_has(&stamp, expected) && (!door_is_expected() || door_is_open())));
+}
+
+static bool serve_save(struct link *link, struct user user, struct err *err)
+{
+    OWNED_BUF struct buf report = {0};
+    if (!saver_save(user, &report, err))
+        return false;
+    link_queue(link, FRAME_DONE, &report);
+    return true;
+}
+
+static bool serve(struct link *link, struct user user, int signals, struct err *err)
+{
+    struct frame request;
+    if (!link_receive(link, &request, clock_ms() + HOST_TIMEOUT_MS, err))
+        return false;
+    int64_t version = field_count(&request, "version");
+    if (version != WIRE_VERSION && version != WIRE_VERSION_BLOCKING) {
+        err_set(err, "the running sandbox was built by another version of this program");
+        return err_cure(err, "Run `sandbox up --recreate`.");
+    }
+    OWNED_FD int admission = request.type == FRAME_RUN ? close_admit_command() : -1;
+    if (request.type == FRAME_RUN &&
+        (admission < 0 || state_is_stopping() || !is_current(&request))) {
+        link_queue(link, FRAME_STALE, NULL);
+        return true;
+    }
+    if (state_is_stopping())
+        return err_set(err, SAYS_STOPPING);
+    if (request.type == FRAME_RUN)
+        return run_serve(link, &request, user, signals, err);
+    if (request.type == FRAME_SETUP)
+        return setup_serve(link, &request, user, err);
+    if (request.type == FRAME_PROBE)
+        return probe_serve(link, &request, user, err);
+    if (request.type == FRAME_RENEW)
+        return is_current(&request) ? setup_renew(link, &request, user, err)
+                                    : err_set(err, "the sandbox is not set up");
+    if (request.type == FRAME_SCRATCH_FILL)
+        return fill_serve(link, &request, user, err);
+    if (request.type == FRAME_SCRATCH_COLLECT)
+        return collect_serve(link, &request, user, err);
+    if (request.type == FRAME_SCRATCH_CLOSE)
+        return close_serve(link, err);
+    if (request.type == FRAME_SAVE)
+        return serve_save(link, user, err);
+    return err_set(err, "the host sent a request of an unknown kind");
+}
+
+void session_serve(int connection, struct user user, int signals)
+{
+    OWNED_LINK struct link link = link_from(connection, FRAME_REQUEST_MAX, false);
+    struct err err;
+    if (!serve(&link, user, signals, &err))
+        frame_add_error(&link.out, &err);
+    (void)link_send(&link, clock_ms() + HOST_TIMEOUT_MS, &err);
+}

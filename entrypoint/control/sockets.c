@@ -1,0 +1,123 @@
+#include "entrypoint/control/sockets.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/platform.h"
+#include "entrypoint/mounts/mounts.h"
+#include "protocol/places.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define RELAY_SOCKET PLACE_PRIVATE "/" SOCKET_NAME
+#define HOST_SOCKET PLACE_CHANNEL "/" SOCKET_NAME
+
+enum {
+    START_TIMEOUT_MS = 15000,
+    START_POLL_MS = 5,
+    LINGER_MS = 1000,
+    CHUNK = 64 << 10
+};
+
+static int listen_at(struct sockaddr_un address, struct user owner, struct err *err)
+{
+    OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    unlink(address.sun_path);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        chmod(address.sun_path, 0600) < 0 || chown(address.sun_path, owner.uid, owner.gid) < 0 ||
+        listen(fd, SOMAXCONN) < 0) {
+        err_sys(err, "cannot listen at %s", address.sun_path);
+        return -1;
+    }
+    return fd_move(&fd);
+}
+
+bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err)
+{
+    OWNED_FD int private = dir_make(PLACE_PRIVATE, 0700, err);
+    if (private < 0 || fchmod(private, 0700) < 0)
+        return err_sys(err, "cannot make " PLACE_PRIVATE " private");
+    /* Not every file system can hold a socket. The host then finds none, and uses the relay. */
+    listeners[1] = is_mount_point(PLACE_CHANNEL)
+                       ? listen_at((struct sockaddr_un){AF_UNIX, HOST_SOCKET}, user, err)
+                       : -1;
+    listeners[0] = listen_at((struct sockaddr_un){AF_UNIX, RELAY_SOCKET}, (struct user){0, 0}, err);
+    return listeners[0] >= 0;
+}
+
+/* One direction of the relay. Neither may wait for the other: a host that has stopped reading
+ * must still be able to cancel. */
+struct lane {
+    int from, to;
+    char bytes[CHUNK];
+    size_t start, end;
+};
+
+static struct pollfd lane_wants(const struct lane *lane)
+{
+    if (lane->start < lane->end)
+        return (struct pollfd){.fd = lane->to, .events = POLLOUT};
+    return (struct pollfd){.fd = lane->from, .events = POLLIN};
+}
+
+static bool lane_move(struct lane *lane)
+{
+    if (lane->start == lane->end) {
+        ssize_t got = read(lane->from, lane->bytes, sizeof lane->bytes);
+        if (got <= 0)
+            return got < 0 && fd_would_block();
+        lane->start = 0;
+        lane->end = (size_t)got;
+    }
+    ssize_t wrote = write(lane->to, lane->bytes + lane->start, lane->end - lane->start);
+    if (wrote > 0)
+        lane->start += (size_t)wrote;
+    return wrote > 0 || fd_would_block();
+}
+
+/* Podman drops the last output of an exec that ends while input is on its way. A host that has
+ * heard all hangs up; one that waits for more learns of the end that much later. */
+static void linger_for_podman(void)
+{
+    char unwanted[4096];
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (access("/run/.containerenv", F_OK) == 0)
+        while (poll(&input, 1, LINGER_MS) > 0 && read(input.fd, unwanted, sizeof unwanted) > 0)
+            continue;
+}
+
+bool sockets_relay(struct err *err)
+{
+    /* When the sandbox stops, the last frames must still get out. */
+    (void)signal(SIGTERM, SIG_IGN);
+    (void)signal(SIGPIPE, SIG_IGN);
+    OWNED_FD int session = -1;
+    /* PID 1 may not be listening yet, if something other than the host tool started it. */
+    for (int64_t deadline = clock_ms() + START_TIMEOUT_MS;
+         (session = platform_connect_nofollow(RELAY_SOCKET)) < 0; clock_sleep_ms(START_POLL_MS))
+        if (clock_left_ms(deadline) == 0)
+            return err_sys(err, "cannot reach PID 1");
+    if (!fd_set_nonblocking(STDOUT_FILENO))
+        return err_sys(err, "cannot use stdout");
+
+    static struct lane inward, outward;
+    inward = (struct lane){.from = STDIN_FILENO, .to = session};
+    outward = (struct lane){.from = session, .to = STDOUT_FILENO};
+    for (;;) {
+        struct pollfd fds[] = {lane_wants(&inward), lane_wants(&outward)};
+        poll(fds, COUNT(fds), -1);
+        if (fds[1].revents && !lane_move(&outward)) {
+            linger_for_podman();
+            return true;
+        }
+        if (fds[0].revents && !lane_move(&inward)) {
+            if (inward.start == inward.end) /* the host is gone */
+                return true;
+            inward.start = inward.end; /* the session is gone, but its last words are unread */
+        }
+    }
+}

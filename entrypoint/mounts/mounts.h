@@ -1,0 +1,17 @@
+/* What is mounted where, as seen from inside. */
+#pragma once
+
+#include "protocol/frame.h"
+
+bool is_mount_point(const char *path);
+bool is_tmpfs(int fd);
+bool is_empty(const char *path); /* a file or a folder */
+
+/* Checks what a SETUP or PROBE expects of the mounts. docs/protocol.md has the fields. */
+void mounts_check(const struct frame *request, struct buf *report);
+
+/* Each command would pay for that check, so PID 1 has the kernel tell it when one is due: when a
+ * mount comes off, or a repository that has one in it is renamed or removed. */
+bool mounts_watch_begin(struct err *err); /* before the first fork */
+void mounts_watch_repository(const char *path);
+int64_t mounts_change_count(void);

@@ -1,0 +1,178 @@
+#include "entrypoint/process/user.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/platform.h"
+#include "entrypoint/mounts/mounts.h"
+#include "protocol/link.h"
+#include "protocol/places.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define USER_NAME "dev"
+
+struct user user_take_over(void)
+{
+    struct user user = {getuid(), getgid()};
+    if (geteuid() == 0 &&
+        (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0 || !platform_seal_memory()))
+        abort();
+    return user;
+}
+
+bool user_become(struct user user)
+{
+    if (geteuid() == 0 && setgroups(1, &user.gid) < 0)
+        return false;
+    return setresgid(user.gid, user.gid, user.gid) == 0 &&
+           setresuid(user.uid, user.uid, user.uid) == 0 && platform_seal_memory();
+}
+
+/* Puts entry first in an account file, where look-ups by id find it before any that the image has,
+ * and drops the line of the same name. Not a rename: Podman mounts these files. */
+static bool put_first(const char *path, const char *entry, struct err *err)
+{
+    OWNED_BUF struct buf before = BUF_CAPPED(4 << 20);
+    OWNED_BUF struct buf after = {0};
+    if (!file_read(path, &before, err))
+        return false;
+    buf_addf(&after, "%s\n", entry);
+    size_t name_and_colon = strcspn(entry, ":") + 1;
+    for (const char *line = buf_str(&before); *line;) {
+        size_t length = strcspn(line, "\n");
+        if (strncmp(line, entry, name_and_colon) != 0)
+            buf_addf(&after, "%.*s\n", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+    OWNED_FD int file = open(path, O_WRONLY | O_CLOEXEC);
+    return (file >= 0 && fd_write_all(file, after.data, after.len) &&
+            ftruncate(file, (off_t)after.len) == 0) ||
+           err_sys(err, "cannot write %s", path);
+}
+
+static bool add_account(struct user user, const char *name, struct err *err)
+{
+    OWNED char *account = str_fmt("%s:x:%u:%u::" PLACE_HOME ":/bin/bash", name, user.uid, user.gid);
+    OWNED char *group = str_fmt(USER_NAME ":x:%u:", user.gid);
+    return put_first("/etc/passwd", account, err) &&
+           (user.uid == 0 || put_first("/etc/shadow", USER_NAME ":*:::::::", err)) &&
+           (user.gid == 0 || put_first("/etc/group", group, err));
+}
+
+/* A static program has no getpwuid. */
+static bool is_account(uid_t uid)
+{
+    FILE *accounts = fopen("/etc/passwd", "re");
+    const struct passwd *account = NULL;
+    while (accounts && (account = fgetpwent(accounts)) && account->pw_uid != uid)
+        continue;
+    if (accounts)
+        (void)fclose(accounts);
+    return account != NULL;
+}
+
+/* A new volume is root's. So is the image's home, when nothing is mounted there. A folder that the
+ * image gives to one of its services, such as /var/lib/redis, stays that service's. */
+static bool give_folder(struct user user, const char *path, struct err *err)
+{
+    OWNED_FD int root = dir_open("/", err);
+    OWNED_FD int folder = root < 0 ? -1 : dir_open_beneath(root, path, err);
+    struct stat info;
+    if (folder < 0 || fstat(folder, &info) < 0)
+        return err_context(err, "preparing %s", path);
+    if (info.st_uid != 0 && !path_below("/workspace", path) && is_account(info.st_uid))
+        return true;
+    return info.st_uid == user.uid || fchown(folder, user.uid, user.gid) == 0 ||
+           err_sys(err, "cannot give %s to the user", path);
+}
+
+/* Whether path is one of the folders, or lies in one with no other mount between. */
+static bool is_within(const struct strs *folders, const char *path)
+{
+    OWNED char *parent = path_parent(path);
+    return strs_has(folders, path) ||
+           (!str_eq(path, "/") && !is_mount_point(path) && is_within(folders, parent));
+}
+
+/* The engine makes the parents of a mount as root too, such as ~/.config in a home volume. */
+static bool give_with_parents(struct user user, const struct strs *folders, const char *path,
+                              struct err *err)
+{
+    OWNED char *parent = path_parent(path);
+    return give_folder(user, path, err) &&
+           (!is_within(folders, parent) || give_with_parents(user, folders, parent, err));
+}
+
+static bool give_folders(struct user user, struct err *err)
+{
+    static const char *const unless_mounted[] = {PLACE_HOME, PLACE_WORKSPACE};
+    const char *listed = getenv(VAR_OWN_FOLDERS);
+    OWNED_STRS struct strs folders = {0};
+    strs_split(&folders, listed ? listed : "", "\n");
+    for (size_t i = 0; i < COUNT(unless_mounted); i++)
+        if (!is_mount_point(unless_mounted[i]))
+            strs_add(&folders, unless_mounted[i]);
+    for (size_t i = 0; i < folders.count; i++)
+        if (!give_with_parents(user, &folders, folders.items[i], err))
+            return false;
+    return unsetenv(VAR_OWN_FOLDERS) == 0;
+}
+
+bool user_set_up(struct user user, struct err *err)
+{
+    const char *name = user.uid == 0 ? "root" : USER_NAME;
+    setenv("USER", name, 1);
+    setenv("LOGNAME", name, 1);
+    setenv("SHELL", "/bin/bash", 1);
+    return add_account(user, name, err) && give_folders(user, err);
+}
+
+static _Noreturn void answer(struct user user, user_work *work, void *context, int reply)
+{
+    struct buf output = {0}, frame = {0};
+    struct err err;
+    if ((user_become(user) || err_sys(&err, "cannot become the user")) &&
+        work(context, &output, &err))
+        frame_add(&frame, FRAME_DONE, output.data, output.len);
+    else
+        frame_add_error(&frame, &err);
+    _exit(!fd_write_all(reply, frame.data, frame.len));
+}
+
+bool user_call(struct user user, user_work *work, void *context, int timeout_ms, struct buf *output,
+               struct err *err)
+{
+    int ends[2];
+    if (!fd_pipe(ends))
+        return err_sys(err, "cannot make a pipe");
+    OWNED_LINK struct link link = link_from(ends[0], FRAME_DATA_MAX, false);
+    pid_t child = fork();
+    if (child == 0)
+        answer(user, work, context, ends[1]);
+    fd_close(&ends[1]);
+    if (child < 0)
+        return err_sys(err, "cannot start a process");
+
+    struct frame reply;
+    bool answered = link_receive(&link, &reply, clock_ms() + timeout_ms, err);
+    kill(child, SIGKILL);
+    /* One that is stuck on a dead file system is left for PID 1 to reap. */
+    waitpid(child, NULL, answered ? 0 : WNOHANG);
+    if (!answered)
+        return false;
+    if (reply.type != FRAME_DONE)
+        return frame_read_error(&reply, err);
+    if (output)
+        buf_add_bytes(output, reply.bytes, reply.length);
+    return true;
+}

@@ -1,8 +1,0 @@
-#pragma once
-
-#include "entrypoint/user.h"
-#include "wire/link.h"
-
-/* Answers RUN, from the guard to the EXIT frame. signals is a signalfd that has SIGCHLD. */
-bool run_serve(struct link *link, const struct frame *frame, struct user user, int signals,
-               struct err *err);

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "entrypoint/process/user.h"
+#include "protocol/link.h"
+
+/* Answers RUN, from the guard to the EXIT frame. signals is a signalfd that has SIGCHLD. */
+bool run_serve(struct link *link, const struct frame *frame, struct user user, int signals,
+               struct err *err);

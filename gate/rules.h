@@ -1,0 +1,20 @@
+/* What the host last told the gate. */
+#pragma once
+
+#include "gate/company.h"
+#include "gate/issuer.h"
+#include "policy/egress.h"
+#include "protocol/frame.h"
+
+struct rules {
+    struct strs allow, hosts, owners, permits, llm_permits;
+    char *account;
+    struct egress egress;
+    struct company company;
+    struct issuer *issuer; /* NULL until the first rules come */
+};
+
+/* From a GATE_RULES frame. On failure, the old rules stay. */
+bool rules_replace(struct rules *rules, const struct frame *frame, const char *package_hosts,
+                   struct err *err);
+void rules_free(struct rules *rules);

@@ -1,0 +1,28 @@
+/* Where the gate and the sandbox meet. docs/protocol.md describes the conversations. */
+#pragma once
+
+#include "protocol/places.h"
+
+#define PLACE_GATE_PROGRAM "/usr/local/bin/sandbox-gate"
+#define PLACE_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* @packages, one HOST:PORT to a line */
+
+/* One volume, which the gate may write and the sandbox may not. */
+#define PLACE_GATE_VOLUME "/var/lib/sandbox-gate" /* in the gate */
+#define PLACE_GATE_DOOR PLACE_PRIVATE "/gate"     /* in the sandbox */
+#define DOOR_NAME "door"
+#define GATE_LOG_NAME "log"
+
+/* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
+ * through the door, so that the gate accepts on it with no copy in between. */
+#define GATE_PORT 3128
+#define GATE_PROXY "http://127.0.0.1:3128"
+
+enum door_word {
+    DOOR_PROXY = 'P',    /* from PID 1, with the listening socket */
+    DOOR_ACCEPTED = 'A', /* from the gate */
+    DOOR_INBOUND = 'I',  /* from the forwarder, which then waits for a published port's index */
+};
+
+enum {
+    GATE_SEED_BYTES = 32
+};

@@ -1,0 +1,100 @@
+/* One pass over a line. Each rule registers the few bytes that it starts from, and is called only
+ * where they stand. */
+#pragma once
+
+#include "redact/view.h"
+
+#include <stdint.h>
+
+enum {
+    SCAN_FILTER_BITS = 12,
+    SCAN_BUCKET_BITS = 10,
+    /* A rule looks no further back than this. */
+    SCAN_BEHIND = 512,
+};
+
+enum block_kind {
+    BLOCK_NONE,
+    BLOCK_NAMED,        /* below a secret's name: a random value, alone or after a host's name */
+    BLOCK_TEXT,         /* the same, but words count too */
+    BLOCK_COLLECTION,   /* below a name such as `secrets`: any random value */
+    BLOCK_UNKNOWN_DATA, /* the data of a Kubernetes object whose kind is yet to come */
+    BLOCK_SECRET_DATA,
+};
+
+/* The lines that belong to a name above them: those that are indented further. */
+struct block {
+    enum block_kind kind;
+    size_t column;   /* of the name. A log's prefix is taken to be as wide on each line */
+    char margin;     /* the byte before that column */
+    bool one_line;   /* it is the next line alone, however that is indented... */
+    bool at_margin;  /* ...and it may start left of the name... */
+    bool value_only; /* ...or counts only if its label is `value` */
+};
+
+/* The Kubernetes object at hand. It is open while it may be a Secret. */
+struct object {
+    size_t column; /* of its fields */
+    bool is_open;
+    bool has_version;
+    bool has_kind;
+    bool is_secret;
+};
+
+/* What one line tells the rules about the next. */
+struct carry {
+    unsigned key_patience;  /* in a private key: how many more lines may pass without a row */
+    bool key_in_diff;       /* its rows start with a "+" that is not theirs */
+    bool key_row_above;     /* the line before held a full row... */
+    struct span key_margin; /* ...with this many bytes before it and after it */
+    bool in_netrc;
+    struct block block;
+    struct object object;
+};
+
+struct scan {
+    struct view view;
+    struct text text; /* the view's */
+    struct spans *hidden;
+    struct carry carry;
+
+    uint64_t origin; /* of this line, counted over all lines so far */
+    struct trigger *triggers;
+    uint16_t trigger_count;
+    uint16_t buckets[1 << SCAN_BUCKET_BITS];
+    uint32_t filter[1 << SCAN_FILTER_BITS];
+};
+
+/* Returns the offset before which it need not be called again for this row. A rule that reads far
+ * ahead must skip what it read: that keeps the time linear. */
+typedef size_t scan_rule(struct scan *scan, size_t at, const void *row);
+
+void scan_init(struct scan *scan, struct spans *hidden); /* of a zeroed scan */
+void scan_free(struct scan *scan);
+
+/* The rule is called wherever the literal, of three bytes or more, stands in any case. It is also
+ * called where only a part of it stands, so it must compare for itself. */
+void scan_register(struct scan *scan, const char *literal, scan_rule *rule, const void *row);
+
+/* Adds to `hidden` the secrets whose rules start within `part` of the line. */
+void scan_line(struct scan *scan, struct text line, struct span part);
+
+void scan_hide(struct scan *scan, struct span span);
+bool scan_word_starts(const struct scan *scan, size_t at);
+
+static inline struct text scan_slice(const struct scan *scan, struct span span)
+{
+    return text_slice(scan->text, span.start, span.end);
+}
+
+/* The rules, a file for each. */
+void shapes_register(struct scan *scan);
+void assignments_register(struct scan *scan);
+void nearby_register(struct scan *scan);
+void blocks_register(struct scan *scan);
+void files_register(struct scan *scan);
+void files_read_line(struct scan *scan);
+void urls_register(struct scan *scan);
+void commands_register(struct scan *scan);
+void pem_register(struct scan *scan);
+void pem_continue(struct scan *scan, size_t from);

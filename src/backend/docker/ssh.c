@@ -1,0 +1,253 @@
+#include "backend/docker/ssh.h"
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/fs.h"
+#include "base/platform.h"
+#include "os/cancel.h"
+#include "os/proc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    FOLDER_MAX = 73, /* a socket's path on macOS, less our name and ssh's temporary suffix */
+    ACCEPT_WAIT_MS = 10000,
+    COMPLAINT_MAX = 16 << 10,
+    COMPLAINT_WAIT_MS = 500,
+    BUSY_ATTEMPTS = 7,
+    COMMANDS_A_LOGIN = 3, /* each holds up to three sessions, and sshd allows ten by default */
+    BUSY_WAIT_MS = 300
+};
+
+enum recovery {
+    GIVE_UP,
+    ASK_THE_USER,
+    WAIT
+};
+
+static const struct symptom {
+    const char *words, *cure;
+    enum recovery recovery;
+} symptoms[] = {
+    {"IDENTIFICATION HAS CHANGED",
+     "Its host key has changed. Find out why before you drop the old one with `ssh-keygen -R`.",
+     GIVE_UP},
+    {"Host key verification failed",
+     "Its host key is unknown. Log in once with ssh, and check the fingerprint.", ASK_THE_USER},
+    {"Permission denied (",
+     "Check the user, and give ssh a key that it accepts: in ~/.ssh/config, or with `ssh-add`.",
+     ASK_THE_USER},
+    {"Too many authentication failures", "Name its key in ~/.ssh/config, with IdentitiesOnly.",
+     GIVE_UP},
+    {"not found", "Install the docker CLI on that machine.", GIVE_UP},
+    {"permission denied", "Over there, add the user to the group docker.", GIVE_UP},
+    {"dial unix", "Start the engine on that machine.", GIVE_UP},
+    {"kex_exchange_identification", "Its sshd hung up; see MaxStartups over there.", WAIT},
+    {"", "Check that `ssh HOST docker version` works, and that logging in prints nothing.",
+     GIVE_UP},
+};
+
+/* Of the latest connection. */
+static int complaints = -1;
+static pid_t dialler;
+static struct sockaddr_un meeting = {.sun_family = AF_UNIX};
+
+/* A forked child may have closed its parent's descriptor, and used the number again. */
+static int take_complaints(void)
+{
+    int fd = fd_move(&complaints);
+    return dialler == getpid() ? fd : -1;
+}
+
+char *ssh_make_folder(const char *wanted, struct err *err)
+{
+    bool will_do = strlen(wanted) <= FOLDER_MAX && !strpbrk(wanted, "%$"); /* ssh expands those */
+    OWNED char *path = will_do ? str_dup(wanted) : str_fmt("/tmp/sandbox-ssh-%u", getuid());
+    OWNED_FD int folder = dir_make(path, 0700, err);
+    struct stat info;
+    if (folder < 0)
+        return NULL;
+    if (lstat(path, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() &&
+        !(info.st_mode & 077))
+        return str_dup(path);
+    err_refuse(err, "to keep ssh's sockets in %s: it is not yours alone", path);
+    err_cure(err, "Remove it.");
+    return NULL;
+}
+
+/* Of several commands at once, each takes the first free seat, and neighbours share a login. */
+static int seat = -1;
+
+static void take_seat(const struct remote_engine *remote)
+{
+    for (int number = 0; seat < 0; number++) {
+        OWNED char *path = str_fmt("%s/seat-%d", remote->ssh_folder, number);
+        int lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600); /* held until we exit */
+        if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            seat = number;
+        else
+            close(lock);
+    }
+}
+
+/* Whatever the user's configuration says, nothing of this machine is offered to that one, and the
+ * stream stays a plain one. */
+static void make_argv(const struct remote_engine *remote, bool may_ask, struct strs *argv)
+{
+    strs_add(argv, remote->ssh_program);
+    strs_split(argv,
+               "-T -a -x -oClearAllForwardings=yes -oRemoteCommand=none -oPermitLocalCommand=no "
+               "-oLogLevel=ERROR -oConnectTimeout=10 -oServerAliveInterval=15",
+               " ");
+    if (!may_ask)
+        strs_add(argv, "-oBatchMode=yes");
+    OWNED char *who =
+        str_fmt("%s@%s:%s %d", remote->user, remote->host, remote->port, seat / COMMANDS_A_LOGIN);
+    strs_split(argv, "-oControlMaster=auto -oControlPersist=60", " ");
+    strs_addf(argv, "-S%s/%.12s", remote->ssh_folder, digest_text(who).hex);
+    if (*remote->user)
+        strs_addf(argv, "-l%s", remote->user);
+    if (*remote->port)
+        strs_addf(argv, "-p%s", remote->port);
+    strs_add(argv, "--");
+    strs_add(argv, remote->host);
+    strs_add(argv, "docker");
+    if (*remote->path)
+        strs_addf(argv, "--host=unix://%s", remote->path);
+    strs_split(argv, "system dial-stdio", " ");
+}
+
+static _Noreturn void become_ssh(const struct strs *argv)
+{
+    (void)signal(SIGPIPE, SIG_DFL);
+    platform_close_from(STDERR_FILENO + 1);
+    /* Away from the current folder, which may be a repository that a container has written. */
+    if (chdir("/") == 0)
+        execv(argv->items[0], argv->items);
+    _exit(127);
+}
+
+static _Noreturn void serve_one(const struct remote_engine *remote, int listener, int says)
+{
+    OWNED_STRS struct strs argv = {0};
+    make_argv(remote, false, &argv);
+    /* In a session of its own it outlives a Ctrl-C, which we have yet to pass on. */
+    setsid();
+    struct pollfd fd = {.fd = listener, .events = POLLIN};
+    int stream = poll(&fd, 1, ACCEPT_WAIT_MS) > 0 ? accept(listener, NULL, NULL) : -1;
+    unlink(meeting.sun_path);
+    if (stream < 0 || dup2(stream, STDIN_FILENO) < 0 || dup2(stream, STDOUT_FILENO) < 0 ||
+        dup2(says, STDERR_FILENO) < 0)
+        _exit(127);
+    become_ssh(&argv);
+}
+
+/* libcurl 7.88 cannot be handed a socket that is already connected, so it gets one to connect to.
+ */
+static bool listen_once(const void *context)
+{
+    const struct remote_engine *remote = context;
+    int said[2];
+    fd_close(&(int){take_complaints()});
+    if (!remote->ssh_program || !fd_pipe(said))
+        return false;
+    complaints = said[0];
+    dialler = getpid();
+    OWNED_FD int says = said[1];
+    OWNED_FD int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    unlink(meeting.sun_path);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&meeting, sizeof meeting) < 0 ||
+        listen(listener, 1) < 0)
+        return false;
+    pid_t child = proc_fork_orphan();
+    if (child == 0)
+        serve_one(remote, listener, says);
+    return child > 0;
+}
+
+void ssh_aim(const struct remote_engine *remote, struct http_request *request)
+{
+    take_seat(remote);
+    (void)snprintf(meeting.sun_path, sizeof meeting.sun_path, "%s/%ld", remote->ssh_folder,
+                   (long)getpid());
+    request->unix_socket = meeting.sun_path;
+    request->before_connect = listen_once;
+    request->connect_context = remote;
+}
+
+static void hear_complaints(struct buf *said)
+{
+    int64_t deadline = clock_ms() + COMPLAINT_WAIT_MS;
+    OWNED_FD int from = take_complaints();
+    struct pollfd fd = {.fd = from, .events = POLLIN};
+    while (from >= 0 && !said->overflowed && poll(&fd, 1, clock_left_ms(deadline)) > 0) {
+        char chunk[1024];
+        ssize_t got = read(from, chunk, sizeof chunk);
+        if (got <= 0)
+            break;
+        buf_add_bytes(said, chunk, (size_t)got);
+    }
+}
+
+static enum recovery explain(const struct remote_engine *remote, struct err *err)
+{
+    if (!remote->ssh_program) {
+        err_set(err, "there is no ssh on the PATH, outside the workspace");
+        err_cure(err, "Install OpenSSH's client.");
+        return GIVE_UP;
+    }
+    OWNED_BUF struct buf said = BUF_CAPPED(COMPLAINT_MAX);
+    OWNED_STRS struct strs lines = {0};
+    hear_complaints(&said);
+    strs_split(&lines, buf_str(&said), "\r\n");
+    const char *last = lines.count ? lines.items[lines.count - 1] : NULL;
+    if (last)
+        err_set(err, "%s%.500s", str_starts(last, "ssh: ") ? "" : "ssh: ", last);
+    const struct symptom *symptom = symptoms;
+    while (!strstr(buf_str(&said), symptom->words))
+        symptom++;
+    err_cure(err, "%s", symptom->cure);
+    return symptom->recovery;
+}
+
+/* The same command, so that a key which is restricted to it will do. It ends with its input, and
+ * leaves the shared login behind. */
+static bool log_in_on_terminal(const struct remote_engine *remote)
+{
+    OWNED_STRS struct strs argv = {0};
+    make_argv(remote, true, &argv);
+    pid_t child = fork();
+    if (child == 0) {
+        if (!fd_to_null(STDIN_FILENO) || !fd_to_null(STDOUT_FILENO))
+            _exit(127);
+        become_ssh(&argv);
+    }
+    int status = -1;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        if (cancel_signal())
+            kill(child, SIGTERM);
+    return status == 0;
+}
+
+bool ssh_recover(const struct remote_engine *remote, int attempt, struct err *err)
+{
+    enum recovery recovery = explain(remote, err);
+    if (cancel_signal())
+        return false;
+    if (recovery == ASK_THE_USER)
+        return attempt == 1 && tcgetpgrp(STDIN_FILENO) == getpgrp() && log_in_on_terminal(remote);
+    if (recovery != WAIT || attempt == BUSY_ATTEMPTS)
+        return false;
+    clock_sleep_ms(attempt * BUSY_WAIT_MS + getpid() % BUSY_WAIT_MS);
+    return true;
+}

@@ -1,0 +1,151 @@
+#include "config/envfile.h"
+
+#include "base/buf.h"
+#include "base/encode.h"
+#include "base/strs.h"
+#include "os/text.h"
+#include "policy/names.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct cursor {
+    const char *at;
+    int line;
+};
+
+void entries_add(struct entries *entries, struct entry entry)
+{
+    if (entries->count % 64 == 0)
+        entries->items = mem_resize(entries->items, entries->count + 64, sizeof entry);
+    entries->items[entries->count++] = entry;
+}
+
+void entries_free(struct entries *entries)
+{
+    free(entries->items);
+    *entries = (struct entries){0};
+}
+
+bool entry_blame(const struct entry *entry, struct err *err)
+{
+    if (!entry->file)
+        return err_context(err, "%s", entry->name);
+    return err_context(err, "%s:%d%s%s", entry->file, entry->line, entry->name ? ": " : "",
+                       entry->name ? entry->name : "");
+}
+
+bool opens_quote(const char *start, const char *at)
+{
+    unsigned char before = at > start ? (unsigned char)at[-1] : ' ';
+    return *at == '"' || (*at == '\'' && !isalnum(before) && before < 0x80);
+}
+
+static void skip_blanks(struct cursor *cursor)
+{
+    cursor->at += strspn(cursor->at, " \t");
+}
+
+static bool read_name(struct cursor *cursor, struct pool *pool, struct entry *entry,
+                      struct err *err)
+{
+    if (str_starts(cursor->at, "export ") || str_starts(cursor->at, "export\t")) {
+        cursor->at += strlen("export");
+        skip_blanks(cursor);
+    }
+    const char *name = cursor->at;
+    size_t length = variable_name_length(name);
+    cursor->at += length;
+    skip_blanks(cursor);
+    if (!length || *cursor->at != '=') {
+        err_usage(err, "this line is not NAME=value");
+        return err_cure(err, "Start a comment with #. The file is data, so commands do not work.");
+    }
+    cursor->at++;
+    entry->name = pool_keep(pool, str_ndup(name, length));
+    return true;
+}
+
+/* To the end of the line, or a comment, outside quotes. A backslash at the end joins lines. */
+static bool read_value(struct cursor *cursor, struct buf *raw, struct err *err)
+{
+    const char *start = cursor->at;
+    char quote = 0;
+    size_t kept = 0;
+    for (; *cursor->at; cursor->at++) {
+        char c = *cursor->at;
+        bool blank = c == ' ' || c == '\t';
+        if (!quote && (c == '\n' || (c == '#' && cursor->at > start && isblank(cursor->at[-1]))))
+            break;
+        if (c == '\\' && quote != '\'' && cursor->at[1]) {
+            c = *++cursor->at;
+            buf_add(raw, c == '\n' ? "" : "\\");
+            buf_add_bytes(raw, &c, c != '\n');
+        } else if (quote || !blank || raw->len) {
+            buf_add_char(raw, c);
+            if (quote ? c == quote : opens_quote(start, cursor->at))
+                quote = (char)(quote ? 0 : c);
+        }
+        cursor->line += c == '\n';
+        kept = blank && !quote ? kept : raw->len;
+    }
+    buf_truncate(raw, kept);
+    if (!quote)
+        return true;
+    err_usage(err, "a quotation that starts with %c never ends", quote);
+    return err_cure(err, "Close it, or put a backslash before it.");
+}
+
+static bool check_characters(const struct buf *raw, struct err *err)
+{
+    if (str_starts(buf_str(raw), "\u201c") || str_starts(buf_str(raw), "\u2018") ||
+        str_starts(buf_str(raw), "\u201e")) {
+        err_usage(err, "the value starts with a curly quote");
+        return err_cure(err, "Type straight quotes instead.");
+    }
+    for (size_t at = 0, size; at < raw->len; at += size) {
+        size = utf8_length(raw->data + at, raw->len - at);
+        if (!size) {
+            err_usage(err, "the value is not UTF-8");
+            return err_cure(err, "Save the file as UTF-8.");
+        }
+    }
+    return true;
+}
+
+static bool read_entry(struct cursor *cursor, struct pool *pool, struct entry *entry,
+                       struct err *err)
+{
+    OWNED_BUF struct buf raw = {0};
+    if (!read_name(cursor, pool, entry, err) || !read_value(cursor, &raw, err) ||
+        !check_characters(&raw, err))
+        return false;
+    entry->raw = pool_keep(pool, buf_take(&raw));
+    return true;
+}
+
+bool envfile_parse(const char *bytes, size_t length, const char *file, struct pool *pool,
+                   struct entries *entries, struct err *err)
+{
+    OWNED_BUF struct buf text = {0};
+    text_tidy(bytes, length, &text);
+    if (strlen(buf_str(&text)) != text.len) {
+        err_usage(err, "%s is not a text file", file);
+        return err_cure(err, "Save it as plain UTF-8 text.");
+    }
+    for (struct cursor cursor = {buf_str(&text), 1}; *cursor.at; cursor.line++) {
+        skip_blanks(&cursor);
+        if (*cursor.at && *cursor.at != '#' && *cursor.at != '\n') {
+            struct entry entry = {.file = file, .line = cursor.line};
+            bool ok = entries->count < ENVFILE_ENTRIES_MAX ||
+                      err_usage(err, "more than the limit of %d settings", ENVFILE_ENTRIES_MAX);
+            if (!ok || !read_entry(&cursor, pool, &entry, err))
+                return entry_blame(&entry, err);
+            entries_add(entries, entry);
+        }
+        cursor.at += strcspn(cursor.at, "\n");
+        cursor.at += *cursor.at == '\n';
+    }
+    return true;
+}

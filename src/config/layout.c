@@ -1,0 +1,301 @@
+#include "config/layout.h"
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/platform.h"
+#include "config/embedded.h"
+#include "config/mount_spec.h"
+#include "os/env.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_HOME ".sandbox-home"
+#define DEFAULT_INBOX "learnings-inbox"
+
+static const char *keep(struct layout *layout, char *text)
+{
+    return pool_keep(&layout->pool, text);
+}
+
+const char *layout_resolve(struct layout *layout, const char *path, struct err *err)
+{
+    return keep(layout, path_resolve(path, &layout->links, err));
+}
+
+static bool holds_home(const char *real)
+{
+    struct err ignored;
+    OWNED char *home = path_resolve(env_home(), NULL, &ignored);
+    return path_below(real, home ? home : env_home()) != NULL;
+}
+
+static void find_checkout(struct layout *layout)
+{
+    layout->program = keep(layout, platform_own_path());
+    if (!layout->program)
+        return;
+    OWNED char *build = path_parent(layout->program);
+    const char *root = keep(layout, path_parent(build));
+    OWNED char *shipped = path_join(root, SHIPPED_SETTINGS);
+    OWNED char *dockerfile = path_join(root, "Dockerfile");
+    if (access(shipped, F_OK) == 0 && access(dockerfile, F_OK) == 0)
+        layout->checkout = root;
+}
+
+static const char *default_workspace(struct layout *layout)
+{
+    const char *start =
+        keep(layout, layout->checkout ? path_parent(layout->checkout) : env_absolute("", NULL));
+    for (const char *folder = start; !layout->checkout && !str_eq(folder, "/");
+         folder = keep(layout, path_parent(folder)))
+        if (pin_exists(folder))
+            return folder;
+    layout->workspace_is_fallback = holds_home(start);
+    return layout->workspace_is_fallback ? keep(layout, path_join(env_home(), "oss")) : start;
+}
+
+/* A misspelt prefix, or a GH_TOKEN or DOCKER_HOST that someone expects to be exported. */
+static void warn_of_idle(const struct entries *idle)
+{
+    for (size_t i = 0; i < idle->count; i++)
+        log_warning("%s:%d: %.80s has no effect: it is not a setting, and no setting uses it",
+                    idle->items[i].file, idle->items[i].line, idle->items[i].name);
+}
+
+static bool read_settings(struct layout *layout, struct err *err)
+{
+    const char *named = env_text("SANDBOX_CONFIG");
+    OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
+    const char *file =
+        keep(layout, *named ? env_absolute(named, NULL) : path_join(folder, "sandbox/mounts.env"));
+    OWNED_BUF struct buf text = BUF_CAPPED(ENVFILE_MAX);
+    if (!file_read(file, &text, err) && (*named || err->cause != ENOENT)) {
+        err->kind = ERR_USAGE;
+        return err_cure(err, "Repair the settings file, or name another in SANDBOX_CONFIG.");
+    }
+    /* Noted even if it is missing: a container that can create it can choose the next mounts. */
+    layout->config = layout_resolve(layout, file, err);
+    bool needs_default = !*env_text(setting_rows[SET_WORKSPACE].name);
+    struct settings_sources sources = {file, buf_str(&text), text.len, environ,
+                                       needs_default ? default_workspace(layout) : NULL};
+    if (!layout->config || !settings_read(&sources, &layout->settings, err))
+        return false;
+    warn_of_idle(&layout->settings.idle);
+    for (size_t i = 0; i < layout->settings.overruled.count; i++)
+        log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
+                    layout->settings.overruled.items[i], file);
+    return mount_specs_check(&layout->settings, err);
+}
+
+static bool find_workspace(struct layout *layout, struct err *err)
+{
+    const char *named = layout->settings.values[SET_WORKSPACE];
+    layout->workspace_is_fallback = layout->workspace_is_fallback && !named;
+    layout->workspace =
+        layout_resolve(layout, named ? named : layout->settings.default_workspace, err);
+    return layout->workspace != NULL;
+}
+
+static bool find_projects(struct layout *layout, struct err *err)
+{
+    const char *named = layout->settings.values[SET_PROJECTS_DIR];
+    OWNED char *parent = path_parent(layout->workspace);
+    OWNED char *sibling = path_join(parent, "projects");
+    if (named ? !*named : !path_is_dir(sibling))
+        return true;
+    const char *real = layout_resolve(layout, named ? named : sibling, err);
+    if (named || !str_eq(real, layout->workspace))
+        layout->projects = real;
+    return real != NULL;
+}
+
+/* A folder of the sandbox's own, which `nuke --all` may remove. */
+static const char *own_folder(struct layout *layout, enum setting which, const char *usual,
+                              const char *suffix, struct err *err)
+{
+    const char *named = layout->settings.values[which];
+    OWNED char *path = env_absolute(named ? named : usual, layout->workspace);
+    while (str_ends(path, "/") && path[1])
+        path[strlen(path) - 1] = '\0';
+    const char *real = layout_resolve(layout, pool_fmt(&layout->pool, "%s%s", path, suffix), err);
+    if (!real || !layout_check_tree(layout, layout->workspace, err) ||
+        (layout->projects && !layout_check_tree(layout, layout->projects, err)) ||
+        !layout_check_tree(layout, real, err))
+        return NULL;
+    if (!path_below(real, layout->workspace))
+        return real;
+    err_refuse(err, "%s as %s: it holds the workspace", real, setting_rows[which].name);
+    err_cure(err, "Give it a folder of its own.");
+    return NULL;
+}
+
+/* The gate trusts these CAs, so the sandbox must not be able to add one. */
+static void drop_exposed_ca_file(struct layout *layout)
+{
+    struct err ignored;
+    OWNED_STRS struct strs places = {0};
+    const char *path = layout->settings.host_ca_file;
+    char *real = path ? path_resolve(path, &places, &ignored) : NULL;
+    if (real)
+        strs_keep(&places, real);
+    for (size_t i = 0; i < places.count; i++)
+        if (layout_is_exposed(layout, places.items[i]))
+            layout->settings.host_ca_file = NULL;
+}
+
+bool layout_load(struct layout *layout, struct err *err)
+{
+    find_checkout(layout);
+    if (!read_settings(layout, err) || !find_workspace(layout, err) || !find_projects(layout, err))
+        return false;
+    layout->inbox = own_folder(layout, SET_INBOX_DIR, DEFAULT_INBOX, "", err);
+    if (!layout->inbox)
+        return false;
+    drop_exposed_ca_file(layout);
+    return true;
+}
+
+static bool is_home_of_another(const struct pin *pin, const char *login, const char *path)
+{
+    for (size_t i = 0; i < pin->homes.count; i++) {
+        const char *home = strchr(pin->homes.items[i], '=');
+        if (home && str_eq(home + 1, path) && home + 1 != strs_value(&pin->homes, login))
+            return true;
+    }
+    return false;
+}
+
+/* Or `nuke --all` would take a shared inbox with one instance's home. */
+static bool check_apart(const struct layout *layout, struct err *err)
+{
+    if (!path_below(layout->home, layout->inbox) && !path_below(layout->inbox, layout->home))
+        return true;
+    err_usage(err, "the home %s and the inbox %s overlap", layout->home, layout->inbox);
+    return err_cure(err, "Give SANDBOX_HOME_DIR and SANDBOX_INBOX_DIR a folder each.");
+}
+
+bool layout_choose_home(struct layout *layout, const struct pin *pin, const char *login,
+                        struct err *err)
+{
+    const char *first = own_folder(layout, SET_HOME_DIR, DEFAULT_HOME, "", err);
+    if (!first)
+        return false;
+    OWNED char *suffix = str_fmt("-%s", login);
+    OWNED char *further = str_fmt("%s%s", first, suffix);
+    bool is_further =
+        is_home_of_another(pin, login, first) || str_eq(strs_value(&pin->homes, login), further);
+    layout->home = is_further ? own_folder(layout, SET_HOME_DIR, DEFAULT_HOME, suffix, err) : first;
+    return layout->home && check_apart(layout, err);
+}
+
+bool layout_check_width(const char *tree, struct err *err)
+{
+    if (!holds_home(tree))
+        return true;
+    err_refuse(err, "to mount %s: it holds your home folder, with your work credentials", tree);
+    return err_cure(err, "Choose a folder below the home folder, such as ~/oss.");
+}
+
+bool layout_check_tree(const struct layout *layout, const char *tree, struct err *err)
+{
+    if (!layout_check_width(tree, err))
+        return false;
+    bool in_checkout = layout->checkout && path_below(layout->checkout, layout->config);
+    if (path_below(tree, layout->config) && !in_checkout) {
+        err_refuse(err, "settings from %s: the sandbox can write %s", layout->config, tree);
+        return err_cure(err, "Keep the file outside it, such as in ~/.config/sandbox.");
+    }
+    for (size_t i = 0; i < layout->links.count; i++) {
+        if (!path_below(tree, layout->links.items[i]))
+            continue;
+        err_refuse(err, "to follow the link %s: the sandbox can change where it points",
+                   layout->links.items[i]);
+        return err_cure(err, "Remove the link, or name its real target in your settings.");
+    }
+    return true;
+}
+
+/* The outermost of the default writable trees that holds path, or NULL. */
+static const char *exposing_tree(const struct layout *layout, const char *path)
+{
+    const char *trees[] = {layout->workspace, layout->projects, layout->inbox, layout->home};
+    const char *outermost = NULL;
+    for (size_t i = 0; i < COUNT(trees); i++)
+        if (trees[i] && path_below(trees[i], outermost ? outermost : path))
+            outermost = trees[i];
+    return outermost;
+}
+
+bool layout_is_exposed(const struct layout *layout, const char *path)
+{
+    return exposing_tree(layout, path) != NULL;
+}
+
+int layout_open(const struct layout *layout, const char *path, mode_t mode, struct err *err)
+{
+    const char *tree = exposing_tree(layout, path);
+    if (!tree)
+        tree = path;
+    /* A workspace that the user names must exist: making it would hide a typing mistake. */
+    bool may_make = mode && tree != layout->projects &&
+                    (tree != layout->workspace || layout->workspace_is_fallback);
+    OWNED_FD int top = may_make ? dir_make(tree, 0755, err) : dir_open(tree, err);
+    if (top < 0) {
+        if (tree == layout->workspace && err->cause == ENOENT) {
+            err->kind = ERR_USAGE;
+            err_cure(err, "Create the workspace, or correct SANDBOX_WORKSPACE.");
+        }
+        return -1;
+    }
+    int folder = dir_make_beneath(top, path_below(tree, path), mode, err);
+    if (folder < 0)
+        err_context(err, "in %s", tree);
+    return folder;
+}
+
+int layout_open_ignored(const struct layout *layout, const char *path, struct err *err)
+{
+    OWNED_FD int folder = layout_open(layout, path, 0755, err);
+    OWNED_BUF struct buf everything = {0};
+    buf_add(&everything, "*\n");
+    if (folder < 0 || (!file_exists(folder, ".gitignore") &&
+                       !file_publish(folder, ".gitignore", &everything, 0644, err)))
+        return -1;
+    return fd_move(&folder);
+}
+
+void layout_free(struct layout *layout)
+{
+    settings_free(&layout->settings);
+    strs_free(&layout->links);
+    pool_free(&layout->pool);
+}
+
+static bool is_trusted_program(const struct layout *layout, const char *real,
+                               const struct strs *links)
+{
+    for (size_t i = 0; i < links->count; i++)
+        if (layout_is_exposed(layout, links->items[i]))
+            return false;
+    return !layout_is_exposed(layout, real) && !path_is_dir(real) && access(real, X_OK) == 0;
+}
+
+char *token_find_program(const struct layout *layout, const char *name)
+{
+    OWNED char *folders = str_dup(env_text("PATH"));
+    char *rest = NULL;
+    for (char *folder = strtok_r(folders, ":", &rest); folder;
+         folder = strtok_r(NULL, ":", &rest)) {
+        struct err ignored;
+        OWNED_STRS struct strs links = {0};
+        OWNED char *path = path_join(folder, name);
+        OWNED char *real = *folder == '/' ? path_resolve(path, &links, &ignored) : NULL;
+        /* By the name that was found: snap and version managers go by argv[0]. */
+        if (real && is_trusted_program(layout, real, &links))
+            return str_dup(path);
+    }
+    return NULL;
+}

@@ -1,0 +1,50 @@
+/* Where things are on the host. Every path here is real: it has no link in it. */
+#pragma once
+
+#include "config/pin.h"
+#include "config/settings.h"
+
+#include <sys/types.h>
+
+#define RUNS_FOLDER "headless-runs"
+
+struct layout {
+    struct pool pool;
+    struct settings settings;
+    const char *program;
+    const char *checkout; /* the one that the program was built in; NULL if it is installed */
+    const char *config;   /* the user's settings file, which need not exist */
+    const char *workspace;
+    bool workspace_is_fallback; /* ~/oss, because the default was too wide */
+    const char *projects;       /* NULL if there is none */
+    const char *inbox;
+    const char *home;  /* NULL until layout_choose_home */
+    struct strs links; /* where each link that led to one of these lies */
+};
+
+/* Reads the settings and finds the folders. It creates nothing. */
+bool layout_load(struct layout *layout, struct err *err);
+bool layout_choose_home(struct layout *layout, const struct pin *pin, const char *login,
+                        struct err *err);
+void layout_free(struct layout *layout);
+
+/* The real path, with the links on the way noted for layout_check_tree. */
+const char *layout_resolve(struct layout *layout, const char *path, struct err *err);
+
+/* Refuses a tree that holds the home folder. */
+bool layout_check_width(const char *tree, struct err *err);
+/* Also refuses one that a container may not write: it holds the settings, or a link on which
+ * another path depends. */
+bool layout_check_tree(const struct layout *layout, const char *tree, struct err *err);
+
+/* Whether path lies where a container can write by default. */
+bool layout_is_exposed(const struct layout *layout, const char *path);
+
+/* Opens a folder without following a link that a container could have made since it was resolved.
+ * A non-zero mode creates it. */
+int layout_open(const struct layout *layout, const char *path, mode_t mode, struct err *err);
+/* Also gives it a .gitignore that hides all of it from git. */
+int layout_open_ignored(const struct layout *layout, const char *path, struct err *err);
+
+/* The first program of this name on PATH that no container could have written, or NULL. */
+char *token_find_program(const struct layout *layout, const char *name);

@@ -1,0 +1,85 @@
+#include "config/pin.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct account account_from_json(json_t *object)
+{
+    struct account account = {.id = json_count_at(object, "id")};
+    (void)snprintf(account.login, sizeof account.login, "%s", json_text_at(object, "login"));
+    (void)snprintf(account.name, sizeof account.name, "%s", json_text_at(object, "name"));
+    return account;
+}
+
+json_t *account_to_json(const struct account *account)
+{
+    if (!account->id)
+        return json_null();
+    return json_pack("{s:I,s:o,s:o}", "id", (json_int_t)account->id, "login",
+                     json_text(account->login), "name", json_text(account->name));
+}
+
+bool pin_exists(const char *workspace)
+{
+    OWNED char *path = state_path(PIN_KIND, state_key(workspace).text);
+    return access(path, F_OK) == 0;
+}
+
+static bool is_whole(json_t *record)
+{
+    json_t *account = json_object_get(record, "account");
+    return json_is_null(account) || json_count_at(account, "id") > 0;
+}
+
+/* `up` would pin whichever account gh has active now, so the hint must not lead there. */
+static bool refuse_damaged(const char *workspace, struct err *err)
+{
+    OWNED char *path = state_path(PIN_KIND, state_key(workspace).text);
+    err_set(err, "%s is damaged, so the GitHub account of %s is not known", path, workspace);
+    return err_cure(err,
+                    "Remove it, then name the right account with `sandbox account use LOGIN`.");
+}
+
+bool pin_load(const char *workspace, struct pin *pin, struct err *err)
+{
+    OWNED_JSON json_t *record = NULL;
+    if (!state_load(PIN_KIND, state_key(workspace).text, &record, err))
+        return err->cause == EBADMSG ? refuse_damaged(workspace, err) : false;
+    if (record && !is_whole(record))
+        return refuse_damaged(workspace, err);
+    pin_free(pin);
+    *pin = (struct pin){.workspace = workspace,
+                        .account = account_from_json(json_at(record, "account"))};
+    (void)snprintf(pin->login, sizeof pin->login, "%s", json_text_at(record, "login"));
+    (void)snprintf(pin->gh_user, sizeof pin->gh_user, "%s", json_text_at(record, "gh_user"));
+    json_to_strs(json_at(record, "homes"), &pin->homes);
+    json_to_strs(json_at(record, "made"), &pin->made);
+    return true;
+}
+
+bool pin_save(const struct pin *pin, struct err *err)
+{
+    OWNED_JSON json_t *record =
+        json_pack("{s:o,s:o,s:s,s:s,s:o,s:o}", "workspace", json_text(pin->workspace), "account",
+                  account_to_json(&pin->account), "gh_user", pin->gh_user, "login", pin->login,
+                  "homes", json_from_strs(&pin->homes), "made", json_from_strs(&pin->made));
+    return state_save_synced(PIN_KIND, state_key(pin->workspace).text, record, err);
+}
+
+void pin_forget(const struct pin *pin)
+{
+    state_forget(PIN_KIND, state_key(pin->workspace).text);
+}
+
+void pin_free(struct pin *pin)
+{
+    strs_free(&pin->homes);
+    strs_free(&pin->made);
+}
+
+int pin_lock(const char *workspace, struct err *err)
+{
+    OWNED char *key = str_fmt("workspace-%s", state_key(workspace).text);
+    return state_lock(key, err);
+}

@@ -1,0 +1,261 @@
+#include "config/setting_table.h"
+
+#include "base/number.h"
+#include "base/strs.h"
+#include "policy/block/block.h"
+#include "policy/egress.h"
+#include "policy/github/wall.h"
+#include "policy/guard.h"
+#include "policy/llm.h"
+#include "policy/llm_routes.h"
+#include "policy/names.h"
+#include "policy/network.h"
+#include "policy/ports.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+static bool expect(bool valid, const char *value, const char *wanted, struct err *err)
+{
+    if (valid)
+        return true;
+    err_usage(err, "\"%.120s\" is not a valid value", value);
+    return err_cure(err, "Give %s.", wanted);
+}
+
+static bool is_made_of(const char *value, const char *alphabet)
+{
+    return isalnum((unsigned char)*value) && !value[strspn(value, alphabet)];
+}
+
+static void lower(char *value)
+{
+    for (; *value; value++)
+        *value = (char)tolower((unsigned char)*value);
+}
+
+static bool check_login(char *value, struct err *err)
+{
+    lower(value);
+    return expect(login_is_valid(value), value,
+                  "up to 64 letters and digits, with - or _ only between them", err);
+}
+
+static bool check_account(char *value, struct err *err)
+{
+    return expect(account_name_is_valid(value), value, "a GitHub login, such as octocat", err);
+}
+
+static bool check_patterns(char *value, struct err *err)
+{
+    return guard_validate(value, err);
+}
+
+static bool check_variable_glob(char *value, struct err *err)
+{
+    /* Not quoted back, in case it is NAME=secret. */
+    return expect(!value[strspn(value, LETTERS_AND_DIGITS "_*?")], "an item",
+                  "names of variables, which may use * and ?", err);
+}
+
+static bool check_git_name(char *value, struct err *err)
+{
+    return expect(!strpbrk(value, "<>"), value, "a name with no < or > in it", err);
+}
+
+static bool check_git_email(char *value, struct err *err)
+{
+    return expect(strchr(value, '@') && !strpbrk(value, "<> "), value,
+                  "an address such as you@example.com", err);
+}
+
+static bool is_loopback(const char *authority)
+{
+    OWNED char *host = str_ndup(authority, strcspn(authority, ":/"));
+    struct in_addr address;
+    return str_eq(host, "localhost") || str_starts(authority, "[::1]") ||
+           (inet_pton(AF_INET, host, &address) == 1 && str_starts(host, "127."));
+}
+
+static bool check_api(char *value, struct err *err)
+{
+    while (str_ends(value, "/"))
+        value[strlen(value) - 1] = '\0';
+    bool secure = str_starts(value, "https://") ||
+                  (str_starts(value, "http://") && is_loopback(value + strlen("http://")));
+    return expect(secure && is_made_of(value, LETTERS_AND_DIGITS ".:/_-[]"),
+                  strchr(value, '@') ? "a URL with a user" : value,
+                  "an https:// address; plain http would expose the token, so only on loopback",
+                  err);
+}
+
+static bool check_image(char *value, struct err *err)
+{
+    return expect(is_made_of(value, LETTERS_AND_DIGITS "._-/:@") && !strstr(value, ".."), value,
+                  "an image name such as debian:trixie-slim", err);
+}
+
+static bool check_package(char *value, struct err *err)
+{
+    return expect(is_made_of(value, LETTERS_AND_DIGITS ".+-:=~/"), value,
+                  "names of apt packages, such as tmux or libpq-dev", err);
+}
+
+static bool check_host(char *value, struct err *err)
+{
+    size_t name = strspn(value, LETTERS_AND_DIGITS "._-");
+    const char *address = value[name] == ':' ? value + name + 1 : "";
+    struct in6_addr parsed;
+    bool valid = str_eq(address, "host-gateway") || inet_pton(AF_INET, address, &parsed) == 1 ||
+                 inet_pton(AF_INET6, address, &parsed) == 1;
+    return expect(name && valid, value, "NAME:ADDRESS, such as db.test:192.0.2.7", err);
+}
+
+static bool check_memory(char *value, struct err *err)
+{
+    int64_t bytes;
+    return expect(parse_size(value, &bytes) && (bytes == 0 || bytes >= 6 << 20), value,
+                  "a size of 6m or more, such as 512m or 4g", err);
+}
+
+static bool check_cpus(char *value, struct err *err)
+{
+    int64_t billionths;
+    return expect(parse_billionths(value, &billionths) && (!billionths || billionths >= 10000000),
+                  value, "a number of 0.01 or more, such as 2 or 0.5", err);
+}
+
+static bool check_pids(char *value, struct err *err)
+{
+    int64_t count;
+    return expect(parse_count(value, 1 << 22, &count) && (count == 0 || count >= 16), value,
+                  "a whole number from 16 to 4194304, or 0 for no limit", err);
+}
+
+static bool check_transport(char *value, struct err *err)
+{
+    lower(value);
+    return expect(str_eq(value, "auto") || str_eq(value, "socket") || str_eq(value, "engine"),
+                  value, "auto, socket or engine", err);
+}
+
+static bool check_log_limit(char *value, struct err *err)
+{
+    int64_t bytes;
+    return expect(parse_size(value, &bytes) && bytes > 0, value, "a size such as 64m or 1g", err);
+}
+
+static bool check_seconds(char *value, struct err *err)
+{
+    int64_t seconds;
+    return expect(parse_count(value, INT32_MAX, &seconds), value,
+                  "a whole number of seconds, or 0 for no periodic save", err);
+}
+
+static bool check_host_path(char *value, struct err *err)
+{
+    return expect(*value == '/' || str_starts(value, "~/"), value,
+                  "paths that start with / or ~/, and quote one that has a space or a comma", err);
+}
+
+/* Whether brackets pair up, and no one pair holds all of it, as it would a list. */
+static bool has_inner_brackets_only(const char *item, const char pair[2])
+{
+    int depth = 0;
+    bool is_wrapped = *item == pair[0];
+    for (const char *at = item; *at && depth >= 0; at++) {
+        depth += (*at == pair[0]) - (*at == pair[1]);
+        is_wrapped = is_wrapped && (depth > 0 || !at[1]);
+    }
+    return depth == 0 && !is_wrapped;
+}
+
+/* Nearly any text is a valid pattern or rule, so a list in another notation would match nothing.
+ * A separator stands for itself in a pattern's [...]. */
+static bool check_single_item(const char *item, const char *separators, struct err *err)
+{
+    /* Curly quotes, and the commas and semicolon of CJK keyboards. */
+    static const char *const marks[] = {"\u201c", "\u201d", "\u201e", "\u2018",
+                                        "\uff0c", "\u3001", "\uff1b"};
+    bool is_single = has_inner_brackets_only(item, "[]") && has_inner_brackets_only(item, "()") &&
+                     has_inner_brackets_only(item, "{}") && !str_eq(item, "-") &&
+                     fnmatch("*{*,*}*", item, 0) != 0;
+    int depth = 0;
+    for (const char *at = item; *at; at++) {
+        depth += (*at == '[') - (*at == ']');
+        is_single = is_single && (depth || !strchr(separators, *at));
+    }
+    for (size_t i = 0; i < COUNT(marks); i++)
+        is_single = is_single && !strstr(item, marks[i]);
+    if (is_single)
+        return true;
+    err_usage(err, "\"%.120s\" looks like a list in another notation, or a part of one", item);
+    return err_cure(err, "Put only spaces or commas between items, with no brackets around them. "
+                         "In a pattern, ? stands for any character.");
+}
+
+static bool check_block_rule(char *value, struct err *err)
+{
+    return block_check_rule(value, err) && check_single_item(value, ";|", err);
+}
+
+static bool check_hide_glob(char *value, struct err *err)
+{
+    if (!check_single_item(value, ";|:", err))
+        return false;
+    OWNED char *framed = str_fmt("/%s/", value);
+    return expect(*value != '/' && *value != '~' && !strstr(framed, "/../"), value,
+                  "patterns within the workspace, such as .env, *.pem or app/secrets", err);
+}
+
+static bool check_network(char *value, struct err *err)
+{
+    lower(value);
+    return expect(network_named(value) != NETWORK_COUNT, value, "open, allowlist or none", err);
+}
+
+static bool check_switch(char *value, struct err *err)
+{
+    return expect(str_eq(value, "0") || str_eq(value, "1"), value, "1 or 0", err);
+}
+
+const struct setting_row setting_rows[SETTING_COUNT] = {
+    [SET_LOGIN] = {"SANDBOX_LOGIN", SHAPE_TEXT, false, check_login},
+    [SET_ACCOUNT] = {"SANDBOX_ACCOUNT", SHAPE_TEXT, false, check_account},
+    [SET_WORKSPACE] = {"SANDBOX_WORKSPACE", SHAPE_PATH, false, NULL},
+    [SET_HOME_DIR] = {"SANDBOX_HOME_DIR", SHAPE_WORKSPACE_PATH, false, NULL},
+    [SET_INBOX_DIR] = {"SANDBOX_INBOX_DIR", SHAPE_WORKSPACE_PATH, false, NULL},
+    [SET_PROJECTS_DIR] = {"SANDBOX_PROJECTS_DIR", SHAPE_PATH, true, NULL},
+    [SET_REFUSE_PATTERNS] = {"SANDBOX_REFUSE_PATTERNS", SHAPE_LIST, true, check_patterns},
+    [SET_ENV_ALLOWLIST] = {"SANDBOX_ENV_ALLOWLIST", SHAPE_LIST, true, check_variable_glob},
+    [SET_GIT_NAME] = {"SANDBOX_GIT_NAME", SHAPE_TEXT, false, check_git_name},
+    [SET_GIT_EMAIL] = {"SANDBOX_GIT_EMAIL", SHAPE_TEXT, false, check_git_email},
+    [SET_GITHUB_API] = {"SANDBOX_GITHUB_API", SHAPE_TEXT, false, check_api},
+    [SET_BASE_IMAGE] = {"SANDBOX_BASE_IMAGE", SHAPE_TEXT, false, check_image},
+    [SET_PACKAGES] = {"SANDBOX_PACKAGES", SHAPE_LIST, true, check_package},
+    [SET_CA_FILE] = {"SANDBOX_CA_FILE", SHAPE_PATH, true, NULL},
+    [SET_HOSTS] = {"SANDBOX_HOSTS", SHAPE_LIST, true, check_host},
+    [SET_PORTS] = {"SANDBOX_PORTS", SHAPE_LIST, true, ports_check_item},
+    [SET_MEMORY] = {"SANDBOX_MEMORY", SHAPE_TEXT, true, check_memory},
+    [SET_CPUS] = {"SANDBOX_CPUS", SHAPE_TEXT, true, check_cpus},
+    [SET_PIDS] = {"SANDBOX_PIDS", SHAPE_TEXT, false, check_pids},
+    [SET_TRANSPORT] = {"SANDBOX_TRANSPORT", SHAPE_TEXT, false, check_transport},
+    [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", SHAPE_TEXT, false, check_log_limit},
+    [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", SHAPE_TEXT, false, check_seconds},
+    [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, llm_check_choice},
+    [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", SHAPE_LIST, true, llm_check_permit},
+    [SET_SKILLS] = {"SANDBOX_SKILLS", SHAPE_FILE_LIST, true, check_host_path},
+    [SET_HIDE] = {"SANDBOX_HIDE", SHAPE_FILE_LIST, true, check_hide_glob},
+    [SET_REVEAL] = {"SANDBOX_REVEAL", SHAPE_FILE_LIST, true, check_hide_glob},
+    [SET_NETWORK] = {"SANDBOX_NETWORK", SHAPE_TEXT, false, check_network},
+    [SET_ALLOW] = {"SANDBOX_ALLOW", SHAPE_LIST, true, egress_check_item},
+    [SET_MASK] = {"SANDBOX_MASK", SHAPE_LIST, true, egress_check_mask},
+    [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", SHAPE_LIST, true, github_check_owner},
+    [SET_GITHUB_PERMIT] = {"SANDBOX_GITHUB_PERMIT", SHAPE_LIST, true, github_check_permit},
+    [SET_BLOCK] = {"SANDBOX_BLOCK", SHAPE_FILE_LIST, true, check_block_rule},
+    [SET_STRICT] = {"SANDBOX_STRICT", SHAPE_TEXT, false, check_switch},
+};

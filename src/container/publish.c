@@ -1,0 +1,150 @@
+#include "container/publish.h"
+
+#include "backend/docker/objects.h"
+#include "base/fd.h"
+#include "base/platform.h"
+#include "container/blueprint.h"
+#include "protocol/gate.h"
+#include "protocol/inlet.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define LOOPBACK "127.0.0.1"
+
+struct ports publish_recorded(json_t *container)
+{
+    struct ports ports = {.count = 0};
+    struct err ignored;
+    OWNED char *text = blueprint_recorded(container, SET_PORTS);
+    (void)ports_parse(text, strlen(text), &ports, &ignored);
+    return ports;
+}
+
+static bool suits_network(const struct ports *ports, enum network network, struct err *err)
+{
+    if (network == NETWORK_NONE && ports->count) {
+        err_usage(err, "a sandbox with SANDBOX_NETWORK=none cannot publish port %u",
+                  ports->items[0].inside);
+        return err_cure(err, "Leave out -p and SANDBOX_PORTS, or set SANDBOX_NETWORK=allowlist.");
+    }
+    for (size_t i = 0; network == NETWORK_ALLOWLIST && i < ports->count; i++) {
+        if (ports->items[i].inside != GATE_PORT)
+            continue;
+        err_usage(err, "port %d inside the sandbox is the gate's", GATE_PORT);
+        return err_cure(err, "Have the server listen on another.");
+    }
+    return true;
+}
+
+bool publish_choose(const struct sandbox *sandbox, const char *flags, json_t *kept,
+                    struct ports *ports, struct err *err)
+{
+    const char *setting = sandbox_setting(sandbox, SET_PORTS);
+    const char *text = flags ? flags : setting;
+    enum network network = sandbox_network(sandbox);
+    if (!flags && kept && network != NETWORK_NONE &&
+        str_eq(object_label(kept, LABEL_PORTS_SETTING), setting))
+        *ports = publish_recorded(kept);
+    else if (!ports_parse(text, strlen(text), ports, err))
+        return err_context(err, "%s", flags ? "-p" : setting_rows[SET_PORTS].name);
+    return suits_network(ports, network, err);
+}
+
+static bool name_taken(const struct published_port *port, struct err *err)
+{
+    err_set(err, "port %u is taken on the host", port->host);
+    return err_cure(err,
+                    "End the program or sandbox that has it, or choose another, as in "
+                    "`sandbox up -p %u:%u`.",
+                    port->host == UINT16_MAX ? port->host - 1 : port->host + 1, port->inside);
+}
+
+static bool is_bound(in_addr_t host, unsigned port)
+{
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(host)}};
+    OWNED_FD int fd = socket(AF_INET, SOCK_STREAM, 0);
+    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+           bind(fd, (struct sockaddr *)&address, sizeof address) < 0 && errno == EADDRINUSE;
+}
+
+/* BSD lets loopback be bound beside a listener on all addresses. */
+static bool is_taken(unsigned port)
+{
+    return is_bound(INADDR_LOOPBACK, port) || (PLATFORM_IS_MACOS && is_bound(INADDR_ANY, port));
+}
+
+static bool has_host_port(const struct ports *ports, unsigned port)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->items[i].host == port)
+            return true;
+    return false;
+}
+
+/* One that outlived its sandbox holds that one's ports until it is replaced. */
+static bool gate_holds(const struct sandbox *sandbox, unsigned port)
+{
+    struct err ignored;
+    OWNED_JSON json_t *gate = NULL;
+    OWNED char *wanted = str_fmt("%u", port);
+    if (!object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, &ignored) ||
+        !container_is_up(gate))
+        return false;
+    const char *inlet;
+    json_t *bindings;
+    json_object_foreach (json_at(gate, "HostConfig.PortBindings"), inlet, bindings)
+        if (str_eq(json_text_at(json_array_get(bindings, 0), "HostPort"), wanted))
+            return true;
+    return false;
+}
+
+bool publish_check_free(const struct sandbox *sandbox, const struct ports *ports, json_t *container,
+                        struct err *err)
+{
+    struct ports own = publish_recorded(container);
+    for (size_t i = 0; *sandbox->engine.socket && i < ports->count; i++) {
+        unsigned port = ports->items[i].host;
+        if (!has_host_port(&own, port) && is_taken(port) && !gate_holds(sandbox, port))
+            return name_taken(&ports->items[i], err);
+    }
+    return true;
+}
+
+bool publish_explain(const struct ports *ports, struct err *err)
+{
+    if (!strstr(err->text, "already allocated") && !strstr(err->text, "already in use"))
+        return false;
+    for (size_t i = 0; i < ports->count; i++) {
+        OWNED char *address = str_fmt(LOOPBACK ":%u", ports->items[i].host);
+        const char *found = strstr(err->text, address);
+        if (found && !strspn(found + strlen(address), "0123456789"))
+            return name_taken(&ports->items[i], err);
+    }
+    return false;
+}
+
+void publish_configure(const struct ports *ports, bool has_inlets, json_t *spec)
+{
+    if (!ports->count)
+        return;
+    OWNED char *text = ports_text(ports);
+    if (!json_at(spec, "Env"))
+        json_object_set_new(spec, "Env", json_array());
+    json_array_append_new(json_at(spec, "Env"), json_sprintf(VAR_PORTS "=%s", text));
+    if (!has_inlets)
+        return;
+    json_t *exposed = json_object(), *bindings = json_object();
+    for (size_t i = 0; i < ports->count; i++) {
+        OWNED char *inlet = str_fmt("%u/tcp", ports->items[i].inlet);
+        json_object_set_new(exposed, inlet, json_object());
+        json_object_set_new(bindings, inlet,
+                            json_pack("[{s:s,s:o}]", "HostIp", LOOPBACK, "HostPort",
+                                      json_sprintf("%u", ports->items[i].host)));
+    }
+    json_object_set_new(spec, "ExposedPorts", exposed);
+    json_object_set_new(json_at(spec, "HostConfig"), "PortBindings", bindings);
+}

@@ -1,0 +1,176 @@
+#include "devcontainer/devcontainer.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "container/editor.h"
+#include "identity/enrol.h"
+#include "mounts/mount_plan.h"
+#include "os/env.h"
+#include "os/text.h"
+#include "protocol/places.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define OPENED_FOLDER "${localWorkspaceFolder}"
+/* Not a valid name, so a tool that would make a container without the walls stops, and says why. */
+#define NO_IMAGE "None. Only sandbox makes this container: run sandbox up --recreate, and reopen"
+
+enum {
+    FILE_MAX = 1 << 20
+};
+
+void devcontainer_free(struct devcontainer *file)
+{
+    free(file->folder);
+    free(file->path);
+    json_release(&file->content);
+}
+
+/* An editor is seldom started from the shell that has these. */
+static void add_variables(const struct layout *layout, struct strs *words)
+{
+    static const char *const places[] = {"SANDBOX_CONFIG", "XDG_CONFIG_HOME", "XDG_STATE_HOME"};
+    const struct settings *settings = &layout->settings;
+    OWNED_STRS struct strs variables = {0};
+    strs_addf(&variables, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        if (i != SET_WORKSPACE && settings->from_env[i])
+            strs_addf(&variables, "%s=%s", setting_rows[i].name, env_text(setting_rows[i].name));
+    for (char **variable = environ; *variable; variable++)
+        if (str_starts(*variable, MOUNT_PREFIX))
+            strs_add(&variables, *variable);
+    for (size_t i = 0; i < COUNT(places); i++) {
+        OWNED char *path = *env_text(places[i]) ? env_absolute(env_text(places[i]), NULL) : NULL;
+        if (path)
+            strs_addf(&variables, "%s=%s", places[i], path);
+    }
+    strs_sort(&variables);
+    strs_add(words, "env");
+    for (size_t i = 0; i < variables.count; i++)
+        strs_add(words, variables.items[i]);
+}
+
+/* Homebrew deletes a version's folder at an upgrade, and keeps a link to the current one. */
+static char *lasting_path(const char *program)
+{
+    const char *cellar = strstr(program, "/Cellar/sandbox/");
+    return cellar ? str_fmt("%.*s/opt/sandbox/bin/sandbox", (int)(cellar - program), program)
+                  : str_dup(program);
+}
+
+static json_t *start_command(const struct layout *layout, bool is_portable)
+{
+    OWNED_STRS struct strs words = {0};
+    if (!is_portable)
+        add_variables(layout, &words);
+    if (layout->checkout)
+        strs_addf(&words, "%s/bin/sandbox.sh", is_portable ? OPENED_FOLDER : layout->checkout);
+    else
+        strs_keep(&words, lasting_path(layout->program ? layout->program : "sandbox"));
+    strs_split(&words, "devcontainer --start " OPENED_FOLDER, " ");
+    return json_from_strs(&words);
+}
+
+/* Of all but what the user is free to change. */
+static struct digest seal_of(json_t *content)
+{
+    OWNED_JSON json_t *ours = json_copy(content);
+    OWNED_BUF struct buf text = {0};
+    json_object_del(ours, "customizations");
+    buf_add_json(&text, ours, JSON_COMPACT | JSON_SORT_KEYS);
+    return digest_buf(&text);
+}
+
+static json_t *describe(const struct layout *layout, bool is_portable, const char *inside)
+{
+    json_t *content = json_pack("{s:s,s:o,s:s,s:o,s:b,s:b,s:s}", "name", "sandbox",
+                                "initializeCommand", start_command(layout, is_portable), "image",
+                                NO_IMAGE, "workspaceFolder", json_text(inside), "overrideCommand",
+                                false, "updateRemoteUserUID", false, "shutdownAction", "none");
+    json_object_set_new(content, "customizations",
+                        json_pack("{s:{s:s}}", "sandbox", "seal", seal_of(content).hex));
+    return content;
+}
+
+/* Where the deepest declared mount that holds folder shows it; NULL if none does. */
+static char *place_inside(const struct mounts *mounts, const char *folder)
+{
+    const struct mount *deepest = NULL;
+    for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (mount->kind == MOUNT_BIND && path_below(mount->source, folder) &&
+            (!deepest || strlen(mount->source) > strlen(deepest->source)))
+            deepest = mount;
+    }
+    return deepest ? path_join(deepest->target, path_below(deepest->source, folder)) : NULL;
+}
+
+bool devcontainer_plan(struct sandbox *sandbox, struct devcontainer *file, struct err *err)
+{
+    struct layout *layout = &sandbox->layout;
+    OWNED char *here = env_absolute("", NULL);
+    OWNED_PLAN struct mount_plan plan = {0};
+    bool is_portable = str_eq(here, layout->checkout);
+    if (!is_portable && (!sandbox_name_by_token(sandbox, ASK_NEVER, err) ||
+                         !mount_plan_make(layout, sandbox->names.login, NULL, &plan, err)))
+        return false;
+    file->folder =
+        str_dup(is_portable || path_below(layout->workspace, here) ? here : layout->workspace);
+    file->path = path_join(file->folder, EDITOR_FOLDER "/" EDITOR_FILE);
+    OWNED char *inside = place_inside(&plan.mounts, file->folder);
+    file->content = describe(layout, is_portable, inside ? inside : PLACE_WORKSPACE);
+    return true;
+}
+
+static int open_folder(const struct sandbox *sandbox, const struct devcontainer *file, mode_t mode,
+                       struct err *err)
+{
+    OWNED_FD int project = layout_open(&sandbox->layout, file->folder, mode, err);
+    return project < 0 ? -1 : dir_make_beneath(project, EDITOR_FOLDER, mode, err);
+}
+
+/* NULL unless it is plain JSON. */
+static json_t *read_present(const struct sandbox *sandbox, const struct devcontainer *file,
+                            bool *exists)
+{
+    struct err err;
+    OWNED_BUF struct buf saved = BUF_CAPPED(FILE_MAX);
+    OWNED_BUF struct buf text = {0};
+    OWNED_FD int folder = open_folder(sandbox, file, 0, &err);
+    bool is_read = folder >= 0 && file_read_beneath(folder, EDITOR_FILE, &saved, &err);
+    *exists = is_read || err.cause != ENOENT;
+    if (is_read)
+        text_tidy(buf_str(&saved), saved.len, &text);
+    return is_read ? json_from_buf(&text) : NULL;
+}
+
+enum devcontainer_state devcontainer_compare(const struct sandbox *sandbox,
+                                             const struct devcontainer *file)
+{
+    bool exists;
+    OWNED_JSON json_t *present = read_present(sandbox, file, &exists);
+    const char *seal = json_text_at(present, "customizations.sandbox.seal");
+    if (!exists)
+        return DEVCONTAINER_MISSING;
+    if (!*seal || !str_eq(seal, seal_of(present).hex))
+        return DEVCONTAINER_FOREIGN;
+    return str_eq(seal, seal_of(file->content).hex) ? DEVCONTAINER_CURRENT : DEVCONTAINER_OUTDATED;
+}
+
+bool devcontainer_write(const struct sandbox *sandbox, const struct devcontainer *file,
+                        struct err *err)
+{
+    bool exists;
+    OWNED_JSON json_t *present = read_present(sandbox, file, &exists);
+    OWNED_JSON json_t *content = json_deep_copy(file->content);
+    OWNED_BUF struct buf text = {0};
+    json_object_update_missing(json_at(content, "customizations"),
+                               json_at(present, "customizations"));
+    buf_add_json(&text, content, JSON_INDENT(2));
+    buf_add_char(&text, '\n');
+    OWNED_FD int folder = open_folder(sandbox, file, 0755, err);
+    return (folder >= 0 && file_publish(folder, EDITOR_FILE, &text, 0644, err)) ||
+           err_context(err, "writing %s", file->path);
+}

@@ -1,0 +1,157 @@
+#include "git/gitconfig.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct reader {
+    const char *bytes;
+    size_t length, at;
+};
+
+/* The end of the text reads as the end of a line. */
+static char next(struct reader *in)
+{
+    if (in->at == in->length)
+        return '\n';
+    if (in->bytes[in->at] == '\r' && in->at + 1 < in->length && in->bytes[in->at + 1] == '\n')
+        in->at++;
+    return in->bytes[in->at++];
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r';
+}
+
+static char read_name(struct reader *in, char c, bool with_dots, struct buf *name)
+{
+    for (; isalnum((unsigned char)c) || c == '-' || (with_dots && c == '.'); c = next(in))
+        buf_add_char(name, (char)tolower((unsigned char)c));
+    return c;
+}
+
+static bool read_section(struct reader *in, struct buf *section)
+{
+    buf_truncate(section, 0);
+    char c = read_name(in, next(in), true, section);
+    if (!is_blank(c))
+        return c == ']' && section->len;
+    while (is_blank(c))
+        c = next(in);
+    if (c != '"')
+        return false;
+    buf_add_char(section, '.');
+    while ((c = next(in)) != '"') {
+        if (c == '\\')
+            c = next(in);
+        if (c == '\n')
+            return false;
+        buf_add_char(section, c);
+    }
+    return next(in) == ']';
+}
+
+static bool read_escape(struct reader *in, struct buf *value)
+{
+    static const char written[] = "tbn\\\"", meant[] = "\t\b\n\\\"";
+    char c = next(in);
+    const char *known = strchr(written, c);
+    if (known)
+        buf_add_char(value, meant[known - written]);
+    return known || c == '\n';
+}
+
+static bool read_value(struct reader *in, struct buf *value)
+{
+    bool quoted = false, comment = false;
+    size_t kept = 0;
+    for (char c; (c = next(in)) != '\n';) {
+        comment = comment || (!quoted && (c == ';' || c == '#'));
+        bool is_padding = !quoted && is_blank(c);
+        if (comment || (is_padding && !value->len))
+            continue;
+        if (c == '"')
+            quoted = !quoted;
+        else if (c != '\\')
+            buf_add_char(value, c);
+        else if (!read_escape(in, value))
+            return false;
+        if (!is_padding)
+            kept = value->len;
+    }
+    buf_truncate(value, kept);
+    return !quoted;
+}
+
+static bool read_entry(struct reader *in, const struct buf *section, struct extent header,
+                       struct gitconfig *config)
+{
+    OWNED_BUF struct buf key = BUF_CAPPED(GITCONFIG_KEY_MAX);
+    OWNED_BUF struct buf value = {0};
+    size_t from = in->at - 1;
+    if (section->len)
+        buf_addf(&key, "%s.", section->data);
+    char c = read_name(in, in->bytes[from], false, &key);
+    while (c == ' ' || c == '\t')
+        c = next(in);
+    if ((c != '\n' && (c != '=' || !read_value(in, &value))) || key.overflowed ||
+        config->count == GITCONFIG_ENTRIES_MAX)
+        return false;
+    while (from && is_blank(in->bytes[from - 1]))
+        from--;
+    config->entries = mem_resize(config->entries, config->count + 1, sizeof *config->entries);
+    config->entries[config->count++] = (struct gitconfig_entry){
+        .key = pool_keep(&config->pool, buf_take(&key)),
+        .value = c == '=' ? pool_keep(&config->pool, str_dup(buf_str(&value))) : NULL,
+        .text = {from, in->at},
+        .header = header,
+    };
+    return true;
+}
+
+bool gitconfig_parse(const struct buf *text, struct gitconfig *config)
+{
+    struct reader in = {buf_str(text), text->len, 0};
+    OWNED_BUF struct buf section = {0};
+    struct extent header = {0};
+    if (strlen(in.bytes) != in.length)
+        return false;
+    if (str_starts(in.bytes, "\xef\xbb\xbf"))
+        in.at = 3;
+    for (bool comment = false; in.at < in.length;) {
+        char c = next(&in);
+        comment = c != '\n' && (comment || c == '#' || c == ';');
+        if (comment || c == '\n' || is_blank(c))
+            continue;
+        if (c == '[') {
+            header.from = in.at - 1;
+            if (!read_section(&in, &section))
+                return false;
+            header.to = in.at + (in.bytes[in.at] == '\n');
+        } else if (!isalpha((unsigned char)c) || !read_entry(&in, &section, header, config)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void gitconfig_free(struct gitconfig *config)
+{
+    free(config->entries);
+    pool_free(&config->pool);
+    *config = (struct gitconfig){0};
+}
+
+json_t *gitconfig_values(const struct gitconfig *config)
+{
+    json_t *values = json_object();
+    for (size_t i = 0; i < config->count; i++) {
+        const struct gitconfig_entry *entry = &config->entries[i];
+        if (!json_object_get(values, entry->key))
+            json_object_set_new_nocheck(values, entry->key, json_array());
+        json_array_append_new(json_object_get(values, entry->key),
+                              entry->value ? json_string_nocheck(entry->value) : json_null());
+    }
+    return values;
+}

@@ -1,0 +1,117 @@
+#include "mounts/committed_hooks.h"
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/platform.h"
+#include "git/git_index.h"
+#include "mounts/private_copy.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* {copy: {repository, folder: its path in there, written: {file: its time of change}}} */
+#define RECORD "in-tree.json"
+
+enum {
+    RECORD_MAX = 8 << 20,
+    HOOK_MAX = 128 << 20
+};
+
+static json_t *load(const char *copies)
+{
+    struct err ignored;
+    OWNED char *path = path_join(copies, RECORD);
+    OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
+    json_t *record = file_read(path, &text, &ignored) ? json_from_buf(&text) : NULL;
+    return record ? record : json_object();
+}
+
+static void save_if_changed(const char *copies, json_t *record)
+{
+    struct err ignored;
+    OWNED_JSON json_t *before = load(copies);
+    OWNED_FD int folder = json_equal(before, record) ? -1 : dir_open(copies, &ignored);
+    OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
+    buf_add_json(&text, record, JSON_COMPACT);
+    if (folder >= 0)
+        (void)file_publish(folder, RECORD, &text, 0600, &ignored);
+}
+
+void committed_hooks_remember(const struct mount_plan *plan)
+{
+    OWNED_JSON json_t *record = load(plan->copies);
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        const char *below =
+            mount->copy_kind == COPY_HOOKS ? path_below(mount->repository, mount->source) : NULL;
+        /* husky's own folder ignores itself. */
+        if (!below || str_starts(below, ".git/") || str_eq(path_name(below), "_") ||
+            str_eq(json_text_at(json_object_get(record, mount->copy), "repository"),
+                   mount->repository))
+            continue;
+        json_object_set_new(record, mount->copy,
+                            json_pack("{s:o,s:o,s:{}}", "repository", json_text(mount->repository),
+                                      "folder", json_text(below), "written"));
+    }
+    save_if_changed(plan->copies, record);
+}
+
+/* path is from the top of the repository, and name from the top of the copy. */
+static bool write_back(int repository, const char *path, int copy, const char *name,
+                       json_t *written, struct err *err)
+{
+    struct stat inside, on_host;
+    OWNED_FD int file = file_open_beneath(copy, name, err);
+    if (file < 0 || fstat(file, &inside) < 0)
+        return true;
+    struct timespec changed = PLATFORM_CHANGED(&inside);
+    OWNED char *version = str_fmt("%lld.%ld", (long long)changed.tv_sec, changed.tv_nsec);
+    if (str_eq(json_string_value(json_object_get(written, name)), version))
+        return true;
+    json_object_set_new(written, name, json_string(version));
+    OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
+    OWNED_FD int folder = dir_make_beneath(repository, parent, 0755, err);
+    if (folder < 0)
+        return false;
+    if (fstatat(folder, path_name(path), &on_host, AT_SYMLINK_NOFOLLOW) == 0 &&
+        PLATFORM_CHANGED(&on_host).tv_sec > changed.tv_sec)
+        return true;
+    OWNED_BUF struct buf content = BUF_CAPPED(HOOK_MAX);
+    return file_read_beneath(copy, name, &content, err) &&
+           file_publish(folder, path_name(path), &content, inside.st_mode & 0755, err);
+}
+
+static void write_back_folder(const struct layout *layout, int copy, json_t *entry)
+{
+    struct err err;
+    const char *top = json_text_at(entry, "repository");
+    OWNED_TRACKED struct tracked_files tracked = {0};
+    OWNED_FD int repository = layout_open(layout, top, 0, &err);
+    if (repository < 0 || !tracked_files_read(top, &tracked))
+        return;
+    for (size_t i = 0; i < tracked.count; i++) {
+        const char *path = tracked.items[i].path;
+        const char *name = path_below(json_text_at(entry, "folder"), path);
+        if (name && !write_back(repository, path, copy, name, json_at(entry, "written"), &err))
+            log_warning("%s/%s is committed, and missing on the host: %s", top, path, err.text);
+    }
+}
+
+void committed_hooks_write_back(const struct layout *layout, const char *login)
+{
+    OWNED char *copies = private_copies_folder(layout, login);
+    OWNED_JSON json_t *record = load(copies);
+    const char *path;
+    json_t *entry;
+    void *next;
+    json_object_foreach_safe(record, next, path, entry)
+    {
+        OWNED_FD int copy = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (copy < 0)
+            json_object_del(record, path);
+        else
+            write_back_folder(layout, copy, entry);
+    }
+    save_if_changed(copies, record);
+}

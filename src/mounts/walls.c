@@ -1,0 +1,348 @@
+#include "mounts/walls.h"
+
+#include "base/encode.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "config/strict.h"
+#include "git/repo_facts.h"
+#include "git/repos.h"
+#include "mounts/entry_binds.h"
+#include "mounts/private_copy.h"
+#include "mounts/shield.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const struct wall walls[WALL_COUNT] = {
+    [WALL_LAUNCHER] = {"launcher", "the tool's own files are read-only", .is_required = true},
+    [WALL_RECORDS] = {"run-records", "run records cannot be added or changed", .is_required = true},
+    [WALL_HIDDEN] = {"hidden-files", "hidden files read as empty, or without their secrets",
+                     .is_required = true},
+    [WALL_HOOKS] = {"git-hooks", "what is written to a hooks folder does not reach the host's",
+                    .is_required = false},
+    [WALL_PROJECTS] = {"projects", "work repositories take no commit", .is_required = false},
+    [WALL_GIT_FOLDERS] = {"git-folders", ".git cannot be renamed or replaced",
+                          .is_strict_only = true},
+    [WALL_EXECUTED] = {"host-settings", "settings that the host runs are read-only",
+                       .is_strict_only = true},
+    [WALL_WORKTREES] = {"worktrees", "worktrees cannot be redirected", .is_strict_only = true},
+    [WALL_GIT_CONFIG] = {"git-config", "git's configuration is read-only", .is_strict_only = true},
+};
+
+struct planner {
+    const struct layout *layout;
+    struct mount_plan *plan;
+    bool is_strict;
+    struct hooks_paths of_user;
+};
+
+const struct wall *wall_of(const struct mount *mount)
+{
+    for (size_t i = 0; mount->protects && i < WALL_COUNT; i++)
+        if (str_eq(mount->protects, walls[i].name))
+            return &walls[i];
+    return NULL;
+}
+
+static void protect(struct planner *self, const char *path, enum wall_id wall,
+                    enum protection protection)
+{
+    shield_add(&self->plan->mounts,
+               (struct shield){path, &walls[wall], protection, .pins_parents = true});
+}
+
+static void note_unprotected(struct mount_plan *plan, const char *path, const struct wall *wall)
+{
+    if (strs_has(&plan->unprotected, path))
+        return;
+    strs_add(&plan->unprotected, path);
+    strs_add(&plan->unprotected_walls, wall->name);
+}
+
+/* Only what exists is mounted: the engine would leave a stub in place of the rest. */
+static void protect_existing(struct planner *self, const char *path, enum wall_id wall,
+                             enum protection protection)
+{
+    struct err ignored;
+    struct stat info;
+    OWNED char *real = path_resolve(path, NULL, &ignored);
+    if (real && lstat(real, &info) == 0 && (S_ISDIR(info.st_mode) || S_ISREG(info.st_mode)))
+        protect(self, real, wall, protection);
+}
+
+/* The sandbox's own folders must stay writable. */
+static const char *own_folder_in(const struct layout *layout, const char *path)
+{
+    const char *own[] = {layout->workspace, layout->home, layout->inbox};
+    for (size_t i = 0; i < COUNT(own); i++)
+        if (path_below(path, own[i]))
+            return own[i];
+    return NULL;
+}
+
+static bool protect_launcher(struct planner *self, struct err *err)
+{
+    const struct layout *layout = self->layout;
+    OWNED_STRS struct strs family = {0};
+    if (layout->checkout)
+        repo_family(layout->checkout, &family);
+    if (layout->program)
+        strs_add(&family, layout->program);
+    if (*setting(&layout->settings, SET_CA_FILE))
+        strs_add(&family, setting(&layout->settings, SET_CA_FILE));
+    for (size_t i = 0; i < family.count; i++) {
+        const char *own = own_folder_in(layout, family.items[i]);
+        if (own) {
+            err_refuse(err, "%s: it lies in %s, the launcher's own checkout, which is read-only",
+                       own, family.items[i]);
+            return err_cure(err, "Choose a folder outside it, such as its parent.");
+        }
+        protect_existing(self, family.items[i], WALL_LAUNCHER, READ_ONLY);
+    }
+    return true;
+}
+
+enum tracking {
+    UNTRACKED,
+    TRACKED,
+    UNKNOWN
+};
+
+/* Asks the nearest repository above the folder, which need not be the one that runs its hooks. */
+static enum tracking tracking_of(const struct mount_plan *plan, const char *folder)
+{
+    OWNED_POOL struct pool pool = {0};
+    if (strstr(folder, "/.git/"))
+        return UNTRACKED;
+    for (const char *top = folder; !str_eq(top, "/") && mount_plan_exposes(plan, top);
+         top = pool_keep(&pool, path_parent(top))) {
+        OWNED_TRACKED struct tracked_files tracked = {0};
+        if (!file_exists(AT_FDCWD, pool_fmt(&pool, "%s/.git", top)))
+            continue;
+        if (!tracked_files_read(top, &tracked))
+            return UNKNOWN;
+        return tracked_files_in_folder(&tracked, path_below(top, folder)) ? TRACKED : UNTRACKED;
+    }
+    return UNTRACKED;
+}
+
+static void cover_hooks(struct planner *self, const char *repository, const char *hooks)
+{
+    if (self->is_strict) {
+        protect(self, hooks, WALL_HOOKS, READ_ONLY);
+        return;
+    }
+    OWNED char *copy = private_hooks_path(self->plan, hooks);
+    shield_add(&self->plan->mounts, (struct shield){hooks, &walls[WALL_HOOKS], PRIVATE_COPY,
+                                                    .copy = copy, .repository = repository});
+}
+
+/* A missing folder is made before the start, as `git init` would have: else it could be added. */
+static void protect_hooks(struct planner *self, const char *repository, const char *hooks)
+{
+    struct err ignored;
+    struct stat info;
+    struct mount_plan *plan = self->plan;
+    const struct wall *wall = &walls[WALL_HOOKS];
+    OWNED_STRS struct strs links = {0};
+    OWNED char *real = path_resolve(hooks, &links, &ignored);
+    if (self->is_strict && links.count && mount_plan_exposes(plan, links.items[0]))
+        note_unprotected(plan, links.items[0], wall); /* no mount holds a link in place */
+    if (!real || !mount_plan_exposes(plan, real))
+        return;
+    OWNED char *parent = path_parent(real);
+    bool holds_work = path_below(real, repository) || own_folder_in(self->layout, real);
+    bool can_mount = lstat(real, &info) == 0 ? S_ISDIR(info.st_mode) : access(parent, W_OK) == 0;
+    enum tracking tracking = holds_work ? UNKNOWN : tracking_of(plan, real);
+    if (tracking == TRACKED)
+        plan->tracked_hooks++;
+    else if (tracking == UNKNOWN || !can_mount)
+        note_unprotected(plan, real, wall);
+    else
+        cover_hooks(self, repository, real);
+}
+
+static bool protect_hooks_paths(struct planner *self, const char *repository, struct err *err)
+{
+    OWNED_HOOKS_PATHS struct hooks_paths paths = {0};
+    OWNED char *husky = path_join(repository, ".husky");
+    OWNED char *of_husky = path_join(husky, "_");
+    if (!repo_hooks_paths(repository, &self->of_user, &paths, err))
+        return false;
+    if (paths.unreadable)
+        note_unprotected(self->plan, paths.unreadable, &walls[WALL_HOOKS]);
+    if (paths.certain)
+        protect_hooks(self, repository, paths.certain);
+    for (size_t i = 0; i < paths.conditional.count; i++)
+        if (path_is_dir(paths.conditional.items[i]))
+            protect_hooks(self, repository, paths.conditional.items[i]);
+    /* husky sets core.hooksPath only when it first installs its hooks. */
+    if (!self->is_strict && !str_eq(paths.certain, of_husky) && path_is_dir(husky))
+        protect_hooks(self, repository, of_husky);
+    return true;
+}
+
+static void protect_config(struct planner *self, const char *git_folder)
+{
+    /* With this, git reads its configuration and hooks from some other folder. */
+    OWNED char *redirection = path_join(git_folder, "commondir");
+    if (file_exists(AT_FDCWD, redirection))
+        note_unprotected(self->plan, redirection, &walls[WALL_GIT_CONFIG]);
+    static const char *const names[] = {"config", "config.worktree"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        struct stat info;
+        OWNED char *path = path_join(git_folder, names[i]);
+        if (lstat(path, &info) < 0)
+            continue;
+        if (S_ISREG(info.st_mode))
+            protect(self, path, WALL_GIT_CONFIG, READ_ONLY);
+        else
+            note_unprotected(self->plan, path, &walls[WALL_GIT_CONFIG]);
+    }
+}
+
+static void protect_git_folder(struct planner *self, const char *repository, const char *git_folder)
+{
+    struct mount_plan *plan = self->plan;
+    OWNED char *hooks = path_join(git_folder, "hooks");
+    OWNED_STRS struct strs worktrees = {0};
+    if (survey_is_work(self->layout, git_folder) && survey_is_work(self->layout, repository)) {
+        protect(self, git_folder, WALL_PROJECTS, READ_ONLY);
+    } else if (self->is_strict) {
+        protect(self, git_folder, WALL_GIT_FOLDERS, PINNED);
+        protect_config(self, git_folder);
+    }
+    protect_hooks(self, repository, hooks);
+    repo_worktrees(git_folder, &worktrees);
+    for (size_t i = 0; i < worktrees.count; i++)
+        if (!mount_plan_exposes(plan, worktrees.items[i]) &&
+            !strs_has(&plan->outside_worktrees, worktrees.items[i]))
+            strs_add(&plan->outside_worktrees, worktrees.items[i]);
+}
+
+static bool protect_repository(struct planner *self, const char *repository, struct err *err)
+{
+    OWNED char *dot_git = path_join(repository, ".git");
+    OWNED char *git_folder = repo_git_folder(repository);
+    OWNED_STRS struct strs git_folders = {0};
+    struct stat info;
+    if (!git_folder || lstat(dot_git, &info) < 0)
+        return true;
+    /* git rewrites a submodule's .git file in everyday use. */
+    if (self->is_strict && S_ISREG(info.st_mode) && !repo_is_submodule(repository))
+        protect(self, dot_git, WALL_WORKTREES, READ_ONLY);
+    if (self->is_strict && S_ISLNK(info.st_mode))
+        note_unprotected(self->plan, dot_git, &walls[WALL_GIT_FOLDERS]);
+    if (!mount_plan_exposes(self->plan, git_folder) || own_folder_in(self->layout, git_folder)) {
+        /* One that points at /workspace works inside alone. */
+        if (!path_below("/workspace", git_folder) && mount_plan_exposes(self->plan, repository))
+            strs_add(&self->plan->stranded, repository);
+    } else {
+        repo_git_folders(git_folder, &git_folders);
+    }
+    for (size_t i = 0; i < git_folders.count; i++)
+        protect_git_folder(self, repository, git_folders.items[i]);
+    return protect_hooks_paths(self, repository, err);
+}
+
+static void protect_executed(struct mounts *mounts, const char *file)
+{
+    OWNED char *folder = path_parent(file);
+    if (*path_name(folder) == '.')
+        shield_add(mounts, (struct shield){.path = folder, .protection = PINNED});
+    shield_add(mounts, (struct shield){file, &walls[WALL_EXECUTED], READ_ONLY, .copy = NULL});
+}
+
+/* In the workspace, folders stay free to move, and the next survey finds them by their inodes. */
+static void hide(struct planner *self, const struct strs *paths, enum protection protection)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->items[i];
+        OWNED char *copy = protection == FILTERED ? private_file_path(self->plan, path) : NULL;
+        bool pins = self->is_strict || !path_below(self->layout->workspace, path) ||
+                    survey_is_work(self->layout, path);
+        shield_add(&self->plan->mounts,
+                   (struct shield){path, &walls[WALL_HIDDEN], protection, pins, .copy = copy});
+    }
+}
+
+static bool protect_surveyed(struct planner *self, struct err *err)
+{
+    const struct layout *layout = self->layout;
+    const struct survey *survey = &self->plan->survey;
+    OWNED char *gh_logins = gh_config_folder();
+    protect_existing(self, gh_logins, WALL_HIDDEN, HIDDEN);
+    /* Strict mode does not mount the projects folder, but the workspace may hold it. */
+    if (self->is_strict && layout->projects && !own_folder_in(layout, layout->projects))
+        protect_existing(self, layout->projects, WALL_HIDDEN, HIDDEN);
+    hide(self, &survey->masked, HIDDEN);
+    hide(self, &survey->hidden, HIDDEN);
+    hide(self, &survey->filtered, FILTERED);
+    for (size_t i = 0; i < survey->unlisted.count; i++)
+        note_unprotected(self->plan, survey->unlisted.items[i], &walls[WALL_HOOKS]);
+    const struct strs *lists[] = {&survey->project_repositories, &survey->repositories};
+    if ((lists[0]->count || lists[1]->count) && !user_hooks_paths(&self->of_user, err))
+        return false;
+    if (self->of_user.unreadable)
+        note_unprotected(self->plan, self->of_user.unreadable, &walls[WALL_HOOKS]);
+    for (size_t list = 0; list < COUNT(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++)
+            if (!protect_repository(self, lists[list]->items[i], err))
+                return false;
+    for (size_t i = 0; i < survey->executed.count; i++)
+        protect_executed(&self->plan->mounts, survey->executed.items[i]);
+    return true;
+}
+
+static bool is_utf8(const char *text)
+{
+    for (size_t left = strlen(text), size; left; left -= size, text += size) {
+        size = utf8_length(text, left);
+        if (!size)
+            return false;
+    }
+    return true;
+}
+
+/* The Engine API speaks JSON, which has no way to name such a path. */
+static bool drop_unnameable(struct mount_plan *plan, struct err *err)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount mount = plan->mounts.items[i];
+        const struct wall *wall = wall_of(&mount);
+        if (is_utf8(mount.source) && is_utf8(mount.target)) {
+            plan->mounts.items[kept++] = mount;
+        } else if (mount.declared || (wall && wall->is_required)) {
+            err_refuse(err, "to start: the mount at %s has a path that is not UTF-8", mount.target);
+            return err_cure(err, "Rename the folder or file.");
+        } else if (wall) {
+            note_unprotected(plan, mount.source, wall);
+        }
+    }
+    plan->mounts.count = kept;
+    return true;
+}
+
+bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err *err)
+{
+    struct mounts *mounts = &plan->mounts;
+    struct planner self = {layout, plan, strict_is_on(&layout->settings), {0}};
+    if (!protect_launcher(&self, err) || !survey_make(layout, mounts, &plan->survey, err))
+        return false;
+    OWNED char *runs = path_join(layout->inbox, RUNS_FOLDER);
+    protect(&self, runs, WALL_RECORDS, READ_ONLY);
+    /* A run with the network open may have printed a real token, in any encoding. */
+    if (settings_network(&layout->settings) != NETWORK_OPEN)
+        protect(&self, runs, WALL_RECORDS, HIDDEN);
+    /* The engine takes each source as a path, so none may be swapped for a link. */
+    for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++)
+        if (mounts->items[i].kind == MOUNT_BIND)
+            shield_add(mounts,
+                       (struct shield){.path = mounts->items[i].source, .pins_parents = true});
+    bool ok = protect_surveyed(&self, err);
+    hooks_paths_free(&self.of_user);
+    return ok && entry_binds_add(layout, plan, err) && drop_unnameable(plan, err);
+}

@@ -1,0 +1,274 @@
+#include "ops/doctor.h"
+
+#include "audit/audit.h"
+#include "backend/docker/tar.h"
+#include "base/path.h"
+#include "base/platform.h"
+#include "container/blueprint.h"
+#include "container/publish.h"
+#include "git/git2.h"
+#include "identity/identity.h"
+#include "image/image.h"
+#include "ops/doctor_layout.h"
+#include "os/curl.h"
+#include "policy/guard.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+struct doctor {
+    struct sandbox sandbox;
+    struct recipe recipe;
+    struct mount_plan plan;
+    struct blueprint blueprint;
+    json_t *image;
+    json_t *checks;
+    bool has_settings, has_engine, has_plan, failed;
+};
+
+static void report(struct doctor *self, const char *name, const char *status, const char *detail,
+                   const char *cure)
+{
+    self->failed = self->failed || str_eq(status, "fail");
+    json_array_append_new(self->checks,
+                          json_pack("{s:s,s:s,s:o,s:o}", "name", name, "status", status, "detail",
+                                    json_text(detail), "cure", json_text(cure)));
+}
+
+static void pass(struct doctor *self, const char *name, const char *format, ...) PRINTF(3, 4);
+static void pass(struct doctor *self, const char *name, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    OWNED char *detail = str_vfmt(format, args);
+    va_end(args);
+    report(self, name, "ok", detail, "");
+}
+
+static void fail(struct doctor *self, const char *name, const struct err *err)
+{
+    report(self, name, "fail", err->text, err->cure);
+}
+
+static void check_settings(struct doctor *self)
+{
+    struct err err;
+    const struct layout *layout = &self->sandbox.layout;
+    self->has_settings =
+        sandbox_open(&self->sandbox, &err) && recipe_make(&layout->settings, &self->recipe, &err);
+    if (!self->has_settings)
+        fail(self, "settings", &err);
+    else if (guard_is_off(setting(&layout->settings, SET_REFUSE_PATTERNS)))
+        report(self, "settings", "warn", "the guard on variables is off",
+               "Unset SANDBOX_REFUSE_PATTERNS to turn it on.");
+    else
+        pass(self, "settings", "%s",
+             access(layout->config, F_OK) == 0 ? layout->config : "defaults");
+}
+
+static bool is_remote(const struct doctor *self)
+{
+    return self->sandbox.endpoint.remote.kind != REMOTE_NONE;
+}
+
+/* Each is loaded only when a command needs it, so a missing one would show late. */
+static void check_libraries(struct doctor *self)
+{
+    struct err err;
+    OWNED_BUF struct buf empty_archive = {0};
+    CURL *curl = libcurl_handle(&err);
+    if (curl)
+        libcurl.curl_easy_cleanup(curl);
+    if (curl && git2_load(&err) && tar_pack(NULL, 0, &empty_archive, &err))
+        pass(self, "libraries", "libcurl, libgit2 and libarchive load");
+    else
+        fail(self, "libraries", &err);
+}
+
+static void check_engine(struct doctor *self)
+{
+    struct err err;
+    const struct engine *engine = &self->sandbox.engine;
+    const struct engine_traits *traits = &self->blueprint.traits;
+    self->has_engine = sandbox_connect(&self->sandbox, &err) &&
+                       engine_traits(engine, &self->blueprint.traits, &err);
+    if (!self->has_engine) {
+        fail(self, "engine", &err);
+        return;
+    }
+    pass(self, "engine", "%s, API 1.%d%s%s", traits->product, engine->api_minor,
+         traits->rootless ? ", rootless" : "", traits->selinux ? ", SELinux" : "");
+    if (is_remote(self))
+        report(self, "remote", "warn",
+               "it is reached over the network, so `up` cannot mount the workspace",
+               ENGINE_CANNOT_MOUNT_CURE);
+    const char *advice = engine_advice(traits, PLATFORM_IS_MACOS);
+    if (advice)
+        report(self, "engine-choice", "warn", "this is Docker Desktop", advice);
+}
+
+static void check_identity(struct doctor *self)
+{
+    struct err err;
+    struct sandbox *sandbox = &self->sandbox;
+    OWNED_IDENTITY struct identity identity = {0};
+    const struct account *account = &identity.verdict.account;
+    bool ok =
+        identity_resolve(&sandbox->layout, &sandbox->pin, ASK_WITHOUT_RECORD, &identity, &err);
+    OWNED char *expiry = identity_expiry_warning(&identity);
+    OWNED char *gh = token_find_gh(&sandbox->layout);
+    if (!ok)
+        fail(self, "github", &err);
+    else if (!account->id)
+        report(self, "github", "warn", "no token, so gh, pushes and private clones will not work",
+               gh ? "Run `gh auth login`, or set GH_TOKEN."
+                  : "Install gh and run `gh auth login`, or set GH_TOKEN.");
+    else if (expiry)
+        report(self, "github", "warn", expiry, "Make a new token in GitHub's settings.");
+    else
+        pass(self, "github", "%s (id %lld), by the token from %s%s", account->login,
+             (long long)account->id, identity.token.origin,
+             sandbox->pin.account.id ? "" : "; the first `up` pins it");
+    if (!sandbox_name(sandbox, ok ? account : NULL, &err)) {
+        fail(self, "home", &err);
+        self->has_settings = false;
+    }
+}
+
+/* The folder, or else the nearest one above it that exists, must take new files. */
+static bool check_writable(const char *path, struct err *err)
+{
+    OWNED char *parent = path_parent(path);
+    if (access(path, W_OK) == 0)
+        return true;
+    if (errno == ENOENT)
+        return check_writable(parent, err);
+    err_sys(err, "cannot write to %s", path);
+    return err_cure(err, "Change its owner or mode, or choose another folder in the settings.");
+}
+
+static void check_mounts(struct doctor *self)
+{
+    struct err err;
+    struct layout *layout = &self->sandbox.layout;
+    OWNED char *state = state_folder();
+    const char *folders[] = {layout->workspace, layout->home, layout->inbox, state};
+    bool ok = self->has_plan = mount_plan_make(layout, self->sandbox.names.login,
+                                               self->sandbox.engine.socket, &self->plan, &err);
+    for (size_t i = 0; ok && i < COUNT(folders); i++)
+        ok = check_writable(folders[i], &err);
+    if (ok)
+        pass(self, "mounts", "%zu planned, with their sources checked", self->plan.mounts.count);
+    else
+        fail(self, "mounts", &err);
+    for (size_t i = 0; i < self->plan.unprotected.count; i++) {
+        OWNED char *detail = str_fmt("no mount can protect %s", self->plan.unprotected.items[i]);
+        report(self, "unprotected", "warn", detail,
+               "Make it a real folder of your own with a UTF-8 path, or rely on `sandbox audit`.");
+    }
+    for (size_t i = 0; i < self->plan.stranded.count; i++) {
+        OWNED char *detail = str_fmt("%s is a linked worktree of a repository that is not mounted",
+                                     self->plan.stranded.items[i]);
+        report(self, "worktree", "warn", detail, "Clone it instead, for git to work inside.");
+    }
+}
+
+static void check_exposure(struct doctor *self)
+{
+    const struct sandbox *sandbox = &self->sandbox;
+    const struct layout *layout = &sandbox->layout;
+    OWNED char *email = identity_git_email(&layout->settings, &sandbox->pin, sandbox->names.login);
+    const struct strs *lists[] = {&self->plan.survey.hidden, &self->plan.survey.filtered};
+    OWNED_STRS struct strs covered = {0};
+    for (size_t list = 0; list < COUNT(lists); list++) {
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            strs_add(&covered, lists[list]->items[i]);
+            pass(self, list ? "filtered" : "hidden", "%s", lists[list]->items[i]);
+        }
+    }
+    OWNED_JSON json_t *warnings = audit_warnings(layout, &sandbox->pin, email, &covered);
+    size_t i;
+    json_t *warning;
+    json_array_foreach (warnings, i, warning)
+        report(self, json_text_at(warning, "name"), "warn", json_text_at(warning, "detail"),
+               json_text_at(warning, "cure"));
+}
+
+static void check_images(struct doctor *self)
+{
+    struct err err;
+    const struct sandbox *sandbox = &self->sandbox;
+    const char *base = sandbox_setting(sandbox, SET_BASE_IMAGE);
+    bool present = false;
+    if (!image_exists(&sandbox->engine, base, &present, &err))
+        fail(self, "base-image", &err);
+    else if (present)
+        pass(self, "base-image", "%s", base);
+    else
+        report(self, "base-image", "warn", "not on the engine, so a build has to pull it",
+               "With no registry in reach, a checkout's bin/setup-from-scratch.sh makes one.");
+
+    if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &self->image, &err))
+        fail(self, "image", &err);
+    else if (recipe_matches(&self->recipe, self->image))
+        pass(self, "image", "%s, %lld MB", sandbox->names.image,
+             (long long)json_count_at(self->image, "Size") / 1000000);
+    else
+        report(self, "image", "warn", self->image ? "its inputs have changed" : "not built yet",
+               is_remote(self) ? "The first scratch sandbox builds it."
+                               : "`sandbox up` builds it.");
+}
+
+static void check_container(struct doctor *self)
+{
+    struct err err;
+    OWNED_JSON json_t *container = NULL;
+    OWNED_STRS struct strs changed = {0};
+    if (!sandbox_inspect(&self->sandbox, &container, &err)) {
+        fail(self, "container", &err);
+        return;
+    }
+    self->blueprint.sandbox = &self->sandbox;
+    self->blueprint.plan = &self->plan;
+    self->blueprint.image_id = json_text_at(self->image, "Id");
+    struct ports *ports = &self->blueprint.ports;
+    if (!publish_choose(&self->sandbox, NULL, container, ports, &err) ||
+        !publish_check_free(&self->sandbox, ports, container, &err)) {
+        fail(self, "ports", &err);
+        return;
+    }
+    if (container_is_up(container) && self->has_plan)
+        blueprint_drift(&self->blueprint, container, &changed);
+    OWNED char *names = strs_join(&changed, ", ");
+    OWNED char *detail = str_fmt("up, but %s changed since it started", names);
+    if (changed.count)
+        report(self, "container", "warn", detail, "`sandbox up --recreate` applies that.");
+    else
+        pass(self, "container", "%s is %s", self->sandbox.names.container,
+             container_is_up(container) ? "up" : "down");
+}
+
+json_t *doctor_examine(void)
+{
+    struct doctor self = {.checks = json_array()};
+    check_settings(&self);
+    check_libraries(&self);
+    check_engine(&self);
+    if (self.has_settings)
+        check_identity(&self);
+    if (self.has_settings && !is_remote(&self))
+        check_mounts(&self);
+    if (self.has_plan)
+        check_exposure(&self);
+    if (self.has_settings && self.has_engine)
+        check_images(&self);
+    if (self.has_settings && self.has_engine && !is_remote(&self))
+        check_container(&self);
+    json_t *result = json_pack("{s:b,s:o,s:o}", "ok", !self.failed, "checks", self.checks, "layout",
+                               doctor_layout(&self.sandbox, self.has_engine, &self.plan.mounts));
+    json_decref(self.image);
+    mount_plan_free(&self.plan);
+    recipe_free(&self.recipe);
+    sandbox_free(&self.sandbox);
+    return result;
+}

@@ -1,0 +1,185 @@
+#include "run/record/record.h"
+
+#include "base/clock.h"
+#include "base/encode.h"
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define META_DRAFT ".meta"
+#define EXIT_DRAFT ".exit"
+#define FORMAT "1"
+
+enum {
+    META_MAX = 1 << 20,
+    WARNINGS_ON_FULL_DISK = 1500 /* bytes, which fit the block that the draft holds */
+};
+
+const struct record_log record_logs[2] = {
+    {"stdout.log", "STDOUT_BYTES"},
+    {"stderr.log", "STDERR_BYTES"},
+};
+
+int runs_folder_make(const struct layout *layout, struct err *err)
+{
+    OWNED_FD int inbox = layout_open_ignored(layout, layout->inbox, err);
+    OWNED_FD int runs = inbox < 0 ? -1 : dir_make_beneath(inbox, RUNS_FOLDER, 0700, err);
+    OWNED_BUF struct buf format = {0};
+    buf_add(&format, FORMAT "\n");
+    if (runs >= 0 &&
+        (file_exists(runs, RUNS_MARKER) || file_write_new(runs, RUNS_MARKER, &format, 0600, err) ||
+         err->cause == EEXIST))
+        return fd_move(&runs);
+    err_context(err, "preparing the inbox");
+    return -1;
+}
+
+bool runs_folder_open(const struct layout *layout, int *runs, struct err *err)
+{
+    OWNED char *path = path_join(layout->inbox, RUNS_FOLDER);
+    *runs = layout_open(layout, path, 0, err);
+    return *runs >= 0 || err->cause == ENOENT;
+}
+
+char *record_new_id(void)
+{
+    int64_t now = clock_wall_us();
+    return str_fmt("%s-%06d-%lx", clock_compact(now).text, (int)(now % 1000000),
+                   (unsigned long)getpid());
+}
+
+static void record_locate(const struct layout *layout, const char *id, struct record *record)
+{
+    record->id = str_dup(id);
+    record->path = str_fmt("%s/" RUNS_FOLDER "/%s", layout->inbox, id);
+}
+
+static bool write_first_files(const struct record *record, const struct run_request *request,
+                              struct err *err)
+{
+    OWNED_BUF struct buf command = {0};
+    OWNED_BUF struct buf meta = {0};
+    OWNED_BUF struct buf status = {0};
+    buf_add_shell_words(&command, request->argv.items);
+    buf_add_char(&command, '\n');
+    record_render_meta(record, &meta);
+    buf_add_char(&status, '\n');
+    return file_write_new(record->folder, META_DRAFT, &meta, 0600, err) &&
+           file_write_new(record->folder, EXIT_DRAFT, &status, 0600, err) &&
+           file_write_new(record->folder, RECORD_COMMAND, &command, 0600, err);
+}
+
+bool record_create(const struct layout *layout, const char *id, const struct run_request *request,
+                   const char *login, struct record *record, struct err *err)
+{
+    OWNED_FD int runs = runs_folder_make(layout, err);
+    if (runs < 0)
+        return false;
+    record_locate(layout, id, record);
+    record_set(record, "FORMAT", FORMAT);
+    record_set(record, "RUN_ID", id);
+    record_set(record, "LOGIN", login);
+    record_set(record, "WORKDIR", request->workdir);
+    record_set(record, "STARTED_AT", clock_iso(clock_wall_us()).text);
+    if (mkdirat(runs, id, 0700) < 0)
+        return err_sys(err, "cannot create %s", record->path);
+    record->folder = dir_open_beneath(runs, id, err);
+    if (record->folder >= 0) /* see is_orphan in live.c */
+        (void)flock(record->folder, LOCK_SH | LOCK_NB);
+    return record->folder >= 0 && write_first_files(record, request, err);
+}
+
+void record_discard(const struct layout *layout, struct record *record)
+{
+    struct err ignored;
+    OWNED_FD int runs = -1;
+    if (record->folder >= 0 && runs_folder_open(layout, &runs, &ignored) && runs >= 0)
+        (void)tree_remove(runs, record->id, &ignored);
+}
+
+bool record_open(const struct layout *layout, int runs, const char *id, struct record *record,
+                 struct err *err)
+{
+    record_free(record);
+    record_locate(layout, id, record);
+    record->folder = dir_open_beneath(runs, id, err);
+    if (record->folder < 0)
+        return false;
+    /* The draft first: it is renamed to the other. With neither, the run died as it was born. */
+    OWNED_BUF struct buf text = BUF_CAPPED(META_MAX);
+    record_set(record, "RUN_ID", id);
+    record_set(record, "FORMAT", FORMAT);
+    if (!file_read_beneath(record->folder, META_DRAFT, &text, err) &&
+        !file_read_beneath(record->folder, RECORD_META, &text, err))
+        return err->cause == ENOENT;
+    bool ok = record_parse_meta(&text, record, err);
+    /* A draft may have been read while it was being rewritten. */
+    if (!file_exists(record->folder, RECORD_META))
+        record_set(record, "OUTCOME", "");
+    return ok || !*record_text(record, "OUTCOME");
+}
+
+void record_free(struct record *record)
+{
+    free(record->id);
+    free(record->path);
+    fd_close(&record->folder);
+    strs_free(&record->meta);
+    strs_free(&record->warnings);
+    *record = RECORD_NONE;
+}
+
+void record_save_draft(const struct record *record)
+{
+    struct err ignored;
+    OWNED_BUF struct buf meta = {0};
+    record_render_meta(record, &meta);
+    (void)file_publish(record->folder, META_DRAFT, &meta, 0600, &ignored);
+}
+
+bool record_is_finished(const struct record *record)
+{
+    return file_exists(record->folder, RECORD_EXIT_CODE);
+}
+
+/* Overwrites the draft in place, which needs no new block, then renames it. */
+static bool publish(int folder, const char *draft, const char *name, const struct buf *content,
+                    struct err *err)
+{
+    OWNED_FD int file = openat(folder, draft, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    struct stat before;
+    bool written =
+        file >= 0 && fstat(file, &before) == 0 && fd_write_all(file, content->data, content->len) &&
+        ((size_t)before.st_size <= content->len || ftruncate(file, (off_t)content->len) == 0);
+    return (written && renameat(folder, draft, folder, name) == 0) ||
+           err_sys(err, "cannot write %s", name);
+}
+
+static bool publish_meta(const struct record *record, struct err *err)
+{
+    OWNED_BUF struct buf meta = {0};
+    record_render_meta(record, &meta);
+    return publish(record->folder, META_DRAFT, RECORD_META, &meta, err);
+}
+
+bool record_finish(struct record *record, struct err *err)
+{
+    if (!publish_meta(record, err)) {
+        OWNED_STRS struct strs warnings = {0};
+        record_get_warnings(record, &warnings);
+        record_set_warnings(record, &warnings, WARNINGS_ON_FULL_DISK);
+        if (!publish_meta(record, err))
+            return err_context(err, "finishing %s", record->path);
+    }
+    OWNED_BUF struct buf status = {0};
+    buf_addf(&status, "%s\n", record_text(record, "EXIT_CODE"));
+    return publish(record->folder, EXIT_DRAFT, RECORD_EXIT_CODE, &status, err) ||
+           err_context(err, "finishing %s", record->path);
+}

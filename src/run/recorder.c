@@ -1,0 +1,352 @@
+#include "run/recorder.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/number.h"
+#include "os/cancel.h"
+#include "os/env.h"
+#include "run/artifacts.h"
+#include "run/blocked.h"
+#include "run/dispatch.h"
+#include "run/record/live.h"
+#include "run/record/run_log.h"
+#include "run/record/summary.h"
+#include "run/restart.h"
+#include "scratch/once.h"
+#include "scratch/up.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    NOTES_MAX = 100,
+    NOTE_MAX = 1000,
+    KNOWN_MAX = 64
+};
+
+struct recorder {
+    const struct dispatch *dispatch;
+    const struct run_request *request;
+    struct headless_options options;
+    int caller;
+    struct record record;
+    struct run_log logs[2];
+    struct artifacts artifacts;
+    struct gate_restarts gate;
+    bool has_started;
+    size_t notes;
+    int64_t timeout_at;
+    struct buf denials;
+    struct redactor *redactor;
+    struct scratch scratch;
+};
+
+static void recorder_free(struct recorder *self)
+{
+    record_free(&self->record);
+    run_log_close(&self->logs[0]);
+    run_log_close(&self->logs[1]);
+    artifacts_close(&self->artifacts);
+    buf_free(&self->denials);
+    redactor_free(&self->redactor);
+    scratch_free(&self->scratch);
+}
+
+static void gather_warnings(struct recorder *self)
+{
+    OWNED_STRS struct strs raw = {0};
+    OWNED_STRS struct strs clean = {0};
+    log_kept_warnings(&raw);
+    for (size_t i = 0; i < self->record.warnings.count; i++)
+        strs_add(&raw, self->record.warnings.items[i]);
+    for (size_t i = 0; i < raw.count; i++) {
+        OWNED_BUF struct buf text = {0};
+        redact_all(self->redactor, raw.items[i], strlen(raw.items[i]), &text);
+        if (!strs_has(&clean, buf_str(&text)))
+            strs_add(&clean, buf_str(&text));
+    }
+    record_set_warnings(&self->record, &clean, RECORD_WARNINGS_MAX);
+}
+
+static void save_new_warnings(struct recorder *self)
+{
+    OWNED char *before = str_dup(record_text(&self->record, "WARNINGS"));
+    gather_warnings(self);
+    if (!str_eq(before, record_text(&self->record, "WARNINGS")))
+        record_save_draft(&self->record);
+}
+
+static void on_tick(void *context)
+{
+    struct recorder *self = context;
+    save_new_warnings(self);
+    for (size_t i = 0; i < COUNT(self->logs); i++)
+        (void)run_log_write_tail(&self->logs[i]);
+}
+
+static void note_names(struct recorder *self)
+{
+    const struct names *names = &self->dispatch->sandbox->names;
+    record_set(&self->record, "LOGIN", names->login ? names->login : "");
+    record_set(&self->record, "CONTAINER", names->container ? names->container : "");
+}
+
+static bool on_started(void *context, const struct frame *frame, struct err *err)
+{
+    (void)err;
+    struct recorder *self = context;
+    OWNED_STRS struct strs secrets = {0};
+    field_all(frame, "secret", &secrets);
+    for (size_t i = 0; i < secrets.count && i < KNOWN_MAX; i++)
+        redactor_know(self->redactor, secrets.items[i], strlen(secrets.items[i]));
+    self->has_started = true;
+    self->timeout_at = attend_timeout_at(self->request);
+    note_names(self);
+    gather_warnings(self);
+    record_save_draft(&self->record);
+    if (self->options.detach) {
+        /* Whoever reads the caller's stderr waits until every copy of it is closed. */
+        (void)fd_to_null(STDERR_FILENO);
+        (void)fd_write_all(self->caller, "\n", 1);
+    }
+    return true;
+}
+
+static bool write_log(struct recorder *self, size_t which, const char *bytes, size_t length,
+                      struct err *err)
+{
+    return run_log_add(&self->logs[which], bytes, length) ||
+           err_sys(err, "cannot write %s", record_logs[which].file);
+}
+
+/* Takes the text over. How many there are is the sandbox's choice, so it is bounded. */
+static void add_note(struct recorder *self, char *text)
+{
+    if (text && self->notes++ < NOTES_MAX)
+        strs_keep(&self->record.warnings, text);
+    else
+        free(text);
+}
+
+static bool on_output(void *context, const struct frame *frame, struct err *err)
+{
+    struct recorder *self = context;
+    struct err unread;
+    switch (frame->type) {
+    case FRAME_STDOUT:
+    case FRAME_STDERR:
+        if (!write_log(self, frame->type == FRAME_STDERR, frame->bytes, frame->length, err))
+            return false;
+        /* The record matters more than the copy. */
+        self->options.tee =
+            self->options.tee &&
+            attend_write(STDERR_FILENO, frame->bytes, frame->length, self->timeout_at, &unread);
+        return true;
+    case FRAME_BLOCKED:
+        buf_add_bytes(&self->denials, frame->bytes, frame->length);
+        return true;
+    case FRAME_FILE:
+    case FRAME_FILE_DATA:
+        return artifacts_take(&self->artifacts, frame, err);
+    case FRAME_GATE_DOWN:
+        add_note(self, gate_restart(self->dispatch->sandbox, &self->dispatch->warm, &self->gate));
+        save_new_warnings(self);
+        return true;
+    case FRAME_NOTE:
+        add_note(self, str_ndup(frame->bytes, frame->length < NOTE_MAX ? frame->length : NOTE_MAX));
+        return true;
+    default:
+        return true;
+    }
+}
+
+static bool open_record(struct recorder *self, const struct sandbox *sandbox, const char *id,
+                        struct err *err)
+{
+    const char *login = sandbox->names.login ? sandbox->names.login : "";
+    bool ok = record_create(&sandbox->layout, id, self->request, login, &self->record, err);
+    for (size_t i = 0; ok && i < COUNT(self->logs); i++) {
+        self->logs[i].file = file_create(self->record.folder, record_logs[i].file, 0600, err);
+        ok = self->logs[i].file >= 0;
+    }
+    if (!ok)
+        record_discard(&sandbox->layout, &self->record);
+    return ok || err_context(err, "cannot record the run, so it was not started");
+}
+
+static void know_variables(struct redactor *redactor, char *const *env)
+{
+    for (size_t i = 0; env && env[i]; i++) {
+        const char *equals = strchr(env[i], '=');
+        if (equals && redact_name_is_secret(env[i], (size_t)(equals - env[i])))
+            redactor_know(redactor, equals + 1, strlen(equals + 1));
+    }
+}
+
+static int status_for(const struct err *err)
+{
+    return err->kind == ERR_FAILURE ? STATUS_FAILED : (int)err->kind;
+}
+
+static bool provide_scratch(struct recorder *self, struct dispatch *dispatch, struct err *err)
+{
+    if (!self->options.scratch)
+        return true;
+    dispatch->just_up = dispatch_guard(dispatch->sandbox, &self->request->env, err) &&
+                        scratch_create(dispatch->sandbox, self->options.scratch, self->record.id,
+                                       &self->scratch, &dispatch->warm, err);
+    return dispatch->just_up;
+}
+
+/* A run without its patch never reads as a success. */
+static void conclude_scratch(struct recorder *self, const struct dispatch *dispatch,
+                             struct run_result *result, struct err *why)
+{
+    struct err err;
+    if (!self->options.scratch || !dispatch->just_up ||
+        scratch_conclude(dispatch->sandbox, &self->scratch, &self->record, &err))
+        return;
+    if (result->status != 0) {
+        strs_addf(&self->record.warnings, "%s", err.text);
+        return;
+    }
+    run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err.text);
+    *why = err;
+}
+
+/* A disk that could not take the whole record is never a success. */
+static void account_for_files(struct recorder *self, struct run_result *result)
+{
+    const struct artifacts *artifacts = &self->artifacts;
+    struct err err;
+    for (size_t i = 0; i < COUNT(self->logs); i++) {
+        if (run_log_write_tail(&self->logs[i]) || result->outcome == OUTCOME_LOST)
+            continue;
+        err_sys(&err, "cannot write the end of %s", record_logs[i].file);
+        run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err.text);
+    }
+    if (artifacts->unwritten) {
+        result->artifacts_left_out += artifacts->unwritten;
+        strs_addf(&self->record.warnings, "%lld of %lld artifacts could not be written",
+                  (long long)artifacts->unwritten, (long long)artifacts->count);
+        run_result_set(result, OUTCOME_LOST, STATUS_FAILED, artifacts->failure.text);
+    }
+    self->record.lacks_artifacts = self->has_started && self->request->artifacts.count &&
+                                   (result->artifacts_left_out || result->outcome == OUTCOME_LOST);
+}
+
+/* why is left with what the caller should be told, or empty. */
+static void run(struct recorder *self, struct dispatch *dispatch, struct run_result *result,
+                struct err *why)
+{
+    struct err err;
+    struct attendant attendant = {.started = on_started,
+                                  .output = on_output,
+                                  .context = self,
+                                  .tick = on_tick,
+                                  .tick_context = self,
+                                  .route = &dispatch->warm.route};
+    if (provide_scratch(self, dispatch, &err) && dispatch_run(dispatch, &attendant, result, &err)) {
+        account_for_files(self, result);
+        OWNED char *sentence = summary_sentence(result);
+        run_result_set(result, result->outcome, result->status, sentence);
+        err_set(why, "%s", sentence);
+    } else if (cancel_signal()) {
+        run_result_set(result, OUTCOME_CANCELLED, STATUS_SIGNAL + cancel_signal(), "");
+    } else {
+        run_result_set(result, OUTCOME_NOT_STARTED, status_for(&err), err.text);
+        *why = err;
+    }
+    /* Where a shell would have put it. */
+    OWNED char *line = str_fmt("sandbox: %s\n", result->reason);
+    if (result->outcome == OUTCOME_NOT_STARTED)
+        (void)write_log(self, 1, line, strlen(line), &err);
+}
+
+static void describe(struct recorder *self, const struct dispatch *dispatch, int64_t began)
+{
+    struct record *record = &self->record;
+    note_names(self);
+    record_set(record, "IMAGE_ID", dispatch->warm.route.image_id);
+    record_set_count(record, "DURATION_MS", clock_ms() - began);
+    for (size_t i = 0; i < COUNT(self->logs); i++) {
+        const struct run_log *log = &self->logs[i];
+        record_set_count(record, "LOG_LIMIT", log->limit);
+        record_set_count(record, record_logs[i].size_name, log->size);
+        if (log->size <= log->limit)
+            continue;
+        record_set_count(record, "TRUNCATED", true);
+        record_set_count(record, "LOG_HEAD", run_log_head_size(log->limit));
+        strs_addf(&record->warnings,
+                  "%s was truncated to SANDBOX_LOG_LIMIT: it has %lld of %lld bytes, from the "
+                  "start and the end",
+                  record_logs[i].file, (long long)log->limit, (long long)log->size);
+    }
+}
+
+/* The record comes before any word to the caller, whose stderr may be full. */
+static bool finish(struct recorder *self, struct run_result *result, struct err *why,
+                   struct err *err)
+{
+    blocked_record(&self->record, &self->denials, self->redactor);
+    gather_warnings(self);
+    record_set_result(&self->record, result);
+    if (!record_summarise(&self->record, self->redactor, true, err) && result->status == 0) {
+        /* exit_code promises a whole record. */
+        run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err->text);
+        record_set_result(&self->record, result);
+        *why = *err;
+    }
+    bool finished = record_finish(&self->record, err);
+    attend_drop_stuck_stderr(result);
+    for (size_t i = 0; i < self->record.warnings.count; i++)
+        log_warning("%s", self->record.warnings.items[i]);
+    if (*why->text)
+        log_error(why);
+    return finished;
+}
+
+int recorder_run(struct sandbox *sandbox, const struct run_request *request,
+                 const struct headless_options *options, int caller)
+{
+    struct dispatch dispatch = {.sandbox = sandbox, .request = request};
+    int64_t log_limit = setting_number(&sandbox->layout.settings, SET_LOG_LIMIT, parse_size);
+    CLEANUP(recorder_free)
+    struct recorder self = {
+        .dispatch = &dispatch,
+        .request = request,
+        .options = *options,
+        .caller = caller,
+        .record = RECORD_NONE,
+        .logs = {RUN_LOG(log_limit), RUN_LOG(log_limit)},
+        .artifacts = ARTIFACTS(request, &self.record),
+        .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
+        .scratch = SCRATCH_NONE,
+        .redactor = redactor_new(),
+    };
+    int64_t began = clock_ms();
+    struct err err;
+    OWNED char *id = record_new_id();
+    OWNED_FD int fifo = live_hold(id, &err);
+    struct run_result result = {0};
+    bool ok = fifo >= 0 && open_record(&self, sandbox, id, &err);
+    if (ok) {
+        OWNED char *line = str_fmt("%s\n", id);
+        cancel_on_fd(fifo);
+        (void)fd_write_all(caller, line, strlen(line));
+        know_variables(self.redactor, request->env.items);
+        know_variables(self.redactor, environ);
+        struct err why = {0};
+        run(&self, &dispatch, &result, &why);
+        conclude_scratch(&self, &dispatch, &result, &why);
+        describe(&self, &dispatch, began);
+        ok = finish(&self, &result, &why, &err);
+    }
+    live_release(id);
+    if (ok)
+        return result.status;
+    log_error(&err);
+    return status_for(&err);
+}

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "container/container.h"
+
+/* Stops it first if it is up, so that autosave fires. Its gate goes too. */
+bool container_discard(const struct sandbox *sandbox, json_t *container, struct farewell *farewell,
+                       struct err *err);

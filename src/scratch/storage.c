@@ -1,0 +1,134 @@
+#include "scratch/storage.h"
+
+#include "container/container.h"
+#include "egress/container.h"
+#include "image/image.h"
+#include "policy/llm.h"
+
+enum {
+    IMAGE_ATTEMPTS = 3
+};
+
+static const struct {
+    const char *suffix, *target;
+} volumes[] = {{"workspace", PLACE_SCRATCH_VOLUME}, {"skills", PLACE_OFFERED}};
+
+static char *volume_name(const struct sandbox *sandbox, size_t which)
+{
+    return str_fmt("%s-%s", sandbox->names.container, volumes[which].suffix);
+}
+
+void scratch_spec_free(struct scratch_spec *spec)
+{
+    mount_plan_free(&spec->plan);
+    json_release(&spec->image);
+    json_release(&spec->blueprint.volumes);
+    *spec = (struct scratch_spec){0};
+}
+
+bool scratch_spec_load(const struct sandbox *sandbox, json_t *container, struct scratch_spec *spec,
+                       struct err *err)
+{
+    /* The socket's folder would be a mount from the host, so it has to be asked for. */
+    bool has_socket = str_eq(sandbox_setting(sandbox, SET_TRANSPORT), "socket");
+    scratch_spec_free(spec);
+    scratch_mount_plan(&spec->plan);
+    spec->channel = warm_key(sandbox);
+    spec->blueprint = (struct blueprint){.sandbox = sandbox,
+                                         .plan = &spec->plan,
+                                         .channel = has_socket ? spec->channel.text : "",
+                                         .image_id = json_text_at(container, "Image")};
+    return engine_traits(&sandbox->engine, &spec->blueprint.traits, err);
+}
+
+void storage_choose(struct scratch *scratch, bool has_skills)
+{
+    json_object_set_new(
+        scratch->record, "volumes",
+        json_pack("{s:b,s:b}", volumes[0].suffix, true, volumes[1].suffix, has_skills));
+}
+
+bool storage_is_chosen(const struct scratch *scratch)
+{
+    return json_at(scratch->record, "volumes") != NULL;
+}
+
+bool storage_find(const struct sandbox *sandbox, bool *found, struct err *err)
+{
+    OWNED char *name = volume_name(sandbox, 0);
+    OWNED_JSON json_t *volume = NULL;
+    bool ok = object_inspect(&sandbox->engine, VOLUME, name, &volume, err);
+    *found = volume != NULL;
+    return ok;
+}
+
+bool storage_holds_clone(json_t *volume)
+{
+    return str_ends(json_text_at(volume, "Name"), volumes[0].suffix);
+}
+
+static bool ensure_volumes(const struct scratch *scratch, struct blueprint *blueprint,
+                           struct err *err)
+{
+    const struct sandbox *sandbox = blueprint->sandbox;
+    OWNED_JSON json_t *labels = blueprint_labels(sandbox);
+    blueprint->volumes = json_object();
+    for (size_t i = 0; i < COUNT(volumes); i++) {
+        OWNED char *name = volume_name(sandbox, i);
+        if (!json_is_true(json_at(json_at(scratch->record, "volumes"), volumes[i].suffix)))
+            continue;
+        if (!volume_ensure(&sandbox->engine, name, labels, NULL, err))
+            return false;
+        json_object_set_new(blueprint->volumes, name, json_string(volumes[i].target));
+    }
+    return true;
+}
+
+static bool make_from_image(struct scratch_spec *spec, struct job *gate, struct err *err)
+{
+    struct blueprint *blueprint = &spec->blueprint;
+    blueprint->image_id = json_text_at(spec->image, "Id");
+    bool has_gate =
+        gate ? gate_begin(blueprint, NULL, gate, err) : gate_ensure_volume(blueprint->sandbox, err);
+    return has_gate && container_make(blueprint, err);
+}
+
+static bool is_image_gone(const struct sandbox *sandbox, json_t *image)
+{
+    struct err ignored;
+    bool exists = true;
+    return image_exists(&sandbox->engine, json_text_at(image, "Id"), &exists, &ignored) && !exists;
+}
+
+bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
+                            struct scratch_spec *spec, struct job *gate, struct err *err)
+{
+    OWNED_RECIPE struct recipe recipe = {0};
+    if (!recipe_make(&sandbox->layout.settings, &recipe, err) ||
+        !scratch_spec_load(sandbox, NULL, spec, err) ||
+        !ensure_volumes(scratch, &spec->blueprint, err))
+        return false;
+    /* A caller with other settings may move the login's tag, and remove our image as unused. */
+    for (int attempt = 1;; attempt++) {
+        if (!image_provide(sandbox, &recipe, IMAGE_IF_NEEDED, &spec->image, err))
+            return false;
+        if (make_from_image(spec, gate, err))
+            return true;
+        if (attempt == IMAGE_ATTEMPTS || !is_image_gone(sandbox, spec->image))
+            return false;
+        if (gate)
+            job_abandon(gate);
+    }
+}
+
+bool storage_remove(const struct sandbox *sandbox, struct err *err)
+{
+    for (size_t i = 0; i < COUNT(volumes); i++) {
+        OWNED char *name = volume_name(sandbox, i);
+        OWNED_JSON json_t *volume = NULL;
+        if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err) ||
+            (volume && !object_remove(&sandbox->engine, VOLUME, name, err)))
+            return false;
+    }
+    return true;
+}
