@@ -17,7 +17,7 @@ LINK_HARDENING := -Wl,-z,relro,-z,now,-z,noexecstack
 STATIC = $(if $(wildcard $(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static) $(LINK_HARDENING)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-# libcurl, libgit2 and libarchive are loaded on demand (src/os/lazy.h): only their headers count.
+# libcurl, libgit2 and libarchive are loaded on demand (src/os/dynload.h): only their headers count.
 LINKED := jansson libsodium
 LOADED := libcurl libgit2 libarchive
 ifeq ($(shell uname -s),Darwin)
@@ -50,7 +50,7 @@ HOST_SOURCES := $(SHARED_SOURCES) $(call files,src,-name '*.c')
 GATE_SOURCES := $(call files,gate,-name '*.c')
 ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c' ! -path '*/shim/*')
 SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c) \
-	entrypoint/run/blocking.c entrypoint/process/lineage.c
+	entrypoint/run/blocking.c entrypoint/process/ancestry.c
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint gate lib,-name '*.[ch]')
@@ -72,7 +72,7 @@ $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
 
-$(BUILD)/rmdir.so: entrypoint/shim/rmdir.c lib/protocol/places.h Makefile
+$(BUILD)/rmdir.so: entrypoint/shim/rmdir.c lib/protocol/paths.h Makefile
 	@mkdir -p $(@D)
 	$(CC) $(STRICT) $(HARDENING) $(CFLAGS) $(LDFLAGS) $(LINK_HARDENING) -fPIC -shared -o $@ $< -ldl
 

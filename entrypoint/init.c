@@ -3,18 +3,18 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/number.h"
-#include "entrypoint/autosave/saver.h"
+#include "base/parse.h"
+#include "entrypoint/autosave/runner.h"
 #include "entrypoint/control/session.h"
 #include "entrypoint/control/sockets.h"
-#include "entrypoint/egress/forwarder.h"
+#include "entrypoint/egress/port_forwarder.h"
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/process/confine.h"
+#include "entrypoint/process/shared_state.h"
 #include "entrypoint/process/spawn.h"
-#include "entrypoint/process/state.h"
 #include "entrypoint/process/tree.h"
 #include "entrypoint/run/blocking.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -28,20 +28,20 @@
 enum {
     STOP_GRACE_MS = KILL_GRACE_MS + 500,
     STOP_POLL_MS = 5,
-    SWEEP_AGAIN_MS = 20
+    KILL_ORPHANS_AGAIN_MS = 20
 };
 
 struct init {
     struct user user;
     int signals;
     int listeners[SOCKETS];
-    pid_t command; /* 0 when serving */
-    pid_t saver;   /* the periodic save, while one runs */
+    pid_t command;         /* 0 when serving */
+    pid_t autosave_runner; /* the periodic save, while one runs */
     pid_t forwarder;
-    struct inlets inlets;
+    struct port_listeners port_listeners;
     bool saves;
     int64_t save_every_ms, save_at;
-    int64_t sweep_at; /* for what a killed session left; 0 for never */
+    int64_t kill_orphans_at; /* for what a killed session left; 0 for never */
     bool done;
     int status;
 };
@@ -59,8 +59,8 @@ static bool take_signals(struct init *init, struct err *err)
 static void begin_saving(struct init *init)
 {
     struct err err;
-    init->saves = is_mount_point(PLACE_INBOX) && is_mount_point(PLACE_RUNTIME);
-    if (init->saves && !saver_begin(init->user, &err))
+    init->saves = mounts_is_mount_point(PATH_INBOX) && mounts_is_mount_point(PATH_RUNTIME);
+    if (init->saves && !autosave_runner_begin(init->user, &err))
         log_warning("autosave cannot start: %s", err.text);
     const char *period = getenv(VAR_AUTOSAVE_SECONDS);
     if (init->saves && period && parse_duration(period, &init->save_every_ms) &&
@@ -79,23 +79,23 @@ static pid_t fork_helper(struct init *init)
 static void save_in_background(struct init *init)
 {
     init->save_at = clock_ms() + init->save_every_ms;
-    if (init->saver > 0)
+    if (init->autosave_runner > 0)
         return;
-    init->saver = fork_helper(init);
-    if (init->saver == 0) {
-        saver_save_aloud(init->user, false);
+    init->autosave_runner = fork_helper(init);
+    if (init->autosave_runner == 0) {
+        autosave_runner_save_and_print(init->user, false);
         _exit(0);
     }
 }
 
 static void keep_forwarding(struct init *init)
 {
-    if (!init->inlets.ports.count || init->forwarder > 0)
+    if (!init->port_listeners.ports.count || init->forwarder > 0)
         return;
     init->forwarder = fork_helper(init);
     if (init->forwarder == 0)
-        forwarder_run(&init->inlets);
-    tree_spare(init->forwarder);
+        forwarder_run(&init->port_listeners);
+    tree_exempt(init->forwarder);
 }
 
 static void accept_session(struct init *init, int listener)
@@ -112,7 +112,7 @@ static void accept_session(struct init *init, int listener)
         struct err err;
         OWNED_BUF struct buf frame = {0};
         err_sys(&err, "the sandbox cannot start another process");
-        err_cure(&err, "End some of its processes, or raise SANDBOX_PIDS.");
+        err_hint(&err, "End some of its processes, or raise SANDBOX_PIDS.");
         frame_add_error(&frame, &err);
         (void)fd_write_all(connection, frame.data, frame.len);
     }
@@ -126,7 +126,7 @@ static bool start_command(struct init *init, char *const *argv, struct err *err)
     /* In a foreground group of its own, it gets each Ctrl-C once, and not again through us. */
     if (setpgid(0, 0) == 0 && isatty(STDIN_FILENO))
         tcsetpgrp(STDIN_FILENO, getpid());
-    int status = spawn_become(init->user, argv, err);
+    int status = spawn_exec(init->user, argv, err);
     log_error(err);
     _exit(status);
 }
@@ -135,12 +135,12 @@ static void reap(struct init *init)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (WIFSIGNALED(status) && !init->sweep_at)
-            init->sweep_at = clock_ms();
+        if (WIFSIGNALED(status) && !init->kill_orphans_at)
+            init->kill_orphans_at = clock_ms();
         if (pid == init->forwarder)
             init->forwarder = 0;
-        if (pid == init->saver)
-            init->saver = 0;
+        if (pid == init->autosave_runner)
+            init->autosave_runner = 0;
         if (pid != init->command)
             continue;
         init->status = WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
@@ -168,14 +168,15 @@ static void wait_for_work(struct init *init)
     struct pollfd fds[1 + SOCKETS] = {{.fd = init->signals, .events = POLLIN}};
     for (size_t i = 0; i < SOCKETS; i++)
         fds[1 + i] = (struct pollfd){.fd = init->listeners[i], .events = POLLIN};
-    poll(fds, COUNT(fds), clock_left_ms(init->sweep_at ? init->sweep_at : init->save_at));
+    poll(fds, COUNT(fds),
+         clock_left_ms(init->kill_orphans_at ? init->kill_orphans_at : init->save_at));
     for (size_t i = 0; i < SOCKETS; i++)
         if (fds[1 + i].revents)
             accept_session(init, init->listeners[i]);
     if (fds[0].revents)
         handle_signals(init);
-    if (clock_left_ms(init->sweep_at) == 0)
-        init->sweep_at = tree_kill_strays() ? clock_ms() + SWEEP_AGAIN_MS : 0;
+    if (clock_left_ms(init->kill_orphans_at) == 0)
+        init->kill_orphans_at = tree_kill_orphans() ? clock_ms() + KILL_ORPHANS_AGAIN_MS : 0;
     if (clock_left_ms(init->save_at) == 0)
         save_in_background(init);
 }
@@ -197,18 +198,18 @@ static void stop(struct init *init)
     kill(-1, SIGKILL);
     reap(init);
     if (init->saves)
-        saver_save_aloud(init->user, true);
+        autosave_runner_save_and_print(init->user, true);
 }
 
-static bool open_doors(struct init *init, struct err *err)
+static bool open_listeners(struct init *init, struct err *err)
 {
     if (geteuid() != 0) {
         err_set(err, "PID 1 cannot become root, so it could not end what sudo starts");
-        return err_cure(err, "Turn the engine's no-new-privileges default off.");
+        return err_hint(err, "Turn the engine's no-new-privileges default off.");
     }
-    return forwarder_prepare(&init->inlets, err) &&
+    return forwarder_prepare(&init->port_listeners, err) &&
            sockets_listen(init->user, init->listeners, err) &&
-           (fd_write_all(STDOUT_FILENO, SAYS_READY "\n", sizeof SAYS_READY) ||
+           (fd_write_all(STDOUT_FILENO, INIT_LINE_READY "\n", sizeof INIT_LINE_READY) ||
             err_sys(err, "cannot write to stdout"));
 }
 
@@ -216,21 +217,21 @@ static bool open_doors(struct init *init, struct err *err)
 static void prepare_blocking(struct user user)
 {
     struct err err;
-    if (geteuid() != 0 || !blocking_make_folder(&err) || is_mount_point(PLACE_INBOX))
+    if (geteuid() != 0 || !blocking_make_folder(&err) || mounts_is_mount_point(PATH_INBOX))
         return;
-    if (lchown(PLACE_INBOX, user.uid, user.gid) < 0)
-        log_warning("denied commands cannot be logged in " PLACE_INBOX);
+    if (lchown(PATH_INBOX, user.uid, user.gid) < 0)
+        log_warning("denied commands cannot be logged in " PATH_INBOX);
 }
 
 bool init_run(char *const *argv, int *status, struct err *err)
 {
-    struct init init = {.user = user_take_over(), .listeners = {-1, -1}};
+    struct init init = {.user = user_become_root(), .listeners = {-1, -1}};
     if (!take_signals(&init, err) || !state_create(err) || !mounts_watch_begin(err) ||
         (geteuid() == 0 && !user_set_up(init.user, err)) || !confine_if_strict(err))
         return false;
     prepare_blocking(init.user);
     begin_saving(&init);
-    if (argv ? !start_command(&init, argv, err) : !open_doors(&init, err))
+    if (argv ? !start_command(&init, argv, err) : !open_listeners(&init, err))
         return false;
     while (!init.done)
         wait_for_work(&init);

@@ -5,8 +5,8 @@
 #include "entrypoint/init.h"
 #include "entrypoint/process/spawn.h"
 #include "entrypoint/test_repo/test_repo.h"
-#include "policy/guard.h"
-#include "protocol/places.h"
+#include "policy/env_guard.h"
+#include "protocol/paths.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -21,9 +21,9 @@ static int fail(const struct err *err)
 static bool guard_own_environment(struct err *err)
 {
     const char *patterns = getenv(VAR_REFUSE_PATTERNS);
-    if (patterns && guard_is_off(patterns))
+    if (patterns && env_guard_is_off(patterns))
         log_warning(VAR_REFUSE_PATTERNS " is empty, so the guard on variables is off");
-    return guard_check(patterns ? patterns : GUARD_DEFAULT_PATTERNS, environ, err);
+    return env_guard_check(patterns ? patterns : ENV_GUARD_DEFAULT_PATTERNS, environ, err);
 }
 
 int main(int argc, char **argv)
@@ -52,7 +52,7 @@ int main(int argc, char **argv)
     if (is_init)
         return init_run(str_eq(argv[1], "--serve") ? NULL : argv + 1, &status, &err) ? status
                                                                                      : fail(&err);
-    status = spawn_become((struct user){getuid(), getgid()}, argv + 1, &err);
+    status = spawn_exec((struct user){getuid(), getgid()}, argv + 1, &err);
     log_error(&err);
     return status;
 }

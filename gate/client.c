@@ -9,28 +9,28 @@ enum {
     TURNS = 16 /* then the others get theirs */
 };
 
-static int patience_for(const struct patience *patience, enum client_phase phase)
+static int timeout_for(const struct timeouts *timeouts, enum client_phase phase)
 {
     switch (phase) {
     case CLIENT_IDLE:
-        return patience->idle;
+        return timeouts->idle;
     case CLIENT_READING_HEAD:
-    case CLIENT_SHAKING_HANDS:
+    case CLIENT_HANDSHAKING:
     case CLIENT_HOLDING_BODY:
-        return patience->head;
+        return timeouts->head;
     case CLIENT_DIALLING:
-        return patience->dial;
+        return timeouts->dial;
     case CLIENT_LINGERING:
-        return patience->linger;
+        return timeouts->linger;
     default:
-        return patience->silence;
+        return timeouts->silence;
     }
 }
 
 bool client_enter(struct client *client, enum client_phase phase)
 {
     client->phase = phase;
-    client->deadline = clock_ms() + patience_for(&client->gate->patience, phase);
+    client->deadline = clock_ms() + timeout_for(&client->gate->timeouts, phase);
     return true;
 }
 
@@ -40,30 +40,30 @@ void client_release_body(struct client *client)
     buf_free(&client->held);
 }
 
-static void forget_request(struct client *client)
+static void reset_request(struct client *client)
 {
     message_free(&client->request);
     message_free(&client->reply);
     mem_release(&client->path);
     client->path = NULL;
     client_release_body(client);
-    buf_free(&client->spellings);
-    client->sent_proxy_login = false;
-    client->holds_body = client->reuses_far = client->heard_reply = client->replying = false;
+    buf_free(&client->encodings);
+    client->sent_proxy_auth = false;
+    client->holds_body = client->reuses_upstream = client->got_reply = client->replying = false;
 }
 
 bool client_next_request(struct client *client)
 {
-    forget_request(client);
+    reset_request(client);
     message_begin(&client->request, HTTP_REQUEST);
-    if (!client->near.tls)
+    if (!client->downstream.tls)
         client->target = (struct authority){0};
     return client_enter(client, CLIENT_IDLE);
 }
 
-void client_drop_far(struct client *client)
+void client_drop_upstream(struct client *client)
 {
-    peer_close(&client->far);
+    peer_close(&client->upstream);
     dial_end(&client->dial);
 }
 
@@ -71,61 +71,63 @@ static void client_free(struct client *client)
 {
     LIST_REMOVE(client, others);
     client->gate->client_count--;
-    forget_request(client);
-    client_drop_far(client);
-    tunnel_lane_close(&client->outward);
-    tunnel_lane_close(&client->inward);
-    peer_close(&client->near);
-    buf_free(&client->standing_refusal);
+    reset_request(client);
+    client_drop_upstream(client);
+    tunnel_direction_close(&client->outward);
+    tunnel_direction_close(&client->inward);
+    peer_close(&client->downstream);
+    buf_free(&client->pending_refusal);
     event_free(client->timer);
     free(client);
 }
 
 static bool await_request(struct client *client)
 {
-    peer_fill(&client->far);
-    if (client->far.ended || client->far.in.len)
-        client_drop_far(client);
-    bool moved = peer_fill(&client->near);
-    if (client->near.in.len)
-        return peer_has_room(&client->near) && client_enter(client, CLIENT_READING_HEAD);
-    return client->near.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
+    peer_fill(&client->upstream);
+    if (client->upstream.ended || client->upstream.in.len)
+        client_drop_upstream(client);
+    bool moved = peer_fill(&client->downstream);
+    if (client->downstream.in.len)
+        return peer_has_room(&client->downstream) && client_enter(client, CLIENT_READING_HEAD);
+    return client->downstream.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
 }
 
 static bool tunnel(struct client *client)
 {
-    struct peer *near = &client->near, *far = &client->far;
-    bool moved = !far->out.len && tunnel_lane_move(&client->outward, near->fd, far->fd);
-    moved |= !near->out.len && tunnel_lane_move(&client->inward, far->fd, near->fd);
+    struct peer *downstream = &client->downstream, *upstream = &client->upstream;
+    bool moved =
+        !upstream->out.len && tunnel_direction_move(&client->outward, downstream->fd, upstream->fd);
+    moved |= !downstream->out.len &&
+             tunnel_direction_move(&client->inward, upstream->fd, downstream->fd);
     return client->outward.done && client->inward.done ? client_enter(client, CLIENT_GONE) : moved;
 }
 
 static bool relay_upgraded(struct client *client)
 {
-    bool moved = peer_pass(&client->near, &client->far);
-    moved |= peer_pass(&client->far, &client->near);
-    return client->near.deaf ? client_enter(client, CLIENT_FLUSHING) : moved;
+    bool moved = peer_pass(&client->downstream, &client->upstream);
+    moved |= peer_pass(&client->upstream, &client->downstream);
+    return client->downstream.write_closed ? client_enter(client, CLIENT_FLUSHING) : moved;
 }
 
 static bool discard_input(struct client *client)
 {
-    buf_truncate(&client->near.in, 0);
-    return peer_fill(&client->near);
+    buf_truncate(&client->downstream.in, 0);
+    return peer_fill(&client->downstream);
 }
 
 static bool flush(struct client *client)
 {
-    client_drop_far(client);
+    client_drop_upstream(client);
     client_release_body(client);
-    if (client->near.out.len)
+    if (client->downstream.out.len)
         return discard_input(client);
-    peer_shut(&client->near, !client->cut_short);
+    peer_shutdown(&client->downstream, !client->cut_short);
     return client_enter(client, CLIENT_LINGERING);
 }
 
 static bool linger(struct client *client)
 {
-    return client->near.ended ? client_enter(client, CLIENT_GONE) : discard_input(client);
+    return client->downstream.ended ? client_enter(client, CLIENT_GONE) : discard_input(client);
 }
 
 static const struct {
@@ -134,7 +136,7 @@ static const struct {
 } phases[] = {
     [CLIENT_IDLE] = {await_request, true},
     [CLIENT_READING_HEAD] = {client_read_head, false},
-    [CLIENT_SHAKING_HANDS] = {client_shake_hands, false},
+    [CLIENT_HANDSHAKING] = {client_handshake, false},
     [CLIENT_HOLDING_BODY] = {client_hold_body, false},
     [CLIENT_DIALLING] = {client_dial, false},
     [CLIENT_EXCHANGING] = {client_exchange, true},
@@ -146,19 +148,19 @@ static const struct {
 
 static bool time_out(struct client *client)
 {
-    const struct patience *patience = &client->gate->patience;
+    const struct timeouts *timeouts = &client->gate->timeouts;
     if (client->phase == CLIENT_READING_HEAD || client->phase == CLIENT_HOLDING_BODY)
         return client_deny(client, STATUS_HEAD_TIMEOUT, "The request took over %d s to arrive.",
-                           patience->head / 1000);
+                           timeouts->head / 1000);
     if (client->phase == CLIENT_DIALLING) {
         dial_time_out(&client->dial);
         return client_deny(client, STATUS_GATEWAY_TIMEOUT, "%s", buf_str(&client->dial.why));
     }
     if (client->phase == CLIENT_EXCHANGING && !client->replying)
         return client_deny(client, STATUS_GATEWAY_TIMEOUT, "%s sent nothing for %d s.",
-                           client->target.host, patience->silence / 1000);
+                           client->target.host, timeouts->silence / 1000);
     if (client->phase == CLIENT_IDLE)
-        peer_shut(&client->near, !client->near.out.len);
+        peer_shutdown(&client->downstream, !client->downstream.out.len);
     return client_enter(client, CLIENT_GONE);
 }
 
@@ -166,8 +168,8 @@ static bool take_turn(struct client *client)
 {
     enum client_phase phase = client->phase;
     bool moved = phases[phase].step(client);
-    moved |= peer_flush(&client->near);
-    moved |= peer_flush(&client->far);
+    moved |= peer_flush(&client->downstream);
+    moved |= peer_flush(&client->upstream);
     if (client->phase != phase)
         return true;
     if (moved && phases[phase].traffic_renews)
@@ -192,13 +194,13 @@ static void advance(int fd, short events, void *argument)
     if (moved) {
         ms = 0;
     } else {
-        peer_rest(&client->near);
-        peer_rest(&client->far);
+        peer_free_buffers(&client->downstream);
+        peer_free_buffers(&client->upstream);
     }
     evtimer_add(client->timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
 }
 
-static void turn_away(struct gate *gate, int fd)
+static void reject_busy(struct gate *gate, int fd)
 {
     OWNED char *why = str_fmt("The gate serves at most %d connections at once.", LIMIT_CLIENTS);
     struct client nobody = {.gate = gate};
@@ -210,10 +212,10 @@ static void turn_away(struct gate *gate, int fd)
     fd_close(&fd);
 }
 
-void client_admit(struct gate *gate, int fd)
+void client_accept(struct gate *gate, int fd)
 {
     if (gate->client_count == LIMIT_CLIENTS) {
-        turn_away(gate, fd);
+        reject_busy(gate, fd);
         return;
     }
     struct client *client = mem_alloc(sizeof *client);
@@ -222,15 +224,15 @@ void client_admit(struct gate *gate, int fd)
     client->timer = evtimer_new(gate->base, advance, client);
     if (!client->timer)
         abort();
-    client->far = PEER_CLOSED;
-    peer_open(&client->near, fd, &client->waker);
+    client->upstream = PEER_CLOSED;
+    peer_open(&client->downstream, fd, &client->waker);
     LIST_INSERT_HEAD(&gate->clients, client, others);
     gate->client_count++;
     client_next_request(client);
     advance(-1, 0, client);
 }
 
-void clients_review(struct gate *gate)
+void clients_recheck(struct gate *gate)
 {
     for (struct client *next = LIST_FIRST(&gate->clients), *client; (client = next);) {
         next = LIST_NEXT(client, others);
@@ -238,7 +240,7 @@ void clients_review(struct gate *gate)
         if (client_is_still_allowed(client, &why))
             continue;
         if (client->phase < CLIENT_HOLDING_BODY) { /* its next request gets the refusal */
-            client_drop_far(client);
+            client_drop_upstream(client);
             continue;
         }
         client_log(client, "refused", NULL, buf_str(&why));

@@ -8,7 +8,7 @@
 enum client_phase {
     CLIENT_IDLE,
     CLIENT_READING_HEAD,
-    CLIENT_SHAKING_HANDS,
+    CLIENT_HANDSHAKING,
     CLIENT_HOLDING_BODY,
     CLIENT_DIALLING,
     CLIENT_EXCHANGING,
@@ -37,45 +37,46 @@ struct client {
     struct event *timer;
     enum client_phase phase;
     int64_t deadline;
-    struct peer near, far;
+    struct peer downstream, upstream;
     struct dial dial; /* how far was reached */
-    struct tunnel_lane outward, inward;
+    struct tunnel_direction outward, inward;
     struct authority target;
-    struct buf standing_refusal; /* of the CONNECT, to be told inside TLS */
-    bool cut_short;              /* the last reply is incomplete, and must not look whole */
+    struct buf pending_refusal; /* of the CONNECT, to be told inside TLS */
+    bool cut_short;             /* the last reply is incomplete, and must not look whole */
 
     /* For the request at hand. */
     struct message request, reply;
     char *path; /* /path?query, once the target is known */
     struct buf held;
-    bool holds_body, reuses_far, sent_proxy_login, heard_reply, replying;
-    struct buf spellings;
+    bool holds_body, reuses_upstream, sent_proxy_auth, got_reply, replying;
+    struct buf encodings;
 };
 
 /* client.c */
 bool client_enter(struct client *client, enum client_phase phase); /* always true */
 bool client_next_request(struct client *client);                   /* always true */
-void client_drop_far(struct client *client);
+void client_drop_upstream(struct client *client);
 void client_release_body(struct client *client);
 
 /* Steps, and what follows from them. Each says whether anything changed. */
 
 /* client_request.c */
 bool client_read_head(struct client *client);
-bool client_shake_hands(struct client *client);
+bool client_handshake(struct client *client);
 bool client_hold_body(struct client *client);
 bool client_dial(struct client *client);
 bool client_is_still_allowed(const struct client *client, struct buf *why);
 
 /* client_target.c: sets target and path from the request, or says why it cannot. */
-int client_aim(struct client *client, const char **why); /* 0, or the status of the refusal */
-bool client_connects(const struct client *client);       /* the request is a CONNECT */
+int client_parse_target(struct client *client,
+                        const char **why);         /* 0, or the status of the refusal */
+bool client_connects(const struct client *client); /* the request is a CONNECT */
 
 /* client_exchange.c */
 bool client_send_request(struct client *client);
 bool client_exchange(struct client *client);
 
-/* client_answer.c */
+/* client_reply.c */
 void client_log(struct client *client, const char *outcome, const char *masked, const char *why);
 void buf_add_answer(struct buf *out, const struct client *client, int status, const char *why,
                     bool closes);

@@ -1,9 +1,9 @@
 /* From a request's first byte to its verdict. Nothing is resolved or sent before that. */
 #include "gate/client.h"
 
+#include "policy/agent.h"
+#include "policy/agent_routes.h"
 #include "policy/github/wall.h"
-#include "policy/llm.h"
-#include "policy/llm_routes.h"
 
 #include <strings.h>
 
@@ -21,29 +21,30 @@ static bool needs_reading(const struct client *client)
 
 static bool may_reach(const struct client *client, const struct authority *target, struct buf *why)
 {
-    bool in_tls = client->near.tls || client_connects(client);
-    return github_admits(target->host, target->port, in_tls, why) &&
+    bool in_tls = client->downstream.tls || client_connects(client);
+    return github_check_connection(target->host, target->port, in_tls, why) &&
            egress_allows(&client->gate->rules.egress, target, why);
 }
 
 static bool uses_agents_login(const struct client *client)
 {
     const struct message *request = &client->request;
-    for (size_t i = 0; client->near.tls && i < request->names.count; i++) {
+    for (size_t i = 0; client->downstream.tls && i < request->names.count; i++) {
         OWNED_BUF struct buf unused = {0};
         const char *secret = vault_swap(&client->gate->vault, &client->target,
                                         request->names.items[i], request->values.items[i], &unused);
-        if (secret && llm_named(secret) != LLM_COUNT)
+        if (secret && agent_from_name(secret) != AGENT_COUNT)
             return true;
     }
     return false;
 }
 
-static enum github_verdict judge(const struct client *client, bool with_body, struct buf *why)
+static enum github_verdict check_request(const struct client *client, bool with_body,
+                                         struct buf *why)
 {
     if (uses_agents_login(client) &&
-        !llm_route_allowed(client->target.host, client->request.method, client->path,
-                           &client->gate->rules.llm_permits, why))
+        !agent_route_allowed(client->target.host, client->request.method, client->path,
+                             &client->gate->rules.agent_permits, why))
         return GITHUB_REFUSE;
     if (!is_github(client))
         return GITHUB_ALLOW;
@@ -62,16 +63,16 @@ static enum github_verdict judge(const struct client *client, bool with_body, st
                                    .has_body = request->has_body,
                                    .body = with_body ? buf_str(&client->held) : NULL,
                                    .body_length = with_body ? client->held.len : 0};
-    return github_judge(&wall, &asked, why);
+    return github_check_request(&wall, &asked, why);
 }
 
 static bool start_dialling(struct client *client, enum dial_kind kind)
 {
-    client->reuses_far = client->far.fd >= 0 && kind != DIAL_TUNNEL &&
-                         authority_equal(&client->dial.target, &client->target);
-    if (client->reuses_far)
+    client->reuses_upstream = client->upstream.fd >= 0 && kind != DIAL_TUNNEL &&
+                              authority_equal(&client->dial.target, &client->target);
+    if (client->reuses_upstream)
         return client_send_request(client);
-    client_drop_far(client);
+    client_drop_upstream(client);
     dial_begin(&client->dial, client->gate, &client->target, kind, &client->waker);
     return client_enter(client, CLIENT_DIALLING);
 }
@@ -79,19 +80,19 @@ static bool start_dialling(struct client *client, enum dial_kind kind)
 static bool start_tunnel(struct client *client)
 {
     client_log(client, "allowed", NULL, NULL);
-    buf_add(&client->near.out, ESTABLISHED);
-    buf_add_bytes(&client->near.out, client->far.in.data, client->far.in.len);
-    buf_add_bytes(&client->far.out, client->near.in.data, client->near.in.len);
-    buf_free(&client->near.in);
-    buf_free(&client->far.in);
+    buf_add(&client->downstream.out, ESTABLISHED);
+    buf_add_bytes(&client->downstream.out, client->upstream.in.data, client->upstream.in.len);
+    buf_add_bytes(&client->upstream.out, client->downstream.in.data, client->downstream.in.len);
+    buf_free(&client->downstream.in);
+    buf_free(&client->upstream.in);
     return client_enter(client, CLIENT_TUNNELLING);
 }
 
 static bool start_tls(struct client *client)
 {
-    client_drop_far(client);
-    buf_add(&client->near.out, ESTABLISHED);
-    return client_enter(client, CLIENT_SHAKING_HANDS);
+    client_drop_upstream(client);
+    buf_add(&client->downstream.out, ESTABLISHED);
+    return client_enter(client, CLIENT_HANDSHAKING);
 }
 
 /* git hides all of a refused CONNECT, but prints a 403 from the server as an error. Other clients
@@ -102,14 +103,14 @@ static bool refuse(struct client *client, const char *why)
     if (!client_connects(client) || !agent || !str_starts(agent, "git/"))
         return client_deny(client, STATUS_FORBIDDEN, "%s", why);
     client_log(client, "refused", NULL, why);
-    buf_add(&client->standing_refusal, why);
+    buf_add(&client->pending_refusal, why);
     return start_tls(client);
 }
 
 bool client_dial(struct client *client)
 {
     struct dial *dial = &client->dial;
-    enum progress progress = dial_step(dial, &client->far);
+    enum progress progress = dial_step(dial, &client->upstream);
     if (progress == PROGRESS_DONE)
         return client_connects(client) ? start_tunnel(client) : client_send_request(client);
     if (progress == PROGRESS_WAITING)
@@ -118,16 +119,16 @@ bool client_dial(struct client *client)
                          : client_deny(client, STATUS_BAD_GATEWAY, "%s", buf_str(&dial->why));
 }
 
-bool client_shake_hands(struct client *client)
+bool client_handshake(struct client *client)
 {
     struct gate *gate = client->gate;
-    if (client->near.out.len)
+    if (client->downstream.out.len)
         return false;
     const char *cause = "no certificate could be made";
-    SSL *tls = client->near.tls;
-    if (!tls && (tls = tls_toward_client(&gate->tls, gate->rules.issuer, &client->target)))
-        peer_start_tls(&client->near, tls);
-    enum progress progress = tls ? peer_shake_hands(&client->near, &cause) : PROGRESS_FAILED;
+    SSL *tls = client->downstream.tls;
+    if (!tls && (tls = tls_for_client(&gate->tls, gate->rules.ca, &client->target)))
+        peer_start_tls(&client->downstream, tls);
+    enum progress progress = tls ? peer_handshake(&client->downstream, &cause) : PROGRESS_FAILED;
     if (progress != PROGRESS_FAILED)
         return progress == PROGRESS_DONE && client_next_request(client);
     OWNED char *why = str_fmt("The client's TLS handshake with the gate failed: %s.", cause);
@@ -151,7 +152,7 @@ static bool start_holding(struct client *client)
         return refuse_long_body(client);
     const char *expects = message_header(&client->request, "Expect");
     if (expects && strcasecmp(expects, "100-continue") == 0 && !client->request.is_old)
-        buf_add(&client->near.out, "HTTP/1.1 100 Continue\r\n\r\n");
+        buf_add(&client->downstream.out, "HTTP/1.1 100 Continue\r\n\r\n");
     message_drop(&client->request, "Expect");
     client->holds_body = true;
     client->held = BUF_CAPPED(GITHUB_BODY_MAX);
@@ -161,9 +162,9 @@ static bool start_holding(struct client *client)
 static bool decide(struct client *client)
 {
     OWNED_BUF struct buf why = {0};
-    enum github_verdict verdict = judge(client, client->holds_body, &why);
+    enum github_verdict verdict = check_request(client, client->holds_body, &why);
     if (verdict == GITHUB_ALLOW)
-        return start_dialling(client, client->near.tls ? DIAL_TLS : DIAL_PLAIN);
+        return start_dialling(client, client->downstream.tls ? DIAL_TLS : DIAL_PLAIN);
     if (verdict == GITHUB_NEEDS_BODY && !client->holds_body)
         return start_holding(client);
     return refuse(client, buf_str(&why));
@@ -182,7 +183,7 @@ static bool refuse_malformed(struct client *client)
 /* Using up a full buffer is a change too: more may wait in the socket, and no edge will say so. */
 static bool has_input(struct client *client)
 {
-    return peer_fill(&client->near) || client->near.in.len;
+    return peer_fill(&client->downstream) || client->downstream.in.len;
 }
 
 bool client_hold_body(struct client *client)
@@ -190,7 +191,7 @@ bool client_hold_body(struct client *client)
     bool moved = has_input(client);
     size_t before = client->held.len;
     enum progress progress =
-        message_read_body(&client->request, &client->near.in, &client->held, false);
+        message_read_body(&client->request, &client->downstream.in, &client->held, false);
     client->gate->held_bytes += client->held.len - before;
     if (progress == PROGRESS_FAILED)
         return refuse_malformed(client);
@@ -201,10 +202,10 @@ bool client_hold_body(struct client *client)
                            LIMIT_HELD_BYTES >> 20);
     if (progress == PROGRESS_DONE)
         return decide(client);
-    return client->near.ended ? client_enter(client, CLIENT_GONE) : moved;
+    return client->downstream.ended ? client_enter(client, CLIENT_GONE) : moved;
 }
 
-static const char *objection(const struct client *client)
+static const char *find_refusal(const struct client *client)
 {
     const struct message *request = &client->request;
     if (str_eq(request->method, "TRACE"))
@@ -222,9 +223,9 @@ static const char *objection(const struct client *client)
 static bool consider(struct client *client)
 {
     const char *problem = NULL;
-    int status = client_aim(client, &problem);
-    if (client->standing_refusal.len)
-        return client_answer(client, STATUS_FORBIDDEN, client->standing_refusal.data);
+    int status = client_parse_target(client, &problem);
+    if (client->pending_refusal.len)
+        return client_answer(client, STATUS_FORBIDDEN, client->pending_refusal.data);
     if (status)
         return client_deny(client, status, "%s", problem);
     OWNED_BUF struct buf why = {0};
@@ -232,17 +233,17 @@ static bool consider(struct client *client)
         return refuse(client, buf_str(&why));
     if (client_connects(client))
         return needs_reading(client) ? start_tls(client) : start_dialling(client, DIAL_TUNNEL);
-    problem = objection(client);
+    problem = find_refusal(client);
     return problem ? refuse(client, problem) : decide(client);
 }
 
 bool client_read_head(struct client *client)
 {
     bool moved = has_input(client);
-    enum progress progress = message_read_head(&client->request, &client->near.in);
+    enum progress progress = message_read_head(&client->request, &client->downstream.in);
     if (progress != PROGRESS_WAITING)
         return progress == PROGRESS_DONE ? consider(client) : refuse_malformed(client);
-    return client->near.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
+    return client->downstream.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
 }
 
 bool client_is_still_allowed(const struct client *client, struct buf *why)
@@ -261,5 +262,5 @@ bool client_is_still_allowed(const struct client *client, struct buf *why)
     /* A request that has all gone out is past stopping. */
     if (phase == CLIENT_EXCHANGING && client->request.whole)
         return true;
-    return judge(client, client->holds_body && client->request.whole, why) != GITHUB_REFUSE;
+    return check_request(client, client->holds_body && client->request.whole, why) != GITHUB_REFUSE;
 }

@@ -9,11 +9,11 @@ bool client_connects(const struct client *client)
     return str_eq(client->request.method, "CONNECT");
 }
 
-static int aim_connect(struct client *client, const char **why)
+static int parse_connect_target(struct client *client, const char **why)
 {
     const struct message *request = &client->request;
     *why = "A CONNECT has HOST:PORT and no body, and never comes inside another.";
-    if (client->near.tls || request->has_body ||
+    if (client->downstream.tls || request->has_body ||
         !authority_parse(buf_str(&request->line), request->line.len, 0, &client->target) ||
         !client->target.port)
         return STATUS_BAD_REQUEST;
@@ -50,17 +50,17 @@ static int check_host_header(const struct client *client, const char **why)
         return 0;
     *why = "A request needs exactly one Host header, with HOST[:PORT].";
     if (!text || message_count(request, "Host") > 1 ||
-        !authority_parse(text, strlen(text), client->near.tls ? 443 : 80, &host))
+        !authority_parse(text, strlen(text), client->downstream.tls ? 443 : 80, &host))
         return STATUS_BAD_REQUEST;
     *why = "The Host header names another host than the one that the request goes to.";
     return authority_equal(&host, &client->target) ? 0 : STATUS_FORBIDDEN;
 }
 
-int client_aim(struct client *client, const char **why)
+int client_parse_target(struct client *client, const char **why)
 {
     if (client_connects(client))
-        return aim_connect(client, why);
-    bool in_tls = client->near.tls;
+        return parse_connect_target(client, why);
+    bool in_tls = client->downstream.tls;
     struct authority named = client->target;
     const char *rest = split_url(buf_str(&client->request.line), in_tls, &named);
     *why = in_tls

@@ -1,8 +1,8 @@
 /* The host's connections. docs/protocol.md describes the requests. */
 #include "base/fs.h"
 #include "gate/gate.h"
-#include "policy/llm.h"
-#include "protocol/link.h"
+#include "policy/agent.h"
+#include "protocol/conn.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -15,33 +15,33 @@ enum {
 struct controller {
     LIST_ENTRY(controller) others;
     struct gate *gate;
-    struct link link;
+    struct conn conn;
     struct event *readable, *writable;
     bool follows;
 };
 
-static void dismiss(struct controller *controller)
+static void controller_free(struct controller *controller)
 {
     LIST_REMOVE(controller, others);
     event_free(controller->readable);
     event_free(controller->writable);
-    link_close(&controller->link);
+    conn_close(&controller->conn);
     free(controller);
 }
 
 static bool set_rules(struct gate *gate, const struct frame *frame, struct buf *done,
                       struct err *err)
 {
-    OWNED char *path = str_fmt("%s" PLACE_PACKAGE_HOSTS, gate->root);
+    OWNED char *path = str_fmt("%s" PATH_PACKAGE_HOSTS, gate->root);
     OWNED_BUF struct buf package_hosts = BUF_CAPPED(PACKAGE_HOSTS_MAX);
     if (!file_read(path, &package_hosts, err) ||
         !rules_replace(&gate->rules, frame, buf_str(&package_hosts), err))
         return false;
-    clients_review(gate);
-    field_add(done, "authority", issuer_pem(gate->rules.issuer));
+    clients_recheck(gate);
+    field_add(done, "authority", ca_pem(gate->rules.ca));
     for (size_t i = 0; i < gate->vault.count; i++)
         field_add(done, "secret", gate->vault.entries[i].name);
-    return gate->door || gate_open_door(gate, err);
+    return gate->handoff || handoff_listen(gate, err);
 }
 
 static bool set_secret(struct gate *gate, const struct frame *frame, struct err *err)
@@ -51,7 +51,7 @@ static bool set_secret(struct gate *gate, const struct frame *frame, struct err 
     if (!vault_put(&gate->vault, field_text(frame, "name"), field_text(frame, "placeholder"),
                    &hosts, field_text(frame, "value"), err))
         return false;
-    clients_review(gate);
+    clients_recheck(gate);
     return true;
 }
 
@@ -61,13 +61,13 @@ static void describe(const struct gate *gate, struct buf *done)
     field_add_all(done, "allow", &gate->rules.allow);
     field_add_all(done, "owner", &gate->rules.owners);
     field_add_all(done, "permit", &gate->rules.permits);
-    field_add_all(done, "llm_permit", &gate->rules.llm_permits);
+    field_add_all(done, "llm_permit", &gate->rules.agent_permits);
     for (size_t i = 0; i < gate->vault.count; i++) {
         const struct vault_entry *entry = &gate->vault.entries[i];
         OWNED char *text =
             str_fmt("%s %s %s", entry->name, secret_digest(entry->value).hex, entry->placeholder);
         field_add(done, "secret", text);
-        if (llm_named(entry->name) == LLM_COUNT || !entry->host_count)
+        if (agent_from_name(entry->name) == AGENT_COUNT || !entry->host_count)
             continue;
         OWNED char *agent = str_fmt("%s %s", entry->hosts[0].host, entry->placeholder);
         field_add(done, "agent", agent);
@@ -77,22 +77,22 @@ static void describe(const struct gate *gate, struct buf *done)
 static void send_log(struct controller *controller)
 {
     OWNED_BUF struct buf lines = {0};
-    journal_read(&controller->gate->journal, &lines);
+    access_log_read(&controller->gate->access_log, &lines);
     for (size_t at = 0, length = 0; at < lines.len; at += length) {
         const char *start = lines.data + at;
         size_t most = lines.len - at < FRAME_DATA_MAX ? lines.len - at : FRAME_DATA_MAX;
         const char *last = memrchr(start, '\n', most);
         length = last ? (size_t)(last - start) + 1 : most;
-        frame_add(&controller->link.out, FRAME_STDOUT, start, length);
+        frame_add(&controller->conn.out, FRAME_STDOUT, start, length);
     }
 }
 
-static bool obey(struct controller *controller, const struct frame *frame, struct buf *done,
-                 struct err *err)
+static bool handle_request(struct controller *controller, const struct frame *frame,
+                           struct buf *done, struct err *err)
 {
-    if (field_count(frame, "version") != WIRE_VERSION) {
+    if (field_count(frame, "version") != PROTOCOL_VERSION) {
         err_set(err, "the gate speaks another version of the protocol");
-        return err_cure(err, "Run `sandbox up --recreate`.");
+        return err_hint(err, "Run `sandbox up --recreate`.");
     }
     switch (frame->type) {
     case FRAME_GATE_RULES:
@@ -113,48 +113,48 @@ static bool obey(struct controller *controller, const struct frame *frame, struc
 
 static void answer(struct controller *controller, const struct frame *frame)
 {
-    struct link *link = &controller->link;
+    struct conn *conn = &controller->conn;
     struct err err;
     OWNED_BUF struct buf done = {0};
-    if (!obey(controller, frame, &done, &err))
-        frame_add_error(&link->out, &err);
+    if (!handle_request(controller, frame, &done, &err))
+        frame_add_error(&conn->out, &err);
     else if (frame->type != FRAME_GATE_LOG || !controller->follows)
-        link_queue(link, FRAME_DONE, &done);
+        conn_queue(conn, FRAME_DONE, &done);
     /* The connection may stay open for long, and the request may have held a secret. */
-    mem_wipe(link->in, link->in_start);
+    mem_wipe(conn->in, conn->in_start);
 }
 
-static void attend(int fd, short events, void *argument)
+static void on_ready(int fd, short events, void *argument)
 {
     (void)fd;
     struct controller *controller = argument;
-    struct link *link = &controller->link;
+    struct conn *conn = &controller->conn;
     if (events & EV_READ)
-        link_fill(link);
-    for (struct frame frame; link_next(link, &frame);)
+        conn_fill(conn);
+    for (struct frame frame; conn_next(conn, &frame);)
         answer(controller, &frame);
-    if (!link_flush(link) || (link->ended && !link->out.len)) {
-        dismiss(controller);
+    if (!conn_flush(conn) || (conn->ended && !conn->out.len)) {
+        controller_free(controller);
         return;
     }
-    if (link->ended)
+    if (conn->ended)
         event_del(controller->readable);
-    if (link->out.len)
+    if (conn->out.len)
         event_add(controller->writable, NULL);
 }
 
-static void tell_followers(void *context, const struct buf *line)
+static void notify_followers(void *context, const struct buf *line)
 {
     struct gate *gate = context;
     for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, others)) {
-        if (!at->follows || at->link.out.len > BACKLOG_MAX)
+        if (!at->follows || at->conn.out.len > BACKLOG_MAX)
             continue;
-        link_queue(&at->link, FRAME_STDOUT, line);
+        conn_queue(&at->conn, FRAME_STDOUT, line);
         event_add(at->writable, NULL);
     }
 }
 
-static void welcome(int listener, short events, void *argument)
+static void on_accept(int listener, short events, void *argument)
 {
     (void)events;
     struct gate *gate = argument;
@@ -163,26 +163,26 @@ static void welcome(int listener, short events, void *argument)
         return;
     struct controller *controller = mem_alloc(sizeof *controller);
     controller->gate = gate;
-    controller->link = link_from(fd, FRAME_REQUEST_MAX, false);
-    controller->readable = event_new(gate->base, fd, EV_READ | EV_PERSIST, attend, controller);
-    controller->writable = event_new(gate->base, fd, EV_WRITE, attend, controller);
+    controller->conn = conn_from_fd(fd, FRAME_REQUEST_MAX, false);
+    controller->readable = event_new(gate->base, fd, EV_READ | EV_PERSIST, on_ready, controller);
+    controller->writable = event_new(gate->base, fd, EV_WRITE, on_ready, controller);
     if (!controller->readable || !controller->writable)
         abort();
     LIST_INSERT_HEAD(&gate->controllers, controller, others);
     if (event_add(controller->readable, NULL) < 0)
-        dismiss(controller);
+        controller_free(controller);
 }
 
 bool control_listen(struct gate *gate, struct err *err)
 {
-    gate->journal.listener = tell_followers;
-    gate->journal.context = gate;
-    OWNED char *private = str_fmt("%s" PLACE_PRIVATE, gate->root);
+    gate->access_log.listener = notify_followers;
+    gate->access_log.context = gate;
+    OWNED char *private = str_fmt("%s" PATH_PRIVATE, gate->root);
     OWNED_FD int folder = dir_make(private, 0755, err);
     if (folder < 0)
         return false;
     /* The host's folder may be absent, or unable to hold a socket. The host then uses the relay. */
-    (void)gate_listen(gate, PLACE_CHANNEL "/" SOCKET_NAME, 0600, welcome, err);
+    (void)gate_listen(gate, PATH_CHANNEL "/" SOCKET_NAME, 0600, on_accept, err);
     /* The relay is a root with no capabilities, and nothing else runs in this container. */
-    return gate_listen(gate, PLACE_PRIVATE "/" SOCKET_NAME, 0666, welcome, err);
+    return gate_listen(gate, PATH_PRIVATE "/" SOCKET_NAME, 0666, on_accept, err);
 }

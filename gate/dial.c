@@ -11,16 +11,16 @@
 enum {
     RETRY_LOOKUP_MS = 20,
     /* Behind a proxy, the local resolver may never answer for an outside name. */
-    MUTE_AFTER_MS = 1000,
-    MUTE_FOR_MS = 60000,
+    RESOLVER_DOWN_AFTER_MS = 1000,
+    RESOLVER_DOWN_FOR_MS = 60000,
     PROXY_WANTS_CREDENTIALS = 407,
 };
 
 void dial_begin(struct dial *dial, struct gate *gate, const struct authority *target,
                 enum dial_kind kind, const struct waker *waker)
 {
-    const struct company_proxy *proxy =
-        company_proxy_for(&gate->rules.company, target, kind == DIAL_PLAIN);
+    const struct upstream_proxy *proxy =
+        upstream_proxy_for(&gate->rules.proxies, target, kind == DIAL_PLAIN);
     *dial = (struct dial){
         .gate = gate, .waker = *waker, .kind = kind, .target = *target, .started = clock_ms()};
     dial->by_proxy = proxy;
@@ -38,7 +38,7 @@ void dial_end(struct dial *dial)
 
 static enum progress fail(struct dial *dial, const char *verb, const char *cause)
 {
-    bool at_proxy = dial->by_proxy && dial->stage != DIAL_SHAKING_HANDS;
+    bool at_proxy = dial->by_proxy && dial->stage != DIAL_HANDSHAKING;
     buf_addf(&dial->why, "The gate cannot %s %s", verb, at_proxy ? "the upstream proxy " : "");
     buf_add_authority(&dial->why, at_proxy ? &dial->proxy : &dial->target);
     buf_addf(&dial->why, ": %s.", cause);
@@ -84,14 +84,14 @@ static enum progress find(struct dial *dial, const struct authority *name, bool 
 }
 
 /* A proxy picks among the addresses by itself, so there all of them must pass. */
-static bool vet(struct dial *dial, const struct addresses *found)
+static bool check_addresses(struct dial *dial, const struct addresses *found)
 {
     OWNED_BUF struct buf why = {0};
     for (size_t i = 0; i < found->count; i++)
         if (egress_allows_address(&dial->gate->rules.egress, &dial->target, &found->items[i],
                                   why.len ? NULL : &why))
-            dial->vetted.items[dial->vetted.count++] = found->items[i];
-    dial->refused = dial->by_proxy ? dial->vetted.count < found->count : !dial->vetted.count;
+            dial->allowed.items[dial->allowed.count++] = found->items[i];
+    dial->refused = dial->by_proxy ? dial->allowed.count < found->count : !dial->allowed.count;
     if (dial->refused)
         buf_add(&dial->why, buf_str(&why));
     return !dial->refused;
@@ -103,9 +103,9 @@ static enum progress resolve(struct dial *dial)
     enum progress progress = find(dial, &dial->target, true, &found);
     if (progress != PROGRESS_DONE)
         return progress == PROGRESS_FAILED ? fail(dial, "resolve", dial->cause) : progress;
-    if (!vet(dial, &found))
+    if (!check_addresses(dial, &found))
         return PROGRESS_FAILED;
-    dial->candidates = dial->vetted;
+    dial->candidates = dial->allowed;
     return go_on(dial, DIAL_CONNECTING);
 }
 
@@ -113,16 +113,16 @@ static enum progress resolve(struct dial *dial)
 static enum progress resolve_before_proxy(struct dial *dial)
 {
     struct addresses found;
-    int64_t now = clock_ms(), give_up_at = dial->started + MUTE_AFTER_MS;
-    bool ask = dial->lookup || now >= dial->gate->resolver_mute_until;
+    int64_t now = clock_ms(), give_up_at = dial->started + RESOLVER_DOWN_AFTER_MS;
+    bool ask = dial->lookup || now >= dial->gate->resolver_down_until;
     if (find(dial, &dial->target, ask, &found) == PROGRESS_WAITING) {
         if (now < give_up_at) {
             dial->wake_at = dial->wake_at ? dial->wake_at : give_up_at;
             return PROGRESS_WAITING;
         }
-        dial->gate->resolver_mute_until = now + MUTE_FOR_MS;
+        dial->gate->resolver_down_until = now + RESOLVER_DOWN_FOR_MS;
     }
-    return vet(dial, &found) ? go_on(dial, DIAL_RESOLVING_PROXY) : PROGRESS_FAILED;
+    return check_addresses(dial, &found) ? go_on(dial, DIAL_RESOLVING_PROXY) : PROGRESS_FAILED;
 }
 
 /* The user named the proxy, so the address rule does not apply to it. */
@@ -160,32 +160,32 @@ static int connection_state(const struct dial *dial, int fd)
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-static enum progress secure(struct dial *dial, struct peer *far)
+static enum progress secure(struct dial *dial, struct peer *upstream)
 {
     if (dial->kind != DIAL_TLS)
-        return go_on(dial, DIAL_ARRIVED);
-    go_on(dial, DIAL_SHAKING_HANDS);
-    SSL *tls = tls_toward_server(&dial->gate->tls, &dial->target);
+        return go_on(dial, DIAL_CONNECTED);
+    go_on(dial, DIAL_HANDSHAKING);
+    SSL *tls = tls_for_server(&dial->gate->tls, &dial->target);
     if (!tls)
         return fail(dial, "verify", "the system's certificates cannot be read");
-    peer_start_tls(far, tls);
+    peer_start_tls(upstream, tls);
     return PROGRESS_DONE;
 }
 
-static enum progress ask_proxy(struct dial *dial, struct peer *far)
+static enum progress ask_proxy(struct dial *dial, struct peer *upstream)
 {
     OWNED_BUF struct buf target = {0};
     buf_add_authority(&target, &dial->target);
-    buf_addf(&far->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.data, target.data);
-    buf_add_proxy_credentials(&far->out, &dial->gate->rules.company.https, &dial->proxy);
-    buf_add(&far->out, "\r\n");
+    buf_addf(&upstream->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.data, target.data);
+    buf_add_proxy_credentials(&upstream->out, &dial->gate->rules.proxies.https, &dial->proxy);
+    buf_add(&upstream->out, "\r\n");
     message_begin(&dial->proxy_reply, HTTP_RESPONSE);
     return go_on(dial, DIAL_ASKING_PROXY);
 }
 
-static enum progress connect_in_turn(struct dial *dial, struct peer *far)
+static enum progress connect_in_turn(struct dial *dial, struct peer *upstream)
 {
-    if (far->fd < 0) {
+    if (upstream->fd < 0) {
         if (dial->tried == dial->candidates.count)
             return fail(dial, "reach", dial->cause);
         int fd = start_connecting(&dial->candidates.items[dial->tried++],
@@ -194,18 +194,18 @@ static enum progress connect_in_turn(struct dial *dial, struct peer *far)
             dial->cause = strerror(errno);
             return PROGRESS_DONE;
         }
-        peer_open(far, fd, &dial->waker);
+        peer_open(upstream, fd, &dial->waker);
         dial->wake_at =
-            dial->tried < dial->candidates.count ? clock_ms() + dial->gate->patience.address : 0;
+            dial->tried < dial->candidates.count ? clock_ms() + dial->gate->timeouts.address : 0;
     }
-    int error = connection_state(dial, far->fd);
+    int error = connection_state(dial, upstream->fd);
     if (!error)
-        return dial->by_proxy && dial->kind != DIAL_PLAIN ? ask_proxy(dial, far)
-                                                          : secure(dial, far);
+        return dial->by_proxy && dial->kind != DIAL_PLAIN ? ask_proxy(dial, upstream)
+                                                          : secure(dial, upstream);
     if (error == EINPROGRESS)
         return PROGRESS_WAITING;
     dial->cause = strerror(error);
-    peer_close(far);
+    peer_close(upstream);
     return PROGRESS_DONE;
 }
 
@@ -221,28 +221,28 @@ void buf_add_proxy_refusal(struct buf *why, const struct dial *dial, int status)
                      : ".");
 }
 
-static enum progress hear_proxy(struct dial *dial, struct peer *far)
+static enum progress read_proxy_reply(struct dial *dial, struct peer *upstream)
 {
     struct message *reply = &dial->proxy_reply;
-    peer_flush(far);
-    bool moved = peer_fill(far);
-    enum progress progress = message_read_head(reply, &far->in);
-    if (progress == PROGRESS_FAILED || (progress == PROGRESS_WAITING && far->ended))
+    peer_flush(upstream);
+    bool moved = peer_fill(upstream);
+    enum progress progress = message_read_head(reply, &upstream->in);
+    if (progress == PROGRESS_FAILED || (progress == PROGRESS_WAITING && upstream->ended))
         return fail(dial, "use", reply->fault ? reply->fault : "the connection closed");
     if (progress == PROGRESS_WAITING)
         return moved ? PROGRESS_DONE : PROGRESS_WAITING;
     if (reply->status / 100 == 2)
-        return secure(dial, far);
+        return secure(dial, upstream);
     buf_add_proxy_refusal(&dial->why, dial, reply->status);
     return PROGRESS_FAILED;
 }
 
-static enum progress shake_hands(struct dial *dial, struct peer *far)
+static enum progress handshake(struct dial *dial, struct peer *upstream)
 {
-    enum progress progress = peer_shake_hands(far, &dial->cause);
+    enum progress progress = peer_handshake(upstream, &dial->cause);
     if (progress != PROGRESS_FAILED)
-        return progress == PROGRESS_DONE ? go_on(dial, DIAL_ARRIVED) : progress;
-    if (SSL_get_verify_result(far->tls) == X509_V_OK)
+        return progress == PROGRESS_DONE ? go_on(dial, DIAL_CONNECTED) : progress;
+    if (SSL_get_verify_result(upstream->tls) == X509_V_OK)
         return fail(dial, "speak TLS with", dial->cause);
     fail(dial, "verify the certificate of", dial->cause);
     buf_add(&dial->why, " If your company's CA issued it, set SANDBOX_CA_FILE on the host.");
@@ -250,29 +250,29 @@ static enum progress shake_hands(struct dial *dial, struct peer *far)
 }
 
 /* Within this file, PROGRESS_DONE means only that there is more to do at once. */
-enum progress dial_step(struct dial *dial, struct peer *far)
+enum progress dial_step(struct dial *dial, struct peer *upstream)
 {
     enum progress progress = PROGRESS_DONE;
-    while (progress == PROGRESS_DONE && dial->stage != DIAL_ARRIVED) {
+    while (progress == PROGRESS_DONE && dial->stage != DIAL_CONNECTED) {
         if (dial->stage == DIAL_RESOLVING)
             progress = dial->by_proxy ? resolve_before_proxy(dial) : resolve(dial);
         else if (dial->stage == DIAL_RESOLVING_PROXY)
             progress = resolve_proxy(dial);
         else if (dial->stage == DIAL_CONNECTING)
-            progress = connect_in_turn(dial, far);
+            progress = connect_in_turn(dial, upstream);
         else if (dial->stage == DIAL_ASKING_PROXY)
-            progress = hear_proxy(dial, far);
+            progress = read_proxy_reply(dial, upstream);
         else
-            progress = shake_hands(dial, far);
+            progress = handshake(dial, upstream);
     }
     return progress;
 }
 
 bool dial_is_still_allowed(const struct dial *dial, struct buf *why)
 {
-    for (size_t i = 0; i < dial->vetted.count; i++)
-        if (!egress_allows_address(&dial->gate->rules.egress, &dial->target, &dial->vetted.items[i],
-                                   why))
+    for (size_t i = 0; i < dial->allowed.count; i++)
+        if (!egress_allows_address(&dial->gate->rules.egress, &dial->target,
+                                   &dial->allowed.items[i], why))
             return false;
     return true;
 }

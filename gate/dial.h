@@ -16,8 +16,8 @@ enum dial_stage {
     DIAL_RESOLVING_PROXY,
     DIAL_CONNECTING,
     DIAL_ASKING_PROXY,
-    DIAL_SHAKING_HANDS,
-    DIAL_ARRIVED,
+    DIAL_HANDSHAKING,
+    DIAL_CONNECTED,
 };
 
 struct dial {
@@ -28,7 +28,7 @@ struct dial {
     struct authority target, proxy;
     bool by_proxy;
     struct lookup *lookup;
-    struct addresses vetted; /* the target's, that passed the address rule */
+    struct addresses allowed; /* the target's, that passed the address rule */
     struct addresses candidates;
     size_t tried;
     const char *cause; /* of the last address's failure */
@@ -44,7 +44,7 @@ struct dial {
 void dial_begin(struct dial *dial, struct gate *gate, const struct authority *target,
                 enum dial_kind kind, const struct waker *waker);
 /* Call it when woken, and at wake_at unless that is 0. */
-enum progress dial_step(struct dial *dial, struct peer *far);
+enum progress dial_step(struct dial *dial, struct peer *upstream);
 void dial_time_out(struct dial *dial); /* fills in why */
 bool dial_is_still_allowed(const struct dial *dial, struct buf *why);
 void dial_end(struct dial *dial);

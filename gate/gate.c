@@ -22,12 +22,12 @@ static struct event_base *new_base(void)
 
 bool gate_open(struct gate *gate, const char *root, struct err *err)
 {
-    *gate = (struct gate){.root = root, .patience = PATIENCE_DEFAULT, .base = new_base()};
+    *gate = (struct gate){.root = root, .timeouts = TIMEOUTS_DEFAULT, .base = new_base()};
     if (!gate->base || sodium_init() < 0)
         return err_sys(err, "cannot start the gate's libraries");
-    gate->tls.bundle = str_fmt("%s" PLACE_CA_BUNDLE, root);
-    OWNED char *volume = str_fmt("%s" PLACE_GATE_VOLUME, root);
-    return journal_open(&gate->journal, volume, err) &&
+    gate->tls.bundle = str_fmt("%s" PATH_CA_BUNDLE, root);
+    OWNED char *volume = str_fmt("%s" PATH_GATE_VOLUME, root);
+    return access_log_open(&gate->access_log, volume, err) &&
            resolver_open(&gate->resolver, gate->base, err);
 }
 
@@ -35,18 +35,18 @@ void gate_close(struct gate *gate)
 {
     clients_end(gate);
     resolver_close(&gate->resolver);
-    journal_close(&gate->journal);
+    access_log_close(&gate->access_log);
     tls_contexts_free(&gate->tls);
     vault_free(&gate->vault);
     rules_free(&gate->rules);
     event_base_free(gate->base);
 }
 
-struct event *gate_listen(struct gate *gate, const char *place, mode_t mode,
+struct event *gate_listen(struct gate *gate, const char *socket_path, mode_t mode,
                           event_callback_fn ready, struct err *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    OWNED char *path = str_fmt("%s%s", gate->root, place);
+    OWNED char *path = str_fmt("%s%s", gate->root, socket_path);
     if (strlen(path) >= sizeof address.sun_path) {
         err_set(err, "%s is too long a path for a socket", path);
         return NULL;

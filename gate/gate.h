@@ -1,12 +1,12 @@
 /* The gate: one thread, one event loop. docs/gate.md says what it does. */
 #pragma once
 
-#include "gate/journal.h"
+#include "gate/access_log.h"
 #include "gate/limits.h"
 #include "gate/resolver.h"
 #include "gate/rules.h"
 #include "gate/tls.h"
-#include "protocol/inlet.h"
+#include "protocol/port_listener.h"
 
 #include <sys/queue.h>
 #include <sys/types.h>
@@ -14,43 +14,43 @@
 struct gate {
     const char *root; /* comes before every path; empty in the image */
     struct event_base *base;
-    struct patience patience;
+    struct timeouts timeouts;
     struct rules rules;
     struct vault vault;
-    struct journal journal;
+    struct access_log access_log;
     struct tls_contexts tls;
     struct resolver resolver;
-    int64_t resolver_mute_until;
+    int64_t resolver_down_until;
 
     LIST_HEAD(, client) clients;
     size_t client_count;
     size_t held_bytes;
 
     LIST_HEAD(, controller) controllers;
-    struct event *door;
-    size_t door_visitors;
+    struct event *handoff;
+    size_t handoff_connections;
     struct event *proxy; /* on the sandbox's listening socket, once that has come */
 
-    struct inlets inlets;
-    struct event *inlet_events[PORTS_MAX];
+    struct port_listeners port_listeners;
+    struct event *listener_events[PORTS_MAX];
     struct event *waiting; /* on the forwarder's connection for the next visitor */
-    size_t visit_count;
+    size_t port_connection_count;
 };
 
 bool gate_open(struct gate *gate, const char *root, struct err *err);
 void gate_close(struct gate *gate); /* of one that opened, and never listened */
 /* Calls `ready` with the gate whenever a connection waits at this Unix socket. */
-struct event *gate_listen(struct gate *gate, const char *place, mode_t mode,
+struct event *gate_listen(struct gate *gate, const char *socket_path, mode_t mode,
                           event_callback_fn ready, struct err *err);
 /* Frees an event, and closes its descriptor. */
 void event_discard(struct event **event);
 
 bool control_listen(struct gate *gate, struct err *err);
-bool gate_open_door(struct gate *gate, struct err *err);
-bool inbound_listen(struct gate *gate, struct err *err);
-void inbound_keep_waiting(struct gate *gate, int fd); /* takes fd */
+bool handoff_listen(struct gate *gate, struct err *err);
+bool published_ports_listen(struct gate *gate, struct err *err);
+void published_ports_keep_waiting(struct gate *gate, int fd); /* takes fd */
 
-void client_admit(struct gate *gate, int fd); /* takes fd, which must not block */
+void client_accept(struct gate *gate, int fd); /* takes fd, which must not block */
 /* Ends each connection that the present rules and secrets would not have let begin. */
-void clients_review(struct gate *gate);
+void clients_recheck(struct gate *gate);
 void clients_end(struct gate *gate);

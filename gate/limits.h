@@ -3,7 +3,7 @@
 
 enum {
     LIMIT_CLIENTS = 2048,
-    LIMIT_VISITS = 1024, /* to published ports */
+    LIMIT_PORT_CONNECTIONS = 1024, /* to published ports */
     LIMIT_HEAD_BYTES = 64 << 10,
     LIMIT_HEADERS = 200,
     LIMIT_HELD_BYTES = 32 << 20, /* all bodies together that wait for a verdict */
@@ -12,7 +12,7 @@ enum {
 };
 
 /* In milliseconds. */
-struct patience {
+struct timeouts {
     int head;    /* for a whole head, or a client's TLS handshake */
     int dial;    /* to resolve, connect and shake hands */
     int address; /* for one address, while others are left to try */
@@ -21,8 +21,8 @@ struct patience {
     int linger;  /* for a client to stop sending, so that closing does not destroy our answer */
 };
 
-#define PATIENCE_DEFAULT                      \
-    ((struct patience){.head = 30000,         \
+#define TIMEOUTS_DEFAULT                      \
+    ((struct timeouts){.head = 30000,         \
                        .dial = 30000,         \
                        .address = 2000,       \
                        .idle = 5 * 60000,     \

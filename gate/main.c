@@ -42,9 +42,9 @@ static bool serve(const char *root, struct err *err)
 {
     static struct gate gate;
     if (!prepare_process(err) || !gate_open(&gate, root, err) || !control_listen(&gate, err) ||
-        !inbound_listen(&gate, err))
+        !published_ports_listen(&gate, err))
         return false;
-    if (!fd_write_all(STDOUT_FILENO, SAYS_READY "\n", sizeof SAYS_READY))
+    if (!fd_write_all(STDOUT_FILENO, INIT_LINE_READY "\n", sizeof INIT_LINE_READY))
         return err_sys(err, "cannot write to stdout");
     event_base_dispatch(gate.base);
     return err_sys(err, "the gate cannot wait for connections");

@@ -27,7 +27,7 @@ void peer_open(struct peer *peer, int fd, const struct waker *waker)
     peer->event = event_new(waker->base, fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, waker->call,
                             waker->owner);
     if (!peer->event || event_add(peer->event, NULL) < 0)
-        peer->ended = peer->cut = peer->deaf = true;
+        peer->ended = peer->truncated = peer->write_closed = true;
 }
 
 void peer_close(struct peer *peer)
@@ -57,7 +57,7 @@ static size_t receive(struct peer *peer, char *bytes, int room)
     if (peer->tls ? tls_waits(peer, got) : got < 0 && fd_would_block())
         return 0;
     peer->ended = true;
-    peer->cut = peer->tls ? SSL_get_error(peer->tls, got) != SSL_ERROR_ZERO_RETURN : got < 0;
+    peer->truncated = peer->tls ? SSL_get_error(peer->tls, got) != SSL_ERROR_ZERO_RETURN : got < 0;
     return 0;
 }
 
@@ -80,16 +80,16 @@ static size_t transmit(struct peer *peer, const char *bytes, int length)
                           : (int)send(peer->fd, bytes, (size_t)length, MSG_NOSIGNAL);
     if (wrote > 0)
         return (size_t)wrote;
-    peer->deaf = !(peer->tls ? tls_waits(peer, wrote) : fd_would_block());
+    peer->write_closed = !(peer->tls ? tls_waits(peer, wrote) : fd_would_block());
     return 0;
 }
 
 bool peer_flush(struct peer *peer)
 {
     size_t done = 0;
-    for (size_t wrote = 1; wrote && done < peer->out.len && !peer->deaf; done += wrote)
+    for (size_t wrote = 1; wrote && done < peer->out.len && !peer->write_closed; done += wrote)
         wrote = transmit(peer, peer->out.data + done, (int)(peer->out.len - done));
-    if (peer->deaf)
+    if (peer->write_closed)
         done = peer->out.len;
     buf_drop(&peer->out, done);
     return done > 0;
@@ -108,21 +108,21 @@ bool peer_pass(struct peer *from, struct peer *to)
         buf_truncate(&from->in, 0);
         return true;
     }
-    if (!from->ended || from->in.len || to->out.len || to->deaf)
+    if (!from->ended || from->in.len || to->out.len || to->write_closed)
         return moved;
-    peer_shut(to, !from->cut);
+    peer_shutdown(to, !from->truncated);
     return true;
 }
 
-void peer_shut(struct peer *peer, bool in_good_order)
+void peer_shutdown(struct peer *peer, bool in_good_order)
 {
-    if (peer->tls && in_good_order && !peer->deaf && !peer->cut)
+    if (peer->tls && in_good_order && !peer->write_closed && !peer->truncated)
         (void)SSL_shutdown(peer->tls);
     (void)shutdown(peer->fd, SHUT_WR);
-    peer->deaf = true;
+    peer->write_closed = true;
 }
 
-void peer_rest(struct peer *peer)
+void peer_free_buffers(struct peer *peer)
 {
     if (!peer->in.len)
         buf_free(&peer->in);
@@ -142,7 +142,7 @@ void peer_start_tls(struct peer *peer, SSL *tls)
     buf_free(&peer->in);
 }
 
-enum progress peer_shake_hands(struct peer *peer, const char **cause)
+enum progress peer_handshake(struct peer *peer, const char **cause)
 {
     ERR_clear_error();
     int result = SSL_do_handshake(peer->tls);

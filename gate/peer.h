@@ -24,9 +24,9 @@ struct peer {
     SSL *tls;
     struct event *event;
     struct buf in, out;
-    bool ended; /* nothing more will come */
-    bool cut;   /* and it did not end in good order */
-    bool deaf;  /* nothing more can be sent */
+    bool ended;        /* nothing more will come */
+    bool truncated;    /* and it did not end in good order */
+    bool write_closed; /* nothing more can be sent */
 };
 #define PEER_CLOSED ((struct peer){.fd = -1})
 
@@ -39,10 +39,10 @@ bool peer_flush(struct peer *peer);
 bool peer_pass(struct peer *from, struct peer *to); /* as it is, and then its end */
 
 bool peer_has_room(const struct peer *peer); /* for more output */
-void peer_shut(struct peer *peer, bool in_good_order);
-void peer_rest(struct peer *peer); /* lets go of empty buffers */
+void peer_shutdown(struct peer *peer, bool in_good_order);
+void peer_free_buffers(struct peer *peer); /* lets go of empty buffers */
 
 /* Takes tls. What has been read already counts as the start of the handshake. */
 void peer_start_tls(struct peer *peer, SSL *tls);
 /* After a failure, *cause is OpenSSL's word for it. */
-enum progress peer_shake_hands(struct peer *peer, const char **cause);
+enum progress peer_handshake(struct peer *peer, const char **cause);

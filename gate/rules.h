@@ -1,17 +1,17 @@
 /* What the host last told the gate. */
 #pragma once
 
-#include "gate/company.h"
-#include "gate/issuer.h"
+#include "gate/ca.h"
+#include "gate/upstream_proxy.h"
 #include "policy/egress.h"
 #include "protocol/frame.h"
 
 struct rules {
-    struct strs allow, hosts, owners, permits, llm_permits;
+    struct strs allow, hosts, owners, permits, agent_permits;
     char *account;
     struct egress egress;
-    struct company company;
-    struct issuer *issuer; /* NULL until the first rules come */
+    struct upstream_proxies proxies;
+    struct ca *ca; /* NULL until the first rules come */
 };
 
 /* From a GATE_RULES frame. On failure, the old rules stay. */

@@ -54,8 +54,7 @@ static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char
     return SSL_TLSEXT_ERR_OK;
 }
 
-SSL *tls_toward_client(struct tls_contexts *contexts, struct issuer *issuer,
-                       struct authority *target)
+SSL *tls_for_client(struct tls_contexts *contexts, struct ca *ca, struct authority *target)
 {
     if (!contexts->inward) {
         contexts->inward = new_context(TLS_server_method());
@@ -65,7 +64,7 @@ SSL *tls_toward_client(struct tls_contexts *contexts, struct issuer *issuer,
         SSL_CTX_set_alpn_select_cb(contexts->inward, choose_protocol, NULL);
     }
     SSL *tls = SSL_new(contexts->inward);
-    if (!tls || !SSL_set_app_data(tls, target) || !issuer_equip(issuer, target, tls)) {
+    if (!tls || !SSL_set_app_data(tls, target) || !ca_issue_certificate(ca, target, tls)) {
         SSL_free(tls);
         return NULL;
     }
@@ -97,7 +96,7 @@ static bool expect_name(SSL *tls, struct authority target)
            SSL_set_tlsext_host_name(tls, target.host);
 }
 
-SSL *tls_toward_server(struct tls_contexts *contexts, const struct authority *target)
+SSL *tls_for_server(struct tls_contexts *contexts, const struct authority *target)
 {
     if (!contexts->outward)
         contexts->outward = new_outward(contexts->bundle);

@@ -2,7 +2,7 @@
  * system's certificates takes longer than all the rest of the gate's start. */
 #pragma once
 
-#include "gate/issuer.h"
+#include "gate/ca.h"
 
 struct tls_contexts {
     char *bundle; /* the path of the certificates that upstream servers must chain to */
@@ -11,8 +11,7 @@ struct tls_contexts {
 
 /* Each gives NULL on failure. The handshake fails unless the other side's name is the target's,
  * which must outlive it. */
-SSL *tls_toward_client(struct tls_contexts *contexts, struct issuer *issuer,
-                       struct authority *target);
-SSL *tls_toward_server(struct tls_contexts *contexts, const struct authority *target);
+SSL *tls_for_client(struct tls_contexts *contexts, struct ca *ca, struct authority *target);
+SSL *tls_for_server(struct tls_contexts *contexts, const struct authority *target);
 bool tls_name_was_wrong(const SSL *toward_client);
 void tls_contexts_free(struct tls_contexts *contexts);

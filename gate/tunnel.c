@@ -19,7 +19,7 @@ static size_t large_pipes;
 /* Most moves leave the pipe empty, so that one serves nearly all tunnels. */
 static struct tunnel_pipe spare = {.ends = {-1, -1}};
 
-static bool take_pipe(struct tunnel_lane *lane)
+static bool take_pipe(struct tunnel_direction *direction)
 {
     if (spare.ends[0] < 0) {
         if (pipe2(spare.ends, O_CLOEXEC | O_NONBLOCK) < 0)
@@ -28,61 +28,63 @@ static bool take_pipe(struct tunnel_lane *lane)
         large_pipes += spare.is_large;
         (void)fcntl(spare.ends[0], F_SETPIPE_SZ, spare.is_large ? PIPE_BYTES : SMALL_PIPE_BYTES);
     }
-    lane->pipe = spare;
+    direction->pipe = spare;
     spare.ends[0] = -1;
     return true;
 }
 
-static void return_pipe(struct tunnel_lane *lane)
+static void return_pipe(struct tunnel_direction *direction)
 {
-    struct tunnel_pipe *pipe = &lane->pipe;
+    struct tunnel_pipe *pipe = &direction->pipe;
     bool is_best = pipe->is_large || large_pipes == LARGE_PIPES_MAX;
-    if (!lane->queued && spare.ends[0] < 0 && is_best) {
+    if (!direction->queued && spare.ends[0] < 0 && is_best) {
         spare = *pipe;
     } else {
         large_pipes -= pipe->is_large;
         fd_close(&pipe->ends[0]);
         fd_close(&pipe->ends[1]);
     }
-    lane->queued = 0;
+    direction->queued = 0;
 }
 
-static bool finish(struct tunnel_lane *lane, int to)
+static bool finish(struct tunnel_direction *direction, int to)
 {
     (void)shutdown(to, SHUT_WR);
-    lane->done = true;
+    direction->done = true;
     return true;
 }
 
-bool tunnel_lane_move(struct tunnel_lane *lane, int from, int to)
+bool tunnel_direction_move(struct tunnel_direction *direction, int from, int to)
 {
-    if (lane->done)
+    if (direction->done)
         return false;
-    if (!lane->queued) {
-        if (!take_pipe(lane))
-            return finish(lane, to);
-        ssize_t got = splice(from, NULL, lane->pipe.ends[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
+    if (!direction->queued) {
+        if (!take_pipe(direction))
+            return finish(direction, to);
+        ssize_t got =
+            splice(from, NULL, direction->pipe.ends[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
         if (got <= 0) {
-            return_pipe(lane);
-            return (got == 0 || !fd_would_block()) && finish(lane, to);
+            return_pipe(direction);
+            return (got == 0 || !fd_would_block()) && finish(direction, to);
         }
-        lane->queued = (size_t)got;
+        direction->queued = (size_t)got;
     }
-    ssize_t wrote = splice(lane->pipe.ends[0], NULL, to, NULL, lane->queued, SPLICE_F_NONBLOCK);
+    ssize_t wrote =
+        splice(direction->pipe.ends[0], NULL, to, NULL, direction->queued, SPLICE_F_NONBLOCK);
     if (wrote < 0 && fd_would_block())
         return false;
     if (wrote <= 0) {
-        return_pipe(lane);
-        return finish(lane, to);
+        return_pipe(direction);
+        return finish(direction, to);
     }
-    lane->queued -= (size_t)wrote;
-    if (!lane->queued)
-        return_pipe(lane);
+    direction->queued -= (size_t)wrote;
+    if (!direction->queued)
+        return_pipe(direction);
     return true;
 }
 
-void tunnel_lane_close(struct tunnel_lane *lane)
+void tunnel_direction_close(struct tunnel_direction *direction)
 {
-    if (lane->queued)
-        return_pipe(lane);
+    if (direction->queued)
+        return_pipe(direction);
 }

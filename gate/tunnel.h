@@ -9,12 +9,12 @@ struct tunnel_pipe {
     bool is_large;
 };
 
-struct tunnel_lane {
+struct tunnel_direction {
     struct tunnel_pipe pipe; /* held only while `queued` */
     size_t queued;
     bool done;
 };
 
 /* Says whether anything changed. The end of input is passed on too. */
-bool tunnel_lane_move(struct tunnel_lane *lane, int from, int to);
-void tunnel_lane_close(struct tunnel_lane *lane);
+bool tunnel_direction_move(struct tunnel_direction *direction, int from, int to);
+void tunnel_direction_close(struct tunnel_direction *direction);

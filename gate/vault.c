@@ -26,7 +26,7 @@ static struct vault_entry *find(const struct vault *vault, const char *name)
     return NULL;
 }
 
-static void withdraw(struct vault *vault, const char *name)
+static void remove_entry(struct vault *vault, const char *name)
 {
     struct vault_entry *entry = find(vault, name);
     if (!entry)
@@ -51,7 +51,7 @@ static bool entry_fill(struct vault_entry *entry, const struct strs *hosts, stru
         return err_set(err, "a secret needs a name and a placeholder");
     if (!fits_a_header(entry->value)) {
         err_set(err, "the value of %s cannot go in an HTTP header", entry->name);
-        return err_cure(err, "Give one line of at most %d bytes.", SECRET_MAX);
+        return err_hint(err, "Give one line of at most %d bytes.", SECRET_MAX);
     }
     entry->hosts = mem_resize(NULL, hosts->count, sizeof *entry->hosts);
     for (; entry->host_count < hosts->count; entry->host_count++) {
@@ -66,7 +66,7 @@ bool vault_put(struct vault *vault, const char *name, const char *placeholder,
                const struct strs *hosts, const char *value, struct err *err)
 {
     if (!*value) {
-        withdraw(vault, name);
+        remove_entry(vault, name);
         return true;
     }
     struct vault_entry entry = {.name = str_dup(name),
@@ -76,7 +76,7 @@ bool vault_put(struct vault *vault, const char *name, const char *placeholder,
         entry_free(&entry);
         return false;
     }
-    withdraw(vault, name);
+    remove_entry(vault, name);
     vault->entries = mem_resize(vault->entries, vault->count + 1, sizeof entry);
     vault->entries[vault->count++] = entry;
     return true;

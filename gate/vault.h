@@ -3,7 +3,7 @@
 
 #include "base/secret.h"
 #include "base/strs.h"
-#include "gate/spellings.h"
+#include "gate/secret_encodings.h"
 #include "policy/authority.h"
 
 #define VAULT_GITHUB "github"
@@ -36,4 +36,5 @@ const char *vault_swap(const struct vault *vault, const struct authority *target
 
 /* The spellings in which the target's secrets might come back. With no target, those of every
  * secret and placeholder. */
-void vault_spellings(const struct vault *vault, const struct authority *target, struct buf *out);
+void vault_secret_encodings(const struct vault *vault, const struct authority *target,
+                            struct buf *out);

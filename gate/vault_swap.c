@@ -93,15 +93,16 @@ const char *vault_swap(const struct vault *vault, const struct authority *target
     return NULL;
 }
 
-void vault_spellings(const struct vault *vault, const struct authority *target, struct buf *out)
+void vault_secret_encodings(const struct vault *vault, const struct authority *target,
+                            struct buf *out)
 {
     for (size_t i = 0; i < vault->count; i++) {
         const struct vault_entry *entry = &vault->entries[i];
         if (target && !vault_entry_serves(entry, target))
             continue;
-        spellings_add(out, secret_open(entry->value));
+        secret_encodings_add(out, secret_open(entry->value));
         secret_close(entry->value);
         if (!target)
-            spellings_add(out, entry->placeholder);
+            secret_encodings_add(out, entry->placeholder);
     }
 }

@@ -22,7 +22,7 @@ static void add_stanzas(struct buf *text, struct items *packages)
         items_add(packages,
                   (struct item){
                       .name = fields[0].value,
-                      .place = fields[1].value,
+                      .location = fields[1].value,
                       .version = fields[2].value,
                       .detail = whole ? hold : state,
                       .absent = str_eq(state, "not-installed") || str_eq(state, "config-files"),
@@ -45,15 +45,15 @@ static void add_by_architecture(const struct items *listed, struct items *packag
 {
     for (size_t i = 0; i < listed->count; i++)
         if (str_eq(listed->items[i].name, "dpkg") && !listed->items[i].absent)
-            *native = listed->items[i].place;
+            *native = listed->items[i].location;
     for (size_t i = 0; i < listed->count; i++) {
         struct item item = listed->items[i];
-        if (str_eq(item.place, *native) || str_eq(item.place, "all"))
-            item.place = "";
+        if (str_eq(item.location, *native) || str_eq(item.location, "all"))
+            item.location = "";
         items_add(packages, item);
     }
     packages->overflowed = listed->overflowed;
-    items_settle(packages);
+    items_sort_unique(packages);
 }
 
 static bool mark_dependencies(const char *root, const char *native, struct items *packages,
@@ -66,8 +66,8 @@ static bool mark_dependencies(const char *root, const char *native, struct items
     struct stanza_field fields[] = {
         {.name = "Package"}, {.name = "Architecture"}, {.name = "Auto-Installed"}};
     for (char *at = text.data; scan_stanza(&at, fields, COUNT(fields));) {
-        const char *place = str_eq(fields[1].value, native) ? "" : fields[1].value;
-        struct item *item = items_find(packages, place, fields[0].value);
+        const char *location = str_eq(fields[1].value, native) ? "" : fields[1].value;
+        struct item *item = items_find(packages, location, fields[0].value);
         if (item)
             item->dependency = str_eq(fields[2].value, "1");
     }
@@ -84,7 +84,7 @@ static void read_origins(const struct autosave *autosave, struct items *origins)
         return;
     for (char *at = text.data; scan_stanza(&at, fields, COUNT(fields));)
         items_add(origins, (struct item){.name = fields[0].value,
-                                         .place = fields[1].value,
+                                         .location = fields[1].value,
                                          .origin = fields[2].value});
 }
 
@@ -115,9 +115,9 @@ static const char *replay(const struct change *change, struct strs *command)
         return "it was there at the start, and apt picks the version";
     /* To apt, a final "-" means "remove". */
     if (!scan_is_word(item->name, "+.-") || str_ends(item->name, "-") ||
-        (*item->place && (!scan_is_word(item->place, "-") || str_ends(item->place, "-"))))
+        (*item->location && (!scan_is_word(item->location, "-") || str_ends(item->location, "-"))))
         return REPLAY_ODD;
-    OWNED char *name = str_fmt("%s%s%s", item->name, *item->place ? ":" : "", item->place);
+    OWNED char *name = str_fmt("%s%s%s", item->name, *item->location ? ":" : "", item->location);
     bool is_from_image = str_eq(item->origin, FROM_IMAGE) ||
                          (change->before && str_eq(change->before->version, item->version));
     if (!is_from_image && !*item->origin)

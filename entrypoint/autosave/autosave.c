@@ -92,7 +92,7 @@ static bool compare(const struct autosave *autosave, int state, const struct kin
 
 static void gather(const struct autosave *autosave, int state, struct report *report)
 {
-    variables_teach(autosave);
+    variables_add_secrets(autosave);
     report->sections = mem_alloc(kind_count * sizeof *report->sections);
     for (size_t i = 0; i < kind_count; i++) {
         struct section *section = &report->sections[i];
@@ -104,7 +104,7 @@ static void gather(const struct autosave *autosave, int state, struct report *re
             changes_find(&section->changes);
         kind_trace(kind, autosave, &section->changes);
         if (!readable)
-            section->trouble = str_dup(err.text);
+            section->error = str_dup(err.text);
     }
     history_read(autosave, &report->history);
     report_filter(report);
@@ -129,10 +129,10 @@ static void write_files(const struct report *report, struct saved_files *files)
 bool autosave_now(const struct autosave *autosave, struct autosave_result *result, struct err *err)
 {
     OWNED_FD int state = open_state(autosave, err);
-    OWNED_BUF struct buf started = BUF_CAPPED(sizeof(struct stamp));
+    OWNED_BUF struct buf started = BUF_CAPPED(sizeof(struct time_text));
     if (state < 0 || !file_read_beneath(state, STARTED, &started, err)) {
         err_context(err, "the snapshot from the sandbox's start is gone");
-        return err_cure(err, RESTART);
+        return err_hint(err, RESTART);
     }
     OWNED_REPORT struct report report = {
         .login = autosave->login, .started = buf_str(&started), .redactor = autosave->redactor};
@@ -146,6 +146,6 @@ bool autosave_now(const struct autosave *autosave, struct autosave_result *resul
     bool saved = inbox_update(autosave, state, &files, result, err);
     if (result->folder.len)
         buf_add(&result->content, buf_str(&content));
-    history_remember(autosave, &report.history);
+    history_save_copy(autosave, &report.history);
     return saved;
 }

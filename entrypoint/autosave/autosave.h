@@ -10,9 +10,9 @@
 
 struct autosave {
     const char *root;  /* prefix of the system's own paths: "" except in tests */
-    const char *home;  /* PLACE_HOME */
-    const char *inbox; /* PLACE_INBOX */
-    const char *state; /* PLACE_AUTOSAVE: on a tmpfs, so nothing unfiltered reaches a disk */
+    const char *home;  /* PATH_HOME */
+    const char *inbox; /* PATH_INBOX */
+    const char *state; /* PATH_AUTOSAVE: on a tmpfs, so nothing unfiltered reaches a disk */
     const char *login;
     const struct strs *env;    /* NAME=VALUE, as every command starts with */
     struct redactor *redactor; /* knows the piped credentials; unused by autosave_begin */

@@ -26,7 +26,8 @@ static char *feature_options(json_t *install)
 }
 
 /* The key reads "NAME VERSION (SOURCE)". */
-static void add_install(const char *key, json_t *install, const char *place, struct items *crates)
+static void add_install(const char *key, json_t *install, const char *location,
+                        struct items *crates)
 {
     OWNED char *name = str_dup(key);
     char *version = strchr(name, ' '), *source = version ? strstr(version + 1, " (") : NULL;
@@ -37,7 +38,7 @@ static void add_install(const char *key, json_t *install, const char *place, str
     source += 2;
     OWNED char *options = feature_options(install);
     items_add(crates, (struct item){
-                          .place = place,
+                          .location = location,
                           .name = name,
                           .version = version + 1,
                           .detail = options,
@@ -45,7 +46,7 @@ static void add_install(const char *key, json_t *install, const char *place, str
                       });
 }
 
-static bool add_root(const char *home, const char *root, const char *place, struct items *crates,
+static bool add_root(const char *home, const char *root, const char *location, struct items *crates,
                      struct err *err)
 {
     OWNED char *path = str_fmt("%s/%s/.crates2.json", home, root);
@@ -58,7 +59,7 @@ static bool add_root(const char *home, const char *root, const char *place, stru
         return err_set(err, "%s is damaged", path);
     const char *key;
     json_object_foreach (installs, key, install)
-        add_install(key, install, place, crates);
+        add_install(key, install, location, crates);
     return true;
 }
 

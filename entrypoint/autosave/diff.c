@@ -121,5 +121,5 @@ void diff_write(const struct report *report, const struct section *section, stru
             add_side(&plain, "+", section->kind, change->after);
     }
     buf_add(&plain, buf_str(&hunks));
-    (void)report_pass(report, buf_str(&plain), out);
+    (void)report_redact(report, buf_str(&plain), out);
 }

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define RECALL ".sandbox_history" /* in the home */
-#define RECALL_EARLIER "recall"   /* in the state folder: that file as this stay found it */
+#define SAVED_HISTORY ".sandbox_history" /* in the home */
+#define SAVED_HISTORY_EARLIER "recall"   /* in the state folder: that file as this stay found it */
 /* Older than any shell, so that `history -w` cannot pass an earlier stay off as this one. */
-#define RECALL_STAMP "#1\n"
+#define SAVED_HISTORY_STAMP "#1\n"
 
 enum {
-    RECALL_MAX = 256 << 10
+    SAVED_HISTORY_MAX = 256 << 10
 };
 
 struct command {
@@ -27,14 +27,14 @@ struct commands {
     struct pool texts;
 };
 
-static bool is_stamp(const char *line)
+static bool is_timestamp(const char *line)
 {
     return line[0] == '#' && isdigit((unsigned char)line[1]) &&
            line[1 + strspn(line + 1, "0123456789")] == '\n';
 }
 
 /* Leaving the shell teaches nothing, and must not make an idle stay write a folder. */
-static bool is_farewell(const char *text, size_t length)
+static bool is_exit_command(const char *text, size_t length)
 {
     return (length == 5 && str_starts(text, "exit\n")) ||
            (length == 7 && str_starts(text, "logout\n"));
@@ -45,14 +45,14 @@ static void add_shell(struct commands *commands, const char *text, long long sta
 {
     long long time = started;
     for (const char *end; (end = strchr(text, '\n')); text = end + 1) {
-        if (is_stamp(text)) {
+        if (is_timestamp(text)) {
             time = strtoll(text + 1, NULL, 10);
             continue;
         }
-        for (const char *next; !is_stamp(end + 1) && (next = strchr(end + 1, '\n'));)
+        for (const char *next; !is_timestamp(end + 1) && (next = strchr(end + 1, '\n'));)
             end = next;
         size_t length = (size_t)(end + 1 - text), count = commands->count;
-        if (time < started || is_farewell(text, length))
+        if (time < started || is_exit_command(text, length))
             continue;
         if ((count & (count - 1)) == 0)
             commands->items = mem_resize(commands->items, 2 * count + 1, sizeof *commands->items);
@@ -92,35 +92,36 @@ void history_read(const struct autosave *autosave, struct history *history)
     pool_free(&commands.texts);
 }
 
-static void add_recalled(struct buf *recall, const char *text)
+static void add_earlier(struct buf *saved_history, const char *text)
 {
     for (const char *end; (end = strchr(text, '\n')); text = end + 1) {
-        buf_add(recall, RECALL_STAMP);
-        buf_add_bytes(recall, text, (size_t)(end + 1 - text));
+        buf_add(saved_history, SAVED_HISTORY_STAMP);
+        buf_add_bytes(saved_history, text, (size_t)(end + 1 - text));
     }
-    if (recall->len > RECALL_MAX) {
-        const char *cut = strstr(recall->data + recall->len - RECALL_MAX, "\n" RECALL_STAMP);
-        buf_drop(recall, cut ? (size_t)(cut + 1 - recall->data) : recall->len);
+    if (saved_history->len > SAVED_HISTORY_MAX) {
+        const char *cut = strstr(saved_history->data + saved_history->len - SAVED_HISTORY_MAX,
+                                 "\n" SAVED_HISTORY_STAMP);
+        buf_drop(saved_history, cut ? (size_t)(cut + 1 - saved_history->data) : saved_history->len);
     }
 }
 
 /* A convenience: a save does not fail over it. */
-void history_remember(const struct autosave *autosave, const struct history *history)
+void history_save_copy(const struct autosave *autosave, const struct history *history)
 {
     struct err ignored;
     OWNED_FD int home = dir_open(autosave->home, &ignored);
     OWNED_FD int state = dir_open(autosave->state, &ignored);
-    OWNED_BUF struct buf present = BUF_CAPPED(RECALL_MAX);
-    OWNED_BUF struct buf recall = {0};
+    OWNED_BUF struct buf present = BUF_CAPPED(SAVED_HISTORY_MAX);
+    OWNED_BUF struct buf saved_history = {0};
     if (!history->count || home < 0 || state < 0)
         return;
-    if (!file_read_beneath(home, RECALL, &present, &ignored))
+    if (!file_read_beneath(home, SAVED_HISTORY, &present, &ignored))
         buf_free(&present);
-    if (!file_exists(state, RECALL_EARLIER))
-        (void)file_publish(state, RECALL_EARLIER, &present, 0600, &ignored);
-    if (!file_read_beneath(state, RECALL_EARLIER, &recall, &ignored))
+    if (!file_exists(state, SAVED_HISTORY_EARLIER))
+        (void)file_publish(state, SAVED_HISTORY_EARLIER, &present, 0600, &ignored);
+    if (!file_read_beneath(state, SAVED_HISTORY_EARLIER, &saved_history, &ignored))
         return;
-    add_recalled(&recall, buf_str(&history->text));
-    if (!str_eq(buf_str(&recall), buf_str(&present)))
-        (void)file_publish(home, RECALL, &recall, 0600, &ignored);
+    add_earlier(&saved_history, buf_str(&history->text));
+    if (!str_eq(buf_str(&saved_history), buf_str(&present)))
+        (void)file_publish(home, SAVED_HISTORY, &saved_history, 0600, &ignored);
 }

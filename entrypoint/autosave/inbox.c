@@ -29,7 +29,7 @@ struct digest {
     unsigned char bytes[crypto_generichash_BYTES];
 };
 
-struct receipt {
+struct folder_state {
     char folder[48];
     struct digest digest;
 };
@@ -74,23 +74,23 @@ static bool digest_eq(const struct digest *a, const struct digest *b)
     return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
-static bool receipt_read(int state, const char *name, struct receipt *receipt)
+static bool folder_state_read(int state, const char *name, struct folder_state *published)
 {
     struct err ignored;
-    OWNED_BUF struct buf bytes = BUF_CAPPED(sizeof *receipt);
-    if (!file_read_beneath(state, name, &bytes, &ignored) || bytes.len != sizeof *receipt)
+    OWNED_BUF struct buf bytes = BUF_CAPPED(sizeof *published);
+    if (!file_read_beneath(state, name, &bytes, &ignored) || bytes.len != sizeof *published)
         return false;
-    memcpy(receipt, bytes.data, sizeof *receipt);
-    receipt->folder[sizeof receipt->folder - 1] = '\0';
+    memcpy(published, bytes.data, sizeof *published);
+    published->folder[sizeof published->folder - 1] = '\0';
     return true;
 }
 
-static bool is_untouched(const struct inbox *inbox, const struct receipt *receipt)
+static bool is_untouched(const struct inbox *inbox, const struct folder_state *published)
 {
     struct err ignored;
     struct digest digest = {0};
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int folder = dir_open_beneath(inbox->dir, receipt->folder, &ignored);
+    OWNED_FD int folder = dir_open_beneath(inbox->dir, published->folder, &ignored);
     if (folder < 0 || !dir_list(folder, &names, &ignored))
         return false;
     for (size_t i = 0; i < names.count; i++) {
@@ -99,17 +99,17 @@ static bool is_untouched(const struct inbox *inbox, const struct receipt *receip
             return false;
         digest_add(&digest, names.items[i], &content);
     }
-    return digest_eq(&digest, &receipt->digest);
+    return digest_eq(&digest, &published->digest);
 }
 
 /* The folder is hidden before it is emptied, so that nobody sees half of it. */
 static void withdraw(const struct inbox *inbox)
 {
     struct err ignored;
-    struct receipt old;
-    if (receipt_read(inbox->state, PUBLISHED, &old) && is_untouched(inbox, &old) &&
+    struct folder_state old;
+    if (folder_state_read(inbox->state, PUBLISHED, &old) && is_untouched(inbox, &old) &&
         renameat(inbox->dir, old.folder, inbox->dir, inbox->draft) == 0)
-        (void)tree_remove(inbox->dir, inbox->draft, &ignored);
+        (void)dir_remove_tree(inbox->dir, inbox->draft, &ignored);
     (void)unlinkat(inbox->state, PUBLISHED, 0);
 }
 
@@ -123,9 +123,9 @@ static void supersede(const struct inbox *inbox)
 static void recover(const struct inbox *inbox)
 {
     struct err ignored;
-    struct receipt pending;
-    (void)tree_remove(inbox->dir, inbox->draft, &ignored);
-    if (!receipt_read(inbox->state, PENDING, &pending))
+    struct folder_state pending;
+    (void)dir_remove_tree(inbox->dir, inbox->draft, &ignored);
+    if (!folder_state_read(inbox->state, PENDING, &pending))
         return;
     if (is_untouched(inbox, &pending))
         supersede(inbox);
@@ -144,7 +144,7 @@ static void remove_stale_drafts(int dir)
         if (str_starts(names.items[i], DRAFT_PREFIX) &&
             fstatat(dir, names.items[i], &info, AT_SYMLINK_NOFOLLOW) == 0 &&
             clock_wall_s() - info.st_mtime > DRAFT_STALE_S)
-            (void)tree_remove(dir, names.items[i], &ignored);
+            (void)dir_remove_tree(dir, names.items[i], &ignored);
 }
 
 static bool write_draft(const struct inbox *inbox, const struct saved_files *files, struct err *err)
@@ -167,31 +167,31 @@ static bool write_draft(const struct inbox *inbox, const struct saved_files *fil
 }
 
 /* A rename never replaces a folder that has files, so two instances cannot take one name. */
-static bool name_draft(const struct inbox *inbox, struct receipt *receipt, struct err *err)
+static bool name_draft(const struct inbox *inbox, struct folder_state *published, struct err *err)
 {
-    struct stamp now = clock_compact(clock_wall_us());
+    struct time_text now = clock_compact(clock_wall_us());
     for (int attempt = 1; attempt <= NAME_TRIES; attempt++) {
-        (void)snprintf(receipt->folder, sizeof receipt->folder, "%s-%d", now.text, attempt);
+        (void)snprintf(published->folder, sizeof published->folder, "%s-%d", now.text, attempt);
         if (attempt == 1)
-            receipt->folder[strlen(now.text)] = '\0';
-        if (file_exists(inbox->dir, receipt->folder))
+            published->folder[strlen(now.text)] = '\0';
+        if (file_exists(inbox->dir, published->folder))
             continue;
         OWNED_BUF struct buf bytes = {0};
-        buf_add_bytes(&bytes, receipt, sizeof *receipt);
+        buf_add_bytes(&bytes, published, sizeof *published);
         if (!file_publish(inbox->state, PENDING, &bytes, 0600, err))
-            return err_cure(err, "Free some space in the sandbox's /run, then run `sandbox save`.");
-        if (renameat(inbox->dir, inbox->draft, inbox->dir, receipt->folder) == 0)
+            return err_hint(err, "Free some space in the sandbox's /run, then run `sandbox save`.");
+        if (renameat(inbox->dir, inbox->draft, inbox->dir, published->folder) == 0)
             return true;
         if (errno != ENOTEMPTY && errno != EEXIST)
             break;
     }
-    return err_sys(err, "cannot name the folder %s", receipt->folder);
+    return err_sys(err, "cannot name the folder %s", published->folder);
 }
 
 static bool explain(struct err *err)
 {
-    if (!*err->cure)
-        err_cure(err, "%s, then run `sandbox save`.",
+    if (!*err->hint)
+        err_hint(err, "%s, then run `sandbox save`.",
                  err->cause == ENOSPC || err->cause == EDQUOT
                      ? "Free some space where the inbox is"
                      : "Make the inbox a folder that you can write to");
@@ -199,10 +199,10 @@ static bool explain(struct err *err)
 }
 
 static bool publish(const struct inbox *inbox, const struct saved_files *files,
-                    struct receipt *receipt, struct err *err)
+                    struct folder_state *published, struct err *err)
 {
     remove_stale_drafts(inbox->dir);
-    if (!write_draft(inbox, files, err) || !name_draft(inbox, receipt, err)) {
+    if (!write_draft(inbox, files, err) || !name_draft(inbox, published, err)) {
         recover(inbox);
         return explain(err);
     }
@@ -225,14 +225,14 @@ bool inbox_update(const struct autosave *autosave, int state, const struct saved
         withdraw(&inbox);
         return true;
     }
-    struct receipt receipt = {0}, last;
+    struct folder_state published = {0}, last;
     for (size_t i = 0; i < files->count; i++)
-        digest_add(&receipt.digest, files->items[i].name, &files->items[i].content);
-    if (receipt_read(state, PUBLISHED, &last) && digest_eq(&last.digest, &receipt.digest))
-        receipt = last;
-    else if (!(result->wrote = publish(&inbox, files, &receipt, err)))
+        digest_add(&published.digest, files->items[i].name, &files->items[i].content);
+    if (folder_state_read(state, PUBLISHED, &last) && digest_eq(&last.digest, &published.digest))
+        published = last;
+    else if (!(result->wrote = publish(&inbox, files, &published, err)))
         return false;
-    if (file_exists(dir, receipt.folder))
-        buf_add(&result->folder, receipt.folder);
+    if (file_exists(dir, published.folder))
+        buf_add(&result->folder, published.folder);
     return true;
 }

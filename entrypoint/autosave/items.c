@@ -29,7 +29,7 @@ void items_add(struct items *list, struct item item)
 static int by_identity(const void *left, const void *right)
 {
     const struct item *a = left, *b = right;
-    int places = strcmp(a->place, b->place);
+    int places = strcmp(a->location, b->location);
     return places ? places : strcmp(a->name, b->name);
 }
 
@@ -40,7 +40,7 @@ static int by_identity_and_order(const void *left, const void *right)
     return identity ? identity : (a->order > b->order) - (a->order < b->order);
 }
 
-void items_settle(struct items *list)
+void items_sort_unique(struct items *list)
 {
     if (!list->count)
         return;
@@ -54,9 +54,9 @@ void items_settle(struct items *list)
     list->count = kept;
 }
 
-struct item *items_find(const struct items *settled, const char *place, const char *name)
+struct item *items_find(const struct items *settled, const char *location, const char *name)
 {
-    struct item key = {.place = place, .name = name};
+    struct item key = {.location = location, .name = name};
     return settled->count ? bsearch(&key, settled->items, settled->count, sizeof key, by_identity)
                           : NULL;
 }
@@ -92,7 +92,7 @@ bool items_decode(const struct buf *encoded, struct items *list)
         }
         items_add(list, item);
     }
-    items_settle(list);
+    items_sort_unique(list);
     return at == encoded->len;
 }
 

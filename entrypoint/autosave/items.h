@@ -14,7 +14,7 @@ enum {
 struct item {
     union {
         struct {
-            const char *place; /* which of the kind's stores holds it; "" for the usual one */
+            const char *location; /* which of the kind's stores holds it; "" for the usual one */
             const char *name;
             const char *version; /* for a variable, its value */
             const char *detail;
@@ -40,8 +40,8 @@ struct items {
 
 void items_add(struct items *list, struct item item); /* copies the strings */
 /* Sorts the list. Of items with one identity, the last added wins. */
-void items_settle(struct items *list);
-struct item *items_find(const struct items *settled, const char *place, const char *name);
+void items_sort_unique(struct items *list);
+struct item *items_find(const struct items *settled, const char *location, const char *name);
 void items_free(struct items *list);
 
 void items_encode(const struct items *list, struct buf *out);

@@ -12,7 +12,7 @@ bool kind_snapshot(const struct kind *kind, const struct autosave *autosave, str
 {
     if (!kind->snapshot(autosave, items, err))
         return false;
-    items_settle(items);
+    items_sort_unique(items);
     return !items->overflowed || err_set(err, "there are more than %d", ITEMS_MAX);
 }
 
@@ -22,7 +22,7 @@ void kind_trace(const struct kind *kind, const struct autosave *autosave, struct
     if (!kind->origins || !changes->count)
         return;
     kind->origins(autosave, &origins);
-    items_settle(&origins);
+    items_sort_unique(&origins);
     for (size_t i = 0; i < changes->count; i++) {
         struct item *item = changes->items[i].after;
         const struct item *found = item ? items_find(&origins, item->version, item->name) : NULL;

@@ -2,7 +2,7 @@
 #include "base/path.h"
 #include "entrypoint/autosave/npm_origins.h"
 #include "entrypoint/autosave/scan.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 #define PRIVATE "private"
 #define SYSTEM "/usr/local"
 
-static void add_package(const char *path, const char *name, const char *place,
+static void add_package(const char *path, const char *name, const char *location,
                         struct items *packages)
 {
     OWNED char *manifest_path = str_fmt("%s/package.json", path);
@@ -24,26 +24,27 @@ static void add_package(const char *path, const char *name, const char *place,
     const char *published = json_text_at(manifest, "name");
     const char *privacy = json_is_true(json_at(manifest, "private")) ? PRIVATE : "";
     struct item item = {
-        .place = place,
+        .location = location,
         .name = name,
         .version = json_text_at(manifest, "version"),
         .detail = S_ISLNK(info.st_mode) ? LINKED : privacy,
         /* Under an alias, the source is the real name. */
         .source = target ? target : (str_eq(published, name) ? "" : published),
         /* These two come with every Node that nvm installs. */
-        .dependency = str_starts(place, "nvm") && (str_eq(name, "npm") || str_eq(name, "corepack")),
+        .dependency =
+            str_starts(location, "nvm") && (str_eq(name, "npm") || str_eq(name, "corepack")),
     };
     items_add(packages, item);
 }
 
-static void add_prefix(const char *prefix, const char *place, struct items *packages)
+static void add_prefix(const char *prefix, const char *location, struct items *packages)
 {
     OWNED char *modules = str_fmt("%s/lib/node_modules", prefix);
     OWNED_STRS struct strs paths = {0};
     scan_paths(modules, "[!@]*", &paths);
     scan_paths(modules, "@*/*", &paths);
     for (size_t i = 0; i < paths.count; i++)
-        add_package(paths.items[i], paths.items[i] + strlen(modules) + 1, place, packages);
+        add_package(paths.items[i], paths.items[i] + strlen(modules) + 1, location, packages);
 }
 
 static bool snapshot(const struct autosave *autosave, struct items *packages, struct err *err)
@@ -75,9 +76,9 @@ static char *locate(const struct item *item)
     if (!str_starts(item->origin, "file:"))
         return str_dup(item->origin);
     OWNED char *lib =
-        str_starts(item->place, "nvm ")
-            ? str_fmt(PLACE_TOOLCHAINS "/nvm/versions/node/%s/lib", item->place + strlen("nvm "))
-            : str_fmt("%s/lib", *item->place ? item->place : PLACE_TOOLCHAINS "/npm");
+        str_starts(item->location, "nvm ")
+            ? str_fmt(PATH_TOOLCHAINS "/nvm/versions/node/%s/lib", item->location + strlen("nvm "))
+            : str_fmt("%s/lib", *item->location ? item->location : PATH_TOOLCHAINS "/npm");
     char *path = path_join(lib, item->origin + strlen("file:"));
     struct err unresolved;
     char *real = path_resolve(path, NULL, &unresolved);
@@ -109,7 +110,7 @@ static const char *replay(const struct change *change, struct strs *command)
         return REPLAY_ODD;
     if (!linked && !*item->origin)
         return REPLAY_UNTRACED;
-    command_add(command, str_eq(item->place, SYSTEM)
+    command_add(command, str_eq(item->location, SYSTEM)
                              ? "as_root npm install --global --prefix " SYSTEM
                              : "npm install --global");
     bool by_name = !linked && str_starts(item->origin, NPM_REGISTRY);

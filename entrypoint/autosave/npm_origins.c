@@ -65,7 +65,7 @@ static void add_log(const char *path, struct items *origins)
             continue;
         OWNED char *name = str_ndup(package, (size_t)(version - package));
         OWNED char *origin = origin_of(log, name, wanted + strlen(WANTED));
-        items_add(origins, (struct item){.name = name, .place = version + 1, .origin = origin});
+        items_add(origins, (struct item){.name = name, .location = version + 1, .origin = origin});
     }
 }
 

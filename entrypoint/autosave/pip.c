@@ -33,7 +33,7 @@ static void add_described(const char *metadata, struct item item, struct items *
     add_normal_name(&name, fields[0].value);
     item.name = name.data;
     item.version = fields[1].value;
-    item.dependency = item.dependency || str_eq(item.place, "apt");
+    item.dependency = item.dependency || str_eq(item.location, "apt");
     items_add(packages, item);
 }
 
@@ -49,14 +49,14 @@ static void add_direct_url(struct buf *out, json_t *direct)
         buf_addf(out, "#subdirectory=%s", json_text_at(direct, "subdirectory"));
 }
 
-static void add_dist_info(const char *path, const char *place, struct items *packages)
+static void add_dist_info(const char *path, const char *location, struct items *packages)
 {
     OWNED_POOL struct pool pool = {0};
     OWNED_JSON json_t *direct = scan_json(pool_fmt(&pool, "%s/direct_url.json", path));
     OWNED_BUF struct buf source = {0};
     add_direct_url(&source, direct);
     struct item item = {
-        .place = place,
+        .location = location,
         .source = source.data,
         .detail = json_is_true(json_at(direct, "dir_info.editable")) ? EDITABLE : "",
         .dependency = access(pool_fmt(&pool, "%s/REQUESTED", path), F_OK) < 0,
@@ -65,7 +65,7 @@ static void add_dist_info(const char *path, const char *place, struct items *pac
 }
 
 /* `setup.py develop` leaves a file that names the project's folder. */
-static void add_egg_link(const char *path, const char *place, struct items *packages)
+static void add_egg_link(const char *path, const char *location, struct items *packages)
 {
     OWNED_BUF struct buf project = {0};
     OWNED_STRS struct strs found = {0};
@@ -73,12 +73,12 @@ static void add_egg_link(const char *path, const char *place, struct items *pack
     buf_truncate(&project, strcspn(buf_str(&project), "\r\n"));
     if (*buf_str(&project) == '/')
         scan_paths(project.data, "*.egg-info/PKG-INFO", &found);
-    struct item item = {.place = place, .source = project.data, .detail = EDITABLE};
+    struct item item = {.location = location, .source = project.data, .detail = EDITABLE};
     if (found.count)
         add_described(found.items[0], item, packages);
 }
 
-static void add_sites(const char *base, const char *pattern, const char *place,
+static void add_sites(const char *base, const char *pattern, const char *location,
                       struct items *packages)
 {
     OWNED_STRS struct strs paths = {0};
@@ -89,12 +89,12 @@ static void add_sites(const char *base, const char *pattern, const char *place,
         if (*scan_basename(path) == '~')
             continue;
         if (str_ends(path, ".dist-info")) {
-            add_dist_info(path, place, packages);
+            add_dist_info(path, location, packages);
         } else if (str_ends(path, ".egg-link")) {
-            add_egg_link(path, place, packages);
+            add_egg_link(path, location, packages);
         } else if (str_ends(path, ".egg-info")) {
             OWNED char *inner = str_fmt("%s/PKG-INFO", path);
-            add_described(access(inner, F_OK) ? path : inner, (struct item){.place = place},
+            add_described(access(inner, F_OK) ? path : inner, (struct item){.location = location},
                           packages);
         }
     }
@@ -127,7 +127,7 @@ static void read_origins(const struct autosave *autosave, struct items *origins)
     }
     for (size_t i = 0; i < noted.count; i++) {
         struct item item = noted.items[i];
-        item.place = item.version;
+        item.location = item.version;
         items_add(origins, item);
     }
 }
@@ -142,7 +142,7 @@ static void add_pipx(const char *home, struct items *packages)
         const char *origin = json_text_at(metadata, "main_package.package_or_url");
         OWNED char *options = options_text(json_at(metadata, "main_package.pip_args"));
         struct item item = {
-            .place = "pipx",
+            .location = "pipx",
             .origin = options,
             .name = json_text_at(metadata, "main_package.package"),
             .version = json_text_at(metadata, "main_package.package_version"),
@@ -173,7 +173,7 @@ static bool is_location(const char *source)
 static void add_options(const struct item *item, struct strs *command)
 {
     OWNED_JSON json_t *options = json_loads(item->origin, 0, NULL);
-    if (!str_eq(item->place, "pipx")) {
+    if (!str_eq(item->location, "pipx")) {
         json_to_strs(options, command);
         return;
     }
@@ -194,9 +194,9 @@ static const char *replay(const struct change *change, struct strs *command)
         return REPLAY_ODD;
     if (!*item->source && !*item->origin)
         return REPLAY_UNTRACED;
-    if (str_eq(item->place, "pipx"))
+    if (str_eq(item->location, "pipx"))
         command_add(command, "pipx install");
-    else if (str_eq(item->place, "system"))
+    else if (str_eq(item->location, "system"))
         command_add(command, "as_root env PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install");
     else
         command_add(command, "python3 -m pip install --user");

@@ -30,9 +30,9 @@ static const char *add_command(const struct report *report, const struct kind *k
     if (change->filtered)
         return HAS_SECRET;
     OWNED_STRS struct strs words = {0};
-    const char *obstacle = kind->replay(change, &words);
-    if (obstacle)
-        return obstacle;
+    const char *blocker = kind->replay(change, &words);
+    if (blocker)
+        return blocker;
     OWNED_BUF struct buf line = {0};
     OWNED_BUF struct buf shown = {0};
     OWNED_BUF struct buf clean = {0};
@@ -40,7 +40,7 @@ static const char *add_command(const struct report *report, const struct kind *k
     buf_add_printable_lines(&shown, line.data, line.len);
     if (shown.len != line.len)
         return "it holds characters that would hide what this script does";
-    if (!report_pass(report, line.data, &clean))
+    if (!report_redact(report, line.data, &clean))
         return HAS_SECRET;
     buf_addf(out, "try %s\n", buf_str(&clean));
     return NULL;
@@ -52,7 +52,7 @@ static void add_comment(const struct report *report, const struct kind *kind,
     OWNED_BUF struct buf text = {0};
     OWNED_BUF struct buf clean = {0};
     report_add_item(&text, kind, item);
-    (void)report_pass(report, buf_str(&text), &clean);
+    (void)report_redact(report, buf_str(&text), &clean);
     buf_addf(out, "# Not replayed, as %s: ", reason);
     buf_add_printable(out, clean.data, clean.len);
     buf_add_char(out, '\n');
@@ -67,9 +67,9 @@ static bool add_section(const struct report *report, const struct section *secti
         const struct change *change = &section->changes.items[i];
         if (change_subject(change)->dependency)
             continue;
-        const char *obstacle = add_command(report, kind, change, &commands);
-        if (obstacle)
-            add_comment(report, kind, change_subject(change), obstacle, &comments);
+        const char *blocker = add_command(report, kind, change, &commands);
+        if (blocker)
+            add_comment(report, kind, change_subject(change), blocker, &comments);
     }
     if (commands.len || comments.len)
         buf_addf(out, "\n# %s\n%s%s%s", kind->title,

@@ -9,13 +9,13 @@ void report_free(struct report *report)
 {
     for (size_t i = 0; report->sections && i < kind_count; i++) {
         changes_free(&report->sections[i].changes);
-        free(report->sections[i].trouble);
+        free(report->sections[i].error);
     }
     free(report->sections);
     buf_free(&report->history.text);
 }
 
-bool report_pass(const struct report *report, const char *text, struct buf *out)
+bool report_redact(const struct report *report, const char *text, struct buf *out)
 {
     size_t start = out->len;
     redact_all(report->redactor, text, strlen(text), out);
@@ -28,7 +28,7 @@ static bool filter_item(const struct report *report, struct item *item, struct i
     for (size_t i = 0; item && i < ITEM_FIELDS; i++) {
         OWNED_BUF struct buf clean = {0};
         if (&item->fields[i] == &item->fingerprint || !*item->fields[i] ||
-            report_pass(report, item->fields[i], &clean))
+            report_redact(report, item->fields[i], &clean))
             continue;
         item->fields[i] = pool_keep(&owner->strings, buf_take(&clean));
         filtered = true;
@@ -61,7 +61,7 @@ void report_add_item(struct buf *out, const struct kind *kind, const struct item
 {
     add_field(out, "", item->name, kind->assigns ? "=" : "");
     add_field(out, kind->assigns ? "" : " ", item->version, "");
-    add_field(out, " [", item->place, "]");
+    add_field(out, " [", item->location, "]");
     add_field(out, " (", item->detail, ")");
     add_field(out, " <- ", item->source, "");
     buf_add(out, item->dependency ? " (dependency)" : "");

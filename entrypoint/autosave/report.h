@@ -12,7 +12,7 @@
 struct section {
     const struct kind *kind;
     struct changes changes;
-    char *trouble; /* why its store could not be read this time, or NULL */
+    char *error; /* why its store could not be read this time, or NULL */
 };
 
 struct report {
@@ -27,7 +27,7 @@ void report_free(struct report *report);
 
 void report_filter(struct report *report); /* the first pass */
 /* The second pass: appends the text, filtered, and returns whether it came through unchanged. */
-bool report_pass(const struct report *report, const char *text, struct buf *out);
+bool report_redact(const struct report *report, const char *text, struct buf *out);
 
 /* These are printable, and on one line. */
 void report_add_item(struct buf *out, const struct kind *kind, const struct item *item);

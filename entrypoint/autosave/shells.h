@@ -9,7 +9,7 @@
 #define SHELLS_VARIABLES "variables"
 
 /* Tells the redactor every value that a secret-named variable has had. */
-void variables_teach(const struct autosave *autosave);
+void variables_add_secrets(const struct autosave *autosave);
 
 struct history {
     struct buf text; /* every shell's commands in order of time, filtered */
@@ -17,4 +17,4 @@ struct history {
 };
 void history_read(const struct autosave *autosave, struct history *history);
 /* Keeps a copy in the home, for the up arrow of later shells. */
-void history_remember(const struct autosave *autosave, const struct history *history);
+void history_save_copy(const struct autosave *autosave, const struct history *history);

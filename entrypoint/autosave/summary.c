@@ -14,7 +14,7 @@ enum {
 static void add_span(const struct report *report, struct buf *out, const char *text)
 {
     OWNED_BUF struct buf clean = {0};
-    (void)report_pass(report, text, &clean);
+    (void)report_redact(report, text, &clean);
     buf_add_markdown_span(out, buf_str(&clean));
 }
 
@@ -43,9 +43,9 @@ static void add_section(const struct report *report, struct buf *out, const stru
     const struct kind *kind = section->kind;
     size_t asked = 0;
     buf_addf(out, "\n## %s\n\n", kind->title);
-    if (section->trouble) {
+    if (section->error) {
         buf_add(out, "- Could not be read at this save, so later changes are missing: ");
-        add_span(report, out, section->trouble);
+        add_span(report, out, section->error);
         buf_add_char(out, '\n');
     }
     for (size_t i = 0; i < section->changes.count; i++) {
@@ -83,7 +83,7 @@ void summary_write(const struct report *report, struct buf *out)
     report_add_content(out, report);
     buf_add(out, ".\n");
     for (size_t i = 0; i < kind_count; i++)
-        if (report->sections[i].changes.count || report->sections[i].trouble)
+        if (report->sections[i].changes.count || report->sections[i].error)
             add_section(report, out, &report->sections[i]);
     if (report->history.count)
         add_history(out, &report->history.text);

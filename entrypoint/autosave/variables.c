@@ -72,25 +72,25 @@ static bool record(const struct autosave *autosave, struct changes *changes, str
         json_object_set_new_nocheck(seen, entry.name, json_true());
         items_add(&changes->after, item_of(entry.name, entry.values[1]));
     }
-    items_settle(&changes->before);
-    items_settle(&changes->after);
+    items_sort_unique(&changes->before);
+    items_sort_unique(&changes->after);
     return !changes->after.overflowed || err_set(err, "they changed over %d times", ITEMS_MAX);
 }
 
 /* A password like "postgres" would take innocent words with it, and give itself away by that. */
-static void teach(struct redactor *redactor, const char *value)
+static void add_secrets(struct redactor *redactor, const char *value)
 {
     size_t length = strlen(value);
     if (length > PLAIN_WORD_MAX || strspn(value, "abcdefghijklmnopqrstuvwxyz") < length)
-        redactor_know(redactor, value, length);
+        redactor_add_secret(redactor, value, length);
 }
 
-void variables_teach(const struct autosave *autosave)
+void variables_add_secrets(const struct autosave *autosave)
 {
     for (size_t i = 0; i < autosave->env->count; i++) {
         const char *assignment = autosave->env->items[i], *equals = strchr(assignment, '=');
         if (equals && redact_name_is_secret(assignment, (size_t)(equals - assignment)))
-            teach(autosave->redactor, equals + 1);
+            add_secrets(autosave->redactor, equals + 1);
     }
     OWNED_BUF struct buf log = {0};
     struct err ignored;
@@ -99,7 +99,7 @@ void variables_teach(const struct autosave *autosave)
     for (size_t at = 0; next_entry(&log, &at, &entry);)
         for (size_t i = 0; i < COUNT(entry.values); i++)
             if (entry.values[i] && is_secret(entry.name))
-                teach(autosave->redactor, entry.values[i]);
+                add_secrets(autosave->redactor, entry.values[i]);
 }
 
 static const char *replay(const struct change *change, struct strs *command)

@@ -1,7 +1,7 @@
 #include "entrypoint/control/pnpm.h"
 
 #include "base/fs.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ void pnpm_set_store(void)
 {
     struct err ignored;
     OWNED_BUF struct buf before = BUF_CAPPED(CONFIG_MAX);
-    OWNED_FD int home = dir_open(PLACE_HOME, &ignored);
+    OWNED_FD int home = dir_open(PATH_HOME, &ignored);
     OWNED_FD int folder = home < 0 ? -1 : dir_make_beneath(home, ".config/pnpm", 0755, &ignored);
     if (folder < 0)
         return;
@@ -25,6 +25,6 @@ void pnpm_set_store(void)
     if (strstr(buf_str(&before), "store-dir"))
         return;
     OWNED_BUF struct buf after = {0};
-    buf_addf(&after, "store-dir=" PLACE_TOOLCHAINS "/pnpm/store\n%s", buf_str(&before));
+    buf_addf(&after, "store-dir=" PATH_TOOLCHAINS "/pnpm/store\n%s", buf_str(&before));
     (void)file_publish(folder, CONFIG, &after, 0600, &ignored);
 }

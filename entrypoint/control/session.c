@@ -2,16 +2,16 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "entrypoint/autosave/saver.h"
+#include "entrypoint/autosave/runner.h"
 #include "entrypoint/control/setup.h"
-#include "entrypoint/egress/door.h"
+#include "entrypoint/egress/handoff.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/state.h"
+#include "entrypoint/process/shared_state.h"
 #include "entrypoint/run/run.h"
 #include "entrypoint/scratch/close.h"
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/verify/probe.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 enum {
     HOST_TIMEOUT_MS = 30000
@@ -22,66 +22,67 @@ enum {
  * have changed. */
 static bool is_current(const struct frame *request)
 {
-    OWNED_STRS struct strs stamp = {0};
-    state_get(STATE_STAMP, &stamp);
+    OWNED_STRS struct strs setup_id = {0};
+    state_get(STATE_SETUP_ID, &setup_id);
     const char *expected = field_text(request, "stamp");
     bool mounts_are_checked = mounts_change_count() == state_checked_changes();
-    return stamp.count && (mounts_are_checked || field_count(request, "is_probe")) &&
-           (!*expected || (strs_has(&stamp, expected) && (!door_is_expected() || door_is_open())));
+    return setup_id.count && (mounts_are_checked || field_count(request, "is_probe")) &&
+           (!*expected ||
+            (strs_has(&setup_id, expected) && (!handoff_is_expected() || handoff_is_open())));
 }
 
-static bool serve_save(struct link *link, struct user user, struct err *err)
+static bool serve_save(struct conn *conn, struct user user, struct err *err)
 {
     OWNED_BUF struct buf report = {0};
-    if (!saver_save(user, &report, err))
+    if (!autosave_runner_save(user, &report, err))
         return false;
-    link_queue(link, FRAME_DONE, &report);
+    conn_queue(conn, FRAME_DONE, &report);
     return true;
 }
 
-static bool serve(struct link *link, struct user user, int signals, struct err *err)
+static bool serve(struct conn *conn, struct user user, int signals, struct err *err)
 {
     struct frame request;
-    if (!link_receive(link, &request, clock_ms() + HOST_TIMEOUT_MS, err))
+    if (!conn_receive(conn, &request, clock_ms() + HOST_TIMEOUT_MS, err))
         return false;
     int64_t version = field_count(&request, "version");
-    if (version != WIRE_VERSION && version != WIRE_VERSION_BLOCKING) {
+    if (version != PROTOCOL_VERSION && version != PROTOCOL_VERSION_BLOCKING) {
         err_set(err, "the running sandbox was built by another version of this program");
-        return err_cure(err, "Run `sandbox up --recreate`.");
+        return err_hint(err, "Run `sandbox up --recreate`.");
     }
-    OWNED_FD int admission = request.type == FRAME_RUN ? close_admit_command() : -1;
+    OWNED_FD int admission = request.type == FRAME_RUN ? close_lock_for_command() : -1;
     if (request.type == FRAME_RUN &&
         (admission < 0 || state_is_stopping() || !is_current(&request))) {
-        link_queue(link, FRAME_STALE, NULL);
+        conn_queue(conn, FRAME_STALE, NULL);
         return true;
     }
     if (state_is_stopping())
-        return err_set(err, SAYS_STOPPING);
+        return err_set(err, INIT_LINE_STOPPING);
     if (request.type == FRAME_RUN)
-        return run_serve(link, &request, user, signals, err);
+        return run_serve(conn, &request, user, signals, err);
     if (request.type == FRAME_SETUP)
-        return setup_serve(link, &request, user, err);
+        return setup_serve(conn, &request, user, err);
     if (request.type == FRAME_PROBE)
-        return probe_serve(link, &request, user, err);
+        return probe_serve(conn, &request, user, err);
     if (request.type == FRAME_RENEW)
-        return is_current(&request) ? setup_renew(link, &request, user, err)
+        return is_current(&request) ? setup_renew(conn, &request, user, err)
                                     : err_set(err, "the sandbox is not set up");
     if (request.type == FRAME_SCRATCH_FILL)
-        return fill_serve(link, &request, user, err);
+        return fill_serve(conn, &request, user, err);
     if (request.type == FRAME_SCRATCH_COLLECT)
-        return collect_serve(link, &request, user, err);
+        return collect_serve(conn, &request, user, err);
     if (request.type == FRAME_SCRATCH_CLOSE)
-        return close_serve(link, err);
+        return close_serve(conn, err);
     if (request.type == FRAME_SAVE)
-        return serve_save(link, user, err);
+        return serve_save(conn, user, err);
     return err_set(err, "the host sent a request of an unknown kind");
 }
 
 void session_serve(int connection, struct user user, int signals)
 {
-    OWNED_LINK struct link link = link_from(connection, FRAME_REQUEST_MAX, false);
+    OWNED_CONN struct conn conn = conn_from_fd(connection, FRAME_REQUEST_MAX, false);
     struct err err;
-    if (!serve(&link, user, signals, &err))
-        frame_add_error(&link.out, &err);
-    (void)link_send(&link, clock_ms() + HOST_TIMEOUT_MS, &err);
+    if (!serve(&conn, user, signals, &err))
+        frame_add_error(&conn.out, &err);
+    (void)conn_send(&conn, clock_ms() + HOST_TIMEOUT_MS, &err);
 }

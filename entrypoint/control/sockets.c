@@ -4,7 +4,7 @@
 #include "base/fs.h"
 #include "base/platform.h"
 #include "entrypoint/mounts/mounts.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -13,8 +13,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define RELAY_SOCKET PLACE_PRIVATE "/" SOCKET_NAME
-#define HOST_SOCKET PLACE_CHANNEL "/" SOCKET_NAME
+#define RELAY_SOCKET PATH_PRIVATE "/" SOCKET_NAME
+#define HOST_SOCKET PATH_CHANNEL "/" SOCKET_NAME
 
 enum {
     START_TIMEOUT_MS = 15000,
@@ -38,11 +38,11 @@ static int listen_at(struct sockaddr_un address, struct user owner, struct err *
 
 bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err)
 {
-    OWNED_FD int private = dir_make(PLACE_PRIVATE, 0700, err);
+    OWNED_FD int private = dir_make(PATH_PRIVATE, 0700, err);
     if (private < 0 || fchmod(private, 0700) < 0)
-        return err_sys(err, "cannot make " PLACE_PRIVATE " private");
+        return err_sys(err, "cannot make " PATH_PRIVATE " private");
     /* Not every file system can hold a socket. The host then finds none, and uses the relay. */
-    listeners[1] = is_mount_point(PLACE_CHANNEL)
+    listeners[1] = mounts_is_mount_point(PATH_CHANNEL)
                        ? listen_at((struct sockaddr_un){AF_UNIX, HOST_SOCKET}, user, err)
                        : -1;
     listeners[0] = listen_at((struct sockaddr_un){AF_UNIX, RELAY_SOCKET}, (struct user){0, 0}, err);
@@ -51,31 +51,32 @@ bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err)
 
 /* One direction of the relay. Neither may wait for the other: a host that has stopped reading
  * must still be able to cancel. */
-struct lane {
+struct direction {
     int from, to;
     char bytes[CHUNK];
     size_t start, end;
 };
 
-static struct pollfd lane_wants(const struct lane *lane)
+static struct pollfd direction_wants(const struct direction *direction)
 {
-    if (lane->start < lane->end)
-        return (struct pollfd){.fd = lane->to, .events = POLLOUT};
-    return (struct pollfd){.fd = lane->from, .events = POLLIN};
+    if (direction->start < direction->end)
+        return (struct pollfd){.fd = direction->to, .events = POLLOUT};
+    return (struct pollfd){.fd = direction->from, .events = POLLIN};
 }
 
-static bool lane_move(struct lane *lane)
+static bool direction_move(struct direction *direction)
 {
-    if (lane->start == lane->end) {
-        ssize_t got = read(lane->from, lane->bytes, sizeof lane->bytes);
+    if (direction->start == direction->end) {
+        ssize_t got = read(direction->from, direction->bytes, sizeof direction->bytes);
         if (got <= 0)
             return got < 0 && fd_would_block();
-        lane->start = 0;
-        lane->end = (size_t)got;
+        direction->start = 0;
+        direction->end = (size_t)got;
     }
-    ssize_t wrote = write(lane->to, lane->bytes + lane->start, lane->end - lane->start);
+    ssize_t wrote = write(direction->to, direction->bytes + direction->start,
+                          direction->end - direction->start);
     if (wrote > 0)
-        lane->start += (size_t)wrote;
+        direction->start += (size_t)wrote;
     return wrote > 0 || fd_would_block();
 }
 
@@ -104,17 +105,17 @@ bool sockets_relay(struct err *err)
     if (!fd_set_nonblocking(STDOUT_FILENO))
         return err_sys(err, "cannot use stdout");
 
-    static struct lane inward, outward;
-    inward = (struct lane){.from = STDIN_FILENO, .to = session};
-    outward = (struct lane){.from = session, .to = STDOUT_FILENO};
+    static struct direction inward, outward;
+    inward = (struct direction){.from = STDIN_FILENO, .to = session};
+    outward = (struct direction){.from = session, .to = STDOUT_FILENO};
     for (;;) {
-        struct pollfd fds[] = {lane_wants(&inward), lane_wants(&outward)};
+        struct pollfd fds[] = {direction_wants(&inward), direction_wants(&outward)};
         poll(fds, COUNT(fds), -1);
-        if (fds[1].revents && !lane_move(&outward)) {
+        if (fds[1].revents && !direction_move(&outward)) {
             linger_for_podman();
             return true;
         }
-        if (fds[0].revents && !lane_move(&inward)) {
+        if (fds[0].revents && !direction_move(&inward)) {
             if (inward.start == inward.end) /* the host is gone */
                 return true;
             inward.start = inward.end; /* the session is gone, but its last words are unread */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "entrypoint/process/user.h"
-#include "policy/llm.h"
+#include "policy/agent.h"
 #include "protocol/frame.h"
 
 /* Takes a CREDENTIAL frame: a name, NUL, and the credential. */
@@ -17,5 +17,5 @@ void credentials_shred(void);
 /* An installer runs as the user. Its credential is NULL if the host sent none. */
 bool install_github(const struct frame *setup, const struct buf *credential, struct err *err);
 /* No agent stops the start: what its volume now holds, and any problem, go into the report. */
-void install_agent(enum llm_id id, const struct frame *request, const struct buf *credential,
+void install_agent(enum agent_id id, const struct frame *request, const struct buf *credential,
                    struct buf *report);

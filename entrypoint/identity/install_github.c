@@ -4,7 +4,7 @@
 #include "base/fs.h"
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/scratch/scratch.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <unistd.h>
 
@@ -36,18 +36,18 @@ static bool drop_foreign_login(int folder, const char *account_id, struct err *e
     if (!file_exists(folder, OWNER) ||
         (file_read_beneath(folder, OWNER, &owner, err) && str_eq(buf_str(&owner), account_id)))
         return true;
-    return tree_remove(folder, HOSTS, err) && tree_remove(folder, OWNER, err);
+    return dir_remove_tree(folder, HOSTS, err) && dir_remove_tree(folder, OWNER, err);
 }
 
 bool install_github(const struct frame *setup, const struct buf *credential, struct err *err)
 {
-    if (!is_mount_point(PLACE_GH_CONFIG) && !scratch_home_takes(credential)) {
+    if (!mounts_is_mount_point(PATH_GH_CONFIG) && !scratch_home_accepts(credential)) {
         if (!credential)
             return true;
-        err_refuse(err, "to write the token to " PLACE_GH_CONFIG ", which is not its volume");
-        return err_cure(err, "Restore SANDBOX_MOUNT_GH, then run `sandbox up --recreate`.");
+        err_refuse(err, "to write the token to " PATH_GH_CONFIG ", which is not its volume");
+        return err_hint(err, "Restore SANDBOX_MOUNT_GH, then run `sandbox up --recreate`.");
     }
-    OWNED_FD int folder = dir_make(PLACE_GH_CONFIG, 0700, err);
+    OWNED_FD int folder = dir_make(PATH_GH_CONFIG, 0700, err);
     const char *account_id = field_text(setup, "account_id");
     if (folder < 0)
         return false;

@@ -2,9 +2,9 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/process/state.h"
+#include "entrypoint/process/shared_state.h"
 #include "entrypoint/process/tree.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -33,14 +33,14 @@ static long mount_id(const char *path)
     return line ? strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
-bool is_mount_point(const char *path)
+bool mounts_is_mount_point(const char *path)
 {
     OWNED char *parent = path_parent(path);
     long id = mount_id(path);
     return id >= 0 && id != mount_id(parent);
 }
 
-bool is_tmpfs(int fd)
+bool mounts_is_tmpfs(int fd)
 {
     struct statfs info;
     return fstatfs(fd, &info) == 0 && info.f_type == TMPFS_MAGIC;
@@ -76,17 +76,17 @@ static bool is_as_expected(const char *expectation, const char *path)
     OWNED char *identity =
         str_fmt(" %llu:%llu ", (unsigned long long)file.st_dev, (unsigned long long)file.st_ino);
     if (str_starts(expectation + 2, " - "))
-        return is_mount_point(path) || !could_be_made(path);
+        return mounts_is_mount_point(path) || !could_be_made(path);
     return str_starts(expectation + 2, identity);
 }
 
 /* A mount lies on one spelling of a name, and a disk that ignores case has others. */
-static bool holds_by_other_spellings(const char *expectation, const char *target, bool is_hidden)
+static bool holds_in_other_case(const char *expectation, const char *target, bool is_hidden)
 {
     for (size_t length = 1; target[length - 1]; length++) {
         OWNED char *part =
             target[length] == '/' || !target[length] ? str_ndup(target, length) : NULL;
-        OWNED char *other = part ? path_other_spelling(part) : NULL;
+        OWNED char *other = part ? path_other_case(part) : NULL;
         OWNED char *path = other ? str_fmt("%s%s", other, target + length) : NULL;
         if (path && file_exists(AT_FDCWD, path) && !is_as_expected(expectation, path) &&
             !(is_hidden && is_empty(path)))
@@ -114,7 +114,7 @@ static void check_each(const struct frame *request, const char *key, struct buf 
         if (!target)
             continue;
         if (str_starts(key, "respell")) {
-            if (!holds_by_other_spellings(line, target, str_eq(key, "respell_hidden")))
+            if (!holds_in_other_case(line, target, str_eq(key, "respell_hidden")))
                 list(report, "respelled", target);
         } else if (str_eq(key, "empty") ? file_exists(AT_FDCWD, target) && !is_empty(target)
                                         : !is_as_expected(line, target)) {
@@ -139,7 +139,7 @@ bool mounts_watch_begin(struct err *err)
 {
     mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     /* Instances are scarce. Without one, the host removes what is left at `up` and `down`. */
-    if (is_mount_point(PLACE_WORKSPACE))
+    if (mounts_is_mount_point(PATH_WORKSPACE))
         repository_events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     return mount_table >= 0 || err_sys(err, "cannot watch the mounts");
 }

@@ -3,8 +3,8 @@
 
 #include "protocol/frame.h"
 
-bool is_mount_point(const char *path);
-bool is_tmpfs(int fd);
+bool mounts_is_mount_point(const char *path);
+bool mounts_is_tmpfs(int fd);
 bool is_empty(const char *path); /* a file or a folder */
 
 /* Checks what a SETUP or PROBE expects of the mounts. docs/protocol.md has the fields. */

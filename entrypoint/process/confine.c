@@ -2,7 +2,7 @@
 #include "entrypoint/process/confine.h"
 
 #include "base/strs.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <linux/capability.h>

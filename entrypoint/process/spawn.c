@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,7 +46,7 @@ static bool open_terminal(const struct run_request *request, struct streams *str
     terminal_resize(streams->ours[1], request->rows, request->columns);
     streams->ours[0] = dup(streams->ours[1]);
     streams->theirs[0] = dup(streams->theirs[1]);
-    if (!request->stderr_apart)
+    if (!request->separate_stderr)
         streams->theirs[2] = dup(streams->theirs[1]);
     return true;
 }
@@ -72,7 +72,7 @@ static bool open_streams(const struct run_request *request, struct user user,
     return true;
 }
 
-int spawn_become(struct user user, char *const *argv, struct err *err)
+int spawn_exec(struct user user, char *const *argv, struct err *err)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -135,7 +135,7 @@ static _Noreturn void become(const struct run_request *request, const struct str
     else if (chdir(request->workdir) < 0)
         err_sys(&err, "cannot enter the working folder %.300s", request->workdir);
     else
-        status = spawn_become(user, request->argv.items, &err);
+        status = spawn_exec(user, request->argv.items, &err);
     struct run_result result = {0};
     run_result_set(&result, OUTCOME_NOT_STARTED, status, err.text);
     (void)fd_write_all(report, &result, sizeof result);

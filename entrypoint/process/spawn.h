@@ -16,6 +16,6 @@ bool spawn(const struct run_request *request, const struct strs *env, struct use
            struct command *command, struct run_result *result);
 
 /* In a child: becomes the user and then argv. Returns the status for a failure, with err set. */
-int spawn_become(struct user user, char *const *argv, struct err *err);
+int spawn_exec(struct user user, char *const *argv, struct err *err);
 
 void terminal_resize(int terminal, int64_t rows, int64_t columns);

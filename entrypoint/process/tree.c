@@ -1,7 +1,7 @@
 #include "entrypoint/process/tree.h"
 
 #include "base/fs.h"
-#include "base/number.h"
+#include "base/parse.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -134,7 +134,7 @@ static void choose_below(struct table *table, pid_t root)
 
 static pid_t spared;
 
-void tree_spare(pid_t helper)
+void tree_exempt(pid_t helper)
 {
     spared = helper;
 }
@@ -236,7 +236,7 @@ void tree_mark(void)
     }
 }
 
-size_t tree_kill_strays(void)
+size_t tree_kill_orphans(void)
 {
     return visit(STRAYS, SIGKILL, ALL);
 }

@@ -30,9 +30,9 @@ size_t tree_signal(pid_t root, int signal_number); /* returns how many there wer
 void tree_hang_up(pid_t root);                     /* HUP to each leader of a terminal */
 
 /* From now on, this helper of PID 1 is neither counted nor signalled. */
-void tree_spare(pid_t helper);
+void tree_exempt(pid_t helper);
 
 /* If a session is killed, its processes fall to PID 1, and would look like those of a `docker
  * exec`. So it marks itself, and all that it starts inherits the mark. */
 void tree_mark(void);
-size_t tree_kill_strays(void); /* for PID 1; returns how many there were */
+size_t tree_kill_orphans(void); /* for PID 1; returns how many there were */

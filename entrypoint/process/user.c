@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "base/platform.h"
 #include "entrypoint/mounts/mounts.h"
-#include "protocol/link.h"
-#include "protocol/places.h"
+#include "protocol/conn.h"
+#include "protocol/paths.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -21,7 +21,7 @@
 
 #define USER_NAME "dev"
 
-struct user user_take_over(void)
+struct user user_become_root(void)
 {
     struct user user = {getuid(), getgid()};
     if (geteuid() == 0 &&
@@ -62,7 +62,7 @@ static bool put_first(const char *path, const char *entry, struct err *err)
 
 static bool add_account(struct user user, const char *name, struct err *err)
 {
-    OWNED char *account = str_fmt("%s:x:%u:%u::" PLACE_HOME ":/bin/bash", name, user.uid, user.gid);
+    OWNED char *account = str_fmt("%s:x:%u:%u::" PATH_HOME ":/bin/bash", name, user.uid, user.gid);
     OWNED char *group = str_fmt(USER_NAME ":x:%u:", user.gid);
     return put_first("/etc/passwd", account, err) &&
            (user.uid == 0 || put_first("/etc/shadow", USER_NAME ":*:::::::", err)) &&
@@ -101,7 +101,7 @@ static bool is_within(const struct strs *folders, const char *path)
 {
     OWNED char *parent = path_parent(path);
     return strs_has(folders, path) ||
-           (!str_eq(path, "/") && !is_mount_point(path) && is_within(folders, parent));
+           (!str_eq(path, "/") && !mounts_is_mount_point(path) && is_within(folders, parent));
 }
 
 /* The engine makes the parents of a mount as root too, such as ~/.config in a home volume. */
@@ -115,12 +115,12 @@ static bool give_with_parents(struct user user, const struct strs *folders, cons
 
 static bool give_folders(struct user user, struct err *err)
 {
-    static const char *const unless_mounted[] = {PLACE_HOME, PLACE_WORKSPACE};
+    static const char *const unless_mounted[] = {PATH_HOME, PATH_WORKSPACE};
     const char *listed = getenv(VAR_OWN_FOLDERS);
     OWNED_STRS struct strs folders = {0};
     strs_split(&folders, listed ? listed : "", "\n");
     for (size_t i = 0; i < COUNT(unless_mounted); i++)
-        if (!is_mount_point(unless_mounted[i]))
+        if (!mounts_is_mount_point(unless_mounted[i]))
             strs_add(&folders, unless_mounted[i]);
     for (size_t i = 0; i < folders.count; i++)
         if (!give_with_parents(user, &folders, folders.items[i], err))
@@ -155,7 +155,7 @@ bool user_call(struct user user, user_work *work, void *context, int timeout_ms,
     int ends[2];
     if (!fd_pipe(ends))
         return err_sys(err, "cannot make a pipe");
-    OWNED_LINK struct link link = link_from(ends[0], FRAME_DATA_MAX, false);
+    OWNED_CONN struct conn conn = conn_from_fd(ends[0], FRAME_DATA_MAX, false);
     pid_t child = fork();
     if (child == 0)
         answer(user, work, context, ends[1]);
@@ -164,7 +164,7 @@ bool user_call(struct user user, user_work *work, void *context, int timeout_ms,
         return err_sys(err, "cannot start a process");
 
     struct frame reply;
-    bool answered = link_receive(&link, &reply, clock_ms() + timeout_ms, err);
+    bool answered = conn_receive(&conn, &reply, clock_ms() + timeout_ms, err);
     kill(child, SIGKILL);
     /* One that is stuck on a dead file system is left for PID 1 to reap. */
     waitpid(child, NULL, answered ? 0 : WNOHANG);

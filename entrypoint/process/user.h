@@ -11,7 +11,7 @@ struct user {
 };
 
 /* Notes the real ids, then becomes root through the set-uid bit if the container allows that. */
-struct user user_take_over(void);
+struct user user_become_root(void);
 
 /* Gives the ids a name, a home and their volumes. It needs root. */
 bool user_set_up(struct user user, struct err *err);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/json.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -18,7 +18,7 @@ enum {
 };
 
 struct collector {
-    struct link *link;
+    struct conn *conn;
     int64_t bytes_left;
     json_t *seen; /* a set of paths */
     size_t matches, sent;
@@ -32,8 +32,8 @@ static void send_frame(struct collector *collector, enum frame_type type, const 
                        size_t length)
 {
     struct err ignored;
-    frame_add(&collector->link->out, type, bytes, length);
-    if (!link_send(collector->link, clock_ms() + HOST_TIMEOUT_MS, &ignored))
+    frame_add(&collector->conn->out, type, bytes, length);
+    if (!conn_send(collector->conn, clock_ms() + HOST_TIMEOUT_MS, &ignored))
         collector->host_gone = true;
 }
 
@@ -169,7 +169,7 @@ static void note_total(struct collector *collector, size_t count, const char *wh
         send_frame(collector, FRAME_NOTE, text, strlen(text));
 }
 
-bool artifacts_send(struct link *link, const struct run_request *request,
+bool artifacts_send(struct conn *conn, const struct run_request *request,
                     const struct workdir *workdir, struct run_result *result)
 {
     if (!request->artifacts.count)
@@ -177,8 +177,8 @@ bool artifacts_send(struct link *link, const struct run_request *request,
     OWNED_JSON json_t *seen = json_object();
     OWNED_FD int now = open_again(workdir);
     struct collector collector = {
-        .link = link, .bytes_left = request->artifact_limit, .seen = seen};
-    (void)stat(PLACE_INBOX "/headless-runs", &collector.records);
+        .conn = conn, .bytes_left = request->artifact_limit, .seen = seen};
+    (void)stat(PATH_INBOX "/headless-runs", &collector.records);
     for (size_t i = 0; i < request->artifacts.count && !collector.host_gone; i++) {
         collector.matches = 0;
         collect(&collector, now >= 0 ? now : workdir->fd, "", request->artifacts.items[i], 0);

@@ -3,9 +3,9 @@
 #include "base/digest.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/process/lineage.h"
+#include "entrypoint/process/ancestry.h"
 #include "policy/block/block.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -17,9 +17,9 @@
 
 bool blocking_make_folder(struct err *err)
 {
-    OWNED_FD int folder = dir_make(PLACE_BLOCK, 0755, err);
+    OWNED_FD int folder = dir_make(PATH_BLOCK, 0755, err);
     return folder >= 0 && (geteuid() != 0 || fchmod(folder, 01777) == 0 ||
-                           err_sys(err, "cannot open " PLACE_BLOCK " to all"));
+                           err_sys(err, "cannot open " PATH_BLOCK " to all"));
 }
 
 char *blocking_find_program(const char *path, const char *name)
@@ -29,7 +29,7 @@ char *blocking_find_program(const char *path, const char *name)
     for (size_t i = 0; i < folders.count; i++) {
         OWNED char *program = path_join(folders.items[i], name);
         OWNED char *real = access(program, X_OK) == 0 ? realpath(program, NULL) : NULL;
-        if (real && !str_eq(real, PLACE_SHIM) && !path_is_dir(real))
+        if (real && !str_eq(real, PATH_SHIM) && !path_is_dir(real))
             return str_dup(program);
     }
     return NULL;
@@ -70,13 +70,13 @@ static bool add_shims(int folder, const struct strs *rules, struct strs *env, st
     if (!programs.count)
         return true;
     OWNED char *all = strs_join(&programs, " ");
-    OWNED char *path = str_fmt(PLACE_BLOCK "/bin-%u-%.8s", geteuid(), digest_text(all).hex);
+    OWNED char *path = str_fmt(PATH_BLOCK "/bin-%u-%.8s", geteuid(), digest_text(all).hex);
     OWNED_FD int shims = dir_make_beneath(folder, path_name(path), 0755, err);
     if (shims < 0)
         return false;
     (void)fchmod(shims, 0755);
     for (size_t i = 0; i < programs.count; i++)
-        if (symlinkat(PLACE_SHIM, shims, programs.items[i]) < 0 && errno != EEXIST)
+        if (symlinkat(PATH_SHIM, shims, programs.items[i]) < 0 && errno != EEXIST)
             return err_sys(err, "cannot make a shim for %s", programs.items[i]);
     if (!strs_value(env, "PATH"))
         strs_assign(env, "PATH=" USUAL_PATH);
@@ -89,15 +89,15 @@ static bool add_shims(int folder, const struct strs *rules, struct strs *env, st
 static bool leave_file(const char *ending, const char *text, mode_t mode, char **path,
                        struct err *err)
 {
-    OWNED char *own = lineage_own_name();
+    OWNED char *own = ancestry_own_name();
     if (!own)
         return err_sys(err, "cannot read /proc");
     OWNED char *name = str_fmt("%s%s", own, ending);
-    OWNED_FD int folder = dir_open(PLACE_BLOCK, err);
+    OWNED_FD int folder = dir_open(PATH_BLOCK, err);
     OWNED_FD int file = folder < 0 ? -1 : file_create(folder, name, mode, err);
     if (file < 0)
         return false;
-    *path = path_join(PLACE_BLOCK, name);
+    *path = path_join(PATH_BLOCK, name);
     return (fchmod(file, mode) == 0 && fd_write_all(file, text, strlen(text))) ||
            err_sys(err, "cannot write %s", *path);
 }
@@ -111,7 +111,7 @@ bool blocking_begin(struct blocking *blocking, const struct strs *rules, struct 
         if (!block_check_rule(rules->items[i], err))
             return false;
     OWNED char *text = strs_join(rules, "\n");
-    OWNED_FD int folder = blocking_make_folder(err) ? dir_open(PLACE_BLOCK, err) : -1;
+    OWNED_FD int folder = blocking_make_folder(err) ? dir_open(PATH_BLOCK, err) : -1;
     return (folder >= 0 && leave_file(BLOCKING_RULES, text, 0644, &blocking->rules_path, err) &&
             add_shims(folder, rules, env, err)) ||
            err_context(err, "cannot block commands, so nothing was started");
@@ -125,7 +125,7 @@ bool blocking_keep_log(struct blocking *blocking, struct err *err)
 void blocking_read_log(const struct blocking *blocking, struct buf *log)
 {
     struct err ignored;
-    OWNED_FD int folder = blocking->log_path ? dir_open(PLACE_BLOCK, &ignored) : -1;
+    OWNED_FD int folder = blocking->log_path ? dir_open(PATH_BLOCK, &ignored) : -1;
     if (folder >= 0)
         (void)file_read_beneath(folder, path_name(blocking->log_path), log, &ignored);
 }

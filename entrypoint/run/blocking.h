@@ -1,4 +1,4 @@
-/* Putting all that this process starts under rules. It leaves them in PLACE_BLOCK under its own
+/* Putting all that this process starts under rules. It leaves them in PATH_BLOCK under its own
  * name, where a shim looks for each of its ancestors. It must be a subreaper. */
 #pragma once
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    POLL_LINK,
+    POLL_CONN,
     POLL_INPUT,
     POLL_OUTPUTS
 };
@@ -20,7 +20,7 @@ enum {
 
 bool streams_are_sending(const struct streams_pump *pump)
 {
-    return pump->link->out.len || pump->body_left;
+    return pump->conn->out.len || pump->body_left;
 }
 
 static bool owes_credit(const struct streams_pump *pump)
@@ -37,7 +37,7 @@ void streams_pollfds(const struct streams_pump *pump, struct pollfd *fds)
 {
     bool has_more =
         streams_are_sending(pump) || pump->draining || owes_credit(pump) || pump->gate_is_down;
-    fds[POLL_LINK] = (struct pollfd){.fd = pump->host_gone ? -1 : pump->link->fd,
+    fds[POLL_CONN] = (struct pollfd){.fd = pump->host_gone ? -1 : pump->conn->fd,
                                      .events = has_more ? POLLIN | POLLOUT : POLLIN};
     fds[POLL_INPUT] =
         (struct pollfd){.fd = pump->input.len ? pump->command->input : -1, .events = POLLOUT};
@@ -51,7 +51,7 @@ void streams_lose_host(struct streams_pump *pump)
     pump->host_gone = true;
     pump->draining = false;
     pump->body_left = 0;
-    buf_free(&pump->link->out);
+    buf_free(&pump->conn->out);
     buf_free(&pump->input);
     fd_close(&pump->command->input);
 }
@@ -92,7 +92,7 @@ static void enlarge(struct streams_pump *pump, size_t output)
     int size = 4 * FRAME_DATA_MAX;
     pump->enlarged[output] = true;
     fcntl(pump->command->outputs[output], F_SETPIPE_SZ, size);
-    setsockopt(pump->link->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    setsockopt(pump->conn->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
 }
 
 /* Starts one frame of an output, and returns its length. */
@@ -106,13 +106,13 @@ static size_t start_frame(struct streams_pump *pump, size_t output)
             enlarge(pump, output);
         pump->body_from = *from;
         pump->body_left = waiting < FRAME_DATA_MAX ? waiting : FRAME_DATA_MAX;
-        frame_add_head(&pump->link->out, type, pump->body_left);
+        frame_add_head(&pump->conn->out, type, pump->body_left);
         return pump->body_left;
     }
     char chunk[CHUNK];
     ssize_t got = read(*from, chunk, sizeof chunk);
     if (got > 0 && !pump->host_gone)
-        frame_add(&pump->link->out, type, chunk, (size_t)got);
+        frame_add(&pump->conn->out, type, chunk, (size_t)got);
     if (got == 0 || (got < 0 && !fd_would_block()))
         fd_close(from);
     return got > 0 ? (size_t)got : 0;
@@ -124,12 +124,12 @@ static void start_next_frame(struct streams_pump *pump, const struct pollfd *fds
         OWNED_BUF struct buf payload = {0};
         field_add_count(&payload, "bytes", (int64_t)pump->credit);
         if (!pump->host_gone)
-            link_queue(pump->link, FRAME_CREDIT, &payload);
+            conn_queue(pump->conn, FRAME_CREDIT, &payload);
         pump->credit = 0;
         pump->pinged = false;
     }
     if (pump->gate_is_down && !pump->host_gone)
-        link_queue(pump->link, FRAME_GATE_DOWN, NULL);
+        conn_queue(pump->conn, FRAME_GATE_DOWN, NULL);
     pump->gate_is_down = false;
     for (size_t turn = 0; turn < 2 && !pump->body_left; turn++) {
         size_t output = pump->next_output++ % 2, *left = &pump->drain_left[output];
@@ -143,12 +143,12 @@ static void start_next_frame(struct streams_pump *pump, const struct pollfd *fds
 
 static bool send_some(struct streams_pump *pump)
 {
-    if (!link_flush(pump->link))
+    if (!conn_flush(pump->conn))
         return false;
-    if (pump->link->out.len || !pump->body_left)
+    if (pump->conn->out.len || !pump->body_left)
         return true;
     ssize_t moved =
-        splice(pump->body_from, NULL, pump->link->fd, NULL, pump->body_left, SPLICE_F_NONBLOCK);
+        splice(pump->body_from, NULL, pump->conn->fd, NULL, pump->body_left, SPLICE_F_NONBLOCK);
     if (moved > 0)
         pump->body_left -= (size_t)moved;
     return moved > 0 || (moved < 0 && fd_would_block());
@@ -156,14 +156,14 @@ static bool send_some(struct streams_pump *pump)
 
 void streams_move(struct streams_pump *pump, const struct pollfd *fds)
 {
-    if (fds[POLL_LINK].revents & ~POLLOUT)
-        link_fill(pump->link);
+    if (fds[POLL_CONN].revents & ~POLLOUT)
+        conn_fill(pump->conn);
     if (fds[POLL_INPUT].revents)
         feed_command(pump);
     if (!streams_are_sending(pump))
         start_next_frame(pump, fds);
     if (!send_some(pump))
-        pump->link->ended = true;
+        pump->conn->ended = true;
 }
 
 void streams_begin_drain(struct streams_pump *pump)

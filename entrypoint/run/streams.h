@@ -3,7 +3,7 @@
 #pragma once
 
 #include "entrypoint/process/spawn.h"
-#include "protocol/link.h"
+#include "protocol/conn.h"
 
 #include <poll.h>
 
@@ -12,7 +12,7 @@ enum {
 };
 
 struct streams_pump {
-    struct link *link;
+    struct conn *conn;
     struct command *command;
     bool has_terminal;
     bool host_gone; /* output is then read and dropped, so that nothing dies of SIGPIPE */

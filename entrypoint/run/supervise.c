@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "entrypoint/egress/door.h"
-#include "entrypoint/process/state.h"
+#include "entrypoint/egress/handoff.h"
+#include "entrypoint/process/shared_state.h"
 #include "entrypoint/process/tree.h"
-#include "entrypoint/run/filters.h"
+#include "entrypoint/run/output_filters.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -41,7 +41,8 @@ static size_t end_tree(struct supervisor *self)
     return self->only_hung_up ? 0 : tree_signal(getpid(), SIGTERM);
 }
 
-static void cut_short(struct supervisor *self, enum outcome outcome, int status, const char *reason)
+static void cut_short(struct supervisor *self, enum run_outcome outcome, int status,
+                      const char *reason)
 {
     if ((self->command_ended && !self->awaits_filters) || self->cut_short)
         return;
@@ -91,11 +92,11 @@ static void reap(struct supervisor *self)
     self->has_children = pid == 0;
 }
 
-static void obey_host(struct supervisor *self)
+static void handle_host_frames(struct supervisor *self)
 {
     struct streams_pump *streams = &self->streams;
     struct frame frame;
-    while (!streams->host_gone && link_next(streams->link, &frame)) {
+    while (!streams->host_gone && conn_next(streams->conn, &frame)) {
         if (frame.type == FRAME_STDIN)
             streams_take_input(streams, &frame);
         else if (frame.type == FRAME_RESIZE)
@@ -106,7 +107,7 @@ static void obey_host(struct supervisor *self)
         else if (frame.type == FRAME_CANCEL)
             cancel(self, field_count(&frame, "signal"));
     }
-    if (streams->link->ended && !streams->host_gone) {
+    if (streams->conn->ended && !streams->host_gone) {
         streams_lose_host(streams);
         cancel(self, SIGKILL);
     }
@@ -136,7 +137,7 @@ static void check_gate(struct supervisor *self)
     if (clock_left_ms(self->gate_check_at) != 0)
         return;
     schedule_gate_check(self);
-    self->streams.gate_is_down = !state_is_stopping() && !door_is_open();
+    self->streams.gate_is_down = !state_is_stopping() && !handoff_is_open();
 }
 
 static int wait_ms(const struct supervisor *self)
@@ -157,7 +158,7 @@ static void step(struct supervisor *self)
     fds[STREAMS_POLLFDS] = (struct pollfd){.fd = self->signals, .events = POLLIN};
     poll(fds, COUNT(fds), wait_ms(self));
     streams_move(&self->streams, fds);
-    obey_host(self);
+    handle_host_frames(self);
     if (fds[STREAMS_POLLFDS].revents)
         reap(self);
     keep_deadlines(self);
@@ -250,12 +251,12 @@ static void end_leftovers(struct supervisor *self, const struct filter_wait *wai
     self->result.leftovers += (int64_t)(wait->kill_others_at ? wait->seen.count : ended);
 }
 
-static void tell_of_filter(struct supervisor *self, const char *name)
+static void report_filter(struct supervisor *self, const char *name)
 {
     OWNED_BUF struct buf note = {0};
     buf_addf(&note, "%s reads a pipe and did not end after the command; its further output is lost",
              name);
-    link_queue(self->streams.link, FRAME_NOTE, &note);
+    conn_queue(self->streams.conn, FRAME_NOTE, &note);
 }
 
 void supervise_run(struct supervisor *self)
@@ -267,9 +268,9 @@ void supervise_run(struct supervisor *self)
     self->has_children = true;
     if (self->request->timeout_ms)
         self->timeout_at = clock_ms() + self->request->timeout_ms;
-    if (door_is_expected())
+    if (handoff_is_expected())
         schedule_gate_check(self);
-    obey_host(self);
+    handle_host_frames(self);
     while (!self->command_ended)
         step(self);
     if (self->awaits_filters)
@@ -280,20 +281,20 @@ void supervise_run(struct supervisor *self)
         step(self);
     self->kill_at = 0;
     /* Even a run that ends before the next check must say why it had no network. */
-    self->streams.gate_is_down = door_is_expected() && self->request->mode == RUN_HEADLESS &&
-                                 !self->cut_short && !door_is_open();
+    self->streams.gate_is_down = handoff_is_expected() && self->request->mode == RUN_HEADLESS &&
+                                 !self->cut_short && !handoff_is_open();
     streams_begin_drain(&self->streams);
     while (!streams_drained(&self->streams))
         step(self);
     if (wait.gave_up && !self->streams.host_gone)
-        tell_of_filter(self, wait.seen.name);
+        report_filter(self, wait.seen.name);
     filters_free(&wait.seen);
 }
 
 void supervise_leftovers(struct supervisor *self)
 {
     streams_lose_host(&self->streams);
-    link_close(self->streams.link);
+    conn_close(self->streams.conn);
     while (self->has_children)
         step(self);
 }

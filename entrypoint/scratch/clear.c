@@ -39,7 +39,7 @@ void clone_clear(void)
 {
     for (unsigned worker = 0; worker < WORKERS; worker++) {
         if (fork() == 0) {
-            clear_folder(AT_FDCWD, PLACE_PROJECT, worker, 0);
+            clear_folder(AT_FDCWD, PATH_PROJECT, worker, 0);
             _exit(0);
         }
     }

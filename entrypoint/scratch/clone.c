@@ -25,7 +25,7 @@ static bool write_text(const char *path, const char *text, struct err *err)
 /* If the host sent it. */
 static bool copy_incoming(const char *name, const char *path, struct err *err)
 {
-    OWNED char *source = path_join(PLACE_INCOMING, name);
+    OWNED char *source = path_join(PATH_INCOMING, name);
     OWNED_BUF struct buf content = {0};
     return access(source, F_OK) < 0 ||
            (file_read(source, &content, err) && write_text(path, buf_str(&content), err));
@@ -41,7 +41,7 @@ static bool copy_rules(struct err *err)
     static const char *const copies[][2] = {
         {"shallow", ".git/shallow"},
         {"info/exclude", ".git/info/exclude"},
-        {"info/exclude", PLACE_KEPT_EXCLUDE},
+        {"info/exclude", PATH_KEPT_EXCLUDE},
         {"info/attributes", ".git/info/attributes"},
         {GIT_GLOBAL_ATTRIBUTES, ".git/" GIT_GLOBAL_ATTRIBUTES},
     };
@@ -49,7 +49,7 @@ static bool copy_rules(struct err *err)
         if (!copy_incoming(copies[i][0], copies[i][1], err))
             return false;
     return access(".git/" GIT_GLOBAL_ATTRIBUTES, F_OK) < 0 ||
-           configure("core.attributesFile", PLACE_PROJECT "/.git/" GIT_GLOBAL_ATTRIBUTES, err);
+           configure("core.attributesFile", PATH_PROJECT "/.git/" GIT_GLOBAL_ATTRIBUTES, err);
 }
 
 static bool init(const struct frame *fill, const struct start *start, struct err *err)
@@ -71,7 +71,7 @@ static bool check_out(const char *tree, struct err *err)
 {
     struct err none;
     OWNED_BUF struct buf absent = {0};
-    if (!file_read(PLACE_INCOMING "/" GIT_ABSENT, &absent, &none) || !absent.len)
+    if (!file_read(PATH_INCOMING "/" GIT_ABSENT, &absent, &none) || !absent.len)
         return git_run(WORDS("read-tree", "-u", "--reset", tree), NULL, NULL, err);
     return git_run(WORDS("read-tree", tree), NULL, NULL, err) &&
            index_update("--skip-worktree", &absent, err) &&
@@ -113,7 +113,7 @@ static bool pack_and_check_out(const struct frame *fill, const struct start *sta
 static bool keep_packs(struct err *err)
 {
     OWNED_FD int own = dir_open(OWN_PACKS, err);
-    OWNED_FD int kept = dir_make(PLACE_KEEP "/objects/pack", 0755, err);
+    OWNED_FD int kept = dir_make(PATH_SCRATCH_STORE "/objects/pack", 0755, err);
     OWNED_STRS struct strs names = {0};
     if (own < 0 || kept < 0 || !dir_list(own, &names, err))
         return false;
@@ -129,7 +129,7 @@ static bool write_refs(const struct start *start, struct err *err)
     for (size_t i = 0; i < start->refs.count; i++)
         buf_addf(&packed, "%s\n", start->refs.items[i]);
     if (packed.len && (!write_text(".git/packed-refs", packed.data, err) ||
-                       !write_text(PLACE_KEPT_REFS, packed.data, err)))
+                       !write_text(PATH_KEPT_REFS, packed.data, err)))
         return false;
     OWNED char *origin = start->origin_head ? str_fmt("ref: %s\n", start->origin_head) : NULL;
     if (origin && !write_text(".git/refs/remotes/origin/HEAD", origin, err))
@@ -159,12 +159,12 @@ bool clone_make(const struct frame *fill, const struct start *start, struct err 
 {
     if (!init(fill, start, err))
         return false;
-    setenv(ALTERNATES, PLACE_INCOMING "/objects", 1);
+    setenv(ALTERNATES, PATH_INCOMING "/objects", 1);
     if (!pack_and_check_out(fill, start, err))
         return false;
     unsetenv(ALTERNATES);
-    OWNED_FD int keep = dir_open(PLACE_KEEP, err);
-    if (keep < 0 || !tree_remove(keep, path_name(PLACE_INCOMING), err))
+    OWNED_FD int keep = dir_open(PATH_SCRATCH_STORE, err);
+    if (keep < 0 || !dir_remove_tree(keep, path_name(PATH_INCOMING), err))
         return false;
     if (!keep_packs(err) || !write_refs(start, err))
         return false;

@@ -3,8 +3,8 @@
 #include "entrypoint/scratch/start.h"
 
 /* What went in, for telling it from what is new. A sandbox of version 0.1.0 has neither. */
-#define PLACE_KEPT_REFS PLACE_KEEP "/packed-refs"
-#define PLACE_KEPT_EXCLUDE PLACE_KEEP "/exclude"
+#define PATH_KEPT_REFS PATH_SCRATCH_STORE "/packed-refs"
+#define PATH_KEPT_EXCLUDE PATH_SCRATCH_STORE "/exclude"
 
 /* Makes the clone, and removes all that came in beyond it. */
 bool clone_make(const struct frame *fill, const struct start *start, struct err *err);

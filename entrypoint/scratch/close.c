@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "entrypoint/process/tree.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <sys/file.h>
 
@@ -13,10 +13,10 @@ enum {
     POLL_MS = 10
 };
 
-int close_admit_command(void)
+int close_lock_for_command(void)
 {
     struct err ignored;
-    OWNED_FD int lock = dir_open(PLACE_PRIVATE, &ignored);
+    OWNED_FD int lock = dir_open(PATH_PRIVATE, &ignored);
     return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) == 0 ? fd_move(&lock) : -1;
 }
 
@@ -31,17 +31,17 @@ static bool await_idle(int lock)
     return true;
 }
 
-bool close_serve(struct link *link, struct err *err)
+bool close_serve(struct conn *conn, struct err *err)
 {
-    OWNED_FD int lock = dir_open(PLACE_PRIVATE, err);
+    OWNED_FD int lock = dir_open(PATH_PRIVATE, err);
     if (lock < 0)
         return false;
     bool is_idle = await_idle(lock);
     OWNED_BUF struct buf report = {0};
     field_add_count(&report, "idle", is_idle);
-    link_queue(link, FRAME_DONE, &report);
+    conn_queue(conn, FRAME_DONE, &report);
     struct err hung_up;
-    if (is_idle && link_send(link, 0, &hung_up))
-        (void)link_receive(link, &(struct frame){0}, 0, &hung_up);
+    if (is_idle && conn_send(conn, 0, &hung_up))
+        (void)conn_receive(conn, &(struct frame){0}, 0, &hung_up);
     return true;
 }

@@ -4,7 +4,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "entrypoint/scratch/clone.h"
-#include "entrypoint/scratch/missing.h"
+#include "entrypoint/scratch/unsaved_work.h"
 #include "protocol/scratch.h"
 
 #include <fcntl.h>
@@ -23,7 +23,7 @@ static void snapshot_free(struct snapshot *snapshot)
     free(snapshot->git_folder);
     free(snapshot->head);
     free(snapshot->tree);
-    strs_free(&snapshot->aside);
+    strs_free(&snapshot->unsaved);
 }
 
 /* With its time, by which git knows the files that it must read again to be sure of. */
@@ -43,19 +43,19 @@ static bool copy_index(const struct snapshot *snapshot, const char *copy, struct
 static bool open_spare(struct snapshot *snapshot, struct err *err)
 {
     if (file_exists(AT_FDCWD, ".git"))
-        strs_addf(&snapshot->aside, "a .git that cannot be read (%.300s)", err->text);
-    snapshot->git_folder = str_dup(PLACE_KEEP "/spare");
+        strs_addf(&snapshot->unsaved, "a .git that cannot be read (%.300s)", err->text);
+    snapshot->git_folder = str_dup(PATH_SCRATCH_STORE "/spare");
     setenv("GIT_DIR", snapshot->git_folder, 1);
     return git_run(WORDS("init", "-q", "--template="), NULL, NULL, err);
 }
 
-/* From here on git reads the clone, and writes only to PLACE_KEEP. */
+/* From here on git reads the clone, and writes only to PATH_SCRATCH_STORE. */
 static bool open_repository(struct snapshot *snapshot, const char *index, struct buf *report,
                             struct err *err)
 {
     struct err none;
-    setenv("GIT_DIR", PLACE_PROJECT "/.git", 1);
-    setenv("GIT_WORK_TREE", PLACE_PROJECT, 1);
+    setenv("GIT_DIR", PATH_PROJECT "/.git", 1);
+    setenv("GIT_WORK_TREE", PATH_PROJECT, 1);
     snapshot->git_folder = git_line(WORDS("rev-parse", "--absolute-git-dir"), err);
     if (!snapshot->git_folder && !open_spare(snapshot, err))
         return false;
@@ -70,7 +70,7 @@ static bool open_repository(struct snapshot *snapshot, const char *index, struct
                         git_run(WORDS("cat-file", "-e", base), NULL, NULL, &none));
     OWNED char *objects = path_join(snapshot->git_folder, "objects");
     setenv("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects, 1);
-    setenv("GIT_OBJECT_DIRECTORY", PLACE_KEEP "/objects", 1);
+    setenv("GIT_OBJECT_DIRECTORY", PATH_SCRATCH_STORE "/objects", 1);
     setenv("GIT_INDEX_FILE", index, 1);
     return copy_index(snapshot, index, err);
 }
@@ -91,12 +91,12 @@ static const char *operation_in_progress(const struct snapshot *snapshot)
     return "";
 }
 
-static bool send_output(struct link *link, int output, struct err *err)
+static bool send_output(struct conn *conn, int output, struct err *err)
 {
     static char chunk[FRAME_DATA_MAX];
     for (ssize_t got; (got = read(output, chunk, sizeof chunk)) > 0;) {
-        frame_add(&link->out, FRAME_FILE_DATA, chunk, (size_t)got);
-        if (!link_send(link, clock_ms() + HOST_TIMEOUT_MS, err))
+        frame_add(&conn->out, FRAME_FILE_DATA, chunk, (size_t)got);
+        if (!conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, err))
             return false;
     }
     return true;
@@ -141,7 +141,7 @@ static bool check_sizes(const struct snapshot *snapshot, const struct buf *named
     return size_check_passes(&sizes, err);
 }
 
-static bool send_objects(struct link *link, const struct snapshot *snapshot, const char *lacks,
+static bool send_objects(struct conn *conn, const struct snapshot *snapshot, const char *lacks,
                          struct err *err)
 {
     OWNED_BUF struct buf named = {0};
@@ -159,7 +159,7 @@ static bool send_objects(struct link *link, const struct snapshot *snapshot, con
         .words = WORDS("cat-file", "--batch", "--buffer"), .input = &ids, .output = ends[1]};
     git_start(&reader);
     fd_close(&ends[1]);
-    bool sent = send_output(link, ends[0], err);
+    bool sent = send_output(conn, ends[0], err);
     fd_close(&ends[0]);
     return git_finish(&reader, NULL, err) && sent;
 }
@@ -189,7 +189,7 @@ static bool report_pulled(const struct snapshot *snapshot, const struct strs *fe
     return true;
 }
 
-static bool collect(struct link *link, const struct frame *request, const char *index,
+static bool collect(struct conn *conn, const struct frame *request, const char *index,
                     struct err *err)
 {
     OWNED_BUF struct buf report = {0};
@@ -201,35 +201,35 @@ static bool collect(struct link *link, const struct frame *request, const char *
                                 .bytes_max = field_count(request, "bytes_max")};
     if (!open_repository(&snapshot, index, &report, err) || !snapshot_take(&snapshot, err))
         return false;
-    if (!send_objects(link, &snapshot, field_text(request, "lacks"), err))
+    if (!send_objects(conn, &snapshot, field_text(request, "lacks"), err))
         return false;
-    missing_find(&snapshot, &fetched);
+    unsaved_work_find(&snapshot, &fetched);
     if (!report_pulled(&snapshot, &fetched, &report, err))
         return false;
     field_add(&report, "head", snapshot.head);
     field_add(&report, "tree", snapshot.tree);
     field_add(&report, "operation", operation_in_progress(&snapshot));
     field_add_count(&report, "has_conflicts", snapshot.has_conflicts);
-    field_add_count(&report, "aside_count", (int64_t)snapshot.aside.count);
-    for (size_t i = 0; i < snapshot.aside.count && i < LIST_MAX; i++)
-        field_add(&report, "aside", snapshot.aside.items[i]);
-    link_queue(link, FRAME_DONE, &report);
+    field_add_count(&report, "aside_count", (int64_t)snapshot.unsaved.count);
+    for (size_t i = 0; i < snapshot.unsaved.count && i < LIST_MAX; i++)
+        field_add(&report, "aside", snapshot.unsaved.items[i]);
+    conn_queue(conn, FRAME_DONE, &report);
     return true;
 }
 
-bool collect_serve(struct link *link, const struct frame *request, struct user user,
+bool collect_serve(struct conn *conn, const struct frame *request, struct user user,
                    struct err *err)
 {
-    OWNED char *index = str_fmt(PLACE_KEEP "/index-%lld", (long long)clock_wall_us());
-    bool ok = git_enter(user, err) && collect(link, request, index, err);
+    OWNED char *index = str_fmt(PATH_SCRATCH_STORE "/index-%lld", (long long)clock_wall_us());
+    bool ok = git_enter(user, err) && collect(conn, request, index, err);
     unlink(index);
     struct frame next;
     struct err hung_up;
-    if (ok && link_send(link, clock_ms() + HOST_TIMEOUT_MS, &hung_up) &&
-        link_receive(link, &next, clock_ms() + HOST_TIMEOUT_MS, &hung_up) &&
+    if (ok && conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, &hung_up) &&
+        conn_receive(conn, &next, clock_ms() + HOST_TIMEOUT_MS, &hung_up) &&
         next.type == FRAME_SCRATCH_CLEAR) {
         clone_clear();
-        link_queue(link, FRAME_DONE, NULL);
+        conn_queue(conn, FRAME_DONE, NULL);
     }
     return ok;
 }

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/egress/door.h"
+#include "entrypoint/egress/handoff.h"
 #include "entrypoint/scratch/clone.h"
-#include "policy/llm.h"
-#include "protocol/places.h"
+#include "policy/agent.h"
+#include "protocol/paths.h"
 #include "protocol/scratch.h"
 
 #include <stdlib.h>
@@ -18,9 +18,9 @@ enum {
     HOST_TIMEOUT_MS = 10 * 60 * 1000
 };
 
-bool scratch_home_takes(const struct buf *credential)
+bool scratch_home_accepts(const struct buf *credential)
 {
-    return getenv(VAR_SCRATCH_ID) && (!credential || door_is_expected());
+    return getenv(VAR_SCRATCH_ID) && (!credential || handoff_is_expected());
 }
 
 static bool give(const char *path, struct user user, struct err *err)
@@ -33,9 +33,9 @@ static bool give(const char *path, struct user user, struct err *err)
 /* Once only: afterwards, whatever runs here could have laid traps for root. */
 static bool lay_out(struct user user, struct err *err)
 {
-    if (!getenv(VAR_SCRATCH_ID) || mkdir(PLACE_KEEP, 0755) < 0)
+    if (!getenv(VAR_SCRATCH_ID) || mkdir(PATH_SCRATCH_STORE, 0755) < 0)
         return err_set(err, "this is not a new scratch sandbox");
-    return give(PLACE_KEEP, user, err) && give(PLACE_PROJECT, user, err);
+    return give(PATH_SCRATCH_STORE, user, err) && give(PATH_PROJECT, user, err);
 }
 
 static int create(const struct frame *file, const char *top, struct err *err)
@@ -58,33 +58,34 @@ static int create(const struct frame *file, const char *top, struct err *err)
 
 static int begin_file(const struct frame *file, struct user user, struct err *err)
 {
-    const char *place = field_text(file, "place");
-    if (str_eq(place, INTO_OFFERED))
-        return create(file, PLACE_OFFERED, err);
-    if (str_eq(place, INTO_TREE) || str_eq(place, INTO_RULES)) /* we are the user by then */
-        return create(file, PLACE_INCOMING_TREE, err);
+    const char *destination = field_text(file, "place");
+    if (str_eq(destination, DEST_AGENT_FILES))
+        return create(file, PATH_AGENT_FILES, err);
+    if (str_eq(destination, DEST_TREE) ||
+        str_eq(destination, DEST_RULES)) /* we are the user by then */
+        return create(file, PATH_INCOMING_TREE, err);
     int made = -1;
     if (setegid(user.gid) < 0 || seteuid(user.uid) < 0)
         err_sys(err, "cannot act as the user");
     else
-        made = create(file, str_eq(place, INTO_HOME) ? PLACE_HOME : PLACE_INCOMING, err);
+        made = create(file, str_eq(destination, DEST_HOME) ? PATH_HOME : PATH_INCOMING, err);
     if (seteuid(0) < 0 || setegid(0) < 0)
         abort();
     return made;
 }
 
-static bool reply(struct link *link, const struct buf *fields, struct err *err)
+static bool reply(struct conn *conn, const struct buf *fields, struct err *err)
 {
-    link_queue(link, FRAME_DONE, fields);
-    return link_send(link, clock_ms() + HOST_TIMEOUT_MS, err);
+    conn_queue(conn, FRAME_DONE, fields);
+    return conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, err);
 }
 
 /* Until COMMIT. The paths of the files to add go into changed. */
-static bool take_files(struct link *link, struct user user, struct buf *changed, struct err *err)
+static bool take_files(struct conn *conn, struct user user, struct buf *changed, struct err *err)
 {
     OWNED_FD int file = -1;
     struct frame frame;
-    while (link_receive(link, &frame, clock_ms() + HOST_TIMEOUT_MS, err)) {
+    while (conn_receive(conn, &frame, clock_ms() + HOST_TIMEOUT_MS, err)) {
         OWNED_BUF struct buf answer = {0};
         if (frame.type == FRAME_COMMIT)
             return true;
@@ -93,10 +94,10 @@ static bool take_files(struct link *link, struct user user, struct buf *changed,
             file = begin_file(&frame, user, err);
             if (file < 0)
                 return false;
-            if (str_eq(field_text(&frame, "place"), INTO_TREE))
+            if (str_eq(field_text(&frame, "place"), DEST_TREE))
                 list_add(changed, field_text(&frame, "path"));
         } else if (frame.type == FRAME_SCRATCH_ASK && geteuid() == user.uid) {
-            if (!start_answer(&frame, &answer, err) || !reply(link, &answer, err))
+            if (!start_answer(&frame, &answer, err) || !reply(conn, &answer, err))
                 return false;
         } else if (frame.type != FRAME_SCRATCH_DATA) {
             return err_set(err, "the host sent a frame out of turn");
@@ -107,7 +108,7 @@ static bool take_files(struct link *link, struct user user, struct buf *changed,
     return false;
 }
 
-bool fill_serve(struct link *link, const struct frame *request, struct user user, struct err *err)
+bool fill_serve(struct conn *conn, const struct frame *request, struct user user, struct err *err)
 {
     /* The link reuses the request's memory for the frames that follow. */
     OWNED char *copy = str_ndup(request->bytes, request->length);
@@ -115,17 +116,17 @@ bool fill_serve(struct link *link, const struct frame *request, struct user user
     OWNED_START struct start start = {0};
     OWNED_BUF struct buf changed = {0};
     OWNED_BUF struct buf report = {0};
-    if (!lay_out(user, err) || !take_files(link, user, &changed, err) || !reply(link, NULL, err))
+    if (!lay_out(user, err) || !take_files(conn, user, &changed, err) || !reply(conn, NULL, err))
         return false;
     if (!git_enter(user, err) || !start_open(&fill, &start, err))
         return false;
-    if (!take_files(link, user, &changed, err) || !start_finish(&fill, &changed, &start, err))
+    if (!take_files(conn, user, &changed, err) || !start_finish(&fill, &changed, &start, err))
         return false;
     if (!clone_make(&fill, &start, err))
         return false;
     field_add(&report, "head", start.head);
     field_add(&report, "tree", start.tree);
     field_add_all(&report, "restored", &start.restored);
-    link_queue(link, FRAME_DONE, &report);
+    conn_queue(conn, FRAME_DONE, &report);
     return true;
 }

@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/strs.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 #include "protocol/run.h"
 #include "protocol/scratch.h"
 
@@ -29,14 +29,14 @@ bool git_enter(struct user user, struct err *err)
         return err_sys(err, "cannot become the user");
     clearenv();
     setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 1);
-    setenv("HOME", PLACE_HOME, 1);
+    setenv("HOME", PATH_HOME, 1);
     setenv("GIT_LITERAL_PATHSPECS", "1", 1);
     setenv("GIT_NO_REPLACE_OBJECTS", "1", 1);
     setenv("GIT_NO_LAZY_FETCH", "1", 1);
-    return chdir(PLACE_PROJECT) == 0 || err_sys(err, "cannot enter " PLACE_PROJECT);
+    return chdir(PATH_PROJECT) == 0 || err_sys(err, "cannot enter " PATH_PROJECT);
 }
 
-static _Noreturn void become_git(const struct git *git)
+static _Noreturn void exec_git(const struct git *git)
 {
     OWNED_STRS struct strs argv = {0};
     strs_split(&argv, GIT SETTINGS, " ");
@@ -54,19 +54,19 @@ static _Noreturn void become_git(const struct git *git)
     int input = memfd_create("input", MFD_CLOEXEC);
     if ((!git->input || fd_write_all(input, git->input->data, git->input->len)) &&
         lseek(input, 0, SEEK_SET) == 0 && dup2(input, STDIN_FILENO) >= 0 &&
-        dup2(git->output ? git->output : git->said, STDOUT_FILENO) >= 0 &&
-        dup2(git->complained, STDERR_FILENO) >= 0)
+        dup2(git->output ? git->output : git->stdout_fd, STDOUT_FILENO) >= 0 &&
+        dup2(git->stderr_fd, STDERR_FILENO) >= 0)
         execv(GIT, argv.items);
     _exit(STATUS_NOT_FOUND);
 }
 
 void git_start(struct git *git)
 {
-    git->said = memfd_create("stdout", MFD_CLOEXEC);
-    git->complained = memfd_create("stderr", MFD_CLOEXEC);
+    git->stdout_fd = memfd_create("stdout", MFD_CLOEXEC);
+    git->stderr_fd = memfd_create("stderr", MFD_CLOEXEC);
     git->pid = fork();
     if (git->pid == 0)
-        become_git(git);
+        exec_git(git);
 }
 
 static bool read_back(int file, struct buf *out)
@@ -76,17 +76,17 @@ static bool read_back(int file, struct buf *out)
 
 bool git_finish(struct git *git, struct buf *output, struct err *err)
 {
-    OWNED_FD int said = fd_move(&git->said);
-    OWNED_FD int complained = fd_move(&git->complained);
+    OWNED_FD int stdout_fd = fd_move(&git->stdout_fd);
+    OWNED_FD int stderr_fd = fd_move(&git->stderr_fd);
     if (git->pid < 0 || waitpid(git->pid, &git->status, 0) < 0)
         return err_sys(err, "cannot run git");
-    if ((output && !read_back(said, output)) ||
-        (git->warnings && !read_back(complained, git->warnings)))
+    if ((output && !read_back(stdout_fd, output)) ||
+        (git->warnings && !read_back(stderr_fd, git->warnings)))
         return err_sys(err, "cannot read git's output");
     if (git->status == 0)
         return true;
     OWNED_BUF struct buf text = {0};
-    (void)read_back(complained, &text);
+    (void)read_back(stderr_fd, &text);
     const char *line = strstr(buf_str(&text), "error: ");
     if (!line)
         line = strstr(buf_str(&text), "fatal: ");

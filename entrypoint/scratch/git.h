@@ -9,7 +9,7 @@
 
 /* A second link to the objects that came in, so that the work can be collected whatever has become
  * of the clone's own .git. */
-#define PLACE_KEEP "/workspace/sandbox-scratch"
+#define PATH_SCRATCH_STORE "/workspace/sandbox-scratch"
 
 #define EMPTY_TREE "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
@@ -22,7 +22,7 @@ struct git {
     size_t memory_max;        /* optional; it also bounds the output */
 
     pid_t pid;
-    int said, complained;
+    int stdout_fd, stderr_fd;
     int status; /* as waitpid gives it */
 };
 

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "entrypoint/process/user.h"
-#include "protocol/link.h"
+#include "protocol/conn.h"
 
 /* A scratch sandbox has no volumes. Whether a login may go into its home instead, as only a
  * placeholder may. */
-bool scratch_home_takes(const struct buf *credential /* or NULL */);
+bool scratch_home_accepts(const struct buf *credential /* or NULL */);
 
-bool fill_serve(struct link *link, const struct frame *request, struct user user, struct err *err);
-bool collect_serve(struct link *link, const struct frame *request, struct user user,
+bool fill_serve(struct conn *conn, const struct frame *request, struct user user, struct err *err);
+bool collect_serve(struct conn *conn, const struct frame *request, struct user user,
                    struct err *err);

@@ -55,7 +55,7 @@ bool size_check_passes(const struct size_check *check, struct err *err)
                "is %s, with %lld MiB",
                (int)(limits->file_max >> 20), (int)(limits->bytes_max >> 20), check->name,
                (long long)(check->largest >> 20));
-    return err_cure(err, "Inside, remove it, also from the commits that have it, or have git "
+    return err_hint(err, "Inside, remove it, also from the commits that have it, or have git "
                          "ignore it.");
 }
 
@@ -73,8 +73,8 @@ static bool list_files(struct scan *scan, const char *const *words, struct buf *
         OWNED char *text = str_fmt("files that git cannot read (%.300s)",
                                    str_starts(line, "warning: ") ? strchr(line, ' ') + 1 : line);
         if (strstr(line, "Permission denied") || strstr(line, "could not open directory"))
-            if (!strs_has(&scan->snapshot->aside, text))
-                strs_add(&scan->snapshot->aside, text);
+            if (!strs_has(&scan->snapshot->unsaved, text))
+                strs_add(&scan->snapshot->unsaved, text);
     }
     return true;
 }
@@ -123,9 +123,9 @@ static bool review_index(struct scan *scan, struct err *err)
         scan->has_submodules = true;
         OWNED char *commit = str_ndup(entry + strlen("H " SUBMODULE " "), strlen(NO_ID));
         if (has_unseen_files(path))
-            strs_addf(&scan->snapshot->aside, "files in the submodule %.200s", path);
+            strs_addf(&scan->snapshot->unsaved, "files in the submodule %.200s", path);
         else if (has_own_commits(path, commit))
-            strs_addf(&scan->snapshot->aside, "commits in the submodule %.200s", path);
+            strs_addf(&scan->snapshot->unsaved, "commits in the submodule %.200s", path);
     }
     return index_update("--no-assume-unchanged", &assumed, err) &&
            index_update("--no-skip-worktree", &skipped, err);
@@ -143,11 +143,11 @@ void snapshot_check_worktree(struct snapshot *snapshot, const char *path)
 {
     struct err unread;
     OWNED char *text = str_fmt("changes in the worktree %.200s", path);
-    if (strs_has(&snapshot->aside, text))
+    if (strs_has(&snapshot->unsaved, text))
         return;
     OWNED char *change = git_line_in(path, WORDS("status", "--porcelain", "-unormal"), &unread);
     if (!change || *change)
-        strs_add(&snapshot->aside, text);
+        strs_add(&snapshot->unsaved, text);
 }
 
 /* git takes a new repository inside the clone, as `cargo new` makes, for a submodule and leaves its
@@ -160,14 +160,14 @@ static void open_repository(struct scan *scan, const char *folder, struct buf *e
         git_line_in(folder, WORDS("rev-list", "-1", "--all", "--not", "--remotes"), &unread);
     index_info_add(entries, "100644", EMPTY_BLOB, absent);
     if (!commit || *commit)
-        strs_addf(&scan->snapshot->aside, "the commits of the repository %.200s", folder);
+        strs_addf(&scan->snapshot->unsaved, "the commits of the repository %.200s", folder);
 }
 
 static void add_file(struct scan *scan, const char *path)
 {
     struct stat info;
     if (lstat(path, &info) < 0 || (S_ISREG(info.st_mode) && access(path, R_OK) < 0)) {
-        strs_addf(&scan->snapshot->aside, "the file %.300s, which cannot be read", path);
+        strs_addf(&scan->snapshot->unsaved, "the file %.300s, which cannot be read", path);
         strs_add(&scan->passed_over, path);
         return;
     }
@@ -192,7 +192,7 @@ static bool find_untracked(struct scan *scan, struct err *err)
             if (depth < NESTING_MAX)
                 open_repository(scan, path, &entries);
             else
-                strs_addf(&scan->snapshot->aside, "the repository %.200s", path);
+                strs_addf(&scan->snapshot->unsaved, "the repository %.200s", path);
         }
         if (!index_info_apply(&entries, err))
             return false;
@@ -259,18 +259,18 @@ static bool find_changed(struct scan *scan, struct err *err)
 static bool find_newly_ignored(struct scan *scan, struct err *err)
 {
     const struct snapshot *snapshot = scan->snapshot;
-    OWNED_BUF struct buf lent = {0};
+    OWNED_BUF struct buf host_changes = {0};
     OWNED_BUF struct buf ignored = {0};
     if (!git_run(WORDS("diff-tree", "-r", "-z", "--diff-filter=A",
                        *snapshot->base ? snapshot->base : EMPTY_TREE, snapshot->start),
-                 NULL, &lent, err))
+                 NULL, &host_changes, err))
         return false;
-    if (lent.len &&
+    if (host_changes.len &&
         !git_run(WORDS("ls-files", "-z", "-o", "-i", "--exclude-standard"), NULL, &ignored, err))
         return false;
     const char *other = list_next(&ignored, NULL);
     OWNED_BUF struct buf submodules = {0};
-    for (struct raw_change change = {0}; raw_next(&lent, &change);) {
+    for (struct raw_change change = {0}; raw_next(&host_changes, &change);) {
         while (other && strcmp(other, change.path) < 0) /* both lists are sorted */
             other = list_next(&ignored, other);
         if (str_eq(other, change.path))
@@ -285,18 +285,18 @@ static bool find_newly_ignored(struct scan *scan, struct err *err)
  * .git/info/exclude or core.excludesFile, or git will not store its name. */
 static bool name_left_out(struct scan *scan, struct err *err)
 {
-    bool has_rules = file_exists(AT_FDCWD, PLACE_KEPT_EXCLUDE);
+    bool has_rules = file_exists(AT_FDCWD, PATH_KEPT_EXCLUDE);
     OWNED_BUF struct buf others = {0};
     if (!git_run(WORDS("ls-files", "-z", "-o", "--exclude-per-directory=.gitignore",
-                       has_rules ? "--exclude-from=" PLACE_KEPT_EXCLUDE : NULL),
+                       has_rules ? "--exclude-from=" PATH_KEPT_EXCLUDE : NULL),
                  NULL, &others, err))
         return false;
     for (const char *other = NULL; (other = list_next(&others, other));) {
-        OWNED char *folder = str_fmt(PLACE_PROJECT "/%.*s", (int)strlen(other) - 1, other);
+        OWNED char *folder = str_fmt(PATH_PROJECT "/%.*s", (int)strlen(other) - 1, other);
         if (is_linked_worktree(other)) /* git does not list one that was moved or copied */
             snapshot_check_worktree(scan->snapshot, folder);
         else if (!strs_has(&scan->passed_over, other))
-            strs_addf(&scan->snapshot->aside,
+            strs_addf(&scan->snapshot->unsaved,
                       "%.300s, which git leaves out although no .gitignore says so", other);
     }
     return true;
@@ -310,7 +310,7 @@ static bool name_changed_submodules(struct snapshot *snapshot, struct err *err)
         return false;
     for (struct raw_change change = {0}; raw_next(&raw, &change);)
         if (str_eq(change.mode, SUBMODULE))
-            strs_addf(&snapshot->aside, "changes in the submodule %.200s", change.path);
+            strs_addf(&snapshot->unsaved, "changes in the submodule %.200s", change.path);
     return true;
 }
 

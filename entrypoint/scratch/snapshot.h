@@ -13,7 +13,7 @@ struct snapshot {
 
     char *tree;
     bool has_conflicts;
-    struct strs aside; /* describes what the sandbox holds and neither head nor tree does */
+    struct strs unsaved; /* describes what the sandbox holds and neither head nor tree does */
 };
 
 /* git must have been given an index of its own. */

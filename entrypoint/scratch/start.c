@@ -36,17 +36,17 @@ static char *line_or_empty(const char *const *words)
 bool start_open(const struct frame *fill, struct start *start, struct err *err)
 {
     OWNED_BUF struct buf entries = {0};
-    OWNED_FD int tree = dir_make(PLACE_INCOMING_TREE, 0755, err);
-    OWNED_FD int objects = dir_make(PLACE_INCOMING "/objects", 0755, err);
-    OWNED_FD int refs = dir_make(PLACE_INCOMING "/refs", 0755, err);
+    OWNED_FD int tree = dir_make(PATH_INCOMING_TREE, 0755, err);
+    OWNED_FD int objects = dir_make(PATH_INCOMING "/objects", 0755, err);
+    OWNED_FD int refs = dir_make(PATH_INCOMING "/refs", 0755, err);
     if (tree < 0 || objects < 0 || refs < 0)
         return false;
     if (fchdir(tree) < 0)
-        return err_sys(err, "cannot enter " PLACE_INCOMING_TREE);
+        return err_sys(err, "cannot enter " PATH_INCOMING_TREE);
     setenv("GIT_DIR",
-           field_count(fill, "is_worktree") ? PLACE_INCOMING "/" GIT_WORKTREE : PLACE_INCOMING, 1);
-    setenv("GIT_WORK_TREE", PLACE_INCOMING_TREE, 1);
-    if (!file_read(PLACE_INCOMING "/" GIT_ENTRIES, &entries, err))
+           field_count(fill, "is_worktree") ? PATH_INCOMING "/" GIT_WORKTREE : PATH_INCOMING, 1);
+    setenv("GIT_WORK_TREE", PATH_INCOMING_TREE, 1);
+    if (!file_read(PATH_INCOMING "/" GIT_ENTRIES, &entries, err))
         return false;
     if (!git_run(WORDS("update-index", "-z", "--index-info"), &entries, NULL, err))
         return false;
@@ -56,7 +56,7 @@ bool start_open(const struct frame *fill, struct start *start, struct err *err)
         git_run(WORDS("cat-file", "-e", "HEAD^{tree}"), NULL, NULL, err))
         return true;
     err_set(err, "this partial clone has not yet fetched any of HEAD's files");
-    return err_cure(err, "Run `git checkout` in it first.");
+    return err_hint(err, "Run `git checkout` in it first.");
 }
 
 static const char *skip_items(const struct buf *list, const char *item, int count)
@@ -208,5 +208,5 @@ bool start_finish(const struct frame *fill, const struct buf *changed, struct st
     choose_refs(fill, start);
     unsetenv("GIT_DIR");
     unsetenv("GIT_WORK_TREE");
-    return chdir(PLACE_PROJECT) == 0 || err_sys(err, "cannot enter " PLACE_PROJECT);
+    return chdir(PATH_PROJECT) == 0 || err_sys(err, "cannot enter " PATH_PROJECT);
 }

@@ -5,8 +5,8 @@
 #include "entrypoint/scratch/git.h"
 #include "protocol/frame.h"
 
-#define PLACE_INCOMING PLACE_KEEP "/incoming" /* the stand-in's git folder */
-#define PLACE_INCOMING_TREE PLACE_INCOMING "/tree"
+#define PATH_INCOMING PATH_SCRATCH_STORE "/incoming" /* the stand-in's git folder */
+#define PATH_INCOMING_TREE PATH_INCOMING "/tree"
 
 struct start {
     char *head;           /* "" if there is no commit */

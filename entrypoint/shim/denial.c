@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/shim/shim.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 #include "protocol/run.h"
 #include "redact/redact.h"
 
@@ -22,15 +22,15 @@ enum {
 static int open_log(const struct strs *ancestors)
 {
     for (size_t i = 0; i < ancestors->count; i++) {
-        OWNED char *path = str_fmt(PLACE_BLOCK "/%s" BLOCKING_LOG, ancestors->items[i]);
+        OWNED char *path = str_fmt(PATH_BLOCK "/%s" BLOCKING_LOG, ancestors->items[i]);
         int log = open(path, APPEND);
         if (log >= 0)
             return log;
     }
     struct stat inbox;
-    int log = open(PLACE_INBOX "/" BLOCKED_LOG, APPEND | O_CREAT, 0600);
+    int log = open(PATH_INBOX "/" BLOCKED_LOG, APPEND | O_CREAT, 0600);
     /* Under sudo too, it is the user's. */
-    if (log >= 0 && geteuid() == 0 && stat(PLACE_INBOX, &inbox) == 0 &&
+    if (log >= 0 && geteuid() == 0 && stat(PATH_INBOX, &inbox) == 0 &&
         fchown(log, inbox.st_uid, inbox.st_gid) < 0)
         return log;
     return log;
@@ -42,7 +42,7 @@ static void filter_secrets(const struct buf *text, struct buf *clean)
     for (char **variable = environ; variable && *variable; variable++) {
         const char *equals = strchr(*variable, '=');
         if (equals && redact_name_is_secret(*variable, (size_t)(equals - *variable)))
-            redactor_know(redactor, equals + 1, strlen(equals + 1));
+            redactor_add_secret(redactor, equals + 1, strlen(equals + 1));
     }
     redact_all(redactor, buf_str(text), text->len, clean);
 }

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "protocol/frame.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 #include "protocol/run.h"
 
 #include <errno.h>
@@ -179,7 +179,7 @@ static void record_host_paths(const struct git *git)
     OWNED_FD int folder = records ? dir_open(records, &ignored) : -1;
     OWNED_STRS struct strs names = {0};
     if (folder < 0 || !dir_list(folder, &names, &ignored) ||
-        !file_read(PLACE_HOST_PATHS, &text, &ignored))
+        !file_read(PATH_HOST_PATHS, &text, &ignored))
         return;
     struct frame host_paths = {.bytes = buf_str(&text), .length = text.len};
     for (size_t i = 0; i < names.count; i++) {
@@ -353,7 +353,7 @@ static int run_beside_hidden(const struct git *git, const char *top, const struc
     if (index && marked < 0 && errno != EROFS && errno != EACCES) {
         struct err err;
         err_sys(&err, "git would take hidden files as emptied, since %s cannot be changed", index);
-        err_cure(&err, "If no other git is running, remove %s.lock.", index);
+        err_hint(&err, "If no other git is running, remove %s.lock.", index);
         log_error(&err);
         return W_EXITCODE(STATUS_SIGNAL, 0); /* as git's own fatal errors */
     }
@@ -395,7 +395,7 @@ int shim_git(const char *real, char *const *argv)
         return end_like(status);
     }
     OWNED_STRS struct strs hidden = {0};
-    OWNED char *top = access(PLACE_HIDES_FILES, F_OK) == 0 && may_read_working_tree(command)
+    OWNED char *top = access(PATH_HIDES_FILES, F_OK) == 0 && may_read_working_tree(command)
                           ? ask_line(&git, "rev-parse --show-toplevel")
                           : NULL;
     if (top && !str_eq(top, getenv(VAR_MARKED)))

@@ -2,7 +2,7 @@
  * is apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
 #include "base/path.h"
 #include "entrypoint/shim/shim.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 #include "protocol/run.h"
 
 #include <limits.h>
@@ -21,7 +21,7 @@ int main(int argc, char **argv)
     const char *own = readlink("/proc/self/exe", linked, sizeof linked - 1) > 0 ? linked : called;
     const char *name = path_name(own);
     if (str_eq(name, "git") || str_eq(name, "gh")) {
-        OWNED char *real = str_fmt(PLACE_DIVERTED "/%s", name);
+        OWNED char *real = str_fmt(PATH_DIVERTED "/%s", name);
         return shim_run(name, real, argv);
     }
     if (str_eq(name, "rm") || str_eq(name, "mv")) {
@@ -30,7 +30,7 @@ int main(int argc, char **argv)
         execv(real, argv);
         return shim_cannot_run(name);
     }
-    if (!str_eq(path_name(called), path_name(PLACE_SHIM)))
+    if (!str_eq(path_name(called), path_name(PATH_SHIM)))
         return shim_run(path_name(called), NULL, argv);
     return argc > 3 && str_eq(argv[1], "--path") ? shim_resume(argv + 1) : wrapper_run(argv + 1);
 }

@@ -2,7 +2,7 @@
  * can remove, so `rm -rf REPOSITORY`, `git worktree remove` and `git clean -x` would stop at it.
  * Here, emptying it counts as removing it. A repository or git folder that then holds nothing else
  * is moved to where the host removes it. */
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -19,7 +19,7 @@
 /* So that hooks, editors and pagers do not get it. */
 __attribute__((constructor)) static void leave_environment(void)
 {
-    static const char ours[] = PLACE_RMDIR_LIBRARY ":";
+    static const char ours[] = PATH_RMDIR_LIBRARY ":";
     const char *all = getenv("LD_PRELOAD");
     if (!all || strncmp(all, ours, strlen(ours)) != 0)
         return;
@@ -33,10 +33,10 @@ __attribute__((constructor)) static void leave_environment(void)
 static bool read_note(int dir, const char *path, const char *kind, char bind[PATH_MAX])
 {
     struct stat info;
-    char note[sizeof PLACE_HOOKS_MOUNTS + 64];
+    char note[sizeof PATH_HOOKS_MOUNTS + 64];
     if (fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
-    (void)snprintf(note, sizeof note, PLACE_HOOKS_MOUNTS "/%s%llu:%llu", kind,
+    (void)snprintf(note, sizeof note, PATH_HOOKS_MOUNTS "/%s%llu:%llu", kind,
                    (unsigned long long)info.st_dev, (unsigned long long)info.st_ino);
     memset(bind, 0, PATH_MAX);
     return readlink(note, bind, PATH_MAX - 1) > 0;
@@ -68,15 +68,15 @@ static bool is_emptied(int dir, const char *path)
 static bool move_away(const char *bind, int dir, const char *path)
 {
     char place[PATH_MAX + 64];
-    (void)snprintf(place, sizeof place, "%s/" PLACE_REMOVED_NAME, bind);
+    (void)snprintf(place, sizeof place, "%s/" REMOVED_FOLDER_NAME, bind);
     (void)mkdir(place, 0777);
-    (void)snprintf(place, sizeof place, "%s/" PLACE_REMOVED_NAME "/.gitignore", bind);
+    (void)snprintf(place, sizeof place, "%s/" REMOVED_FOLDER_NAME "/.gitignore", bind);
     FILE *ignore = fopen(place, "wxe");
     if (ignore) {
         (void)fputs("*\n", ignore);
         (void)fclose(ignore);
     }
-    (void)snprintf(place, sizeof place, "%s/" PLACE_REMOVED_NAME "/XXXXXX", bind);
+    (void)snprintf(place, sizeof place, "%s/" REMOVED_FOLDER_NAME "/XXXXXX", bind);
     return mkdtemp(place) && renameat(dir, path, AT_FDCWD, place) == 0;
 }
 
@@ -91,7 +91,7 @@ static int remove_entry(int dir, const char *path, int flags, bool is_operand)
     if (result == 0 || !(flags & AT_REMOVEDIR) || (cause != EBUSY && cause != ENOTEMPTY))
         return result;
     char bind[PATH_MAX];
-    bool must_go = cause == ENOTEMPTY && read_note(dir, path, PLACE_REPOSITORY_NOTE, bind);
+    bool must_go = cause == ENOTEMPTY && read_note(dir, path, PATH_REPOSITORY_NOTE, bind);
     if (!is_emptied(dir, path) || (must_go && !move_away(bind, dir, path))) {
         errno = cause;
         return -1;

@@ -4,10 +4,10 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "entrypoint/process/lineage.h"
+#include "entrypoint/process/ancestry.h"
 #include "entrypoint/run/blocking.h"
 #include "policy/block/block.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 #include "protocol/run.h"
 
 #include <errno.h>
@@ -20,7 +20,7 @@ static void gather_rules(const struct strs *ancestors, struct strs *rules)
 {
     for (size_t i = 0; i < ancestors->count; i++) {
         struct err none;
-        OWNED char *path = str_fmt(PLACE_BLOCK "/%s" BLOCKING_RULES, ancestors->items[i]);
+        OWNED char *path = str_fmt(PATH_BLOCK "/%s" BLOCKING_RULES, ancestors->items[i]);
         OWNED_BUF struct buf text = BUF_CAPPED(FRAME_REQUEST_MAX);
         if (file_read(path, &text, &none))
             strs_split(rules, buf_str(&text), "\n");
@@ -31,19 +31,19 @@ static char *judge(const struct strs *rules, const char *program, char *const *a
 {
     OWNED_STRS struct strs args = {0};
     if (!str_eq(program, "git") || !str_starts(path_name(argv[0]), "git-"))
-        return block_judge(rules, program, argv + 1);
+        return block_match(rules, program, argv + 1);
     /* git-push is git push. */
     strs_add(&args, path_name(argv[0]) + strlen("git-"));
     for (size_t i = 1; argv[i]; i++)
         strs_add(&args, argv[i]);
-    return block_judge(rules, program, args.items);
+    return block_match(rules, program, args.items);
 }
 
 static bool deny_if_blocked(const char *program, char *const *argv)
 {
     OWNED_STRS struct strs ancestors = {0};
     OWNED_STRS struct strs rules = {0};
-    lineage_ancestors(&ancestors);
+    ancestry_ancestors(&ancestors);
     gather_rules(&ancestors, &rules);
     OWNED char *denied = rules.count ? judge(&rules, program, argv) : NULL;
     if (!denied)
@@ -78,7 +78,7 @@ static void through_sudo(char *const *argv, struct strs *rewritten)
     strs_add(rewritten, *argv);
     while (*++argv) {
         if (argv == command) {
-            strs_split(rewritten, PLACE_SHIM " --path", " ");
+            strs_split(rewritten, PATH_SHIM " --path", " ");
             strs_add(rewritten, shims);
         }
         strs_add(rewritten, *argv);
@@ -97,8 +97,8 @@ int shim_resume(char *const *args)
 void shim_preload_rmdir(void)
 {
     const char *others = getenv("LD_PRELOAD");
-    OWNED char *all = str_fmt(PLACE_RMDIR_LIBRARY ":%s", others ? others : "");
-    if (access(PLACE_HOOKS_MOUNTS, F_OK) == 0)
+    OWNED char *all = str_fmt(PATH_RMDIR_LIBRARY ":%s", others ? others : "");
+    if (access(PATH_HOOKS_MOUNTS, F_OK) == 0)
         setenv("LD_PRELOAD", all, 1);
 }
 

@@ -20,7 +20,7 @@
 
 #define USAGE "sandbox-block [--block RULE]... [--] CMD [ARG...]"
 
-struct wrapping_job {
+struct wrapper_job {
     struct strs rules;
     char *const *command;
     sigset_t callers_mask;
@@ -39,7 +39,7 @@ static int report(const struct err *err)
     return err->kind == ERR_FAILURE ? STATUS_FAILED : (int)err->kind;
 }
 
-static bool read_arguments(char *const *args, struct wrapping_job *job, struct err *err)
+static bool read_arguments(char *const *args, struct wrapper_job *job, struct err *err)
 {
     for (; *args; args++) {
         if (str_starts(*args, "--block="))
@@ -56,7 +56,7 @@ static bool read_arguments(char *const *args, struct wrapping_job *job, struct e
     if (*job->command && (is_ended || **job->command != '-'))
         return true;
     err_usage(err, "usage: " USAGE);
-    return err_cure(err, "It denies git to CMD, or what the rules name.");
+    return err_hint(err, "It denies git to CMD, or what the rules name.");
 }
 
 static bool take_signal(int signals, struct signalfd_siginfo *info)
@@ -65,7 +65,7 @@ static bool take_signal(int signals, struct signalfd_siginfo *info)
 }
 
 /* The front sends signals' numbers, and gets CMD's status. If it is killed, so is CMD. */
-static void watch(const struct wrapping_job *job, pid_t command, int front)
+static void watch(const struct wrapper_job *job, pid_t command, int front)
 {
     for (pid_t ended = 0; ended >= 0;) {
         struct pollfd fds[] = {{job->signals, POLLIN, 0}, {command ? front : -1, POLLIN, 0}};
@@ -100,7 +100,7 @@ static void close_all_but(int one, int other)
             close(fd);
 }
 
-static int keep(const struct wrapping_job *job, int front)
+static int keep(const struct wrapper_job *job, int front)
 {
     struct err err;
     OWNED_BLOCKING struct blocking blocking = {0};
@@ -157,7 +157,7 @@ static int end_as(int status)
     return STATUS_SIGNAL + WTERMSIG(status);
 }
 
-static bool take_over_signals(struct wrapping_job *job)
+static bool take_over_signals(struct wrapper_job *job)
 {
     static const int taken[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,
                                 SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
@@ -173,7 +173,7 @@ static bool take_over_signals(struct wrapping_job *job)
 
 int wrapper_run(char *const *args)
 {
-    static struct wrapping_job job;
+    static struct wrapper_job job;
     struct err err;
     int ends[2];
     if (!read_arguments(args, &job, &err))

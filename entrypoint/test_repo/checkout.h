@@ -4,4 +4,4 @@
 
 /* The path of the repository's checkout, which is cloned if there is none. Nothing that was there
  * before is changed. account owns a bare NAME, and may be empty. */
-char *checkout_provide(const struct repo_name *repo, const char *account, struct err *err);
+char *checkout_ensure(const struct repo_name *repo, const char *account, struct err *err);

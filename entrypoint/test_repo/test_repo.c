@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "entrypoint/process/lineage.h"
+#include "entrypoint/process/ancestry.h"
 #include "entrypoint/test_repo/checkout.h"
 #include "entrypoint/test_repo/projects.h"
 #include "entrypoint/test_repo/tool.h"
@@ -44,7 +44,7 @@ static int install(const struct project *project)
 {
     int status = project->prepare ? project->prepare() : 0;
     for (const struct step *step = project->steps; !status && step && step->argv; step++) {
-        if (step->when && !signs_are_in(".", step->when))
+        if (step->when && !markers_are_in(".", step->when))
             continue;
         status = tool_run(step->argv);
         if (status && step->may_fail) {
@@ -68,18 +68,18 @@ static int test_in(const char *checkout, const char *below)
     if (!project) {
         err_set(&err, "no tests were found in %s for npm, pnpm, yarn, Python, cargo, go or make",
                 folder);
-        err_cure(&err, "Name their folder with -w, or their command with `sandbox run-headless`.");
+        err_hint(&err, "Name their folder with -w, or their command with `sandbox run-headless`.");
         return fail(&err, STATUS_FAILED);
     }
     if (!tool_exists(project->test[0])) {
         err_set(&err, "%s needs %s, which is not in the sandbox", folder, project->test[0]);
-        err_cure(&err, "%s", project->cure);
+        err_hint(&err, "%s", project->hint);
         return fail(&err, STATUS_NOT_FOUND);
     }
     int status = install(project);
     if (status)
         log_note("the installation failed, so the tests were not run");
-    return status ? status : tool_become(project->test);
+    return status ? status : tool_exec(project->test);
 }
 
 int test_repo_main(char *const *argv)
@@ -95,8 +95,8 @@ int test_repo_main(char *const *argv)
         return fail(&err, (int)err.kind);
     restore_environment();
     forbid_prompts();
-    lineage_stand_apart(true); /* --block git is for the tests */
-    OWNED char *checkout = checkout_provide(&repo, argv[2] ? argv[2] : "", &err);
-    lineage_stand_apart(false);
+    ancestry_detach(true); /* --block git is for the tests */
+    OWNED char *checkout = checkout_ensure(&repo, argv[2] ? argv[2] : "", &err);
+    ancestry_detach(false);
     return checkout ? test_in(checkout, argv[1]) : fail(&err, STATUS_FAILED);
 }

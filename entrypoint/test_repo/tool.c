@@ -23,13 +23,13 @@ bool tool_exists(const char *name)
     return false;
 }
 
-int tool_become(const char *const *argv)
+int tool_exec(const char *const *argv)
 {
     struct err err;
     OWNED_BUF struct buf line = {0};
     buf_add_shell_words(&line, (char *const *)argv);
     log_note("+ %s", line.data);
-    int status = spawn_become((struct user){getuid(), getgid()}, (char *const *)argv, &err);
+    int status = spawn_exec((struct user){getuid(), getgid()}, (char *const *)argv, &err);
     log_error(&err);
     return status;
 }
@@ -49,17 +49,17 @@ int tool_run(const char *const *argv)
 {
     pid_t child = fork();
     if (child == 0)
-        _exit(tool_become(argv));
+        _exit(tool_exec(argv));
     return status_of(child, argv[0]);
 }
 
-int tool_ask(const char *const *argv, struct buf *out)
+int tool_capture(const char *const *argv, struct buf *out)
 {
     int ends[2] = {-1, -1};
     pid_t child = fd_pipe(ends) ? fork() : -1;
     if (child == 0)
         _exit(dup2(ends[1], STDOUT_FILENO) < 0 || !fd_to_null(STDERR_FILENO) ? STATUS_FAILED
-                                                                             : tool_become(argv));
+                                                                             : tool_exec(argv));
     fd_close(&ends[1]);
     if (child > 0)
         (void)fd_read_all(ends[0], out);

@@ -8,6 +8,6 @@
 bool tool_exists(const char *name);
 
 /* These return the status that a shell would report. */
-int tool_run(const char *const *argv);                  /* says what it runs */
-int tool_ask(const char *const *argv, struct buf *out); /* in silence; out gets its stdout */
-int tool_become(const char *const *argv);               /* returns only if it cannot */
+int tool_run(const char *const *argv);                      /* says what it runs */
+int tool_capture(const char *const *argv, struct buf *out); /* in silence; out gets its stdout */
+int tool_exec(const char *const *argv);                     /* returns only if it cannot */

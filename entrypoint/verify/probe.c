@@ -2,8 +2,8 @@
 
 #include "base/fs.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/state.h"
-#include "protocol/places.h"
+#include "entrypoint/process/shared_state.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,9 +25,9 @@ enum {
 static void probe_secrets(struct buf *report)
 {
     struct err ignored;
-    OWNED_FD int folder = dir_open(PLACE_SECRETS, &ignored);
-    field_add_count(report, "secrets_in_memory", folder >= 0 && is_tmpfs(folder));
-    field_add_count(report, "secrets_empty", is_empty(PLACE_SECRETS));
+    OWNED_FD int folder = dir_open(PATH_SECRETS, &ignored);
+    field_add_count(report, "secrets_in_memory", folder >= 0 && mounts_is_tmpfs(folder));
+    field_add_count(report, "secrets_empty", is_empty(PATH_SECRETS));
     OWNED_STRS struct strs piped = {0};
     state_get(STATE_SECRETS, &piped);
     field_add_all(report, "secret", &piped);
@@ -46,7 +46,7 @@ static void probe_gh_logins(struct buf *report)
     static const char key[] = "oauth_token:";
     struct err ignored;
     OWNED_BUF struct buf hosts = BUF_CAPPED(OUTPUT_MAX);
-    if (!file_read(PLACE_GH_CONFIG "/hosts.yml", &hosts, &ignored) && ignored.cause != ENOENT)
+    if (!file_read(PATH_GH_CONFIG "/hosts.yml", &hosts, &ignored) && ignored.cause != ENOENT)
         field_add(report, "token", "unreadable");
     for (const char *at = buf_str(&hosts); (at = strstr(at, key));) {
         at += strlen(key);
@@ -125,13 +125,13 @@ static bool probe_as_user(void *context, struct buf *report, struct err *err)
     return true;
 }
 
-bool probe_serve(struct link *link, const struct frame *request, struct user user, struct err *err)
+bool probe_serve(struct conn *conn, const struct frame *request, struct user user, struct err *err)
 {
     OWNED_BUF struct buf report = BUF_CAPPED(FRAME_DATA_MAX);
     struct frame fields = *request;
     mounts_check(request, &report);
     if (field_count(request, "only_mounts")) {
-        link_queue(link, FRAME_DONE, &report);
+        conn_queue(conn, FRAME_DONE, &report);
         return true;
     }
     probe_secrets(&report);
@@ -142,6 +142,6 @@ bool probe_serve(struct link *link, const struct frame *request, struct user use
         return err_context(err, "probing as the user");
     if (report.overflowed)
         return err_set(err, "the probes found more than they can report");
-    link_queue(link, FRAME_DONE, &report);
+    conn_queue(conn, FRAME_DONE, &report);
     return true;
 }

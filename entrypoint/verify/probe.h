@@ -3,9 +3,9 @@
 #pragma once
 
 #include "entrypoint/process/user.h"
-#include "protocol/link.h"
+#include "protocol/conn.h"
 
-bool probe_serve(struct link *link, const struct frame *request, struct user user, struct err *err);
+bool probe_serve(struct conn *conn, const struct frame *request, struct user user, struct err *err);
 
 /* Adds a field for each way in that an editor or a `docker exec` has opened. Called both as root
  * and as the user, since each may read only its own processes. */

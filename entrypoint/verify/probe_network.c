@@ -1,7 +1,7 @@
 #include "entrypoint/verify/probe.h"
 
-#include "entrypoint/egress/door.h"
-#include "entrypoint/process/state.h"
+#include "entrypoint/egress/handoff.h"
+#include "entrypoint/process/shared_state.h"
 #include "protocol/gate.h"
 
 #include <ifaddrs.h>
@@ -63,7 +63,7 @@ static void probe_masked_variables(const struct frame *request, struct buf *repo
 void probe_network(const struct frame *request, struct buf *report)
 {
     probe_interfaces(report);
-    if (!door_is_expected())
+    if (!handoff_is_expected())
         return;
     try_stray(request, "stray_request", report);
     try_stray(request, "stray_push", report);

@@ -40,12 +40,12 @@ void clock_sleep_ms(int ms)
     poll(NULL, 0, ms);
 }
 
-static struct stamp stamp(int64_t wall_us, const char *dash, const char *colon)
+static struct time_text stamp(int64_t wall_us, const char *dash, const char *colon)
 {
     time_t seconds = (time_t)(wall_us / 1000000);
     struct tm at = {0};
     gmtime_r(&seconds, &at);
-    struct stamp result;
+    struct time_text result;
     if (snprintf(result.text, sizeof result.text, "%04d%s%02d%s%02dT%02d%s%02d%s%02dZ",
                  at.tm_year + 1900, dash, at.tm_mon + 1, dash, at.tm_mday, at.tm_hour, colon,
                  at.tm_min, colon, at.tm_sec) < 0)
@@ -53,12 +53,12 @@ static struct stamp stamp(int64_t wall_us, const char *dash, const char *colon)
     return result;
 }
 
-struct stamp clock_iso(int64_t wall_us)
+struct time_text clock_iso(int64_t wall_us)
 {
     return stamp(wall_us, "-", ":");
 }
 
-struct stamp clock_compact(int64_t wall_us)
+struct time_text clock_compact(int64_t wall_us)
 {
     return stamp(wall_us, "", "");
 }

@@ -10,8 +10,8 @@ int64_t clock_wall_s(void);
 int clock_left_ms(int64_t deadline);
 void clock_sleep_ms(int ms);
 
-struct stamp {
+struct time_text {
     char text[32];
 };
-struct stamp clock_iso(int64_t wall_us);     /* 2026-12-25T04:01:06Z */
-struct stamp clock_compact(int64_t wall_us); /* 20261225T040106Z */
+struct time_text clock_iso(int64_t wall_us);     /* 2026-12-25T04:01:06Z */
+struct time_text clock_compact(int64_t wall_us); /* 20261225T040106Z */

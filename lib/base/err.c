@@ -15,7 +15,7 @@ static bool fail(struct err *err, enum err_kind kind, const char *prefix, const 
 {
     err->kind = kind;
     err->cause = 0;
-    err->cure[0] = '\0';
+    err->hint[0] = '\0';
     (void)snprintf(err->text, sizeof err->text, "%s%s", prefix, text);
     return false;
 }
@@ -55,9 +55,9 @@ bool err_context(struct err *err, const char *format, ...)
     return false;
 }
 
-bool err_cure(struct err *err, const char *format, ...)
+bool err_hint(struct err *err, const char *format, ...)
 {
-    FORMATTED(cure);
-    (void)snprintf(err->cure, sizeof err->cure, "%s", cure);
+    FORMATTED(hint);
+    (void)snprintf(err->hint, sizeof err->hint, "%s", hint);
     return false;
 }

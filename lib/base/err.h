@@ -16,7 +16,7 @@ struct err {
     enum err_kind kind;
     int cause;       /* errno after err_sys, else 0 */
     char text[3072]; /* what went wrong, on one line */
-    char cure[768];  /* what to do about it; may be empty */
+    char hint[768];  /* what to do about it; may be empty */
 };
 
 bool err_set(struct err *err, const char *format, ...) PRINTF(2, 3);
@@ -26,4 +26,4 @@ bool err_refuse(struct err *err, const char *format, ...) PRINTF(2, 3); /* prepe
 
 /* These add to a failure that is already set. */
 bool err_context(struct err *err, const char *format, ...) PRINTF(2, 3);
-bool err_cure(struct err *err, const char *format, ...) PRINTF(2, 3);
+bool err_hint(struct err *err, const char *format, ...) PRINTF(2, 3);

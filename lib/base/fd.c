@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    SEND_PATIENCE_MS = 30000
+    SEND_TIMEOUT_MS = 30000
 };
 
 void fd_close(int *fd)
@@ -44,7 +44,7 @@ bool fd_would_block(void)
     return errno == EAGAIN || errno == EINTR;
 }
 
-static bool write_all(int fd, const void *bytes, size_t length, int patience_ms)
+static bool write_all(int fd, const void *bytes, size_t length, int timeout_ms)
 {
     for (size_t done = 0; done < length;) {
         ssize_t wrote = write(fd, (const char *)bytes + done, length - done);
@@ -52,7 +52,7 @@ static bool write_all(int fd, const void *bytes, size_t length, int patience_ms)
             return false;
         if (wrote >= 0) {
             done += (size_t)wrote;
-        } else if (!platform_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, patience_ms)) {
+        } else if (!platform_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, timeout_ms)) {
             errno = ETIMEDOUT;
             return false;
         }
@@ -67,7 +67,7 @@ bool fd_write_all(int fd, const void *bytes, size_t length)
 
 bool fd_send_all(int fd, const void *bytes, size_t length)
 {
-    return write_all(fd, bytes, length, SEND_PATIENCE_MS);
+    return write_all(fd, bytes, length, SEND_TIMEOUT_MS);
 }
 
 bool fd_read_all(int fd, struct buf *out)

@@ -25,7 +25,7 @@ static int open_failure(int dir, const char *name, struct err *err)
     if (cause != ENOENT && fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISLNK(info.st_mode)) {
         err_refuse(err, "to follow the link %s", name);
-        err_cure(err, "Look at where it points, then remove it.");
+        err_hint(err, "Look at where it points, then remove it.");
     } else {
         errno = cause;
         err_sys(err, "cannot open %s", name);
@@ -250,7 +250,7 @@ static bool remove_at(int dir, const char *name, dev_t device, int depth, struct
     return unlinkat(dir, name, AT_REMOVEDIR) == 0 || err_sys(err, "cannot remove %s", name);
 }
 
-bool tree_remove(int dir, const char *name, struct err *err)
+bool dir_remove_tree(int dir, const char *name, struct err *err)
 {
     return remove_at(dir, name, 0, 0, err);
 }

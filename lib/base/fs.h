@@ -35,4 +35,4 @@ bool file_exists(int dir, const char *name);
 /* The names in dir, sorted, without "." and "..". */
 bool dir_list(int dir, struct strs *names, struct err *err);
 /* Removes a file, link or tree, and stays on one file system. A missing name is no failure. */
-bool tree_remove(int dir, const char *name, struct err *err);
+bool dir_remove_tree(int dir, const char *name, struct err *err);

@@ -112,12 +112,12 @@ void log_warning(const char *format, ...)
     OWNED char *text = str_vfmt(format, args);
     va_end(args);
     keep(text);
-    write_line(STYLE_DOUBTFUL, "sandbox: warning: ", text);
+    write_line(STYLE_WARNING, "sandbox: warning: ", text);
 }
 
 void log_error(const struct err *err)
 {
     write_line(STYLE_BAD, "sandbox: ", err->text);
-    if (err->cure[0])
-        write_line(STYLE_PLAIN, "  ", err->cure);
+    if (err->hint[0])
+        write_line(STYLE_PLAIN, "  ", err->hint);
 }

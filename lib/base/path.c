@@ -67,13 +67,13 @@ static bool advance(struct buf *real, struct buf *rest)
 }
 
 /* On a disk that ignores case, paths compare as text only when they are spelled as it has them. */
-static char *respell(const char *path)
+static char *change_case(const char *path)
 {
     char *found = realpath(path, NULL);
     if (found || str_eq(path, "/"))
         return found ? found : str_dup(path);
     OWNED char *parent = path_parent(path);
-    OWNED char *above = respell(parent);
+    OWNED char *above = change_case(parent);
     return path_join(above, path_name(path));
 }
 
@@ -105,7 +105,7 @@ char *path_resolve(const char *path, struct strs *links, struct err *err)
     }
     if (!real.len)
         return str_dup("/");
-    return PLATFORM_IS_PORTABLE ? respell(real.data) : buf_take(&real);
+    return PLATFORM_IS_PORTABLE ? change_case(real.data) : buf_take(&real);
 }
 
 bool path_is_dir(const char *path)
@@ -126,7 +126,7 @@ static bool is_listed(const char *path)
     return entry != NULL;
 }
 
-char *path_other_spelling(const char *path)
+char *path_other_case(const char *path)
 {
     struct stat info;
     OWNED char *other = str_dup(path);
@@ -139,7 +139,7 @@ char *path_other_spelling(const char *path)
     return str_dup(other);
 }
 
-bool survey_glob_matches(const char *glob, const char *top, const char *path)
+bool path_glob_matches(const char *glob, const char *top, const char *path)
 {
     if (!strchr(glob, '/'))
         return fnmatch(glob, path_name(path), 0) == 0;
@@ -150,5 +150,5 @@ bool survey_glob_matches(const char *glob, const char *top, const char *path)
     if (!below || !stars)
         return below && fnmatch(glob, below, strstr(glob, "**") ? 0 : FNM_PATHNAME) == 0;
     OWNED char *with_no_folder = str_fmt("./%.*s%s", (int)(stars - glob), glob, stars + 3);
-    return fnmatch(glob, below, 0) == 0 || survey_glob_matches(with_no_folder, top, path);
+    return fnmatch(glob, below, 0) == 0 || path_glob_matches(with_no_folder, top, path);
 }

@@ -18,7 +18,7 @@ char *path_resolve(const char *path, struct strs *links, struct err *err);
 bool path_is_dir(const char *path);
 
 /* The path with the case of its last name changed, if the disk takes that for the same file. */
-char *path_other_spelling(const char *path);
+char *path_other_case(const char *path);
 
 /* A glob with a slash in it starts at top, which may be NULL; any other matches the last name. */
-bool survey_glob_matches(const char *glob, const char *top, const char *path);
+bool path_glob_matches(const char *glob, const char *top, const char *path);

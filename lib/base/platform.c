@@ -35,9 +35,9 @@ int portable_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
             FD_SET(at->fd, &writable);
         end = at->fd < end ? end : at->fd + 1;
     }
-    struct timeval patience = {.tv_sec = timeout_ms / 1000,
-                               .tv_usec = (suseconds_t)(timeout_ms % 1000) * 1000};
-    if (select(end, &readable, &writable, NULL, timeout_ms < 0 ? NULL : &patience) < 0)
+    struct timeval timeout = {.tv_sec = timeout_ms / 1000,
+                              .tv_usec = (suseconds_t)(timeout_ms % 1000) * 1000};
+    if (select(end, &readable, &writable, NULL, timeout_ms < 0 ? NULL : &timeout) < 0)
         return errno == EBADF ? poll(fds, count, 0) : -1;
     int ready = 0;
     for (struct pollfd *at = fds; at < fds + count; at++) {

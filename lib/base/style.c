@@ -17,7 +17,7 @@ bool style_is_wanted(int fd)
 void buf_add_styled(struct buf *out, int fd, enum style style, const char *text)
 {
     static const int codes[] = {
-        [STYLE_BOLD] = 1, [STYLE_GOOD] = 32, [STYLE_DOUBTFUL] = 33, [STYLE_BAD] = 31};
+        [STYLE_BOLD] = 1, [STYLE_GOOD] = 32, [STYLE_WARNING] = 33, [STYLE_BAD] = 31};
     bool styled = style != STYLE_PLAIN && style_is_wanted(fd);
     if (styled)
         buf_addf(out, "\033[%dm", codes[style]);

@@ -7,7 +7,7 @@ enum style {
     STYLE_PLAIN,
     STYLE_BOLD,
     STYLE_GOOD,
-    STYLE_DOUBTFUL,
+    STYLE_WARNING,
     STYLE_BAD,
 };
 

@@ -1,6 +1,6 @@
 #include "policy/authority.h"
 
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/strs.h"
 
 #include <ctype.h>
@@ -83,7 +83,7 @@ void buf_add_authority(struct buf *out, const struct authority *authority)
         buf_addf(out, ":%u", authority->port);
 }
 
-bool host_is_below(const char *host, const char *domain)
+bool authority_is_subdomain(const char *host, const char *domain)
 {
     size_t length = strlen(host), tail = strlen(domain);
     return length > tail && host[length - tail - 1] == '.' && str_ends(host, domain);

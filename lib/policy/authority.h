@@ -25,4 +25,5 @@ bool authority_equal(const struct authority *a, const struct authority *b);
 /* HOST:PORT or [IPv6]:PORT; no port if it is 0. */
 void buf_add_authority(struct buf *out, const struct authority *authority);
 
-bool host_is_below(const char *host, const char *domain); /* at any depth; not domain itself */
+bool authority_is_subdomain(const char *host,
+                            const char *domain); /* at any depth; not domain itself */

@@ -1,7 +1,7 @@
 #include "policy/egress.h"
 
+#include "policy/agent.h"
 #include "policy/egress_rule.h"
-#include "policy/llm.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -19,8 +19,8 @@ static bool add_preset(struct buf *items, const char *name, const char *package_
     else if (str_eq(name, "@packages"))
         buf_addf(items, "%s ", package_hosts ? package_hosts : "");
     else if (str_eq(name, "@llm"))
-        for (enum llm_id id = 0; id < LLM_COUNT; id++)
-            buf_addf(items, "%s ", llms[id].preset);
+        for (enum agent_id id = 0; id < AGENT_COUNT; id++)
+            buf_addf(items, "%s ", agent_table[id].preset);
     else
         return false;
     return true;
@@ -41,10 +41,10 @@ static bool refuse_url(const char *url, struct err *err)
     struct authority parsed;
     err_usage(err, "a URL is not a host");
     if (!authority_parse(host, strlen(host), 0, &parsed))
-        return err_cure(err, "Give only its host, and its port unless that is 443 or 80.");
+        return err_hint(err, "Give only its host, and its port unless that is 443 or 80.");
     OWNED_BUF struct buf name = {0};
     buf_add_authority(&name, &parsed);
-    return err_cure(err, "Give %s; the gate allows whole hosts.", name.data);
+    return err_hint(err, "Give %s; the gate allows whole hosts.", name.data);
 }
 
 static bool refuse_item(const char *item, struct err *err)
@@ -54,15 +54,15 @@ static bool refuse_item(const char *item, struct err *err)
         return refuse_url(item, err);
     if (*item == '@') {
         err_usage(err, "there is no preset \"%.120s\"", item);
-        return err_cure(err, "Give @github, @llm or @packages.");
+        return err_hint(err, "Give @github, @llm or @packages.");
     }
     err_usage(err, "\"%.120s\" is not a host", item);
     if (str_eq(item, "*"))
-        return err_cure(err, "To allow every host, set SANDBOX_NETWORK=open.");
+        return err_hint(err, "To allow every host, set SANDBOX_NETWORK=open.");
     for (const char *at = item; *at; at++)
         if ((unsigned char)*at >= 0x80)
-            return err_cure(err, "Give the name in its ASCII form, which starts with xn--.");
-    return err_cure(err, "Give HOST, *.DOMAIN, an address or a range such as 192.0.2.0/24, each "
+            return err_hint(err, "Give the name in its ASCII form, which starts with xn--.");
+    return err_hint(err, "Give HOST, *.DOMAIN, an address or a range such as 192.0.2.0/24, each "
                          "with an optional :PORT, or a preset.");
 }
 
@@ -131,7 +131,7 @@ static bool has_port(const struct egress_rule *rule, unsigned port)
     return rule->at.port ? rule->at.port == port : is_web_port(port);
 }
 
-static bool add_cure(struct buf *why, struct authority item)
+static bool add_hint(struct buf *why, struct authority item)
 {
     if (is_web_port(item.port))
         item.port = 0;
@@ -153,7 +153,7 @@ bool egress_allows(const struct egress *egress, const struct authority *target, 
         return false;
     buf_add_authority(why, target);
     buf_add(why, " is not on the sandbox's allowlist.");
-    return add_cure(why, *target);
+    return add_hint(why, *target);
 }
 
 bool egress_allows_address(const struct egress *egress, const struct authority *target,
@@ -175,7 +175,7 @@ bool egress_allows_address(const struct egress *egress, const struct authority *
     buf_add_authority(why, target);
     buf_addf(why, " leads to the %s address %s, which the sandbox's allowlist does not name.", kind,
              item.host);
-    return add_cure(why, item);
+    return add_hint(why, item);
 }
 
 bool egress_bypasses_proxy(const char *no_proxy, const struct authority *target)
@@ -191,7 +191,7 @@ bool egress_bypasses_proxy(const char *no_proxy, const struct authority *target)
         if (egress_rule_parse(item + strspn(item, "*."), &rule) &&
             (!rule.at.port || rule.at.port == target->port) &&
             (egress_rule_has_host(&rule, target) ||
-             (!target->is_address && host_is_below(target->host, rule.at.host))))
+             (!target->is_address && authority_is_subdomain(target->host, rule.at.host))))
             return true;
     }
     return false;

@@ -9,7 +9,7 @@ static bool refuse_form(struct err *err)
 {
     /* Not quoted back, in case it is NAME=secret. */
     err_usage(err, "an item is not VARIABLE@HOST[:PORT]");
-    return err_cure(err, "Give a variable's name and the one host that may see its value, such "
+    return err_hint(err, "Give a variable's name and the one host that may see its value, such "
                          "as API_KEY@api.example.com.");
 }
 
@@ -27,7 +27,7 @@ bool egress_check_mask(char *item, struct err *err)
         github_host_of(target.host) != GITHUB_ELSEWHERE) {
         err_usage(err, "%.120s@%s would go round the check of the GitHub account", name,
                   target.host);
-        return err_cure(err, "Leave it out: the gate masks the account's GitHub token by itself.");
+        return err_hint(err, "Leave it out: the gate masks the account's GitHub token by itself.");
     }
     return egress_check_item(host, err);
 }

@@ -1,12 +1,12 @@
 #include "policy/egress_rule.h"
 
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/strs.h"
 
 #include <string.h>
 
 /* IPv6 needs its brackets only before a port. */
-static bool parse_place(const char *text, struct authority *place)
+static bool parse_host_port(const char *text, struct authority *place)
 {
     OWNED char *bracketed = str_fmt("[%s]", text);
     return authority_parse(text, strlen(text), 0, place) ||
@@ -19,7 +19,7 @@ static bool parse_range(const char *text, const char *slash, struct egress_rule 
     OWNED char *length = str_ndup(slash + 1, strcspn(slash + 1, ":"));
     const char *colon = strchr(slash, ':');
     int64_t bits, port = 0, start = strchr(network, ':') ? 0 : ADDRESS_V4_AT;
-    if (!parse_place(network, &rule->at) || !rule->at.is_address || rule->at.port ||
+    if (!parse_host_port(network, &rule->at) || !rule->at.is_address || rule->at.port ||
         !parse_count(length, ADDRESS_BITS - start, &bits) ||
         (colon && !(parse_count(colon + 1, UINT16_MAX, &port) && port)))
         return false;
@@ -35,8 +35,8 @@ bool egress_rule_parse(const char *text, struct egress_rule *rule)
     if (slash)
         return parse_range(text, slash, rule);
     if (rule->wildcard)
-        return parse_place(text + strlen("*."), &rule->at) && !rule->at.is_address;
-    return parse_place(text, &rule->at);
+        return parse_host_port(text + strlen("*."), &rule->at) && !rule->at.is_address;
+    return parse_host_port(text, &rule->at);
 }
 
 bool egress_rule_has_address(const struct egress_rule *rule, const struct address *address)
@@ -49,6 +49,6 @@ bool egress_rule_has_host(const struct egress_rule *rule, const struct authority
 {
     if (target->is_address)
         return egress_rule_has_address(rule, &target->address);
-    return rule->wildcard ? host_is_below(target->host, rule->at.host)
+    return rule->wildcard ? authority_is_subdomain(target->host, rule->at.host)
                           : str_eq(target->host, rule->at.host);
 }

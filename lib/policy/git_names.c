@@ -45,7 +45,7 @@ static const char *piece_fault(const char *piece, size_t length, bool is_link)
     return NULL;
 }
 
-const char *git_name_fault(const char *name, size_t length, bool is_link)
+const char *git_name_problem(const char *name, size_t length, bool is_link)
 {
     if (length > GIT_NAME_MAX)
         return "its name is longer than 255 bytes";

@@ -25,7 +25,7 @@ static bool is_separator(const char *text, size_t length)
     return strspn(text, "-") == length || (strspn(text, "_") == length && length <= 2);
 }
 
-char *login_from(const char *name)
+char *login_from_name(const char *name)
 {
     struct buf login = {0};
     for (const char *at = name + strcspn(name, ALNUM); *at && login.len < LOGIN_MAX;) {
@@ -46,7 +46,7 @@ char *login_from(const char *name)
 
 bool login_is_valid(const char *login)
 {
-    OWNED char *clean = login_from(login);
+    OWNED char *clean = login_from_name(login);
     return str_eq(clean, login);
 }
 

@@ -22,7 +22,7 @@ struct names {
 struct names names_for(struct pool *pool, const char *login);
 
 /* An instance name made from a GitHub login or an OS user, which may hold what an image may not. */
-char *login_from(const char *name);
+char *login_from_name(const char *name);
 bool login_is_valid(const char *login);
 
 bool account_name_is_valid(const char *name);

@@ -13,7 +13,7 @@ const char *network_name(enum network network)
     return names[network];
 }
 
-enum network network_named(const char *name)
+enum network network_from_name(const char *name)
 {
     enum network network = NETWORK_OPEN;
     while (*name && network < NETWORK_COUNT && !str_eq(name, names[network]))

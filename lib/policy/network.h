@@ -12,7 +12,7 @@ enum network {
 };
 
 const char *network_name(enum network network);
-enum network network_named(const char *name); /* "" is open; NETWORK_COUNT if there is none */
+enum network network_from_name(const char *name); /* "" is open; NETWORK_COUNT if there is none */
 
 /* Whether NAME or NAME=VALUE tells programs of a proxy. */
 bool network_is_proxy_variable(const char *assignment);

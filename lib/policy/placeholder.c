@@ -28,7 +28,7 @@ char *placeholder_for(const char *seed, const char *name, const char *real)
     return str_fmt("%s" MARK "%.18s", prefix, digest_text(subject).hex);
 }
 
-bool placeholder_is_one(const char *text)
+bool placeholder_matches(const char *text)
 {
     return strstr(text, MARK) != NULL;
 }

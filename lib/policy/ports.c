@@ -1,13 +1,13 @@
 #include "policy/ports.h"
 
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/strs.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    FIRST_INLET = 61000 /* just above the ports that Linux picks for connections */
+    FIRST_LISTENER = 61000 /* just above the ports that Linux picks for connections */
 };
 
 static bool parse_port(const char *bytes, size_t length, unsigned *port)
@@ -26,7 +26,7 @@ static bool parse_item(const char *item, struct published_port *port, struct err
     if (parse_port(item, length, &port->host) && parse_port(inside, strlen(inside), &port->inside))
         return true;
     err_usage(err, "\"%.120s\" is not a port", item);
-    return err_cure(err, "Give PORT or HOSTPORT:PORT, each from 1 to 65535, such as 3000 or "
+    return err_hint(err, "Give PORT or HOSTPORT:PORT, each from 1 to 65535, such as 3000 or "
                          "8080:3000. Ports are TCP, and on the host's loopback only.");
 }
 
@@ -45,7 +45,7 @@ static bool insert(struct ports *ports, struct published_port port, struct err *
             return true;
         err_usage(err, "the host's port %u cannot lead to both %u and %u", port.host, at->inside,
                   port.inside);
-        return err_cure(err, "Give each a HOSTPORT of its own.");
+        return err_hint(err, "Give each a HOSTPORT of its own.");
     }
     if (ports->count == PORTS_MAX)
         return err_usage(err, "at most %d ports can be published", PORTS_MAX);
@@ -74,9 +74,9 @@ bool ports_parse(const char *bytes, size_t length, struct ports *ports, struct e
         if (!parse_item(items.items[i], &port, err) || !insert(&parsed, port, err))
             return false;
     }
-    for (unsigned i = 0, inlet = FIRST_INLET; i < parsed.count; inlet++)
-        if (!is_served(&parsed, inlet))
-            parsed.items[i++].inlet = inlet;
+    for (unsigned i = 0, listen_port = FIRST_LISTENER; i < parsed.count; listen_port++)
+        if (!is_served(&parsed, listen_port))
+            parsed.items[i++].listen_port = listen_port;
     *ports = parsed;
     return true;
 }

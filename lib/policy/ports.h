@@ -13,7 +13,7 @@ enum {
 
 struct ports {
     struct published_port {
-        unsigned host, inside, inlet;
+        unsigned host, inside, listen_port;
     } items[PORTS_MAX]; /* in the order of the host's ports */
     size_t count;
 };

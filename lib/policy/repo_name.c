@@ -32,7 +32,7 @@ static bool is_github(const char *host, bool by_ssh)
     return by_ssh && (!strchr(host, '.') || str_starts(host, GITHUB "-"));
 }
 
-char *repo_place(const char *url)
+char *repo_host_path(const char *url)
 {
     const char *scheme_end = strstr(url, "://");
     const char *start = scheme_end ? scheme_end + strlen("://") : url;
@@ -62,10 +62,10 @@ static bool is_name(const char *name)
            strcasecmp(name, ".git") != 0;
 }
 
-static bool is_place(const char *place)
+static bool is_host_path(const char *host_path)
 {
     OWNED_STRS struct strs parts = {0};
-    strs_split(&parts, place, "/");
+    strs_split(&parts, host_path, "/");
     if (parts.count < 2 || !is_name(parts.items[0]) || strs_has(&parts, ".."))
         return false;
     return !str_eq(parts.items[0], GITHUB) ||
@@ -88,19 +88,21 @@ bool repo_name_parse(const char *text, struct pool *pool, struct repo_name *repo
 {
     if (may_hold_credential(text)) {
         err_refuse(err, "a URL with a user, a password or a query: it would be kept in the record");
-        return err_cure(err, "Leave them out. git inside already has the account's token.");
+        return err_hint(err, "Leave them out. git inside already has the account's token.");
     }
     const char *bare = pool_keep(pool, without_ending(text, strlen(text)));
     struct repo_name found = {.name = bare};
     if (strpbrk(bare, "/:")) {
         found.url = pool_keep(pool, url_for(strchr(text, ':') ? text : bare));
-        found.place = found.url ? pool_keep(pool, repo_place(found.url)) : NULL;
-        found.name = found.place && is_place(found.place) ? strrchr(found.place, '/') + 1 : "";
+        found.host_path = found.url ? pool_keep(pool, repo_host_path(found.url)) : NULL;
+        found.name = found.host_path && is_host_path(found.host_path)
+                         ? strrchr(found.host_path, '/') + 1
+                         : "";
     }
     if (*text == '/' || strlen(text) > URL_MAX || text[strspn(text, NAME_LETTERS "/:@~")] ||
         !is_name(found.name)) {
         err_usage(err, "\"%.200s\" does not name a repository", text);
-        return err_cure(err, "Give NAME, OWNER/NAME, or a URL to clone.");
+        return err_hint(err, "Give NAME, OWNER/NAME, or a URL to clone.");
     }
     *repo = found;
     return true;

@@ -1,15 +1,15 @@
 /* Where the gate and the sandbox meet. docs/protocol.md describes the conversations. */
 #pragma once
 
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
-#define PLACE_GATE_PROGRAM "/usr/local/bin/sandbox-gate"
-#define PLACE_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* @packages, one HOST:PORT to a line */
+#define PATH_GATE_PROGRAM "/usr/local/bin/sandbox-gate"
+#define PATH_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* @packages, one HOST:PORT to a line */
 
 /* One volume, which the gate may write and the sandbox may not. */
-#define PLACE_GATE_VOLUME "/var/lib/sandbox-gate" /* in the gate */
-#define PLACE_GATE_DOOR PLACE_PRIVATE "/gate"     /* in the sandbox */
-#define DOOR_NAME "door"
+#define PATH_GATE_VOLUME "/var/lib/sandbox-gate" /* in the gate */
+#define PATH_GATE_HANDOFF PATH_PRIVATE "/gate"   /* in the sandbox */
+#define HANDOFF_SOCKET_NAME "door"
 #define GATE_LOG_NAME "log"
 
 /* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
@@ -17,10 +17,10 @@
 #define GATE_PORT 3128
 #define GATE_PROXY "http://127.0.0.1:3128"
 
-enum door_word {
-    DOOR_PROXY = 'P',    /* from PID 1, with the listening socket */
-    DOOR_ACCEPTED = 'A', /* from the gate */
-    DOOR_INBOUND = 'I',  /* from the forwarder, which then waits for a published port's index */
+enum handoff_message {
+    HANDOFF_PROXY = 'P',    /* from PID 1, with the listening socket */
+    HANDOFF_ACCEPTED = 'A', /* from the gate */
+    HANDOFF_INBOUND = 'I',  /* from the forwarder, which then waits for a published port's index */
 };
 
 enum {

@@ -8,7 +8,7 @@ static const char *const outcome_names[] = {
     [OUTCOME_CANCELLED] = "cancelled", [OUTCOME_NOT_STARTED] = "not-started",
 };
 
-const char *outcome_name(enum outcome outcome)
+const char *run_outcome_name(enum run_outcome outcome)
 {
     return outcome_names[outcome];
 }
@@ -22,7 +22,7 @@ void run_request_encode(const struct run_request *request, struct buf *payload)
     field_add_count(payload, "artifact_limit", request->artifact_limit);
     field_add_count(payload, "stdin", request->has_stdin);
     field_add_count(payload, "terminal", request->has_terminal);
-    field_add_count(payload, "stderr_apart", request->stderr_apart);
+    field_add_count(payload, "stderr_apart", request->separate_stderr);
     field_add_count(payload, "rows", request->rows);
     field_add_count(payload, "columns", request->columns);
     field_add_all(payload, "artifact", &request->artifacts);
@@ -42,7 +42,7 @@ bool run_request_decode(const struct frame *frame, struct run_request *request, 
         .artifact_limit = field_count(frame, "artifact_limit"),
         .has_stdin = field_count(frame, "stdin") != 0,
         .has_terminal = field_count(frame, "terminal") != 0,
-        .stderr_apart = field_count(frame, "stderr_apart") != 0,
+        .separate_stderr = field_count(frame, "stderr_apart") != 0,
         .rows = (int)(field_count(frame, "rows") & UINT16_MAX),
         .columns = (int)(field_count(frame, "columns") & UINT16_MAX),
     };
@@ -61,7 +61,8 @@ void run_request_free(struct run_request *request)
     strs_free(&request->block);
 }
 
-void run_result_set(struct run_result *result, enum outcome outcome, int status, const char *reason)
+void run_result_set(struct run_result *result, enum run_outcome outcome, int status,
+                    const char *reason)
 {
     result->outcome = outcome;
     result->status = status;
@@ -70,7 +71,7 @@ void run_result_set(struct run_result *result, enum outcome outcome, int status,
 
 void run_result_encode(const struct run_result *result, struct buf *payload)
 {
-    field_add(payload, "outcome", outcome_name(result->outcome));
+    field_add(payload, "outcome", run_outcome_name(result->outcome));
     field_add_count(payload, "status", result->status);
     field_add_count(payload, "cpu_ms", result->cpu_ms);
     field_add_count(payload, "peak_rss_kb", result->peak_rss_kb);
@@ -89,10 +90,10 @@ struct run_result run_result_decode(const struct frame *frame)
         .artifacts_left_out = field_count(frame, "artifacts_left_out") & INT32_MAX,
         .out_of_memory = field_count(frame, "out_of_memory") != 0,
     };
-    enum outcome outcome = OUTCOME_LOST;
+    enum run_outcome outcome = OUTCOME_LOST;
     for (size_t i = 0; i < COUNT(outcome_names); i++)
         if (str_eq(field_text(frame, "outcome"), outcome_names[i]))
-            outcome = (enum outcome)i;
+            outcome = (enum run_outcome)i;
     int64_t status = field_count(frame, "status");
     bool success_is_stated = outcome == OUTCOME_EXITED && str_eq(field_text(frame, "status"), "0");
     if (status > UINT8_MAX || (status == 0 && !success_is_stated))

@@ -33,12 +33,12 @@ struct run_request {
     int64_t artifact_limit;
     bool has_stdin;
     bool has_terminal;
-    bool stderr_apart; /* with a terminal: stderr does not go to it */
+    bool separate_stderr; /* with a terminal: stderr does not go to it */
     int rows, columns;
 };
 #define OWNED_REQUEST CLEANUP(run_request_free)
 
-enum outcome {
+enum run_outcome {
     OUTCOME_LOST,
     OUTCOME_EXITED,
     OUTCOME_SIGNALLED,
@@ -48,7 +48,7 @@ enum outcome {
 };
 
 struct run_result {
-    enum outcome outcome;
+    enum run_outcome outcome;
     int status;
     int64_t cpu_ms, peak_rss_kb, leftovers, artifacts_left_out;
     bool out_of_memory;
@@ -62,7 +62,7 @@ void run_request_free(struct run_request *request);
 
 void run_result_encode(const struct run_result *result, struct buf *payload);
 struct run_result run_result_decode(const struct frame *frame); /* nonsense reads as lost */
-void run_result_set(struct run_result *result, enum outcome outcome, int status,
+void run_result_set(struct run_result *result, enum run_outcome outcome, int status,
                     const char *reason);
 
-const char *outcome_name(enum outcome outcome);
+const char *run_outcome_name(enum run_outcome outcome);

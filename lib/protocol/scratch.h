@@ -1,19 +1,19 @@
 /* Where things are in a scratch sandbox. docs/protocol.md describes the conversations. */
 #pragma once
 
-#define PLACE_PROJECT "/workspace/project"
+#define PATH_PROJECT "/workspace/project"
 
 #define VAR_SCRATCH_ID "SANDBOX_ID"
 #define VAR_SCRATCH_MODE "SANDBOX_MODE"
 
 /* The `place` of a SCRATCH_FILE. */
-#define INTO_GIT "git"         /* a git folder that stands in for the host's */
-#define INTO_RULES "rules"     /* its working tree: a .gitignore or .gitattributes, only to read */
-#define INTO_TREE "tree"       /* its working tree: a file to add */
-#define INTO_OFFERED "offered" /* root's, in PLACE_OFFERED */
-#define INTO_HOME "home"
+#define DEST_GIT "git"     /* a git folder that stands in for the host's */
+#define DEST_RULES "rules" /* its working tree: a .gitignore or .gitattributes, only to read */
+#define DEST_TREE "tree"   /* its working tree: a file to add */
+#define DEST_AGENT_FILES "offered" /* root's, in PATH_AGENT_FILES */
+#define DEST_HOME "home"
 
-/* Files of our own in INTO_GIT. */
+/* Files of our own in DEST_GIT. */
 #define GIT_ENTRIES "entries" /* the host's index, for `update-index -z --index-info` */
 #define GIT_ABSENT "absent"   /* the paths whose content a partial clone has not fetched */
 #define GIT_GLOBAL_ATTRIBUTES "info/global-attributes"

@@ -12,17 +12,17 @@ enum {
 };
 
 /* What stands between a name and its value. */
-enum link {
-    LINK_NONE,
-    LINK_EQUALS, /* NAME=v */
-    LINK_FIELD,  /* name: v, name = v, "name" => v, <name>v */
-    LINK_COMMA,  /* "name", "v" */
-    LINK_SPACE,  /* --name v */
+enum separator {
+    SEPARATOR_NONE,
+    SEPARATOR_EQUALS, /* NAME=v */
+    SEPARATOR_FIELD,  /* name: v, name = v, "name" => v, <name>v */
+    SEPARATOR_COMMA,  /* "name", "v" */
+    SEPARATOR_SPACE,  /* --name v */
 };
 
 struct assignment {
     struct span name;
-    enum link link;
+    enum separator separator;
     size_t value;
 };
 
@@ -78,7 +78,7 @@ static size_t skip_type(struct text text, size_t at)
     return sign;
 }
 
-static struct assignment read_link(struct text text, struct span name)
+static struct assignment read_separator(struct text text, struct span name)
 {
     size_t closed = text_skip_quote(text, name.end);
     bool was_quoted = closed > name.end;
@@ -86,28 +86,29 @@ static struct assignment read_link(struct text text, struct span name)
     size_t sign = skip_type(text, skip_blanks(text, closed));
     size_t length = operator_length(text, sign);
     if (text_has(text, name.start - 2, "${") && text_has(text, name.end, ":-"))
-        return (struct assignment){name, LINK_EQUALS, name.end + 2};
+        return (struct assignment){name, SEPARATOR_EQUALS, name.end + 2};
     if (text_has(text, name.end, "><![CDATA["))
-        return (struct assignment){name, LINK_FIELD, name.end + strlen("><![CDATA[")};
+        return (struct assignment){name, SEPARATOR_FIELD, name.end + strlen("><![CDATA[")};
     size_t value = skip_blanks(text, sign + length);
     if (length == 1 && text_at(text, name.end) == '=') /* what follows a blank is the next word */
-        return (struct assignment){name, value == sign + 1 ? LINK_EQUALS : LINK_SPACE, value};
+        return (struct assignment){name, value == sign + 1 ? SEPARATOR_EQUALS : SEPARATOR_SPACE,
+                                   value};
     if (length)
-        return (struct assignment){name, LINK_FIELD, value};
+        return (struct assignment){name, SEPARATOR_FIELD, value};
     struct text content = text_slice(text, name.end, name.end + 2 * VALUE_SAMPLE);
     if (text_at(text, name.end) == '>' && text_at(text, name.end + 1) != '<' &&
         is_one_of(text_at(text, name.start - 1), "<.") && text_find(content, 0, "</") < content.len)
-        return (struct assignment){name, LINK_FIELD, name.end + 1};
+        return (struct assignment){name, SEPARATOR_FIELD, name.end + 1};
     bool has_comma = text_at(text, closed) == ',';
     value = has_comma ? skip_blanks(text, sign + 1) : sign;
     if (skip_value_label(text, value) > value)
-        return (struct assignment){name, LINK_FIELD, skip_value_label(text, value)};
+        return (struct assignment){name, SEPARATOR_FIELD, skip_value_label(text, value)};
     if (has_comma && was_quoted && text_skip_quote(text, value) > value)
-        return (struct assignment){name, LINK_COMMA, value};
+        return (struct assignment){name, SEPARATOR_COMMA, value};
     if (text_has(text, sign, "is "))
-        return (struct assignment){name, LINK_SPACE, sign + 3};
+        return (struct assignment){name, SEPARATOR_SPACE, sign + 3};
     bool is_spaced = sign > closed && (!was_quoted || text_skip_quote(text, sign) > sign);
-    return (struct assignment){name, is_spaced ? LINK_SPACE : LINK_NONE, sign};
+    return (struct assignment){name, is_spaced ? SEPARATOR_SPACE : SEPARATOR_NONE, sign};
 }
 
 static struct text word_before(struct text text, size_t at)
@@ -159,63 +160,65 @@ static struct value read_whole(struct text text, struct assignment found, struct
     if (!is_element && !stands_alone(text, found.name.start, whole))
         return value;
     /* `DB_PASSWORD=v command` */
-    if (found.link == LINK_EQUALS &&
+    if (found.separator == SEPARATOR_EQUALS &&
         name_is_capitals(text_slice(text, found.name.start, found.name.end)))
         return value;
     /* A description of a parameter has the same form, and no digits. */
-    if (found.link == LINK_FIELD && text.bytes[found.name.end] == ':' && !text_any(words, is_digit))
+    if (found.separator == SEPARATOR_FIELD && text.bytes[found.name.end] == ':' &&
+        !text_any(words, is_digit))
         return value;
-    return value_is_secret(words, EVIDENCE_STRONG, false) ? whole : value;
+    return value_is_secret(words, CONFIDENCE_STRONG, false) ? whole : value;
 }
 
 /* For a value that is not code. A token that reads like a word must at least be long. */
-static enum evidence literal_evidence(enum name_kind kind, struct value value)
+static enum confidence literal_confidence(enum name_kind kind, struct value value)
 {
     bool is_long = value.span.end - value.span.start >= LONG_WORD;
-    return kind == NAME_PASSWORD || is_long ? EVIDENCE_STRONG : EVIDENCE_FAIR;
+    return kind == NAME_PASSWORD || is_long ? CONFIDENCE_STRONG : CONFIDENCE_FAIR;
 }
 
-static enum evidence weigh_spaced(struct text text, struct assignment found, struct value value,
-                                  enum name_kind kind)
+static enum confidence weigh_spaced(struct text text, struct assignment found, struct value value,
+                                    enum name_kind kind)
 {
     struct text word = text_slice(text, value.span.start, value.span.end);
     bool is_flag = text_at(text, found.name.start) == '-';
     if (is_flag && !value.quoted && word.len && word.bytes[0] == '-' && text_is_wordy(word))
-        return EVIDENCE_FAINT;
+        return CONFIDENCE_FAINT;
     if (name_is_capitals(word) && text_is_wordy(word)) /* --password SECRET, in help */
-        return EVIDENCE_FAINT;
+        return CONFIDENCE_FAINT;
     if (is_flag || follows_setter(text, found.name.start))
-        return literal_evidence(kind, value);
+        return literal_confidence(kind, value);
     bool is_alone = kind == NAME_PASSWORD && stands_alone(text, found.name.start, value);
     bool is_sql = value.quoted && text_has(text, found.name.start, "PASSWORD '");
-    return is_sql ? EVIDENCE_STRONG : (is_alone ? EVIDENCE_FAIR : EVIDENCE_FAINT);
+    return is_sql ? CONFIDENCE_STRONG : (is_alone ? CONFIDENCE_FAIR : CONFIDENCE_FAINT);
 }
 
-static enum evidence weigh(struct text text, struct assignment found, struct value value,
-                           enum name_kind kind)
+static enum confidence weigh(struct text text, struct assignment found, struct value value,
+                             enum name_kind kind)
 {
     struct text name = text_slice(text, found.name.start, found.name.end);
     struct text word = text_slice(text, value.span.start, value.span.end);
-    if (kind == NAME_DOUBTFUL && text_ends_in(name, "auth") && text_is_encoded_text(word))
-        return EVIDENCE_SURE; /* user:password, as Docker and npm keep it */
-    if (kind == NAME_DOUBTFUL)
-        return found.link == LINK_EQUALS && text_ends_in(name, "pass pwd auth") ? EVIDENCE_FAIR
-                                                                                : EVIDENCE_FAINT;
-    if (found.link == LINK_SPACE || found.link == LINK_COMMA)
+    if (kind == NAME_AMBIGUOUS && text_ends_in(name, "auth") && text_is_encoded_text(word))
+        return CONFIDENCE_SURE; /* user:password, as Docker and npm keep it */
+    if (kind == NAME_AMBIGUOUS)
+        return found.separator == SEPARATOR_EQUALS && text_ends_in(name, "pass pwd auth")
+                   ? CONFIDENCE_FAIR
+                   : CONFIDENCE_FAINT;
+    if (found.separator == SEPARATOR_SPACE || found.separator == SEPARATOR_COMMA)
         return weigh_spaced(text, found, value, kind);
-    if (found.link == LINK_EQUALS && name_is_capitals(name))
-        return EVIDENCE_SURE;
+    if (found.separator == SEPARATOR_EQUALS && name_is_capitals(name))
+        return CONFIDENCE_SURE;
     bool is_argument = !value.quoted && is_one_of(text_at(text, value.span.end), ",)");
     bool is_literal = value.quoted || text.bytes[found.name.end] == '>' ||
-                      (found.link == LINK_EQUALS && !is_argument) ||
+                      (found.separator == SEPARATOR_EQUALS && !is_argument) ||
                       stands_alone(text, found.name.start, value);
-    return is_literal ? literal_evidence(kind, value) : EVIDENCE_FAIR;
+    return is_literal ? literal_confidence(kind, value) : CONFIDENCE_FAIR;
 }
 
 /* In running text, a word for a credential is often followed by a commit, a path or a flag. */
 static bool is_mere_mention(struct text text, struct assignment found, struct value value)
 {
-    if ((found.link != LINK_SPACE && found.link != LINK_COMMA) ||
+    if ((found.separator != SEPARATOR_SPACE && found.separator != SEPARATOR_COMMA) ||
         text.bytes[found.name.start] == '-' || follows_setter(text, found.name.start))
         return false;
     struct text word = text_slice(text, value.span.start, value.span.end);
@@ -241,11 +244,11 @@ static bool is_artifact(struct text text, struct assignment found, struct value 
 
 static size_t hide_value(struct scan *scan, struct assignment found, enum name_kind kind)
 {
-    bool is_spaced = found.link == LINK_SPACE;
+    bool is_spaced = found.separator == SEPARATOR_SPACE;
     if (kind == NAME_AUTHORIZATION && !is_spaced)
-        return hide_authorization(scan, found.value);
+        return headers_hide_authorization(scan, found.value);
     if (kind == NAME_COOKIE && (!is_spaced || scan->text.bytes[found.name.start] == '-'))
-        return hide_cookies(scan, found.value);
+        return headers_hide_cookies(scan, found.value);
     struct value value = value_read(scan->text, found.value);
     /* In `"TOKEN=" + name` the quote closes a string. */
     if (value.quoted && is_one_of(text_at(scan->text, value.span.start), " ,") &&
@@ -255,10 +258,10 @@ static size_t hide_value(struct scan *scan, struct assignment found, enum name_k
         value = read_whole(scan->text, found, value);
     if (is_artifact(scan->text, found, value))
         return found.value;
-    enum evidence evidence = weigh(scan->text, found, value, kind);
-    if (evidence == EVIDENCE_FAINT && is_mere_mention(scan->text, found, value))
+    enum confidence confidence = weigh(scan->text, found, value, kind);
+    if (confidence == CONFIDENCE_FAINT && is_mere_mention(scan->text, found, value))
         return found.value;
-    size_t end = value_hide(scan, value, evidence);
+    size_t end = value_hide(scan, value, confidence);
     return end > value.span.start ? end : found.value;
 }
 
@@ -273,8 +276,8 @@ static struct span name_around(struct text text, size_t at)
 /* A cheap test that spares most prose and log lines the look at the name. */
 static bool may_have_value(struct text text, struct assignment found)
 {
-    if (found.link != LINK_SPACE)
-        return found.link != LINK_NONE && is_visible(text_at(text, found.value));
+    if (found.separator != SEPARATOR_SPACE)
+        return found.separator != SEPARATOR_NONE && is_visible(text_at(text, found.value));
     struct text start = text_slice(text, found.value, found.value + SHORTEST_SPACED);
     return text_skip(start, 0, is_visible) == SHORTEST_SPACED || text_skip_quote(start, 0);
 }
@@ -288,7 +291,7 @@ static size_t name_rule(struct scan *scan, size_t at, const void *row)
         return name.end;
     if (blocks_open(scan, name))
         return name.end;
-    struct assignment found = read_link(text, name);
+    struct assignment found = read_separator(text, name);
     if (!may_have_value(text, found))
         return name.end;
     /* A dot joins words too, but only those before the stem: token.type is no token. */

@@ -88,13 +88,13 @@ static void hide_member(struct scan *scan, const struct block *block, struct mem
     if (block->kind == BLOCK_SECRET_DATA || block->kind == BLOCK_UNKNOWN_DATA) {
         bool is_row = !member.label.len && text_all(found, is_base64);
         if ((member.label.len || is_row) && is_secret_data(block, found))
-            (void)value_hide(scan, value, EVIDENCE_SURE);
+            (void)value_hide(scan, value, CONFIDENCE_SURE);
         return;
     }
     bool is_value = !member.label.len || text_in(member.label, "value default string");
     if (block->kind == BLOCK_TEXT && is_value) {
         if (ends_line(scan->text, value.next) || value.quoted || member.label.len)
-            (void)value_hide(scan, value, EVIDENCE_STRONG);
+            (void)value_hide(scan, value, CONFIDENCE_STRONG);
         return;
     }
     bool is_host = text_find(member.label, 0, ".") < member.label.len;
@@ -104,7 +104,7 @@ static void hide_member(struct scan *scan, const struct block *block, struct mem
         return;
     if (!name_is_identifying(name_word_before(member.label, member.label.len)) &&
         value_is_random(text_slice(found, 0, VALUE_SAMPLE), false))
-        (void)value_hide(scan, value, EVIDENCE_RANDOM);
+        (void)value_hide(scan, value, CONFIDENCE_RANDOM);
 }
 
 /* Returns where the last of them ends. */
@@ -130,7 +130,7 @@ void blocks_continue(struct scan *scan)
         is_deeper = false;
     if (block.one_line || !is_deeper)
         scan->carry.block = (struct block){0};
-    if (scan->carry.key_patience || (!is_deeper && !block.one_line))
+    if (scan->carry.key_lines_left || (!is_deeper && !block.one_line))
         return;
     bool keeps_margin = is_deeper || (block.column && is_blank(text_at(text, block.column - 1)));
     size_t at = skip_blanks(text, keeps_margin && !block.at_margin ? block.column : 0);

@@ -93,9 +93,9 @@ static size_t hide_last_word(struct scan *scan, size_t at, enum form form)
     for (; is_argument(text, at); at = text_skip(text, word_end(text, at), is_blank))
         last = at;
     if (form == FORM_LOGIN)
-        value_hide_pair(scan, value_read(text, last), EVIDENCE_STRONG);
+        value_hide_pair(scan, value_read(text, last), CONFIDENCE_STRONG);
     else if (text_at(text, last) != '-')
-        (void)value_hide(scan, value_read(text, last), EVIDENCE_FAIR);
+        (void)value_hide(scan, value_read(text, last), CONFIDENCE_FAIR);
     return at;
 }
 
@@ -113,9 +113,9 @@ static size_t hide_argument(struct scan *scan, size_t at, const struct command *
     bool is_flag = text_at(word, 0) == '-' && text_is_wordy(word);
     bool may_be_prose = command->form == FORM_WORD && !value.quoted && text_is_wordy(word);
     if (command->form == FORM_PAIR)
-        value_hide_pair(scan, value, EVIDENCE_SURE);
+        value_hide_pair(scan, value, CONFIDENCE_SURE);
     else if (!is_flag)
-        (void)value_hide(scan, value, may_be_prose ? EVIDENCE_STRONG : EVIDENCE_SURE);
+        (void)value_hide(scan, value, may_be_prose ? CONFIDENCE_STRONG : CONFIDENCE_SURE);
     return command->form == FORM_FIRST ? value.next : 0;
 }
 
@@ -149,7 +149,7 @@ static size_t user_rule(struct scan *scan, size_t at, const void *row)
     if (!text_has(scan->text, at, flag) || !scan_word_starts(scan, at))
         return at;
     struct value pair = value_read(scan->text, at + strlen(flag));
-    value_hide_pair(scan, pair, EVIDENCE_FAINT);
+    value_hide_pair(scan, pair, CONFIDENCE_FAINT);
     return pair.cut_short ? text_skip(scan->text, pair.next, is_unquoted) : pair.span.end;
 }
 
@@ -167,10 +167,10 @@ static size_t echo_rule(struct scan *scan, size_t at, const void *row)
     if (text_at(rest, text_skip(rest, 0, is_blank)) != '|')
         return at;
     if (text_find(rest, 0, "chpasswd") < rest.len)
-        value_hide_pair(scan, value, EVIDENCE_SURE);
+        value_hide_pair(scan, value, CONFIDENCE_SURE);
     for (size_t i = 0; i < COUNT(READERS); i++)
         if (text_find(rest, 0, READERS[i]) < rest.len)
-            return value_hide(scan, value, EVIDENCE_SURE);
+            return value_hide(scan, value, CONFIDENCE_SURE);
     return at;
 }
 

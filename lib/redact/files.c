@@ -60,7 +60,7 @@ static void hide_pgpass(struct scan *scan, size_t at)
     struct value value = {.span = {colon + 1, text_skip(text, colon + 1, is_in_line)},
                           .quoted = true};
     if (is_usual || !text_any(scan_slice(scan, value.span), is_blank))
-        (void)value_hide(scan, value, EVIDENCE_SURE);
+        (void)value_hide(scan, value, CONFIDENCE_SURE);
 }
 
 static struct value read_netrc_word(struct text text, size_t at)
@@ -84,9 +84,9 @@ static bool read_netrc(struct scan *scan, size_t at, bool hide)
             if (!value.len || !text_in(keyword, "machine login account password port"))
                 return false;
             if (hide && text_in(keyword, "password"))
-                (void)value_hide(scan, word, EVIDENCE_SURE);
+                (void)value_hide(scan, word, CONFIDENCE_SURE);
             if (hide && text_in(keyword, "login") && value_is_random(value, false))
-                (void)value_hide(scan, word, EVIDENCE_RANDOM);
+                (void)value_hide(scan, word, CONFIDENCE_RANDOM);
         }
         at = text_skip(text, word.next, is_blank);
     }
@@ -119,8 +119,8 @@ static size_t bundler_rule(struct scan *scan, size_t at, const void *row)
     struct value value = value_read(text, text_skip(text, sign + 1, is_blank));
     size_t colon = text_find(text_slice(text, 0, value.span.end), value.span.start, ":");
     if (colon == value.span.end)
-        return value_hide(scan, value, EVIDENCE_FAIR);
-    value_hide_pair(scan, value, EVIDENCE_SURE);
+        return value_hide(scan, value, CONFIDENCE_FAIR);
+    value_hide_pair(scan, value, CONFIDENCE_SURE);
     return value.span.end;
 }
 

@@ -3,5 +3,5 @@
 
 #include "redact/scan.h"
 
-size_t hide_authorization(struct scan *scan, size_t at);
-size_t hide_cookies(struct scan *scan, size_t at);
+size_t headers_hide_authorization(struct scan *scan, size_t at);
+size_t headers_hide_cookies(struct scan *scan, size_t at);

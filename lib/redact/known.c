@@ -101,13 +101,13 @@ static void add_base64(struct known *known, struct text secret, size_t skipped, 
 }
 
 /* With each byte of `special` spelt as the same item of `spellings`. */
-static void add_spelling(struct known *known, struct text secret, const char *special,
-                         const char *const *spellings)
+static void add_encoding(struct known *known, struct text secret, const char *special,
+                         const char *const *encodings)
 {
     size_t start = known->forms.len;
     for (size_t i = 0; i < secret.len; i++) {
         if (is_one_of(secret.bytes[i], special))
-            buf_add(&known->forms, spellings[strchr(special, secret.bytes[i]) - special]);
+            buf_add(&known->forms, encodings[strchr(special, secret.bytes[i]) - special]);
         else
             buf_add_char(&known->forms, secret.bytes[i]);
     }
@@ -127,9 +127,9 @@ static void add_lines(struct known *known, struct text secret)
     for (size_t at = 0; (at = text_skip(secret, at, is_space)) < secret.len;) {
         size_t end = text_find(secret, at, "\n");
         struct text line = text_slice(secret, at, text_skip_back(secret, end, is_space, end));
-        add_spelling(known, line, "", NULL);
-        add_spelling(known, line, " ", IN_FORM);
-        add_spelling(known, line, "'", IN_SHELL);
+        add_encoding(known, line, "", NULL);
+        add_encoding(known, line, " ", IN_FORM);
+        add_encoding(known, line, "'", IN_SHELL);
         at = end;
     }
 }
@@ -145,7 +145,7 @@ void known_add(struct known *known, struct text secret)
         known->index = mem_alloc(sizeof *known->index);
     known->decoded.kind = VIEW_PERCENT;
     add_lines(known, secret);
-    add_spelling(known, secret, "\"\\\n\r\t", IN_JSON);
+    add_encoding(known, secret, "\"\\\n\r\t", IN_JSON);
 
     for (size_t skipped = 0; skipped < 6; skipped += 2) {
         add_base64(known, secret, skipped, "+/");

@@ -95,7 +95,7 @@ static enum name_kind key_kind(struct text name, struct text before)
     if (text_in(before, SECRET_KEYS))
         return NAME_TOKEN;
     bool is_variable = before.len && name_is_capitals(name);
-    return is_variable && !text_in(before, PLAIN_KEYS) ? NAME_DOUBTFUL : NAME_PLAIN;
+    return is_variable && !text_in(before, PLAIN_KEYS) ? NAME_AMBIGUOUS : NAME_PLAIN;
 }
 
 static enum name_kind kind_by_ending(struct text name)
@@ -109,12 +109,12 @@ static enum name_kind kind_by_ending(struct text name)
     if (text_in(last, "secret") && !before.len) /* in Kubernetes, the name of one */
         return NAME_TOKEN;
     if (text_ends_in(name, PASSWORD_ENDINGS))
-        return text_in(before, SWITCHES) ? NAME_DOUBTFUL : NAME_PASSWORD;
+        return text_in(before, SWITCHES) ? NAME_AMBIGUOUS : NAME_PASSWORD;
     if (text_ends_in(name, TOKEN_ENDINGS))
         return text_in(before, PLAIN_TOKENS) ? NAME_PLAIN : NAME_TOKEN;
     if (text_in(last, "pass pwd pw")) {
         if (!before.len)
-            return text_in(last, "pwd") && name_is_capitals(name) ? NAME_PLAIN : NAME_DOUBTFUL;
+            return text_in(last, "pwd") && name_is_capitals(name) ? NAME_PLAIN : NAME_AMBIGUOUS;
         return text_in(before, PLAIN_PASSES) || text_in(before, "old") ? NAME_PLAIN : NAME_PASSWORD;
     }
     if (text_in(last, "ident") && text_in(before, "auth")) /* Yarn's user:password */
@@ -124,8 +124,8 @@ static enum name_kind kind_by_ending(struct text name)
     if (text_in(last, "cookie cookies"))
         return NAME_COOKIE;
     if (text_in(last, "auth credential credentials creds secrets jwt psk salt pepper"))
-        return NAME_DOUBTFUL;
-    return before.len && text_in(last, "pat") ? NAME_DOUBTFUL : NAME_PLAIN;
+        return NAME_AMBIGUOUS;
+    return before.len && text_in(last, "pat") ? NAME_AMBIGUOUS : NAME_PLAIN;
 }
 
 enum name_kind name_kind(struct text name)
@@ -135,7 +135,7 @@ enum name_kind name_kind(struct text name)
     if (kind != NAME_PLAIN || !text_in(last, VARIANTS))
         return kind;
     name.len = start_of(name, last);
-    return kind_by_ending(name) == NAME_PLAIN ? NAME_PLAIN : NAME_DOUBTFUL;
+    return kind_by_ending(name) == NAME_PLAIN ? NAME_PLAIN : NAME_AMBIGUOUS;
 }
 
 bool redact_name_is_secret(const char *name, size_t length)

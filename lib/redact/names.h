@@ -5,9 +5,9 @@
 
 enum name_kind {
     NAME_PLAIN,
-    NAME_DOUBTFUL, /* STRIPE_KEY, auth: it often holds something else */
-    NAME_TOKEN,    /* made by a machine; parsers use the word too */
-    NAME_PASSWORD, /* may be made of words */
+    NAME_AMBIGUOUS, /* STRIPE_KEY, auth: it often holds something else */
+    NAME_TOKEN,     /* made by a machine; parsers use the word too */
+    NAME_PASSWORD,  /* may be made of words */
     NAME_AUTHORIZATION,
     NAME_COOKIE,
 };

@@ -225,7 +225,7 @@ static size_t hide_after(struct scan *scan, size_t at, const char *cue, enum str
         return at;
     if (!cue_holds(scan_slice(scan, word), strength, lead, gap, found))
         return at;
-    return value_hide(scan, value, EVIDENCE_RANDOM);
+    return value_hide(scan, value, CONFIDENCE_RANDOM);
 }
 
 static size_t cue_rule(struct scan *scan, size_t at, const void *row)

@@ -6,7 +6,7 @@
 enum {
     FULL_ROW = 32,
     LONGEST_LABEL = 48,
-    PATIENCE = 5, /* for armour headers, and for other output that got in between */
+    TIMEOUT = 5, /* for armour headers, and for other output that got in between */
 };
 
 /* The next run of base64, without the letter of a `\n` or the "+" of a diff. */
@@ -67,9 +67,9 @@ static size_t hide_rows(struct scan *scan, size_t from)
     }
     carry->key_row_above = rows.end > 0;
     carry->key_margin = (struct span){rows.start, scan->text.len - rows.end};
-    carry->key_patience = rows.end ? PATIENCE : carry->key_patience - 1;
+    carry->key_lines_left = rows.end ? TIMEOUT : carry->key_lines_left - 1;
     if (stop < scan->text.len)
-        carry->key_patience = 0;
+        carry->key_lines_left = 0;
     return stop;
 }
 
@@ -97,7 +97,7 @@ static size_t begin_rule(struct scan *scan, size_t at, const void *row)
     size_t end = text_skip(text, at + 1, is_label);
     if (text_find(text_slice(text, 0, end), at, "PRIVATE KEY") == end || text_at(text, end) != '-')
         return at;
-    scan->carry.key_patience = PATIENCE + 1;
+    scan->carry.key_lines_left = TIMEOUT + 1;
     scan->carry.key_in_diff = text_at(text, at - 5) == '+';
     scan->carry.key_row_above = false;
     return hide_rows(scan, text_skip(text, end, is_dash));
@@ -105,7 +105,7 @@ static size_t begin_rule(struct scan *scan, size_t at, const void *row)
 
 static size_t open_key(struct scan *scan, size_t at)
 {
-    scan->carry.key_patience = PATIENCE + 1;
+    scan->carry.key_lines_left = TIMEOUT + 1;
     scan->carry.key_in_diff = text_at(scan->text, 0) == '+';
     scan->carry.key_row_above = false;
     return hide_rows(scan, at);
@@ -116,7 +116,7 @@ static size_t open_key(struct scan *scan, size_t at)
 static size_t der_rule(struct scan *scan, size_t at, const void *row)
 {
     struct text text = scan->text;
-    if (scan->carry.key_patience || !text_has(text, at, row) || !scan_word_starts(scan, at))
+    if (scan->carry.key_lines_left || !text_has(text, at, row) || !scan_word_starts(scan, at))
         return at;
     bool is_rsa = text_has(text, at + 6, "IBADANBg") || text_has(text, at + 6, "IBAAK");
     bool is_curve = text_has(text, at + 4, "AgEAMB") || text_has(text, at + 3, "CAQEEI") ||

@@ -44,7 +44,7 @@ void redactor_free(struct redactor **redactor)
     *redactor = NULL;
 }
 
-void redactor_know(struct redactor *redactor, const char *secret, size_t length)
+void redactor_add_secret(struct redactor *redactor, const char *secret, size_t length)
 {
     known_add(&redactor->known, (struct text){secret, length});
 }
@@ -69,7 +69,7 @@ static void find_secrets(struct redactor *redactor, struct text line, size_t lim
 static void copy_colours(struct text secret, struct buf *out)
 {
     for (size_t at = 0; (at = text_find(secret, at, "\x1b")) < secret.len; at++)
-        buf_add_bytes(out, secret.bytes + at, colour_length(secret, at));
+        buf_add_bytes(out, secret.bytes + at, view_colour_length(secret, at));
 }
 
 static void write_line(struct redactor *redactor, struct text line, struct buf *out)
@@ -109,7 +109,7 @@ static void write_settled(struct redactor *redactor, struct text line, struct ca
     }
     write_line(redactor, line, out);
     /* Columns are those of the result. Only a key's rows must be told from the line as it was. */
-    redactor->scan.carry.key_patience = after.key_patience;
+    redactor->scan.carry.key_lines_left = after.key_lines_left;
     redactor->scan.carry.key_in_diff = after.key_in_diff;
     redactor->scan.carry.key_row_above = after.key_row_above;
     redactor->scan.carry.key_margin = after.key_margin;

@@ -12,7 +12,7 @@ void redactor_free(struct redactor **redactor);
 
 /* Also remove this exact value, whatever its shape, and its base64 and URL-encoded forms. Call it
  * between streams. Values too short to tell from ordinary text are ignored. */
-void redactor_know(struct redactor *redactor, const char *secret, size_t length);
+void redactor_add_secret(struct redactor *redactor, const char *secret, size_t length);
 
 /* Appends to out what is settled so far; the rest is held back. */
 void redactor_feed(struct redactor *redactor, const char *bytes, size_t length, struct buf *out);

@@ -140,7 +140,7 @@ void scan_line(struct scan *scan, struct text line, struct span part)
         blocks_continue(scan);
     if (!from)
         files_read_line(scan);
-    if (scan->carry.key_patience)
+    if (scan->carry.key_lines_left)
         pem_continue(scan, from);
     size_t last = scan->text.len > 3 ? scan->text.len - 3 : 0;
     find_triggers(scan, from, to < last ? to : last);

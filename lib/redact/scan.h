@@ -43,10 +43,10 @@ struct object {
 
 /* What one line tells the rules about the next. */
 struct carry {
-    unsigned key_patience;  /* in a private key: how many more lines may pass without a row */
-    bool key_in_diff;       /* its rows start with a "+" that is not theirs */
-    bool key_row_above;     /* the line before held a full row... */
-    struct span key_margin; /* ...with this many bytes before it and after it */
+    unsigned key_lines_left; /* in a private key: how many more lines may pass without a row */
+    bool key_in_diff;        /* its rows start with a "+" that is not theirs */
+    bool key_row_above;      /* the line before held a full row... */
+    struct span key_margin;  /* ...with this many bytes before it and after it */
     bool in_netrc;
     struct block block;
     struct object object;

@@ -25,9 +25,9 @@ static bool is_host_or_user(char c)
     return is_url(c) && c != '/' && c != '?' && c != '\'' && c != ',';
 }
 
-static void hide_part(struct scan *scan, size_t start, size_t end, enum evidence evidence)
+static void hide_part(struct scan *scan, size_t start, size_t end, enum confidence confidence)
 {
-    (void)value_hide(scan, (struct value){.span = {start, end}, .quoted = true}, evidence);
+    (void)value_hide(scan, (struct value){.span = {start, end}, .quoted = true}, confidence);
 }
 
 /* Hides the password after the colon. People leave "/" and "@" in it unescaped. */
@@ -45,7 +45,7 @@ static size_t hide_password(struct scan *scan, size_t colon)
     for (size_t at = sign + 1; is_host_or_user(text_at(text, at)); at++)
         if (text.bytes[at] == '@')
             sign = at;
-    hide_part(scan, colon + 1, sign, EVIDENCE_SURE);
+    hide_part(scan, colon + 1, sign, CONFIDENCE_SURE);
     return sign;
 }
 
@@ -78,7 +78,7 @@ static void hide_random_segments(struct scan *scan, size_t at)
         size_t start = at + 1;
         at = text_skip(text, start, is_segment);
         if (value_is_random(text_slice(text, start, at), false))
-            hide_part(scan, start, at, EVIDENCE_RANDOM);
+            hide_part(scan, start, at, CONFIDENCE_RANDOM);
     }
 }
 
@@ -101,7 +101,7 @@ static size_t url_rule(struct scan *scan, size_t at, const void *row)
     if (has_colon && text_at(text, read) == '@')
         token_may_lead = token_may_lead || value_is_random(text_slice(text, user, sign), false);
     if (token_may_lead && sign - user >= TOKEN_AS_USER)
-        hide_part(scan, user, sign, EVIDENCE_FAINT);
+        hide_part(scan, user, sign, CONFIDENCE_FAINT);
     if (is_secret_address(text, at))
         hide_random_segments(scan, read);
     return read;
@@ -116,28 +116,28 @@ static size_t dsn_rule(struct scan *scan, size_t at, const void *row)
     size_t start = text_skip_back(scan->text, at, is_url, VALUE_SAMPLE);
     size_t colon = text_find(text_slice(scan->text, 0, at), start, ":");
     if (colon < at && !text_has(scan->text, colon, "://"))
-        hide_part(scan, colon + 1, at, EVIDENCE_SURE);
+        hide_part(scan, colon + 1, at, CONFIDENCE_SURE);
     return at;
 }
 
 static const struct phrase {
     char text[24];
-    enum evidence evidence;
+    enum confidence confidence;
 } PHRASES[] = {
-    {"bearer ", EVIDENCE_FAINT},
-    {"identified by ", EVIDENCE_STRONG},
-    {"--with-token <<< ", EVIDENCE_SURE},
-    {"--password-stdin <<< ", EVIDENCE_SURE},
-    {"?sig=", EVIDENCE_FAINT},
-    {"&sig=", EVIDENCE_FAINT},
-    {"&signature=", EVIDENCE_FAINT},
-    {"x-amz-signature=", EVIDENCE_FAINT},
-    {"x-goog-signature=", EVIDENCE_FAINT},
-    {"-passin pass:", EVIDENCE_SURE},
-    {"-passout pass:", EVIDENCE_SURE},
-    {"-pass pass:", EVIDENCE_SURE},
-    {"convertto-securestring ", EVIDENCE_STRONG},
-    {"_gitlab_session=", EVIDENCE_FAINT},
+    {"bearer ", CONFIDENCE_FAINT},
+    {"identified by ", CONFIDENCE_STRONG},
+    {"--with-token <<< ", CONFIDENCE_SURE},
+    {"--password-stdin <<< ", CONFIDENCE_SURE},
+    {"?sig=", CONFIDENCE_FAINT},
+    {"&sig=", CONFIDENCE_FAINT},
+    {"&signature=", CONFIDENCE_FAINT},
+    {"x-amz-signature=", CONFIDENCE_FAINT},
+    {"x-goog-signature=", CONFIDENCE_FAINT},
+    {"-passin pass:", CONFIDENCE_SURE},
+    {"-passout pass:", CONFIDENCE_SURE},
+    {"-pass pass:", CONFIDENCE_SURE},
+    {"convertto-securestring ", CONFIDENCE_STRONG},
+    {"_gitlab_session=", CONFIDENCE_FAINT},
 };
 
 static size_t phrase_rule(struct scan *scan, size_t at, const void *row)
@@ -146,8 +146,8 @@ static size_t phrase_rule(struct scan *scan, size_t at, const void *row)
     if (!text_has_folded(scan->text, at, phrase->text))
         return at;
     struct value value = value_read(scan->text, at + strlen(phrase->text));
-    bool is_prose = phrase->evidence == EVIDENCE_STRONG && !value.quoted;
-    return is_prose ? at : value_hide(scan, value, phrase->evidence);
+    bool is_prose = phrase->confidence == CONFIDENCE_STRONG && !value.quoted;
+    return is_prose ? at : value_hide(scan, value, phrase->confidence);
 }
 
 void urls_register(struct scan *scan)

@@ -121,10 +121,10 @@ struct value value_read(struct text text, size_t at)
     return start > at ? read_quoted(text, at, start) : value_read_bare(text, at);
 }
 
-size_t value_hide(struct scan *scan, struct value value, enum evidence evidence)
+size_t value_hide(struct scan *scan, struct value value, enum confidence confidence)
 {
     struct text text = scan->text;
-    if (!value_is_secret(scan_slice(scan, value.span), evidence, value.quoted))
+    if (!value_is_secret(scan_slice(scan, value.span), confidence, value.quoted))
         return value.span.start;
     if (value.cut_short)
         value.span.end = trim(text, value.span.start, bare_end(text, value.span.start, text.len));
@@ -132,25 +132,25 @@ size_t value_hide(struct scan *scan, struct value value, enum evidence evidence)
     return value.span.end;
 }
 
-void value_hide_pair(struct scan *scan, struct value pair, enum evidence evidence)
+void value_hide_pair(struct scan *scan, struct value pair, enum confidence confidence)
 {
     if (pair.quoted && text_at(scan->text, pair.next) == ':') { /* "name":"password" */
-        (void)value_hide(scan, value_read(scan->text, pair.next + 1), evidence);
+        (void)value_hide(scan, value_read(scan->text, pair.next + 1), confidence);
         return;
     }
     struct text text = text_slice(scan->text, 0, pair.span.end);
     size_t colon = text_find(text, pair.span.start, ":");
-    if (colon == text.len && evidence == EVIDENCE_SURE) /* as lftp has it */
+    if (colon == text.len && confidence == CONFIDENCE_SURE) /* as lftp has it */
         colon = text_find(text, pair.span.start, ",");
     if (colon == text.len || text_has(text, colon, "://"))
         return;
     /* A key may stand for the user, with no password or a fixed one. */
     struct value user = {.span = {pair.span.start, colon}};
     if (colon + 1 == text.len || value_is_random(scan_slice(scan, user.span), false))
-        (void)value_hide(scan, user, EVIDENCE_FAINT);
+        (void)value_hide(scan, user, CONFIDENCE_FAINT);
     if (!pair.quoted && text_skip_quote(scan->text, colon + 1) > colon + 1)
         pair = value_read(scan->text, colon + 1);
     else
         pair.span.start = colon + 1;
-    (void)value_hide(scan, pair, evidence);
+    (void)value_hide(scan, pair, confidence);
 }

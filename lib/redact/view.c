@@ -22,10 +22,10 @@ struct escape {
 
 static size_t skip_introducer(struct text text, size_t at)
 {
-    static const char SPELLINGS[][7] = {"\x1b", "\\u001b", "\\x1b", "\\033", "\\e"};
-    for (size_t i = 0; i < COUNT(SPELLINGS); i++)
-        if (text_has_folded(text, at, SPELLINGS[i]))
-            return at + strlen(SPELLINGS[i]);
+    static const char SECRET_ENCODINGS[][7] = {"\x1b", "\\u001b", "\\x1b", "\\033", "\\e"};
+    for (size_t i = 0; i < COUNT(SECRET_ENCODINGS); i++)
+        if (text_has_folded(text, at, SECRET_ENCODINGS[i]))
+            return at + strlen(SECRET_ENCODINGS[i]);
     return at;
 }
 
@@ -34,7 +34,7 @@ static bool is_parameter(char c)
     return is_digit(c) || c == ';' || c == ':';
 }
 
-size_t colour_length(struct text text, size_t at)
+size_t view_colour_length(struct text text, size_t at)
 {
     size_t end = text_at(text, at) == '\x1b' ? at + 1 : skip_introducer(text, at);
     if (end == at)
@@ -72,7 +72,7 @@ static struct escape escape_at(const struct view *view, size_t at)
     int byte = text_has(text, at, "\\u00") ? hex_byte(text, at + 4) : -1;
     if (byte >= ' ' && byte <= '~')
         return (struct escape){6, byte};
-    return (struct escape){colour_length(text, at), -1};
+    return (struct escape){view_colour_length(text, at), -1};
 }
 
 static size_t find_byte(struct text text, size_t from, char byte)

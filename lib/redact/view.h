@@ -28,4 +28,4 @@ size_t view_from_source(const struct view *view, size_t at);
 bool view_follows_escape(const struct view *view, size_t at);
 
 /* The length of the colour sequence that begins here, else 0. */
-size_t colour_length(struct text text, size_t at);
+size_t view_colour_length(struct text text, size_t at);

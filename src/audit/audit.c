@@ -1,7 +1,7 @@
 #include "audit/audit.h"
 
 #include "audit/diff.h"
-#include "audit/moves.h"
+#include "audit/renames.h"
 #include "audit/report.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -19,7 +19,7 @@ enum {
 struct audit {
     const struct audit_scope *scope;
     struct baseline baseline;
-    struct sweep sweep;
+    struct audit_scan scan;
     struct comparison found;
     bool is_live; /* a container may be running */
 };
@@ -28,7 +28,7 @@ struct audit {
 static void audit_free(struct audit *audit)
 {
     comparison_free(&audit->found);
-    sweep_free(&audit->sweep);
+    audit_scan_free(&audit->scan);
     baseline_close(&audit->baseline);
 }
 
@@ -45,64 +45,64 @@ static bool is_another_starting(const struct audit *audit)
     return false;
 }
 
-static bool open_audit(struct audit *audit, bool afresh, struct err *err)
+static bool open_audit(struct audit *audit, bool discard_damaged, struct err *err)
 {
     struct baseline *baseline = &audit->baseline;
-    if (!baseline_open(baseline, audit->scope->layout->workspace, afresh, err))
+    if (!baseline_open(baseline, audit->scope->layout->workspace, discard_damaged, err))
         return false;
     audit->is_live = audit->scope->others_up || is_another_starting(audit);
     /* A container was started behind our back. */
-    if (baseline->settled && audit->is_live) {
-        baseline->settled = false;
+    if (baseline->is_audited && audit->is_live) {
+        baseline->is_audited = false;
         baseline_open_span(baseline, baseline->stopped);
     }
     int64_t ended = json_object_size(baseline->running) ? clock_wall_us() : baseline->stopped;
-    if (!baseline->settled)
+    if (!baseline->is_audited)
         baseline_end_span(baseline, audit->is_live ? INT64_MAX : ended);
     return true;
 }
 
-static void look(struct audit *audit, const struct strs *trees, enum effort effort)
+static void look(struct audit *audit, const struct strs *roots, enum scan_level level)
 {
     struct baseline *baseline = &audit->baseline;
-    sweep_free(&audit->sweep);
-    audit->sweep =
-        (struct sweep){.layout = audit->scope->layout,
-                       .pin = audit->scope->pin,
-                       .trees = trees,
-                       .effort = effort,
-                       .copies = baseline->copies,
-                       .new_copies = &baseline->new_copies,
-                       .covered_depth = baseline_is_current(baseline) ? baseline->depth : -1,
-                       .since = baseline_last_span(baseline, &(int64_t){0}),
-                       .hints = baseline->places,
-                       .named_configs = baseline->named_configs};
-    sweep_run(&audit->sweep);
+    audit_scan_free(&audit->scan);
+    audit->scan =
+        (struct audit_scan){.layout = audit->scope->layout,
+                            .pin = audit->scope->pin,
+                            .roots = roots,
+                            .level = level,
+                            .copies = baseline->copies,
+                            .new_copies = &baseline->new_copies,
+                            .covered_depth = baseline_is_current(baseline) ? baseline->depth : -1,
+                            .since = baseline_last_span(baseline, &(int64_t){0}),
+                            .known_folders = baseline->item_folders,
+                            .named_configs = baseline->named_configs};
+    audit_scan_run(&audit->scan);
 }
 
-static void examine(struct audit *audit, enum effort effort)
+static void examine(struct audit *audit, enum scan_level level)
 {
-    look(audit, &audit->baseline.trees, effort);
-    moves_follow(&audit->baseline, &audit->sweep);
+    look(audit, &audit->baseline.roots, level);
+    renames_follow(&audit->baseline, &audit->scan);
     comparison_free(&audit->found);
-    compare(&audit->baseline, &audit->sweep, &audit->found);
+    compare_with_baseline(&audit->baseline, &audit->scan, &audit->found);
 }
 
 /* With every container gone, the findings are final, and what changes next is the host's doing. */
-static void settle(struct audit *audit)
+static void mark_audited(struct audit *audit)
 {
     struct baseline *baseline = &audit->baseline;
-    if (audit->is_live || audit->sweep.limit)
+    if (audit->is_live || audit->scan.limit)
         return;
-    baseline_adopt(baseline, &audit->sweep);
-    json_object_clear(baseline->held);
-    json_object_update(baseline->held, audit->found.held);
+    baseline_adopt(baseline, &audit->scan);
+    json_object_clear(baseline->unaccepted);
+    json_object_update(baseline->unaccepted, audit->found.unaccepted);
     json_array_clear(baseline->commits);
     json_array_extend(baseline->commits, audit->found.commits);
     json_object_clear(baseline->running);
-    if (audit->sweep.effort == EFFORT_FULL)
+    if (audit->scan.level == SCAN_FULL)
         json_array_clear(baseline->spans);
-    baseline->settled = true;
+    baseline->is_audited = true;
     baseline->stopped = clock_wall_us();
 }
 
@@ -135,7 +135,7 @@ static void allow_emails(struct audit *audit, const char *git_email)
     }
 }
 
-static void forget_accepted_commits(struct baseline *baseline)
+static void drop_accepted_commits(struct baseline *baseline)
 {
     const char *id;
     json_t *lasts;
@@ -147,18 +147,18 @@ static void forget_accepted_commits(struct baseline *baseline)
 static void take_baseline(struct audit *audit, const struct mounts *mounts)
 {
     struct baseline *baseline = &audit->baseline;
-    if (!json_object_size(baseline->held)) {
-        strs_free(&baseline->trees);
+    if (!json_object_size(baseline->unaccepted)) {
+        strs_free(&baseline->roots);
         json_object_clear(baseline->named_configs);
     }
-    trees_add(&baseline->trees, audit->scope->layout, mounts);
-    look(audit, &baseline->trees, EFFORT_SURFACE);
-    moves_follow(baseline, &audit->sweep);
-    baseline_adopt(baseline, &audit->sweep);
+    roots_add(&baseline->roots, audit->scope->layout, mounts);
+    look(audit, &baseline->roots, SCAN_TOP_LEVELS);
+    renames_follow(baseline, &audit->scan);
+    baseline_adopt(baseline, &audit->scan);
     json_object_clear(baseline->emails);
-    forget_accepted_commits(baseline);
+    drop_accepted_commits(baseline);
     baseline_open_span(baseline, clock_wall_us());
-    baseline->settled = false;
+    baseline->is_audited = false;
     baseline->rules = BASELINE_RULES;
 }
 
@@ -169,22 +169,22 @@ static void join_baseline(struct audit *audit, const struct mounts *mounts)
     OWNED_STRS struct strs own = {0};
     OWNED_STRS struct strs added = {0};
     baseline_end_span(baseline, INT64_MAX);
-    trees_add(&own, audit->scope->layout, mounts);
+    roots_add(&own, audit->scope->layout, mounts);
     for (size_t i = 0; i < own.count; i++)
-        if (!trees_holding(&baseline->trees, own.items[i]))
+        if (!roots_find(&baseline->roots, own.items[i]))
             strs_add(&added, own.items[i]);
     if (!added.count)
         return;
-    look(audit, &added, EFFORT_SURFACE);
+    look(audit, &added, SCAN_TOP_LEVELS);
     const char *key;
     json_t *item;
     /* A new tree may hold one that a running container has already written. */
-    json_object_foreach (audit->sweep.items, key, item)
-        if (!trees_holding(&baseline->trees, json_text_at(item, "path")))
+    json_object_foreach (audit->scan.items, key, item)
+        if (!roots_find(&baseline->roots, json_text_at(item, "path")))
             json_object_set_nocheck(baseline->items, key, item);
-    trees_add(&baseline->trees, audit->scope->layout, mounts);
-    if (audit->sweep.depth < baseline->depth)
-        baseline->depth = audit->sweep.depth;
+    roots_add(&baseline->roots, audit->scope->layout, mounts);
+    if (audit->scan.depth < baseline->depth)
+        baseline->depth = audit->scan.depth;
 }
 
 bool audit_begin(const struct audit_scope *scope, const struct audit_start *start, struct err *err)
@@ -194,17 +194,17 @@ bool audit_begin(const struct audit_scope *scope, const struct audit_start *star
     if (!open_audit(&audit, false, err))
         return false;
     /* The last container ended without a `down`. */
-    if (baseline->exists && !baseline->settled && !audit.is_live) {
-        examine(&audit, EFFORT_BRISK);
-        settle(&audit);
+    if (baseline->exists && !baseline->is_audited && !audit.is_live) {
+        examine(&audit, SCAN_QUICK);
+        mark_audited(&audit);
     }
-    if (!baseline->exists || baseline->settled)
+    if (!baseline->exists || baseline->is_audited)
         take_baseline(&audit, start->mounts);
     else
         join_baseline(&audit, start->mounts);
     allow_emails(&audit, start->git_email);
     json_object_set_new(baseline->running, scope->login, json_integer(start->starter));
-    if (report_has_reminder(baseline))
+    if (audit_report_has_reminder(baseline))
         log_warning("the audit has findings from before; `sandbox audit` lists them");
     return baseline_save(baseline, err);
 }
@@ -240,9 +240,9 @@ void audit_report(const struct audit_scope *scope)
     if (ok && scope->login)
         note_stop(&audit.baseline, scope->login, clock_wall_us());
     if (ok) {
-        examine(&audit, EFFORT_BRISK);
-        settle(&audit);
-        report_print(&audit.baseline, audit.found.findings, audit.sweep.unswept);
+        examine(&audit, SCAN_QUICK);
+        mark_audited(&audit);
+        audit_report_print(&audit.baseline, audit.found.findings, audit.scan.incomplete);
     }
     if (!ok || !save_and_tidy(&audit, &err))
         log_error(&err);
@@ -252,7 +252,7 @@ static void accept_finding(struct audit *audit, json_t *finding)
 {
     struct baseline *baseline = &audit->baseline;
     const char *key = json_text_at(finding, "item");
-    json_t *item = json_object_get(audit->sweep.items, key);
+    json_t *item = json_object_get(audit->scan.items, key);
     if (!item) {
         json_object_set_new(baseline->accepted, finding_id(finding).hex, json_false());
         for (size_t i = json_array_size(baseline->commits); i-- > 0;)
@@ -261,7 +261,7 @@ static void accept_finding(struct audit *audit, json_t *finding)
         return;
     }
     json_object_set_nocheck(baseline->items, key, item);
-    json_object_del(baseline->held, key);
+    json_object_del(baseline->unaccepted, key);
     if (json_at(item, "unread"))
         json_object_set_new(baseline->accepted, finding_id(item).hex, json_true());
 }
@@ -278,12 +278,12 @@ static void accept_all(struct audit *audit, int64_t began)
 {
     struct baseline *baseline = &audit->baseline;
     accept_some(audit, audit->found.findings);
-    forget_accepted_commits(baseline);
-    baseline_adopt(baseline, &audit->sweep);
-    json_object_clear(baseline->held);
+    drop_accepted_commits(baseline);
+    baseline_adopt(baseline, &audit->scan);
+    json_object_clear(baseline->unaccepted);
     json_array_clear(baseline->commits);
     json_array_clear(baseline->spans);
-    baseline->settled = !audit->is_live;
+    baseline->is_audited = !audit->is_live;
     baseline->stopped = began;
     if (audit->is_live)
         baseline_open_span(baseline, began);
@@ -305,7 +305,7 @@ static json_t *findings_below(const struct audit *audit, const struct strs *path
 static bool check_path(const struct audit *audit, char *path, struct err *err)
 {
     OWNED_JSON json_t *findings = findings_below(audit, &(struct strs){&path, 1});
-    const struct strs *trees = &audit->baseline.trees;
+    const struct strs *roots = &audit->baseline.roots;
     struct stat info;
     if (json_array_size(findings))
         return true;
@@ -314,11 +314,11 @@ static bool check_path(const struct audit *audit, char *path, struct err *err)
         err->kind = ERR_USAGE;
         return false;
     }
-    for (size_t i = 0; i < trees->count; i++)
-        if (path_below(trees->items[i], path) || path_below(path, trees->items[i]))
+    for (size_t i = 0; i < roots->count; i++)
+        if (path_below(roots->items[i], path) || path_below(path, roots->items[i]))
             return true;
     err_usage(err, "cannot audit %s: it is in no folder that the sandbox can write", path);
-    return err_cure(err, "Name a path in %s.", audit->scope->layout->workspace);
+    return err_hint(err, "Name a path in %s.", audit->scope->layout->workspace);
 }
 
 static bool prepare_run(struct audit *audit, const struct audit_request *request, struct err *err)
@@ -329,7 +329,7 @@ static bool prepare_run(struct audit *audit, const struct audit_request *request
         take_baseline(audit, NULL);
         allow_emails(audit, setting(&audit->scope->layout->settings, SET_GIT_EMAIL));
     }
-    examine(audit, EFFORT_FULL);
+    examine(audit, SCAN_FULL);
     for (size_t i = 0; i < request->paths.count; i++)
         if (!check_path(audit, request->paths.items[i], err))
             return false;
@@ -347,36 +347,37 @@ json_t *audit_run(const struct audit_scope *scope, const struct audit_request *r
                                          .done = json_array(),
                                          .tried = json_object()};
     if (!baseline_exists(scope->layout->workspace))
-        return report_result(false, NULL, NULL, &revert);
+        return audit_report_to_json(false, NULL, NULL, &revert);
     int64_t began = clock_wall_us();
     if (!prepare_run(&audit, request, err))
         return NULL;
     for (int round = 0; request->action == AUDIT_REVERT && round < REVERT_ROUNDS_MAX &&
-                        revert_some(&revert, &audit.sweep, &audit.found);
+                        revert_some(&revert, &audit.scan, &audit.found);
          round++)
-        examine(&audit, EFFORT_FULL);
+        examine(&audit, SCAN_FULL);
     OWNED_JSON json_t *findings = findings_below(&audit, &request->paths);
-    if (request->diff && !diff_findings(&audit.baseline, &audit.sweep, &audit.found, findings, err))
+    if (request->diff && !diff_findings(&audit.baseline, &audit.scan, &audit.found, findings, err))
         return NULL;
     /* What was not seen cannot be accepted. */
-    bool accepts = request->action == AUDIT_ACCEPT && !audit.sweep.limit;
+    bool accepts = request->action == AUDIT_ACCEPT && !audit.scan.limit;
     if (accepts && request->paths.count) {
         accept_some(&audit, findings);
         comparison_free(&audit.found);
-        compare(&audit.baseline, &audit.sweep, &audit.found);
+        compare_with_baseline(&audit.baseline, &audit.scan, &audit.found);
     }
     if (accepts && !request->paths.count)
         accept_all(&audit, began);
     else
-        settle(&audit);
+        mark_audited(&audit);
     if (request->is_shown && !accepts)
-        report_note_shown(&audit.baseline, findings);
+        audit_report_mark_shown(&audit.baseline, findings);
     if (!save_and_tidy(&audit, err))
         return NULL;
-    return report_result(true, accepts ? NULL : findings, accepts ? findings : NULL, &revert);
+    return audit_report_to_json(true, accepts ? NULL : findings, accepts ? findings : NULL,
+                                &revert);
 }
 
-void audit_forget(const char *workspace)
+void audit_delete(const char *workspace)
 {
-    baseline_forget(workspace);
+    baseline_delete(workspace);
 }

@@ -48,7 +48,7 @@ json_t *audit_run(const struct audit_scope *scope, const struct audit_request *r
                   struct err *err);
 char *audit_finding_text(json_t *finding);
 
-void audit_forget(const char *workspace);
+void audit_delete(const char *workspace);
 
 /* For doctor: [{name, detail, cure}] on the work identity and the tokens that the sandbox can see.
  * It changes nothing. */

@@ -27,49 +27,50 @@ bool baseline_exists(const char *workspace)
     return access(path, F_OK) == 0;
 }
 
-static json_t *member(json_t *record, const char *name, json_t *(*make)(void))
+static json_t *member(json_t *json, const char *name, json_t *(*make)(void))
 {
-    if (!json_at(record, name))
-        json_object_set_new(record, name, make());
-    return json_at(record, name);
+    if (!json_at(json, name))
+        json_object_set_new(json, name, make());
+    return json_at(json, name);
 }
 
 static void unpack(struct baseline *baseline)
 {
-    json_t *record = baseline->record;
-    baseline->settled = json_is_true(json_at(record, "settled"));
-    baseline->depth = (int)json_count_at(record, "depth");
-    baseline->rules = (int)json_count_at(record, "rules");
-    baseline->stopped = json_count_at(record, "stopped");
-    json_to_strs(json_at(record, "trees"), &baseline->trees);
-    baseline->emails = member(record, "emails", json_object);
-    baseline->running = member(record, "running", json_object);
-    baseline->spans = member(record, "spans", json_array);
-    baseline->items = member(record, "items", json_object);
-    baseline->places = member(record, "places", json_object);
-    baseline->held = member(record, "held", json_object);
-    baseline->commits = member(record, "commits", json_array);
-    baseline->shown = member(record, "shown", json_object);
-    baseline->accepted = member(record, "accepted", json_object);
-    baseline->named_configs = member(record, "named_configs", json_object);
+    json_t *json = baseline->json;
+    baseline->is_audited = json_is_true(json_at(json, "settled"));
+    baseline->depth = (int)json_count_at(json, "depth");
+    baseline->rules = (int)json_count_at(json, "rules");
+    baseline->stopped = json_count_at(json, "stopped");
+    json_to_strs(json_at(json, "trees"), &baseline->roots);
+    baseline->emails = member(json, "emails", json_object);
+    baseline->running = member(json, "running", json_object);
+    baseline->spans = member(json, "spans", json_array);
+    baseline->items = member(json, "items", json_object);
+    baseline->item_folders = member(json, "places", json_object);
+    baseline->unaccepted = member(json, "held", json_object);
+    baseline->commits = member(json, "commits", json_array);
+    baseline->shown = member(json, "shown", json_object);
+    baseline->accepted = member(json, "accepted", json_object);
+    baseline->named_configs = member(json, "named_configs", json_object);
 }
 
-static bool load(struct baseline *baseline, const char *folder, bool afresh, struct err *err)
+static bool load(struct baseline *baseline, const char *folder, bool discard_damaged,
+                 struct err *err)
 {
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
     bool missing = !file_read_beneath(baseline->folder, RECORD, &text, err) && err->cause == ENOENT;
-    OWNED_JSON json_t *record = bytes_load(&text);
-    int64_t version = json_count_at(record, "version");
+    OWNED_JSON json_t *json = json_bytes_load(&text);
+    int64_t version = json_count_at(json, "version");
     if (version > BASELINE_VERSION) {
         err_set(err, "the audit's baseline in %s was written by a newer sandbox", folder);
-        return err_cure(err, "Upgrade this one.");
+        return err_hint(err, "Upgrade this one.");
     }
-    if (version < 1 && !missing && !afresh) {
+    if (version < 1 && !missing && !discard_damaged) {
         err_set(err, "the audit's baseline in %s is damaged", folder);
-        return err_cure(err, "Look the workspace over, then run `sandbox audit --accept`.");
+        return err_hint(err, "Look the workspace over, then run `sandbox audit --accept`.");
     }
     baseline->exists = version >= 1;
-    baseline->record = baseline->exists ? json_incref(record) : json_object();
+    baseline->json = baseline->exists ? json_incref(json) : json_object();
     unpack(baseline);
     return true;
 }
@@ -84,14 +85,15 @@ bool baseline_sync_path(const char *folder, struct err *err)
     return dir >= 0 && file_sync(dir, folder, err) && baseline_sync_path(parent, err);
 }
 
-bool baseline_open(struct baseline *baseline, const char *workspace, bool afresh, struct err *err)
+bool baseline_open(struct baseline *baseline, const char *workspace, bool discard_damaged,
+                   struct err *err)
 {
     OWNED char *lock = str_fmt("audit-%s", state_key(workspace).text);
     OWNED char *folder = folder_of(workspace);
     return (baseline->lock = state_lock(lock, err)) >= 0 &&
            (baseline->folder = dir_make(folder, 0700, err)) >= 0 &&
            (baseline->copies = dir_make_beneath(baseline->folder, "copies", 0700, err)) >= 0 &&
-           load(baseline, folder, afresh, err) &&
+           load(baseline, folder, discard_damaged, err) &&
            (baseline->exists || baseline_sync_path(folder, err));
 }
 
@@ -113,15 +115,15 @@ static bool sync_copies(struct baseline *baseline, struct err *err)
 bool baseline_save(struct baseline *baseline, struct err *err)
 {
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
-    json_t *trees = json_array();
-    for (size_t i = 0; i < baseline->trees.count; i++)
-        json_array_append_new(trees, bytes_string(baseline->trees.items[i]));
-    json_object_update_new(baseline->record,
+    json_t *roots = json_array();
+    for (size_t i = 0; i < baseline->roots.count; i++)
+        json_array_append_new(roots, json_bytes_string(baseline->roots.items[i]));
+    json_object_update_new(baseline->json,
                            json_pack("{s:i,s:i,s:b,s:i,s:I,s:o}", "version", BASELINE_VERSION,
-                                     "rules", baseline->rules, "settled", baseline->settled,
+                                     "rules", baseline->rules, "settled", baseline->is_audited,
                                      "depth", baseline->depth, "stopped",
-                                     (json_int_t)baseline->stopped, "trees", trees));
-    bytes_dump(baseline->record, &text);
+                                     (json_int_t)baseline->stopped, "trees", roots));
+    json_bytes_dump(baseline->json, &text);
     if (sync_copies(baseline, err) &&
         file_publish_synced(baseline->folder, RECORD, &text, 0600, err))
         return true;
@@ -130,22 +132,22 @@ bool baseline_save(struct baseline *baseline, struct err *err)
 
 void baseline_close(struct baseline *baseline)
 {
-    json_release(&baseline->record);
-    strs_free(&baseline->trees);
+    json_release(&baseline->json);
+    strs_free(&baseline->roots);
     strs_free(&baseline->new_copies);
     fd_close(&baseline->copies);
     fd_close(&baseline->folder);
     fd_close(&baseline->lock);
 }
 
-void baseline_forget(const char *workspace)
+void baseline_delete(const char *workspace)
 {
     struct err ignored;
     OWNED char *folder = folder_of(workspace);
     OWNED char *all = path_parent(folder);
     OWNED_FD int dir = dir_open(all, &ignored);
     if (dir >= 0)
-        (void)tree_remove(dir, path_name(folder), &ignored);
+        (void)dir_remove_tree(dir, path_name(folder), &ignored);
 }
 
 bool baseline_is_current(const struct baseline *baseline)
@@ -153,13 +155,13 @@ bool baseline_is_current(const struct baseline *baseline)
     return baseline->rules >= BASELINE_RULES;
 }
 
-void baseline_adopt(struct baseline *baseline, const struct sweep *sweep)
+void baseline_adopt(struct baseline *baseline, const struct audit_scan *scan)
 {
     json_object_clear(baseline->items);
-    json_object_update(baseline->items, sweep->items);
-    json_object_clear(baseline->places);
-    json_object_update(baseline->places, sweep->places);
-    baseline->depth = sweep->depth;
+    json_object_update(baseline->items, scan->items);
+    json_object_clear(baseline->item_folders);
+    json_object_update(baseline->item_folders, scan->item_folders);
+    baseline->depth = scan->depth;
 }
 
 void baseline_drop_unused_copies(const struct baseline *baseline)
@@ -171,7 +173,7 @@ void baseline_drop_unused_copies(const struct baseline *baseline)
     json_t *value;
     json_object_foreach (baseline->items, key, value)
         json_object_set_new(used, json_text_at(value, "copy"), json_true());
-    json_object_foreach (baseline->held, key, value) {
+    json_object_foreach (baseline->unaccepted, key, value) {
         size_t i;
         json_t *item;
         json_object_set_new(used, json_text_at(value, "before.copy"), json_true());

@@ -1,27 +1,28 @@
 /* What the audit compares with. One for each workspace, in the state folder. */
 #pragma once
 
-#include "audit/sweep.h"
+#include "audit/scan.h"
 
 struct baseline {
     int lock, folder, copies;
     bool exists;
-    bool settled; /* audited since the last container stopped, so that later changes are the host's
-                   */
+    bool is_audited; /* audited since the last container stopped, so that later changes are the
+                      * host's
+                      */
     int depth;
     int rules;       /* those under which it was taken, and its containers started */
     int64_t stopped; /* when the last container that is known to have stopped did */
-    struct strs trees;
+    struct strs roots;
     struct strs new_copies; /* not yet synced */
-    json_t *record;         /* owns the rest */
+    json_t *json;           /* owns the rest */
     json_t *emails;         /* {address: true}, in lower case */
     json_t *running; /* {login: the process that started it}, until it is known to have stopped */
     json_t *spans;   /* [[from, to]]: when containers ran whose traces may still be unseen */
-    json_t *items, *places;
+    json_t *items, *item_folders;
     /* Unaccepted findings, by item key. Each has `before` (an item, or null) to restore a whole
      * file, or `keys` ({key: values}) to restore parts of git's configuration. `checkout` is its
      * repository if a clone, pull or checkout brought it, else false. */
-    json_t *held;
+    json_t *unaccepted;
     json_t *commits; /* unaccepted findings */
     json_t *shown;   /* {finding_id: true} */
     /* Findings that would come back, since no item stands for them: {finding_id: whether that
@@ -34,10 +35,11 @@ struct baseline {
 
 bool baseline_exists(const char *workspace);
 /* Holds a lock until it is closed. With `afresh`, a damaged baseline counts as none. */
-bool baseline_open(struct baseline *baseline, const char *workspace, bool afresh, struct err *err);
+bool baseline_open(struct baseline *baseline, const char *workspace, bool discard_damaged,
+                   struct err *err);
 bool baseline_save(struct baseline *baseline, struct err *err);
 void baseline_close(struct baseline *baseline);
-void baseline_forget(const char *workspace);
+void baseline_delete(const char *workspace);
 
 /* Syncs a folder below the state folder, and each on the way, since any may be new. */
 bool baseline_sync_path(const char *folder, struct err *err);
@@ -50,7 +52,7 @@ enum {
 bool baseline_is_current(const struct baseline *baseline);
 
 /* Makes the sweep's items the baseline's. */
-void baseline_adopt(struct baseline *baseline, const struct sweep *sweep);
+void baseline_adopt(struct baseline *baseline, const struct audit_scan *scan);
 void baseline_drop_unused_copies(const struct baseline *baseline);
 bool baseline_read_copy(const struct baseline *baseline, json_t *item, struct buf *out);
 

@@ -13,13 +13,13 @@ enum {
 
 struct search {
     const struct baseline *baseline;
-    const struct sweep *sweep;
+    const struct audit_scan *scan;
     int64_t from, to;
     struct objects objects;
     json_t *findings; /* by what makes each one distinct */
 };
 
-static void add_trouble(json_t *findings, const char *path, const char *why)
+static void add_error(json_t *findings, const char *path, const char *why)
 {
     OWNED_JSON json_t *list = json_array();
     OWNED char *detail = str_fmt("its commits could not be read: %s", why);
@@ -32,7 +32,7 @@ static void add_commit(struct search *search, const char *id, const char *role, 
     OWNED_JSON json_t *list = json_array();
     OWNED char *detail = str_fmt("%.12s has the %s <%s>", id, role, email);
     json_t *finding = finding_add(list, KIND_COMMIT, search->objects.git_folder, "new", detail);
-    bytes_set(finding, "commit", id);
+    json_bytes_set(finding, "commit", id);
     if (json_object_size(search->findings) < FINDINGS_MAX)
         json_object_set(search->findings, id, finding);
 }
@@ -45,13 +45,13 @@ static bool is_ours(const struct search *search, const struct signature *who)
 /* Git keeps whole seconds. The span's first is the host's if it had just written the repository. */
 static bool is_in_span(const struct search *search, int64_t second)
 {
-    OWNED char *key = item_key(KIND_REPOSITORY, search->objects.git_folder);
+    OWNED char *key = audit_item_key(KIND_REPOSITORY, search->objects.git_folder);
     int64_t written = json_count_at(json_object_get(search->baseline->items, key), "changed");
     return search->from / 1000000 <= second && second <= search->to / 1000000 &&
            second != written / 1000000;
 }
 
-static bool judge(void *context, const struct reflog_entry *entry, struct err *err)
+static bool check_commit(void *context, const struct reflog_entry *entry, struct err *err)
 {
     struct search *search = context;
     int64_t written = objects_written_us(&search->objects, entry->new);
@@ -64,19 +64,20 @@ static bool judge(void *context, const struct reflog_entry *entry, struct err *e
     OWNED_BUF struct buf commit = {0};
     OWNED_BUF struct buf earlier = {0};
     if (!objects_read(&search->objects, entry->new, GIT_OBJECT_COMMIT, &commit, err) ||
-        (entry->making == MADE_AMENDED &&
+        (entry->origin == ORIGIN_AMENDED &&
          !objects_read(&search->objects, entry->old, GIT_OBJECT_COMMIT, &earlier, err)))
         return false;
     struct signature committer = entry->who, author, kept;
-    bool has_committer = commit_signature(buf_str(&commit), "committer", &committer);
-    if (entry->making == MADE_PERHAPS && !(has_committer && is_in_span(search, committer.time) &&
-                                           str_eq(committer.email, entry->who.email)))
+    bool has_committer = reflog_commit_signature(buf_str(&commit), "committer", &committer);
+    if (entry->origin == ORIGIN_PLUMBING && !(has_committer && is_in_span(search, committer.time) &&
+                                              str_eq(committer.email, entry->who.email)))
         return true;
     if (!is_ours(search, &committer))
         add_commit(search, entry->new, "committer", committer.email);
-    else if ((entry->making == MADE_OWN || entry->making == MADE_AMENDED) &&
-             commit_signature(buf_str(&commit), "author", &author) && !is_ours(search, &author) &&
-             !(commit_signature(buf_str(&earlier), "author", &kept) &&
+    else if ((entry->origin == ORIGIN_AUTHORED || entry->origin == ORIGIN_AMENDED) &&
+             reflog_commit_signature(buf_str(&commit), "author", &author) &&
+             !is_ours(search, &author) &&
+             !(reflog_commit_signature(buf_str(&earlier), "author", &kept) &&
                str_eq(kept.email, author.email)))
         add_commit(search, entry->new, "author", author.email);
     return true;
@@ -85,30 +86,31 @@ static bool judge(void *context, const struct reflog_entry *entry, struct err *e
 static json_t *search_all(void *context)
 {
     struct search *search = context;
-    const struct strs *trees = search->sweep->trees;
+    const struct strs *roots = search->scan->roots;
     const char *folder;
     json_t *record;
-    json_object_foreach (search->sweep->git_folders, folder, record) {
+    json_object_foreach (search->scan->git_folders, folder, record) {
         struct err err;
         /* Nothing can commit to those from inside, and the user does so on the host. */
-        if (is_work_project(search->sweep->layout, folder))
+        if (roots_is_work_project(search->scan->layout, folder))
             continue;
         search->objects =
-            (struct objects){.trees = trees, .git_folder = json_text_at(record, "common")};
-        if (!reflog_walk(trees, folder, search->from, judge, search, &err))
-            add_trouble(search->findings, folder, err.text);
+            (struct objects){.roots = roots, .git_folder = json_text_at(record, "common")};
+        if (!reflog_walk(roots, folder, search->from, check_commit, search, &err))
+            add_error(search->findings, folder, err.text);
         objects_close(&search->objects);
     }
     return search->findings;
 }
 
-void commits_examine(const struct baseline *baseline, const struct sweep *sweep, json_t *findings)
+void commits_examine(const struct baseline *baseline, const struct audit_scan *scan,
+                     json_t *findings)
 {
     OWNED_JSON json_t *found = json_object();
-    struct search search = {.baseline = baseline, .sweep = sweep, .findings = found};
+    struct search search = {.baseline = baseline, .scan = scan, .findings = found};
     search.from = baseline_last_span(baseline, &search.to);
     if (json_object_update_new(found, objects_in_child(search_all, &search)) < 0)
-        add_trouble(found, sweep->layout->workspace, "the search failed or passed its limits");
+        add_error(found, scan->layout->workspace, "the search failed or passed its limits");
     size_t i;
     json_t *finding;
     json_array_foreach (findings, i, finding)

@@ -4,7 +4,7 @@
 #include "audit/reflog.h"
 #include "base/digest.h"
 #include "base/path.h"
-#include "git/git_index.h"
+#include "git/index.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -20,18 +20,18 @@ enum {
 
 struct request {
     const struct baseline *baseline;
-    const struct sweep *sweep;
+    const struct audit_scan *scan;
     json_t *by_work_tree; /* {top: {item key: true}} */
 };
 
 struct work_tree {
     const struct baseline *baseline;
-    const struct sweep *sweep;
+    const struct audit_scan *scan;
     const char *top, *git_folder;
-    struct objects objects;     /* of the common git folder */
-    char *head;                 /* "" before the first commit; NULL if the refs cannot be read */
-    struct tracked_files index; /* stands in for a HEAD that cannot be read */
-    json_t *logged;             /* {commit that a reflog says was made here: when} */
+    struct objects objects;  /* of the common git folder */
+    char *head;              /* "" before the first commit; NULL if the refs cannot be read */
+    struct repo_index index; /* stands in for a HEAD that cannot be read */
+    json_t *logged;          /* {commit that a reflog says was made here: when} */
     bool has_index, has_whole_log;
 };
 
@@ -40,7 +40,7 @@ static bool read_packed_ref(const struct work_tree *tree, const char *name, char
     struct err err;
     OWNED_BUF struct buf text = BUF_CAPPED(REFS_MAX);
     OWNED char *file = path_join(tree->objects.git_folder, "packed-refs");
-    if (!trees_read(tree->sweep->trees, file, &text, &err) && err.cause != ENOENT)
+    if (!roots_read(tree->scan->roots, file, &text, &err) && err.cause != ENOENT)
         return false;
     OWNED char *ending = str_fmt(" %s\n", name);
     const char *end = strstr(buf_str(&text), ending), *start = end;
@@ -53,11 +53,11 @@ static bool read_packed_ref(const struct work_tree *tree, const char *name, char
 static char *read_ref(const struct work_tree *tree, const char *folder, const char *name, int depth)
 {
     struct err err;
-    OWNED_BUF struct buf text = BUF_CAPPED(SWEEP_FILE_MAX);
+    OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
     OWNED char *file = str_fmt("%s/%s", folder, name);
     char *id = NULL;
     /* With reftable, refs/heads is a file, and this fails with another cause. */
-    if (!trees_read(tree->sweep->trees, file, &text, &err))
+    if (!roots_read(tree->scan->roots, file, &text, &err))
         return depth && err.cause == ENOENT && read_packed_ref(tree, name, &id) ? id : NULL;
     buf_truncate(&text, strcspn(buf_str(&text), "\r\n"));
     if (!str_starts(buf_str(&text), "ref: "))
@@ -72,7 +72,7 @@ static bool find_in_index(struct work_tree *tree, const char *name, struct tree_
 {
     if (!tree->has_index)
         return err_set(err, "neither HEAD nor the index can be read");
-    const struct tracked_file *entry = tracked_files_find(&tree->index, name);
+    const struct repo_index_entry *entry = repo_index_find(&tree->index, name);
     *file = (struct tree_file){0};
     if (!entry)
         return true;
@@ -100,19 +100,19 @@ static bool note_logged(void *context, const struct reflog_entry *entry, struct 
 static bool read_reflogs(struct work_tree *tree)
 {
     struct err ignored;
-    const struct strs *trees = tree->sweep->trees;
+    const struct strs *roots = tree->scan->roots;
     const char *common = tree->objects.git_folder;
     tree->logged = json_object();
-    return reflog_walk(trees, common, 0, note_logged, tree, &ignored) &&
+    return reflog_walk(roots, common, 0, note_logged, tree, &ignored) &&
            (str_eq(common, tree->git_folder) ||
-            reflog_walk(trees, tree->git_folder, 0, note_logged, tree, &ignored));
+            reflog_walk(roots, tree->git_folder, 0, note_logged, tree, &ignored));
 }
 
 static bool was_made_inside(const struct work_tree *tree, const char *id, const char *commit)
 {
     struct signature committer;
     int64_t since = baseline_last_span(tree->baseline, &(int64_t){0}) / 1000000;
-    if (!commit_signature(commit, "committer", &committer))
+    if (!reflog_commit_signature(commit, "committer", &committer))
         return true;
     if (baseline_is_current(tree->baseline) && objects_written_outside(&tree->objects, id))
         return false;
@@ -194,11 +194,11 @@ static json_t *item_for_blob(const struct work_tree *tree, const char *path,
 {
     struct digest digest = digest_buf(blob);
     if (file->mode == GIT_FILEMODE_LINK)
-        return json_pack("{s:o,s:o}", "path", bytes_string(path), "link",
-                         bytes_string(buf_str(blob)));
-    if (!sweep_keep_copy(tree->sweep, digest.hex, blob))
+        return json_pack("{s:o,s:o}", "path", json_bytes_string(path), "link",
+                         json_bytes_string(buf_str(blob)));
+    if (!audit_scan_keep_copy(tree->scan, digest.hex, blob))
         return NULL;
-    return json_pack("{s:o,s:s,s:i}", "path", bytes_string(path), "copy", digest.hex, "mode",
+    return json_pack("{s:o,s:s,s:i}", "path", json_bytes_string(path), "copy", digest.hex, "mode",
                      file->mode == GIT_FILEMODE_BLOB_EXECUTABLE ? 0755 : 0644);
 }
 
@@ -206,12 +206,12 @@ static json_t *item_for_blob(const struct work_tree *tree, const char *path,
 static const char *tracked_name(const struct work_tree *tree, const char *path)
 {
     const char *name = path_below(tree->top, path);
-    if (tracked_files_find(&tree->index, name))
+    if (repo_index_find(&tree->index, name))
         return name;
     for (size_t i = 0; i < tree->index.count; i++) {
         const char *tracked = tree->index.items[i].path;
         OWNED char *other = strcasecmp(tracked, name) == 0 ? path_join(tree->top, tracked) : NULL;
-        if (other && is_other_spelling(path, other))
+        if (other && roots_is_other_case(path, other))
             return tracked;
     }
     return name;
@@ -219,7 +219,7 @@ static const char *tracked_name(const struct work_tree *tree, const char *path)
 
 static json_t *unknown(const char *why)
 {
-    return json_pack("{s:s,s:o}", "state", "unknown", "why", bytes_string(why));
+    return json_pack("{s:s,s:o}", "state", "unknown", "why", json_bytes_string(why));
 }
 
 static json_t *look_up_file(struct work_tree *tree, json_t *item)
@@ -245,7 +245,7 @@ static json_t *look_up_file(struct work_tree *tree, json_t *item)
     const char *common = tree->objects.git_folder;
     OWNED char *main_tree = str_ends(common, "/.git") ? path_parent(common) : str_dup(tree->top);
     return json_pack("{s:s,s:o,s:o,s:b,s:o*}", "state", same ? "same" : "differs", "repository",
-                     bytes_string(main_tree), "name", bytes_string(name), "elsewhere",
+                     json_bytes_string(main_tree), "name", json_bytes_string(name), "elsewhere",
                      same && came_from_elsewhere(tree, name, &file), "original",
                      same ? NULL : item_for_blob(tree, path, &file, &blob));
 }
@@ -253,24 +253,24 @@ static json_t *look_up_file(struct work_tree *tree, json_t *item)
 static void look_up_work_tree(const struct request *request, const char *top, json_t *keys,
                               json_t *answers)
 {
-    const struct sweep *sweep = request->sweep;
-    json_t *record = json_object_get(sweep->work_trees, top), *unused;
+    const struct audit_scan *scan = request->scan;
+    json_t *record = json_object_get(scan->work_trees, top), *unused;
     struct work_tree tree = {
         .baseline = request->baseline,
-        .sweep = sweep,
+        .scan = scan,
         .top = top,
         .git_folder = json_text_at(record, "folder"),
-        .objects = {.trees = sweep->trees, .git_folder = json_text_at(record, "common")}};
+        .objects = {.roots = scan->roots, .git_folder = json_text_at(record, "common")}};
     tree.head = read_ref(&tree, tree.git_folder, "HEAD", 0);
-    tree.has_index = *tree.git_folder && tracked_files_read(top, &tree.index);
+    tree.has_index = *tree.git_folder && repo_index_read(top, &tree.index);
     const char *key;
     json_object_foreach (keys, key, unused) {
-        json_t *answer = *tree.git_folder ? look_up_file(&tree, json_object_get(sweep->items, key))
+        json_t *answer = *tree.git_folder ? look_up_file(&tree, json_object_get(scan->items, key))
                                           : unknown("its git folder is not among those watched");
         if (answer)
             json_object_set_new_nocheck(answers, key, answer);
     }
-    tracked_files_free(&tree.index);
+    repo_index_free(&tree.index);
     objects_close(&tree.objects);
     json_release(&tree.logged);
     free(tree.head);
@@ -288,25 +288,25 @@ static json_t *look_up_all(void *context)
 
 /* The nearest work tree, or NULL. A crafted commit can name files of a git folder, but git never
  * checks those out. */
-static char *work_tree_of(const struct sweep *sweep, const char *path)
+static char *work_tree_of(const struct audit_scan *scan, const char *path)
 {
     OWNED char *folder = path_parent(path);
-    if (strcasecmp(path_name(path), ".git") == 0 || !trees_holding(sweep->trees, folder))
+    if (strcasecmp(path_name(path), ".git") == 0 || !roots_find(scan->roots, folder))
         return NULL;
-    return json_object_get(sweep->work_trees, folder) ? str_dup(folder)
-                                                      : work_tree_of(sweep, folder);
+    return json_object_get(scan->work_trees, folder) ? str_dup(folder) : work_tree_of(scan, folder);
 }
 
-json_t *committed_look_up(const struct baseline *baseline, const struct sweep *sweep, json_t *keys)
+json_t *committed_look_up(const struct baseline *baseline, const struct audit_scan *scan,
+                          json_t *keys)
 {
     OWNED_JSON json_t *by_work_tree = json_object();
     OWNED_JSON json_t *failed = json_object();
     const char *key;
     json_t *unused;
     json_object_foreach (keys, key, unused) {
-        json_t *item = json_object_get(sweep->items, key);
-        OWNED char *top = work_tree_of(sweep, json_text_at(item, "path"));
-        if (!top || kind_rows[item_kind(item)].undo != UNDO_FILE)
+        json_t *item = json_object_get(scan->items, key);
+        OWNED char *top = work_tree_of(scan, json_text_at(item, "path"));
+        if (!top || audit_kinds[audit_item_kind(item)].undo != UNDO_FILE)
             continue;
         if (!json_object_get(by_work_tree, top))
             json_object_set_new_nocheck(by_work_tree, top, json_object());
@@ -315,6 +315,6 @@ json_t *committed_look_up(const struct baseline *baseline, const struct sweep *s
     }
     json_t *answers = NULL;
     if (json_object_size(by_work_tree))
-        answers = objects_in_child(look_up_all, &(struct request){baseline, sweep, by_work_tree});
+        answers = objects_in_child(look_up_all, &(struct request){baseline, scan, by_work_tree});
     return answers ? answers : json_incref(failed);
 }

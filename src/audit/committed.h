@@ -11,4 +11,5 @@
  *   elsewhere   with "same": the commit that gave it this content was not made in a sandbox
  *   original    with "differs": an item for HEAD's content, unless that is too large
  */
-json_t *committed_look_up(const struct baseline *baseline, const struct sweep *sweep, json_t *keys);
+json_t *committed_look_up(const struct baseline *baseline, const struct audit_scan *scan,
+                          json_t *keys);

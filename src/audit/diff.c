@@ -14,11 +14,12 @@ static bool read_item(const struct baseline *baseline, json_t *item, struct buf 
 }
 
 /* The file as --revert would leave it, if this key were its only finding. */
-static void without_key(const struct buf *text, json_t *held, const char *key, struct buf *out)
+static void without_key(const struct buf *text, json_t *unaccepted, const char *key,
+                        struct buf *out)
 {
     OWNED_GITCONFIG struct gitconfig config = {0};
     OWNED_JSON json_t *values = json_object();
-    json_object_set_nocheck(values, key, json_object_get(json_at(held, "keys"), key));
+    json_object_set_nocheck(values, key, json_object_get(json_at(unaccepted, "keys"), key));
     if (gitconfig_parse(text, &config))
         gitconfig_rewrite(text, &config, values, out);
 }
@@ -43,28 +44,28 @@ static bool add_patch(json_t *finding, const struct buf *before, const struct bu
     bool ok = git2.git_patch_to_buf(&text, patch) == 0 || err_set(err, "cannot compare /%s", name);
     OWNED_BUF struct buf printable = {0};
     buf_add_printable_lines(&printable, text.ptr, text.size);
-    bytes_set(finding, "diff", buf_str(&printable));
+    json_bytes_set(finding, "diff", buf_str(&printable));
     git2.git_buf_dispose(&text);
     git2.git_patch_free(patch);
     return ok;
 }
 
-bool diff_findings(const struct baseline *baseline, const struct sweep *sweep,
+bool diff_findings(const struct baseline *baseline, const struct audit_scan *scan,
                    const struct comparison *found, json_t *findings, struct err *err)
 {
     size_t i;
     json_t *finding;
     json_array_foreach (findings, i, finding) {
         const char *key = json_text_at(finding, "item");
-        json_t *held = json_object_get(found->held, key);
+        json_t *unaccepted = json_object_get(found->unaccepted, key);
         json_t *earlier = comparison_original(found, key);
         OWNED_BUF struct buf before = {0};
         OWNED_BUF struct buf now = {0};
-        if (!held || !read_item(baseline, json_object_get(sweep->items, key), &now))
+        if (!unaccepted || !read_item(baseline, json_object_get(scan->items, key), &now))
             continue;
         bool has_before = json_at(finding, "config_key") != NULL;
         if (has_before)
-            without_key(&now, held, json_text_at(finding, "config_key"), &before);
+            without_key(&now, unaccepted, json_text_at(finding, "config_key"), &before);
         else
             has_before = read_item(baseline, earlier, &before);
         if (!git2_load(err) || !add_patch(finding, has_before ? &before : NULL, &now, err))

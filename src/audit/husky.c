@@ -52,7 +52,7 @@ static bool is_in_unchecked_husky(json_t *item, json_t *values)
 {
     size_t i;
     json_t *value;
-    if (json_count_at(item, "reach") == REACH_COVERED || husky_generated(item))
+    if (json_count_at(item, "reach") == FOUND_COVERED || husky_generated(item))
         return false;
     json_array_foreach (values, i, value) {
         const char *text = json_string_value(value);
@@ -62,25 +62,25 @@ static bool is_in_unchecked_husky(json_t *item, json_t *values)
     return false;
 }
 
-bool husky_hooks_are_watched(const struct sweep *sweep, json_t *baseline_items,
+bool husky_hooks_are_watched(const struct audit_scan *scan, json_t *baseline_items,
                              const char *git_folder, json_t *values)
 {
     OWNED_STRS struct strs bases = {0};
     const char *key;
     json_t *value;
-    if (!json_object_get(sweep->git_folders, git_folder))
+    if (!json_object_get(scan->git_folders, git_folder))
         return false;
     strs_add(&bases, git_folder);
-    json_object_foreach (sweep->work_trees, key, value)
+    json_object_foreach (scan->work_trees, key, value)
         if (str_eq(json_text_at(value, "common"), git_folder) ||
             str_eq(json_text_at(value, "folder"), git_folder))
             strs_add(&bases, key);
-    json_object_foreach (sweep->items, key, value) {
-        if (!trees_holding(&bases, key) || item_kind(value) != KIND_HOOK)
+    json_object_foreach (scan->items, key, value) {
+        if (!roots_find(&bases, key) || audit_item_kind(value) != KIND_HOOK)
             continue;
         if (is_in_unchecked_husky(value, values))
             return false;
-        if (json_count_at(value, "reach") != REACH_INDIRECT || json_object_get(baseline_items, key))
+        if (json_count_at(value, "reach") != FOUND_INDIRECT || json_object_get(baseline_items, key))
             continue;
         if (json_at(value, "link") || strcasestr(key, "/" HUSKY_FOLDER))
             return false;

@@ -2,7 +2,7 @@
  * file of the same name in .husky, and those files are always watched. */
 #pragma once
 
-#include "audit/sweep.h"
+#include "audit/scan.h"
 
 #define HUSKY_FOLDER ".husky"
 
@@ -14,5 +14,5 @@ bool husky_set_hooks_path(json_t *values);
 
 /* Whether such values in this git folder's configuration only turn on hooks that are watched in
  * any case. One that only a value leads to, as among dependencies, may be from an earlier day. */
-bool husky_hooks_are_watched(const struct sweep *sweep, json_t *baseline_items,
+bool husky_hooks_are_watched(const struct audit_scan *scan, json_t *baseline_items,
                              const char *git_folder, json_t *values);

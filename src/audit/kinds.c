@@ -1,43 +1,43 @@
 #include "audit/kinds.h"
 
-#include "audit/sweep.h"
+#include "audit/scan.h"
 #include "base/path.h"
 
 #include <string.h>
 
-bool is_module_folder(const char *git_folder)
+bool audit_is_module_folder(const char *git_folder)
 {
     const char *git = strstr(git_folder, ".git/");
     return git && strstr(git, "/modules/");
 }
 
-bool is_worktree_folder(const char *git_folder)
+bool audit_is_worktree_folder(const char *git_folder)
 {
     OWNED char *parent = path_parent(git_folder);
     return str_eq(path_name(parent), "worktrees");
 }
 
-static bool points_to_own_folder(const struct sweep *sweep, const char *path)
+static bool points_to_own_folder(const struct audit_scan *scan, const char *path)
 {
-    OWNED char *target = sweep_pointer(sweep, path, GIT_FILE_PREFIX);
-    return target && trees_holding(sweep->trees, target) &&
-           (is_module_folder(target) || is_worktree_folder(target));
+    OWNED char *target = audit_scan_pointer(scan, path, GIT_FILE_PREFIX);
+    return target && roots_find(scan->roots, target) &&
+           (audit_is_module_folder(target) || audit_is_worktree_folder(target));
 }
 
-static bool points_two_up(const struct sweep *sweep, const char *path)
+static bool points_two_up(const struct audit_scan *scan, const char *path)
 {
-    OWNED char *target = sweep_pointer(sweep, path, "");
+    OWNED char *target = audit_scan_pointer(scan, path, "");
     OWNED char *folder = path_parent(path);
     OWNED char *usual = str_fmt("%s/worktrees/%s", target ? target : "", path_name(folder));
-    return target && trees_holding(sweep->trees, target) && str_eq(usual, folder);
+    return target && roots_find(scan->roots, target) && str_eq(usual, folder);
 }
 
-static bool has_no_exec_line(const struct sweep *sweep, const char *path)
+static bool has_no_exec_line(const struct audit_scan *scan, const char *path)
 {
     struct err ignored;
-    OWNED_BUF struct buf text = BUF_CAPPED(SWEEP_FILE_MAX);
+    OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
     OWNED_STRS struct strs lines = {0};
-    if (!trees_read(sweep->trees, path, &text, &ignored) || strlen(buf_str(&text)) != text.len)
+    if (!roots_read(scan->roots, path, &text, &ignored) || strlen(buf_str(&text)) != text.len)
         return false;
     strs_split(&lines, buf_str(&text), "\r\n");
     for (size_t i = 0; i < lines.count; i++) {
@@ -48,7 +48,7 @@ static bool has_no_exec_line(const struct sweep *sweep, const char *path)
     return true;
 }
 
-const struct kind_row kind_rows[] = {
+const struct audit_kind_info audit_kinds[] = {
     [KIND_HOOK] = {"hook", "git runs it", UNDO_FILE, true, NULL},
     [KIND_CONFIG] = {"git-config", "git obeys it, and it cannot be compared key by key", UNDO_FILE,
                      false, NULL},

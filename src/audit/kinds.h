@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-enum kind {
+enum audit_kind {
     KIND_HOOK,
     KIND_CONFIG,
     KIND_SETTINGS,
@@ -25,18 +25,18 @@ enum undo {
     UNDO_MODE,
 };
 
-struct sweep;
-struct kind_row {
+struct audit_scan;
+struct audit_kind_info {
     const char *name;
     const char *danger;
     enum undo undo;
     bool written_whole; /* so a later write on the host leaves nothing of the container's */
     /* Optional: whether a new regular file of this kind is what everyday git makes. */
-    bool (*is_everyday)(const struct sweep *sweep, const char *path);
+    bool (*is_ordinary)(const struct audit_scan *scan, const char *path);
 };
 
-extern const struct kind_row kind_rows[];
+extern const struct audit_kind_info audit_kinds[];
 
 /* Whether the folder is where git keeps a submodule's or a linked worktree's own files. */
-bool is_module_folder(const char *git_folder);
-bool is_worktree_folder(const char *git_folder);
+bool audit_is_module_folder(const char *git_folder);
+bool audit_is_worktree_folder(const char *git_folder);

@@ -1,6 +1,6 @@
 #include "audit/objects.h"
 
-#include "audit/bytes.h"
+#include "audit/json_bytes.h"
 #include "base/path.h"
 #include "base/platform.h"
 
@@ -27,7 +27,7 @@ static _Noreturn void work_in_child(json_t *(*work)(void *context), void *contex
 #ifndef __SANITIZE_ADDRESS__ /* which has reserved terabytes */
     (void)setrlimit(RLIMIT_DATA, &(struct rlimit){CHILD_MEMORY, CHILD_MEMORY});
 #endif
-    bytes_dump(work(context), &text);
+    json_bytes_dump(work(context), &text);
     _exit(fd_write_all(out, text.data, text.len) ? 0 : 1);
 }
 
@@ -45,7 +45,7 @@ json_t *objects_in_child(json_t *(*work)(void *context), void *context)
     (void)fd_read_all(in, &text);
     while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
         continue;
-    return bytes_load(&text);
+    return json_bytes_load(&text);
 }
 
 static char *loose_path(const struct objects *objects, const char *id)
@@ -58,7 +58,7 @@ int64_t objects_written_us(const struct objects *objects, const char *id)
     struct stat info;
     OWNED char *path = loose_path(objects, id);
     /* Not the ctime, which a local clone changes with its hard links. */
-    if (!trees_stat(objects->trees, path, &info) ||
+    if (!roots_stat(objects->roots, path, &info) ||
         PLATFORM_MODIFIED(&info).tv_sec > INT64_MAX / 2000000 ||
         PLATFORM_MODIFIED(&info).tv_sec < 0)
         return 0;
@@ -71,7 +71,7 @@ bool objects_written_outside(const struct objects *objects, const char *id)
     struct err ignored;
     unsigned char header[2];
     OWNED char *path = loose_path(objects, id);
-    OWNED_FD int folder = trees_open_parent(objects->trees, path, &ignored);
+    OWNED_FD int folder = roots_open_parent(objects->roots, path, &ignored);
     OWNED_FD int file = folder < 0 ? -1 : file_open_beneath(folder, path_name(path), &ignored);
     return file >= 0 && read(file, header, sizeof header) == sizeof header &&
            header[1] >> 6 != ZLIB_LEVELS_2_TO_5;
@@ -82,7 +82,7 @@ static bool check_plain(const struct objects *objects, const char *folder, const
                         struct err *err)
 {
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int dir = trees_open(objects->trees, folder, err);
+    OWNED_FD int dir = roots_open(objects->roots, folder, err);
     if (only)
         strs_add(&names, only);
     if (dir < 0 || (!only && !dir_list(dir, &names, err)))

@@ -3,11 +3,11 @@
  * calls only under objects_in_child. */
 #pragma once
 
-#include "audit/trees.h"
+#include "audit/roots.h"
 #include "git/git2.h"
 
 struct objects {
-    const struct strs *trees;
+    const struct strs *roots;
     const char *git_folder;
     git_odb *odb;
     git_repository *repository; /* no more than a wrapper of odb */

@@ -1,8 +1,8 @@
 #include "audit/reflog.h"
 
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/path.h"
-#include "git/reftable.h"
+#include "git/reftable_log.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -16,17 +16,26 @@ enum {
 /* The first match decides. Patterns see the action: the message up to its first ": ". */
 static const struct {
     const char *action, *rest;
-    enum making making;
+    enum commit_origin origin;
 } messages[] = {
-    {"commit (amend)", "*", MADE_AMENDED},   {"commit (cherry-pick)", "*", MADE_BORROWED},
-    {"commit (rebase)", "*", MADE_BORROWED}, {"commit*", "*", MADE_OWN},
-    {"*", "[Ff]ast-forward", MADE_NOTHING},  {"merge*", "Merge made by *", MADE_OWN},
-    {"pull*", "Merge made by *", MADE_OWN},  {"revert", "*", MADE_OWN},
-    {"cherry-pick", "*", MADE_BORROWED},     {"am", "*", MADE_BORROWED},
-    {"* (pick)", "*", MADE_BORROWED},        {"* (reword)", "*", MADE_BORROWED},
-    {"* (edit)", "*", MADE_BORROWED},        {"* (squash)", "*", MADE_BORROWED},
-    {"* (fixup)", "*", MADE_BORROWED},       {"* (merge)", "*", MADE_BORROWED},
-    {"* (continue)", "*", MADE_BORROWED},    {"", "", MADE_PERHAPS},
+    {"commit (amend)", "*", ORIGIN_AMENDED},
+    {"commit (cherry-pick)", "*", ORIGIN_PICKED},
+    {"commit (rebase)", "*", ORIGIN_PICKED},
+    {"commit*", "*", ORIGIN_AUTHORED},
+    {"*", "[Ff]ast-forward", ORIGIN_NO_COMMIT},
+    {"merge*", "Merge made by *", ORIGIN_AUTHORED},
+    {"pull*", "Merge made by *", ORIGIN_AUTHORED},
+    {"revert", "*", ORIGIN_AUTHORED},
+    {"cherry-pick", "*", ORIGIN_PICKED},
+    {"am", "*", ORIGIN_PICKED},
+    {"* (pick)", "*", ORIGIN_PICKED},
+    {"* (reword)", "*", ORIGIN_PICKED},
+    {"* (edit)", "*", ORIGIN_PICKED},
+    {"* (squash)", "*", ORIGIN_PICKED},
+    {"* (fixup)", "*", ORIGIN_PICKED},
+    {"* (merge)", "*", ORIGIN_PICKED},
+    {"* (continue)", "*", ORIGIN_PICKED},
+    {"", "", ORIGIN_PLUMBING},
 };
 
 /* NAME <EMAIL> TIME ZONE, within length bytes. */
@@ -54,7 +63,7 @@ static const char *parse_id(const char *text, char *id)
     return text + length + 1;
 }
 
-static enum making classify(const char *message, bool *rebasing)
+static enum commit_origin classify(const char *message, bool *rebasing)
 {
     const char *colon = strstr(message, ": ");
     OWNED char *action = str_ndup(message, colon ? (size_t)(colon - message) : strlen(message));
@@ -64,8 +73,9 @@ static enum making classify(const char *message, bool *rebasing)
         if (fnmatch(messages[i].action, action, 0) == 0 &&
             fnmatch(messages[i].rest, colon ? colon + 2 : "", 0) == 0)
             /* After a conflict, `git commit` keeps the author of the commit being replayed. */
-            return *rebasing && messages[i].making == MADE_OWN ? MADE_BORROWED : messages[i].making;
-    return MADE_NOTHING;
+            return *rebasing && messages[i].origin == ORIGIN_AUTHORED ? ORIGIN_PICKED
+                                                                      : messages[i].origin;
+    return ORIGIN_NO_COMMIT;
 }
 
 bool reflog_parse(const char *line, bool *rebasing, struct reflog_entry *entry)
@@ -76,12 +86,12 @@ bool reflog_parse(const char *line, bool *rebasing, struct reflog_entry *entry)
     if (!rest || !parse_signature(rest, strlen(rest), &entry->who))
         return false;
     const char *tab = strchr(strchr(rest, '>'), '\t');
-    entry->making = classify(tab ? tab + 1 : "", rebasing);
+    entry->origin = classify(tab ? tab + 1 : "", rebasing);
     return true;
 }
 
 struct walk {
-    const struct strs *trees;
+    const struct strs *roots;
     int64_t since_us;
     reflog_visitor *visit;
     void *context;
@@ -90,7 +100,7 @@ struct walk {
 static bool visit_line(const struct walk *walk, const char *line, bool *rebasing, struct err *err)
 {
     struct reflog_entry entry;
-    if (!reflog_parse(line, rebasing, &entry) || entry.making == MADE_NOTHING)
+    if (!reflog_parse(line, rebasing, &entry) || entry.origin == ORIGIN_NO_COMMIT)
         return true;
     return walk->visit(walk->context, &entry, err);
 }
@@ -98,7 +108,7 @@ static bool visit_line(const struct walk *walk, const char *line, bool *rebasing
 static bool read_log(const struct walk *walk, const char *path, struct err *err)
 {
     OWNED_BUF struct buf text = BUF_CAPPED(LOG_MAX);
-    if (!trees_read(walk->trees, path, &text, err))
+    if (!roots_read(walk->roots, path, &text, err))
         return false;
     bool rebasing = false;
     for (char *line = text.data, *end; line < text.data + text.len; line = end + 1) {
@@ -113,12 +123,12 @@ static bool read_log(const struct walk *walk, const char *path, struct err *err)
 static bool read_logs(const struct walk *walk, const char *path, int depth, struct err *err)
 {
     struct stat info;
-    if (!trees_stat(walk->trees, path, &info))
+    if (!roots_stat(walk->roots, path, &info))
         return true;
     if (!S_ISDIR(info.st_mode))
-        return changed_us(&info) < walk->since_us || !info.st_size || read_log(walk, path, err);
+        return roots_ctime_us(&info) < walk->since_us || !info.st_size || read_log(walk, path, err);
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int dir = trees_open(walk->trees, path, err);
+    OWNED_FD int dir = roots_open(walk->roots, path, err);
     if (dir < 0 || !dir_list(dir, &names, err))
         return false;
     if (depth > LOG_DEPTH_MAX)
@@ -137,7 +147,7 @@ static bool read_table(const struct walk *walk, const char *path, bool *rebasing
     OWNED_BUF struct buf table = BUF_CAPPED(LOG_MAX);
     OWNED_STRS struct strs of_head = {0};
     OWNED_STRS struct strs of_branches = {0};
-    if (!trees_read(walk->trees, path, &table, err) ||
+    if (!roots_read(walk->roots, path, &table, err) ||
         !reftable_read_logs(&table, &of_head, &of_branches, err))
         return false;
     for (size_t i = of_head.count; i-- > 0;)
@@ -155,9 +165,9 @@ static bool read_tables(const struct walk *walk, const char *git_folder, struct 
     OWNED char *path = path_join(git_folder, "reftable/tables.list");
     OWNED_BUF struct buf list = BUF_CAPPED(LOG_MAX);
     OWNED_STRS struct strs names = {0};
-    if (!trees_stat(walk->trees, path, &info) || changed_us(&info) < walk->since_us)
+    if (!roots_stat(walk->roots, path, &info) || roots_ctime_us(&info) < walk->since_us)
         return true;
-    if (!trees_read(walk->trees, path, &list, err))
+    if (!roots_read(walk->roots, path, &list, err))
         return false;
     strs_split(&names, buf_str(&list), "\n");
     bool rebasing = false;
@@ -169,15 +179,15 @@ static bool read_tables(const struct walk *walk, const char *git_folder, struct 
     return true;
 }
 
-bool reflog_walk(const struct strs *trees, const char *git_folder, int64_t since_us,
+bool reflog_walk(const struct strs *roots, const char *git_folder, int64_t since_us,
                  reflog_visitor *visit, void *context, struct err *err)
 {
     OWNED char *logs = path_join(git_folder, "logs");
-    struct walk walk = {trees, since_us, visit, context};
+    struct walk walk = {roots, since_us, visit, context};
     return read_logs(&walk, logs, 0, err) && read_tables(&walk, git_folder, err);
 }
 
-bool commit_signature(const char *commit, const char *header, struct signature *signature)
+bool reflog_commit_signature(const char *commit, const char *header, struct signature *signature)
 {
     for (const char *line = commit; *line && *line != '\n';) {
         size_t length = strcspn(line, "\n");

@@ -47,10 +47,10 @@ static void describe_checkout(json_t *group)
     }
     add_names(&detail, "committed outside the sandbox, by git's records", members, false);
     add_names(&detail, "marked as a hook installer's", members, true);
-    bytes_set(group, "detail", buf_str(&detail));
+    json_bytes_set(group, "detail", buf_str(&detail));
     json_object_set_new(group, "files", files);
     if (diff.len)
-        bytes_set(group, "diff", diff.data);
+        json_bytes_set(group, "diff", diff.data);
 }
 
 /* The files that a clone, pull or checkout brought become one finding for each repository. They
@@ -76,7 +76,7 @@ static json_t *group_checkouts(json_t *findings)
     return lines;
 }
 
-void report_note_shown(struct baseline *baseline, json_t *findings)
+void audit_report_mark_shown(struct baseline *baseline, json_t *findings)
 {
     size_t i;
     json_t *finding;
@@ -93,13 +93,14 @@ static void print_new(struct baseline *baseline, json_t *lines)
         OWNED char *text = audit_finding_text(line);
         OWNED_JSON json_t *alone = json_pack("[O]", line);
         log_note("  %s", text);
-        report_note_shown(baseline, json_at(line, "members") ? json_at(line, "members") : alone);
+        audit_report_mark_shown(baseline,
+                                json_at(line, "members") ? json_at(line, "members") : alone);
     }
     if (count > REPORT_LINES_MAX)
         log_note("  and %zu more", count - REPORT_LINES_MAX);
 }
 
-void report_print(struct baseline *baseline, json_t *findings, bool unswept)
+void audit_report_print(struct baseline *baseline, json_t *findings, bool incomplete)
 {
     OWNED_JSON json_t *shown_before = json_copy(baseline->shown);
     OWNED_JSON json_t *unseen = json_array();
@@ -109,8 +110,8 @@ void report_print(struct baseline *baseline, json_t *findings, bool unswept)
     json_object_clear(baseline->shown);
     json_array_foreach (findings, i, finding) {
         struct digest id = finding_id(finding);
-        can_revert |=
-            !json_at(finding, "checkout") && kind_rows[item_kind(finding)].undo != UNDO_NOTHING;
+        can_revert |= !json_at(finding, "checkout") &&
+                      audit_kinds[audit_item_kind(finding)].undo != UNDO_NOTHING;
         if (!json_object_get(shown_before, id.hex)) {
             json_array_append(unseen, finding);
             continue;
@@ -127,17 +128,17 @@ void report_print(struct baseline *baseline, json_t *findings, bool unswept)
     if (earlier || json_array_size(lines))
         log_note("`sandbox audit --diff` shows the changes, and --accept keeps them%s",
                  can_revert ? "; --revert undoes them" : "");
-    if (unswept)
+    if (incomplete)
         log_note("the dependency folders are too large to audit in passing; `sandbox audit` "
                  "searches all of them");
 }
 
-bool report_has_reminder(const struct baseline *baseline)
+bool audit_report_has_reminder(const struct baseline *baseline)
 {
     const char *key;
-    json_t *held;
-    json_object_foreach (baseline->held, key, held)
-        if (!*json_text_at(held, "checkout"))
+    json_t *unaccepted;
+    json_object_foreach (baseline->unaccepted, key, unaccepted)
+        if (!*json_text_at(unaccepted, "checkout"))
             return true;
     return json_array_size(baseline->commits) != 0;
 }
@@ -169,8 +170,8 @@ static json_t *publish(json_t *rows)
     return list;
 }
 
-json_t *report_result(bool has_baseline, json_t *findings, json_t *accepted,
-                      const struct revert *revert)
+json_t *audit_report_to_json(bool has_baseline, json_t *findings, json_t *accepted,
+                             const struct revert *revert)
 {
     OWNED_JSON json_t *finding_lines = group_checkouts(findings);
     OWNED_JSON json_t *accepted_lines = group_checkouts(accepted);

@@ -99,11 +99,11 @@ static bool restore_keys(int folder, const char *name, const struct buf *text, m
                          json_t *keys, struct err *err)
 {
     OWNED_GITCONFIG struct gitconfig config = {0};
-    OWNED_BUF struct buf mended = {0};
+    OWNED_BUF struct buf restored = {0};
     if (!gitconfig_parse(text, &config))
         return err_set(err, "it changed during the audit");
-    gitconfig_rewrite(text, &config, keys, &mended);
-    return put(folder, name, &mended, mode, err);
+    gitconfig_rewrite(text, &config, keys, &restored);
+    return put(folder, name, &restored, mode, err);
 }
 
 enum step {
@@ -126,17 +126,17 @@ static const struct {
 };
 
 /* Fails, with the reason, for a file that must be left as it is. */
-static bool choose_step(json_t *item, json_t *held, json_t *committed, enum step *step,
+static bool choose_step(json_t *item, json_t *unaccepted, json_t *committed, enum step *step,
                         struct err *err)
 {
     const char *state = json_text_at(committed, "state");
     if (str_eq(state, "same"))
         return err_set(err, "it is committed; undo that with git");
-    if (kind_rows[item_kind(item)].undo == UNDO_MODE)
+    if (audit_kinds[audit_item_kind(item)].undo == UNDO_MODE)
         *step = STEP_CLEAR_MODE;
-    else if (!json_object_get(held, "before"))
+    else if (!json_object_get(unaccepted, "before"))
         *step = STEP_RESTORE_KEYS;
-    else if (json_at(held, "before"))
+    else if (json_at(unaccepted, "before"))
         *step = STEP_RESTORE;
     else if (json_at(committed, "original"))
         *step = STEP_RESTORE_COMMITTED;
@@ -149,13 +149,13 @@ static bool choose_step(json_t *item, json_t *held, json_t *committed, enum step
     return true;
 }
 
-static bool take_step(struct revert *revert, enum step step, json_t *item, json_t *held,
+static bool take_step(struct revert *revert, enum step step, json_t *item, json_t *unaccepted,
                       json_t *original, struct err *err)
 {
     struct stat info;
     const char *path = json_text_at(item, "path"), *name = path_name(path);
     OWNED_BUF struct buf content = BUF_CAPPED(KEPT_FILE_MAX);
-    OWNED_FD int folder = trees_open_parent(&revert->baseline->trees, path, err);
+    OWNED_FD int folder = roots_open_parent(&revert->baseline->roots, path, err);
     if (folder < 0 || !set_aside(revert, folder, item, &content, &info, err))
         return false;
     switch (step) {
@@ -163,7 +163,7 @@ static bool take_step(struct revert *revert, enum step step, json_t *item, json_
         return S_ISREG(info.st_mode) ? put(folder, name, &content, info.st_mode, err)
                                      : err_set(err, "it changed during the audit");
     case STEP_RESTORE_KEYS:
-        return restore_keys(folder, name, &content, info.st_mode, json_at(held, "keys"), err);
+        return restore_keys(folder, name, &content, info.st_mode, json_at(unaccepted, "keys"), err);
     case STEP_RESTORE:
     case STEP_RESTORE_COMMITTED:
         return restore(revert, folder, original, err);
@@ -172,15 +172,15 @@ static bool take_step(struct revert *revert, enum step step, json_t *item, json_
     }
     if (unlinkat(folder, name, 0) < 0)
         return err_sys(err, "cannot remove it");
-    return restore_displaced(revert, folder, path, json_at(held, "displaced"), err);
+    return restore_displaced(revert, folder, path, json_at(unaccepted, "displaced"), err);
 }
 
 /* Lower comes first: what points at other files, before the files that it points at. */
-static int turn_of(json_t *item, json_t *held)
+static int turn_of(json_t *item, json_t *unaccepted)
 {
-    if (json_count_at(item, "reach") != REACH_INDIRECT || json_at(held, "before"))
+    if (json_count_at(item, "reach") != FOUND_INDIRECT || json_at(unaccepted, "before"))
         return 0;
-    return json_at(item, "link") || json_at(held, "keys") ? 1 : TURN_LAST;
+    return json_at(item, "link") || json_at(unaccepted, "keys") ? 1 : TURN_LAST;
 }
 
 static void revert_one(struct revert *revert, const struct comparison *found, const char *key,
@@ -188,23 +188,24 @@ static void revert_one(struct revert *revert, const struct comparison *found, co
 {
     struct err err;
     enum step step = STEP_REMOVE;
-    json_t *held = json_object_get(found->held, key);
-    bool changes = choose_step(item, held, json_object_get(found->committed, key), &step, &err);
+    json_t *unaccepted = json_object_get(found->unaccepted, key);
+    bool changes =
+        choose_step(item, unaccepted, json_object_get(found->committed, key), &step, &err);
     if (changes && !revert->dry_run)
-        changes = take_step(revert, step, item, held, comparison_original(found, key), &err);
+        changes = take_step(revert, step, item, unaccepted, comparison_original(found, key), &err);
     OWNED_BUF struct buf action = {0};
     if (!changes)
         buf_addf(&action, "not reverted: %s", err.text);
     else
         buf_add(&action, revert->dry_run ? step_texts[step].planned : step_texts[step].done);
-    if (changes && revert->dry_run && turn_of(item, held) == TURN_LAST)
+    if (changes && revert->dry_run && turn_of(item, unaccepted) == TURN_LAST)
         buf_add(&action, ", if a link or setting still leads to it then");
     /* A file that was restored whole may still have keys from an earlier finding. */
-    if (!changes || !json_at(held, "before") || !json_at(held, "keys"))
+    if (!changes || !json_at(unaccepted, "before") || !json_at(unaccepted, "keys"))
         json_object_set_new_nocheck(revert->tried, key, json_true());
     json_array_append_new(revert->done,
                           json_pack("{s:O,s:o,s:b}", "path", json_at(item, "path"), "action",
-                                    bytes_string(action.data), "changes", changes));
+                                    json_bytes_string(action.data), "changes", changes));
 }
 
 static bool is_agreed(const struct revert *revert, const char *path)
@@ -218,19 +219,20 @@ static bool is_agreed(const struct revert *revert, const char *path)
     return !revert->agreed;
 }
 
-static bool take_turn(struct revert *revert, const struct sweep *sweep,
+static bool take_turn(struct revert *revert, const struct audit_scan *scan,
                       const struct comparison *found, int turn)
 {
     OWNED_JSON json_t *touched = json_object();
     const char *key;
-    json_t *held;
-    json_object_foreach (found->held, key, held) {
-        json_t *item = json_object_get(sweep->items, key);
+    json_t *unaccepted;
+    json_object_foreach (found->unaccepted, key, unaccepted) {
+        json_t *item = json_object_get(scan->items, key);
         const char *path = json_text_at(item, "path");
-        if (kind_rows[item_kind(item)].undo == UNDO_NOTHING || *json_text_at(held, "checkout") ||
-            !finding_is_below(item, revert->paths) || !is_agreed(revert, path))
+        if (audit_kinds[audit_item_kind(item)].undo == UNDO_NOTHING ||
+            *json_text_at(unaccepted, "checkout") || !finding_is_below(item, revert->paths) ||
+            !is_agreed(revert, path))
             continue;
-        if (turn_of(item, held) != turn || json_object_get(revert->tried, key) ||
+        if (turn_of(item, unaccepted) != turn || json_object_get(revert->tried, key) ||
             json_object_get(touched, path))
             continue;
         revert_one(revert, found, key, item);
@@ -239,10 +241,11 @@ static bool take_turn(struct revert *revert, const struct sweep *sweep,
     return json_object_size(touched) > 0;
 }
 
-bool revert_some(struct revert *revert, const struct sweep *sweep, const struct comparison *found)
+bool revert_some(struct revert *revert, const struct audit_scan *scan,
+                 const struct comparison *found)
 {
     for (int turn = 0; turn <= TURN_LAST; turn++)
-        if (take_turn(revert, sweep, found, turn) && !revert->dry_run)
+        if (take_turn(revert, scan, found, turn) && !revert->dry_run)
             return true;
     return false;
 }

@@ -16,5 +16,6 @@ struct revert {
 /* Undoes what it can of the findings, and returns whether it tried any. Sweep and call again until
  * it has not: a file that only a planted link or setting led to is then left alone. A dry run
  * lists every step in one call. */
-bool revert_some(struct revert *revert, const struct sweep *sweep, const struct comparison *found);
+bool revert_some(struct revert *revert, const struct audit_scan *scan,
+                 const struct comparison *found);
 void revert_free(struct revert *revert);

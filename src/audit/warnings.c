@@ -1,26 +1,26 @@
 /* What of the work identity the sandbox could see. */
 #include "audit/audit.h"
 
-#include "audit/sweep.h"
+#include "audit/scan.h"
 #include "base/path.h"
 #include "git/gitconfig.h"
-#include "git/remote.h"
+#include "git/remote_url.h"
 #include "redact/redact.h"
 
 #include <string.h>
 #include <strings.h>
 
 struct review {
-    struct sweep sweep;
+    struct audit_scan scan;
     const char *git_email;
     json_t *work_owners; /* HOST/OWNER of the projects folder's remotes */
     json_t *warnings;
 };
 
-static void warn(struct review *review, const char *name, const char *detail, const char *cure)
+static void warn(struct review *review, const char *name, const char *detail, const char *hint)
 {
     json_array_append_new(review->warnings, json_pack("{s:s,s:o,s:s}", "name", name, "detail",
-                                                      json_text(detail), "cure", cure));
+                                                      json_text(detail), "cure", hint));
 }
 
 static bool is_remote_url(const char *key)
@@ -31,22 +31,22 @@ static bool is_remote_url(const char *key)
 static void learn_owner(struct review *review, const char *path,
                         const struct gitconfig_entry *entry)
 {
-    struct remote remote;
-    if (!is_work_project(review->sweep.layout, path) || !is_remote_url(entry->key) ||
-        !remote_parse(entry->value, &remote) ||
-        strcasecmp(remote.owner, review->sweep.pin->account.login) == 0)
+    struct remote_url remote;
+    if (!roots_is_work_project(review->scan.layout, path) || !is_remote_url(entry->key) ||
+        !remote_url_parse(entry->value, &remote) ||
+        strcasecmp(remote.owner, review->scan.pin->account.login) == 0)
         return;
-    OWNED char *owner = remote_owner(&remote);
+    OWNED char *owner = remote_url_owner(&remote);
     json_object_set_new_nocheck(review->work_owners, owner, json_true());
 }
 
 static void check_remote(struct review *review, const char *path, const char *url)
 {
-    struct remote remote;
-    if (!remote_parse(url, &remote))
+    struct remote_url remote;
+    if (!remote_url_parse(url, &remote))
         return;
-    OWNED char *owner = remote_owner(&remote);
-    const char *why = remote_looks_like_work(&remote);
+    OWNED char *owner = remote_url_owner(&remote);
+    const char *why = remote_url_looks_like_work(&remote);
     if (!why && json_object_get(review->work_owners, owner))
         why = "an owner that the work projects use";
     OWNED char *detail =
@@ -58,7 +58,7 @@ static void check_remote(struct review *review, const char *path, const char *ur
 
 static bool is_own_address(const struct review *review, const char *email)
 {
-    const char *login = review->sweep.pin->account.login;
+    const char *login = review->scan.pin->account.login;
     const char *plus = strchr(email, '+');
     OWNED char *noreply = str_fmt("%s@users.noreply.github.com", login);
     return strcasecmp(email, review->git_email) == 0 ||
@@ -68,7 +68,7 @@ static bool is_own_address(const struct review *review, const char *email)
 static void check_entry(struct review *review, const char *path,
                         const struct gitconfig_entry *entry)
 {
-    if (is_work_project(review->sweep.layout, path))
+    if (roots_is_work_project(review->scan.layout, path))
         return;
     if (is_remote_url(entry->key))
         check_remote(review, path, entry->value);
@@ -87,13 +87,13 @@ static void each_entry(struct review *review,
 {
     const char *key;
     json_t *item;
-    json_object_foreach (review->sweep.items, key, item) {
+    json_object_foreach (review->scan.items, key, item) {
         struct err ignored;
         const char *path = json_text_at(item, "path");
-        OWNED_BUF struct buf text = BUF_CAPPED(SWEEP_FILE_MAX);
+        OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
         OWNED_GITCONFIG struct gitconfig config = {0};
-        if (item_kind(item) == KIND_CONFIG &&
-            trees_read(review->sweep.trees, path, &text, &ignored))
+        if (audit_item_kind(item) == KIND_CONFIG &&
+            roots_read(review->scan.roots, path, &text, &ignored))
             (void)gitconfig_parse(&text, &config);
         for (size_t i = 0; i < config.count; i++)
             if (config.entries[i].value)
@@ -105,12 +105,12 @@ static void check_tokens(struct review *review, const struct strs *hidden)
 {
     struct err ignored;
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
-    strs_sort(&review->sweep.env_files);
-    for (size_t i = 0; i < review->sweep.env_files.count; i++) {
-        const char *path = review->sweep.env_files.items[i];
-        OWNED_BUF struct buf text = BUF_CAPPED(SWEEP_FILE_MAX);
+    strs_sort(&review->scan.env_files);
+    for (size_t i = 0; i < review->scan.env_files.count; i++) {
+        const char *path = review->scan.env_files.items[i];
+        OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
         OWNED_BUF struct buf clean = {0};
-        if (trees_holding(hidden, path) || !trees_read(review->sweep.trees, path, &text, &ignored))
+        if (roots_find(hidden, path) || !roots_read(review->scan.roots, path, &text, &ignored))
             continue;
         redact_all(redactor, buf_str(&text), text.len, &clean);
         OWNED char *detail =
@@ -123,18 +123,18 @@ static void check_tokens(struct review *review, const struct strs *hidden)
 json_t *audit_warnings(const struct layout *layout, const struct pin *pin, const char *git_email,
                        const struct strs *hidden)
 {
-    OWNED_STRS struct strs trees = {0};
+    OWNED_STRS struct strs roots = {0};
     OWNED_JSON json_t *work_owners = json_object();
-    trees_add(&trees, layout, NULL);
+    roots_add(&roots, layout, NULL);
     struct review review = {
-        {.layout = layout, .pin = pin, .trees = &trees, .effort = EFFORT_PROJECTS, .copies = -1},
+        {.layout = layout, .pin = pin, .roots = &roots, .level = SCAN_PROJECTS, .copies = -1},
         git_email,
         work_owners,
         json_array()};
-    sweep_run(&review.sweep);
+    audit_scan_run(&review.scan);
     each_entry(&review, learn_owner);
     each_entry(&review, check_entry);
     check_tokens(&review, hidden);
-    sweep_free(&review.sweep);
+    audit_scan_free(&review.scan);
     return review.warnings;
 }

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
-#include "cli/nearest.h"
+#include "cli/suggest.h"
 
 #include <string.h>
 
@@ -29,23 +29,23 @@ static size_t find_command(char *const *argv, struct args *args)
     return best;
 }
 
-const char *subcommand_name(const struct command *family, const struct command *command)
+const char *args_subcommand_name(const struct command *family, const struct command *command)
 {
     size_t length = strlen(family->name);
     bool belongs = str_starts(command->name, family->name) && command->name[length] == ' ';
     return belongs ? command->name + length + 1 : NULL;
 }
 
-bool no_such_command(const char *name, struct err *err)
+bool args_no_such_command(const char *name, struct err *err)
 {
     OWNED char *guess = suggest_command(name);
     err_usage(err, "there is no command \"%.80s\"", name);
-    return err_cure(err, "%s`sandbox help` lists them.", guess);
+    return err_hint(err, "%s`sandbox help` lists them.", guess);
 }
 
 static bool misused(const struct args *args, const char *guess, struct err *err)
 {
-    return err_cure(err, "%s`sandbox help %s` shows how to use it.", guess, args->command->name);
+    return err_hint(err, "%s`sandbox help %s` shows how to use it.", guess, args->command->name);
 }
 
 /* Finds the option that word names, and in *attached a value that is part of the same word. */
@@ -110,7 +110,7 @@ bool args_parse(char *const *argv, struct args *args, struct err *err)
 {
     size_t words = find_command(argv, args);
     if (!words)
-        return no_such_command(argv[0], err);
+        return args_no_such_command(argv[0], err);
     const struct command *command = args->command;
     OWNED char *guess = suggest_subcommand(command, argv[words] ? argv[words] : "");
     /* A mistyped subcommand is the cause, and not the options that only it has. */

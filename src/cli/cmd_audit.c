@@ -1,10 +1,10 @@
-#include "audit/watch.h"
+#include "audit/instance.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "os/ask.h"
 #include "os/env.h"
+#include "os/prompt.h"
 
 #include <stdio.h>
 
@@ -96,8 +96,8 @@ static bool confirm(json_t *plan, struct err *err)
     print_diffs(json_at(plan, "findings"));
     json_array_foreach (json_at(plan, "reverted"), i, step)
         log_note("%s: %s", json_text_at(step, "path"), json_text_at(step, "action"));
-    return ask_yes_no("Change %zu file%s, keeping a copy of each?", changes,
-                      changes == 1 ? "" : "s") ||
+    return prompt_yes_no("Change %zu file%s, keeping a copy of each?", changes,
+                         changes == 1 ? "" : "s") ||
            err_set(err, "nothing was reverted");
 }
 
@@ -113,7 +113,7 @@ static bool ask_first(struct sandbox *sandbox, struct audit_request *request, st
     struct audit_request preview = *request;
     preview.dry_run = true;
     preview.is_shown = false;
-    OWNED_JSON json_t *plan = watch_audit(sandbox, &preview, err);
+    OWNED_JSON json_t *plan = audit_run_for_sandbox(sandbox, &preview, err);
     if (!plan || !confirm(plan, err))
         return false;
     request->agreed = json_incref(json_at(plan, "reverted"));
@@ -127,10 +127,10 @@ static bool run(const struct args *args, int *status, struct err *err)
     if (!read_request(args, &request, err) || !sandbox_open(&sandbox, err))
         return false;
     bool asks = request.action == AUDIT_REVERT && !request.dry_run && !args_has(args, &yes) &&
-                ask_is_possible();
+                prompt_is_possible();
     if (asks && !ask_first(&sandbox, &request, err))
         return false;
-    OWNED_JSON json_t *result = watch_audit(&sandbox, &request, err);
+    OWNED_JSON json_t *result = audit_run_for_sandbox(&sandbox, &request, err);
     if (!result)
         return false;
     if (args_has(args, &option_json))

@@ -67,7 +67,7 @@ static bool run(const struct args *args, int *status, struct err *err)
         }
     }
     err_usage(err, "there is no completion for \"%.80s\"", shell);
-    return err_cure(err, "Choose bash, zsh or fish.");
+    return err_hint(err, "Choose bash, zsh or fish.");
 }
 
 const struct command cmd_completion = {

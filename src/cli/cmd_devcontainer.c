@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "container/editor.h"
+#include "container/editor_labels.h"
 #include "devcontainer/devcontainer.h"
 
 static const struct option check = {"check", 0, NULL,
@@ -15,12 +15,12 @@ static bool bring_up_to_date(const struct args *args, const struct sandbox *sand
 {
     if (state == DEVCONTAINER_FOREIGN && !args_has(args, &force)) {
         err_set(err, "%s is your own, or has changes of yours; it is left as it is", file->path);
-        return err_cure(err, "Move it away, or add --force to replace it.");
+        return err_hint(err, "Move it away, or add --force to replace it.");
     }
     if (state != DEVCONTAINER_CURRENT && !devcontainer_write(sandbox, file, err))
         return false;
     return !sandbox->names.login ||
-           editor_remember(sandbox->layout.workspace, sandbox->names.container, file->folder, err);
+           editor_save(sandbox->layout.workspace, sandbox->names.container, file->folder, err);
 }
 
 static bool run(const struct args *args, int *status, struct err *err)

@@ -36,7 +36,7 @@ static void print_layout(json_t *layout)
 static bool run(const struct args *args, int *status, struct err *err)
 {
     (void)err;
-    OWNED_JSON json_t *findings = doctor_examine();
+    OWNED_JSON json_t *findings = doctor_run();
     if (args_has(args, &option_json)) {
         print_json(findings);
     } else {

@@ -1,10 +1,10 @@
 #include "cli/confirm.h"
 #include "cli/output.h"
-#include "identity/enrol.h"
-#include "ops/teardown.h"
+#include "identity/register.h"
+#include "ops/down.h"
 #include "run/dispatch.h"
 
-static json_t *describe_save(const struct sandbox *sandbox, const struct farewell *saved)
+static json_t *describe_save(const struct sandbox *sandbox, const struct save_result *saved)
 {
     OWNED char *folder =
         *saved->folder ? str_fmt("%s/%s", sandbox->layout.inbox, saved->folder) : NULL;
@@ -17,15 +17,15 @@ static bool down(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    struct farewell farewell = {0};
+    struct save_result save_result = {0};
     const char *was;
     OWNED_STRS struct strs ended = {0};
-    if (!sandbox_open(&sandbox, err) || !sandbox_name_by_token(&sandbox, ASK_NEVER, err) ||
+    if (!sandbox_open(&sandbox, err) || !identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, err) ||
         !confirm_ending(args, &sandbox, &ended, err) ||
-        !sandbox_down(&sandbox, &was, &farewell, err))
+        !sandbox_down(&sandbox, &was, &save_result, err))
         return false;
-    OWNED_JSON json_t *result = describe_save(&sandbox, &farewell);
-    OWNED char *saved = farewell_text(&sandbox, &farewell);
+    OWNED_JSON json_t *result = describe_save(&sandbox, &save_result);
+    OWNED char *saved = save_result_text(&sandbox, &save_result);
     json_object_set_new(result, "was", json_string(was));
     json_object_set_new(result, "ended", json_from_strs(&ended));
     if (args_has(args, &option_json))
@@ -52,12 +52,12 @@ static bool save(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    struct farewell saved;
+    struct save_result saved;
     bool wrote;
     if (!sandbox_open(&sandbox, err) || !dispatch_save(&sandbox, &saved, &wrote, err))
         return false;
     OWNED_JSON json_t *result = describe_save(&sandbox, &saved);
-    OWNED char *text = farewell_text(&sandbox, &saved);
+    OWNED char *text = save_result_text(&sandbox, &saved);
     json_object_set_new(result, "wrote", json_boolean(wrote));
     if (args_has(args, &option_json))
         print_json(result);

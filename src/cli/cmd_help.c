@@ -36,7 +36,7 @@ void help_command(const struct command *command)
     for (size_t i = 0; command->options && command->options[i]; i++)
         print_option(command->options[i]);
     for (size_t i = 0, shown = 0; commands[i]; i++) {
-        if (!subcommand_name(command, commands[i]))
+        if (!args_subcommand_name(command, commands[i]))
             continue;
         OWNED char *form =
             str_fmt("%s %s", commands[i]->name, commands[i]->operands ? commands[i]->operands : "");
@@ -50,7 +50,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     (void)status;
     OWNED char *topic = strs_join(&args->operands, " ");
     if (args_has(args, &man)) {
-        help_manual();
+        help_man_page();
         return true;
     }
     if (!*topic) {
@@ -67,7 +67,7 @@ static bool run(const struct args *args, int *status, struct err *err)
             return true;
         }
     }
-    return no_such_command(topic, err);
+    return args_no_such_command(topic, err);
 }
 
 const struct command cmd_help = {

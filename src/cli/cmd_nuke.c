@@ -2,8 +2,8 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "container/activity.h"
-#include "ops/teardown.h"
-#include "os/ask.h"
+#include "ops/down.h"
+#include "os/prompt.h"
 #include "scratch/instance.h"
 
 static const struct option all = {"all", 0, NULL,
@@ -14,7 +14,7 @@ static void name_what_runs(struct sandbox *sandbox, const char *verb)
 {
     struct err ignored;
     OWNED_STRS struct strs running = {0};
-    (void)activity_look(sandbox, &running, &ignored);
+    (void)activity_inspect(sandbox, &running, &ignored);
     OWNED char *text = activity_text(&running);
     if (running.count)
         log_warning("%s what runs in %s: %s", verb, sandbox->names.container, text);
@@ -29,11 +29,11 @@ static void name_what_runs_in_scratch(const char *id)
         name_what_runs(&sandbox, "would end");
 }
 
-static bool confirm(struct sandbox *sandbox, json_t *doomed, struct err *err)
+static bool confirm(struct sandbox *sandbox, json_t *to_remove, struct err *err)
 {
     size_t i;
     json_t *item;
-    json_array_foreach (doomed, i, item) {
+    json_array_foreach (to_remove, i, item) {
         const char *kind = json_text_at(item, "kind"), *name = json_text_at(item, "name");
         bool is_scratch = str_eq(kind, KIND_SCRATCH);
         log_note("would remove the %s %s%s", kind, name,
@@ -42,11 +42,11 @@ static bool confirm(struct sandbox *sandbox, json_t *doomed, struct err *err)
             name_what_runs_in_scratch(name);
     }
     name_what_runs(sandbox, "would end");
-    if (!ask_is_possible()) {
+    if (!prompt_is_possible()) {
         err_usage(err, "nothing was removed: there is no terminal to ask on");
-        return err_cure(err, "Add --yes.");
+        return err_hint(err, "Add --yes.");
     }
-    return ask_yes_no("Remove these for good?") || err_set(err, "nothing was removed");
+    return prompt_yes_no("Remove these for good?") || err_set(err, "nothing was removed");
 }
 
 static void print_removed(json_t *item)
@@ -62,16 +62,16 @@ static bool run(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_JSON json_t *doomed = NULL;
-    if (!sandbox_open(&sandbox, err) || !nuke_plan(&sandbox, args_has(args, &all), &doomed, err))
+    OWNED_JSON json_t *to_remove = NULL;
+    if (!sandbox_open(&sandbox, err) || !nuke_plan(&sandbox, args_has(args, &all), &to_remove, err))
         return false;
     if (args_has(args, &yes))
         name_what_runs(&sandbox, "ending");
-    else if (json_array_size(doomed) && !confirm(&sandbox, doomed, err))
+    else if (json_array_size(to_remove) && !confirm(&sandbox, to_remove, err))
         return false;
     OWNED_JSON json_t *result = json_pack("{s:s,s:[]}", "login", sandbox.names.login, "removed");
     json_t *removed = json_at(result, "removed"), *item;
-    bool ok = nuke_apply(&sandbox, args_has(args, &all), doomed, removed, err);
+    bool ok = nuke_apply(&sandbox, args_has(args, &all), to_remove, removed, err);
     if (args_has(args, &option_json)) {
         print_json(result);
         return ok;
@@ -79,7 +79,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     size_t i;
     json_array_foreach (removed, i, item)
         print_removed(item);
-    if (!json_array_size(doomed))
+    if (!json_array_size(to_remove))
         print_line("nothing of %s to remove", sandbox.names.login);
     return ok;
 }

@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "identity/enrol.h"
+#include "identity/register.h"
 #include "image/image.h"
 
 static const struct option no_cache = {"no-cache", 0, NULL,
@@ -11,14 +11,16 @@ static bool run(const struct args *args, int *status, struct err *err)
 {
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_RECIPE struct recipe recipe = {0};
+    OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
     OWNED_JSON json_t *image = NULL;
     OWNED_JSON json_t *container = NULL;
-    if (!sandbox_open(&sandbox, err) || !recipe_make(&sandbox.layout.settings, &recipe, err) ||
-        !sandbox_connect(&sandbox, err) || !sandbox_name_by_token(&sandbox, ASK_IF_UNSEEN, err))
+    if (!sandbox_open(&sandbox, err) ||
+        !image_inputs_make(&sandbox.layout.settings, &inputs, err) ||
+        !sandbox_connect(&sandbox, err) ||
+        !identity_name_sandbox(&sandbox, GITHUB_CHECK_IF_UNSEEN, err))
         return false;
     enum image_policy policy = args_has(args, &no_cache) ? IMAGE_REBUILD_FRESH : IMAGE_REBUILD;
-    if (!image_provide(&sandbox, &recipe, policy, &image, err))
+    if (!image_ensure(&sandbox, &inputs, policy, &image, err))
         return false;
     const char *id = json_text_at(image, "Id");
     if (sandbox_inspect(&sandbox, &container, err) && container_is_up(container) &&

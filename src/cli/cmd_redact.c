@@ -27,12 +27,12 @@ static bool holds_secret(struct redactor *redactor, const char *name, size_t len
     return !str_eq(line.data, filtered.data);
 }
 
-static void know_environment(struct redactor *redactor)
+static void add_secret_variables(struct redactor *redactor)
 {
     for (char **entry = environ; *entry; entry++) {
         const char *sign = strchr(*entry, '=');
         if (sign && holds_secret(redactor, *entry, (size_t)(sign - *entry), sign + 1))
-            redactor_know(redactor, sign + 1, strlen(sign + 1));
+            redactor_add_secret(redactor, sign + 1, strlen(sign + 1));
     }
 }
 
@@ -51,7 +51,7 @@ static bool redact(const struct args *args, int *status, struct err *err)
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
     OWNED char *chunk = mem_alloc(CHUNK);
     OWNED_BUF struct buf out = {0};
-    know_environment(redactor);
+    add_secret_variables(redactor);
     for (ssize_t length = 1; length; buf_truncate(&out, 0)) {
         length = read_chunk(chunk);
         if (length < 0)

@@ -14,14 +14,14 @@ static bool check_glob(const char *glob, struct err *err)
     if (run_flags_path_is_below(glob))
         return true;
     err_usage(err, "--artifact: \"%.200s\" is not a pattern below the working folder", glob);
-    return err_cure(err, "Give a relative one with no \"..\", such as 'reports/**/*.xml'.");
+    return err_hint(err, "Give a relative one with no \"..\", such as 'reports/**/*.xml'.");
 }
 
 static bool run(const struct args *args, int *status, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request request = {.has_stdin = args_has(args, &use_stdin)};
-    OWNED_ORDER struct scratch_order order = {0};
+    OWNED_SCRATCH_REQUEST struct scratch_request order = {0};
     struct headless_options options = {args_has(args, &tee_option), args_has(args, &detach),
                                        args_has(args, &option_scratch) ? &order : NULL};
     if (options.scratch && args_has(args, &option_in))
@@ -31,14 +31,14 @@ static bool run(const struct args *args, int *status, struct err *err)
         return err_usage(err, "--agent-settings needs --scratch");
     if (options.detach && (options.tee || (request.has_stdin && isatty(STDIN_FILENO)))) {
         err_usage(err, "a detached run cannot use --tee, or a terminal as --stdin");
-        return err_cure(err, "Follow it with `sandbox runs logs -f ID`.");
+        return err_hint(err, "Follow it with `sandbox runs logs -f ID`.");
     }
     args_all(args, &artifact, &request.artifacts);
     for (size_t i = 0; i < request.artifacts.count; i++)
         if (!check_glob(request.artifacts.items[i], err))
             return false;
     return run_flags_read(args, &sandbox, &request, err) &&
-           (!options.scratch || scratch_flags_order(args, NULL, &sandbox, &order, err)) &&
+           (!options.scratch || scratch_flags_request(args, NULL, &sandbox, &order, err)) &&
            run_recorded(args, &sandbox, &request, &options, status, err);
 }
 

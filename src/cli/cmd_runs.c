@@ -1,6 +1,6 @@
 #include "base/fs.h"
 #include "base/log.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "run/record/runs.h"
@@ -158,7 +158,7 @@ static bool prune(const struct args *args, int *status, struct err *err)
     int64_t age_ms;
     if (!age || !parse_duration(age, &age_ms)) {
         err_usage(err, "runs prune needs --older-than with a duration");
-        return err_cure(err, "Write one such as 90s, 2h or 7d.");
+        return err_hint(err, "Write one such as 90s, 2h or 7d.");
     }
     OWNED_RUNS struct runs runs = RUNS_NONE;
     OWNED_STRS struct strs removed = {0};

@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "cli/output.h"
 #include "cli/run_flags.h"
-#include "identity/enrol.h"
+#include "identity/register.h"
 #include "os/cancel.h"
 #include "run/foreground.h"
 #include "scratch/destroy.h"
@@ -20,27 +20,27 @@ static json_t *list_rows(struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     bool ok = sandbox_open(&sandbox, err) && sandbox_connect(&sandbox, err) &&
-              sandbox_name_by_token(&sandbox, ASK_NEVER, err);
+              identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, err);
     return ok ? scratch_list(&sandbox, err) : NULL;
 }
 
 static bool create(const struct args *args, int *status, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_ORDER struct scratch_order order = {0};
+    OWNED_SCRATCH_REQUEST struct scratch_request request = {0};
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     const char *repository = args->operands.count ? args->operands.items[0] : NULL;
     if (!sandbox_open(&sandbox, err) ||
-        !scratch_flags_order(args, repository, &sandbox, &order, err))
+        !scratch_flags_request(args, repository, &sandbox, &request, err))
         return false;
     if (!cancel_on_signals())
         return err_sys(err, "cannot watch for signals");
-    if (!scratch_create(&sandbox, &order, NULL, &scratch, &(struct warm){0}, err)) {
+    if (!scratch_create(&sandbox, &request, NULL, &scratch, &(struct conn_cache){0}, err)) {
         *status = cancel_signal() ? STATUS_SIGNAL + cancel_signal() : 0;
         return cancel_signal() ? err_set(err, "cancelled") : false;
     }
     OWNED_JSON json_t *result = json_pack("{s:s,s:s,s:s}", "id", scratch.id, "container",
-                                          sandbox.names.container, "repository", order.top);
+                                          sandbox.names.container, "repository", request.top);
     if (args_has(args, &option_json))
         print_json(result);
     else
@@ -65,7 +65,7 @@ static bool list(const struct args *args, int *status, struct err *err)
     return true;
 }
 
-static bool choose_doomed(const struct args *args, struct strs *ids, struct err *err)
+static bool choose_to_remove(const struct args *args, struct strs *ids, struct err *err)
 {
     for (size_t i = 0; i < args->operands.count; i++)
         strs_add(ids, args->operands.items[i]);
@@ -85,7 +85,7 @@ static bool destroy(const struct args *args, int *status, struct err *err)
 {
     OWNED_STRS struct strs ids = {0};
     OWNED_STRS struct strs destroyed = {0};
-    if (!choose_doomed(args, &ids, err))
+    if (!choose_to_remove(args, &ids, err))
         return false;
     for (size_t i = 0; i < ids.count; i++) {
         if (!scratch_destroy(ids.items[i], args_has(args, &force), err)) {

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "os/ask.h"
+#include "os/prompt.h"
 #include "scratch/merge.h"
 #include "scratch/transfer.h"
 
@@ -46,15 +46,15 @@ static bool gather(void *patch, const char *bytes, size_t length)
     return true;
 }
 
-static bool show(const struct args *args, const struct harvest *harvest, json_t *result,
+static bool show(const struct args *args, const struct fetched_work *fetched, json_t *result,
                  struct err *err)
 {
-    const struct depot *depot = &harvest->depot;
+    const struct staging_repo *staging = &fetched->staging;
     OWNED_BUF struct buf patch = {0};
     size_t i;
     json_t *file;
     if (args_has(args, &option_json)) {
-        if (!args_has(args, &names) && !work_patch(depot, &harvest->work, gather, &patch, err))
+        if (!args_has(args, &names) && !work_patch(staging, &fetched->work, gather, &patch, err))
             return false;
         json_object_set_new(result, "patch",
                             json_text(args_has(args, &names) ? NULL : buf_str(&patch)));
@@ -62,7 +62,7 @@ static bool show(const struct args *args, const struct harvest *harvest, json_t 
         return true;
     }
     if (!args_has(args, &names))
-        return work_patch(depot, &harvest->work,
+        return work_patch(staging, &fetched->work,
                           isatty(STDOUT_FILENO) ? print_escaped : print_exactly, NULL, err);
     json_array_foreach (json_at(result, "files"), i, file)
         print_line("%-8s  %s", json_text_at(file, "status"), json_text_at(file, "path"));
@@ -74,19 +74,19 @@ static bool diff(const struct args *args, int *status, struct err *err)
     (void)status;
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
+    OWNED_FETCHED_WORK struct fetched_work fetched = FETCHED_WORK_NONE;
     if (!scratch_open(args->operands.items[0], &scratch, &sandbox, err) ||
-        !scratch_collect(&sandbox, &scratch, &harvest, err))
+        !scratch_fetch_work(&sandbox, &scratch, &fetched, err))
         return false;
-    fd_close(&harvest.lock); /* a pager may keep us for long */
+    fd_close(&fetched.lock); /* a pager may keep us for long */
     OWNED_JSON json_t *result = json_pack("{s:s,s:o,s:o}", "id", scratch.id, "files",
-                                          work_describe(&harvest.depot, &harvest.work.changes),
-                                          "left_inside", json_from_strs(&harvest.work.aside));
-    if (!show(args, &harvest, result, err) || !output_flush(err))
+                                          work_describe(&fetched.staging, &fetched.work.changes),
+                                          "left_inside", json_from_strs(&fetched.work.unsaved));
+    if (!show(args, &fetched, result, err) || !output_flush(err))
         return false;
     point_out(json_at(result, "files"), json_at(result, "left_inside"));
     struct err unfinished;
-    if (!work_is_finished(&harvest.work, &unfinished))
+    if (!work_is_finished(&fetched.work, &unfinished))
         log_warning("%s", unfinished.text);
     return true;
 }
@@ -119,10 +119,10 @@ static bool is_untrusted(json_t *report)
 
 static bool user_agrees(json_t *report)
 {
-    if (!ask_is_possible())
+    if (!prompt_is_possible())
         return false;
     point_out(json_at(report, "files"), NULL);
-    return ask_yes_no("Merge files that the host would execute?");
+    return prompt_yes_no("Merge files that the host would execute?");
 }
 
 /* The user's yes holds for the work that was shown, and not for what is added meanwhile. */
@@ -140,15 +140,15 @@ static json_t *merge_and_ask(const struct args *args, struct sandbox *sandbox,
 static void print_notes(json_t *report)
 {
     OWNED char *running = some_of(json_at(report, "running"));
-    OWNED char *entangled = some_of(json_at(report, "entangled"));
+    OWNED char *mixed_files = some_of(json_at(report, "entangled"));
     OWNED char *undone = some_of(json_at(report, "undone_inside"));
     point_out(json_at(report, "files"), json_at(report, "left_inside"));
     if (*running)
         log_warning("the work may be half done, since this is still running inside%s", running);
-    if (*entangled)
+    if (*mixed_files)
         log_note("the work builds on changes that you had not committed, so the branch has those "
                  "too%s",
-                 entangled);
+                 mixed_files);
     if (*undone)
         log_warning(
             "changes of yours that went in uncommitted were deleted or reverted inside, and "
@@ -156,7 +156,7 @@ static void print_notes(json_t *report)
             undone);
 }
 
-static bool explain_obstacle(json_t *report, struct err *err)
+static bool explain_merge_blocker(json_t *report, struct err *err)
 {
     const char *branch = json_text_at(report, "branch"), *why = json_text_at(report, "reason");
     OWNED char *paths = some_of(json_at(report, "paths"));
@@ -167,7 +167,7 @@ static bool explain_obstacle(json_t *report, struct err *err)
         err_set(err, "the work was not merged, because %s%s", why, paths);
     if (is_untrusted(report))
         err->kind = ERR_REFUSED;
-    return err_cure(err, "Your files are as they were. %s", json_text_at(report, "hint"));
+    return err_hint(err, "Your files are as they were. %s", json_text_at(report, "hint"));
 }
 
 static bool merge(const struct args *args, int *status, struct err *err)
@@ -185,7 +185,7 @@ static bool merge(const struct args *args, int *status, struct err *err)
         print_json(report);
     else
         print_outcome(report);
-    return !*json_text_at(report, "reason") || explain_obstacle(report, err);
+    return !*json_text_at(report, "reason") || explain_merge_blocker(report, err);
 }
 
 const struct command cmd_scratch_diff = {

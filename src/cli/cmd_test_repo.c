@@ -1,7 +1,7 @@
 #include "cli/run_flags.h"
 #include "identity/identity.h"
 #include "policy/repo_name.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 static const struct option folder = {"workdir", 'w', "DIR", "Test this folder of the checkout"};
 
@@ -12,9 +12,9 @@ static void add_account(struct sandbox *sandbox, struct strs *argv)
     struct err ignored;
     OWNED_IDENTITY struct identity identity = {0};
     const char *login = sandbox->pin.account.login;
-    if (!*login &&
-        identity_resolve(&sandbox->layout, &sandbox->pin, ASK_IF_UNSEEN, &identity, &ignored))
-        login = identity.verdict.account.login;
+    if (!*login && identity_resolve(&sandbox->layout, &sandbox->pin, GITHUB_CHECK_IF_UNSEEN,
+                                    &identity, &ignored))
+        login = identity.token_info.account.login;
     strs_add(argv, *login ? login : sandbox_setting(sandbox, SET_ACCOUNT));
 }
 
@@ -29,11 +29,11 @@ static bool run(const struct args *args, int *status, struct err *err)
         return err_usage(err, "--workdir: \"%.200s\" is not a folder below the checkout", below);
     if (!repo_name_parse(args->operands.items[0], &pool, &repo, err))
         return false;
-    strs_add(&request.argv, PLACE_ENTRYPOINT);
+    strs_add(&request.argv, PATH_ENTRYPOINT);
     strs_add(&request.argv, "--test-repo");
     if (!run_flags_read(args, &sandbox, &request, err))
         return false;
-    request.workdir = PLACE_WORKSPACE;
+    request.workdir = PATH_WORKSPACE;
     strs_add(&request.argv, below ? below : ".");
     if (!repo.url)
         add_account(&sandbox, &request.argv);

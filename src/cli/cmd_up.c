@@ -1,4 +1,4 @@
-#include "audit/watch.h"
+#include "audit/instance.h"
 #include "base/log.h"
 #include "cli/confirm.h"
 #include "cli/output.h"
@@ -72,12 +72,12 @@ static bool run(const struct args *args, int *status, struct err *err)
         *status = ERR_FAILURE;
         return false;
     }
-    struct up_options options = {.asked_for = true,
+    struct up_options options = {.is_explicit = true,
                                  .recreate = args_has(args, &recreate),
                                  .env = env,
                                  .ports = ports,
                                  .published = &published};
-    if (!sandbox_up(&sandbox, &options, &dispatch.warm, err))
+    if (!sandbox_up(&sandbox, &options, &dispatch.cache, err))
         return false;
     report(args, &sandbox, &published);
     if (!attach)
@@ -86,7 +86,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     strs_add(&shell.argv, "-l");
     foreground_prepare(&shell);
     bool ok = foreground_run(&dispatch, status, err);
-    watch_after_shell(&sandbox);
+    audit_after_shell(&sandbox);
     return ok;
 }
 

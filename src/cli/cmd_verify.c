@@ -7,7 +7,7 @@ static bool run(const struct args *args, int *status, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_JSON json_t *findings = NULL;
-    if (!scratch_flags_open(args, &sandbox, err) || !sandbox_verify(&sandbox, &findings, err))
+    if (!scratch_flags_open(args, &sandbox, err) || !verify_sandbox(&sandbox, &findings, err))
         return false;
     *status = json_is_true(json_at(findings, "ok")) ? 0 : ERR_FAILURE;
     if (args_has(args, &option_json)) {

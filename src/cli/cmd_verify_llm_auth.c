@@ -1,6 +1,6 @@
 #include "cli/output.h"
 #include "cli/run_flags.h"
-#include "ops/llm_trial.h"
+#include "ops/auth_check.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 60000
@@ -15,7 +15,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     OWNED_JSON json_t *rows = NULL;
     bool ok = false;
     if (!run_flags_read(args, &sandbox, &request, err) ||
-        !llm_trials_run(&sandbox, &request, &rows, &ok, err))
+        !auth_check_run(&sandbox, &request, &rows, &ok, err))
         return false;
     OWNED_JSON json_t *report = json_pack("{s:b,s:O}", "ok", ok, "providers", rows);
     if (args_has(args, &option_json))

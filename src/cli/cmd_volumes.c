@@ -2,7 +2,7 @@
 #include "cli/output.h"
 #include "cli/passphrase.h"
 #include "cli/stream_file.h"
-#include "volumes/transfer.h"
+#include "volumes/volumes.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -44,7 +44,7 @@ static void report(const struct args *args, const struct sandbox *sandbox, const
 }
 
 /* A container could have put a FIFO there, to stall us or to read the export. */
-static bool check_place(const struct sandbox *sandbox, const char *path, struct err *err)
+static bool check_destination(const struct sandbox *sandbox, const char *path, struct err *err)
 {
     struct stat info;
     if (str_eq(path, "-") || stat(path, &info) < 0 || !S_ISFIFO(info.st_mode))
@@ -53,7 +53,7 @@ static bool check_place(const struct sandbox *sandbox, const char *path, struct 
     if (!real || !layout_is_exposed(&sandbox->layout, real))
         return true;
     err_refuse(err, "to use %s: it is a FIFO, in a place where a sandbox can write", path);
-    return err_cure(err, "Remove it, or give - and use a pipe.");
+    return err_hint(err, "Remove it, or give - and use a pipe.");
 }
 
 static bool run_export(const struct args *args, int *status, struct err *err)
@@ -63,12 +63,12 @@ static bool run_export(const struct args *args, int *status, struct err *err)
     OWNED_SECRET struct secret *passphrase = NULL;
     OWNED_STREAM_FILE struct stream_file file = STREAM_FILE_NONE;
     OWNED_JSON json_t *moved = json_array();
-    struct outflow out;
+    struct byte_sink out;
     if (fills_stdout(args) && args_has(args, &option_json))
         return err_usage(err, "--json and the volumes cannot both go to stdout");
     if (passphrase_is_named(args) && !args_has(args, &credentials))
         return err_usage(err, "a passphrase goes with --credentials");
-    if (!sandbox_open(&sandbox, err) || !check_place(&sandbox, args->operands.items[0], err))
+    if (!sandbox_open(&sandbox, err) || !check_destination(&sandbox, args->operands.items[0], err))
         return false;
     if (args_has(args, &credentials)) {
         passphrase = passphrase_get(args, true, err);
@@ -88,28 +88,29 @@ static bool run_import(const struct args *args, int *status, struct err *err)
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SECRET struct secret *passphrase = NULL;
     OWNED_STREAM_FILE struct stream_file file = STREAM_FILE_NONE;
-    OWNED_PARCEL struct parcel parcel = {0};
+    OWNED_VOLUME_ARCHIVE struct volume_archive archive = {0};
     OWNED_JSON json_t *moved = json_array();
-    struct inflow in;
+    struct byte_source in;
     /* Before anything is opened, so that a descriptor's number can only be the caller's. */
     if (passphrase_is_named(args)) {
         passphrase = passphrase_get(args, false, err);
         if (!passphrase)
             return false;
     }
-    if (!sandbox_open(&sandbox, err) || !check_place(&sandbox, args->operands.items[0], err) ||
+    if (!sandbox_open(&sandbox, err) ||
+        !check_destination(&sandbox, args->operands.items[0], err) ||
         !stream_file_open(&file, args->operands.items[0], &in, err) ||
-        !parcel_open(&parcel, in, err))
+        !volume_archive_open(&archive, in, err))
         return false;
     /* Whoever names a passphrase counts on it to prove who made the file. */
-    if (passphrase && !parcel.encrypted)
+    if (passphrase && !archive.encrypted)
         return err_usage(err, "%s is not encrypted, so it takes no passphrase", file.path);
-    if (parcel.encrypted && !passphrase)
+    if (archive.encrypted && !passphrase)
         passphrase = passphrase_get(args, false, err);
-    if ((parcel.encrypted && (!passphrase || !parcel_unlock(&parcel, passphrase, err))) ||
-        !volumes_import(&sandbox, &parcel, args_has(args, &replace), moved, err))
+    if ((archive.encrypted && (!passphrase || !volume_archive_unlock(&archive, passphrase, err))) ||
+        !volumes_import(&sandbox, &archive, args_has(args, &replace), moved, err))
         return false;
-    report(args, &sandbox, "imported", parcel.encrypted, moved);
+    report(args, &sandbox, "imported", archive.encrypted, moved);
     return true;
 }
 
@@ -117,7 +118,7 @@ static bool run_bare(const struct args *args, int *status, struct err *err)
 {
     (void)args, (void)status;
     err_usage(err, "volumes needs export or import");
-    return err_cure(err, "`sandbox help volumes` shows how to use it.");
+    return err_hint(err, "`sandbox help volumes` shows how to use it.");
 }
 
 const struct command cmd_volumes = {

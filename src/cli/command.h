@@ -42,9 +42,9 @@ struct command {
 extern const struct command *const commands[]; /* NULL-terminated, in the order of help */
 
 /* The second word of command's name, if the first is family's name; else NULL. */
-const char *subcommand_name(const struct command *family, const struct command *command);
+const char *args_subcommand_name(const struct command *family, const struct command *command);
 
-bool no_such_command(const char *name, struct err *err); /* always false */
+bool args_no_such_command(const char *name, struct err *err); /* always false */
 
 /* argv is what follows the program's name. */
 bool args_parse(char *const *argv, struct args *args, struct err *err);

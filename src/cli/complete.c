@@ -4,90 +4,90 @@
 
 struct completion {
     const char *typed;
-    struct strs *offers;
+    struct strs *credentials;
 };
 
-static void offer(const struct completion *self, const char *word, const char *meaning)
+static void add_candidate(const struct completion *self, const char *word, const char *meaning)
 {
     if (str_starts(word, self->typed))
-        strs_addf(self->offers, "%s\t%s", word, meaning);
+        strs_addf(self->credentials, "%s\t%s", word, meaning);
 }
 
 /* With no family, the commands themselves. */
-static void offer_commands(const struct completion *self, const struct command *family)
+static void complete_commands(const struct completion *self, const struct command *family)
 {
     for (size_t i = 0; commands[i]; i++) {
-        const char *name = family ? subcommand_name(family, commands[i]) : commands[i]->name;
+        const char *name = family ? args_subcommand_name(family, commands[i]) : commands[i]->name;
         if (name && !strchr(name, ' '))
-            offer(self, name, commands[i]->summary);
+            add_candidate(self, name, commands[i]->summary);
     }
 }
 
-static void offer_options(const struct completion *self, const struct command *command)
+static void complete_options(const struct completion *self, const struct command *command)
 {
     for (size_t i = 0; command->options && command->options[i]; i++) {
         OWNED char *word = str_fmt("--%s", command->options[i]->name);
-        offer(self, word, command->options[i]->help);
+        add_candidate(self, word, command->options[i]->help);
     }
-    offer(self, "--help", "Explain this command");
+    add_candidate(self, "--help", "Explain this command");
 }
 
 /* form is what help shows: FILE, [PATH...], a|b|c, or something that only the user knows. */
-static void offer_value(const struct completion *self, const char *form)
+static void complete_value(const struct completion *self, const char *form)
 {
     OWNED_STRS struct strs choices = {0};
     if (str_eq(form, "FILE") || str_eq(form, "[PATH...]"))
-        strs_add(self->offers, COMPLETE_FILES);
+        strs_add(self->credentials, COMPLETE_FILES);
     else if (!form[strspn(form, "abcdefghijklmnopqrstuvwxyz|")])
         strs_split(&choices, form, "|");
     for (size_t i = 0; i < choices.count; i++)
-        offer(self, choices.items[i], "");
+        add_candidate(self, choices.items[i], "");
 }
 
-static void offer_topics(const struct completion *self, const struct strs *given)
+static void complete_topics(const struct completion *self, const struct strs *given)
 {
     for (size_t i = 0; given->count == 1 && commands[i]; i++)
         if (str_eq(commands[i]->name, given->items[0]))
-            offer_commands(self, commands[i]);
+            complete_commands(self, commands[i]);
     if (given->count)
         return;
-    offer_commands(self, NULL);
-    offer(self, "settings", "Show the default settings");
+    complete_commands(self, NULL);
+    add_candidate(self, "settings", "Show the default settings");
 }
 
-static void offer_arguments(const struct completion *self, const struct args *args)
+static void complete_arguments(const struct completion *self, const struct args *args)
 {
     const struct command *command = args->command;
     if (args->lacks_value) {
-        offer_value(self, args->lacks_value->value);
+        complete_value(self, args->lacks_value->value);
     } else if (*self->typed == '-' && !args->options_ended) {
-        offer_options(self, command);
+        complete_options(self, command);
     } else if (str_eq(command->name, "help")) {
-        offer_topics(self, &args->operands);
+        complete_topics(self, &args->operands);
     } else {
         if (!args->operands.count && !args->given.count)
-            offer_commands(self, command);
+            complete_commands(self, command);
         if (command->operands && args->operands.count < command->most)
-            offer_value(self, command->operands);
+            complete_value(self, command->operands);
     }
 }
 
-void complete_words(char *const *words, struct strs *offers)
+void complete_words(char *const *words, struct strs *credentials)
 {
     OWNED_STRS struct strs before = {0};
     for (; words[0] && words[1]; words++)
         strs_add(&before, words[0]);
-    struct completion self = {words[0] ? words[0] : "", offers};
+    struct completion self = {words[0] ? words[0] : "", credentials};
     OWNED_ARGS struct args args = {0};
     struct err unfinished;
     if (before.count)
         (void)args_parse(before.items, &args, &unfinished);
     if (args.command) {
-        offer_arguments(&self, &args);
+        complete_arguments(&self, &args);
     } else if (!before.count && *self.typed == '-') {
-        offer(&self, "--help", "List the commands");
-        offer(&self, "--version", "Show the version");
+        add_candidate(&self, "--help", "List the commands");
+        add_candidate(&self, "--version", "Show the version");
     } else if (!before.count) {
-        offer_commands(&self, NULL);
+        complete_commands(&self, NULL);
     }
 }

@@ -7,4 +7,4 @@
 
 /* words follow the program's name, and the last is the one being typed. Each offer is a word, a tab
  * and what it does; or the one offer is COMPLETE_FILES, which leaves the work to the shell. */
-void complete_words(char *const *words, struct strs *offers);
+void complete_words(char *const *words, struct strs *credentials);

@@ -4,4 +4,4 @@
 
 void help_overview(void);
 void help_command(const struct command *command);
-void help_manual(void); /* in roff */
+void help_man_page(void); /* in roff */

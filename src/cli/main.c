@@ -28,12 +28,12 @@ static void prepare_process(void)
     log_keep_warnings();
 }
 
-static void print_offers(char *const *words)
+static void print_candidates(char *const *words)
 {
-    OWNED_STRS struct strs offers = {0};
-    complete_words(words, &offers);
-    for (size_t i = 0; i < offers.count; i++) {
-        print_text(offers.items[i]);
+    OWNED_STRS struct strs credentials = {0};
+    complete_words(words, &credentials);
+    for (size_t i = 0; i < credentials.count; i++) {
+        print_text(credentials.items[i]);
         print_text("\n");
     }
 }
@@ -45,7 +45,7 @@ static bool run(char *const *argv, struct args *args, int *status, struct err *e
     else if (str_eq(argv[0], "--version"))
         print_line("sandbox " SANDBOX_VERSION);
     else if (str_eq(argv[0], "--complete"))
-        print_offers(argv + 1);
+        print_candidates(argv + 1);
     else if (!args_parse(argv, args, err))
         return false;
     else if (args->wants_help)
@@ -64,7 +64,7 @@ int main(int argc, char **argv)
     prepare_process();
     bool ok = run(argv + (argc > 0), &args, &status, &err);
     if (!ok)
-        scratch_flags_adapt_cure(&args, &err);
+        scratch_flags_adapt_hint(&args, &err);
     bool written = output_flush(&unwritten);
     if (ok && written)
         return status;

@@ -47,7 +47,7 @@ void print_verdict(const char *word, int width)
     bool is_good = str_eq(word, "ok") || str_eq(word, "holds");
     bool is_bad = str_eq(word, "fail") || str_eq(word, "broken");
     OWNED char *padded = str_fmt("%-*s", width, word);
-    print_styled(is_good ? STYLE_GOOD : is_bad ? STYLE_BAD : STYLE_DOUBTFUL, padded);
+    print_styled(is_good ? STYLE_GOOD : is_bad ? STYLE_BAD : STYLE_WARNING, padded);
 }
 
 void print_json(const json_t *value)

@@ -1,8 +1,8 @@
 #include "cli/passphrase.h"
 
 #include "base/fd.h"
-#include "base/number.h"
-#include "os/last_act.h"
+#include "base/parse.h"
+#include "os/fatal_signal.h"
 #include "os/text.h"
 
 #include <fcntl.h>
@@ -29,7 +29,7 @@ bool passphrase_is_named(const struct args *args)
 static struct secret *first_line(const struct buf *saved, struct err *err)
 {
     OWNED_BUF struct buf text = {0};
-    text_tidy(buf_str(saved), saved->len, &text);
+    text_normalize(buf_str(saved), saved->len, &text);
     const char *start = buf_str(&text) + strspn(buf_str(&text), " \t\n");
     struct secret *passphrase = secret_from(start, strcspn(start, "\n"));
     if (!secret_length(passphrase)) {
@@ -54,7 +54,7 @@ static struct secret *read_named(const struct args *args, struct err *err)
         return first_line(&saved, err);
     /* Not quoted back: it may be the passphrase itself, given by mistake. */
     err_sys(err, "cannot read the passphrase's %s", path ? "file" : "descriptor");
-    err_cure(err, "Name one that can be read, with at most %d bytes.", PASSPHRASE_FILE_MAX);
+    err_hint(err, "Name one that can be read, with at most %d bytes.", PASSPHRASE_FILE_MAX);
     err->kind = ERR_USAGE;
     return NULL;
 }
@@ -70,13 +70,13 @@ static struct secret *ask(const char *question, struct err *err)
     tcgetattr(STDIN_FILENO, &modes_before);
     struct termios silent = modes_before;
     silent.c_lflag = (silent.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
-    last_act_set(restore_echo);
+    fatal_signal_set_handler(restore_echo);
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &silent);
     (void)fd_write_all(STDERR_FILENO, question, strlen(question));
     for (char byte; read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n';)
         buf_add_char(&typed, byte);
     restore_echo();
-    last_act_set(NULL);
+    fatal_signal_set_handler(NULL);
     return first_line(&typed, err);
 }
 
@@ -86,7 +86,7 @@ struct secret *passphrase_get(const struct args *args, bool is_new, struct err *
         return read_named(args, err);
     if (!isatty(STDIN_FILENO)) {
         err_usage(err, "a passphrase is needed, and there is no terminal to ask on");
-        err_cure(err, "Add --passphrase-file FILE or --passphrase-fd N.");
+        err_hint(err, "Add --passphrase-file FILE or --passphrase-fd N.");
         return NULL;
     }
     struct secret *passphrase = ask("Passphrase: ", err);

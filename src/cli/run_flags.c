@@ -2,18 +2,18 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/path.h"
 #include "cli/output.h"
-#include "identity/enrol.h"
+#include "identity/register.h"
 #include "os/env.h"
 #include "policy/block/block.h"
-#include "policy/forward.h"
-#include "policy/guard.h"
-#include "protocol/places.h"
+#include "policy/env_forward.h"
+#include "policy/env_guard.h"
+#include "protocol/paths.h"
 #include "protocol/scratch.h"
 #include "run/headless.h"
-#include "run/record/live.h"
+#include "run/record/lock.h"
 
 #include <string.h>
 
@@ -35,7 +35,7 @@ bool run_flags_env(const struct args *args, struct strs *env, struct err *err)
     OWNED_STRS struct strs flags = {0};
     args_all(args, &option_env, &flags);
     for (size_t i = 0; i < flags.count; i++)
-        if (!forward_asked(flags.items[i], environ, env, err))
+        if (!env_forward_requested(flags.items[i], environ, env, err))
             return false;
     return true;
 }
@@ -52,7 +52,7 @@ static bool read_timeout(const struct args *args, int64_t *timeout_ms, struct er
     if (!text || parse_duration(text, timeout_ms))
         return true;
     err_usage(err, "--timeout: \"%.80s\" is not a duration", text);
-    return err_cure(err, "Write one such as 90, 90s, 500ms, 5m, 2h or 7d; 0 means no limit.");
+    return err_hint(err, "Write one such as 90, 90s, 500ms, 5m, 2h or 7d; 0 means no limit.");
 }
 
 static bool read_rules(const struct args *args, struct strs *rules, struct err *err)
@@ -93,21 +93,21 @@ bool run_flags_read(const struct args *args, struct sandbox *sandbox, struct run
         return false;
     bool is_scratch = sandbox->names.scratch || args_has(args, &option_scratch);
     /* Before a run's folder is made there. */
-    if (!sandbox->names.scratch && !enrol_check_workspace(sandbox, err))
+    if (!sandbox->names.scratch && !register_check_workspace(sandbox, err))
         return false;
     OWNED char *inside = !workdir     ? str_dup("")
                          : is_scratch ? str_dup(workdir)
                                       : follow_host_link(&sandbox->layout, workdir);
     request->workdir = pool_keep(&sandbox->layout.pool,
-                                 path_join(is_scratch ? PLACE_PROJECT : PLACE_WORKSPACE, inside));
+                                 path_join(is_scratch ? PATH_PROJECT : PATH_WORKSPACE, inside));
     request->refuse_patterns = sandbox_setting(sandbox, SET_REFUSE_PATTERNS);
-    if (guard_is_off(request->refuse_patterns))
+    if (env_guard_is_off(request->refuse_patterns))
         log_warning("SANDBOX_REFUSE_PATTERNS is empty, so the guard on variables is off");
     for (size_t i = 0; i < args->operands.count; i++)
         strs_add(&request->argv, args->operands.items[i]);
     OWNED_STRS struct strs allowlist = {0};
     setting_list(&sandbox->layout.settings, SET_ENV_ALLOWLIST, &allowlist);
-    forward_allowed(&allowlist, environ, &request->env);
+    env_forward_allowed(&allowlist, environ, &request->env);
     return run_flags_env(args, &request->env, err);
 }
 
@@ -115,7 +115,8 @@ static bool print_record(const struct layout *layout, const char *id, struct err
 {
     OWNED_FD int runs = -1;
     OWNED_RECORD struct record record = RECORD_NONE;
-    if (!runs_folder_open(layout, &runs, err) || !live_settle(layout, runs, id, &record, err))
+    if (!runs_folder_open(layout, &runs, err) ||
+        !run_lock_open_record(layout, runs, id, &record, err))
         return false;
     OWNED_JSON json_t *object = record_to_json(&record);
     print_json(object);

@@ -1,6 +1,6 @@
 #include "cli/scratch_flags.h"
 
-#include "identity/enrol.h"
+#include "identity/register.h"
 #include "os/env.h"
 
 #include <string.h>
@@ -17,18 +17,18 @@ bool scratch_flags_open(const struct args *args, struct sandbox *sandbox, struct
     return id ? scratch_enter(id, sandbox, err) : sandbox_open(sandbox, err);
 }
 
-void scratch_flags_adapt_cure(const struct args *args, struct err *err)
+void scratch_flags_adapt_hint(const struct args *args, struct err *err)
 {
     const char *id = args_last(args, &option_in);
-    if (id && strstr(err->cure, "`sandbox up"))
-        err_cure(err,
+    if (id && strstr(err->hint, "`sandbox up"))
+        err_hint(err,
                  "`sandbox exec --in %s true` starts and repairs it. Other walls need a new "
                  "scratch sandbox.",
                  id);
 }
 
-bool scratch_flags_order(const struct args *args, const char *repository, struct sandbox *sandbox,
-                         struct scratch_order *order, struct err *err)
+bool scratch_flags_request(const struct args *args, const char *repository, struct sandbox *sandbox,
+                           struct scratch_request *request, struct err *err)
 {
     OWNED_STRS struct strs given = {0};
     OWNED_STRS struct strs agents = {0};
@@ -41,5 +41,6 @@ bool scratch_flags_order(const struct args *args, const char *repository, struct
                 strs_add(&agents, names.items[k]);
     }
     OWNED char *path = env_absolute(repository ? repository : "", NULL);
-    return enrol_check_workspace(sandbox, err) && scratch_order(sandbox, path, &agents, order, err);
+    return register_check_workspace(sandbox, err) &&
+           scratch_request_prepare(sandbox, path, &agents, request, err);
 }

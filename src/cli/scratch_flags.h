@@ -10,8 +10,8 @@ extern const struct option option_in, option_scratch, option_agent_settings;
 bool scratch_flags_open(const struct args *args, struct sandbox *sandbox, struct err *err);
 
 /* `sandbox up` is no cure for what was run with --in. */
-void scratch_flags_adapt_cure(const struct args *args, struct err *err);
+void scratch_flags_adapt_hint(const struct args *args, struct err *err);
 
 /* repository is NULL for the current folder's. */
-bool scratch_flags_order(const struct args *args, const char *repository, struct sandbox *sandbox,
-                         struct scratch_order *order, struct err *err);
+bool scratch_flags_request(const struct args *args, const char *repository, struct sandbox *sandbox,
+                           struct scratch_request *request, struct err *err);

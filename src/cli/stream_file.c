@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/strs.h"
-#include "os/last_act.h"
+#include "os/fatal_signal.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -22,10 +22,10 @@ void stream_file_close(struct stream_file *file)
 {
     if (file->draft && file->fd >= 0)
         unlink(file->draft);
-    last_act_set(NULL);
+    fatal_signal_set_handler(NULL);
     fd_close(&file->fd);
     free(file->draft);
-    free(file->piece);
+    free(file->chunk);
 }
 
 static bool check_opened(const struct stream_file *file, struct err *err)
@@ -35,38 +35,38 @@ static bool check_opened(const struct stream_file *file, struct err *err)
     if (!isatty(file->fd))
         return true;
     err_usage(err, "a terminal cannot carry volumes");
-    return err_cure(err, "Name a file, or use a pipe.");
+    return err_hint(err, "Name a file, or use a pipe.");
 }
 
-static bool next_piece(void *context, struct piece *piece, struct err *err)
+static bool next_chunk(void *context, struct chunk *chunk, struct err *err)
 {
     struct stream_file *file = context;
     ssize_t got;
-    while ((got = read(file->fd, file->piece, PIECE_MAX)) < 0) {
+    while ((got = read(file->fd, file->chunk, CHUNK_MAX)) < 0) {
         if (!fd_would_block())
             return err_sys(err, "cannot read %s", file->path);
         poll(&(struct pollfd){.fd = file->fd, .events = POLLIN}, 1, -1);
     }
-    *piece = (struct piece){file->piece, (size_t)got};
+    *chunk = (struct chunk){file->chunk, (size_t)got};
     return true;
 }
 
-bool stream_file_open(struct stream_file *file, const char *path, struct inflow *in,
+bool stream_file_open(struct stream_file *file, const char *path, struct byte_source *in,
                       struct err *err)
 {
     bool is_standard = str_eq(path, "-");
     file->path = is_standard ? "stdin" : path;
-    file->piece = mem_alloc(PIECE_MAX);
+    file->chunk = mem_alloc(CHUNK_MAX);
     file->fd =
         is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    *in = (struct inflow){next_piece, file};
+    *in = (struct byte_source){next_chunk, file};
     return check_opened(file, err);
 }
 
-static bool put_piece(void *context, struct piece piece, struct err *err)
+static bool put_chunk(void *context, struct chunk chunk, struct err *err)
 {
     const struct stream_file *file = context;
-    return fd_write_all(file->fd, piece.bytes, piece.length) ||
+    return fd_write_all(file->fd, chunk.bytes, chunk.length) ||
            err_sys(err, "cannot write %s", file->path);
 }
 
@@ -81,17 +81,17 @@ static int open_to_write(struct stream_file *file)
     unfinished = file->draft = str_fmt("%s.partial-XXXXXX", file->path);
     int fd = mkostemp(file->draft, O_CLOEXEC);
     if (fd >= 0)
-        last_act_set(remove_unfinished);
+        fatal_signal_set_handler(remove_unfinished);
     return fd;
 }
 
-bool stream_file_create(struct stream_file *file, const char *path, struct outflow *out,
+bool stream_file_create(struct stream_file *file, const char *path, struct byte_sink *out,
                         struct err *err)
 {
     bool is_standard = str_eq(path, "-");
     file->path = is_standard ? "stdout" : path;
     file->fd = is_standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open_to_write(file);
-    *out = (struct outflow){put_piece, file};
+    *out = (struct byte_sink){put_chunk, file};
     return check_opened(file, err);
 }
 

@@ -15,20 +15,20 @@ struct cursor {
     int line;
 };
 
-void entries_add(struct entries *entries, struct entry entry)
+void envfile_entries_add(struct envfile_entries *entries, struct envfile_entry entry)
 {
     if (entries->count % 64 == 0)
         entries->items = mem_resize(entries->items, entries->count + 64, sizeof entry);
     entries->items[entries->count++] = entry;
 }
 
-void entries_free(struct entries *entries)
+void envfile_entries_free(struct envfile_entries *entries)
 {
     free(entries->items);
-    *entries = (struct entries){0};
+    *entries = (struct envfile_entries){0};
 }
 
-bool entry_blame(const struct entry *entry, struct err *err)
+bool envfile_entry_context(const struct envfile_entry *entry, struct err *err)
 {
     if (!entry->file)
         return err_context(err, "%s", entry->name);
@@ -36,7 +36,7 @@ bool entry_blame(const struct entry *entry, struct err *err)
                        entry->name ? entry->name : "");
 }
 
-bool opens_quote(const char *start, const char *at)
+bool envfile_opens_quote(const char *start, const char *at)
 {
     unsigned char before = at > start ? (unsigned char)at[-1] : ' ';
     return *at == '"' || (*at == '\'' && !isalnum(before) && before < 0x80);
@@ -47,7 +47,7 @@ static void skip_blanks(struct cursor *cursor)
     cursor->at += strspn(cursor->at, " \t");
 }
 
-static bool read_name(struct cursor *cursor, struct pool *pool, struct entry *entry,
+static bool read_name(struct cursor *cursor, struct pool *pool, struct envfile_entry *entry,
                       struct err *err)
 {
     if (str_starts(cursor->at, "export ") || str_starts(cursor->at, "export\t")) {
@@ -60,7 +60,7 @@ static bool read_name(struct cursor *cursor, struct pool *pool, struct entry *en
     skip_blanks(cursor);
     if (!length || *cursor->at != '=') {
         err_usage(err, "this line is not NAME=value");
-        return err_cure(err, "Start a comment with #. The file is data, so commands do not work.");
+        return err_hint(err, "Start a comment with #. The file is data, so commands do not work.");
     }
     cursor->at++;
     entry->name = pool_keep(pool, str_ndup(name, length));
@@ -84,7 +84,7 @@ static bool read_value(struct cursor *cursor, struct buf *raw, struct err *err)
             buf_add_bytes(raw, &c, c != '\n');
         } else if (quote || !blank || raw->len) {
             buf_add_char(raw, c);
-            if (quote ? c == quote : opens_quote(start, cursor->at))
+            if (quote ? c == quote : envfile_opens_quote(start, cursor->at))
                 quote = (char)(quote ? 0 : c);
         }
         cursor->line += c == '\n';
@@ -94,7 +94,7 @@ static bool read_value(struct cursor *cursor, struct buf *raw, struct err *err)
     if (!quote)
         return true;
     err_usage(err, "a quotation that starts with %c never ends", quote);
-    return err_cure(err, "Close it, or put a backslash before it.");
+    return err_hint(err, "Close it, or put a backslash before it.");
 }
 
 static bool check_characters(const struct buf *raw, struct err *err)
@@ -102,19 +102,19 @@ static bool check_characters(const struct buf *raw, struct err *err)
     if (str_starts(buf_str(raw), "\u201c") || str_starts(buf_str(raw), "\u2018") ||
         str_starts(buf_str(raw), "\u201e")) {
         err_usage(err, "the value starts with a curly quote");
-        return err_cure(err, "Type straight quotes instead.");
+        return err_hint(err, "Type straight quotes instead.");
     }
     for (size_t at = 0, size; at < raw->len; at += size) {
         size = utf8_length(raw->data + at, raw->len - at);
         if (!size) {
             err_usage(err, "the value is not UTF-8");
-            return err_cure(err, "Save the file as UTF-8.");
+            return err_hint(err, "Save the file as UTF-8.");
         }
     }
     return true;
 }
 
-static bool read_entry(struct cursor *cursor, struct pool *pool, struct entry *entry,
+static bool read_entry(struct cursor *cursor, struct pool *pool, struct envfile_entry *entry,
                        struct err *err)
 {
     OWNED_BUF struct buf raw = {0};
@@ -126,23 +126,23 @@ static bool read_entry(struct cursor *cursor, struct pool *pool, struct entry *e
 }
 
 bool envfile_parse(const char *bytes, size_t length, const char *file, struct pool *pool,
-                   struct entries *entries, struct err *err)
+                   struct envfile_entries *entries, struct err *err)
 {
     OWNED_BUF struct buf text = {0};
-    text_tidy(bytes, length, &text);
+    text_normalize(bytes, length, &text);
     if (strlen(buf_str(&text)) != text.len) {
         err_usage(err, "%s is not a text file", file);
-        return err_cure(err, "Save it as plain UTF-8 text.");
+        return err_hint(err, "Save it as plain UTF-8 text.");
     }
     for (struct cursor cursor = {buf_str(&text), 1}; *cursor.at; cursor.line++) {
         skip_blanks(&cursor);
         if (*cursor.at && *cursor.at != '#' && *cursor.at != '\n') {
-            struct entry entry = {.file = file, .line = cursor.line};
+            struct envfile_entry entry = {.file = file, .line = cursor.line};
             bool ok = entries->count < ENVFILE_ENTRIES_MAX ||
                       err_usage(err, "more than the limit of %d settings", ENVFILE_ENTRIES_MAX);
             if (!ok || !read_entry(&cursor, pool, &entry, err))
-                return entry_blame(&entry, err);
-            entries_add(entries, entry);
+                return envfile_entry_context(&entry, err);
+            envfile_entries_add(entries, entry);
         }
         cursor.at += strcspn(cursor.at, "\n");
         cursor.at += *cursor.at == '\n';

@@ -9,28 +9,28 @@ enum {
     ENVFILE_ENTRIES_MAX = 2000
 };
 
-struct entry {
+struct envfile_entry {
     const char *name;
     const char *raw;
     const char *file; /* NULL for the environment */
     int line;
 };
 
-struct entries {
-    struct entry *items;
+struct envfile_entries {
+    struct envfile_entry *items;
     size_t count;
 };
-#define OWNED_ENTRIES CLEANUP(entries_free)
+#define OWNED_ENVFILE_ENTRIES CLEANUP(envfile_entries_free)
 
-void entries_add(struct entries *entries, struct entry entry);
-void entries_free(struct entries *entries);
+void envfile_entries_add(struct envfile_entries *entries, struct envfile_entry entry);
+void envfile_entries_free(struct envfile_entries *entries);
 
 /* Appends to entries. Their text belongs to pool. */
 bool envfile_parse(const char *bytes, size_t length, const char *file, struct pool *pool,
-                   struct entries *entries, struct err *err);
+                   struct envfile_entries *entries, struct err *err);
 
 /* Puts the entry's file, line and name before the failure. Always false. */
-bool entry_blame(const struct entry *entry, struct err *err);
+bool envfile_entry_context(const struct envfile_entry *entry, struct err *err);
 
 /* Whether the character at `at` opens a quotation. The apostrophe of O'Brien does not. */
-bool opens_quote(const char *start, const char *at);
+bool envfile_opens_quote(const char *start, const char *at);

@@ -22,7 +22,7 @@ static bool read_until(struct lexer *lexer, const char *stops, struct buf *out, 
 static bool refuse_command(struct err *err)
 {
     err_usage(err, "$(...) and `...` do not work: settings are data, and are never executed");
-    return err_cure(err, "Write the value itself, or set it in the environment.");
+    return err_hint(err, "Write the value itself, or set it in the environment.");
 }
 
 static bool read_default(struct lexer *lexer, bool needed, struct buf *out, struct err *err)
@@ -52,12 +52,12 @@ static bool read_variable(struct lexer *lexer, struct buf *out, struct err *err)
         return false;
     if (braced && (!*name || *lexer->at != '}')) {
         err_usage(err, "this use of ${ does not work");
-        return err_cure(err, "Write $NAME, ${NAME} or ${NAME:-default}.");
+        return err_hint(err, "Write $NAME, ${NAME} or ${NAME:-default}.");
     }
     lexer->at += braced;
     if (!value && !has_default && !lexer->unused) {
         err_usage(err, "$%.80s is not set", name);
-        return err_cure(err, "Set it, give a default with ${%.80s:-...}, or write \\$.", name);
+        return err_hint(err, "Set it, give a default with ${%.80s:-...}, or write \\$.", name);
     }
     buf_add(out, value ? value : "");
     return true;
@@ -76,7 +76,7 @@ static bool read_until(struct lexer *lexer, const char *stops, struct buf *out, 
                 return false;
             continue;
         }
-        if (quote ? c == quote : opens_quote(lexer->start, lexer->at))
+        if (quote ? c == quote : envfile_opens_quote(lexer->start, lexer->at))
             quote = (char)(quote ? 0 : c);
         else if (c == '\\' && quote != '\'' && next &&
                  strchr(quote ? "\"$`\\" : "\"'$`\\ #,", next))
@@ -114,7 +114,7 @@ bool expand_words(const char *raw, const char *separators, const struct variable
     return true;
 }
 
-char *unquote_whole(const char *raw, bool *literal)
+char *expand_unquote_whole(const char *raw, bool *literal)
 {
     OWNED_BUF struct buf inner = {0};
     char quote = raw[0];

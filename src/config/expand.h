@@ -21,4 +21,4 @@ bool expand_words(const char *raw, const char *separators, const struct variable
                   struct strs *words, struct err *err);
 
 /* A file may quote a whole list. This takes such quotes off, and tells if they were single. */
-char *unquote_whole(const char *raw, bool *literal);
+char *expand_unquote_whole(const char *raw, bool *literal);

@@ -58,11 +58,11 @@ static const char *default_workspace(struct layout *layout)
 }
 
 /* A misspelt prefix, or a GH_TOKEN or DOCKER_HOST that someone expects to be exported. */
-static void warn_of_idle(const struct entries *idle)
+static void warn_of_unused(const struct envfile_entries *unused)
 {
-    for (size_t i = 0; i < idle->count; i++)
+    for (size_t i = 0; i < unused->count; i++)
         log_warning("%s:%d: %.80s has no effect: it is not a setting, and no setting uses it",
-                    idle->items[i].file, idle->items[i].line, idle->items[i].name);
+                    unused->items[i].file, unused->items[i].line, unused->items[i].name);
 }
 
 static bool read_settings(struct layout *layout, struct err *err)
@@ -74,7 +74,7 @@ static bool read_settings(struct layout *layout, struct err *err)
     OWNED_BUF struct buf text = BUF_CAPPED(ENVFILE_MAX);
     if (!file_read(file, &text, err) && (*named || err->cause != ENOENT)) {
         err->kind = ERR_USAGE;
-        return err_cure(err, "Repair the settings file, or name another in SANDBOX_CONFIG.");
+        return err_hint(err, "Repair the settings file, or name another in SANDBOX_CONFIG.");
     }
     /* Noted even if it is missing: a container that can create it can choose the next mounts. */
     layout->config = layout_resolve(layout, file, err);
@@ -83,7 +83,7 @@ static bool read_settings(struct layout *layout, struct err *err)
                                        needs_default ? default_workspace(layout) : NULL};
     if (!layout->config || !settings_read(&sources, &layout->settings, err))
         return false;
-    warn_of_idle(&layout->settings.idle);
+    warn_of_unused(&layout->settings.unused);
     for (size_t i = 0; i < layout->settings.overruled.count; i++)
         log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
                     layout->settings.overruled.items[i], file);
@@ -128,7 +128,7 @@ static const char *own_folder(struct layout *layout, enum setting which, const c
     if (!path_below(real, layout->workspace))
         return real;
     err_refuse(err, "%s as %s: it holds the workspace", real, setting_rows[which].name);
-    err_cure(err, "Give it a folder of its own.");
+    err_hint(err, "Give it a folder of its own.");
     return NULL;
 }
 
@@ -174,7 +174,7 @@ static bool check_apart(const struct layout *layout, struct err *err)
     if (!path_below(layout->home, layout->inbox) && !path_below(layout->inbox, layout->home))
         return true;
     err_usage(err, "the home %s and the inbox %s overlap", layout->home, layout->inbox);
-    return err_cure(err, "Give SANDBOX_HOME_DIR and SANDBOX_INBOX_DIR a folder each.");
+    return err_hint(err, "Give SANDBOX_HOME_DIR and SANDBOX_INBOX_DIR a folder each.");
 }
 
 bool layout_choose_home(struct layout *layout, const struct pin *pin, const char *login,
@@ -196,7 +196,7 @@ bool layout_check_width(const char *tree, struct err *err)
     if (!holds_home(tree))
         return true;
     err_refuse(err, "to mount %s: it holds your home folder, with your work credentials", tree);
-    return err_cure(err, "Choose a folder below the home folder, such as ~/oss.");
+    return err_hint(err, "Choose a folder below the home folder, such as ~/oss.");
 }
 
 bool layout_check_tree(const struct layout *layout, const char *tree, struct err *err)
@@ -206,14 +206,14 @@ bool layout_check_tree(const struct layout *layout, const char *tree, struct err
     bool in_checkout = layout->checkout && path_below(layout->checkout, layout->config);
     if (path_below(tree, layout->config) && !in_checkout) {
         err_refuse(err, "settings from %s: the sandbox can write %s", layout->config, tree);
-        return err_cure(err, "Keep the file outside it, such as in ~/.config/sandbox.");
+        return err_hint(err, "Keep the file outside it, such as in ~/.config/sandbox.");
     }
     for (size_t i = 0; i < layout->links.count; i++) {
         if (!path_below(tree, layout->links.items[i]))
             continue;
         err_refuse(err, "to follow the link %s: the sandbox can change where it points",
                    layout->links.items[i]);
-        return err_cure(err, "Remove the link, or name its real target in your settings.");
+        return err_hint(err, "Remove the link, or name its real target in your settings.");
     }
     return true;
 }
@@ -246,7 +246,7 @@ int layout_open(const struct layout *layout, const char *path, mode_t mode, stru
     if (top < 0) {
         if (tree == layout->workspace && err->cause == ENOENT) {
             err->kind = ERR_USAGE;
-            err_cure(err, "Create the workspace, or correct SANDBOX_WORKSPACE.");
+            err_hint(err, "Create the workspace, or correct SANDBOX_WORKSPACE.");
         }
         return -1;
     }
@@ -283,7 +283,7 @@ static bool is_trusted_program(const struct layout *layout, const char *real,
     return !layout_is_exposed(layout, real) && !path_is_dir(real) && access(real, X_OK) == 0;
 }
 
-char *token_find_program(const struct layout *layout, const char *name)
+char *layout_find_program(const struct layout *layout, const char *name)
 {
     OWNED char *folders = str_dup(env_text("PATH"));
     char *rest = NULL;

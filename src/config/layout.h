@@ -47,4 +47,4 @@ int layout_open(const struct layout *layout, const char *path, mode_t mode, stru
 int layout_open_ignored(const struct layout *layout, const char *path, struct err *err);
 
 /* The first program of this name on PATH that no container could have written, or NULL. */
-char *token_find_program(const struct layout *layout, const char *name);
+char *layout_find_program(const struct layout *layout, const char *name);

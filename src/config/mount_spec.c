@@ -5,7 +5,7 @@
 #include "config/expand.h"
 #include "os/env.h"
 #include "policy/names.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,7 +95,7 @@ static const char *scope_get(const void *context, const char *name)
 
 static char *clean_target(const char *written, struct err *err)
 {
-    OWNED char *path = *written == '~' ? str_fmt(PLACE_HOME "/%s", written + 1) : str_dup(written);
+    OWNED char *path = *written == '~' ? str_fmt(PATH_HOME "/%s", written + 1) : str_dup(written);
     OWNED_BUF struct buf target = {0};
     bool valid = *path == '/' && !strchr(path, '\n');
     char *rest = NULL;
@@ -105,13 +105,13 @@ static char *clean_target(const char *written, struct err *err)
     }
     if (!valid || !target.len) {
         err_usage(err, "the target \"%.200s\" is not a plain absolute path below /", written);
-        err_cure(err, "Give one such as /workspace/data.");
+        err_hint(err, "Give one such as /workspace/data.");
         return NULL;
     }
-    if (path_below(PLACE_RUNTIME, target.data) || path_below(target.data, PLACE_RUNTIME) ||
-        path_below(target.data, PLACE_ENTRYPOINT) || path_below(target.data, PLACE_GIT_IDENTITY)) {
+    if (path_below(PATH_RUNTIME, target.data) || path_below(target.data, PATH_RUNTIME) ||
+        path_below(target.data, PATH_ENTRYPOINT) || path_below(target.data, PATH_GIT_IDENTITY)) {
         err_usage(err, "a mount at %s would cover the sandbox's own parts", target.data);
-        err_cure(err, "Choose another target.");
+        err_hint(err, "Choose another target.");
         return NULL;
     }
     return buf_take(&target);
@@ -127,7 +127,7 @@ static bool read_form(const struct strs *words, struct mount *mount, struct err 
     if (kind == COUNT(kind_names) ||
         (words->count != needed && !str_eq(mode, "ro") && !str_eq(mode, "rw"))) {
         err_usage(err, "this is not a mount");
-        return err_cure(err, FORMS " Quote a path that has spaces.");
+        return err_hint(err, FORMS " Quote a path that has spaces.");
     }
     mount->kind = (enum mount_kind)kind;
     mount->source = kind == MOUNT_TMPFS ? "" : words->items[1];
@@ -141,20 +141,21 @@ static bool check_source(const struct mount *mount, struct err *err)
     const char *source = mount->source;
     if (mount->kind == MOUNT_VOLUME && !volume_name_is_valid(source)) {
         err_usage(err, "\"%.200s\" is not a volume's name", source);
-        return err_cure(err, "Use two or more letters, digits, _, . and -.");
+        return err_hint(err, "Use two or more letters, digits, _, . and -.");
     }
     if (mount->kind != MOUNT_BIND || *source == '/' || str_eq(source, "~") ||
         str_starts(source, "~/"))
         return true;
     err_usage(err, "the source \"%.200s\" is not an absolute path", source);
-    return err_cure(err, "Start it with /, ~/ or $SANDBOX_WORKSPACE/.");
+    return err_hint(err, "Start it with /, ~/ or $SANDBOX_WORKSPACE/.");
 }
 
-static bool read_one(const struct scope *scope, const struct entry *entry, struct mounts *mounts,
-                     struct err *err)
+static bool read_one(const struct scope *scope, const struct envfile_entry *entry,
+                     struct mounts *mounts, struct err *err)
 {
     bool literal = false;
-    OWNED char *text = entry->file ? unquote_whole(entry->raw, &literal) : str_dup(entry->raw);
+    OWNED char *text =
+        entry->file ? expand_unquote_whole(entry->raw, &literal) : str_dup(entry->raw);
     OWNED_STRS struct strs words = {0};
     struct variables variables = {scope_get, scope};
     struct mount mount = {.source = "", .target = "", .declared = entry};
@@ -172,7 +173,7 @@ static bool read_one(const struct scope *scope, const struct entry *entry, struc
     const struct mount *taken = mounts_at(mounts, target);
     if (taken) {
         err_usage(err, "%s already mounts something at %s", taken->declared->name, target);
-        return err_cure(err, "Set %s itself to replace that mount.", taken->declared->name);
+        return err_hint(err, "Set %s itself to replace that mount.", taken->declared->name);
     }
     OWNED char *source = mount.kind == MOUNT_BIND ? env_absolute(mount.source, "/") : NULL;
     mount.source = source ? source : mount.source;
@@ -187,7 +188,7 @@ bool mount_specs_read(const struct settings *settings, const struct strs *derive
     struct scope scope = {settings, derived};
     for (size_t i = 0; i < settings->mounts.count; i++)
         if (!read_one(&scope, &settings->mounts.items[i], mounts, err))
-            return entry_blame(&settings->mounts.items[i], err);
+            return envfile_entry_context(&settings->mounts.items[i], err);
     return true;
 }
 

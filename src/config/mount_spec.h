@@ -23,8 +23,8 @@ struct mount {
     const char *source; /* a host path or a volume's name; "" for a declared tmpfs */
     const char *target;
     bool read_only;
-    const struct entry *declared; /* NULL for one that the tool adds */
-    const char *protects;         /* the name of the wall that it is a part of, or NULL */
+    const struct envfile_entry *declared; /* NULL for one that the tool adds */
+    const char *protects;                 /* the name of the wall that it is a part of, or NULL */
     enum mount_copy copy_kind;
     const char *copy;       /* its host path; NULL with COPY_NONE */
     const char *repository; /* with COPY_HOOKS: the host's folder that has these hooks */

@@ -10,10 +10,10 @@ static void add_pin(struct other_pins *pins, const char *file, const char *but)
 {
     struct err ignored; /* a damaged pin is reported in its own workspace */
     OWNED char *key = str_ndup(file, strcspn(file, "."));
-    OWNED_JSON json_t *record = NULL;
-    if (!*key || !state_load(PIN_KIND, key, &record, &ignored))
+    OWNED_JSON json_t *stored = NULL;
+    if (!*key || !state_load(PIN_KIND, key, &stored, &ignored))
         return;
-    const char *workspace = pool_fmt(&pins->pool, "%s", json_text_at(record, "workspace"));
+    const char *workspace = pool_fmt(&pins->pool, "%s", json_text_at(stored, "workspace"));
     struct pin pin = {0};
     if (str_eq(workspace, but) || !path_is_dir(workspace) || !pin_load(workspace, &pin, &ignored))
         return;

@@ -26,9 +26,9 @@ bool pin_exists(const char *workspace)
     return access(path, F_OK) == 0;
 }
 
-static bool is_whole(json_t *record)
+static bool is_whole(json_t *stored)
 {
-    json_t *account = json_object_get(record, "account");
+    json_t *account = json_object_get(stored, "account");
     return json_is_null(account) || json_count_at(account, "id") > 0;
 }
 
@@ -37,39 +37,39 @@ static bool refuse_damaged(const char *workspace, struct err *err)
 {
     OWNED char *path = state_path(PIN_KIND, state_key(workspace).text);
     err_set(err, "%s is damaged, so the GitHub account of %s is not known", path, workspace);
-    return err_cure(err,
+    return err_hint(err,
                     "Remove it, then name the right account with `sandbox account use LOGIN`.");
 }
 
 bool pin_load(const char *workspace, struct pin *pin, struct err *err)
 {
-    OWNED_JSON json_t *record = NULL;
-    if (!state_load(PIN_KIND, state_key(workspace).text, &record, err))
+    OWNED_JSON json_t *stored = NULL;
+    if (!state_load(PIN_KIND, state_key(workspace).text, &stored, err))
         return err->cause == EBADMSG ? refuse_damaged(workspace, err) : false;
-    if (record && !is_whole(record))
+    if (stored && !is_whole(stored))
         return refuse_damaged(workspace, err);
     pin_free(pin);
     *pin = (struct pin){.workspace = workspace,
-                        .account = account_from_json(json_at(record, "account"))};
-    (void)snprintf(pin->login, sizeof pin->login, "%s", json_text_at(record, "login"));
-    (void)snprintf(pin->gh_user, sizeof pin->gh_user, "%s", json_text_at(record, "gh_user"));
-    json_to_strs(json_at(record, "homes"), &pin->homes);
-    json_to_strs(json_at(record, "made"), &pin->made);
+                        .account = account_from_json(json_at(stored, "account"))};
+    (void)snprintf(pin->login, sizeof pin->login, "%s", json_text_at(stored, "login"));
+    (void)snprintf(pin->gh_user, sizeof pin->gh_user, "%s", json_text_at(stored, "gh_user"));
+    json_to_strs(json_at(stored, "homes"), &pin->homes);
+    json_to_strs(json_at(stored, "made"), &pin->made);
     return true;
 }
 
 bool pin_save(const struct pin *pin, struct err *err)
 {
-    OWNED_JSON json_t *record =
+    OWNED_JSON json_t *stored =
         json_pack("{s:o,s:o,s:s,s:s,s:o,s:o}", "workspace", json_text(pin->workspace), "account",
                   account_to_json(&pin->account), "gh_user", pin->gh_user, "login", pin->login,
                   "homes", json_from_strs(&pin->homes), "made", json_from_strs(&pin->made));
-    return state_save_synced(PIN_KIND, state_key(pin->workspace).text, record, err);
+    return state_save_synced(PIN_KIND, state_key(pin->workspace).text, stored, err);
 }
 
-void pin_forget(const struct pin *pin)
+void pin_delete(const struct pin *pin)
 {
-    state_forget(PIN_KIND, state_key(pin->workspace).text);
+    state_delete(PIN_KIND, state_key(pin->workspace).text);
 }
 
 void pin_free(struct pin *pin)

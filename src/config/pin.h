@@ -25,7 +25,7 @@ struct pin {
 bool pin_exists(const char *workspace);
 bool pin_load(const char *workspace, struct pin *pin, struct err *err); /* empty if there is none */
 bool pin_save(const struct pin *pin, struct err *err);
-void pin_forget(const struct pin *pin);
+void pin_delete(const struct pin *pin);
 void pin_free(struct pin *pin);
 
 int pin_lock(const char *workspace, struct err *err);

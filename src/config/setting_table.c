@@ -1,13 +1,13 @@
 #include "config/setting_table.h"
 
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/strs.h"
+#include "policy/agent.h"
+#include "policy/agent_routes.h"
 #include "policy/block/block.h"
 #include "policy/egress.h"
+#include "policy/env_guard.h"
 #include "policy/github/wall.h"
-#include "policy/guard.h"
-#include "policy/llm.h"
-#include "policy/llm_routes.h"
 #include "policy/names.h"
 #include "policy/network.h"
 #include "policy/ports.h"
@@ -24,7 +24,7 @@ static bool expect(bool valid, const char *value, const char *wanted, struct err
     if (valid)
         return true;
     err_usage(err, "\"%.120s\" is not a valid value", value);
-    return err_cure(err, "Give %s.", wanted);
+    return err_hint(err, "Give %s.", wanted);
 }
 
 static bool is_made_of(const char *value, const char *alphabet)
@@ -52,7 +52,7 @@ static bool check_account(char *value, struct err *err)
 
 static bool check_patterns(char *value, struct err *err)
 {
-    return guard_validate(value, err);
+    return env_guard_validate(value, err);
 }
 
 static bool check_variable_glob(char *value, struct err *err)
@@ -194,7 +194,7 @@ static bool check_single_item(const char *item, const char *separators, struct e
     if (is_single)
         return true;
     err_usage(err, "\"%.120s\" looks like a list in another notation, or a part of one", item);
-    return err_cure(err, "Put only spaces or commas between items, with no brackets around them. "
+    return err_hint(err, "Put only spaces or commas between items, with no brackets around them. "
                          "In a pattern, ? stands for any character.");
 }
 
@@ -215,7 +215,7 @@ static bool check_hide_glob(char *value, struct err *err)
 static bool check_network(char *value, struct err *err)
 {
     lower(value);
-    return expect(network_named(value) != NETWORK_COUNT, value, "open, allowlist or none", err);
+    return expect(network_from_name(value) != NETWORK_COUNT, value, "open, allowlist or none", err);
 }
 
 static bool check_switch(char *value, struct err *err)
@@ -246,8 +246,8 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_TRANSPORT] = {"SANDBOX_TRANSPORT", SHAPE_TEXT, false, check_transport},
     [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", SHAPE_TEXT, false, check_log_limit},
     [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", SHAPE_TEXT, false, check_seconds},
-    [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, llm_check_choice},
-    [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", SHAPE_LIST, true, llm_check_permit},
+    [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, agent_check_choice},
+    [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", SHAPE_LIST, true, agent_check_permit},
     [SET_SKILLS] = {"SANDBOX_SKILLS", SHAPE_FILE_LIST, true, check_host_path},
     [SET_HIDE] = {"SANDBOX_HIDE", SHAPE_FILE_LIST, true, check_hide_glob},
     [SET_REVEAL] = {"SANDBOX_REVEAL", SHAPE_FILE_LIST, true, check_hide_glob},

@@ -40,11 +40,12 @@ const char *settings_variable(const void *context, const char *name)
         return settings->default_workspace;
     if (which < SETTING_COUNT)
         return settings->values[which];
-    const char *value = strs_value(&settings->helpers, name);
+    const char *value = strs_value(&settings->file_variables, name);
     return value ? value : env_lookup(settings->env, name);
 }
 
-static char *entry_text(const struct settings *settings, const struct entry *entry, struct err *err)
+static char *entry_text(const struct settings *settings, const struct envfile_entry *entry,
+                        struct err *err)
 {
     struct variables variables = {settings_variable, settings};
     return entry->file ? expand_value(entry->raw, &variables, err) : str_dup(entry->raw);
@@ -55,7 +56,7 @@ static bool check_value(const struct setting_row *row, char *value, struct err *
     for (const char *at = value; *at; at++) {
         if (iscntrl((unsigned char)*at)) {
             err_usage(err, "the value holds a line break or a control character");
-            return err_cure(err, "Look for a quote that is not closed on its line.");
+            return err_hint(err, "Look for a quote that is not closed on its line.");
         }
     }
     if (strlen(value) > VALUE_MAX)
@@ -76,10 +77,11 @@ static char *make_list(const struct setting_row *row, const char *text, struct e
 
 /* Split before variables expand, as mounts are. Only the list's own earlier value adds items. */
 static char *make_file_list(const struct settings *settings, const struct setting_row *row,
-                            const struct entry *entry, struct err *err)
+                            const struct envfile_entry *entry, struct err *err)
 {
     bool literal = !entry->file;
-    OWNED char *text = entry->file ? unquote_whole(entry->raw, &literal) : str_dup(entry->raw);
+    OWNED char *text =
+        entry->file ? expand_unquote_whole(entry->raw, &literal) : str_dup(entry->raw);
     OWNED_STRS struct strs words = {0};
     OWNED_STRS struct strs items = {0};
     struct variables variables = {settings_variable, settings};
@@ -94,7 +96,7 @@ static char *make_file_list(const struct settings *settings, const struct settin
 }
 
 static char *make_value(const struct settings *settings, const struct setting_row *row,
-                        const struct entry *entry, struct err *err)
+                        const struct envfile_entry *entry, struct err *err)
 {
     if (row->shape == SHAPE_FILE_LIST)
         return make_file_list(settings, row, entry, err);
@@ -107,7 +109,7 @@ static char *make_value(const struct settings *settings, const struct setting_ro
         return NULL;
     if (row->shape != SHAPE_TEXT && *value == '~' && value[1] && value[1] != '/') {
         err_usage(err, "~NAME does not work");
-        err_cure(err, "Write ~/ for your own home folder, or the whole path.");
+        err_hint(err, "Write ~/ for your own home folder, or the whole path.");
         return NULL;
     }
     if (row->shape != SHAPE_PATH || !*value)
@@ -116,8 +118,8 @@ static char *make_value(const struct settings *settings, const struct setting_ro
     return env_absolute(value, folder);
 }
 
-static bool apply_setting(struct settings *settings, enum setting which, const struct entry *entry,
-                          struct err *err)
+static bool apply_setting(struct settings *settings, enum setting which,
+                          const struct envfile_entry *entry, struct err *err)
 {
     const struct setting_row *row = &setting_rows[which];
     const char *value = pool_keep(&settings->pool, make_value(settings, row, entry, err));
@@ -130,7 +132,7 @@ static bool apply_setting(struct settings *settings, enum setting which, const s
     return value != NULL;
 }
 
-static void apply_mount(struct settings *settings, const struct entry *entry)
+static void apply_mount(struct settings *settings, const struct envfile_entry *entry)
 {
     for (size_t i = 0; i < settings->mounts.count; i++) {
         if (str_eq(settings->mounts.items[i].name, entry->name)) {
@@ -138,37 +140,38 @@ static void apply_mount(struct settings *settings, const struct entry *entry)
             return;
         }
     }
-    entries_add(&settings->mounts, *entry);
+    envfile_entries_add(&settings->mounts, *entry);
 }
 
-static bool apply_helper(struct settings *settings, const struct entry *entry, struct err *err)
+static bool apply_helper(struct settings *settings, const struct envfile_entry *entry,
+                         struct err *err)
 {
     if (strncasecmp(entry->name, PREFIX, strlen(PREFIX)) == 0) {
         err_usage(err, "there is no such setting");
-        return err_cure(err, "`sandbox help settings` lists them. Names are in upper case.");
+        return err_hint(err, "`sandbox help settings` lists them. Names are in upper case.");
     }
     OWNED char *text = entry_text(settings, entry, err);
     if (!text)
         return false;
     OWNED char *home_based = *text == '~' ? env_absolute(text, NULL) : NULL;
     OWNED char *assignment = str_fmt("%s=%s", entry->name, home_based ? home_based : text);
-    strs_assign(&settings->helpers, assignment);
+    strs_assign(&settings->file_variables, assignment);
     return true;
 }
 
-static bool apply(struct settings *settings, const struct entry *entry, struct err *err)
+static bool apply(struct settings *settings, const struct envfile_entry *entry, struct err *err)
 {
     enum setting which = find_setting(entry->name);
     if (which < SETTING_COUNT)
-        return apply_setting(settings, which, entry, err) || entry_blame(entry, err);
+        return apply_setting(settings, which, entry, err) || envfile_entry_context(entry, err);
     if (str_starts(entry->name, MOUNT_PREFIX) && entry->name[strlen(MOUNT_PREFIX)]) {
         apply_mount(settings, entry);
         return true;
     }
-    return !entry->file || apply_helper(settings, entry, err) || entry_blame(entry, err);
+    return !entry->file || apply_helper(settings, entry, err) || envfile_entry_context(entry, err);
 }
 
-static bool file_sets(const struct entries *entries, const char *file, const char *name)
+static bool file_sets(const struct envfile_entries *entries, const char *file, const char *name)
 {
     for (size_t i = 0; i < entries->count; i++)
         if (str_eq(entries->items[i].file, file) && str_eq(entries->items[i].name, name))
@@ -178,25 +181,25 @@ static bool file_sets(const struct entries *entries, const char *file, const cha
 
 /* strict_file is the user's file if that sets strict mode, else NULL. */
 static void add_environment(struct settings *settings, const char *strict_file,
-                            struct entries *entries)
+                            struct envfile_entries *entries)
 {
     for (char *const *env = settings->env; *env; env++) {
         size_t length = str_starts(*env, PREFIX) ? variable_name_length(*env) : 0;
         if (!length || (*env)[length] != '=')
             continue;
-        struct entry entry = {.name = pool_keep(&settings->pool, str_ndup(*env, length)),
-                              .raw = *env + length + 1};
+        struct envfile_entry entry = {.name = pool_keep(&settings->pool, str_ndup(*env, length)),
+                                      .raw = *env + length + 1};
         if (strict_file &&
             strict_overrules(entry.name, entry.raw, file_sets(entries, strict_file, entry.name)))
             strs_add(&settings->overruled, entry.name);
         else
-            entries_add(entries, entry);
+            envfile_entries_add(entries, entry);
     }
 }
 
 /* It adds to SANDBOX_CA_FILE, so in strict mode it yields to the file as that variable does. */
 static void find_host_ca_file(struct settings *settings, const char *strict_file,
-                              const struct entries *entries)
+                              const struct envfile_entries *entries)
 {
     const char *path = env_lookup(settings->env, "SSL_CERT_FILE");
     if (strict_file && file_sets(entries, strict_file, setting_rows[SET_CA_FILE].name))
@@ -205,7 +208,7 @@ static void find_host_ca_file(struct settings *settings, const char *strict_file
         settings->host_ca_file = pool_keep(&settings->pool, env_absolute(path, NULL));
 }
 
-static void find_idle(struct settings *settings, const struct entries *entries)
+static void find_unused(struct settings *settings, const struct envfile_entries *entries)
 {
     OWNED_JSON json_t *used = json_object();
     for (size_t i = 0; i < entries->count; i++) {
@@ -218,15 +221,16 @@ static void find_idle(struct settings *settings, const struct entries *entries)
     for (size_t i = 0; i < entries->count; i++)
         if (!str_starts(entries->items[i].name, PREFIX) &&
             !json_object_get(used, entries->items[i].name))
-            entries_add(&settings->idle, entries->items[i]);
+            envfile_entries_add(&settings->unused, entries->items[i]);
 }
 
 /* The environment's settings go first, so that $NAME in a file gives the value in force. */
-static bool apply_all(struct settings *settings, const struct entries *entries, struct err *err)
+static bool apply_all(struct settings *settings, const struct envfile_entries *entries,
+                      struct err *err)
 {
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < entries->count; i++) {
-            const struct entry *entry = &entries->items[i];
+            const struct envfile_entry *entry = &entries->items[i];
             bool is_first = !entry->file && find_setting(entry->name) < SETTING_COUNT;
             if (is_first == (pass == 0) && !apply(settings, entry, err))
                 return false;
@@ -241,7 +245,7 @@ static bool read_all(const struct settings_sources *sources, bool under_strict,
     settings->env = sources->env;
     settings->default_workspace = sources->default_workspace;
     const struct embedded *shipped = embedded_find(SHIPPED_SETTINGS);
-    OWNED_ENTRIES struct entries entries = {0};
+    OWNED_ENVFILE_ENTRIES struct envfile_entries entries = {0};
     struct pool *pool = &settings->pool;
     if (!envfile_parse(shipped->bytes, shipped->length, "the shipped mounts.env", pool, &entries,
                        err) ||
@@ -250,7 +254,7 @@ static bool read_all(const struct settings_sources *sources, bool under_strict,
     const char *strict_file = under_strict ? sources->file : NULL;
     add_environment(settings, strict_file, &entries);
     find_host_ca_file(settings, strict_file, &entries);
-    find_idle(settings, &entries);
+    find_unused(settings, &entries);
     return apply_all(settings, &entries, err);
 }
 
@@ -266,16 +270,16 @@ bool settings_read(const struct settings_sources *sources, struct settings *sett
             return false;
     }
     if (strict_is_on(settings))
-        strict_impose(settings);
+        strict_apply(settings);
     return true;
 }
 
 void settings_free(struct settings *settings)
 {
     strs_free(&settings->overruled);
-    entries_free(&settings->mounts);
-    entries_free(&settings->idle);
-    strs_free(&settings->helpers);
+    envfile_entries_free(&settings->mounts);
+    envfile_entries_free(&settings->unused);
+    strs_free(&settings->file_variables);
     pool_free(&settings->pool);
 }
 
@@ -299,5 +303,5 @@ int64_t setting_number(const struct settings *settings, enum setting which,
 
 enum network settings_network(const struct settings *settings)
 {
-    return network_named(setting(settings, SET_NETWORK));
+    return network_from_name(setting(settings, SET_NETWORK));
 }

@@ -13,9 +13,9 @@
 struct settings {
     struct pool pool;
     const char *values[SETTING_COUNT]; /* checked; NULL if nothing sets it */
-    struct entries mounts;             /* one for each name, not yet expanded */
-    struct strs helpers;               /* the file's own variables, as NAME=VALUE */
-    struct entries idle;               /* those of them that no value uses */
+    struct envfile_entries mounts;     /* one for each name, not yet expanded */
+    struct strs file_variables;        /* the file's own variables, as NAME=VALUE */
+    struct envfile_entries unused;     /* those of them that no value uses */
     bool from_env[SETTING_COUNT];
     bool file_is_strict;
     struct strs overruled;    /* the variables that yielded to that */

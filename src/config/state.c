@@ -44,7 +44,7 @@ struct state_key state_key(const char *text)
     return key;
 }
 
-bool state_load(const char *kind, const char *key, json_t **record, struct err *err)
+bool state_load(const char *kind, const char *key, json_t **stored, struct err *err)
 {
     OWNED char *path = state_path(kind, key);
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
@@ -54,14 +54,14 @@ bool state_load(const char *kind, const char *key, json_t **record, struct err *
     int64_t version = json_count_at(parsed, "version");
     if (version > STATE_VERSION) {
         err_set(err, "%s was written by a newer sandbox", path);
-        return err_cure(err, "Upgrade this one.");
+        return err_hint(err, "Upgrade this one.");
     }
     if (version < 1) {
         err_set(err, "%s is damaged", path);
         err->cause = EBADMSG;
-        return err_cure(err, "Remove it; the next `sandbox up` makes it again.");
+        return err_hint(err, "Remove it; the next `sandbox up` makes it again.");
     }
-    *record = json_incref(parsed);
+    *stored = json_incref(parsed);
     return true;
 }
 
@@ -84,13 +84,13 @@ static bool is_unchanged(const char *path, const struct buf *text)
            str_eq(buf_str(&before), buf_str(text));
 }
 
-static bool save(const char *kind, const char *key, json_t *record, bool syncs, struct err *err)
+static bool save(const char *kind, const char *key, json_t *stored, bool syncs, struct err *err)
 {
     OWNED char *path = state_path(kind, key);
     OWNED char *parent = path_parent(path);
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
-    json_object_set_new(record, "version", json_integer(STATE_VERSION));
-    buf_add_json(&text, record, JSON_INDENT(2) | JSON_SORT_KEYS);
+    json_object_set_new(stored, "version", json_integer(STATE_VERSION));
+    buf_add_json(&text, stored, JSON_INDENT(2) | JSON_SORT_KEYS);
     buf_add_char(&text, '\n');
     if (syncs && is_unchanged(path, &text))
         return true;
@@ -101,17 +101,17 @@ static bool save(const char *kind, const char *key, json_t *record, bool syncs, 
     return err_context(err, "in %s", parent);
 }
 
-bool state_save(const char *kind, const char *key, json_t *record, struct err *err)
+bool state_save(const char *kind, const char *key, json_t *stored, struct err *err)
 {
-    return save(kind, key, record, false, err);
+    return save(kind, key, stored, false, err);
 }
 
-bool state_save_synced(const char *kind, const char *key, json_t *record, struct err *err)
+bool state_save_synced(const char *kind, const char *key, json_t *stored, struct err *err)
 {
-    return save(kind, key, record, true, err);
+    return save(kind, key, stored, true, err);
 }
 
-void state_forget(const char *kind, const char *key)
+void state_delete(const char *kind, const char *key)
 {
     OWNED char *path = state_path(kind, key);
     unlink(path);
@@ -132,15 +132,15 @@ static void sign(int file)
 }
 
 /* Polls, because a blocking flock can neither time out nor be cancelled. */
-static bool await_lock(int file, int kind, int64_t patience_ms, struct err *err)
+static bool await_lock(int file, int kind, int64_t timeout_ms, struct err *err)
 {
     bool mentioned = false;
     for (int64_t began = clock_ms(); flock(file, kind | LOCK_NB) < 0;) {
         if (!fd_would_block())
             return err_sys(err, "cannot take a lock");
-        if (cancel_signal() || clock_ms() - began > patience_ms) {
+        if (cancel_signal() || clock_ms() - began > timeout_ms) {
             err_set(err, "gave up waiting for another sandbox command (pid %ld)", holder_of(file));
-            return err_cure(err, "Let it finish or end it, then try again.");
+            return err_hint(err, "Let it finish or end it, then try again.");
         }
         if (!mentioned && clock_ms() - began > LOCK_MENTION_MS) {
             log_note("waiting for another sandbox command to finish (pid %ld)", holder_of(file));
@@ -152,7 +152,7 @@ static bool await_lock(int file, int kind, int64_t patience_ms, struct err *err)
     return true;
 }
 
-static int take_lock(const char *key, int kind, int64_t patience_ms, struct err *err)
+static int take_lock(const char *key, int kind, int64_t timeout_ms, struct err *err)
 {
     OWNED char *state = state_folder();
     OWNED char *path = path_join(state, "locks");
@@ -162,12 +162,12 @@ static int take_lock(const char *key, int kind, int64_t patience_ms, struct err 
     OWNED_FD int file = openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0)
         err_sys(err, "cannot open a lock in %s", path);
-    return file >= 0 && await_lock(file, kind, patience_ms, err) ? fd_move(&file) : -1;
+    return file >= 0 && await_lock(file, kind, timeout_ms, err) ? fd_move(&file) : -1;
 }
 
-int state_lock_within(const char *key, int64_t patience_ms, struct err *err)
+int state_lock_within(const char *key, int64_t timeout_ms, struct err *err)
 {
-    return take_lock(key, LOCK_EX, patience_ms, err);
+    return take_lock(key, LOCK_EX, timeout_ms, err);
 }
 
 int state_lock(const char *key, struct err *err)
@@ -180,7 +180,7 @@ int state_lock_shared(const char *key, struct err *err)
     return take_lock(key, LOCK_SH, LOCK_TIMEOUT_MS, err);
 }
 
-char *shared_folder(void)
+char *state_shared_folder(void)
 {
     OWNED char *state = state_folder();
     return str_fmt("%s-mounts", state);

@@ -14,17 +14,17 @@ char *state_path(const char *kind, const char *key); /* of a record */
 
 /* *record is NULL if there is none. One that is damaged, or of a newer format, is a failure; the
  * first has the cause EBADMSG. */
-bool state_load(const char *kind, const char *key, json_t **record, struct err *err);
-bool state_save(const char *kind, const char *key, json_t *record, struct err *err);
+bool state_load(const char *kind, const char *key, json_t **stored, struct err *err);
+bool state_save(const char *kind, const char *key, json_t *stored, struct err *err);
 /* For what cannot be worked out again: it is on the disk before the call returns. */
-bool state_save_synced(const char *kind, const char *key, json_t *record, struct err *err);
-void state_forget(const char *kind, const char *key);
+bool state_save_synced(const char *kind, const char *key, json_t *stored, struct err *err);
+void state_delete(const char *kind, const char *key);
 
 /* Waits for a lock, which lasts until the descriptor is closed. The first waits for as long as
  * the holder may need to build an image. */
 int state_lock(const char *key, struct err *err);
 int state_lock_shared(const char *key, struct err *err); /* with others who ask in this way */
-int state_lock_within(const char *key, int64_t patience_ms, struct err *err);
+int state_lock_within(const char *key, int64_t timeout_ms, struct err *err);
 
 /* A short file name that stands for any text. */
 struct state_key {
@@ -33,4 +33,4 @@ struct state_key {
 struct state_key state_key(const char *text);
 
 /* Holds what containers are given of the tool's own: sockets, and what covers other files. */
-char *shared_folder(void);
+char *state_shared_folder(void);

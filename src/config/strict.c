@@ -1,6 +1,6 @@
 #include "config/strict.h"
 
-#include "policy/guard.h"
+#include "policy/env_guard.h"
 
 bool strict_is_on(const struct settings *settings)
 {
@@ -39,13 +39,13 @@ bool strict_overrules(const char *name, const char *value, bool is_in_file)
            (str_eq(name, setting_rows[SET_PROJECTS_DIR].name) && !*value);
 }
 
-void strict_impose(struct settings *settings)
+void strict_apply(struct settings *settings)
 {
     settings->values[SET_STRICT] = "1";
     if (settings_network(settings) == NETWORK_OPEN)
         settings->values[SET_NETWORK] = network_name(NETWORK_ALLOWLIST);
-    if (guard_is_off(setting(settings, SET_REFUSE_PATTERNS)))
-        settings->values[SET_REFUSE_PATTERNS] = GUARD_DEFAULT_PATTERNS;
+    if (env_guard_is_off(setting(settings, SET_REFUSE_PATTERNS)))
+        settings->values[SET_REFUSE_PATTERNS] = ENV_GUARD_DEFAULT_PATTERNS;
     if (!*setting(settings, SET_HIDE))
         settings->values[SET_HIDE] = NULL;
 }

@@ -9,4 +9,4 @@ bool strict_is_on(const struct settings *settings);
 bool strict_overrules(const char *name, const char *value, bool is_in_file);
 
 /* Turns strict mode on, and with it each wall that a setting has turned off. */
-void strict_impose(struct settings *settings);
+void strict_apply(struct settings *settings);

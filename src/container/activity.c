@@ -1,8 +1,8 @@
 #include "container/activity.h"
 
 #include "base/path.h"
-#include "protocol/places.h"
-#include "run/record/live.h"
+#include "protocol/paths.h"
+#include "run/record/lock.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@ enum {
 static void add_program(json_t *process, struct strs *names)
 {
     const char *line = json_string_value(json_array_get(process, json_array_size(process) - 1));
-    if (!line || str_starts(line, PLACE_ENTRYPOINT " --") || str_ends(line, "<defunct>"))
+    if (!line || str_starts(line, PATH_ENTRYPOINT " --") || str_ends(line, "<defunct>"))
         return;
     OWNED char *program = str_ndup(line, strcspn(line, " :"));
     OWNED char *name = str_fmt("%.40s", path_name(program));
@@ -28,7 +28,7 @@ bool activity_list(const struct sandbox *sandbox, json_t *container, struct strs
     if (!container_is_up(container))
         return true;
     OWNED_STRS struct strs runs = {0};
-    live_runs_in(&sandbox->layout, sandbox->names.container, &runs);
+    run_lock_list_running(&sandbox->layout, sandbox->names.container, &runs);
     for (size_t i = 0; i < runs.count; i++)
         strs_addf(names, "the run %s", runs.items[i]);
 
@@ -44,7 +44,7 @@ bool activity_list(const struct sandbox *sandbox, json_t *container, struct strs
     return true;
 }
 
-bool activity_look(struct sandbox *sandbox, struct strs *names, struct err *err)
+bool activity_inspect(struct sandbox *sandbox, struct strs *names, struct err *err)
 {
     struct err ignored;
     OWNED_JSON json_t *container = NULL;

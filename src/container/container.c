@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "container/seccomp.h"
 #include "instance/channel.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -14,17 +14,17 @@
 
 enum {
     READY_TIMEOUT_MS = 60000,
-    LAST_WORDS_TIMEOUT_MS = 2000,
-    HEARD_MAX = 64 << 10
+    FINAL_OUTPUT_TIMEOUT_MS = 2000,
+    OUTPUT_MAX = 64 << 10
 };
 
-static bool prepare_volumes(struct blueprint *blueprint, struct err *err)
+static bool prepare_volumes(struct container_spec *spec, struct err *err)
 {
-    const struct sandbox *sandbox = blueprint->sandbox;
-    OWNED_JSON json_t *labels = blueprint_labels(sandbox);
+    const struct sandbox *sandbox = spec->sandbox;
+    OWNED_JSON json_t *labels = container_spec_labels(sandbox);
     OWNED char *prefix = str_fmt("%s-", sandbox->names.login);
-    for (size_t i = 0; i < blueprint->plan->mounts.count; i++) {
-        const struct mount *mount = &blueprint->plan->mounts.items[i];
+    for (size_t i = 0; i < spec->plan->mounts.count; i++) {
+        const struct mount *mount = &spec->plan->mounts.items[i];
         if (mount->kind != MOUNT_VOLUME)
             continue;
         /* A user may mount a volume of their own, but the instance's names hold its credentials. */
@@ -33,70 +33,70 @@ static bool prepare_volumes(struct blueprint *blueprint, struct err *err)
                            str_starts(mount->source, prefix) ? NULL : &ours, err))
             return false;
         if (ours)
-            strs_add(&blueprint->own_folders, mount->target);
+            strs_add(&spec->own_folders, mount->target);
     }
     return true;
 }
 
 /* An engine makes the container all the same. Rootless Podman even claims limits that it lacks. */
-static void warn_of_dropped_limit(const struct blueprint *blueprint, enum setting limit,
+static void warn_of_dropped_limit(const struct container_spec *spec, enum setting limit,
                                   const char *ability)
 {
-    const struct sandbox *sandbox = blueprint->sandbox;
+    const struct sandbox *sandbox = spec->sandbox;
     struct engine_call call = {.method = "GET", .path = "/info"};
     struct err ignored;
     OWNED_JSON json_t *info = NULL;
     if (!*sandbox_setting(sandbox, limit) || !engine_call(&sandbox->engine, &call, &info, &ignored))
         return;
     if (json_is_false(json_at(info, ability)) ||
-        (blueprint->traits.rootless && str_eq(json_text_at(info, "CgroupVersion"), "1")))
+        (spec->traits.rootless && str_eq(json_text_at(info, "CgroupVersion"), "1")))
         log_warning("this engine cannot enforce %s; a rootless one needs cgroup v2, with its "
                     "controllers delegated to you",
                     setting_rows[limit].name);
 }
 
-bool container_make(struct blueprint *blueprint, struct err *err)
+bool container_create_from_spec(struct container_spec *spec, struct err *err)
 {
-    const struct sandbox *sandbox = blueprint->sandbox;
-    warn_of_dropped_limit(blueprint, SET_MEMORY, "MemoryLimit");
-    warn_of_dropped_limit(blueprint, SET_CPUS, "CpuCfsQuota");
-    bool prepared = prepare_volumes(blueprint, err) && channel_folder_make(blueprint->channel, err);
-    OWNED_JSON json_t *spec = blueprint_spec(blueprint);
-    strs_free(&blueprint->own_folders);
-    return prepared && seccomp_add_profile(&sandbox->engine, json_at(spec, "HostConfig"), err) &&
-           container_create(&sandbox->engine, sandbox->names.container, spec, err);
+    const struct sandbox *sandbox = spec->sandbox;
+    warn_of_dropped_limit(spec, SET_MEMORY, "MemoryLimit");
+    warn_of_dropped_limit(spec, SET_CPUS, "CpuCfsQuota");
+    bool prepared = prepare_volumes(spec, err) && channel_folder_make(spec->channel, err);
+    OWNED_JSON json_t *config = container_spec_to_json(spec);
+    strs_free(&spec->own_folders);
+    return prepared && seccomp_add_profile(&sandbox->engine, json_at(config, "HostConfig"), err) &&
+           container_create(&sandbox->engine, sandbox->names.container, config, err);
 }
 
-struct listener {
+struct attachment {
     int fd;
-    struct wrapping wrapping;
-    struct buf heard;
+    struct demux demux;
+    struct buf received;
 };
 
-static void listener_close(struct listener *listener)
+static void attachment_close(struct attachment *attached)
 {
-    fd_close(&listener->fd);
-    wrapping_free(&listener->wrapping);
-    buf_free(&listener->heard);
+    fd_close(&attached->fd);
+    demux_free(&attached->demux);
+    buf_free(&attached->received);
 }
 
 /* False when no more will come in time. */
-static bool listen_more(struct listener *listener, int64_t deadline)
+static bool read_more(struct attachment *attached, int64_t deadline)
 {
     char chunk[4096];
-    struct pollfd fd = {.fd = listener->fd, .events = POLLIN};
-    if (listener->heard.len > HEARD_MAX || poll(&fd, 1, clock_left_ms(deadline)) == 0)
+    struct pollfd fd = {.fd = attached->fd, .events = POLLIN};
+    if (attached->received.len > OUTPUT_MAX || poll(&fd, 1, clock_left_ms(deadline)) == 0)
         return false;
-    ssize_t got = read(listener->fd, chunk, sizeof chunk);
+    ssize_t got = read(attached->fd, chunk, sizeof chunk);
     if (got > 0)
-        buf_add_bytes(&listener->heard, chunk,
-                      wrapping_strip(&listener->wrapping, chunk, (size_t)got));
+        buf_add_bytes(&attached->received, chunk,
+                      demux_strip(&attached->demux, chunk, (size_t)got));
     return got > 0 || (got < 0 && fd_would_block());
 }
 
-static bool explain_early_end(const char *name, const struct buf *said, struct err *err)
+static bool explain_early_end(const char *name, const struct buf *stderr_text, struct err *err)
 {
-    const char *text = buf_str(said);
+    const char *text = buf_str(stderr_text);
     for (const char *next; (next = strstr(text, "sandbox: "));)
         text = next + strlen("sandbox: ");
     int length = (int)strcspn(text, "\n");
@@ -105,68 +105,69 @@ static bool explain_early_end(const char *name, const struct buf *said, struct e
     if (str_starts(text, "refusing "))
         err->kind = ERR_REFUSED;
     text += length + (int)strspn(text + length, "\n ");
-    return err_cure(err, "%.*s", (int)strcspn(text, "\n"), text);
+    return err_hint(err, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
 bool container_start(const struct engine *engine, const char *name, struct err *err)
 {
-    CLEANUP(listener_close)
-    struct listener listener = {.fd = container_attach(engine, name, err)};
-    if (listener.fd < 0 || !container_act(engine, name, "start", err))
+    CLEANUP(attachment_close)
+    struct attachment attached = {.fd = container_attach(engine, name, err)};
+    if (attached.fd < 0 || !container_action(engine, name, "start", err))
         return false;
     int64_t deadline = clock_ms() + READY_TIMEOUT_MS;
-    while (!strstr(buf_str(&listener.heard), SAYS_READY "\n"))
-        if (!listen_more(&listener, deadline))
-            return explain_early_end(name, &listener.wrapping.stderr_text, err);
+    while (!strstr(buf_str(&attached.received), INIT_LINE_READY "\n"))
+        if (!read_more(&attached, deadline))
+            return explain_early_end(name, &attached.demux.stderr_text, err);
     return true;
 }
 
-static void read_farewell(struct buf *heard, struct farewell *farewell)
+static void read_save_result(struct buf *received, struct save_result *save_result)
 {
     char *rest = NULL;
-    for (char *line = heard->len ? strtok_r(heard->data, "\n", &rest) : NULL; line;
+    for (char *line = received->len ? strtok_r(received->data, "\n", &rest) : NULL; line;
          line = strtok_r(NULL, "\n", &rest)) {
-        if (str_starts(line, SAYS_NOT_SAVED)) {
-            *farewell = (struct farewell){.heard = true};
-            (void)snprintf(farewell->problem, sizeof farewell->problem, "%s",
-                           line + strlen(SAYS_NOT_SAVED));
-        } else if (str_starts(line, SAYS_SAVED)) {
-            const char *folder = line + strlen(SAYS_SAVED);
+        if (str_starts(line, INIT_LINE_NOT_SAVED)) {
+            *save_result = (struct save_result){.received = true};
+            (void)snprintf(save_result->problem, sizeof save_result->problem, "%s",
+                           line + strlen(INIT_LINE_NOT_SAVED));
+        } else if (str_starts(line, INIT_LINE_SAVED)) {
+            const char *folder = line + strlen(INIT_LINE_SAVED);
             int length = (int)strcspn(folder, " ");
-            *farewell = (struct farewell){.heard = true};
-            (void)snprintf(farewell->folder, sizeof farewell->folder, "%.*s", length, folder);
-            (void)snprintf(farewell->content, sizeof farewell->content, "%s",
+            *save_result = (struct save_result){.received = true};
+            (void)snprintf(save_result->folder, sizeof save_result->folder, "%.*s", length, folder);
+            (void)snprintf(save_result->content, sizeof save_result->content, "%s",
                            folder + length + (folder[length] == ' '));
         }
     }
 }
 
-bool container_stop(const struct sandbox *sandbox, json_t *container, struct farewell *farewell,
-                    struct err *err)
+bool container_stop(const struct sandbox *sandbox, json_t *container,
+                    struct save_result *save_result, struct err *err)
 {
     const char *name = sandbox->names.container;
     if (json_is_true(json_at(container, "State.Paused")) &&
-        !container_act(&sandbox->engine, name, "unpause", err))
+        !container_action(&sandbox->engine, name, "unpause", err))
         return false;
-    struct err unheard; /* not hearing the last words is no reason to leave it running */
-    CLEANUP(listener_close)
-    struct listener listener = {.fd = container_attach(&sandbox->engine, name, &unheard)};
-    if (!container_act(&sandbox->engine, name, "stop?t=10", err))
+    struct err attach_err; /* not hearing the last words is no reason to leave it running */
+    CLEANUP(attachment_close)
+    struct attachment attached = {.fd = container_attach(&sandbox->engine, name, &attach_err)};
+    if (!container_action(&sandbox->engine, name, "stop?t=10", err))
         return false;
-    int64_t deadline = clock_ms() + LAST_WORDS_TIMEOUT_MS;
-    while (listener.fd >= 0 && listen_more(&listener, deadline))
+    int64_t deadline = clock_ms() + FINAL_OUTPUT_TIMEOUT_MS;
+    while (attached.fd >= 0 && read_more(&attached, deadline))
         continue;
-    read_farewell(&listener.heard, farewell);
+    read_save_result(&attached.received, save_result);
     return true;
 }
 
-char *farewell_text(const struct sandbox *sandbox, const struct farewell *farewell)
+char *save_result_text(const struct sandbox *sandbox, const struct save_result *save_result)
 {
-    if (!farewell->heard)
+    if (!save_result->received)
         return str_dup("no last autosave was made");
-    if (*farewell->problem)
-        return str_fmt("autosave failed: %s", farewell->problem);
-    if (!*farewell->folder)
+    if (*save_result->problem)
+        return str_fmt("autosave failed: %s", save_result->problem);
+    if (!*save_result->folder)
         return str_dup("nothing to save");
-    return str_fmt("saved %s to %s/%s", farewell->content, sandbox->layout.inbox, farewell->folder);
+    return str_fmt("saved %s to %s/%s", save_result->content, sandbox->layout.inbox,
+                   save_result->folder);
 }

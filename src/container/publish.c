@@ -3,9 +3,9 @@
 #include "backend/docker/objects.h"
 #include "base/fd.h"
 #include "base/platform.h"
-#include "container/blueprint.h"
+#include "container/spec.h"
 #include "protocol/gate.h"
-#include "protocol/inlet.h"
+#include "protocol/port_listener.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -18,7 +18,7 @@ struct ports publish_recorded(json_t *container)
 {
     struct ports ports = {.count = 0};
     struct err ignored;
-    OWNED char *text = blueprint_recorded(container, SET_PORTS);
+    OWNED char *text = container_recorded_setting(container, SET_PORTS);
     (void)ports_parse(text, strlen(text), &ports, &ignored);
     return ports;
 }
@@ -28,13 +28,13 @@ static bool suits_network(const struct ports *ports, enum network network, struc
     if (network == NETWORK_NONE && ports->count) {
         err_usage(err, "a sandbox with SANDBOX_NETWORK=none cannot publish port %u",
                   ports->items[0].inside);
-        return err_cure(err, "Leave out -p and SANDBOX_PORTS, or set SANDBOX_NETWORK=allowlist.");
+        return err_hint(err, "Leave out -p and SANDBOX_PORTS, or set SANDBOX_NETWORK=allowlist.");
     }
     for (size_t i = 0; network == NETWORK_ALLOWLIST && i < ports->count; i++) {
         if (ports->items[i].inside != GATE_PORT)
             continue;
         err_usage(err, "port %d inside the sandbox is the gate's", GATE_PORT);
-        return err_cure(err, "Have the server listen on another.");
+        return err_hint(err, "Have the server listen on another.");
     }
     return true;
 }
@@ -56,7 +56,7 @@ bool publish_choose(const struct sandbox *sandbox, const char *flags, json_t *ke
 static bool name_taken(const struct published_port *port, struct err *err)
 {
     err_set(err, "port %u is taken on the host", port->host);
-    return err_cure(err,
+    return err_hint(err,
                     "End the program or sandbox that has it, or choose another, as in "
                     "`sandbox up -p %u:%u`.",
                     port->host == UINT16_MAX ? port->host - 1 : port->host + 1, port->inside);
@@ -94,9 +94,9 @@ static bool gate_holds(const struct sandbox *sandbox, unsigned port)
     if (!object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, &ignored) ||
         !container_is_up(gate))
         return false;
-    const char *inlet;
+    const char *listen_port;
     json_t *bindings;
-    json_object_foreach (json_at(gate, "HostConfig.PortBindings"), inlet, bindings)
+    json_object_foreach (json_at(gate, "HostConfig.PortBindings"), listen_port, bindings)
         if (str_eq(json_text_at(json_array_get(bindings, 0), "HostPort"), wanted))
             return true;
     return false;
@@ -127,24 +127,24 @@ bool publish_explain(const struct ports *ports, struct err *err)
     return false;
 }
 
-void publish_configure(const struct ports *ports, bool has_inlets, json_t *spec)
+void publish_configure(const struct ports *ports, bool has_listeners, json_t *config)
 {
     if (!ports->count)
         return;
     OWNED char *text = ports_text(ports);
-    if (!json_at(spec, "Env"))
-        json_object_set_new(spec, "Env", json_array());
-    json_array_append_new(json_at(spec, "Env"), json_sprintf(VAR_PORTS "=%s", text));
-    if (!has_inlets)
+    if (!json_at(config, "Env"))
+        json_object_set_new(config, "Env", json_array());
+    json_array_append_new(json_at(config, "Env"), json_sprintf(VAR_PORTS "=%s", text));
+    if (!has_listeners)
         return;
     json_t *exposed = json_object(), *bindings = json_object();
     for (size_t i = 0; i < ports->count; i++) {
-        OWNED char *inlet = str_fmt("%u/tcp", ports->items[i].inlet);
-        json_object_set_new(exposed, inlet, json_object());
-        json_object_set_new(bindings, inlet,
+        OWNED char *listen_port = str_fmt("%u/tcp", ports->items[i].listen_port);
+        json_object_set_new(exposed, listen_port, json_object());
+        json_object_set_new(bindings, listen_port,
                             json_pack("[{s:s,s:o}]", "HostIp", LOOPBACK, "HostPort",
                                       json_sprintf("%u", ports->items[i].host)));
     }
-    json_object_set_new(spec, "ExposedPorts", exposed);
-    json_object_set_new(json_at(spec, "HostConfig"), "PortBindings", bindings);
+    json_object_set_new(config, "ExposedPorts", exposed);
+    json_object_set_new(json_at(config, "HostConfig"), "PortBindings", bindings);
 }

@@ -19,5 +19,5 @@ bool publish_check_free(const struct sandbox *sandbox, const struct ports *ports
 /* If the engine failed for a taken port, says so in our words. Always false. */
 bool publish_explain(const struct ports *ports, struct err *err);
 
-/* Adds to a container's configuration. Only one with a network `has_inlets`. */
-void publish_configure(const struct ports *ports, bool has_inlets, json_t *spec);
+/* Adds to a container's configuration. Only one with a network `has_listeners`. */
+void publish_configure(const struct ports *ports, bool has_listeners, json_t *config);

@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "config/state.h"
-#include "mounts/mount_plan.h"
+#include "mounts/plan.h"
 
 /* Linux's numbers, whatever the host's system is. */
 enum {
@@ -100,7 +100,7 @@ bool seccomp_add_profile(const struct engine *engine, json_t *host_config, struc
                   "subArchitectures", "SCMP_ARCH_ARM", "syscalls", make_rules());
     OWNED_BUF struct buf text = {0};
     buf_add_json(&text, profile, JSON_COMPACT);
-    OWNED char *shared = shared_folder();
+    OWNED char *shared = state_shared_folder();
     OWNED char *path = path_join(shared, "seccomp.json");
     OWNED_FD int folder = engine->is_podman ? dir_make(shared, 0700, err) : -1;
     if (engine->is_podman &&

@@ -2,12 +2,12 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "container/editor.h"
-#include "identity/enrol.h"
-#include "mounts/mount_plan.h"
+#include "container/editor_labels.h"
+#include "identity/register.h"
+#include "mounts/plan.h"
 #include "os/env.h"
 #include "os/text.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -95,7 +95,7 @@ static json_t *describe(const struct layout *layout, bool is_portable, const cha
 }
 
 /* Where the deepest declared mount that holds folder shows it; NULL if none does. */
-static char *place_inside(const struct mounts *mounts, const char *folder)
+static char *path_inside(const struct mounts *mounts, const char *folder)
 {
     const struct mount *deepest = NULL;
     for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++) {
@@ -113,14 +113,14 @@ bool devcontainer_plan(struct sandbox *sandbox, struct devcontainer *file, struc
     OWNED char *here = env_absolute("", NULL);
     OWNED_PLAN struct mount_plan plan = {0};
     bool is_portable = str_eq(here, layout->checkout);
-    if (!is_portable && (!sandbox_name_by_token(sandbox, ASK_NEVER, err) ||
+    if (!is_portable && (!identity_name_sandbox(sandbox, GITHUB_CHECK_NEVER, err) ||
                          !mount_plan_make(layout, sandbox->names.login, NULL, &plan, err)))
         return false;
     file->folder =
         str_dup(is_portable || path_below(layout->workspace, here) ? here : layout->workspace);
     file->path = path_join(file->folder, EDITOR_FOLDER "/" EDITOR_FILE);
-    OWNED char *inside = place_inside(&plan.mounts, file->folder);
-    file->content = describe(layout, is_portable, inside ? inside : PLACE_WORKSPACE);
+    OWNED char *inside = path_inside(&plan.mounts, file->folder);
+    file->content = describe(layout, is_portable, inside ? inside : PATH_WORKSPACE);
     return true;
 }
 
@@ -142,7 +142,7 @@ static json_t *read_present(const struct sandbox *sandbox, const struct devconta
     bool is_read = folder >= 0 && file_read_beneath(folder, EDITOR_FILE, &saved, &err);
     *exists = is_read || err.cause != ENOENT;
     if (is_read)
-        text_tidy(buf_str(&saved), saved.len, &text);
+        text_normalize(buf_str(&saved), saved.len, &text);
     return is_read ? json_from_buf(&text) : NULL;
 }
 

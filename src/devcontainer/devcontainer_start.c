@@ -2,8 +2,8 @@
 
 #include "base/encode.h"
 #include "base/path.h"
-#include "container/editor.h"
-#include "identity/enrol.h"
+#include "container/editor_labels.h"
+#include "identity/register.h"
 #include "run/dispatch.h"
 #include "sandbox/up.h"
 
@@ -13,7 +13,7 @@ static bool check_folder(const struct layout *layout, const char *folder, struct
     if (real && path_below(layout->workspace, real))
         return true;
     err_usage(err, "%s is not a folder's full path in the workspace %s", folder, layout->workspace);
-    return err_cure(err, "Run `sandbox devcontainer` in it again, or set SANDBOX_WORKSPACE.");
+    return err_hint(err, "Run `sandbox devcontainer` in it again, or set SANDBOX_WORKSPACE.");
 }
 
 /* Ours or not: the editor takes the first that it finds. */
@@ -43,23 +43,23 @@ static bool check_found(const struct sandbox *sandbox, const char *folder, const
             continue;
         err_refuse(err, "to let an editor in: it might take the container %.12s for the sandbox",
                    other);
-        return err_cure(err, "That one was also made for %s. Remove it.", folder);
+        return err_hint(err, "That one was also made for %s. Remove it.", folder);
     }
     if (json_array_size(containers))
         return true;
     err_set(err, "%s was not started for an editor in %s", sandbox->names.container, folder);
-    return err_cure(err, "Run `sandbox up --recreate` once, which ends what runs there, and "
+    return err_hint(err, "Run `sandbox up --recreate` once, which ends what runs there, and "
                          "reopen. Or attach the editor to the running container.");
 }
 
 bool devcontainer_start(struct sandbox *sandbox, const char *folder, struct err *err)
 {
-    struct warm warm;
+    struct conn_cache cache;
     sandbox->may_add_workspace = true;
     return check_folder(&sandbox->layout, folder, err) &&
            dispatch_guard(sandbox, &(struct strs){0}, err) &&
-           sandbox_name_by_token(sandbox, ASK_IF_UNSEEN, err) &&
-           editor_remember(sandbox->layout.workspace, sandbox->names.container, folder, err) &&
-           sandbox_up(sandbox, &(struct up_options){.asked_for = true}, &warm, err) &&
-           check_found(sandbox, folder, warm.route.container_id, err);
+           identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) &&
+           editor_save(sandbox->layout.workspace, sandbox->names.container, folder, err) &&
+           sandbox_up(sandbox, &(struct up_options){.is_explicit = true}, &cache, err) &&
+           check_found(sandbox, folder, cache.address.container_id, err);
 }

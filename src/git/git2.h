@@ -1,7 +1,7 @@
 /* libgit2, loaded on demand. After git2_load, call git2.git_whatever(...). */
 #pragma once
 
-#include "os/lazy.h"
+#include "os/dynload.h"
 
 #include <git2.h>
 #include <git2/sys/commit.h>
@@ -124,7 +124,7 @@
     X(git_treebuilder_write)
 
 extern struct git2 {
-    GIT2_FUNCTIONS(LAZY_MEMBER)
+    GIT2_FUNCTIONS(DYNLOAD_MEMBER)
 } git2;
 
 bool git2_load(struct err *err);

@@ -1,7 +1,7 @@
 #include "git/repo_config.h"
 
 #include "base/fs.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/path.h"
 #include "git/git2.h"
 #include "os/alarm.h"
@@ -62,7 +62,7 @@ static bool matches(const char *pattern, const char *text, bool ignores_case)
         lower(glob);
         lower(path);
     }
-    return survey_glob_matches(glob, "/top", path);
+    return path_glob_matches(glob, "/top", path);
 }
 
 static bool git_folder_matches(const struct source *source, const char *pattern, bool ignores_case)
@@ -146,7 +146,7 @@ static bool read_file(struct loader *loader, const char *path, bool is_exposed)
     if (result < 0) {
         const git_error *error = git2.git_error_last();
         err_set(loader->err, "%s: %s", path, error ? error->message : "it cannot be read");
-        return alarm_count() != ticks && err_cure(loader->err, "If that is a FIFO, remove it.");
+        return alarm_count() != ticks && err_hint(loader->err, "If that is a FIFO, remove it.");
     }
     OWNED char *folder = path_parent(path);
     struct source source = {loader, folder, is_exposed || layout_is_exposed(loader->layout, path)};

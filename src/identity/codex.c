@@ -13,22 +13,23 @@
 #define AUTH_CLAIM "https://api.openai.com/auth"
 #define BASE64URL sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
-static void list_places(const char *folder, struct places *places)
+static void list_locations(const char *folder, struct auth_locations *locations)
 {
-    struct pool *pool = &places->pool;
-    struct place *place = places->items;
-    *place++ = (struct place){.variable = OWN_KEY, .only_if_named = true};
-    *place++ = (struct place){.file = pool_fmt(pool, "%s/%s", folder, llms[LLM_CODEX].login_file)};
-    if (places->has_keychain) {
+    struct pool *pool = &locations->pool;
+    struct auth_location *location = locations->items;
+    *location++ = (struct auth_location){.variable = OWN_KEY, .only_if_named = true};
+    *location++ = (struct auth_location){
+        .file = pool_fmt(pool, "%s/%s", folder, agent_table[AGENT_CODEX].auth_file)};
+    if (locations->has_keychain) {
         struct err ignored;
         OWNED char *real = path_resolve(folder, NULL, &ignored);
-        *place++ = (struct place){
+        *location++ = (struct auth_location){
             .service = "Codex Auth",
             .account = pool_fmt(pool, "cli|%.16s", digest_text(real ? real : folder).hex),
             .is_fallback = true};
     }
     /* Last, since codex itself prefers a login to it. */
-    *place = (struct place){.variable = KEY, .only_if_named = true};
+    *location = (struct auth_location){.variable = KEY, .only_if_named = true};
 }
 
 static json_t *claims_of(const char *jwt)
@@ -46,13 +47,13 @@ static json_t *claims_of(const char *jwt)
 }
 
 /* The real one is a credential too, and lists the user's organisations. Codex only reads it. */
-static json_t *unsigned_id_token(json_t *auth)
+static json_t *unsigned_id_token(json_t *auth_claim)
 {
     static const char *const copied[] = {"chatgpt_plan_type", "chatgpt_account_id",
                                          "chatgpt_user_id", "chatgpt_account_is_fedramp"};
     json_t *kept = json_object();
     for (size_t i = 0; i < COUNT(copied); i++)
-        json_object_set(kept, copied[i], json_at(auth, copied[i]));
+        json_object_set(kept, copied[i], json_at(auth_claim, copied[i]));
     OWNED_JSON json_t *claims = json_pack("{s:o}", AUTH_CLAIM, kept);
     OWNED_BUF struct buf text = {0};
     buf_add_json(&text, claims, JSON_COMPACT);
@@ -63,36 +64,37 @@ static json_t *unsigned_id_token(json_t *auth)
 }
 
 /* In the usual mode, "chatgpt", a logout inside would revoke the access token that we share. */
-static void pick_subscription(json_t *stored, struct login *login)
+static void pick_subscription(json_t *stored, struct agent_auth *auth)
 {
-    login->token = json_text_at(stored, "tokens.access_token");
-    OWNED_JSON json_t *access = claims_of(login->token);
+    auth->token = json_text_at(stored, "tokens.access_token");
+    OWNED_JSON json_t *access = claims_of(auth->token);
     OWNED_JSON json_t *id = claims_of(json_text_at(stored, "tokens.id_token"));
-    json_t *auth = json_object_get(id, AUTH_CLAIM);
+    json_t *auth_claim = json_object_get(id, AUTH_CLAIM);
     const char *refreshed = json_text_at(stored, "last_refresh");
-    login->expires_s = json_count_at(access, "exp");
-    login->content = json_pack(
+    auth->expires_s = json_count_at(access, "exp");
+    auth->content = json_pack(
         "{s:s,s:n,s:{s:o,s:s,s:s,s:s?},s:s}", "auth_mode", "chatgptAuthTokens", KEY, "tokens",
-        "id_token", unsigned_id_token(auth), "access_token", login->token, "refresh_token", "",
+        "id_token", unsigned_id_token(auth_claim), "access_token", auth->token, "refresh_token", "",
         "account_id", json_string_value(json_at(stored, "tokens.account_id")), "last_refresh",
         *refreshed ? refreshed : clock_iso(0).text);
-    login_judge_plan(login, json_text_at(auth, "chatgpt_plan_type"),
-                     "free go plus pro prolite promax");
+    agent_auth_check_plan(auth, json_text_at(auth_claim, "chatgpt_plan_type"),
+                          "free go plus pro prolite promax");
 }
 
-static void pick(json_t *stored, struct login *login)
+static void pick(json_t *stored, struct agent_auth *auth)
 {
     const char *key = json_text_at(stored, json_at(stored, OWN_KEY) ? OWN_KEY : KEY);
     if (json_at(stored, "tokens") && !str_eq(json_text_at(stored, "auth_mode"), "apikey"))
-        pick_subscription(stored, login);
+        pick_subscription(stored, auth);
     else
-        *login = (struct login){.token = key,
+        *auth =
+            (struct agent_auth){.token = key,
                                 .is_key = true,
                                 .content = json_pack("{s:s,s:s}", "auth_mode", "apikey", KEY, key)};
 }
 
 const struct provider provider_codex = {
-    .list_places = list_places,
+    .list_locations = list_locations,
     .pick = pick,
     .package = "@openai/codex",
     .probe = ARGV("codex", "exec", "--skip-git-repo-check", "--ephemeral", "Say OK."),

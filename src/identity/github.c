@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "os/http.h"
 #include "os/proc.h"
 #include "policy/names.h"
@@ -40,7 +40,7 @@ int64_t github_parse_expiry(const char *text)
     return (int64_t)timegm(&time) + (zone[1] == '-' ? seconds : -seconds);
 }
 
-static enum answer read_reply(const struct http_reply *reply, struct verdict *verdict,
+static enum answer read_reply(const struct http_reply *reply, struct token_info *token_info,
                               struct err *err)
 {
     if (reply->status == 401) {
@@ -51,8 +51,8 @@ static enum answer read_reply(const struct http_reply *reply, struct verdict *ve
     struct account account = account_from_json(user);
     const char *expiry = strs_value(&reply->headers, "github-authentication-token-expiration");
     if (reply->status == 200 && account.id > 0 && account_name_is_valid(account.login)) {
-        *verdict =
-            (struct verdict){account, expiry ? github_parse_expiry(expiry) : 0, clock_wall_s()};
+        *token_info =
+            (struct token_info){account, expiry ? github_parse_expiry(expiry) : 0, clock_wall_s()};
         return VERIFIED;
     }
     if (reply->status == 429 || strs_value(&reply->headers, "retry-after") ||
@@ -65,8 +65,8 @@ static enum answer read_reply(const struct http_reply *reply, struct verdict *ve
     return UNAVAILABLE;
 }
 
-static enum answer ask(const struct settings *settings, struct secret *token, int timeout_s,
-                       struct verdict *verdict, struct err *err)
+static enum answer request_user(const struct settings *settings, struct secret *token,
+                                int timeout_s, struct token_info *token_info, struct err *err)
 {
     const char *api = setting(settings, SET_GITHUB_API), *ca_file = setting(settings, SET_CA_FILE);
     OWNED char *url = str_fmt("%s/user", api);
@@ -86,20 +86,20 @@ static enum answer ask(const struct settings *settings, struct secret *token, in
         answered = http_send(&request, &reply, err);
     }
     if (answered)
-        return read_reply(&reply, verdict, err);
+        return read_reply(&reply, token_info, err);
     err_context(err, "GitHub is unreachable at %s", api);
     return UNAVAILABLE;
 }
 
 /* A record that cannot be read only means that GitHub must be asked. */
-static struct verdict recall(const char *key)
+static struct token_info load_cached(const char *key)
 {
     struct err ignored;
-    OWNED_JSON json_t *record = NULL;
-    (void)state_load(KIND, key, &record, &ignored);
-    return (struct verdict){account_from_json(json_at(record, "account")),
-                            json_count_at(record, "expires_at"),
-                            json_count_at(record, "checked_at")};
+    OWNED_JSON json_t *state = NULL;
+    (void)state_load(KIND, key, &state, &ignored);
+    return (struct token_info){account_from_json(json_at(state, "account")),
+                               json_count_at(state, "expires_at"),
+                               json_count_at(state, "checked_at")};
 }
 
 static struct digest key_of(const struct settings *settings, const char *token_digest)
@@ -108,49 +108,49 @@ static struct digest key_of(const struct settings *settings, const char *token_d
     return digest_text(subject);
 }
 
-struct verdict github_recall(const struct settings *settings, const char *token_digest)
+struct token_info github_load_cached(const struct settings *settings, const char *token_digest)
 {
-    return recall(key_of(settings, token_digest).hex);
+    return load_cached(key_of(settings, token_digest).hex);
 }
 
-static bool record(const char *key, const struct verdict *verdict, struct err *err)
+static bool save_cached(const char *key, const struct token_info *token_info, struct err *err)
 {
-    OWNED_JSON json_t *object =
-        json_pack("{s:o,s:I,s:I}", "account", account_to_json(&verdict->account), "expires_at",
-                  (json_int_t)verdict->expires_at, "checked_at", (json_int_t)verdict->checked_at);
+    OWNED_JSON json_t *object = json_pack(
+        "{s:o,s:I,s:I}", "account", account_to_json(&token_info->account), "expires_at",
+        (json_int_t)token_info->expires_at, "checked_at", (json_int_t)token_info->checked_at);
     return state_save(KIND, key, object, err);
 }
 
-static bool must_ask(enum asking asking, const struct verdict *known)
+static bool must_check(enum github_check_policy policy, const struct token_info *known)
 {
-    if (asking == ASK_NEVER || !known->account.id)
-        return asking != ASK_NEVER;
-    return asking == ASK_IF_OLD ? clock_wall_s() - known->checked_at > OLD_AFTER_S
-                                : asking != ASK_IF_UNSEEN;
+    if (policy == GITHUB_CHECK_NEVER || !known->account.id)
+        return policy != GITHUB_CHECK_NEVER;
+    return policy == GITHUB_CHECK_IF_OLD ? clock_wall_s() - known->checked_at > OLD_AFTER_S
+                                         : policy != GITHUB_CHECK_IF_UNSEEN;
 }
 
 bool github_verify(const struct settings *settings, struct secret *token, const char *origin,
-                   enum asking asking, struct verdict *verdict, struct err *err)
+                   enum github_check_policy policy, struct token_info *token_info, struct err *err)
 {
     struct digest key = key_of(settings, secret_digest(token).hex);
-    *verdict = recall(key.hex);
-    if (!must_ask(asking, verdict))
+    *token_info = load_cached(key.hex);
+    if (!must_check(policy, token_info))
         return true;
-    bool seen = verdict->account.id != 0, may_write = asking != ASK_WITHOUT_RECORD;
+    bool seen = token_info->account.id != 0, may_write = policy != GITHUB_CHECK_UNCACHED;
     struct err why;
     enum answer answer =
-        ask(settings, token, seen ? REPEAT_TIMEOUT_S : FIRST_TIMEOUT_S, verdict, &why);
+        request_user(settings, token, seen ? REPEAT_TIMEOUT_S : FIRST_TIMEOUT_S, token_info, &why);
     if (answer == VERIFIED)
-        return !may_write || record(key.hex, verdict, err);
+        return !may_write || save_cached(key.hex, token_info, err);
     if (answer == UNAVAILABLE && seen) {
         log_warning("%s; going on, since this token was verified before", why.text);
         return true;
     }
     if (may_write)
-        state_forget(KIND, key.hex);
+        state_delete(KIND, key.hex);
     err_refuse(err, "the token from %s, which is not verified: %s", origin, why.text);
     if (answer == REJECTED)
-        return err_cure(err, "Run `gh auth login`, or put a valid token in GH_TOKEN.");
-    return err_cure(err, "Try again when GitHub answers. Behind a company proxy, set HTTPS_PROXY "
+        return err_hint(err, "Run `gh auth login`, or put a valid token in GH_TOKEN.");
+    return err_hint(err, "Try again when GitHub answers. Behind a company proxy, set HTTPS_PROXY "
                          "and SANDBOX_CA_FILE.");
 }

@@ -2,17 +2,17 @@
 #pragma once
 
 #include "identity/github.h"
-#include "identity/token.h"
+#include "identity/github_token.h"
 
 struct identity {
-    struct token token;
-    struct verdict verdict; /* its account's id is 0 if there is no verified token */
+    struct github_token token;
+    struct token_info token_info; /* its account's id is 0 if there is no verified token */
 };
 #define OWNED_IDENTITY CLEANUP(identity_free)
 
 /* Finds the token and verifies it. Another account's than the pinned one is refused. */
-bool identity_resolve(const struct layout *layout, const struct pin *pin, enum asking asking,
-                      struct identity *identity, struct err *err);
+bool identity_resolve(const struct layout *layout, const struct pin *pin,
+                      enum github_check_policy policy, struct identity *identity, struct err *err);
 
 /* Finds a verified token of the named account, whatever is pinned. */
 bool identity_of(const struct layout *layout, const char *account, struct identity *identity,

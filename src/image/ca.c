@@ -18,7 +18,7 @@ static bool read_certificates(const char *path, struct strs *certificates, struc
     OWNED_BUF struct buf text = {0};
     if (!file_read(path, &raw, err))
         return false;
-    text_tidy(buf_str(&raw), raw.len, &text);
+    text_normalize(buf_str(&raw), raw.len, &text);
     for (const char *at = buf_str(&text); (at = strstr(at, BEGIN)); at++) {
         const char *end = strchr(at + strlen(BEGIN), '-');
         if (end && str_starts(end, END))
@@ -33,7 +33,7 @@ bool ca_certificates(const struct settings *settings, struct buf *pem, struct er
     OWNED_STRS struct strs certificates = {0};
     if (*path && !read_certificates(path, &certificates, err)) {
         err->kind = ERR_USAGE;
-        err_cure(err, "Name a PEM file. For DER, convert with: openssl x509 -inform der -in FILE");
+        err_hint(err, "Name a PEM file. For DER, convert with: openssl x509 -inform der -in FILE");
         return err_context(err, "%s", setting_rows[SET_CA_FILE].name);
     }
     for (size_t i = 0; i < certificates.count; i++)

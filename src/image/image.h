@@ -4,16 +4,17 @@
 #include "base/digest.h"
 #include "instance/sandbox.h"
 
-struct recipe {
+struct image_inputs {
     struct buf certificates;
-    struct digest inputs;   /* of everything that the image is built from, but for: */
+    struct digest digest;   /* of everything that the image is built from, but for: */
     struct digest host_cas; /* what SSL_CERT_FILE adds to the certificates; empty if nothing */
 };
-#define OWNED_RECIPE CLEANUP(recipe_free)
+#define OWNED_IMAGE_INPUTS CLEANUP(image_inputs_free)
 
-bool recipe_make(const struct settings *settings, struct recipe *recipe, struct err *err);
-void recipe_free(struct recipe *recipe);
-bool recipe_matches(const struct recipe *recipe, json_t *image);
+bool image_inputs_make(const struct settings *settings, struct image_inputs *inputs,
+                       struct err *err);
+void image_inputs_free(struct image_inputs *inputs);
+bool image_inputs_matches(const struct image_inputs *inputs, json_t *image);
 
 enum image_policy {
     IMAGE_IF_NEEDED, /* reuse any image with the same inputs */
@@ -22,8 +23,8 @@ enum image_policy {
 };
 
 /* Afterwards the instance's tag names an image of this recipe, which *image describes. */
-bool image_provide(const struct sandbox *sandbox, const struct recipe *recipe,
-                   enum image_policy policy, json_t **image, struct err *err);
+bool image_ensure(const struct sandbox *sandbox, const struct image_inputs *inputs,
+                  enum image_policy policy, json_t **image, struct err *err);
 
 /* Removes an image of ours that has lost its last tag, unless a container still uses it. */
-void image_drop_if_unnamed(const struct engine *engine, const char *id);
+void image_remove_if_untagged(const struct engine *engine, const char *id);

@@ -7,9 +7,9 @@
 #include "base/platform.h"
 #include "config/layout.h"
 #include "config/state.h"
-#include "os/patience.h"
+#include "os/backoff.h"
 #include "policy/names.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,21 +18,22 @@ enum {
     ANSWER_TIMEOUT_MS = 30000
 };
 
-struct route route_to(const struct engine *engine, json_t *container)
+struct sandbox_address channel_address_of(const struct engine *engine, json_t *container)
 {
-    struct route route = {.engine = *engine};
+    struct sandbox_address address = {.engine = *engine};
     const char *channel = object_label(container, LABEL_CHANNEL);
-    (void)snprintf(route.container_id, sizeof route.container_id, "%s",
+    (void)snprintf(address.container_id, sizeof address.container_id, "%s",
                    json_text_at(container, "Id"));
-    (void)snprintf(route.image_id, sizeof route.image_id, "%s", json_text_at(container, "Image"));
+    (void)snprintf(address.image_id, sizeof address.image_id, "%s",
+                   json_text_at(container, "Image"));
     if (volume_name_is_valid(channel))
-        (void)snprintf(route.channel, sizeof route.channel, "%s", channel);
-    return route;
+        (void)snprintf(address.channel, sizeof address.channel, "%s", channel);
+    return address;
 }
 
 char *channel_folder(const char *name)
 {
-    OWNED char *shared = shared_folder();
+    OWNED char *shared = state_shared_folder();
     return path_join(shared, name);
 }
 
@@ -46,56 +47,57 @@ bool channel_folder_make(const char *name, struct err *err)
 void channel_folder_remove(const char *name)
 {
     struct err ignored;
-    OWNED char *shared = shared_folder();
+    OWNED char *shared = state_shared_folder();
     OWNED_FD int folder = *name ? dir_open(shared, &ignored) : -1;
     if (folder >= 0)
-        (void)tree_remove(folder, name, &ignored);
+        (void)dir_remove_tree(folder, name, &ignored);
 }
 
-bool channel_open_socket(const struct route *route, struct link *link, struct err *err)
+bool channel_open_socket(const struct sandbox_address *address, struct conn *conn, struct err *err)
 {
-    if (!*route->channel)
+    if (!*address->channel)
         return err_set(err, "this sandbox has no control socket");
     /* Root inside can write this folder, and must not be able to point us at another socket. */
-    OWNED char *folder = channel_folder(route->channel);
+    OWNED char *folder = channel_folder(address->channel);
     OWNED char *path = path_join(folder, SOCKET_NAME);
     int fd = platform_connect_nofollow(path);
     if (fd < 0) {
         err_sys(err, "cannot connect to %s", path);
-        return (err->cause == ECONNREFUSED || err->cause == ENOENT) && err_may_pass(err);
+        return (err->cause == ECONNREFUSED || err->cause == ENOENT) && backoff_mark_retryable(err);
     }
-    link_close(link);
-    *link = link_from(fd, FRAME_DATA_MAX, false);
+    conn_close(conn);
+    *conn = conn_from_fd(fd, FRAME_DATA_MAX, false);
     return true;
 }
 
-bool channel_open(const struct route *route, const char *transport, struct link *link,
+bool channel_open(const struct sandbox_address *address, const char *transport, struct conn *conn,
                   struct err *err)
 {
-    if (!str_eq(transport, "engine") && channel_open_socket(route, link, err))
+    if (!str_eq(transport, "engine") && channel_open_socket(address, conn, err))
         return true;
     if (str_eq(transport, "socket"))
-        return err_cure(err, "Run `sandbox up --recreate`, or set SANDBOX_TRANSPORT=auto.");
-    int fd = container_exec(&route->engine, route->container_id, PLACE_ENTRYPOINT, "--relay", err);
+        return err_hint(err, "Run `sandbox up --recreate`, or set SANDBOX_TRANSPORT=auto.");
+    int fd =
+        container_exec(&address->engine, address->container_id, PATH_ENTRYPOINT, "--relay", err);
     if (fd < 0)
         return err_context(err, "reaching the sandbox");
-    link_close(link);
-    *link = link_from(fd, FRAME_DATA_MAX, true);
+    conn_close(conn);
+    *conn = conn_from_fd(fd, FRAME_DATA_MAX, true);
     return true;
 }
 
-bool channel_ask(struct link *link, struct frame *done, struct err *err)
+bool channel_request(struct conn *conn, struct frame *done, struct err *err)
 {
     int64_t deadline = clock_ms() + ANSWER_TIMEOUT_MS;
-    (void)link_send(link, deadline, err); /* a peer that hung up early may still have said why */
-    if (!link_receive(link, done, deadline, err)) {
-        err_cure(err, "Try again, or start afresh with `sandbox up --recreate`.");
+    (void)conn_send(conn, deadline, err); /* a peer that hung up early may still have said why */
+    if (!conn_receive(conn, done, deadline, err)) {
+        err_hint(err, "Try again, or start afresh with `sandbox up --recreate`.");
         err_context(err, "talking to the sandbox");
-        return link->ended && err_may_pass(err);
+        return conn->ended && backoff_mark_retryable(err);
     }
     if (done->type == FRAME_ERROR) {
         frame_read_error(done, err);
-        return str_eq(err->text, SAYS_STOPPING) && err_may_pass(err);
+        return str_eq(err->text, INIT_LINE_STOPPING) && backoff_mark_retryable(err);
     }
     return done->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
 }

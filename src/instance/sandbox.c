@@ -3,7 +3,7 @@
 #include "base/encode.h"
 #include "base/path.h"
 #include "config/other_pins.h"
-#include "instance/reach.h"
+#include "instance/endpoint.h"
 #include "os/env.h"
 
 const char *sandbox_setting(const struct sandbox *sandbox, enum setting which)
@@ -31,7 +31,7 @@ void sandbox_free(struct sandbox *sandbox)
     layout_free(&sandbox->layout);
 }
 
-bool sandbox_workspace_is_meant(const struct sandbox *sandbox)
+bool sandbox_workspace_is_explicit(const struct sandbox *sandbox)
 {
     const struct layout *layout = &sandbox->layout;
     return sandbox->may_add_workspace || layout->checkout ||
@@ -43,19 +43,19 @@ static char *default_login(const struct sandbox *sandbox, const struct account *
     const struct pin *pin = &sandbox->pin;
     const char *workspace = sandbox->layout.workspace;
     OWNED_OTHER_PINS struct other_pins others = {0};
-    OWNED char *usual = login_from(*pin->account.login      ? pin->account.login
-                                   : account && account->id ? account->login
-                                                            : env_user());
-    if (sandbox_workspace_is_meant(sandbox) && !strs_value(&pin->homes, usual))
+    OWNED char *usual = login_from_name(*pin->account.login      ? pin->account.login
+                                        : account && account->id ? account->login
+                                                                 : env_user());
+    if (sandbox_workspace_is_explicit(sandbox) && !strs_value(&pin->homes, usual))
         other_pins_load(workspace, &others);
     if (!other_pins_have_instance(&others, usual))
         return str_dup(usual);
     OWNED char *by_folder = str_fmt("%s-%s", usual, path_name(workspace));
-    OWNED char *login = login_from(by_folder);
+    OWNED char *login = login_from_name(by_folder);
     if (!other_pins_have_instance(&others, login))
         return str_dup(login);
     OWNED char *by_path = str_fmt("%.57s-%.6s", login, state_key(workspace).text);
-    return login_from(by_path);
+    return login_from_name(by_path);
 }
 
 bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct err *err)
@@ -63,14 +63,15 @@ bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct
     const char *name = sandbox_setting(sandbox, SET_LOGIN);
     if (!*name)
         name = sandbox->pin.login;
-    OWNED char *login = *name ? login_from(name) : default_login(sandbox, account);
+    OWNED char *login = *name ? login_from_name(name) : default_login(sandbox, account);
     sandbox->names = names_for(&sandbox->layout.pool, login);
     return layout_choose_home(&sandbox->layout, &sandbox->pin, login, err);
 }
 
 bool sandbox_connect(struct sandbox *sandbox, struct err *err)
 {
-    return reach_choose(sandbox, err) && engine_connect(&sandbox->endpoint, &sandbox->engine, err);
+    return sandbox_choose_endpoint(sandbox, err) &&
+           engine_connect(&sandbox->endpoint, &sandbox->engine, err);
 }
 
 int sandbox_lock(const struct sandbox *sandbox, struct err *err)
@@ -97,13 +98,13 @@ bool sandbox_inspect(const struct sandbox *sandbox, json_t **container, struct e
                sandbox->layout.workspace, workspace);
     OWNED_BUF struct buf quoted = {0};
     buf_add_shell_word(&quoted, workspace);
-    return err_cure(err,
+    return err_hint(err,
                     "Stop it with `SANDBOX_WORKSPACE=%s SANDBOX_LOGIN=%s sandbox down`, or give "
                     "this workspace an instance of its own with SANDBOX_LOGIN.",
                     quoted.data, sandbox->names.login);
 }
 
-struct state_key warm_key(const struct sandbox *sandbox)
+struct state_key sandbox_key(const struct sandbox *sandbox)
 {
     OWNED char *both = sandbox->names.scratch
                            ? str_fmt("scratch/%s", sandbox->names.scratch)
@@ -111,7 +112,7 @@ struct state_key warm_key(const struct sandbox *sandbox)
     return state_key(both);
 }
 
-void warm_suspend(const struct sandbox *sandbox)
+void sandbox_invalidate_conn_cache(const struct sandbox *sandbox)
 {
-    state_forget(CONN_CACHE_KIND, warm_key(sandbox).text);
+    state_delete(CONN_CACHE_KIND, sandbox_key(sandbox).text);
 }

@@ -31,7 +31,7 @@ void sandbox_free(struct sandbox *sandbox);
 
 /* Whether the workspace is one, or was chosen to become one: it is not merely the current folder.
  */
-bool sandbox_workspace_is_meant(const struct sandbox *sandbox);
+bool sandbox_workspace_is_explicit(const struct sandbox *sandbox);
 
 /* Names the instance: by the setting, else the pin, else this account, else the OS user. If another
  * workspace has that instance, the folder's name is added. */
@@ -50,6 +50,6 @@ enum network sandbox_network(const struct sandbox *sandbox);
 const char *sandbox_setting(const struct sandbox *sandbox, enum setting which);
 
 /* A name for this instance on this engine. */
-struct state_key warm_key(const struct sandbox *sandbox);
+struct state_key sandbox_key(const struct sandbox *sandbox);
 
-void warm_suspend(const struct sandbox *sandbox); /* until it is next saved */
+void sandbox_invalidate_conn_cache(const struct sandbox *sandbox); /* until it is next saved */

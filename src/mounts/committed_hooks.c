@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "git/git_index.h"
+#include "git/index.h"
 #include "mounts/private_copy.h"
 
 #include <fcntl.h>
@@ -23,38 +23,38 @@ static json_t *load(const char *copies)
     struct err ignored;
     OWNED char *path = path_join(copies, RECORD);
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
-    json_t *record = file_read(path, &text, &ignored) ? json_from_buf(&text) : NULL;
-    return record ? record : json_object();
+    json_t *stored = file_read(path, &text, &ignored) ? json_from_buf(&text) : NULL;
+    return stored ? stored : json_object();
 }
 
-static void save_if_changed(const char *copies, json_t *record)
+static void save_if_changed(const char *copies, json_t *stored)
 {
     struct err ignored;
     OWNED_JSON json_t *before = load(copies);
-    OWNED_FD int folder = json_equal(before, record) ? -1 : dir_open(copies, &ignored);
+    OWNED_FD int folder = json_equal(before, stored) ? -1 : dir_open(copies, &ignored);
     OWNED_BUF struct buf text = BUF_CAPPED(RECORD_MAX);
-    buf_add_json(&text, record, JSON_COMPACT);
+    buf_add_json(&text, stored, JSON_COMPACT);
     if (folder >= 0)
         (void)file_publish(folder, RECORD, &text, 0600, &ignored);
 }
 
-void committed_hooks_remember(const struct mount_plan *plan)
+void committed_hooks_save(const struct mount_plan *plan)
 {
-    OWNED_JSON json_t *record = load(plan->copies);
+    OWNED_JSON json_t *stored = load(plan->copies);
     for (size_t i = 0; i < plan->mounts.count; i++) {
         const struct mount *mount = &plan->mounts.items[i];
         const char *below =
             mount->copy_kind == COPY_HOOKS ? path_below(mount->repository, mount->source) : NULL;
         /* husky's own folder ignores itself. */
         if (!below || str_starts(below, ".git/") || str_eq(path_name(below), "_") ||
-            str_eq(json_text_at(json_object_get(record, mount->copy), "repository"),
+            str_eq(json_text_at(json_object_get(stored, mount->copy), "repository"),
                    mount->repository))
             continue;
-        json_object_set_new(record, mount->copy,
+        json_object_set_new(stored, mount->copy,
                             json_pack("{s:o,s:o,s:{}}", "repository", json_text(mount->repository),
                                       "folder", json_text(below), "written"));
     }
-    save_if_changed(plan->copies, record);
+    save_if_changed(plan->copies, stored);
 }
 
 /* path is from the top of the repository, and name from the top of the copy. */
@@ -86,9 +86,9 @@ static void write_back_folder(const struct layout *layout, int copy, json_t *ent
 {
     struct err err;
     const char *top = json_text_at(entry, "repository");
-    OWNED_TRACKED struct tracked_files tracked = {0};
+    OWNED_REPO_INDEX struct repo_index tracked = {0};
     OWNED_FD int repository = layout_open(layout, top, 0, &err);
-    if (repository < 0 || !tracked_files_read(top, &tracked))
+    if (repository < 0 || !repo_index_read(top, &tracked))
         return;
     for (size_t i = 0; i < tracked.count; i++) {
         const char *path = tracked.items[i].path;
@@ -101,17 +101,17 @@ static void write_back_folder(const struct layout *layout, int copy, json_t *ent
 void committed_hooks_write_back(const struct layout *layout, const char *login)
 {
     OWNED char *copies = private_copies_folder(layout, login);
-    OWNED_JSON json_t *record = load(copies);
+    OWNED_JSON json_t *stored = load(copies);
     const char *path;
     json_t *entry;
     void *next;
-    json_object_foreach_safe(record, next, path, entry)
+    json_object_foreach_safe(stored, next, path, entry)
     {
         OWNED_FD int copy = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (copy < 0)
-            json_object_del(record, path);
+            json_object_del(stored, path);
         else
             write_back_folder(layout, copy, entry);
     }
-    save_if_changed(copies, record);
+    save_if_changed(copies, stored);
 }

@@ -2,9 +2,9 @@
  * and the host's working tree needs it too. */
 #pragma once
 
-#include "mounts/mount_plan.h"
+#include "mounts/plan.h"
 
 /* Notes the plan's private hooks folders that lie in a working tree. */
-void committed_hooks_remember(const struct mount_plan *plan);
+void committed_hooks_save(const struct mount_plan *plan);
 /* Writes their tracked files to the host's folders: each version once, and over no later edit. */
 void committed_hooks_write_back(const struct layout *layout, const char *login);

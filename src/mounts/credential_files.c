@@ -181,7 +181,7 @@ enum secrets credential_file_scan(const char *path, struct buf *filtered)
         return text.len ? SECRETS_WHOLE : SECRETS_NONE;
     if (!is_binary && filter_changes(&text, filtered ? filtered : &unused))
         return SECRETS_FILTERED;
-    text_tidy(buf_str(&text), text.len, &tidy);
+    text_normalize(buf_str(&text), text.len, &tidy);
     if (!str_eq(buf_str(&tidy), buf_str(&text)) && filter_changes(&tidy, &unused_tidy))
         return SECRETS_WHOLE;
     split_at_nuls(&text);

@@ -4,10 +4,10 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "mounts/check.h"
 #include "mounts/committed_hooks.h"
 #include "mounts/credential_files.h"
-#include "mounts/git_stubs.h"
-#include "mounts/mount_check.h"
+#include "mounts/leftover_dirs.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -25,8 +25,8 @@ enum {
 static json_t *load(const char *kind, const struct sandbox *sandbox)
 {
     struct err ignored;
-    json_t *record = NULL;
-    return state_load(kind, warm_key(sandbox).text, &record, &ignored) ? record : NULL;
+    json_t *stored = NULL;
+    return state_load(kind, sandbox_key(sandbox).text, &stored, &ignored) ? stored : NULL;
 }
 
 static void list_hidden(const struct mount_plan *plan, struct strs *sources)
@@ -41,31 +41,30 @@ bool credential_watch_save(const struct sandbox *sandbox, const struct mount_pla
 {
     OWNED_STRS struct strs hidden = {0};
     list_hidden(plan, &hidden);
-    OWNED_JSON json_t *record =
-        json_pack("{s:o,s:o}", "paths", json_from_strs(&plan->survey.watched), "hidden",
-                  json_from_strs(&hidden));
-    state_forget(PAUSED, warm_key(sandbox).text);
-    return state_save(WATCHED, warm_key(sandbox).text, record, err);
+    OWNED_JSON json_t *stored = json_pack("{s:o,s:o}", "paths", json_from_strs(&plan->scan.watched),
+                                          "hidden", json_from_strs(&hidden));
+    state_delete(PAUSED, sandbox_key(sandbox).text);
+    return state_save(WATCHED, sandbox_key(sandbox).text, stored, err);
 }
 
 bool credential_watch_is_current(const struct sandbox *sandbox)
 {
-    OWNED_JSON json_t *record = load(WATCHED, sandbox);
+    OWNED_JSON json_t *stored = load(WATCHED, sandbox);
     OWNED_STRS struct strs watched = {0};
-    json_to_strs(json_at(record, "paths"), &watched);
-    return record && !survey_is_outdated(&watched);
+    json_to_strs(json_at(stored, "paths"), &watched);
+    return stored && !mount_scan_is_outdated(&watched);
 }
 
-void credential_watch_forget(const struct sandbox *sandbox)
+void credential_watch_delete(const struct sandbox *sandbox)
 {
-    state_forget(WATCHED, warm_key(sandbox).text);
-    state_forget(PAUSED, warm_key(sandbox).text);
+    state_delete(WATCHED, sandbox_key(sandbox).text);
+    state_delete(PAUSED, sandbox_key(sandbox).text);
 }
 
 bool credential_watch_has_paused(const struct sandbox *sandbox)
 {
-    OWNED_JSON json_t *record = load(PAUSED, sandbox);
-    return record != NULL;
+    OWNED_JSON json_t *stored = load(PAUSED, sandbox);
+    return stored != NULL;
 }
 
 static bool needs_hiding(const struct mount_plan *plan, const char *path)
@@ -78,18 +77,18 @@ static bool needs_hiding(const struct mount_plan *plan, const char *path)
 bool credential_watch_allow_unpause(const struct sandbox *sandbox, const struct mount_plan *plan,
                                     struct err *err)
 {
-    OWNED_JSON json_t *record = load(PAUSED, sandbox);
-    const char *path = json_text_at(record, "path");
+    OWNED_JSON json_t *stored = load(PAUSED, sandbox);
+    const char *path = json_text_at(stored, "path");
     if (!needs_hiding(plan, path))
         return true;
     err_refuse(err, "to use %s: it is paused, since %s has become readable inside",
                sandbox->names.container, path);
-    return err_cure(err, WAYS_ON);
+    return err_hint(err, WAYS_ON);
 }
 
 struct watch {
     struct sandbox *sandbox;
-    const struct route *route;
+    const struct sandbox_address *address;
     pid_t parent;
     struct strs watched;
     struct strs named; /* files that the user has been told of */
@@ -99,9 +98,9 @@ struct watch {
 /* Tests make keys and settings of their own, and must not be stopped halfway for it. */
 static bool is_reason_to_pause(const struct watch *self, const char *path)
 {
-    OWNED_JSON json_t *record = load(WATCHED, self->sandbox);
+    OWNED_JSON json_t *stored = load(WATCHED, self->sandbox);
     OWNED_STRS struct strs hidden_before = {0};
-    json_to_strs(json_at(record, "hidden"), &hidden_before);
+    json_to_strs(json_at(stored, "hidden"), &hidden_before);
     if (credential_file_scan(path, NULL) == SECRETS_NONE)
         return false;
     return strs_has(&hidden_before, path) || *path_name(path) == '.' || strstr(path, "/.git/") ||
@@ -112,19 +111,19 @@ static void pause_for(struct watch *self, const char *path)
 {
     struct err err;
     const struct sandbox *sandbox = self->sandbox;
-    OWNED_JSON json_t *record = json_pack("{s:o}", "path", json_text(path));
-    (void)state_save(PAUSED, warm_key(sandbox).text, record, &err);
+    OWNED_JSON json_t *stored = json_pack("{s:o}", "path", json_text(path));
+    (void)state_save(PAUSED, sandbox_key(sandbox).text, stored, &err);
     /* It fails if another command's check was first, or if the engine cannot pause. */
     OWNED_JSON json_t *container = NULL;
-    const struct engine *engine = &self->route->engine;
-    const char *id = self->route->container_id;
-    if (container_act(engine, id, "pause", &err) ||
+    const struct engine *engine = &self->address->engine;
+    const char *id = self->address->container_id;
+    if (container_action(engine, id, "pause", &err) ||
         (object_inspect(engine, CONTAINER, id, &container, &err) &&
          json_is_true(json_at(container, "State.Paused")))) {
         self->paused_for = str_dup(path);
         log_warning("paused %s: %s holds a credential, and has become readable inside. " WAYS_ON,
                     sandbox->names.container, path);
-    } else if (container_act(engine, id, "stop?t=1", &err)) {
+    } else if (container_action(engine, id, "stop?t=1", &err)) {
         log_warning("stopped %s: %s holds a credential, and had become readable inside",
                     sandbox->names.container, path);
     }
@@ -133,8 +132,9 @@ static void pause_for(struct watch *self, const char *path)
 static void unpause(struct watch *self)
 {
     struct err ignored;
-    state_forget(PAUSED, warm_key(self->sandbox).text);
-    (void)container_act(&self->route->engine, self->route->container_id, "unpause", &ignored);
+    state_delete(PAUSED, sandbox_key(self->sandbox).text);
+    (void)container_action(&self->address->engine, self->address->container_id, "unpause",
+                           &ignored);
     log_note("%s runs again", self->sandbox->names.container);
     mem_release(&self->paused_for);
     self->paused_for = NULL;
@@ -145,17 +145,18 @@ static bool ask_inside(const struct watch *self, const struct mount_plan *plan,
 {
     struct err ignored;
     struct frame reply;
-    OWNED_LINK struct link link = LINK_CLOSED;
+    OWNED_CONN struct conn conn = CONN_CLOSED;
     OWNED_BUF struct buf payload = {0};
-    field_add_count(&payload, "version", WIRE_VERSION);
+    field_add_count(&payload, "version", PROTOCOL_VERSION);
     field_add_count(&payload, "only_mounts", 1);
     mount_check_request(&self->sandbox->layout, plan, CHECK_HIDDEN, false, &payload);
-    if (!channel_open(self->route, sandbox_setting(self->sandbox, SET_TRANSPORT), &link, &ignored))
+    if (!channel_open(self->address, sandbox_setting(self->sandbox, SET_TRANSPORT), &conn,
+                      &ignored))
         return false;
-    link_queue(&link, FRAME_PROBE, &payload);
-    if (!channel_ask(&link, &reply, &ignored))
+    conn_queue(&conn, FRAME_PROBE, &payload);
+    if (!channel_request(&conn, &reply, &ignored))
         return false;
-    mount_report_read(&reply, link.wrapped, report);
+    mount_report_read(&reply, conn.multiplexed, report);
     return true;
 }
 
@@ -181,9 +182,9 @@ static bool scan(struct watch *self, struct mount_plan *plan)
     for (size_t i = 0; i < plan->mounts.count && !self->paused_for; i++) {
         const struct mount *mount = &plan->mounts.items[i];
         if (wall_of(mount) != &walls[WALL_HIDDEN] || !mount_report_lacks(&report, mount) ||
-            strs_has(&plan->survey.hidden_but_committed, mount->source))
+            strs_has(&plan->scan.hidden_but_committed, mount->source))
             continue;
-        warm_suspend(sandbox);
+        sandbox_invalidate_conn_cache(sandbox);
         if (is_reason_to_pause(self, mount->source)) {
             pause_for(self, mount->source);
         } else if (!strs_has(&self->named, mount->source)) {
@@ -197,30 +198,32 @@ static bool scan(struct watch *self, struct mount_plan *plan)
 static bool keep_checking(void *context, struct buf *output, struct err *err)
 {
     struct watch *self = context;
-    OWNED_JSON json_t *record = load(WATCHED, self->sandbox);
+    OWNED_JSON json_t *stored = load(WATCHED, self->sandbox);
     (void)output;
     (void)err;
     platform_close_from(STDERR_FILENO + 1); /* the command's connection and locks are not ours */
-    json_to_strs(json_at(record, "paths"), &self->watched);
+    json_to_strs(json_at(stored, "paths"), &self->watched);
     for (int64_t scan_at = clock_ms() + SCAN_EVERY_MS; getppid() == self->parent;
          clock_sleep_ms(CHECK_EVERY_MS)) {
         OWNED_PLAN struct mount_plan plan = {0};
-        git_stubs_remove(&self->sandbox->layout, self->sandbox->names.login);
+        leftover_dirs_remove(&self->sandbox->layout, self->sandbox->names.login);
         committed_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
-        if ((!survey_is_outdated(&self->watched) && clock_left_ms(scan_at)) || !scan(self, &plan))
+        if ((!mount_scan_is_outdated(&self->watched) && clock_left_ms(scan_at)) ||
+            !scan(self, &plan))
             continue;
         strs_free(&self->watched);
-        self->watched = plan.survey.watched;
-        plan.survey.watched = (struct strs){0};
+        self->watched = plan.scan.watched;
+        plan.scan.watched = (struct strs){0};
         scan_at = clock_ms() + SCAN_EVERY_MS;
     }
     _exit(0);
 }
 
-void credential_watch_start(struct job *job, struct sandbox *sandbox, const struct route *route)
+void credential_watch_start(struct job *job, struct sandbox *sandbox,
+                            const struct sandbox_address *address)
 {
     struct err err;
-    struct watch watch = {.sandbox = sandbox, .route = route, .parent = getpid()};
+    struct watch watch = {.sandbox = sandbox, .address = address, .parent = getpid()};
     if (!job->pid && !sandbox->names.scratch &&
         !job_start(job, JOB_DETACHED, keep_checking, &watch, &err))
         log_warning("hidden files are not being checked: %s", err.text);

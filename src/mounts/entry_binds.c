@@ -25,9 +25,9 @@ enum {
     OURS_MAX = 8 << 20
 };
 
-static bool has_other_spelling(const char *path)
+static bool has_other_case(const char *path)
 {
-    OWNED char *other = path_other_spelling(path);
+    OWNED char *other = path_other_case(path);
     return other != NULL;
 }
 
@@ -38,7 +38,7 @@ static void replace_parents(const struct layout *layout, struct mount_plan *plan
     struct mounts *mounts = &plan->mounts;
     OWNED char *source = path_parent(inner.source);
     OWNED char *target = path_parent(inner.target);
-    if (inner.declared || !survey_is_work(layout, source))
+    if (inner.declared || !mount_scan_is_work(layout, source))
         return;
     const struct mount *outer = mounts_covering(mounts, target);
     struct mount folder = {.source = source, .target = target, .read_only = outer->read_only};
@@ -63,7 +63,7 @@ static bool copies_files(const struct mount *folder)
 static bool bind_entries(struct mount_plan *plan, struct mount folder, struct err *err)
 {
     struct mounts *mounts = &plan->mounts;
-    survey_watch(&plan->survey, folder.source);
+    mount_scan_watch(&plan->scan, folder.source);
     OWNED_FD int real = dir_open(folder.source, err);
     OWNED_STRS struct strs names = {0};
     if (real < 0 || !dir_list(real, &names, err))
@@ -85,7 +85,7 @@ static bool bind_entries(struct mount_plan *plan, struct mount folder, struct er
                "to start: hiding the credentials in %s, on a disk that ignores case, takes more "
                "than the limit of %d mounts",
                folder.source, MOUNTS_MAX);
-    return err_cure(err, "Name a smaller SANDBOX_PROJECTS_DIR, or set it to nothing.");
+    return err_hint(err, "Name a smaller SANDBOX_PROJECTS_DIR, or set it to nothing.");
 }
 
 bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struct err *err)
@@ -93,7 +93,7 @@ bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struc
     struct mounts *mounts = &plan->mounts;
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount mount = mounts->items[i];
-        if (wall_of(&mount) == &walls[WALL_HIDDEN] && has_other_spelling(mount.source))
+        if (wall_of(&mount) == &walls[WALL_HIDDEN] && has_other_case(mount.source))
             replace_parents(layout, plan, mount);
     }
     for (size_t i = 0; i < mounts->count; i++)
@@ -107,10 +107,10 @@ static void remove_ours(int all, int copy, const char *list)
 {
     struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(OURS_MAX);
-    OWNED_JSON json_t *record =
+    OWNED_JSON json_t *stored =
         file_read_beneath(all, list, &text, &ignored) ? json_from_buf(&text) : NULL;
     OWNED_STRS struct strs names = {0};
-    json_to_strs(record, &names);
+    json_to_strs(stored, &names);
     for (size_t i = 0; i < names.count; i++) {
         struct stat info;
         if (fstatat(copy, names.items[i], &info, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -135,7 +135,7 @@ static bool make_folder(const struct mounts *mounts, const struct mount *mount, 
     OWNED char *parent = path_parent(mount->copy);
     OWNED char *list = str_fmt("%s" OURS, path_name(mount->copy));
     OWNED_FD int all = dir_make(parent, 0700, err);
-    if (all < 0 || (copies_files(mount) && !tree_remove(all, path_name(mount->copy), err)))
+    if (all < 0 || (copies_files(mount) && !dir_remove_tree(all, path_name(mount->copy), err)))
         return false;
     OWNED_FD int copy = dir_make_beneath(all, path_name(mount->copy), 0755, err);
     OWNED_FD int real = copy < 0 ? -1 : dir_open(mount->source, err);
@@ -153,9 +153,9 @@ static bool make_folder(const struct mounts *mounts, const struct mount *mount, 
             symlinkat(link, copy, name) < 0)
             return err_sys(err, "cannot copy the link %s", name);
     }
-    OWNED_JSON json_t *record = json_from_strs(&names);
+    OWNED_JSON json_t *stored = json_from_strs(&names);
     OWNED_BUF struct buf text = BUF_CAPPED(OURS_MAX);
-    buf_add_json(&text, record, JSON_COMPACT);
+    buf_add_json(&text, stored, JSON_COMPACT);
     return file_publish(all, list, &text, 0600, err);
 }
 

@@ -3,7 +3,7 @@
  * which its other entries are bound one by one. The real folder is then not inside at all. */
 #pragma once
 
-#include "mounts/mount_plan.h"
+#include "mounts/plan.h"
 
 bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struct err *err);
 

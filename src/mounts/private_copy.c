@@ -27,7 +27,7 @@ enum {
 
 static char *workspace_copies(const struct layout *layout)
 {
-    OWNED char *shared = shared_folder();
+    OWNED char *shared = state_shared_folder();
     return str_fmt("%s/copies/%s", shared, state_key(layout->workspace).text);
 }
 
@@ -37,7 +37,7 @@ char *private_copies_folder(const struct layout *layout, const char *login)
     return path_join(of_workspace, login);
 }
 
-char *private_file_path(const struct mount_plan *plan, const char *path)
+char *private_copy_file_path(const struct mount_plan *plan, const char *path)
 {
     return str_fmt("%s/" FILES "/%s", plan->copies, state_key(path).text);
 }
@@ -51,7 +51,7 @@ static const struct mount *mount_of_copy(const struct mount_plan *plan, const ch
 }
 
 /* Named by the inode of the folder above, so that it stays with a repository that is renamed. */
-char *private_hooks_path(const struct mount_plan *plan, const char *hooks)
+char *private_copy_hooks_path(const struct mount_plan *plan, const char *hooks)
 {
     struct stat above = {0};
     OWNED char *parent = path_parent(hooks);
@@ -104,7 +104,7 @@ static bool copy_hook(int from, int to, const char *name, const struct stat *inf
 {
     OWNED_BUF struct buf content = BUF_CAPPED(HOOK_MAX);
     char target[PATH_MAX] = "";
-    if (!tree_remove(to, name, err))
+    if (!dir_remove_tree(to, name, err))
         return false;
     if (S_ISLNK(info->st_mode))
         return (readlinkat(from, name, target, sizeof target - 1) > 0 &&
@@ -175,11 +175,11 @@ static bool update_hooks(int copies, const struct mount *mount, struct err *err)
 {
     struct err ignored;
     const char *name = path_name(mount->copy);
-    OWNED char *record = str_fmt("%s" COPIED, name);
+    OWNED char *copied_list = str_fmt("%s" COPIED, name);
     OWNED_BUF struct buf text = BUF_CAPPED(COPIED_MAX);
     OWNED_STRS struct strs names = {0};
     if (file_exists(copies, name))
-        (void)file_read_beneath(copies, record, &text, &ignored);
+        (void)file_read_beneath(copies, copied_list, &text, &ignored);
     OWNED_FD int to = dir_make_beneath(copies, name, 0755, err);
     OWNED_FD int from = open(mount->source, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (to < 0)
@@ -195,7 +195,7 @@ static bool update_hooks(int copies, const struct mount *mount, struct err *err)
         return true;
     buf_truncate(&text, 0);
     buf_add_json(&text, after, JSON_COMPACT);
-    return file_publish(copies, record, &text, 0600, err);
+    return file_publish(copies, copied_list, &text, 0600, err);
 }
 
 bool private_copies_update(const struct mount_plan *plan, struct err *err)
@@ -227,7 +227,7 @@ static void prune(const struct mount_plan *plan, const char *kind)
         const char *name = names.items[i];
         OWNED char *copy = str_fmt("%s/%.*s", path, (int)strcspn(name, "."), name);
         if (!mount_of_copy(plan, copy))
-            (void)tree_remove(folder, name, &ignored);
+            (void)dir_remove_tree(folder, name, &ignored);
     }
 }
 
@@ -238,7 +238,7 @@ void private_copies_prune(const struct layout *layout, const struct mount_plan *
         prune(plan, HOOKS);
 }
 
-void private_copies_forget(const struct layout *layout)
+void private_copies_delete(const struct layout *layout)
 {
     struct err ignored;
     OWNED char *path = workspace_copies(layout);
@@ -246,6 +246,6 @@ void private_copies_forget(const struct layout *layout)
     OWNED_FD int folder = dir_open(parent, &ignored);
     if (folder < 0)
         return;
-    (void)tree_remove(folder, path_name(path), &ignored);
+    (void)dir_remove_tree(folder, path_name(path), &ignored);
     (void)rmdir(parent);
 }

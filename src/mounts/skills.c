@@ -16,17 +16,18 @@ enum {
     SEARCH_DEPTH = 4
 };
 
-struct offering {
+struct skill_mounts {
     struct layout *layout;
     struct mounts *mounts;
     const char *general; /* instructions for each CLI that is given none of its own */
     size_t skills;
 };
 
-char *llm_host_folder(enum llm_id id)
+char *agent_host_folder(enum agent_id id)
 {
-    OWNED char *folder = env_folder(llms[id].moved_by, llms[id].folder);
-    return path_join(folder, *env_text(llms[id].moved_by) ? llms[id].below_moved : "");
+    OWNED char *folder = env_folder(agent_table[id].folder_variable, agent_table[id].folder);
+    return path_join(
+        folder, *env_text(agent_table[id].folder_variable) ? agent_table[id].folder_suffix : "");
 }
 
 bool skills_name_is_credential(const char *name)
@@ -38,8 +39,9 @@ bool skills_name_is_credential(const char *name)
     for (size_t i = 0; i < COUNT(names); i++)
         if (str_eq(name, names[i]))
             return true;
-    for (enum llm_id id = 0; id < LLM_COUNT; id++)
-        if (str_eq(name, llms[id].login_file) || str_eq(name, llms[id].sealed_file))
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++)
+        if (str_eq(name, agent_table[id].auth_file) ||
+            str_eq(name, agent_table[id].encrypted_auth_file))
             return true;
     return false;
 }
@@ -47,7 +49,7 @@ bool skills_name_is_credential(const char *name)
 static bool refuse_credentials(const char *path, struct err *err)
 {
     err_refuse(err, "to bring in %s, where credentials are kept", path);
-    return err_cure(err, "Name only skills and instruction files, or move that out of the skill.");
+    return err_hint(err, "Name only skills and instruction files, or move that out of the skill.");
 }
 
 static bool check_no_credentials(int parent, const char *name, const char *path, int depth,
@@ -73,8 +75,8 @@ static bool check_no_credentials(int parent, const char *name, const char *path,
 /* Even while it holds no login: the next one would appear inside, refresh token and all. */
 static bool check_holds_no_cli(const char *real, struct err *err)
 {
-    for (enum llm_id id = 0; id < LLM_COUNT; id++) {
-        OWNED char *folder = llm_host_folder(id);
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
+        OWNED char *folder = agent_host_folder(id);
         OWNED char *own = path_resolve(folder, NULL, err);
         if (own && path_below(real, own))
             return refuse_credentials(own, err);
@@ -82,22 +84,22 @@ static bool check_holds_no_cli(const char *real, struct err *err)
     return true;
 }
 
-static bool mount_as(struct offering *self, const char *real, const char *place, const char *name,
-                     struct err *err)
+static bool mount_as(struct skill_mounts *self, const char *real, const char *place,
+                     const char *name, struct err *err)
 {
     OWNED char *target = path_join(place, name);
     const struct mount *earlier = mounts_at(self->mounts, target);
     if (earlier && !str_eq(earlier->source, real)) {
         err_usage(err, "%s and %s would both be %s inside", earlier->source, real, name);
-        return err_cure(err, "Leave one of them out.");
+        return err_hint(err, "Leave one of them out.");
     }
     /* Each has a name of its own, by which `up` tells what a running sandbox lacks. */
     struct pool *pool = &self->mounts->pool;
-    struct entry *entry = pool_keep(pool, mem_alloc(sizeof *entry));
+    struct envfile_entry *entry = pool_keep(pool, mem_alloc(sizeof *entry));
     OWNED_BUF struct buf label = {0};
     buf_addf(&label, "%s's ", setting_rows[SET_SKILLS].name);
     buf_add_printable(&label, name, strlen(name));
-    *entry = (struct entry){.name = pool_keep(pool, buf_take(&label)), .raw = real};
+    *entry = (struct envfile_entry){.name = pool_keep(pool, buf_take(&label)), .raw = real};
     mounts_put(self->mounts, (struct mount){.kind = MOUNT_BIND,
                                             .source = real,
                                             .target = target,
@@ -112,21 +114,22 @@ static bool holds(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
-static bool add_skill(struct offering *self, const char *path, const char *name, struct err *err)
+static bool add_skill(struct skill_mounts *self, const char *path, const char *name,
+                      struct err *err)
 {
     const char *real = layout_resolve(self->layout, path, err);
     if (!real || !check_holds_no_cli(real, err))
         return false;
     if (++self->skills > SKILLS_MAX) {
         err_usage(err, "there are more than the limit of %d skills", SKILLS_MAX);
-        return err_cure(err, "Name the ones that you need.");
+        return err_hint(err, "Name the ones that you need.");
     }
     OWNED_FD int folder = layout_open(self->layout, real, 0, err);
     return folder >= 0 && check_no_credentials(folder, ".", real, 0, err) &&
-           mount_as(self, real, PLACE_SKILLS, name, err);
+           mount_as(self, real, PATH_SKILLS, name, err);
 }
 
-static bool add_instructions(struct offering *self, const char *path, struct err *err)
+static bool add_instructions(struct skill_mounts *self, const char *path, struct err *err)
 {
     const char *real = layout_resolve(self->layout, path, err);
     struct stat info;
@@ -134,18 +137,18 @@ static bool add_instructions(struct offering *self, const char *path, struct err
         return false;
     if (!str_ends(real, ".md") || stat(real, &info) < 0 || !S_ISREG(info.st_mode)) {
         err_refuse(err, "to bring in %s, which is not a Markdown file", real);
-        return err_cure(err, "Name skills' folders, and files such as CLAUDE.md or AGENTS.md.");
+        return err_hint(err, "Name skills' folders, and files such as CLAUDE.md or AGENTS.md.");
     }
     /* AGENTS.md is no one CLI's. */
-    for (enum llm_id id = 0; id < LLM_COUNT; id++)
-        if (id != LLM_CODEX && str_eq(path_name(path), llms[id].instructions))
-            return mount_as(self, real, PLACE_INSTRUCTIONS, llms[id].instructions, err);
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++)
+        if (id != AGENT_CODEX && str_eq(path_name(path), agent_table[id].instructions))
+            return mount_as(self, real, PATH_INSTRUCTIONS, agent_table[id].instructions, err);
     self->general = real;
-    return mount_as(self, real, PLACE_INSTRUCTIONS, llms[LLM_CODEX].instructions, err);
+    return mount_as(self, real, PATH_INSTRUCTIONS, agent_table[AGENT_CODEX].instructions, err);
 }
 
 /* Only the skills in it go in, so whatever else the folder holds stays out. */
-static bool add_collection(struct offering *self, const char *real, struct err *err)
+static bool add_collection(struct skill_mounts *self, const char *real, struct err *err)
 {
     OWNED_STRS struct strs names = {0};
     OWNED_FD int folder = layout_open(self->layout, real, 0, err);
@@ -163,10 +166,10 @@ static bool add_collection(struct offering *self, const char *real, struct err *
     if (!visible || self->skills > before)
         return true;
     err_usage(err, "neither %s nor a folder in it has a " SKILL_FILE, real);
-    return err_cure(err, "Name a skill, a folder of skills, or an instruction file.");
+    return err_hint(err, "Name a skill, a folder of skills, or an instruction file.");
 }
 
-static bool add_item(struct offering *self, const char *item, struct err *err)
+static bool add_item(struct skill_mounts *self, const char *item, struct err *err)
 {
     OWNED char *path = env_absolute(item, NULL);
     const char *real = layout_resolve(self->layout, path, err);
@@ -174,7 +177,7 @@ static bool add_item(struct offering *self, const char *item, struct err *err)
         return false;
     if (access(real, F_OK) < 0) {
         err_usage(err, "%s does not exist", path);
-        return err_cure(err, "Create it, or correct the setting.");
+        return err_hint(err, "Create it, or correct the setting.");
     }
     if (!path_is_dir(real))
         return add_instructions(self, path, err);
@@ -184,16 +187,16 @@ static bool add_item(struct offering *self, const char *item, struct err *err)
 
 bool skills_add(struct layout *layout, struct mounts *mounts, struct err *err)
 {
-    struct offering self = {.layout = layout, .mounts = mounts};
+    struct skill_mounts self = {.layout = layout, .mounts = mounts};
     OWNED_STRS struct strs items = {0};
     setting_list(&layout->settings, SET_SKILLS, &items);
     for (size_t i = 0; i < items.count; i++)
         if (!add_item(&self, items.items[i], err))
             return err_context(err, "%s", setting_rows[SET_SKILLS].name);
-    for (enum llm_id id = 0; self.general && id < LLM_COUNT; id++) {
-        OWNED char *target = path_join(PLACE_INSTRUCTIONS, llms[id].instructions);
+    for (enum agent_id id = 0; self.general && id < AGENT_COUNT; id++) {
+        OWNED char *target = path_join(PATH_INSTRUCTIONS, agent_table[id].instructions);
         if (!mounts_at(mounts, target) &&
-            !mount_as(&self, self.general, PLACE_INSTRUCTIONS, llms[id].instructions, err))
+            !mount_as(&self, self.general, PATH_INSTRUCTIONS, agent_table[id].instructions, err))
             return false;
     }
     return true;

@@ -3,10 +3,10 @@
 
 #include "config/layout.h"
 #include "config/mount_spec.h"
-#include "policy/llm.h"
+#include "policy/agent.h"
 
 bool skills_add(struct layout *layout, struct mounts *mounts, struct err *err);
 bool skills_name_is_credential(const char *name);
 
 /* Where a CLI keeps its login and settings on the host. */
-char *llm_host_folder(enum llm_id id);
+char *agent_host_folder(enum agent_id id);

@@ -4,11 +4,11 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "config/strict.h"
-#include "git/repo_facts.h"
-#include "git/repos.h"
+#include "git/hooks_path.h"
+#include "git/repo.h"
 #include "mounts/entry_binds.h"
 #include "mounts/private_copy.h"
-#include "mounts/shield.h"
+#include "mounts/protect.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -49,8 +49,8 @@ const struct wall *wall_of(const struct mount *mount)
 static void protect(struct planner *self, const char *path, enum wall_id wall,
                     enum protection protection)
 {
-    shield_add(&self->plan->mounts,
-               (struct shield){path, &walls[wall], protection, .pins_parents = true});
+    protect_path(&self->plan->mounts,
+                 (struct protected_path){path, &walls[wall], protection, .binds_parents = true});
 }
 
 static void note_unprotected(struct mount_plan *plan, const char *path, const struct wall *wall)
@@ -87,7 +87,7 @@ static bool protect_launcher(struct planner *self, struct err *err)
     const struct layout *layout = self->layout;
     OWNED_STRS struct strs family = {0};
     if (layout->checkout)
-        repo_family(layout->checkout, &family);
+        repo_related_folders(layout->checkout, &family);
     if (layout->program)
         strs_add(&family, layout->program);
     if (*setting(&layout->settings, SET_CA_FILE))
@@ -97,7 +97,7 @@ static bool protect_launcher(struct planner *self, struct err *err)
         if (own) {
             err_refuse(err, "%s: it lies in %s, the launcher's own checkout, which is read-only",
                        own, family.items[i]);
-            return err_cure(err, "Choose a folder outside it, such as its parent.");
+            return err_hint(err, "Choose a folder outside it, such as its parent.");
         }
         protect_existing(self, family.items[i], WALL_LAUNCHER, READ_ONLY);
     }
@@ -118,12 +118,12 @@ static enum tracking tracking_of(const struct mount_plan *plan, const char *fold
         return UNTRACKED;
     for (const char *top = folder; !str_eq(top, "/") && mount_plan_exposes(plan, top);
          top = pool_keep(&pool, path_parent(top))) {
-        OWNED_TRACKED struct tracked_files tracked = {0};
+        OWNED_REPO_INDEX struct repo_index tracked = {0};
         if (!file_exists(AT_FDCWD, pool_fmt(&pool, "%s/.git", top)))
             continue;
-        if (!tracked_files_read(top, &tracked))
+        if (!repo_index_read(top, &tracked))
             return UNKNOWN;
-        return tracked_files_in_folder(&tracked, path_below(top, folder)) ? TRACKED : UNTRACKED;
+        return repo_index_in_folder(&tracked, path_below(top, folder)) ? TRACKED : UNTRACKED;
     }
     return UNTRACKED;
 }
@@ -134,9 +134,10 @@ static void cover_hooks(struct planner *self, const char *repository, const char
         protect(self, hooks, WALL_HOOKS, READ_ONLY);
         return;
     }
-    OWNED char *copy = private_hooks_path(self->plan, hooks);
-    shield_add(&self->plan->mounts, (struct shield){hooks, &walls[WALL_HOOKS], PRIVATE_COPY,
-                                                    .copy = copy, .repository = repository});
+    OWNED char *copy = private_copy_hooks_path(self->plan, hooks);
+    protect_path(&self->plan->mounts,
+                 (struct protected_path){hooks, &walls[WALL_HOOKS], PRIVATE_COPY, .copy = copy,
+                                         .repository = repository});
 }
 
 /* A missing folder is made before the start, as `git init` would have: else it could be added. */
@@ -169,7 +170,7 @@ static bool protect_hooks_paths(struct planner *self, const char *repository, st
     OWNED_HOOKS_PATHS struct hooks_paths paths = {0};
     OWNED char *husky = path_join(repository, ".husky");
     OWNED char *of_husky = path_join(husky, "_");
-    if (!repo_hooks_paths(repository, &self->of_user, &paths, err))
+    if (!hooks_paths_of_repo(repository, &self->of_user, &paths, err))
         return false;
     if (paths.unreadable)
         note_unprotected(self->plan, paths.unreadable, &walls[WALL_HOOKS]);
@@ -208,10 +209,11 @@ static void protect_git_folder(struct planner *self, const char *repository, con
     struct mount_plan *plan = self->plan;
     OWNED char *hooks = path_join(git_folder, "hooks");
     OWNED_STRS struct strs worktrees = {0};
-    if (survey_is_work(self->layout, git_folder) && survey_is_work(self->layout, repository)) {
+    if (mount_scan_is_work(self->layout, git_folder) &&
+        mount_scan_is_work(self->layout, repository)) {
         protect(self, git_folder, WALL_PROJECTS, READ_ONLY);
     } else if (self->is_strict) {
-        protect(self, git_folder, WALL_GIT_FOLDERS, PINNED);
+        protect(self, git_folder, WALL_GIT_FOLDERS, MOUNT_POINT);
         protect_config(self, git_folder);
     }
     protect_hooks(self, repository, hooks);
@@ -238,7 +240,7 @@ static bool protect_repository(struct planner *self, const char *repository, str
     if (!mount_plan_exposes(self->plan, git_folder) || own_folder_in(self->layout, git_folder)) {
         /* One that points at /workspace works inside alone. */
         if (!path_below("/workspace", git_folder) && mount_plan_exposes(self->plan, repository))
-            strs_add(&self->plan->stranded, repository);
+            strs_add(&self->plan->worktrees_without_repo, repository);
     } else {
         repo_git_folders(git_folder, &git_folders);
     }
@@ -251,8 +253,9 @@ static void protect_executed(struct mounts *mounts, const char *file)
 {
     OWNED char *folder = path_parent(file);
     if (*path_name(folder) == '.')
-        shield_add(mounts, (struct shield){.path = folder, .protection = PINNED});
-    shield_add(mounts, (struct shield){file, &walls[WALL_EXECUTED], READ_ONLY, .copy = NULL});
+        protect_path(mounts, (struct protected_path){.path = folder, .protection = MOUNT_POINT});
+    protect_path(mounts,
+                 (struct protected_path){file, &walls[WALL_EXECUTED], READ_ONLY, .copy = NULL});
 }
 
 /* In the workspace, folders stay free to move, and the next survey finds them by their inodes. */
@@ -260,30 +263,30 @@ static void hide(struct planner *self, const struct strs *paths, enum protection
 {
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i];
-        OWNED char *copy = protection == FILTERED ? private_file_path(self->plan, path) : NULL;
+        OWNED char *copy = protection == FILTERED ? private_copy_file_path(self->plan, path) : NULL;
         bool pins = self->is_strict || !path_below(self->layout->workspace, path) ||
-                    survey_is_work(self->layout, path);
-        shield_add(&self->plan->mounts,
-                   (struct shield){path, &walls[WALL_HIDDEN], protection, pins, .copy = copy});
+                    mount_scan_is_work(self->layout, path);
+        protect_path(&self->plan->mounts, (struct protected_path){path, &walls[WALL_HIDDEN],
+                                                                  protection, pins, .copy = copy});
     }
 }
 
-static bool protect_surveyed(struct planner *self, struct err *err)
+static bool protect_scanned(struct planner *self, struct err *err)
 {
     const struct layout *layout = self->layout;
-    const struct survey *survey = &self->plan->survey;
-    OWNED char *gh_logins = gh_config_folder();
+    const struct mount_scan *scan = &self->plan->scan;
+    OWNED char *gh_logins = mount_plan_gh_config_folder();
     protect_existing(self, gh_logins, WALL_HIDDEN, HIDDEN);
     /* Strict mode does not mount the projects folder, but the workspace may hold it. */
     if (self->is_strict && layout->projects && !own_folder_in(layout, layout->projects))
         protect_existing(self, layout->projects, WALL_HIDDEN, HIDDEN);
-    hide(self, &survey->masked, HIDDEN);
-    hide(self, &survey->hidden, HIDDEN);
-    hide(self, &survey->filtered, FILTERED);
-    for (size_t i = 0; i < survey->unlisted.count; i++)
-        note_unprotected(self->plan, survey->unlisted.items[i], &walls[WALL_HOOKS]);
-    const struct strs *lists[] = {&survey->project_repositories, &survey->repositories};
-    if ((lists[0]->count || lists[1]->count) && !user_hooks_paths(&self->of_user, err))
+    hide(self, &scan->hidden_whole, HIDDEN);
+    hide(self, &scan->hidden, HIDDEN);
+    hide(self, &scan->filtered, FILTERED);
+    for (size_t i = 0; i < scan->unlisted.count; i++)
+        note_unprotected(self->plan, scan->unlisted.items[i], &walls[WALL_HOOKS]);
+    const struct strs *lists[] = {&scan->project_repositories, &scan->repositories};
+    if ((lists[0]->count || lists[1]->count) && !hooks_paths_of_user(&self->of_user, err))
         return false;
     if (self->of_user.unreadable)
         note_unprotected(self->plan, self->of_user.unreadable, &walls[WALL_HOOKS]);
@@ -291,8 +294,8 @@ static bool protect_surveyed(struct planner *self, struct err *err)
         for (size_t i = 0; i < lists[list]->count; i++)
             if (!protect_repository(self, lists[list]->items[i], err))
                 return false;
-    for (size_t i = 0; i < survey->executed.count; i++)
-        protect_executed(&self->plan->mounts, survey->executed.items[i]);
+    for (size_t i = 0; i < scan->executed.count; i++)
+        protect_executed(&self->plan->mounts, scan->executed.items[i]);
     return true;
 }
 
@@ -317,7 +320,7 @@ static bool drop_unnameable(struct mount_plan *plan, struct err *err)
             plan->mounts.items[kept++] = mount;
         } else if (mount.declared || (wall && wall->is_required)) {
             err_refuse(err, "to start: the mount at %s has a path that is not UTF-8", mount.target);
-            return err_cure(err, "Rename the folder or file.");
+            return err_hint(err, "Rename the folder or file.");
         } else if (wall) {
             note_unprotected(plan, mount.source, wall);
         }
@@ -330,7 +333,7 @@ bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err 
 {
     struct mounts *mounts = &plan->mounts;
     struct planner self = {layout, plan, strict_is_on(&layout->settings), {0}};
-    if (!protect_launcher(&self, err) || !survey_make(layout, mounts, &plan->survey, err))
+    if (!protect_launcher(&self, err) || !mount_scan_run(layout, mounts, &plan->scan, err))
         return false;
     OWNED char *runs = path_join(layout->inbox, RUNS_FOLDER);
     protect(&self, runs, WALL_RECORDS, READ_ONLY);
@@ -340,9 +343,9 @@ bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err 
     /* The engine takes each source as a path, so none may be swapped for a link. */
     for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++)
         if (mounts->items[i].kind == MOUNT_BIND)
-            shield_add(mounts,
-                       (struct shield){.path = mounts->items[i].source, .pins_parents = true});
-    bool ok = protect_surveyed(&self, err);
+            protect_path(mounts, (struct protected_path){.path = mounts->items[i].source,
+                                                         .binds_parents = true});
+    bool ok = protect_scanned(&self, err);
     hooks_paths_free(&self.of_user);
     return ok && entry_binds_add(layout, plan, err) && drop_unnameable(plan, err);
 }

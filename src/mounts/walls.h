@@ -1,7 +1,7 @@
 /* The mounts that protect parts of the declared binds, wherever each part shows inside. */
 #pragma once
 
-#include "mounts/mount_plan.h"
+#include "mounts/plan.h"
 
 struct wall {
     const char *name;    /* a mount's `protects`, and a line of `verify` */

@@ -4,35 +4,35 @@
 #include "backend/docker/tar.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "container/blueprint.h"
 #include "container/publish.h"
+#include "container/spec.h"
 #include "git/git2.h"
 #include "identity/identity.h"
 #include "image/image.h"
 #include "ops/doctor_layout.h"
-#include "os/curl.h"
-#include "policy/guard.h"
+#include "os/libcurl.h"
+#include "policy/env_guard.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 struct doctor {
     struct sandbox sandbox;
-    struct recipe recipe;
+    struct image_inputs inputs;
     struct mount_plan plan;
-    struct blueprint blueprint;
+    struct container_spec spec;
     json_t *image;
     json_t *checks;
     bool has_settings, has_engine, has_plan, failed;
 };
 
 static void report(struct doctor *self, const char *name, const char *status, const char *detail,
-                   const char *cure)
+                   const char *hint)
 {
     self->failed = self->failed || str_eq(status, "fail");
     json_array_append_new(self->checks,
                           json_pack("{s:s,s:s,s:o,s:o}", "name", name, "status", status, "detail",
-                                    json_text(detail), "cure", json_text(cure)));
+                                    json_text(detail), "cure", json_text(hint)));
 }
 
 static void pass(struct doctor *self, const char *name, const char *format, ...) PRINTF(3, 4);
@@ -47,18 +47,18 @@ static void pass(struct doctor *self, const char *name, const char *format, ...)
 
 static void fail(struct doctor *self, const char *name, const struct err *err)
 {
-    report(self, name, "fail", err->text, err->cure);
+    report(self, name, "fail", err->text, err->hint);
 }
 
 static void check_settings(struct doctor *self)
 {
     struct err err;
     const struct layout *layout = &self->sandbox.layout;
-    self->has_settings =
-        sandbox_open(&self->sandbox, &err) && recipe_make(&layout->settings, &self->recipe, &err);
+    self->has_settings = sandbox_open(&self->sandbox, &err) &&
+                         image_inputs_make(&layout->settings, &self->inputs, &err);
     if (!self->has_settings)
         fail(self, "settings", &err);
-    else if (guard_is_off(setting(&layout->settings, SET_REFUSE_PATTERNS)))
+    else if (env_guard_is_off(setting(&layout->settings, SET_REFUSE_PATTERNS)))
         report(self, "settings", "warn", "the guard on variables is off",
                "Unset SANDBOX_REFUSE_PATTERNS to turn it on.");
     else
@@ -89,9 +89,9 @@ static void check_engine(struct doctor *self)
 {
     struct err err;
     const struct engine *engine = &self->sandbox.engine;
-    const struct engine_traits *traits = &self->blueprint.traits;
-    self->has_engine = sandbox_connect(&self->sandbox, &err) &&
-                       engine_traits(engine, &self->blueprint.traits, &err);
+    const struct engine_traits *traits = &self->spec.traits;
+    self->has_engine =
+        sandbox_connect(&self->sandbox, &err) && engine_traits(engine, &self->spec.traits, &err);
     if (!self->has_engine) {
         fail(self, "engine", &err);
         return;
@@ -101,7 +101,7 @@ static void check_engine(struct doctor *self)
     if (is_remote(self))
         report(self, "remote", "warn",
                "it is reached over the network, so `up` cannot mount the workspace",
-               ENGINE_CANNOT_MOUNT_CURE);
+               ENGINE_CANNOT_MOUNT_HINT);
     const char *advice = engine_advice(traits, PLATFORM_IS_MACOS);
     if (advice)
         report(self, "engine-choice", "warn", "this is Docker Desktop", advice);
@@ -112,11 +112,11 @@ static void check_identity(struct doctor *self)
     struct err err;
     struct sandbox *sandbox = &self->sandbox;
     OWNED_IDENTITY struct identity identity = {0};
-    const struct account *account = &identity.verdict.account;
+    const struct account *account = &identity.token_info.account;
     bool ok =
-        identity_resolve(&sandbox->layout, &sandbox->pin, ASK_WITHOUT_RECORD, &identity, &err);
+        identity_resolve(&sandbox->layout, &sandbox->pin, GITHUB_CHECK_UNCACHED, &identity, &err);
     OWNED char *expiry = identity_expiry_warning(&identity);
-    OWNED char *gh = token_find_gh(&sandbox->layout);
+    OWNED char *gh = github_token_find_gh(&sandbox->layout);
     if (!ok)
         fail(self, "github", &err);
     else if (!account->id)
@@ -144,7 +144,7 @@ static bool check_writable(const char *path, struct err *err)
     if (errno == ENOENT)
         return check_writable(parent, err);
     err_sys(err, "cannot write to %s", path);
-    return err_cure(err, "Change its owner or mode, or choose another folder in the settings.");
+    return err_hint(err, "Change its owner or mode, or choose another folder in the settings.");
 }
 
 static void check_mounts(struct doctor *self)
@@ -166,9 +166,9 @@ static void check_mounts(struct doctor *self)
         report(self, "unprotected", "warn", detail,
                "Make it a real folder of your own with a UTF-8 path, or rely on `sandbox audit`.");
     }
-    for (size_t i = 0; i < self->plan.stranded.count; i++) {
+    for (size_t i = 0; i < self->plan.worktrees_without_repo.count; i++) {
         OWNED char *detail = str_fmt("%s is a linked worktree of a repository that is not mounted",
-                                     self->plan.stranded.items[i]);
+                                     self->plan.worktrees_without_repo.items[i]);
         report(self, "worktree", "warn", detail, "Clone it instead, for git to work inside.");
     }
 }
@@ -178,7 +178,7 @@ static void check_exposure(struct doctor *self)
     const struct sandbox *sandbox = &self->sandbox;
     const struct layout *layout = &sandbox->layout;
     OWNED char *email = identity_git_email(&layout->settings, &sandbox->pin, sandbox->names.login);
-    const struct strs *lists[] = {&self->plan.survey.hidden, &self->plan.survey.filtered};
+    const struct strs *lists[] = {&self->plan.scan.hidden, &self->plan.scan.filtered};
     OWNED_STRS struct strs covered = {0};
     for (size_t list = 0; list < COUNT(lists); list++) {
         for (size_t i = 0; i < lists[list]->count; i++) {
@@ -210,7 +210,7 @@ static void check_images(struct doctor *self)
 
     if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &self->image, &err))
         fail(self, "image", &err);
-    else if (recipe_matches(&self->recipe, self->image))
+    else if (image_inputs_matches(&self->inputs, self->image))
         pass(self, "image", "%s, %lld MB", sandbox->names.image,
              (long long)json_count_at(self->image, "Size") / 1000000);
     else
@@ -228,17 +228,17 @@ static void check_container(struct doctor *self)
         fail(self, "container", &err);
         return;
     }
-    self->blueprint.sandbox = &self->sandbox;
-    self->blueprint.plan = &self->plan;
-    self->blueprint.image_id = json_text_at(self->image, "Id");
-    struct ports *ports = &self->blueprint.ports;
+    self->spec.sandbox = &self->sandbox;
+    self->spec.plan = &self->plan;
+    self->spec.image_id = json_text_at(self->image, "Id");
+    struct ports *ports = &self->spec.ports;
     if (!publish_choose(&self->sandbox, NULL, container, ports, &err) ||
         !publish_check_free(&self->sandbox, ports, container, &err)) {
         fail(self, "ports", &err);
         return;
     }
     if (container_is_up(container) && self->has_plan)
-        blueprint_drift(&self->blueprint, container, &changed);
+        container_spec_drift(&self->spec, container, &changed);
     OWNED char *names = strs_join(&changed, ", ");
     OWNED char *detail = str_fmt("up, but %s changed since it started", names);
     if (changed.count)
@@ -248,7 +248,7 @@ static void check_container(struct doctor *self)
              container_is_up(container) ? "up" : "down");
 }
 
-json_t *doctor_examine(void)
+json_t *doctor_run(void)
 {
     struct doctor self = {.checks = json_array()};
     check_settings(&self);
@@ -268,7 +268,7 @@ json_t *doctor_examine(void)
                                doctor_layout(&self.sandbox, self.has_engine, &self.plan.mounts));
     json_decref(self.image);
     mount_plan_free(&self.plan);
-    recipe_free(&self.recipe);
+    image_inputs_free(&self.inputs);
     sandbox_free(&self.sandbox);
     return result;
 }

@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "config/setting_memo.h"
+#include "config/saved_settings.h"
 #include "config/strict.h"
-#include "container/blueprint.h"
-#include "egress/control.h"
-#include "egress/posture.h"
-#include "egress/record.h"
-#include "identity/enrol.h"
+#include "container/spec.h"
+#include "egress/gate_control.h"
+#include "egress/gate_state.h"
+#include "egress/isolation.h"
+#include "identity/register.h"
 #include "scratch/up.h"
 
 #include <string.h>
@@ -24,35 +24,36 @@ static bool find_gated(struct sandbox *sandbox, json_t **container, struct err *
         return false;
     if (!container_is_up(*container)) {
         err_set(err, "%s is not up, so it has no gate", sandbox->names.container);
-        return err_cure(err, "Run `sandbox up --no-attach` with SANDBOX_NETWORK=allowlist.");
+        return err_hint(err, "Run `sandbox up --no-attach` with SANDBOX_NETWORK=allowlist.");
     }
-    OWNED char *network = blueprint_recorded(*container, SET_NETWORK);
-    if (network_named(network) == NETWORK_ALLOWLIST)
+    OWNED char *network = container_recorded_setting(*container, SET_NETWORK);
+    if (network_from_name(network) == NETWORK_ALLOWLIST)
         return true;
     err_set(err, "%s has no gate: its network is %s", sandbox->names.container,
             *network ? network : network_name(NETWORK_OPEN));
-    return err_cure(err, "Set SANDBOX_NETWORK=allowlist, and run `sandbox up --recreate`.");
+    return err_hint(err, "Set SANDBOX_NETWORK=allowlist, and run `sandbox up --recreate`.");
 }
 
 static bool repair_if_dead(struct sandbox *sandbox, struct err *err)
 {
     OWNED_JSON json_t *container = NULL;
     OWNED_JSON json_t *gate = NULL;
-    if (!sandbox_connect(sandbox, err) || !sandbox_name_by_token(sandbox, ASK_NEVER, err) ||
+    if (!sandbox_connect(sandbox, err) ||
+        !identity_name_sandbox(sandbox, GITHUB_CHECK_NEVER, err) ||
         !find_gated(sandbox, &container, err) ||
         !object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, err))
         return false;
     return (container_is_up(gate) && !json_is_true(json_at(gate, "State.Paused"))) ||
-           scratch_or_sandbox_up(sandbox, &(struct up_options){0}, &(struct warm){0}, err);
+           scratch_or_sandbox_up(sandbox, &(struct up_options){0}, &(struct conn_cache){0}, err);
 }
 
-static bool reach(struct sandbox *sandbox, json_t **container, struct gate_control *gate,
-                  struct err *err)
+static bool open_gate(struct sandbox *sandbox, json_t **container, struct gate_control *gate,
+                      struct err *err)
 {
-    if (!find_gated(sandbox, container, err) || !posture_adopt(sandbox, *container, err))
+    if (!find_gated(sandbox, container, err) || !isolation_adopt(sandbox, *container, err))
         return false;
-    struct route route = route_to(&sandbox->engine, *container);
-    return gate_control_open(gate, sandbox, &route, err);
+    struct sandbox_address address = channel_address_of(&sandbox->engine, *container);
+    return gate_control_open(gate, sandbox, &address, err);
 }
 
 bool net_rules(struct sandbox *sandbox, json_t **rules, struct err *err)
@@ -62,8 +63,8 @@ bool net_rules(struct sandbox *sandbox, json_t **rules, struct err *err)
     OWNED_JSON json_t *container = NULL;
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     struct frame reply;
-    if (!repair_if_dead(sandbox, err) || !reach(sandbox, &container, &gate, err) ||
-        !gate_control_ask(&gate, FRAME_GATE_PROBE, NULL, &reply, err))
+    if (!repair_if_dead(sandbox, err) || !open_gate(sandbox, &container, &gate, err) ||
+        !gate_control_request(&gate, FRAME_GATE_PROBE, NULL, &reply, err))
         return false;
     *rules = json_object();
     for (size_t i = 0; i < COUNT(keys); i++) {
@@ -76,18 +77,18 @@ bool net_rules(struct sandbox *sandbox, json_t **rules, struct err *err)
     return true;
 }
 
-static bool grant(json_t *record, const struct strs *items, struct err *err)
+static bool grant(json_t *state, const struct strs *items, struct err *err)
 {
     OWNED_STRS struct strs granted = {0};
-    json_to_strs(json_at(record, GATE_GRANTED), &granted);
+    json_to_strs(json_at(state, GATE_GRANTED), &granted);
     for (size_t i = 0; i < items->count && granted.count <= GRANTED_MAX; i++)
         if (!strs_has(&granted, items->items[i]))
             strs_add(&granted, items->items[i]);
-    json_object_set_new(record, GATE_GRANTED, json_from_strs(&granted));
+    json_object_set_new(state, GATE_GRANTED, json_from_strs(&granted));
     if (granted.count <= GRANTED_MAX)
         return true;
     err_usage(err, "that passes the limit of %d hosts from `net allow`", GRANTED_MAX);
-    return err_cure(err, "Use a wildcard such as *.example.com, or SANDBOX_ALLOW.");
+    return err_hint(err, "Use a wildcard such as *.example.com, or SANDBOX_ALLOW.");
 }
 
 bool net_allow(struct sandbox *sandbox, const struct strs *items, struct err *err)
@@ -96,19 +97,19 @@ bool net_allow(struct sandbox *sandbox, const struct strs *items, struct err *er
     OWNED_JSON json_t *container = NULL;
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     struct frame reply;
-    if (lock < 0 || !reach(sandbox, &container, &gate, err))
+    if (lock < 0 || !open_gate(sandbox, &container, &gate, err))
         return false;
     if (strict_is_on(&sandbox->layout.settings)) {
         err_refuse(err, "to widen the allowlist of a sandbox in strict mode");
         if (sandbox->names.scratch)
-            return err_cure(err, "Add the host to SANDBOX_ALLOW, and create another.");
-        return err_cure(err, "Add the host to SANDBOX_ALLOW where SANDBOX_STRICT is set; the next "
+            return err_hint(err, "Add the host to SANDBOX_ALLOW, and create another.");
+        return err_hint(err, "Add the host to SANDBOX_ALLOW where SANDBOX_STRICT is set; the next "
                              "command applies it.");
     }
     /* The other rules stay as the last set-up gave them, whatever this caller's settings are. */
-    setting_memo_restore(gate.record, MEMO_GATE, &sandbox->layout.settings);
-    return grant(gate.record, items, err) &&
-           gate_instruct(&gate, container, UPSTREAM_AS_IT_IS, &reply, err);
+    saved_settings_restore(gate.state, SAVED_FOR_GATE, &sandbox->layout.settings);
+    return grant(gate.state, items, err) &&
+           gate_control_send_rules(&gate, container, UPSTREAM_UNCHANGED, &reply, err);
 }
 
 /* A line that a killed gate left half written is passed over. */
@@ -130,15 +131,15 @@ bool net_log(struct sandbox *sandbox, bool follow, net_show *show, void *context
     OWNED_JSON json_t *container = NULL;
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_BUF struct buf fields = {0};
-    if (!repair_if_dead(sandbox, err) || !reach(sandbox, &container, &gate, err))
+    if (!repair_if_dead(sandbox, err) || !open_gate(sandbox, &container, &gate, err))
         return false;
     field_add_count(&fields, "follow", follow);
     gate_control_queue(&gate, FRAME_GATE_LOG, &fields);
-    if (!link_send(&gate.link, clock_ms() + ANSWER_TIMEOUT_MS, err))
+    if (!conn_send(&gate.conn, clock_ms() + ANSWER_TIMEOUT_MS, err))
         return err_context(err, "asking the gate for its log");
     for (struct frame frame;;) {
-        if (!link_receive(&gate.link, &frame, follow ? 0 : clock_ms() + ANSWER_TIMEOUT_MS, err))
-            return (follow && gate.link.ended) || err_context(err, "reading the gate's log");
+        if (!conn_receive(&gate.conn, &frame, follow ? 0 : clock_ms() + ANSWER_TIMEOUT_MS, err))
+            return (follow && gate.conn.ended) || err_context(err, "reading the gate's log");
         if (frame.type != FRAME_STDOUT)
             return frame.type == FRAME_DONE || frame_read_error(&frame, err);
         if (!show_lines(&frame, show, context, err))

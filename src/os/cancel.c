@@ -47,7 +47,7 @@ void cancel_on_fd(int fd)
     sources[source_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
 }
 
-void cancel_forget(void)
+void cancel_reset(void)
 {
     source_count = 0;
     first_signal = 0;

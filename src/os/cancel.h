@@ -16,7 +16,7 @@ bool cancel_on_signals(void);
 void cancel_on_fd(int fd);
 
 /* For a forked child that is to finish its work whatever its parent was asked. */
-void cancel_forget(void);
+void cancel_reset(void);
 
 void cancel_request(int signal_number);
 int cancel_signal(void);   /* the first request's signal, or 0; never waits */

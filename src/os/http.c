@@ -1,7 +1,7 @@
 #include "os/http.h"
 
 #include "os/cancel.h"
-#include "os/curl.h"
+#include "os/libcurl.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -116,7 +116,7 @@ static void configure(struct transfer *transfer)
 {
     CURL *curl = transfer->curl;
     const struct http_request *request = transfer->request;
-    libcurl_aim(curl, request, transfer->problem);
+    libcurl_set_target(curl, request, transfer->problem);
     SET(curl, CUSTOMREQUEST, request->method);
     SET(curl, HEADERFUNCTION, on_header);
     SET(curl, HEADERDATA, transfer);

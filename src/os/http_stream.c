@@ -1,7 +1,7 @@
 /* Connections that another protocol takes over. Callers want a descriptor, so a process of its own
  * carries one that is under TLS. */
 #include "base/fd.h"
-#include "os/curl.h"
+#include "os/libcurl.h"
 #include "os/proc.h"
 
 #include <fcntl.h>
@@ -15,7 +15,7 @@ enum {
 };
 
 /* One direction. Neither waits for the other. */
-struct lane {
+struct direction {
     char bytes[CHUNK];
     size_t start, end;
     bool ended;
@@ -24,55 +24,56 @@ struct lane {
 struct pump {
     CURL *curl;
     int caller, peer;
-    struct lane out, in;
+    struct direction out, in;
 };
 
-static bool is_empty(const struct lane *lane)
+static bool is_empty(const struct direction *direction)
 {
-    return lane->start == lane->end;
+    return direction->start == direction->end;
 }
 
 /* Returns whether anything moved. The end of the caller's output is passed on as a half-close. */
 static bool move_out(struct pump *pump)
 {
-    struct lane *lane = &pump->out;
-    if (is_empty(lane) && !lane->ended) {
-        ssize_t got = read(pump->caller, lane->bytes, sizeof lane->bytes);
-        lane->start = 0;
-        lane->end = got > 0 ? (size_t)got : 0;
-        lane->ended = got == 0 || (got < 0 && !fd_would_block());
-        if (lane->ended)
+    struct direction *direction = &pump->out;
+    if (is_empty(direction) && !direction->ended) {
+        ssize_t got = read(pump->caller, direction->bytes, sizeof direction->bytes);
+        direction->start = 0;
+        direction->end = got > 0 ? (size_t)got : 0;
+        direction->ended = got == 0 || (got < 0 && !fd_would_block());
+        if (direction->ended)
             shutdown(pump->peer, SHUT_WR);
     }
-    if (is_empty(lane))
+    if (is_empty(direction))
         return false;
     size_t sent = 0;
-    CURLcode code = libcurl.curl_easy_send(pump->curl, lane->bytes + lane->start,
-                                           lane->end - lane->start, &sent);
+    CURLcode code = libcurl.curl_easy_send(pump->curl, direction->bytes + direction->start,
+                                           direction->end - direction->start, &sent);
     if (code != CURLE_OK && code != CURLE_AGAIN) {
         /* The peer's last words may still be unread. */
         shutdown(pump->caller, SHUT_RD);
-        lane->ended = true;
-        sent = lane->end - lane->start;
+        direction->ended = true;
+        sent = direction->end - direction->start;
     }
-    lane->start += sent;
+    direction->start += sent;
     return sent > 0;
 }
 
 static bool move_in(struct pump *pump)
 {
-    struct lane *lane = &pump->in;
-    if (is_empty(lane)) {
-        lane->start = lane->end = 0;
-        CURLcode code =
-            libcurl.curl_easy_recv(pump->curl, lane->bytes, sizeof lane->bytes, &lane->end);
-        lane->ended = code != CURLE_AGAIN && !lane->end;
+    struct direction *direction = &pump->in;
+    if (is_empty(direction)) {
+        direction->start = direction->end = 0;
+        CURLcode code = libcurl.curl_easy_recv(pump->curl, direction->bytes,
+                                               sizeof direction->bytes, &direction->end);
+        direction->ended = code != CURLE_AGAIN && !direction->end;
     }
-    if (is_empty(lane))
+    if (is_empty(direction))
         return false;
-    ssize_t wrote = write(pump->caller, lane->bytes + lane->start, lane->end - lane->start);
-    lane->ended = wrote < 0 && !fd_would_block();
-    lane->start += wrote > 0 ? (size_t)wrote : 0;
+    ssize_t wrote =
+        write(pump->caller, direction->bytes + direction->start, direction->end - direction->start);
+    direction->ended = wrote < 0 && !fd_would_block();
+    direction->start += wrote > 0 ? (size_t)wrote : 0;
     return wrote > 0;
 }
 
@@ -87,7 +88,7 @@ static void await_either(const struct pump *pump)
 }
 
 /* It outlives a Ctrl-C, which the caller has yet to pass on, and keeps nothing else open. */
-static _Noreturn void carry(CURL *curl, int caller, int peer)
+static _Noreturn void relay(CURL *curl, int caller, int peer)
 {
     static struct pump pump;
     pump = (struct pump){.curl = curl, .caller = caller, .peer = peer};
@@ -107,7 +108,7 @@ static _Noreturn void carry(CURL *curl, int caller, int peer)
     _exit(0);
 }
 
-static int hand_to_carrier(CURL *curl, int peer, struct err *err)
+static int hand_to_relay(CURL *curl, int peer, struct err *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0) {
@@ -119,7 +120,7 @@ static int hand_to_carrier(CURL *curl, int peer, struct err *err)
     fcntl(ours, F_SETFD, FD_CLOEXEC);
     pid_t carrier = fd_set_nonblocking(theirs) ? proc_fork_orphan() : -1;
     if (carrier == 0)
-        carry(curl, theirs, peer);
+        relay(curl, theirs, peer);
     if (carrier < 0) {
         err_sys(err, "cannot start a process");
         return -1;
@@ -134,7 +135,7 @@ static int take_socket(CURL *curl, bool is_tls, struct err *err)
     curl_socket_t socket = CURL_SOCKET_BAD;
     libcurl.curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &socket);
     if (is_tls && socket != CURL_SOCKET_BAD)
-        return hand_to_carrier(curl, socket, err);
+        return hand_to_relay(curl, socket, err);
     int fd = fcntl(socket, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
         err_sys(err, "cannot keep the connection");
@@ -147,7 +148,7 @@ int http_connect(const struct http_request *request, struct err *err)
     CURL *curl = libcurl_handle(err);
     if (!curl)
         return -1;
-    libcurl_aim(curl, request, problem);
+    libcurl_set_target(curl, request, problem);
     SET(curl, CONNECT_ONLY, 1L);
     CURLcode code = libcurl.curl_easy_perform(curl);
     int fd = code == CURLE_OK ? take_socket(curl, request->tls != NULL, err) : -1;

@@ -19,7 +19,7 @@ static _Noreturn void perform(enum job_kind kind, job_work *work, void *context,
     struct err err = {0};
     if (kind == JOB_DETACHED) {
         setsid();
-        cancel_forget();
+        cancel_reset();
     }
     if (work(context, &output, &err))
         frame_add(&frame, FRAME_DONE, output.data, output.len);
@@ -40,7 +40,7 @@ bool job_start(struct job *job, enum job_kind kind, job_work *work, void *contex
     }
     fd_close(&ends[1]);
     *job = (struct job){
-        .pid = pid > 0 ? pid : 0, .kind = kind, .link = link_from(ends[0], OUTPUT_MAX, false)};
+        .pid = pid > 0 ? pid : 0, .kind = kind, .conn = conn_from_fd(ends[0], OUTPUT_MAX, false)};
     return pid > 0 || err_sys(err, "cannot start a process");
 }
 
@@ -56,7 +56,7 @@ bool job_finish(struct job *job, struct buf *output, struct err *err)
     if (!job->pid)
         return true;
     struct frame reply;
-    bool answered = link_receive(&job->link, &reply, 0, err);
+    bool answered = conn_receive(&job->conn, &reply, 0, err);
     reap(job);
     if (!answered)
         return err_set(err, "a helper process died");
@@ -69,14 +69,14 @@ bool job_finish(struct job *job, struct buf *output, struct err *err)
     return true;
 }
 
-void job_abandon(struct job *job)
+void job_release(struct job *job)
 {
     if (job->kind == JOB_ATTACHED)
         (void)job_finish(job, NULL, &(struct err){0});
     else if (job->pid)
         kill(job->pid, SIGKILL);
     reap(job);
-    link_close(&job->link);
+    conn_close(&job->conn);
 }
 
 bool job_run(job_work *work, void *context, struct buf *output, struct err *err)

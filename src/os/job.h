@@ -1,7 +1,7 @@
 /* Work in a copy of this process, while the caller goes on. */
 #pragma once
 
-#include "protocol/link.h"
+#include "protocol/conn.h"
 
 #include <sys/types.h>
 
@@ -16,16 +16,16 @@ enum job_kind {
 struct job {
     pid_t pid; /* 0 if there is none */
     enum job_kind kind;
-    struct link link;
+    struct conn conn;
 };
-#define JOB_NONE ((struct job){.link = {.fd = -1}})
-#define OWNED_JOB CLEANUP(job_abandon)
+#define JOB_NONE ((struct job){.conn = {.fd = -1}})
+#define OWNED_JOB CLEANUP(job_release)
 
 typedef bool job_work(void *context, struct buf *output, struct err *err);
 
 bool job_start(struct job *job, enum job_kind kind, job_work *work, void *context, struct err *err);
 /* Waits, if one was started. The work's failure arrives in err. output may be NULL. */
 bool job_finish(struct job *job, struct buf *output, struct err *err);
-void job_abandon(struct job *job);
+void job_release(struct job *job);
 
 bool job_run(job_work *work, void *context, struct buf *output, struct err *err); /* detached */

@@ -49,7 +49,7 @@ static size_t add_replaced(struct buf *out, const char *bytes, size_t length)
     return plain;
 }
 
-void text_tidy(const char *bytes, size_t length, struct buf *out)
+void text_normalize(const char *bytes, size_t length, struct buf *out)
 {
     OWNED_BUF struct buf decoded = {0};
     bool big = length >= 2 && memcmp(bytes, "\xfe\xff", 2) == 0;

@@ -4,7 +4,7 @@
 #include "base/fs.h"
 #include "config/strict.h"
 #include "policy/block/block.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 
 void blocked_rules(const struct sandbox *sandbox, const struct run_request *request,
                    struct strs *rules)
@@ -18,7 +18,7 @@ void blocked_rules(const struct sandbox *sandbox, const struct run_request *requ
         strs_add(rules, request->block.items[i]);
 }
 
-void blocked_record(struct record *record, const struct buf *log, struct redactor *redactor)
+void blocked_write_log(struct record *record, const struct buf *log, struct redactor *redactor)
 {
     OWNED_BUF struct buf clean = {0};
     OWNED_BUF struct buf text = {0};

@@ -10,4 +10,4 @@ void blocked_rules(const struct sandbox *sandbox, const struct run_request *requ
                    struct strs *rules);
 
 /* Puts what the sandbox sent into the record, if it sent anything. A failure is a warning there. */
-void blocked_record(struct record *record, const struct buf *log, struct redactor *redactor);
+void blocked_write_log(struct record *record, const struct buf *log, struct redactor *redactor);

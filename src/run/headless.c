@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/platform.h"
 #include "os/cancel.h"
-#include "run/record/live.h"
+#include "run/record/lock.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -33,7 +33,7 @@ static _Noreturn void become_recorder(struct sandbox *sandbox, const struct run_
 }
 
 /* The recorder's next bytes, while signals go to it. 0 at its end. */
-static size_t hear(struct headless *headless, char *bytes, size_t room)
+static size_t read_from_recorder(struct headless *headless, char *bytes, size_t room)
 {
     for (bool passed_on = false;;) {
         struct pollfd fds[CANCEL_SOURCES + 1];
@@ -66,21 +66,22 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
     if (headless->recorder < 0)
         return err_sys(err, "cannot start the recorder");
     /* Until the id comes, a signal simply ends us, which the recorder takes as a cancellation. */
-    hear(headless, headless->id, sizeof headless->id - 1);
+    read_from_recorder(headless, headless->id, sizeof headless->id - 1);
     char *end = strchr(headless->id, '\n');
     headless->command_started = end && end[1];
     headless->id[end ? end - headless->id : 0] = '\0';
     return cancel_on_signals() || err_sys(err, "cannot watch for signals");
 }
 
-static int settle_lost(const struct sandbox *sandbox, const char *id)
+static int finish_lost(const struct sandbox *sandbox, const char *id)
 {
     struct err err;
     OWNED_FD int runs = -1;
     OWNED_RECORD struct record record = RECORD_NONE;
     log_note("the process that recorded the run died");
     if (*id && runs_folder_open(&sandbox->layout, &runs, &err) &&
-        live_settle(&sandbox->layout, runs, id, &record, &err) && record_is_finished(&record))
+        run_lock_open_record(&sandbox->layout, runs, id, &record, &err) &&
+        record_is_finished(&record))
         return (int)record_count(&record, "EXIT_CODE");
     return STATUS_FAILED;
 }
@@ -91,11 +92,11 @@ int headless_wait(const struct sandbox *sandbox, struct headless *headless)
     do {
         if (headless->command_started && !cancel_signal())
             return 0;
-        headless->command_started = hear(headless, &byte, 1);
+        headless->command_started = read_from_recorder(headless, &byte, 1);
     } while (headless->command_started);
     int status = -1;
     while (waitpid(headless->recorder, &status, 0) < 0 && errno == EINTR)
         continue;
     fd_close(&headless->channel);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : settle_lost(sandbox, headless->id);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : finish_lost(sandbox, headless->id);
 }

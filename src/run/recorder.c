@@ -3,17 +3,17 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "os/cancel.h"
 #include "os/env.h"
 #include "run/artifacts.h"
 #include "run/blocked.h"
 #include "run/dispatch.h"
-#include "run/record/live.h"
-#include "run/record/run_log.h"
+#include "run/gate_restart.h"
+#include "run/record/lock.h"
+#include "run/record/log.h"
 #include "run/record/summary.h"
-#include "run/restart.h"
-#include "scratch/once.h"
+#include "scratch/run_end.h"
 #include "scratch/up.h"
 
 #include <stdlib.h>
@@ -100,9 +100,9 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
     OWNED_STRS struct strs secrets = {0};
     field_all(frame, "secret", &secrets);
     for (size_t i = 0; i < secrets.count && i < KNOWN_MAX; i++)
-        redactor_know(self->redactor, secrets.items[i], strlen(secrets.items[i]));
+        redactor_add_secret(self->redactor, secrets.items[i], strlen(secrets.items[i]));
     self->has_started = true;
-    self->timeout_at = attend_timeout_at(self->request);
+    self->timeout_at = run_stream_timeout_at(self->request);
     note_names(self);
     gather_warnings(self);
     record_save_draft(&self->record);
@@ -142,7 +142,7 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
         /* The record matters more than the copy. */
         self->options.tee =
             self->options.tee &&
-            attend_write(STDERR_FILENO, frame->bytes, frame->length, self->timeout_at, &unread);
+            run_stream_write(STDERR_FILENO, frame->bytes, frame->length, self->timeout_at, &unread);
         return true;
     case FRAME_BLOCKED:
         buf_add_bytes(&self->denials, frame->bytes, frame->length);
@@ -151,7 +151,7 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
     case FRAME_FILE_DATA:
         return artifacts_take(&self->artifacts, frame, err);
     case FRAME_GATE_DOWN:
-        add_note(self, gate_restart(self->dispatch->sandbox, &self->dispatch->warm, &self->gate));
+        add_note(self, gate_restart(self->dispatch->sandbox, &self->dispatch->cache, &self->gate));
         save_new_warnings(self);
         return true;
     case FRAME_NOTE:
@@ -176,12 +176,12 @@ static bool open_record(struct recorder *self, const struct sandbox *sandbox, co
     return ok || err_context(err, "cannot record the run, so it was not started");
 }
 
-static void know_variables(struct redactor *redactor, char *const *env)
+static void add_secret_variables(struct redactor *redactor, char *const *env)
 {
     for (size_t i = 0; env && env[i]; i++) {
         const char *equals = strchr(env[i], '=');
         if (equals && redact_name_is_secret(env[i], (size_t)(equals - env[i])))
-            redactor_know(redactor, equals + 1, strlen(equals + 1));
+            redactor_add_secret(redactor, equals + 1, strlen(equals + 1));
     }
 }
 
@@ -190,23 +190,23 @@ static int status_for(const struct err *err)
     return err->kind == ERR_FAILURE ? STATUS_FAILED : (int)err->kind;
 }
 
-static bool provide_scratch(struct recorder *self, struct dispatch *dispatch, struct err *err)
+static bool ensure_scratch(struct recorder *self, struct dispatch *dispatch, struct err *err)
 {
     if (!self->options.scratch)
         return true;
     dispatch->just_up = dispatch_guard(dispatch->sandbox, &self->request->env, err) &&
                         scratch_create(dispatch->sandbox, self->options.scratch, self->record.id,
-                                       &self->scratch, &dispatch->warm, err);
+                                       &self->scratch, &dispatch->cache, err);
     return dispatch->just_up;
 }
 
 /* A run without its patch never reads as a success. */
-static void conclude_scratch(struct recorder *self, const struct dispatch *dispatch,
-                             struct run_result *result, struct err *why)
+static void finish_scratch(struct recorder *self, const struct dispatch *dispatch,
+                           struct run_result *result, struct err *why)
 {
     struct err err;
     if (!self->options.scratch || !dispatch->just_up ||
-        scratch_conclude(dispatch->sandbox, &self->scratch, &self->record, &err))
+        scratch_finish_run(dispatch->sandbox, &self->scratch, &self->record, &err))
         return;
     if (result->status != 0) {
         strs_addf(&self->record.warnings, "%s", err.text);
@@ -242,13 +242,13 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
                 struct err *why)
 {
     struct err err;
-    struct attendant attendant = {.started = on_started,
-                                  .output = on_output,
-                                  .context = self,
-                                  .tick = on_tick,
-                                  .tick_context = self,
-                                  .route = &dispatch->warm.route};
-    if (provide_scratch(self, dispatch, &err) && dispatch_run(dispatch, &attendant, result, &err)) {
+    struct run_callbacks callbacks = {.started = on_started,
+                                      .output = on_output,
+                                      .context = self,
+                                      .tick = on_tick,
+                                      .tick_context = self,
+                                      .address = &dispatch->cache.address};
+    if (ensure_scratch(self, dispatch, &err) && dispatch_run(dispatch, &callbacks, result, &err)) {
         account_for_files(self, result);
         OWNED char *sentence = summary_sentence(result);
         run_result_set(result, result->outcome, result->status, sentence);
@@ -269,7 +269,7 @@ static void describe(struct recorder *self, const struct dispatch *dispatch, int
 {
     struct record *record = &self->record;
     note_names(self);
-    record_set(record, "IMAGE_ID", dispatch->warm.route.image_id);
+    record_set(record, "IMAGE_ID", dispatch->cache.address.image_id);
     record_set_count(record, "DURATION_MS", clock_ms() - began);
     for (size_t i = 0; i < COUNT(self->logs); i++) {
         const struct run_log *log = &self->logs[i];
@@ -290,17 +290,17 @@ static void describe(struct recorder *self, const struct dispatch *dispatch, int
 static bool finish(struct recorder *self, struct run_result *result, struct err *why,
                    struct err *err)
 {
-    blocked_record(&self->record, &self->denials, self->redactor);
+    blocked_write_log(&self->record, &self->denials, self->redactor);
     gather_warnings(self);
     record_set_result(&self->record, result);
-    if (!record_summarise(&self->record, self->redactor, true, err) && result->status == 0) {
+    if (!summary_write_record(&self->record, self->redactor, true, err) && result->status == 0) {
         /* exit_code promises a whole record. */
         run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err->text);
         record_set_result(&self->record, result);
         *why = *err;
     }
     bool finished = record_finish(&self->record, err);
-    attend_drop_stuck_stderr(result);
+    run_stream_drop_stuck_stderr(result);
     for (size_t i = 0; i < self->record.warnings.count; i++)
         log_warning("%s", self->record.warnings.items[i]);
     if (*why->text)
@@ -329,22 +329,22 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
     int64_t began = clock_ms();
     struct err err;
     OWNED char *id = record_new_id();
-    OWNED_FD int fifo = live_hold(id, &err);
+    OWNED_FD int fifo = run_lock_acquire(id, &err);
     struct run_result result = {0};
     bool ok = fifo >= 0 && open_record(&self, sandbox, id, &err);
     if (ok) {
         OWNED char *line = str_fmt("%s\n", id);
         cancel_on_fd(fifo);
         (void)fd_write_all(caller, line, strlen(line));
-        know_variables(self.redactor, request->env.items);
-        know_variables(self.redactor, environ);
+        add_secret_variables(self.redactor, request->env.items);
+        add_secret_variables(self.redactor, environ);
         struct err why = {0};
         run(&self, &dispatch, &result, &why);
-        conclude_scratch(&self, &dispatch, &result, &why);
+        finish_scratch(&self, &dispatch, &result, &why);
         describe(&self, &dispatch, began);
         ok = finish(&self, &result, &why, &err);
     }
-    live_release(id);
+    run_lock_release(id);
     if (ok)
         return result.status;
     log_error(&err);

@@ -5,11 +5,11 @@
 #include "instance/sandbox.h"
 #include "protocol/run.h"
 
-struct scratch_order;
+struct scratch_request;
 struct headless_options {
-    bool tee;                            /* copy the output to stderr */
-    bool detach;                         /* go on without the caller */
-    const struct scratch_order *scratch; /* optional: a sandbox for this run alone */
+    bool tee;                              /* copy the output to stderr */
+    bool detach;                           /* go on without the caller */
+    const struct scratch_request *scratch; /* optional: a sandbox for this run alone */
 };
 
 /* It tells the caller, on `caller`, the run's id and a newline once the folder exists, and if

@@ -25,19 +25,20 @@ struct terminal_size terminal_size(void)
     return (struct terminal_size){size.ws_row, size.ws_col};
 }
 
-static _Noreturn void keep(const struct termios *before, const struct termios *raw, int lifeline)
+static _Noreturn void restore_at_eof(const struct termios *before, const struct termios *raw,
+                                     int pipe_fd)
 {
     enum {
-        LIFELINE = 3
+        PIPE_FD = 3
     };
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     setpgid(0, 0);
-    dup2(lifeline, LIFELINE);
-    platform_close_from(LIFELINE + 1);
+    dup2(pipe_fd, PIPE_FD);
+    platform_close_from(PIPE_FD + 1);
     char byte;
-    bool ended_by_itself = read(LIFELINE, &byte, 1) == 1;
+    bool ended_by_itself = read(PIPE_FD, &byte, 1) == 1;
     /* If we were killed, the user's shell may already have set modes of its own. */
     struct termios now;
     if (tcgetattr(STDIN_FILENO, &now) == 0 && now.c_oflag == raw->c_oflag &&
@@ -48,7 +49,7 @@ static _Noreturn void keep(const struct termios *before, const struct termios *r
     _exit(0);
 }
 
-bool terminal_take(struct terminal *terminal, struct err *err)
+bool terminal_make_raw(struct terminal *terminal, struct err *err)
 {
     struct termios before;
     int ends[2];
@@ -56,29 +57,29 @@ bool terminal_take(struct terminal *terminal, struct err *err)
         return err_sys(err, "cannot use the terminal");
     struct termios raw = before;
     cfmakeraw(&raw);
-    pid_t keeper = fork();
-    if (keeper == 0) {
+    pid_t restorer = fork();
+    if (restorer == 0) {
         close(ends[1]);
-        keep(&before, &raw, ends[0]);
+        restore_at_eof(&before, &raw, ends[0]);
     }
     fd_close(&ends[0]);
-    if (keeper < 0) {
+    if (restorer < 0) {
         fd_close(&ends[1]);
         return err_sys(err, "cannot use the terminal");
     }
-    setpgid(keeper, keeper); /* whichever of us runs first, a kill of our group misses it */
-    *terminal = (struct terminal){keeper, ends[1]};
+    setpgid(restorer, restorer); /* whichever of us runs first, a kill of our group misses it */
+    *terminal = (struct terminal){restorer, ends[1]};
     return tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0 || err_sys(err, "cannot use the terminal");
 }
 
-void terminal_give_back(struct terminal *terminal, bool ended_by_itself)
+void terminal_restore(struct terminal *terminal, bool ended_by_itself)
 {
-    if (!terminal->keeper)
+    if (!terminal->restorer)
         return;
     if (ended_by_itself)
-        (void)fd_write_all(terminal->lifeline, "", 1);
-    fd_close(&terminal->lifeline);
-    while (waitpid(terminal->keeper, NULL, 0) < 0 && errno == EINTR)
+        (void)fd_write_all(terminal->pipe_fd, "", 1);
+    fd_close(&terminal->pipe_fd);
+    while (waitpid(terminal->restorer, NULL, 0) < 0 && errno == EINTR)
         continue;
-    terminal->keeper = 0;
+    terminal->restorer = 0;
 }

@@ -3,5 +3,5 @@
 #include "container/container.h"
 
 /* Stops it first if it is up, so that autosave fires. Its gate goes too. */
-bool container_discard(const struct sandbox *sandbox, json_t *container, struct farewell *farewell,
-                       struct err *err);
+bool sandbox_discard(const struct sandbox *sandbox, json_t *container,
+                     struct save_result *save_result, struct err *err);

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "policy/ports.h"
-#include "sandbox/warm.h"
+#include "sandbox/conn_cache.h"
 
 struct up_options {
-    bool asked_for; /* by `up` itself, and not on the way to a command */
+    bool is_explicit; /* by `up` itself, and not on the way to a command */
     bool recreate;
     struct strs env;
     const char *ports;       /* those of -p; may be NULL */
@@ -13,5 +13,5 @@ struct up_options {
 
 /* Returns when the sandbox is ready for a command, with the way to it. It can be repeated, and
  * raced, safely. */
-bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struct warm *warm,
+bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struct conn_cache *cache,
                 struct err *err);

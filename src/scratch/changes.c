@@ -48,19 +48,20 @@ void changes_release(struct changes *changes)
     *changes = (struct changes){0};
 }
 
-bool tree_load(const struct depot *depot, const git_oid *id, git_tree **tree, struct err *err)
+bool changes_load_tree(const struct staging_repo *staging, const git_oid *id, git_tree **tree,
+                       struct err *err)
 {
     return oid_is_none(id) ||
-           git_ok(git2.git_tree_lookup(tree, depot->own, id), err, "reading a tree");
+           git_ok(git2.git_tree_lookup(tree, staging->own, id), err, "reading a tree");
 }
 
-bool tree_version(const struct depot *depot, const git_oid *tree, const char *path,
-                  struct version *version, struct err *err)
+bool changes_tree_version(const struct staging_repo *staging, const git_oid *tree, const char *path,
+                          struct version *version, struct err *err)
 {
     OWNED_GIT(git_tree) *top = NULL;
     OWNED_GIT(git_tree_entry) *entry = NULL;
     *version = (struct version){0};
-    if (!tree_load(depot, tree, &top, err))
+    if (!changes_load_tree(staging, tree, &top, err))
         return false;
     if (top && git2.git_tree_entry_bypath(&entry, top, path) == 0)
         *version =
@@ -74,8 +75,8 @@ struct span {
     size_t skip;
 };
 
-static bool build(const struct depot *depot, const git_oid *tree, struct span span, git_oid *result,
-                  struct err *err);
+static bool build(const struct staging_repo *staging, const git_oid *tree, struct span span,
+                  git_oid *result, struct err *err);
 
 /* Taking a file away leaves a folder of that name alone, and the other way round. */
 static bool set_entry(git_treebuilder *builder, const char *name, const struct version *version,
@@ -89,13 +90,13 @@ static bool set_entry(git_treebuilder *builder, const char *name, const struct v
            git_ok(git2.git_treebuilder_remove(builder, name), err, name);
 }
 
-static bool build_folder(const struct depot *depot, git_treebuilder *builder, const char *name,
-                         struct span span, struct err *err)
+static bool build_folder(const struct staging_repo *staging, git_treebuilder *builder,
+                         const char *name, struct span span, struct err *err)
 {
     const git_tree_entry *entry = git2.git_treebuilder_get(builder, name);
     bool exists = entry && git2.git_tree_entry_filemode(entry) == GIT_FILEMODE_TREE;
     struct version folder = {0};
-    if (!build(depot, exists ? git2.git_tree_entry_id(entry) : &(git_oid){0}, span, &folder.id,
+    if (!build(staging, exists ? git2.git_tree_entry_id(entry) : &(git_oid){0}, span, &folder.id,
                err))
         return false;
     folder.mode = oid_is_none(&folder.id) ? 0 : GIT_FILEMODE_TREE;
@@ -103,13 +104,13 @@ static bool build_folder(const struct depot *depot, git_treebuilder *builder, co
 }
 
 /* An empty folder gives zeros, but for the top one. */
-static bool build(const struct depot *depot, const git_oid *tree, struct span span, git_oid *result,
-                  struct err *err)
+static bool build(const struct staging_repo *staging, const git_oid *tree, struct span span,
+                  git_oid *result, struct err *err)
 {
     OWNED_GIT(git_tree) *source = NULL;
     OWNED_GIT(git_treebuilder) *builder = NULL;
-    if (!tree_load(depot, tree, &source, err) ||
-        !git_ok(git2.git_treebuilder_new(&builder, depot->own, source), err, "building a tree"))
+    if (!changes_load_tree(staging, tree, &source, err) ||
+        !git_ok(git2.git_treebuilder_new(&builder, staging->own, source), err, "building a tree"))
         return false;
     for (const struct change *at = span.first; at < span.end;) {
         const char *rest = at->path + span.skip;
@@ -119,7 +120,7 @@ static bool build(const struct depot *depot, const git_oid *tree, struct span sp
         while (rest[length] && inner.end < span.end &&
                strncmp(inner.end->path, at->path, inner.skip) == 0)
             inner.end++;
-        if (rest[length] ? !build_folder(depot, builder, name, inner, err)
+        if (rest[length] ? !build_folder(staging, builder, name, inner, err)
                          : !set_entry(builder, name, &at->after, false, err))
             return false;
         at = inner.end;
@@ -129,8 +130,8 @@ static bool build(const struct depot *depot, const git_oid *tree, struct span sp
            git_ok(git2.git_treebuilder_write(result, builder), err, "writing a tree");
 }
 
-bool changes_apply(const struct depot *depot, const git_oid *tree, const struct changes *sorted,
-                   git_oid *result, struct err *err)
+bool changes_apply(const struct staging_repo *staging, const git_oid *tree,
+                   const struct changes *sorted, git_oid *result, struct err *err)
 {
     if (!sorted->count && !oid_is_none(tree)) {
         *result = *tree;
@@ -138,5 +139,5 @@ bool changes_apply(const struct depot *depot, const git_oid *tree, const struct 
     }
     struct span all = {sorted->items, sorted->count ? sorted->items + sorted->count : sorted->items,
                        0};
-    return build(depot, tree, all, result, err);
+    return build(staging, tree, all, result, err);
 }

@@ -2,7 +2,7 @@
  * trees that we keep are built again from the changes that passed. */
 #pragma once
 
-#include "scratch/depot.h"
+#include "scratch/staging.h"
 
 struct version {
     git_filemode_t mode; /* 0 if there is no such file */
@@ -30,20 +30,21 @@ const struct change *changes_at(const struct changes *sorted, const char *path);
 void changes_release(struct changes *changes);
 
 /* Refuses what may not be checked out. The result is sorted. */
-bool changes_between(struct depot *depot, const git_oid *before, const git_oid *after,
+bool changes_between(struct staging_repo *staging, const git_oid *before, const git_oid *after,
                      struct changes *changes, struct err *err);
 
 /* The same for two trees that are the host's own, and so need no check. */
-bool changes_between_own(struct depot *depot, const git_oid *before, const git_oid *after,
+bool changes_between_own(struct staging_repo *staging, const git_oid *before, const git_oid *after,
                          struct changes *changes, struct err *err);
 
 /* Writes the tree that has each change's `after`, whatever was there. */
-bool changes_apply(const struct depot *depot, const git_oid *tree, const struct changes *sorted,
-                   git_oid *result, struct err *err);
+bool changes_apply(const struct staging_repo *staging, const git_oid *tree,
+                   const struct changes *sorted, git_oid *result, struct err *err);
 
 /* What a tree has at path; a folder has the mode GIT_FILEMODE_TREE. */
-bool tree_version(const struct depot *depot, const git_oid *tree, const char *path,
-                  struct version *version, struct err *err);
+bool changes_tree_version(const struct staging_repo *staging, const git_oid *tree, const char *path,
+                          struct version *version, struct err *err);
 
 /* *tree is NULL for an id of zeros. */
-bool tree_load(const struct depot *depot, const git_oid *id, git_tree **tree, struct err *err);
+bool changes_load_tree(const struct staging_repo *staging, const git_oid *id, git_tree **tree,
+                       struct err *err);

@@ -16,7 +16,7 @@ enum {
 };
 
 struct walk {
-    struct depot *depot;
+    struct staging_repo *staging;
     struct changes *changes;
     bool is_trusted;
     struct buf path;
@@ -52,19 +52,19 @@ static int by_name(const void *a, const void *b)
 static bool refuse(const struct walk *walk, const char *name, const char *why, struct err *err)
 {
     err_refuse(err, "the path \"%.300s%.300s\": %s", buf_str(&walk->path), name, why);
-    return err_cure(err, "Remove or rename it, also from the commits that have it.");
+    return err_hint(err, "Remove or rename it, also from the commits that have it.");
 }
 
 static bool refuse_size(struct err *err)
 {
     err_refuse(err, "changes that pass the limit of %d files or %d MiB", CHANGES_MAX,
-               DEPOT_BYTES_MAX >> 20);
-    return err_cure(err, "Have git ignore what was generated or downloaded.");
+               STAGING_BYTES_MAX >> 20);
+    return err_hint(err, "Have git ignore what was generated or downloaded.");
 }
 
 static bool list(struct walk *walk, const git_oid *id, struct listing *listing, struct err *err)
 {
-    if (!tree_load(walk->depot, id, &listing->tree, err))
+    if (!changes_load_tree(walk->staging, id, &listing->tree, err))
         return false;
     listing->count = listing->tree ? git2.git_tree_entrycount(listing->tree) : 0;
     listing->items = mem_resize(NULL, listing->count + 1, sizeof *listing->items);
@@ -75,8 +75,8 @@ static bool list(struct walk *walk, const git_oid *id, struct listing *listing, 
                           {git2.git_tree_entry_filemode(entry), *git2.git_tree_entry_id(entry)}};
     }
     qsort(listing->items, listing->count, sizeof *listing->items, by_name);
-    walk->depot->entries_seen += listing->count + 1;
-    return walk->depot->entries_seen <= ENTRIES_MAX || refuse_size(err);
+    walk->staging->entries_seen += listing->count + 1;
+    return walk->staging->entries_seen <= ENTRIES_MAX || refuse_size(err);
 }
 
 /* Where case is ignored, a link `a` beside a folder `A` sends that folder's files elsewhere. */
@@ -102,7 +102,7 @@ static bool check_new(struct walk *walk, const char *name, const struct version 
                       struct err *err)
 {
     bool is_link = version->mode == GIT_FILEMODE_LINK;
-    const char *fault = git_name_fault(name, strlen(name), is_link);
+    const char *fault = git_name_problem(name, strlen(name), is_link);
     if (fault)
         return refuse(walk, name, fault, err);
     if (walk->depth > DEPTH_MAX || walk->path.len + strlen(name) > PATH_BYTES_MAX)
@@ -111,7 +111,7 @@ static bool check_new(struct walk *walk, const char *name, const struct version 
         return true;
     size_t size;
     git_object_t type;
-    if (git2.git_odb_read_header(&size, &type, walk->depot->objects, &version->id) < 0 ||
+    if (git2.git_odb_read_header(&size, &type, walk->staging->objects, &version->id) < 0 ||
         type != GIT_OBJECT_BLOB) {
         refuse(walk, name, "its content is missing", err);
         err->cause = ENOENT;
@@ -120,7 +120,7 @@ static bool check_new(struct walk *walk, const char *name, const struct version 
     if (is_link && (!size || size > PATH_BYTES_MAX))
         return refuse(walk, name, "it is a link to no possible path", err);
     walk->bytes += size;
-    return walk->bytes <= DEPOT_BYTES_MAX || refuse_size(err);
+    return walk->bytes <= STAGING_BYTES_MAX || refuse_size(err);
 }
 
 static bool compare(struct walk *walk, const git_oid *before, const git_oid *after,
@@ -182,14 +182,14 @@ static bool walk_trees(struct walk walk, const git_oid *before, const git_oid *a
     return ok;
 }
 
-bool changes_between(struct depot *depot, const git_oid *before, const git_oid *after,
+bool changes_between(struct staging_repo *staging, const git_oid *before, const git_oid *after,
                      struct changes *changes, struct err *err)
 {
-    return walk_trees((struct walk){.depot = depot, .changes = changes}, before, after, err);
+    return walk_trees((struct walk){.staging = staging, .changes = changes}, before, after, err);
 }
 
-bool changes_between_own(struct depot *depot, const git_oid *before, const git_oid *after,
+bool changes_between_own(struct staging_repo *staging, const git_oid *before, const git_oid *after,
                          struct changes *changes, struct err *err)
 {
-    return walk_trees((struct walk){depot, changes, .is_trusted = true}, before, after, err);
+    return walk_trees((struct walk){staging, changes, .is_trusted = true}, before, after, err);
 }

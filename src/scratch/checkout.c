@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "os/patience.h"
+#include "os/backoff.h"
 #include "scratch/history.h"
 #include "scratch/refs.h"
 
@@ -21,9 +21,9 @@ enum {
 
 static void plan_free(struct checkout_plan *plan)
 {
-    tracked_files_free(&plan->index);
+    repo_index_free(&plan->index);
     git_repository_release(&plan->view);
-    free(plan->places);
+    free(plan->entries);
 }
 
 /* An editor that polls `git status` takes the lock again and again, for a moment each time. */
@@ -40,7 +40,7 @@ static bool take_lock(int git_folder, bool *is_taken, struct err *err)
     }
 }
 
-static git_index_entry entry_from(const struct tracked_file *file)
+static git_index_entry entry_from(const struct repo_index_entry *file)
 {
     git_index_entry entry = {
         .ctime = {(int32_t)file->changed, file->changed_ns},
@@ -67,27 +67,28 @@ static git_index_entry entry_from(const struct tracked_file *file)
 
 /* The new index is younger than a file that changed just as the old one was written, so git would
  * no longer look at that file's content. A size of 0 makes it. */
-static git_index_entry kept_entry(const struct checkout_plan *plan, struct finder *finder,
-                                  const struct tracked_file *file)
+static git_index_entry kept_entry(const struct checkout_plan *plan, struct dir_cursor *cursor,
+                                  const struct repo_index_entry *file)
 {
     struct err unread;
     struct stat info;
     git_index_entry entry = entry_from(file);
     if (file->modified >= (uint32_t)plan->index.written.tv_sec &&
-        finder_stat(finder, file->path, &info, &unread) &&
-        !worktree_is_unchanged(plan->depot, &plan->index, file, &info))
+        dir_cursor_stat(cursor, file->path, &info, &unread) &&
+        !worktree_is_unchanged(plan->staging, &plan->index, file, &info))
         entry.file_size = 0;
     return entry;
 }
 
-static git_index_entry new_entry(const struct checkout_plan *plan, struct finder *finder, size_t at)
+static git_index_entry new_entry(const struct checkout_plan *plan, struct dir_cursor *cursor,
+                                 size_t at)
 {
     const struct change *change = &plan->changes->items[at];
-    const struct tracked_file *old = tracked_files_find(&plan->index, change->path);
+    const struct repo_index_entry *old = repo_index_find(&plan->index, change->path);
     struct err unread;
     struct stat info = {0};
-    (void)finder_stat(finder, change->path, &info, &unread);
-    git_index_entry entry = entry_from(&(struct tracked_file){
+    (void)dir_cursor_stat(cursor, change->path, &info, &unread);
+    git_index_entry entry = entry_from(&(struct repo_index_entry){
         .path = change->path,
         .mode = change->after.mode,
         .changed = (uint32_t)info.st_ctime,
@@ -99,7 +100,7 @@ static git_index_entry new_entry(const struct checkout_plan *plan, struct finder
         .uid = info.st_uid,
         .gid = info.st_gid,
         .size = (uint32_t)info.st_size,
-        .is_skipped = plan->places[at].is_skipped || (old && old->is_skipped),
+        .is_skipped = plan->entries[at].is_skipped || (old && old->is_skipped),
     });
     entry.id = change->after.id;
     return entry;
@@ -108,10 +109,10 @@ static git_index_entry new_entry(const struct checkout_plan *plan, struct finder
 /* A whole index, with no extension. git splits it or makes it sparse again as it is configured. */
 static bool make_index(const struct checkout_plan *plan, struct buf *bytes, struct err *err)
 {
-    OWNED char *path = path_join(plan->depot->folder, "next-index");
+    OWNED char *path = path_join(plan->staging->folder, "next-index");
     OWNED char *stale = str_fmt("%s.lock", path);
     OWNED_GIT(git_index) *index = NULL;
-    OWNED_FINDER struct finder finder = FINDER_IN(plan->depot->tree);
+    OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(plan->staging->tree);
     (void)unlink(path);
     (void)unlink(stale);
     int result = git2.git_index_open(&index, path);
@@ -120,11 +121,11 @@ static bool make_index(const struct checkout_plan *plan, struct buf *bytes, stru
     for (size_t i = 0; result == 0 && i < plan->index.count; i++) {
         if (changes_at(plan->changes, plan->index.items[i].path))
             continue;
-        git_index_entry entry = kept_entry(plan, &finder, &plan->index.items[i]);
+        git_index_entry entry = kept_entry(plan, &cursor, &plan->index.items[i]);
         result = git2.git_index_add(index, &entry);
     }
     for (size_t i = 0; result == 0 && i < plan->changes->count; i++) {
-        git_index_entry entry = new_entry(plan, &finder, i);
+        git_index_entry entry = new_entry(plan, &cursor, i);
         if (entry.mode)
             result = git2.git_index_add(index, &entry);
     }
@@ -150,7 +151,7 @@ static bool move_index_and_head(const struct checkout_plan *plan, const struct c
         return false;
     if (!make_index(plan, &after, err) || !file_publish(git_folder, "index", &after, mode, err))
         return false;
-    if (refs_update(plan->depot, "HEAD", &checkout->from, &checkout->to, checkout->why, err))
+    if (refs_update(plan->staging, "HEAD", &checkout->from, &checkout->to, checkout->why, err))
         return true;
     if (!had_index)
         (void)unlinkat(git_folder, "index", 0);
@@ -160,43 +161,44 @@ static bool move_index_and_head(const struct checkout_plan *plan, const struct c
     return false;
 }
 
-static bool run_locked(struct depot *depot, const struct checkout *checkout, int git_folder,
-                       struct obstacle *obstacle, struct err *err)
+static bool run_locked(struct staging_repo *staging, const struct checkout *checkout,
+                       int git_folder, struct merge_blocker *blocker, struct err *err)
 {
-    CLEANUP(plan_free) struct checkout_plan plan = {.depot = depot, .changes = checkout->changes};
+    CLEANUP(plan_free)
+    struct checkout_plan plan = {.staging = staging, .changes = checkout->changes};
     git_oid head;
-    if (!refs_read(depot, "HEAD", &head, err))
+    if (!refs_read(staging, "HEAD", &head, err))
         return false;
     if (!oid_same(&head, &checkout->from)) {
         err_set(err, "HEAD moved meanwhile");
-        return err_may_pass(err);
+        return backoff_mark_retryable(err);
     }
-    if (!worktree_read_index(depot, &plan.index, err) || !checkout_check(&plan, obstacle, err))
+    if (!worktree_read_index(staging, &plan.index, err) || !checkout_check(&plan, blocker, err))
         return false;
-    if (obstacle->why)
+    if (blocker->why)
         return true;
-    if (!history_import(depot, &checkout->to, err) || !checkout_write_files(&plan, err))
+    if (!history_import(staging, &checkout->to, err) || !checkout_write_files(&plan, err))
         return false;
     bool ok = move_index_and_head(&plan, checkout, git_folder, err);
     (ok ? checkout_keep_files : checkout_undo_files)(&plan);
     return ok;
 }
 
-bool checkout_run(struct depot *depot, const struct checkout *checkout, struct obstacle *obstacle,
-                  struct err *err)
+bool checkout_run(struct staging_repo *staging, const struct checkout *checkout,
+                  struct merge_blocker *blocker, struct err *err)
 {
     bool is_locked;
-    OWNED_FD int git_folder = dir_open(depot->git_folder, err);
+    OWNED_FD int git_folder = dir_open(staging->git_folder, err);
     if (git_folder < 0 || !take_lock(git_folder, &is_locked, err))
         return false;
     if (!is_locked) {
-        OWNED char *path = path_join(depot->git_folder, LOCK);
-        obstacle_add(obstacle, "dirty",
-                     "another git command holds the index, or died and left its lock",
-                     "Let it end or remove the lock, then merge again or run", path);
+        OWNED char *path = path_join(staging->git_folder, LOCK);
+        merge_blocker_add(blocker, "dirty",
+                          "another git command holds the index, or died and left its lock",
+                          "Let it end or remove the lock, then merge again or run", path);
         return true;
     }
-    bool ok = run_locked(depot, checkout, git_folder, obstacle, err);
+    bool ok = run_locked(staging, checkout, git_folder, blocker, err);
     (void)unlinkat(git_folder, LOCK, 0);
     return ok;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "scratch/changes.h"
-#include "scratch/obstacle.h"
+#include "scratch/merge_blocker.h"
 
 #define CHECKOUT_FOLDER ".sandbox-merge.tmp" /* at the top of the working tree, for a moment */
 
@@ -14,5 +14,5 @@ struct checkout {
 
 /* It holds git's lock on the index from its first look until HEAD has moved. With an obstacle it
  * succeeds, and has changed nothing. A failure may pass if HEAD was no longer at `from`. */
-bool checkout_run(struct depot *depot, const struct checkout *checkout, struct obstacle *obstacle,
-                  struct err *err);
+bool checkout_run(struct staging_repo *staging, const struct checkout *checkout,
+                  struct merge_blocker *blocker, struct err *err);

@@ -16,54 +16,54 @@ enum {
 
 struct check {
     struct checkout_plan *plan;
-    const struct depot *depot;
-    struct obstacle *obstacle;
-    struct finder finder;
+    const struct staging_repo *staging;
+    struct merge_blocker *blocker;
+    struct dir_cursor cursor;
     struct strs cone; /* the patterns of a sparse checkout in cone mode */
 };
 
 static void check_free(struct check *self)
 {
-    finder_free(&self->finder);
+    dir_cursor_free(&self->cursor);
     strs_free(&self->cone);
 }
 
 static void leave_to_git(struct check *self, const char *path)
 {
-    obstacle_add(self->obstacle, "dirty",
-                 "only git itself can write files that need a filter, such as LFS, or another "
-                 "encoding",
-                 "Run", path);
+    merge_blocker_add(self->blocker, "dirty",
+                      "only git itself can write files that need a filter, such as LFS, or another "
+                      "encoding",
+                      "Run", path);
 }
 
 static void in_the_way(struct check *self, const char *path)
 {
-    obstacle_add(self->obstacle, "dirty", "untracked or ignored files are in the way",
-                 CLEAR_THE_WAY, path);
+    merge_blocker_add(self->blocker, "dirty", "untracked or ignored files are in the way",
+                      CLEAR_THE_WAY, path);
 }
 
 static void uncommitted(struct check *self, const char *path)
 {
-    obstacle_add(self->obstacle, "dirty", "it would overwrite uncommitted changes", CLEAR_THE_WAY,
-                 path);
+    merge_blocker_add(self->blocker, "dirty", "it would overwrite uncommitted changes",
+                      CLEAR_THE_WAY, path);
 }
 
 static bool check_operation(struct check *self, struct err *err)
 {
     static const char *const in_reftable[] = {"CHERRY_PICK_HEAD", "REVERT_HEAD"};
-    const struct tracked_files *index = &self->plan->index;
-    bool is_busy = git2.git_repository_state(self->depot->host) != GIT_REPOSITORY_STATE_NONE;
+    const struct repo_index *index = &self->plan->index;
+    bool is_busy = git2.git_repository_state(self->staging->host) != GIT_REPOSITORY_STATE_NONE;
     for (size_t i = 0; i < index->count; i++)
         is_busy = is_busy || index->items[i].stage;
-    for (size_t i = 0; self->depot->reftable && i < COUNT(in_reftable); i++) {
+    for (size_t i = 0; self->staging->reftable && i < COUNT(in_reftable); i++) {
         git_oid commit;
-        if (!refs_read(self->depot, in_reftable[i], &commit, err))
+        if (!refs_read(self->staging, in_reftable[i], &commit, err))
             return false;
         is_busy = is_busy || !oid_is_none(&commit);
     }
     if (is_busy)
-        obstacle_add(self->obstacle, "dirty", "a merge, rebase or the like is in progress",
-                     "Finish that and merge again, or then run", NULL);
+        merge_blocker_add(self->blocker, "dirty", "a merge, rebase or the like is in progress",
+                          "Finish that and merge again, or then run", NULL);
     return true;
 }
 
@@ -72,25 +72,25 @@ static bool add_attributes(struct check *self, git_index *rules, const char *pat
 {
     const struct change *change = changes_at(self->plan->changes, path);
     struct version version =
-        change ? change->after : worktree_staged(tracked_files_find(&self->plan->index, path));
+        change ? change->after : worktree_staged(repo_index_find(&self->plan->index, path));
     struct err none;
     OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
-    if (!change && !version.mode && file_read_beneath(self->depot->tree, path, &text, &none)) {
+    if (!change && !version.mode && file_read_beneath(self->staging->tree, path, &text, &none)) {
         version.mode = GIT_FILEMODE_BLOB;
-        if (!git_ok(git2.git_odb_write(&version.id, self->depot->objects, buf_str(&text), text.len,
-                                       GIT_OBJECT_BLOB),
+        if (!git_ok(git2.git_odb_write(&version.id, self->staging->objects, buf_str(&text),
+                                       text.len, GIT_OBJECT_BLOB),
                     err, path))
             return false;
     }
     OWNED_GIT(git_blob) *blob = NULL;
     if (!version_is_file(&version) ||
-        git2.git_blob_lookup(&blob, self->depot->own, &version.id) < 0)
+        git2.git_blob_lookup(&blob, self->staging->own, &version.id) < 0)
         return true;
     OWNED char *lines =
         str_ndup(git2.git_blob_rawcontent(blob), (size_t)git2.git_blob_rawsize(blob));
     if (*lines == '"' || strstr(lines, "\n\""))
-        obstacle_add(self->obstacle, "dirty", "only git itself can read attributes in quotes",
-                     "Run", path);
+        merge_blocker_add(self->blocker, "dirty", "only git itself can read attributes in quotes",
+                          "Run", path);
     git_index_entry entry = {.mode = GIT_FILEMODE_BLOB, .id = version.id, .path = path};
     return git_ok(git2.git_index_add(rules, &entry), err, path);
 }
@@ -98,9 +98,9 @@ static bool add_attributes(struct check *self, git_index *rules, const char *pat
 static bool load_attributes(struct check *self, struct err *err)
 {
     const struct changes *changes = self->plan->changes;
-    OWNED char *empty = path_join(self->depot->folder, "refs");
+    OWNED char *empty = path_join(self->staging->folder, "refs");
     OWNED_GIT(git_index) *rules = NULL;
-    if (!depot_view(self->depot, empty, &self->plan->view, err) ||
+    if (!staging_view(self->staging, empty, &self->plan->view, err) ||
         !git_ok(git2.git_repository_index(&rules, self->plan->view), err, "reading attributes"))
         return false;
     for (size_t i = 0; i < changes->count; i++) {
@@ -133,8 +133,8 @@ static bool needs_git(const struct check *self, const char *path)
 static void load_cone(struct check *self)
 {
     struct err none;
-    const struct repo_config *config = &self->depot->config;
-    OWNED char *path = path_join(self->depot->git_folder, "info/sparse-checkout");
+    const struct repo_config *config = &self->staging->config;
+    OWNED char *path = path_join(self->staging->git_folder, "info/sparse-checkout");
     OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
     if (repo_config_bool(config, "core.sparsecheckout", false) &&
         repo_config_bool(config, "core.sparsecheckoutcone", false) &&
@@ -165,13 +165,13 @@ static bool is_removed(struct check *self, const char *path, const struct stat *
     const struct change *change = changes_at(changes, path);
     if (change && change->before.mode)
         return !change->after.mode || change->before.mode == GIT_FILEMODE_COMMIT;
-    OWNED_FINDER struct finder finder = FINDER_IN(self->depot->tree);
+    OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(self->staging->tree);
     for (size_t i = 0; i < changes->count; i++) {
         struct err unread;
         struct stat other;
         change = &changes->items[i];
         if (!change->after.mode && strcasecmp(change->path, path) == 0 &&
-            finder_stat(&finder, change->path, &other, &unread) && other.st_mode &&
+            dir_cursor_stat(&cursor, change->path, &other, &unread) && other.st_mode &&
             other.st_ino == info->st_ino)
             return true;
     }
@@ -183,7 +183,7 @@ static bool is_vacated(struct check *self, const char *path)
 {
     struct err unread;
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int folder = dir_open_beneath(self->depot->tree, path, &unread);
+    OWNED_FD int folder = dir_open_beneath(self->staging->tree, path, &unread);
     if (folder < 0 || !dir_list(folder, &names, &unread))
         return false;
     for (size_t i = 0; i < names.count; i++) {
@@ -200,24 +200,24 @@ static bool is_vacated(struct check *self, const char *path)
 static bool stays_staged(const struct check *self, const char *path)
 {
     const struct change *change = changes_at(self->plan->changes, path);
-    return tracked_files_find(&self->plan->index, path) && !(change && !change->after.mode);
+    return repo_index_find(&self->plan->index, path) && !(change && !change->after.mode);
 }
 
 /* A new file needs folders above it, and no folder in its own place: on disk and in the index. */
 static bool check_room(struct check *self, const char *path, struct err *err)
 {
-    const struct tracked_files *index = &self->plan->index;
+    const struct repo_index *index = &self->plan->index;
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         OWNED char *parent = str_ndup(path, (size_t)(slash - path));
         struct stat info;
-        if (!finder_stat(&self->finder, parent, &info, err))
+        if (!dir_cursor_stat(&self->cursor, parent, &info, err))
             return false;
         if (stays_staged(self, parent))
             uncommitted(self, parent);
         else if (info.st_mode && !S_ISDIR(info.st_mode) && !is_removed(self, parent, &info))
             in_the_way(self, parent);
     }
-    if (!tracked_files_in_folder(index, path))
+    if (!repo_index_in_folder(index, path))
         return true;
     for (size_t i = 0; i < index->count; i++)
         if (path_below(path, index->items[i].path) && stays_staged(self, index->items[i].path))
@@ -228,16 +228,16 @@ static bool check_room(struct check *self, const char *path, struct err *err)
 static bool name_tracked_twin(struct check *self, const char *path)
 {
     static const char why[] = "this disk takes two of its names for one";
-    const struct tracked_files *index = &self->plan->index;
-    if (!repo_config_bool(&self->depot->config, "core.ignorecase", false))
+    const struct repo_index *index = &self->plan->index;
+    if (!repo_config_bool(&self->staging->config, "core.ignorecase", false))
         return false;
     for (size_t i = 0; i < index->count; i++) {
         const char *twin = index->items[i].path;
         if (strcasecmp(twin, path) != 0 || str_eq(twin, path))
             continue;
-        obstacle_add(self->obstacle, "dirty", why, "Rename one inside and merge again, or run",
-                     twin);
-        obstacle_add(self->obstacle, "dirty", why, self->obstacle->hint, path);
+        merge_blocker_add(self->blocker, "dirty", why, "Rename one inside and merge again, or run",
+                          twin);
+        merge_blocker_add(self->blocker, "dirty", why, self->blocker->hint, path);
         return true;
     }
     return false;
@@ -246,7 +246,7 @@ static bool name_tracked_twin(struct check *self, const char *path)
 /* A file that is already as the merge wants it is from a merge that was cut short. As with git, one
  * that is missing is not in the way. */
 static void check_present(struct check *self, const struct change *change,
-                          const struct tracked_file *file, const struct stat *info)
+                          const struct repo_index_entry *file, const struct stat *info)
 {
     const char *path = change->path;
     if (S_ISDIR(info->st_mode)) {
@@ -255,10 +255,10 @@ static void check_present(struct check *self, const struct change *change,
             in_the_way(self, path);
         return;
     }
-    if (file && worktree_is_unchanged(self->depot, &self->plan->index, file, info))
+    if (file && worktree_is_unchanged(self->staging, &self->plan->index, file, info))
         return;
-    if (worktree_has(self->depot, path, &change->before) ||
-        worktree_has(self->depot, path, &change->after))
+    if (worktree_has(self->staging, path, &change->before) ||
+        worktree_has(self->staging, path, &change->after))
         return;
     if (change->before.mode)
         uncommitted(self, path);
@@ -269,11 +269,11 @@ static void check_present(struct check *self, const struct change *change,
 /* A repository may keep its git folder in the working tree under another name than .git. */
 static bool check_name(const struct check *self, const char *path, struct err *err)
 {
-    const char *folders[] = {self->depot->git_folder, self->depot->common};
-    OWNED char *full = str_fmt("%s/%s/", self->depot->top, path);
+    const char *folders[] = {self->staging->git_folder, self->staging->common};
+    OWNED char *full = str_fmt("%s/%s/", self->staging->top, path);
     for (size_t i = 0; i < COUNT(folders); i++) {
         OWNED char *folder = str_fmt("%s/", folders[i]);
-        if (!path_below(folders[i], self->depot->top) &&
+        if (!path_below(folders[i], self->staging->top) &&
             strncasecmp(full, folder, strlen(folder)) == 0)
             return err_refuse(err, "to write %s, in the repository's git folder", path);
     }
@@ -284,17 +284,17 @@ static bool check_name(const struct check *self, const char *path, struct err *e
 static bool check_change(struct check *self, size_t at, struct err *err)
 {
     const struct change *change = &self->plan->changes->items[at];
-    const struct tracked_file *file = tracked_files_find(&self->plan->index, change->path);
+    const struct repo_index_entry *file = repo_index_find(&self->plan->index, change->path);
     struct version staged = worktree_staged(file);
     struct stat info = {0};
     if (!check_name(self, change->path, err) ||
-        !finder_stat(&self->finder, change->path, &info, err))
+        !dir_cursor_stat(&self->cursor, change->path, &info, err))
         return false;
     if (!version_same(&staged, &change->before) && !version_same(&staged, &change->after))
         uncommitted(self, change->path);
     bool is_skipped =
         !info.st_mode && (file ? file->is_skipped : is_outside_cone(self, change->path));
-    self->plan->places[at] = (struct checkout_place){is_skipped, PLATFORM_MODIFIED(&info)};
+    self->plan->entries[at] = (struct checkout_entry){is_skipped, PLATFORM_MODIFIED(&info)};
     if (info.st_mode)
         check_present(self, change, file, &info);
     if (!is_skipped && version_is_file(&change->after) && needs_git(self, change->path))
@@ -302,11 +302,12 @@ static bool check_change(struct check *self, size_t at, struct err *err)
     return !change->after.mode || check_room(self, change->path, err);
 }
 
-bool checkout_check(struct checkout_plan *plan, struct obstacle *obstacle, struct err *err)
+bool checkout_check(struct checkout_plan *plan, struct merge_blocker *blocker, struct err *err)
 {
     CLEANUP(check_free)
-    struct check self = {plan, plan->depot, obstacle, .finder = FINDER_IN(plan->depot->tree)};
-    plan->places = mem_alloc((plan->changes->count + 1) * sizeof *plan->places);
+    struct check self = {plan, plan->staging, blocker,
+                         .cursor = DIR_CURSOR_IN(plan->staging->tree)};
+    plan->entries = mem_alloc((plan->changes->count + 1) * sizeof *plan->entries);
     if (!check_operation(&self, err) || !load_attributes(&self, err))
         return false;
     load_cone(&self);

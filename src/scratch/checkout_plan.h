@@ -5,21 +5,21 @@
 #include "scratch/worktree.h"
 
 /* What the check found at a change's path. */
-struct checkout_place {
+struct checkout_entry {
     bool is_skipped; /* it lies outside the sparse checkout */
     struct timespec modified;
 };
 
 struct checkout_plan {
-    struct depot *depot;
+    struct staging_repo *staging;
     const struct changes *changes;
-    struct tracked_files index;
+    struct repo_index index;
     git_repository *view; /* has the attributes as they will be afterwards */
-    struct checkout_place *places;
+    struct checkout_entry *entries;
 };
 
 /* Fills in view and places. */
-bool checkout_check(struct checkout_plan *plan, struct obstacle *obstacle, struct err *err);
+bool checkout_check(struct checkout_plan *plan, struct merge_blocker *blocker, struct err *err);
 
 /* Writes every new file aside, and then swaps them with the old ones. After a failure, and after
  * checkout_undo_files, the old ones are back. */

@@ -1,7 +1,7 @@
 #include "scratch/checkout_plan.h"
 
 #include "base/path.h"
-#include "os/patience.h"
+#include "os/backoff.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,24 +16,25 @@
 #define HERE ""
 
 /* A mode of 0 makes no folder. */
-static int open_parent(const struct depot *depot, const char *place, const char *path, mode_t mode,
-                       struct err *err)
+static int open_parent(const struct staging_repo *staging, const char *found, const char *path,
+                       mode_t mode, struct err *err)
 {
-    OWNED char *parent = str_fmt("%s%.*s", place, (int)(path_name(path) - path), path);
-    return dir_make_beneath(depot->tree, parent, mode, err);
+    OWNED char *parent = str_fmt("%s%.*s", found, (int)(path_name(path) - path), path);
+    return dir_make_beneath(staging->tree, parent, mode, err);
 }
 
-static bool find(const struct depot *depot, const char *place, const char *path, struct stat *info)
+static bool find(const struct staging_repo *staging, const char *found, const char *path,
+                 struct stat *info)
 {
     struct err none;
-    OWNED_FD int folder = open_parent(depot, place, path, 0, &none);
+    OWNED_FD int folder = open_parent(staging, found, path, 0, &none);
     return folder >= 0 && fstatat(folder, path_name(path), info, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool has_file(const struct depot *depot, const char *place, const char *path)
+static bool has_file(const struct staging_repo *staging, const char *found, const char *path)
 {
     struct stat info;
-    return find(depot, place, path, &info) && !S_ISDIR(info.st_mode);
+    return find(staging, found, path, &info) && !S_ISDIR(info.st_mode);
 }
 
 /* Removes a folder that holds only folders. */
@@ -49,12 +50,12 @@ static void remove_if_empty(int parent, const char *name)
     (void)unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-static bool move(const struct depot *depot, const char *from, const char *to, const char *path,
-                 struct err *err)
+static bool move(const struct staging_repo *staging, const char *from, const char *to,
+                 const char *path, struct err *err)
 {
     const char *name = path_name(path);
-    OWNED_FD int source = open_parent(depot, from, path, 0, err);
-    OWNED_FD int target = source < 0 ? -1 : open_parent(depot, to, path, 0777, err);
+    OWNED_FD int source = open_parent(staging, from, path, 0, err);
+    OWNED_FD int target = source < 0 ? -1 : open_parent(staging, to, path, 0777, err);
     if (target < 0)
         return err_context(err, "%s", path);
     remove_if_empty(target, name);
@@ -62,13 +63,13 @@ static bool move(const struct depot *depot, const char *from, const char *to, co
 }
 
 /* A submodule's folder goes only if it is empty, as with git. */
-static void remove_empty_folders(const struct depot *depot, const char *path)
+static void remove_empty_folders(const struct staging_repo *staging, const char *path)
 {
     struct err ignored;
     OWNED char *rest = str_fmt("%s/", path);
     for (char *slash; (slash = strrchr(rest, '/'));) {
         *slash = '\0';
-        OWNED_FD int folder = open_parent(depot, HERE, rest, 0, &ignored);
+        OWNED_FD int folder = open_parent(staging, HERE, rest, 0, &ignored);
         if (folder >= 0 && unlinkat(folder, path_name(rest), AT_REMOVEDIR) < 0 && errno != ENOENT)
             return;
     }
@@ -77,15 +78,15 @@ static void remove_empty_folders(const struct depot *depot, const char *path)
 static bool is_written(const struct checkout_plan *plan, size_t at)
 {
     git_filemode_t mode = plan->changes->items[at].after.mode;
-    return mode && mode != GIT_FILEMODE_COMMIT && !plan->places[at].is_skipped;
+    return mode && mode != GIT_FILEMODE_COMMIT && !plan->entries[at].is_skipped;
 }
 
 /* A file that only its owner could read stays that way. */
-static mode_t permissions(const struct depot *depot, const struct change *change)
+static mode_t permissions(const struct staging_repo *staging, const struct change *change)
 {
     struct stat info;
     mode_t mode = 0666;
-    if (find(depot, HERE, change->path, &info) && S_ISREG(info.st_mode))
+    if (find(staging, HERE, change->path, &info) && S_ISREG(info.st_mode))
         mode &= info.st_mode;
     return change->after.mode == GIT_FILEMODE_BLOB_EXECUTABLE ? mode | (mode & 0444) >> 2 : mode;
 }
@@ -101,7 +102,7 @@ static bool write_content(const struct checkout_plan *plan, int folder, const st
                       .len = (size_t)git2.git_blob_rawsize(blob)};
     if (change->after.mode == GIT_FILEMODE_LINK) {
         OWNED char *target = str_ndup(raw.data, raw.len);
-        if (!repo_config_bool(&plan->depot->config, "core.symlinks", true))
+        if (!repo_config_bool(&plan->staging->config, "core.symlinks", true))
             return file_write_new(folder, name, &raw, 0666, err);
         return symlinkat(target, folder, name) == 0 || err_sys(err, "cannot make a link");
     }
@@ -110,7 +111,7 @@ static bool write_content(const struct checkout_plan *plan, int folder, const st
     bool ok = git_ok(git2.git_blob_filter(&content, blob, change->path, &options), err,
                      "converting line ends") &&
               file_write_new(folder, name, &(struct buf){.data = content.ptr, .len = content.size},
-                             permissions(plan->depot, change), err);
+                             permissions(plan->staging, change), err);
     git2.git_buf_dispose(&content);
     return ok;
 }
@@ -121,7 +122,7 @@ static bool check_distinct(const struct checkout_plan *plan, size_t at, struct e
     const char *path = plan->changes->items[at].path;
     OWNED char *part = str_dup(path);
     struct stat taken, other;
-    while (!find(plan->depot, NEW, part, &taken)) {
+    while (!find(plan->staging, NEW, part, &taken)) {
         if (!strchr(part, '/'))
             return true;
         *strrchr(part, '/') = '\0';
@@ -131,28 +132,28 @@ static bool check_distinct(const struct checkout_plan *plan, size_t at, struct e
     const char *twin = "another";
     for (size_t i = 0; i < at; i++) {
         const char *earlier = plan->changes->items[i].path;
-        if (find(plan->depot, NEW, earlier, &other) &&
+        if (find(plan->staging, NEW, earlier, &other) &&
             (other.st_ino == taken.st_ino || strncasecmp(earlier, part, strlen(part)) == 0))
             twin = earlier;
     }
     err_refuse(err, "to write both %s and %s: this disk takes them for one name", twin, path);
-    return err_cure(err, "Rename one inside, then merge again.");
+    return err_hint(err, "Rename one inside, then merge again.");
 }
 
 /* git ignores it, so that no `git add -A` commits what a killed merge has left there. */
-static bool make_own_folder(const struct depot *depot, struct err *err)
+static bool make_own_folder(const struct staging_repo *staging, struct err *err)
 {
     OWNED_BUF struct buf rules = {0};
-    if (!tree_remove(depot->tree, CHECKOUT_FOLDER, err))
+    if (!dir_remove_tree(staging->tree, CHECKOUT_FOLDER, err))
         return false;
-    OWNED_FD int folder = dir_make_beneath(depot->tree, CHECKOUT_FOLDER, 0777, err);
+    OWNED_FD int folder = dir_make_beneath(staging->tree, CHECKOUT_FOLDER, 0777, err);
     buf_add(&rules, "*\n");
     return folder >= 0 && file_write_new(folder, ".gitignore", &rules, 0666, err);
 }
 
 static bool write_new_files(const struct checkout_plan *plan, struct err *err)
 {
-    if (!make_own_folder(plan->depot, err))
+    if (!make_own_folder(plan->staging, err))
         return false;
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
@@ -160,7 +161,7 @@ static bool write_new_files(const struct checkout_plan *plan, struct err *err)
             continue;
         if (!check_distinct(plan, i, err))
             return false;
-        OWNED_FD int folder = open_parent(plan->depot, NEW, change->path, 0777, err);
+        OWNED_FD int folder = open_parent(plan->staging, NEW, change->path, 0777, err);
         if (folder < 0 || !write_content(plan, folder, change, err))
             return err_context(err, "%s", change->path);
     }
@@ -171,32 +172,32 @@ static bool write_new_files(const struct checkout_plan *plan, struct err *err)
 static bool move_aside(const struct checkout_plan *plan, size_t at, struct err *err)
 {
     const char *path = plan->changes->items[at].path;
-    const struct timespec *checked = &plan->places[at].modified;
+    const struct timespec *checked = &plan->entries[at].modified;
     struct stat info;
-    if (!find(plan->depot, HERE, path, &info) || S_ISDIR(info.st_mode))
+    if (!find(plan->staging, HERE, path, &info) || S_ISDIR(info.st_mode))
         return true;
     if (info.st_mtime == checked->tv_sec && PLATFORM_MODIFIED(&info).tv_nsec == checked->tv_nsec)
-        return move(plan->depot, HERE, OLD, path, err);
+        return move(plan->staging, HERE, OLD, path, err);
     err_set(err, "%s changed meanwhile", path);
-    return err_may_pass(err);
+    return backoff_mark_retryable(err);
 }
 
 /* Removals come first, since a file may take a folder's place. */
 static bool swap_files(const struct checkout_plan *plan, struct err *err)
 {
-    const struct depot *depot = plan->depot;
+    const struct staging_repo *staging = plan->staging;
     for (size_t i = 0; i < plan->changes->count; i++) {
         const char *path = plan->changes->items[i].path;
-        if (is_written(plan, i) || plan->places[i].is_skipped)
+        if (is_written(plan, i) || plan->entries[i].is_skipped)
             continue;
         if (!move_aside(plan, i, err))
             return false;
-        remove_empty_folders(depot, path);
+        remove_empty_folders(staging, path);
     }
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
-        if (change->after.mode == GIT_FILEMODE_COMMIT && !plan->places[i].is_skipped) {
-            OWNED_FD int folder = dir_make_beneath(depot->tree, change->path, 0777, err);
+        if (change->after.mode == GIT_FILEMODE_COMMIT && !plan->entries[i].is_skipped) {
+            OWNED_FD int folder = dir_make_beneath(staging->tree, change->path, 0777, err);
             if (folder < 0)
                 return false;
         }
@@ -204,7 +205,7 @@ static bool swap_files(const struct checkout_plan *plan, struct err *err)
             continue;
         if (!move_aside(plan, i, err))
             return false;
-        if (!move(depot, NEW, HERE, change->path, err))
+        if (!move(staging, NEW, HERE, change->path, err))
             return false;
     }
     return true;
@@ -224,24 +225,25 @@ bool checkout_write_files(const struct checkout_plan *plan, struct err *err)
 
 void checkout_undo_files(const struct checkout_plan *plan)
 {
-    const struct depot *depot = plan->depot;
+    const struct staging_repo *staging = plan->staging;
     struct err ignored;
     bool is_whole = true;
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
-        bool was_moved = is_written(plan, i) && !has_file(depot, NEW, change->path);
+        bool was_moved = is_written(plan, i) && !has_file(staging, NEW, change->path);
         if (was_moved)
-            (void)move(depot, HERE, NEW, change->path, &ignored);
+            (void)move(staging, HERE, NEW, change->path, &ignored);
         if (was_moved || change->after.mode == GIT_FILEMODE_COMMIT)
-            remove_empty_folders(depot, change->path);
+            remove_empty_folders(staging, change->path);
     }
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
-        if (has_file(depot, OLD, change->path) && !move(depot, OLD, HERE, change->path, &ignored))
+        if (has_file(staging, OLD, change->path) &&
+            !move(staging, OLD, HERE, change->path, &ignored))
             is_whole = false;
         OWNED_FD int submodule =
-            change->before.mode == GIT_FILEMODE_COMMIT && !plan->places[i].is_skipped
-                ? dir_make_beneath(depot->tree, change->path, 0777, &ignored)
+            change->before.mode == GIT_FILEMODE_COMMIT && !plan->entries[i].is_skipped
+                ? dir_make_beneath(staging->tree, change->path, 0777, &ignored)
                 : -1;
     }
     if (is_whole)
@@ -251,5 +253,5 @@ void checkout_undo_files(const struct checkout_plan *plan)
 void checkout_keep_files(const struct checkout_plan *plan)
 {
     struct err ignored; /* the next merge removes what is left */
-    (void)tree_remove(plan->depot->tree, CHECKOUT_FOLDER, &ignored);
+    (void)dir_remove_tree(plan->staging->tree, CHECKOUT_FOLDER, &ignored);
 }

@@ -2,10 +2,10 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "egress/container.h"
+#include "egress/gate_container.h"
 #include "image/image.h"
 #include "os/job.h"
-#include "sandbox/warm.h"
+#include "sandbox/conn_cache.h"
 #include "scratch/merge.h"
 #include "scratch/migrate.h"
 #include "scratch/storage.h"
@@ -13,16 +13,16 @@
 
 #include <errno.h>
 
-struct doomed {
+struct removal {
     const struct sandbox *sandbox;
     struct scratch *scratch;
-    struct link *link;
+    struct conn *conn;
 };
 
 static bool remove_gate(void *context, struct buf *output, struct err *err)
 {
     (void)output;
-    return gate_stop(((const struct doomed *)context)->sandbox, err);
+    return gate_stop(((const struct removal *)context)->sandbox, err);
 }
 
 static bool remove_container(const struct sandbox *sandbox, const char *name, json_t **container,
@@ -38,7 +38,7 @@ static bool remove_container(const struct sandbox *sandbox, const char *name, js
 static bool remove_all(void *context, struct buf *output, struct err *err)
 {
     (void)output;
-    const struct doomed *self = context;
+    const struct removal *self = context;
     const struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job gate = JOB_NONE;
     OWNED_JSON json_t *container = NULL;
@@ -46,59 +46,60 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     OWNED char *old_name = migrate_old_name(sandbox);
     scratch_set(self->scratch, "phase", PHASE_REMOVING);
     /* A full disk must not stand in the way. */
-    if (self->scratch->record && scratch_save(self->scratch, err) && self->link &&
-        self->link->fd >= 0) {
-        link_queue(self->link, FRAME_SCRATCH_CLEAR, NULL);
-        (void)channel_ask(self->link, &(struct frame){0}, err);
+    if (self->scratch->state && scratch_save(self->scratch, err) && self->conn &&
+        self->conn->fd >= 0) {
+        conn_queue(self->conn, FRAME_SCRATCH_CLEAR, NULL);
+        (void)channel_request(self->conn, &(struct frame){0}, err);
     }
-    warm_forget(sandbox);
+    conn_cache_delete(sandbox);
     if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err) ||
         !remove_container(sandbox, sandbox->names.container, &container, err) ||
         !remove_container(sandbox, old_name, &old, err))
         return false;
     if (!storage_remove(sandbox, err) || !job_finish(&gate, NULL, err) ||
-        !gate_discard(sandbox, err))
+        !gate_remove(sandbox, err))
         return false;
-    struct route route = route_to(&sandbox->engine, container);
-    OWNED char *of_gate = str_fmt("%s-gate", warm_key(sandbox).text);
-    channel_folder_remove(container ? route.channel : warm_key(sandbox).text);
+    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
+    OWNED char *of_gate = str_fmt("%s-gate", sandbox_key(sandbox).text);
+    channel_folder_remove(container ? address.channel : sandbox_key(sandbox).text);
     channel_folder_remove(of_gate);
-    image_drop_if_unnamed(&sandbox->engine, route.image_id);
-    image_drop_if_unnamed(&sandbox->engine, json_text_at(old, "Image"));
-    return scratch_forget(self->scratch, err);
+    image_remove_if_untagged(&sandbox->engine, address.image_id);
+    image_remove_if_untagged(&sandbox->engine, json_text_at(old, "Image"));
+    return scratch_delete_state(self->scratch, err);
 }
 
-bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
                     struct err *err)
 {
-    return job_run(remove_all, &(struct doomed){sandbox, scratch, link}, NULL, err);
+    return job_run(remove_all, &(struct removal){sandbox, scratch, conn}, NULL, err);
 }
 
 static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scratch,
-                                  struct link *closed, struct harvest *harvest, struct err *err)
+                                  struct conn *closed, struct fetched_work *fetched,
+                                  struct err *err)
 {
     const char *id = sandbox->names.scratch;
     if (!scratch_close(sandbox, scratch, closed, err) ||
-        !scratch_collect(sandbox, scratch, harvest, err)) {
+        !scratch_fetch_work(sandbox, scratch, fetched, err)) {
         if (err->cause == EBUSY)
             return false;
         OWNED char *cause = str_dup(err->text);
         err_refuse(err, "to destroy %s, since its work cannot be checked: %s", id, cause);
-        return err_cure(err, "Look with `sandbox exec --in %s bash`, or add --force.", id);
+        return err_hint(err, "Look with `sandbox exec --in %s bash`, or add --force.", id);
     }
-    size_t count = harvest->work.changes.count;
-    if (!scratch_is_merged(sandbox, scratch, harvest)) {
+    size_t count = fetched->work.changes.count;
+    if (!scratch_is_merged(sandbox, scratch, fetched)) {
         OWNED char *where =
             count ? str_fmt("%zu file%s", count, count == 1 ? "" : "s") : str_dup("commits");
         err_refuse(err, "to destroy %s: it has unmerged work in %s", id, where);
-        return err_cure(err, "`sandbox scratch merge %s` brings it back, and --force drops it.",
+        return err_hint(err, "`sandbox scratch merge %s` brings it back, and --force drops it.",
                         id);
     }
-    if (!harvest->work.aside.count)
+    if (!fetched->work.unsaved.count)
         return true;
-    OWNED char *aside = strs_join(&harvest->work.aside, ", ");
-    err_refuse(err, "to destroy %s: it has unmerged work outside HEAD: %s", id, aside);
-    return err_cure(err, "Inside, bring that into the clone and merge; or add --force.");
+    OWNED char *unsaved = strs_join(&fetched->work.unsaved, ", ");
+    err_refuse(err, "to destroy %s: it has unmerged work outside HEAD: %s", id, unsaved);
+    return err_hint(err, "Inside, bring that into the clone and merge; or add --force.");
 }
 
 bool scratch_open_by_labels(const char *id, struct sandbox *sandbox, struct err *err)
@@ -141,14 +142,14 @@ static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *
     if (!scratch_open_by_labels(scratch->id, &sandbox, err))
         return false;
     if (!sandbox.names.login)
-        return path_is_dir(scratch->folder) ? scratch_forget(scratch, err)
+        return path_is_dir(scratch->folder) ? scratch_delete_state(scratch, err)
                                             : scratch_unknown(scratch->id, err);
     if (!scratch_has_files(&sandbox, &has_files, err))
         return false;
     if (has_files && !force) {
         err_refuse(err, "to destroy %s: without its record, its work cannot be checked",
                    scratch->id);
-        return err_cure(err, "Copy what you need with `docker cp`, then add --force.");
+        return err_hint(err, "Copy what you need with `docker cp`, then add --force.");
     }
     return scratch_remove(&sandbox, scratch, NULL, err);
 }
@@ -156,26 +157,26 @@ static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *
 static bool destroy_recorded(struct scratch *scratch, bool force, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_HARVEST struct harvest harvest = HARVEST_NONE;
-    OWNED_LINK struct link closed = LINK_CLOSED;
+    OWNED_FETCHED_WORK struct fetched_work fetched = FETCHED_WORK_NONE;
+    OWNED_CONN struct conn closed = CONN_CLOSED;
     bool has_files;
     if (!scratch_open(scratch->id, scratch, &sandbox, err))
         return force && destroy_unrecorded(scratch, force, err);
     if (!sandbox_connect(&sandbox, err) || !scratch_has_files(&sandbox, &has_files, err))
         return false;
-    bool is_elsewhere = !has_files && scratch_is_elsewhere(&sandbox, scratch);
+    bool is_elsewhere = !has_files && scratch_is_on_other_engine(&sandbox, scratch);
     bool may_hold_work =
         is_elsewhere || (has_files && str_eq(scratch_text(scratch, "phase"), PHASE_READY));
     if (may_hold_work && !force &&
-        !check_nothing_is_lost(&sandbox, scratch, &closed, &harvest, err))
+        !check_nothing_is_lost(&sandbox, scratch, &closed, &fetched, err))
         return false;
     if (may_hold_work)
-        scratch_remove_merged_branch(&sandbox, scratch, &harvest);
+        scratch_remove_merged_branch(&sandbox, scratch, &fetched);
     if (is_elsewhere)
         log_warning("%s is on another engine, where its containers stay; there, the same command "
                     "removes them",
                     scratch->id);
-    return scratch_remove(&sandbox, scratch, &harvest.link, err);
+    return scratch_remove(&sandbox, scratch, &fetched.conn, err);
 }
 
 bool scratch_destroy(const char *id, bool force, struct err *err)
@@ -187,7 +188,7 @@ bool scratch_destroy(const char *id, bool force, struct err *err)
         const char *run = scratch_text(&scratch, "run");
         err_refuse(err, "to destroy %s: %s%s", id, *run ? "it is in use by the run " : "it is busy",
                    run);
-        return err_cure(err, "Wait for that to end, or add --force.");
+        return err_hint(err, "Wait for that to end, or add --force.");
     }
-    return (scratch.record ? destroy_recorded : destroy_unrecorded)(&scratch, force, err);
+    return (scratch.state ? destroy_recorded : destroy_unrecorded)(&scratch, force, err);
 }

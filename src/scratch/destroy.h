@@ -1,7 +1,7 @@
 /* Listing scratch sandboxes, and removing them. */
 #pragma once
 
-#include "protocol/link.h"
+#include "protocol/conn.h"
 #include "scratch/instance.h"
 
 /* [{id, state, created, repository, login, workspace, container, run}], oldest first: those with a
@@ -20,5 +20,5 @@ bool scratch_destroy(const char *id, bool force, struct err *err);
 
 /* Removes it whatever it holds, and even if we have been cancelled. link is a harvest's, or NULL.
  */
-bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct link *link,
+bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
                     struct err *err);

@@ -11,8 +11,8 @@ static const char *state_of(const struct sandbox *sandbox, const struct scratch 
     bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
     bool is_held = scratch_is_held(scratch);
     if (!is_ready && is_held)
-        return scratch->record ? scratch_text(scratch, "phase") : PHASE_CREATING;
-    if (!*on_engine && scratch_is_elsewhere(sandbox, scratch))
+        return scratch->state ? scratch_text(scratch, "phase") : PHASE_CREATING;
+    if (!*on_engine && scratch_is_on_other_engine(sandbox, scratch))
         return "elsewhere";
     if (!is_ready || (*scratch_text(scratch, "run") && !is_held))
         return "abandoned";
@@ -26,7 +26,7 @@ static json_t *describe(const struct sandbox *sandbox, const struct scratch *scr
                             state_of(sandbox, scratch, json_text_at(known, "state")));
     for (size_t i = 0; i < COUNT(keys); i++) {
         const char *text =
-            scratch_text(scratch->record ? scratch : &(struct scratch){.record = known}, keys[i]);
+            scratch_text(scratch->state ? scratch : &(struct scratch){.state = known}, keys[i]);
         json_object_set_new(row, keys[i], json_text(*text ? text : NULL));
     }
     const char *login = json_text_at(row, "login");

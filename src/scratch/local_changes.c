@@ -1,7 +1,7 @@
 #include "scratch/local_changes.h"
 
 #include "base/path.h"
-#include "mounts/survey.h"
+#include "mounts/scan.h"
 #include "protocol/frame.h"
 #include "scratch/checkout.h"
 #include "scratch/worktree.h"
@@ -18,8 +18,8 @@ struct hide_rules hide_rules_for(const struct layout *layout, const char *top)
 {
     const char *hide = layout->settings.values[SET_HIDE];
     struct hide_rules rules = {.layout = layout, .top = top, .hides_envrc = !hide || *hide};
-    survey_globs(&layout->settings, &rules.hidden);
-    survey_revealed_globs(&layout->settings, &rules.revealed);
+    mount_scan_globs(&layout->settings, &rules.hidden);
+    mount_scan_revealed_globs(&layout->settings, &rules.revealed);
     return rules;
 }
 
@@ -42,7 +42,7 @@ static bool any_matches(const struct hide_rules *rules, const struct strs *globs
                            str_eq(full, tops[2])))
             return false;
         for (size_t i = 0; i < globs->count * COUNT(tops); i++)
-            if (survey_glob_matches(globs->items[i / COUNT(tops)], tops[i % COUNT(tops)], full))
+            if (path_glob_matches(globs->items[i / COUNT(tops)], tops[i % COUNT(tops)], full))
                 return true;
     }
     return false;
@@ -60,28 +60,28 @@ bool hide_rules_match_envrc(const struct hide_rules *rules, const char *path)
 }
 
 struct scan {
-    struct depot *depot;
+    struct staging_repo *staging;
     struct hide_rules rules;
-    struct tracked_files index;
-    struct finder finder;
+    struct repo_index index;
+    struct dir_cursor cursor;
     struct buf *fields, *entries, *absent;
 };
 
 static void scan_free(struct scan *scan)
 {
     hide_rules_free(&scan->rules);
-    tracked_files_free(&scan->index);
-    finder_free(&scan->finder);
+    repo_index_free(&scan->index);
+    dir_cursor_free(&scan->cursor);
 }
 
-static void add_entry(struct scan *self, const struct tracked_file *file)
+static void add_entry(struct scan *self, const struct repo_index_entry *file)
 {
     struct version staged = worktree_staged(file);
     buf_addf(self->entries, "%o %s\t", (unsigned)file->mode, oid_text(&staged.id).text);
     buf_add_bytes(self->entries, file->path, strlen(file->path) + 1);
     if (file->mode == GIT_FILEMODE_COMMIT)
         field_add(self->fields, "submodule", file->path);
-    else if (file->is_skipped && !git2.git_odb_exists(self->depot->objects, &staged.id))
+    else if (file->is_skipped && !git2.git_odb_exists(self->staging->objects, &staged.id))
         buf_add_bytes(self->absent, file->path, strlen(file->path) + 1);
 }
 
@@ -90,13 +90,13 @@ static void note_filters(struct scan *self, const char *path)
     struct err unread;
     OWNED_BUF struct buf text = BUF_CAPPED(ATTRIBUTES_MAX);
     if (str_eq(path_name(path), ".gitattributes") &&
-        file_read_beneath(self->depot->tree, path, &text, &unread) &&
+        file_read_beneath(self->staging->tree, path, &text, &unread) &&
         strstr(buf_str(&text), "filter="))
         field_add(self->fields, "filtered", path);
 }
 
 /* A file that the user has told git not to look at goes in as it is staged. */
-static bool take_tracked(struct scan *self, const struct tracked_file *file, struct err *err)
+static bool take_tracked(struct scan *self, const struct repo_index_entry *file, struct err *err)
 {
     const char *path = file->path;
     struct stat info;
@@ -111,15 +111,15 @@ static bool take_tracked(struct scan *self, const struct tracked_file *file, str
         add_entry(self, file);
         return true;
     }
-    if (!finder_stat(&self->finder, path, &info, err))
+    if (!dir_cursor_stat(&self->cursor, path, &info, err))
         return false;
-    if (worktree_is_unchanged(self->depot, &self->index, file, &info)) {
+    if (worktree_is_unchanged(self->staging, &self->index, file, &info)) {
         add_entry(self, file);
     } else if (S_ISREG(info.st_mode) || S_ISLNK(info.st_mode)) {
         add_entry(self, file);
         field_add(self->fields, is_envrc ? "hidden" : "changed", path);
     } else if (S_ISDIR(info.st_mode)) {
-        local_changes_add_untracked(self->depot->tree, "", path, self->fields);
+        local_changes_add_untracked(self->staging->tree, "", path, self->fields);
     }
     note_filters(self, path);
     return true;
@@ -161,8 +161,8 @@ static char *spell_as_tracked(const struct scan *self, int open_folder, const ch
                               const char *name)
 {
     struct stat listed, tracked;
-    bool may_differ = repo_config_bool(&self->depot->config, "core.ignorecase", false) ||
-                      repo_config_bool(&self->depot->config, "core.precomposeunicode", false);
+    bool may_differ = repo_config_bool(&self->staging->config, "core.ignorecase", false) ||
+                      repo_config_bool(&self->staging->config, "core.precomposeunicode", false);
     if (!may_differ || fstatat(open_folder, name, &listed, AT_SYMLINK_NOFOLLOW) < 0)
         return NULL;
     for (size_t i = 0; i < self->index.count; i++) {
@@ -183,7 +183,7 @@ static char *spell_as_tracked(const struct scan *self, int open_folder, const ch
 
 static bool is_tracked(const struct scan *self, const char *path)
 {
-    return tracked_files_find(&self->index, path) || tracked_files_in_folder(&self->index, path);
+    return repo_index_find(&self->index, path) || repo_index_in_folder(&self->index, path);
 }
 
 /* Goes through the folders that have tracked files. */
@@ -191,20 +191,20 @@ static bool find_untracked(struct scan *self, int open_folder, const char *folde
 {
     OWNED_STRS struct strs names = {0};
     if (!dir_list(open_folder, &names, err))
-        return err_context(err, "%s/%s", self->depot->top, folder);
+        return err_context(err, "%s/%s", self->staging->top, folder);
     local_changes_add_rules(folder, &names, self->fields);
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *listed = str_fmt("%s%s", folder, names.items[i]);
-        OWNED char *respelled = is_tracked(self, listed)
-                                    ? NULL
-                                    : spell_as_tracked(self, open_folder, folder, names.items[i]);
-        const char *name = respelled ? respelled : names.items[i];
+        OWNED char *case_bypassed =
+            is_tracked(self, listed) ? NULL
+                                     : spell_as_tracked(self, open_folder, folder, names.items[i]);
+        const char *name = case_bypassed ? case_bypassed : names.items[i];
         OWNED char *path = str_fmt("%s%s", folder, name);
-        if (tracked_files_find(&self->index, path))
+        if (repo_index_find(&self->index, path))
             continue;
         struct err no_folder;
         OWNED char *below = str_fmt("%s/", path);
-        OWNED_FD int inner = tracked_files_in_folder(&self->index, path)
+        OWNED_FD int inner = repo_index_in_folder(&self->index, path)
                                  ? dir_open_beneath(open_folder, name, &no_folder)
                                  : -1;
         if (inner < 0)
@@ -215,23 +215,24 @@ static bool find_untracked(struct scan *self, int open_folder, const char *folde
     return true;
 }
 
-bool local_changes_find(struct depot *depot, const struct layout *layout, struct buf *fields,
-                        struct buf *entries, struct buf *absent, struct err *err)
+bool local_changes_find(struct staging_repo *staging, const struct layout *layout,
+                        struct buf *fields, struct buf *entries, struct buf *absent,
+                        struct err *err)
 {
     CLEANUP(scan_free)
-    struct scan self = {.depot = depot,
-                        .rules = hide_rules_for(layout, depot->top),
-                        .finder = FINDER_IN(depot->tree),
+    struct scan self = {.staging = staging,
+                        .rules = hide_rules_for(layout, staging->top),
+                        .cursor = DIR_CURSOR_IN(staging->tree),
                         .fields = fields,
                         .entries = entries,
                         .absent = absent};
-    if (!worktree_read_index(depot, &self.index, err))
+    if (!worktree_read_index(staging, &self.index, err))
         return false;
     for (size_t i = 0; i < self.index.count; i++) {
-        const struct tracked_file *file = &self.index.items[i];
+        const struct repo_index_entry *file = &self.index.items[i];
         bool is_other_stage = i && str_eq(file[-1].path, file->path);
         if (!is_other_stage && !take_tracked(&self, file, err))
             return false;
     }
-    return find_untracked(&self, depot->tree, "", err);
+    return find_untracked(&self, staging->tree, "", err);
 }

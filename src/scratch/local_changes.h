@@ -1,7 +1,7 @@
 /* The files of the host's working tree that may differ from its index. */
 #pragma once
 
-#include "scratch/depot.h"
+#include "scratch/staging.h"
 
 /* What SANDBOX_HIDE and SANDBOX_REVEAL keep out of a scratch sandbox. */
 struct hide_rules {
@@ -21,8 +21,9 @@ bool hide_rules_match_envrc(const struct hide_rules *rules, const char *path);
  * file, and folder with a slash, beside a tracked one; each file of `rules` there; each .envrc to
  * `restore`; and for notes, what is `hidden`, each `submodule` and the attributes that are
  * `filtered`. */
-bool local_changes_find(struct depot *depot, const struct layout *layout, struct buf *fields,
-                        struct buf *entries, struct buf *absent, struct err *err);
+bool local_changes_find(struct staging_repo *staging, const struct layout *layout,
+                        struct buf *fields, struct buf *entries, struct buf *absent,
+                        struct err *err);
 
 /* Adds a name in folder, which is "" or ends in a slash, as `untracked`. */
 void local_changes_add_untracked(int open_folder, const char *folder, const char *name,

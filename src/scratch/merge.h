@@ -15,8 +15,8 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
 
 /* Whether the repository has the sandbox's files and commits. The work's aside is not looked at. */
 bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scratch,
-                       struct harvest *harvest);
+                       struct fetched_work *fetched);
 
 /* Only if HEAD has all of it. The harvest may be empty. */
 void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct scratch *scratch,
-                                  struct harvest *harvest);
+                                  struct fetched_work *fetched);

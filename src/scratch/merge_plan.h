@@ -2,12 +2,12 @@
  * store. */
 #pragma once
 
-#include "scratch/obstacle.h"
-#include "scratch/replay.h"
+#include "scratch/merge_blocker.h"
+#include "scratch/rebase.h"
 
 struct merge {
     const struct work *work;
-    const struct replay *replay;
+    const struct rebase *rebase;
     const char *branch;
     git_oid head;
     git_oid tip;       /* the replay's, or a commit of the user's on top of it */
@@ -16,7 +16,7 @@ struct merge {
 
     git_oid branch_tip; /* zeros if any branch would bring back commits that HEAD has dropped */
     git_oid result;     /* HEAD's next commit; zeros if there is an obstacle */
-    struct obstacle obstacle;
+    struct merge_blocker blocker;
 };
 
-bool merge_plan(struct depot *depot, struct merge *merge, struct err *err);
+bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *err);

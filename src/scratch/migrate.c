@@ -1,11 +1,11 @@
 #include "scratch/migrate.h"
 
-#include "backend/docker/archive.h"
+#include "backend/docker/copy.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "container/activity.h"
-#include "egress/container.h"
-#include "policy/llm.h"
+#include "egress/gate_container.h"
+#include "policy/agent.h"
 #include "scratch/storage.h"
 
 #include <unistd.h>
@@ -16,9 +16,9 @@
 static const struct {
     const char *from, *into;
 } copies[] = {
-    {PLACE_SCRATCH_VOLUME "/.", PLACE_SCRATCH_VOLUME},
-    {"/var/lib/sandbox-scratch", PLACE_SCRATCH_VOLUME},
-    {PLACE_OFFERED "/.", PLACE_OFFERED},
+    {PATH_SCRATCH_VOLUME "/.", PATH_SCRATCH_VOLUME},
+    {"/var/lib/sandbox-scratch", PATH_SCRATCH_VOLUME},
+    {PATH_AGENT_FILES "/.", PATH_AGENT_FILES},
     {"/tmp/.", "/tmp"},
 };
 
@@ -38,17 +38,17 @@ static bool set_aside(const struct sandbox *sandbox, json_t *container, const ch
         OWNED char *text = activity_text(&running);
         err_refuse(err, "to upgrade the scratch sandbox %s while these run in it: %s",
                    sandbox->names.scratch, text);
-        return err_cure(err,
+        return err_hint(err,
                         "Let them end, or end them with `docker stop %s`, which keeps the work. "
                         "`docker exec -it %s tmux attach` joins a session.",
                         name, name);
     }
     OWNED char *rename = str_fmt("rename?name=%s", old_name);
     if (json_is_true(json_at(container, "State.Paused")) &&
-        !container_act(&sandbox->engine, name, "unpause", err))
+        !container_action(&sandbox->engine, name, "unpause", err))
         return false;
-    return container_act(&sandbox->engine, name, "stop?t=5", err) &&
-           container_act(&sandbox->engine, name, rename, err);
+    return container_action(&sandbox->engine, name, "stop?t=5", err) &&
+           container_action(&sandbox->engine, name, rename, err);
 }
 
 static void keep_limits(struct settings *settings, json_t *old)
@@ -56,7 +56,7 @@ static void keep_limits(struct settings *settings, json_t *old)
     static const enum setting limits[] = {SET_MEMORY, SET_CPUS, SET_PIDS};
     for (size_t i = 0; i < COUNT(limits); i++)
         settings->values[limits[i]] =
-            pool_keep(&settings->pool, blueprint_recorded(old, limits[i]));
+            pool_keep(&settings->pool, container_recorded_setting(old, limits[i]));
 }
 
 static bool copy_files(const struct sandbox *sandbox, const struct scratch *scratch,
@@ -71,11 +71,11 @@ static bool copy_files(const struct sandbox *sandbox, const struct scratch *scra
         OWNED_FD int tar = file_create(folder, DRAFT, 0600, err);
         unlinkat(folder, DRAFT, 0);
         bool found = false;
-        if (tar < 0 || !archive_download(engine, old_name, copies[i].from, tar, &found, err))
+        if (tar < 0 || !container_copy_from(engine, old_name, copies[i].from, tar, &found, err))
             return false;
         if (!found && i == 0)
-            return err_set(err, "%s has no " PLACE_SCRATCH_VOLUME, old_name);
-        if (found && !archive_upload(engine, sandbox->names.container, copies[i].into, tar, err))
+            return err_set(err, "%s has no " PATH_SCRATCH_VOLUME, old_name);
+        if (found && !container_copy_to(engine, sandbox->names.container, copies[i].into, tar, err))
             return false;
     }
     return true;
@@ -85,11 +85,11 @@ static bool move_into_volumes(struct sandbox *sandbox, struct scratch *scratch, 
                               const char *old_name, struct err *err)
 {
     OWNED_SCRATCH_SPEC struct scratch_spec spec = {0};
-    warm_forget(sandbox);
+    conn_cache_delete(sandbox);
     if (!gate_stop(sandbox, err) || !storage_remove(sandbox, err))
         return false;
     keep_limits(&sandbox->layout.settings, old);
-    scratch_note_settings(sandbox, scratch);
+    scratch_save_settings(sandbox, scratch);
     storage_choose(scratch, true);
     return storage_make_container(sandbox, scratch, &spec, NULL, err) &&
            copy_files(sandbox, scratch, old_name, err) && scratch_save(scratch, err);

@@ -1,7 +1,7 @@
-/* The refs of the host's repository. All of these need depot_open_host. */
+/* The refs of the host's repository. All of these need staging_open_host. */
 #pragma once
 
-#include "scratch/depot.h"
+#include "scratch/staging.h"
 
 #define REFS_OURS "refs/heads/sandbox/" /* followed by a sandbox's id */
 
@@ -16,17 +16,18 @@ struct reftable {
 };
 
 /* Zeros stand for a ref that does not exist, and for a HEAD with no commit. */
-bool refs_read(const struct depot *depot, const char *name, git_oid *id, struct err *err);
+bool refs_read(const struct staging_repo *staging, const char *name, git_oid *id, struct err *err);
 
 /* Moves, makes or deletes the ref, if it is still at `from`. HEAD moves the branch that it is on.
  * A failure may pass if another git command came between. */
-bool refs_update(const struct depot *depot, const char *name, const git_oid *from,
+bool refs_update(const struct staging_repo *staging, const char *name, const git_oid *from,
                  const git_oid *to, const char *why, struct err *err);
 
 /* Where the user's branches, and those of the remotes, are. Ours are left out. */
-bool refs_list_tips(const struct depot *depot, struct strs *ids, struct err *err);
+bool refs_list_tips(const struct staging_repo *staging, struct strs *ids, struct err *err);
 
-bool refs_is_checked_out(const struct depot *depot, const char *name); /* in any worktree */
+bool refs_is_checked_out(const struct staging_repo *staging,
+                         const char *name); /* in any worktree */
 
 /* The files of a git folder's reftable, as they were at one moment. tables.list is the first. */
 struct reftable_copy {

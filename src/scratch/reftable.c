@@ -2,9 +2,9 @@
 
 #include "backend/docker/tar.h"
 #include "base/path.h"
-#include "container/porter.h"
-#include "os/patience.h"
-#include "protocol/places.h"
+#include "container/helper.h"
+#include "os/backoff.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,8 +24,8 @@ struct helper {
     struct reftable table; /* first, so that the two are one pointer */
     const struct sandbox *sandbox;
     const struct scratch *scratch;
-    const struct depot *depot;
-    struct porter container;
+    const struct staging_repo *staging;
+    struct helper_container container;
 };
 
 /* A request is an archive: a git folder, and the words of a command in `request`. */
@@ -71,20 +71,20 @@ static bool start(struct helper *self, struct err *err)
         return true;
     if (!sandbox_inspect(sandbox, &container, err))
         return false;
-    struct errand errand = {.verb = "refs",
-                            .image =
-                                container ? json_text_at(container, "Image") : sandbox->names.image,
-                            .volumes = &(struct strs){0},
-                            .script = PLACE_SCRIPTS "/reftable"};
-    porter_dismiss(&self->container);
-    return porter_send(sandbox, &errand, &self->container, err);
+    struct helper_job job = {.verb = "refs",
+                             .image = container ? json_text_at(container, "Image")
+                                                : sandbox->names.image,
+                             .volumes = &(struct strs){0},
+                             .script = PATH_SCRIPTS "/reftable"};
+    helper_remove(&self->container);
+    return helper_start(sandbox, &job, &self->container, err);
 }
 
 /* The words hold no line break. `worktree` is the git folder whose HEAD is meant. */
 static bool ask(struct helper *self, const char *worktree, struct archive_files *files,
                 const char *words, struct buf *reply, struct err *err)
 {
-    const char *common = self->depot->common;
+    const char *common = self->staging->common;
     OWNED_BUF struct buf archive = {0};
     add_file(files, ".", "request", words, strlen(words));
     if (!add_tables(files, common, "reftable", err))
@@ -93,12 +93,12 @@ static bool ask(struct helper *self, const char *worktree, struct archive_files 
         return false;
     if (!tar_pack(files->items, files->count, &archive, err) || !start(self, err))
         return false;
-    struct outflow input = porter_input(&self->container);
+    struct byte_sink input = helper_input(&self->container);
     *self->container.last = '\0';
-    if (!input.put(input.context, (struct piece){archive.data, archive.len}, err) ||
-        !porter_await(&self->container, reply, err))
-        return err_context(err, "git, at work on the reftable of %s", self->depot->top);
-    buf_truncate(reply, reply->len - strlen(PORTER_DONE));
+    if (!input.put(input.context, (struct chunk){archive.data, archive.len}, err) ||
+        !helper_wait(&self->container, reply, err))
+        return err_context(err, "git, at work on the reftable of %s", self->staging->top);
+    buf_truncate(reply, reply->len - strlen(HELPER_DONE));
     return true;
 }
 
@@ -108,7 +108,7 @@ static bool read_ref(struct reftable *table, const char *name, git_oid *id, stru
     CLEANUP(archive_files_free) struct archive_files files = {0};
     OWNED char *words = str_fmt("read\n%s\n", name);
     OWNED_BUF struct buf reply = {0};
-    if (!ask(self, self->depot->git_folder, &files, words, &reply, err))
+    if (!ask(self, self->staging->git_folder, &files, words, &reply, err))
         return false;
     buf_truncate(&reply, strcspn(buf_str(&reply), "\n"));
     *id = oid_from(buf_str(&reply));
@@ -120,7 +120,7 @@ static bool list_tips(struct reftable *table, struct strs *ids, struct err *err)
     struct helper *self = (struct helper *)table;
     CLEANUP(archive_files_free) struct archive_files files = {0};
     OWNED_BUF struct buf reply = BUF_CAPPED(REPLY_MAX);
-    if (!ask(self, self->depot->common, &files, "tips\n" REFS_OURS "\n", &reply, err))
+    if (!ask(self, self->staging->common, &files, "tips\n" REFS_OURS "\n", &reply, err))
         return false;
     strs_split(ids, buf_str(&reply), "\n");
     return true;
@@ -130,7 +130,7 @@ static bool is_checked_out(struct reftable *table, const char *name)
 {
     struct helper *self = (struct helper *)table;
     struct err unknown;
-    OWNED char *all = path_join(self->depot->common, "worktrees");
+    OWNED char *all = path_join(self->staging->common, "worktrees");
     OWNED char *wanted = str_fmt("%s\n", name);
     OWNED_FD int folder = dir_open(all, &unknown);
     OWNED_STRS struct strs names = {0};
@@ -139,7 +139,7 @@ static bool is_checked_out(struct reftable *table, const char *name)
     for (size_t i = 0; i <= names.count; i++) {
         CLEANUP(archive_files_free) struct archive_files files = {0};
         OWNED char *worktree =
-            i ? path_join(all, names.items[i - 1]) : str_dup(self->depot->common);
+            i ? path_join(all, names.items[i - 1]) : str_dup(self->staging->common);
         OWNED_BUF struct buf reply = {0};
         if (!ask(self, worktree, &files, "branch\n", &reply, &unknown) ||
             str_eq(buf_str(&reply), wanted))
@@ -167,7 +167,7 @@ static bool stack_lock(const char *git_folder, struct stack *stack, struct err *
     stack->folder = parent < 0 ? -1 : dir_open_beneath(parent, "reftable", err);
     OWNED_FD int lock = stack->folder < 0 ? -1 : file_create(stack->folder, LOCK, 0666, err);
     stack->is_locked = lock >= 0;
-    return lock >= 0 || (err->cause == EEXIST && err_may_pass(err));
+    return lock >= 0 || (err->cause == EEXIST && backoff_mark_retryable(err));
 }
 
 /* A line is "STACK NAME BASE64". Each stack's list comes after its tables. */
@@ -191,23 +191,24 @@ static bool update_ref(struct reftable *table, const char *name, const git_oid *
                        const git_oid *to, const char *why, struct err *err)
 {
     struct helper *self = (struct helper *)table;
-    const struct depot *depot = self->depot;
+    const struct staging_repo *staging = self->staging;
     CLEANUP(stack_unlock) struct stack common = {.folder = -1};
     CLEANUP(stack_unlock) struct stack own = {.folder = -1};
     CLEANUP(archive_files_free) struct archive_files files = {0};
     OWNED_GIT(git_odb_object) *commit = NULL;
     git_oid now;
-    if (!start(self, err) || !stack_lock(depot->common, &common, err))
+    if (!start(self, err) || !stack_lock(staging->common, &common, err))
         return false;
-    if (!str_eq(depot->git_folder, depot->common) && !stack_lock(depot->git_folder, &own, err))
+    if (!str_eq(staging->git_folder, staging->common) &&
+        !stack_lock(staging->git_folder, &own, err))
         return false;
     if (!read_ref(table, name, &now, err))
         return false;
     if (!oid_same(&now, from)) {
         err_set(err, "%s moved meanwhile", name);
-        return err_may_pass(err);
+        return backoff_mark_retryable(err);
     }
-    if (!oid_is_none(to) && !git_ok(git2.git_odb_read(&commit, depot->objects, to), err, name))
+    if (!oid_is_none(to) && !git_ok(git2.git_odb_read(&commit, staging->objects, to), err, name))
         return false;
     if (commit)
         add_file(&files, ".", "commit", git2.git_odb_object_data(commit),
@@ -217,7 +218,7 @@ static bool update_ref(struct reftable *table, const char *name, const git_oid *
                 scratch_text(self->scratch, "git_email"));
     OWNED_BUF struct buf reply = BUF_CAPPED(REPLY_MAX);
     OWNED_STRS struct strs lines = {0};
-    if (!ask(self, depot->git_folder, &files, words, &reply, err))
+    if (!ask(self, staging->git_folder, &files, words, &reply, err))
         return false;
     strs_split(&lines, buf_str(&reply), "\n");
     for (size_t i = 0; i < lines.count; i++)
@@ -229,18 +230,18 @@ static bool update_ref(struct reftable *table, const char *name, const git_oid *
 static void close_helper(struct reftable *table)
 {
     struct helper *self = (struct helper *)table;
-    porter_dismiss(&self->container);
+    helper_remove(&self->container);
     free(self);
 }
 
 struct reftable *reftable_open(const struct sandbox *sandbox, const struct scratch *scratch,
-                               const struct depot *depot)
+                               const struct staging_repo *staging)
 {
     struct helper *self = mem_alloc(sizeof *self);
     *self = (struct helper){{read_ref, update_ref, list_tips, is_checked_out, close_helper},
                             sandbox,
                             scratch,
-                            depot,
-                            PORTER_NONE};
+                            staging,
+                            HELPER_NONE};
     return &self->table;
 }

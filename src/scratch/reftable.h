@@ -7,4 +7,4 @@
 
 /* The container starts at the first use. All three must outlive the result. */
 struct reftable *reftable_open(const struct sandbox *sandbox, const struct scratch *scratch,
-                               const struct depot *depot);
+                               const struct staging_repo *staging);

@@ -1,6 +1,6 @@
 #include "scratch/rescue.h"
 
-#include "backend/docker/archive.h"
+#include "backend/docker/copy.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -17,15 +17,15 @@
 struct rescue {
     struct sandbox sandbox;
     struct scratch scratch;
-    struct harvest harvest;
-    struct link closed;
+    struct fetched_work fetched;
+    struct conn closed;
     struct strs *saved;
 };
 
 static void rescue_free(struct rescue *self)
 {
-    link_close(&self->closed);
-    harvest_free(&self->harvest);
+    conn_close(&self->closed);
+    fetched_work_free(&self->fetched);
     scratch_free(&self->scratch);
     sandbox_free(&self->sandbox);
 }
@@ -37,7 +37,7 @@ static bool write_piece(void *file, const char *bytes, size_t length)
 
 static bool write_patch(const struct rescue *self, int file, struct err *err)
 {
-    return work_patch(&self->harvest.depot, &self->harvest.work, write_piece, &file, err);
+    return work_patch(&self->fetched.staging, &self->fetched.work, write_piece, &file, err);
 }
 
 static bool write_tar(const struct rescue *self, int file, struct err *err)
@@ -50,8 +50,8 @@ static bool write_tar(const struct rescue *self, int file, struct err *err)
                                 is_migrated ? old_name : sandbox->names.container};
     bool found = false;
     for (size_t i = 0; !found && i < COUNT(containers); i++)
-        if (!archive_download(&sandbox->engine, containers[i], PLACE_SCRATCH_VOLUME, file, &found,
-                              err))
+        if (!container_copy_from(&sandbox->engine, containers[i], PATH_SCRATCH_VOLUME, file, &found,
+                                 err))
             return false;
     return found || err_set(err, "it has no container to read its volume through");
 }
@@ -90,23 +90,23 @@ static bool end_processes(const struct sandbox *sandbox, struct err *err)
         return true;
     OWNED char *text = activity_text(&running);
     log_warning("ending what runs in %s: %s", sandbox->names.container, text);
-    return scratch_wake(sandbox, container, err) &&
-           container_act(&sandbox->engine, sandbox->names.container, "stop?t=10", err);
+    return scratch_start_container(sandbox, container, err) &&
+           container_action(&sandbox->engine, sandbox->names.container, "stop?t=10", err);
 }
 
 static bool collect(struct rescue *self, struct err *err)
 {
     return end_processes(&self->sandbox, err) &&
            scratch_close(&self->sandbox, &self->scratch, &self->closed, err) &&
-           scratch_collect(&self->sandbox, &self->scratch, &self->harvest, err);
+           scratch_fetch_work(&self->sandbox, &self->scratch, &self->fetched, err);
 }
 
 static bool save_work(struct rescue *self, bool is_open, struct err *err)
 {
     if (is_open && collect(self, err)) {
         OWNED_STRS struct strs beyond = {0};
-        work_list_beyond_patch(&self->harvest.depot, &self->harvest.work, &beyond);
-        if (!scratch_is_merged(&self->sandbox, &self->scratch, &self->harvest) &&
+        work_list_beyond_patch(&self->fetched.staging, &self->fetched.work, &beyond);
+        if (!scratch_is_merged(&self->sandbox, &self->scratch, &self->fetched) &&
             !save(self, "patch", write_patch, err))
             return false;
         return !beyond.count || save(self, "tar", write_tar, err);
@@ -126,19 +126,21 @@ static bool save_work(struct rescue *self, bool is_open, struct err *err)
 bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err)
 {
     CLEANUP(rescue_free)
-    struct rescue self = {
-        .scratch = SCRATCH_NONE, .harvest = HARVEST_NONE, .closed = LINK_CLOSED, .saved = saved};
+    struct rescue self = {.scratch = SCRATCH_NONE,
+                          .fetched = FETCHED_WORK_NONE,
+                          .closed = CONN_CLOSED,
+                          .saved = saved};
     bool is_open = scratch_open(id, &self.scratch, &self.sandbox, err);
     if (is_open ? !sandbox_connect(&self.sandbox, err)
                 : !scratch_open_by_labels(id, &self.sandbox, err))
         return false;
     bool may_hold_work =
-        self.scratch.record ? str_eq(scratch_text(&self.scratch, "phase"), PHASE_READY) : true;
+        self.scratch.state ? str_eq(scratch_text(&self.scratch, "phase"), PHASE_READY) : true;
     if (self.sandbox.names.scratch && may_hold_work && !save_work(&self, is_open, err)) {
         err_context(err, "the scratch sandbox %s stays, since its work cannot be saved", id);
-        return err_cure(err, "`sandbox scratch destroy --force %s` drops it.", id);
+        return err_hint(err, "`sandbox scratch destroy --force %s` drops it.", id);
     }
     if (!self.sandbox.names.scratch)
         return scratch_destroy(id, true, err);
-    return scratch_remove(&self.sandbox, &self.scratch, &self.harvest.link, err);
+    return scratch_remove(&self.sandbox, &self.scratch, &self.fetched.conn, err);
 }

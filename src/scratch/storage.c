@@ -1,9 +1,9 @@
 #include "scratch/storage.h"
 
 #include "container/container.h"
-#include "egress/container.h"
+#include "egress/gate_container.h"
 #include "image/image.h"
-#include "policy/llm.h"
+#include "policy/agent.h"
 
 enum {
     IMAGE_ATTEMPTS = 3
@@ -11,7 +11,7 @@ enum {
 
 static const struct {
     const char *suffix, *target;
-} volumes[] = {{"workspace", PLACE_SCRATCH_VOLUME}, {"skills", PLACE_OFFERED}};
+} volumes[] = {{"workspace", PATH_SCRATCH_VOLUME}, {"skills", PATH_AGENT_FILES}};
 
 static char *volume_name(const struct sandbox *sandbox, size_t which)
 {
@@ -22,7 +22,7 @@ void scratch_spec_free(struct scratch_spec *spec)
 {
     mount_plan_free(&spec->plan);
     json_release(&spec->image);
-    json_release(&spec->blueprint.volumes);
+    json_release(&spec->container_spec.volumes);
     *spec = (struct scratch_spec){0};
 }
 
@@ -32,25 +32,25 @@ bool scratch_spec_load(const struct sandbox *sandbox, json_t *container, struct 
     /* The socket's folder would be a mount from the host, so it has to be asked for. */
     bool has_socket = str_eq(sandbox_setting(sandbox, SET_TRANSPORT), "socket");
     scratch_spec_free(spec);
-    scratch_mount_plan(&spec->plan);
-    spec->channel = warm_key(sandbox);
-    spec->blueprint = (struct blueprint){.sandbox = sandbox,
-                                         .plan = &spec->plan,
-                                         .channel = has_socket ? spec->channel.text : "",
-                                         .image_id = json_text_at(container, "Image")};
-    return engine_traits(&sandbox->engine, &spec->blueprint.traits, err);
+    mount_plan_for_scratch(&spec->plan);
+    spec->channel = sandbox_key(sandbox);
+    spec->container_spec = (struct container_spec){.sandbox = sandbox,
+                                                   .plan = &spec->plan,
+                                                   .channel = has_socket ? spec->channel.text : "",
+                                                   .image_id = json_text_at(container, "Image")};
+    return engine_traits(&sandbox->engine, &spec->container_spec.traits, err);
 }
 
 void storage_choose(struct scratch *scratch, bool has_skills)
 {
     json_object_set_new(
-        scratch->record, "volumes",
+        scratch->state, "volumes",
         json_pack("{s:b,s:b}", volumes[0].suffix, true, volumes[1].suffix, has_skills));
 }
 
 bool storage_is_chosen(const struct scratch *scratch)
 {
-    return json_at(scratch->record, "volumes") != NULL;
+    return json_at(scratch->state, "volumes") != NULL;
 }
 
 bool storage_find(const struct sandbox *sandbox, bool *found, struct err *err)
@@ -67,30 +67,30 @@ bool storage_holds_clone(json_t *volume)
     return str_ends(json_text_at(volume, "Name"), volumes[0].suffix);
 }
 
-static bool ensure_volumes(const struct scratch *scratch, struct blueprint *blueprint,
+static bool ensure_volumes(const struct scratch *scratch, struct container_spec *container_spec,
                            struct err *err)
 {
-    const struct sandbox *sandbox = blueprint->sandbox;
-    OWNED_JSON json_t *labels = blueprint_labels(sandbox);
-    blueprint->volumes = json_object();
+    const struct sandbox *sandbox = container_spec->sandbox;
+    OWNED_JSON json_t *labels = container_spec_labels(sandbox);
+    container_spec->volumes = json_object();
     for (size_t i = 0; i < COUNT(volumes); i++) {
         OWNED char *name = volume_name(sandbox, i);
-        if (!json_is_true(json_at(json_at(scratch->record, "volumes"), volumes[i].suffix)))
+        if (!json_is_true(json_at(json_at(scratch->state, "volumes"), volumes[i].suffix)))
             continue;
         if (!volume_ensure(&sandbox->engine, name, labels, NULL, err))
             return false;
-        json_object_set_new(blueprint->volumes, name, json_string(volumes[i].target));
+        json_object_set_new(container_spec->volumes, name, json_string(volumes[i].target));
     }
     return true;
 }
 
 static bool make_from_image(struct scratch_spec *spec, struct job *gate, struct err *err)
 {
-    struct blueprint *blueprint = &spec->blueprint;
-    blueprint->image_id = json_text_at(spec->image, "Id");
-    bool has_gate =
-        gate ? gate_begin(blueprint, NULL, gate, err) : gate_ensure_volume(blueprint->sandbox, err);
-    return has_gate && container_make(blueprint, err);
+    struct container_spec *container_spec = &spec->container_spec;
+    container_spec->image_id = json_text_at(spec->image, "Id");
+    bool has_gate = gate ? gate_ensure_async(container_spec, NULL, gate, err)
+                         : gate_ensure_volume(container_spec->sandbox, err);
+    return has_gate && container_create_from_spec(container_spec, err);
 }
 
 static bool is_image_gone(const struct sandbox *sandbox, json_t *image)
@@ -103,21 +103,21 @@ static bool is_image_gone(const struct sandbox *sandbox, json_t *image)
 bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
                             struct scratch_spec *spec, struct job *gate, struct err *err)
 {
-    OWNED_RECIPE struct recipe recipe = {0};
-    if (!recipe_make(&sandbox->layout.settings, &recipe, err) ||
+    OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
+    if (!image_inputs_make(&sandbox->layout.settings, &inputs, err) ||
         !scratch_spec_load(sandbox, NULL, spec, err) ||
-        !ensure_volumes(scratch, &spec->blueprint, err))
+        !ensure_volumes(scratch, &spec->container_spec, err))
         return false;
     /* A caller with other settings may move the login's tag, and remove our image as unused. */
     for (int attempt = 1;; attempt++) {
-        if (!image_provide(sandbox, &recipe, IMAGE_IF_NEEDED, &spec->image, err))
+        if (!image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &spec->image, err))
             return false;
         if (make_from_image(spec, gate, err))
             return true;
         if (attempt == IMAGE_ATTEMPTS || !is_image_gone(sandbox, spec->image))
             return false;
         if (gate)
-            job_abandon(gate);
+            job_release(gate);
     }
 }
 

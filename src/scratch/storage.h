@@ -1,16 +1,16 @@
 /* A scratch sandbox's volumes, which hold its work, and the container that is made around them. */
 #pragma once
 
-#include "container/blueprint.h"
+#include "container/spec.h"
 #include "os/job.h"
-#include "sandbox/warm.h"
-#include "scratch/record.h"
+#include "sandbox/conn_cache.h"
+#include "scratch/state.h"
 
-#define PLACE_SCRATCH_VOLUME "/workspace" /* the clone and the home */
+#define PATH_SCRATCH_VOLUME "/workspace" /* the clone and the home */
 
 /* A container's spec, with all that it points to. */
 struct scratch_spec {
-    struct blueprint blueprint;
+    struct container_spec container_spec;
     struct mount_plan plan;
     struct state_key channel;
     json_t *image;

@@ -14,7 +14,7 @@ static void list_conflicts(git_index *index, struct strs *paths)
     }
 }
 
-bool three_way_merge(const struct depot *depot, const struct sides *sides, git_oid *result,
+bool three_way_merge(const struct staging_repo *staging, const struct sides *sides, git_oid *result,
                      struct strs *conflicts, struct err *err)
 {
     OWNED_GIT(git_tree) *ancestor = NULL;
@@ -25,29 +25,29 @@ bool three_way_merge(const struct depot *depot, const struct sides *sides, git_o
         *result = sides->theirs;
         return true;
     }
-    if (!tree_load(depot, &sides->ancestor, &ancestor, err) ||
-        !tree_load(depot, &sides->ours, &ours, err) ||
-        !tree_load(depot, &sides->theirs, &theirs, err))
+    if (!changes_load_tree(staging, &sides->ancestor, &ancestor, err) ||
+        !changes_load_tree(staging, &sides->ours, &ours, err) ||
+        !changes_load_tree(staging, &sides->theirs, &theirs, err))
         return false;
-    if (!git_ok(git2.git_merge_trees(&index, depot->own, ancestor, ours, theirs, NULL), err,
+    if (!git_ok(git2.git_merge_trees(&index, staging->own, ancestor, ours, theirs, NULL), err,
                 "merging"))
         return false;
     list_conflicts(index, conflicts);
     return conflicts->count ||
-           git_ok(git2.git_index_write_tree_to(result, index, depot->own), err, "merging");
+           git_ok(git2.git_index_write_tree_to(result, index, staging->own), err, "merging");
 }
 
-bool three_way_is_contained(const struct depot *depot, const git_oid *from, const git_oid *to,
-                            const git_oid *in, struct err *err)
+bool three_way_is_contained(const struct staging_repo *staging, const git_oid *from,
+                            const git_oid *to, const git_oid *in, struct err *err)
 {
     struct sides sides;
     git_oid tree;
     OWNED_STRS struct strs conflicts = {0};
-    if (!depot_tree_of(depot, from, &sides.ancestor, err) ||
-        !depot_tree_of(depot, in, &sides.ours, err) ||
-        !depot_tree_of(depot, to, &sides.theirs, err))
+    if (!staging_tree_of(staging, from, &sides.ancestor, err) ||
+        !staging_tree_of(staging, in, &sides.ours, err) ||
+        !staging_tree_of(staging, to, &sides.theirs, err))
         return false;
-    return three_way_merge(depot, &sides, &tree, &conflicts, err) && !conflicts.count &&
+    return three_way_merge(staging, &sides, &tree, &conflicts, err) && !conflicts.count &&
            oid_same(&tree, &sides.ours);
 }
 
@@ -65,27 +65,27 @@ static bool may_be_renamed(const struct changes *side, const struct change *dele
            (copies != 1 || twins != 1 || str_eq(oid_text(&deleted->before.id).text, EMPTY_BLOB));
 }
 
-static bool has_merge_driver(const struct depot *depot, const char *path)
+static bool has_merge_driver(const struct staging_repo *staging, const char *path)
 {
     const char *driver = NULL;
-    if (git2.git_attr_get(&driver, depot->host, 0, path, "merge") < 0)
+    if (git2.git_attr_get(&driver, staging->host, 0, path, "merge") < 0)
         return true;
     git_attr_value_t kind = git2.git_attr_value(driver);
     if (kind == GIT_ATTR_VALUE_UNSPECIFIED)
-        return repo_config_find(&depot->config, "merge.default") != NULL;
+        return repo_config_find(&staging->config, "merge.default") != NULL;
     return kind == GIT_ATTR_VALUE_FALSE ||
            (kind == GIT_ATTR_VALUE_STRING && !str_eq(driver, "text"));
 }
 
 /* git moves a new file along with a folder that the other side has renamed. */
-static bool is_in_removed_folder(const struct depot *depot, const git_oid *ancestor,
+static bool is_in_removed_folder(const struct staging_repo *staging, const git_oid *ancestor,
                                  const git_oid *other, const char *path, struct err *err)
 {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         OWNED char *folder = str_ndup(path, (size_t)(slash - path));
         struct version then, now;
-        if (!tree_version(depot, ancestor, folder, &then, err) ||
-            !tree_version(depot, other, folder, &now, err))
+        if (!changes_tree_version(staging, ancestor, folder, &then, err) ||
+            !changes_tree_version(staging, other, folder, &now, err))
             return true;
         if (then.mode == GIT_FILEMODE_TREE && now.mode != GIT_FILEMODE_TREE)
             return true;
@@ -101,8 +101,9 @@ static bool adds_files(const struct changes *side)
     return false;
 }
 
-static void list_side(const struct depot *depot, const git_oid *ancestor, const git_oid *other_tree,
-                      const struct changes *side, const struct changes *other, struct strs *paths)
+static void list_side(const struct staging_repo *staging, const git_oid *ancestor,
+                      const git_oid *other_tree, const struct changes *side,
+                      const struct changes *other, struct strs *paths)
 {
     struct err unknown;
     bool other_adds = adds_files(other);
@@ -113,29 +114,29 @@ static void list_side(const struct depot *depot, const git_oid *ancestor, const 
         if (!also)
             is_uncertain =
                 !change->before.mode && other_adds &&
-                is_in_removed_folder(depot, ancestor, other_tree, change->path, &unknown);
+                is_in_removed_folder(staging, ancestor, other_tree, change->path, &unknown);
         else if (!change->after.mode)
             is_uncertain = may_be_renamed(side, change);
         else
             is_uncertain = !version_same(&change->after, &also->after) &&
-                           has_merge_driver(depot, change->path);
+                           has_merge_driver(staging, change->path);
         if (is_uncertain && !strs_has(paths, change->path))
             strs_add(paths, change->path);
     }
 }
 
-bool three_way_list_uncertain(struct depot *depot, const struct sides *sides, struct strs *paths,
-                              struct err *err)
+bool three_way_list_uncertain(struct staging_repo *staging, const struct sides *sides,
+                              struct strs *paths, struct err *err)
 {
     OWNED_CHANGES struct changes ours = {0};
     OWNED_CHANGES struct changes theirs = {0};
-    if (!changes_between_own(depot, &sides->ancestor, &sides->ours, &ours, err) ||
-        !changes_between_own(depot, &sides->ancestor, &sides->theirs, &theirs, err))
+    if (!changes_between_own(staging, &sides->ancestor, &sides->ours, &ours, err) ||
+        !changes_between_own(staging, &sides->ancestor, &sides->theirs, &theirs, err))
         return false;
     /* What both have done alike is neither's change. */
     if (oid_same(&sides->ours, &sides->theirs))
         return true;
-    list_side(depot, &sides->ancestor, &sides->theirs, &ours, &theirs, paths);
-    list_side(depot, &sides->ancestor, &sides->ours, &theirs, &ours, paths);
+    list_side(staging, &sides->ancestor, &sides->theirs, &ours, &theirs, paths);
+    list_side(staging, &sides->ancestor, &sides->ours, &theirs, &ours, paths);
     return true;
 }

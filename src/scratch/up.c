@@ -3,39 +3,39 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "container/container.h"
-#include "egress/container.h"
-#include "identity/enrol.h"
+#include "egress/gate_container.h"
 #include "identity/identity.h"
+#include "identity/register.h"
+#include "os/backoff.h"
 #include "os/cancel.h"
 #include "os/job.h"
-#include "os/patience.h"
-#include "protocol/places.h"
+#include "protocol/paths.h"
 #include "run/record/record.h"
-#include "sandbox/announce.h"
-#include "sandbox/provision.h"
+#include "sandbox/setup.h"
+#include "sandbox/warnings.h"
 #include "scratch/destroy.h"
-#include "scratch/luggage.h"
+#include "scratch/seed_files.h"
 #include "scratch/storage.h"
 #include "scratch/transfer.h"
 #include "verify/verify.h"
 
 #include <stdlib.h>
 
-struct climb {
+struct scratch_up_state {
     struct sandbox *sandbox;
     struct scratch *scratch;
-    const struct scratch_order *order;
+    const struct scratch_request *request;
     int lock;
     struct identity identity;
     struct scratch_spec spec;
     json_t *container;
-    struct link cloning;
+    struct conn cloning;
 };
 
-static void climb_free(struct climb *self)
+static void scratch_up_state_free(struct scratch_up_state *self)
 {
     fd_close(&self->lock);
-    link_close(&self->cloning);
+    conn_close(&self->cloning);
     identity_free(&self->identity);
     scratch_spec_free(&self->spec);
     json_release(&self->container);
@@ -47,60 +47,62 @@ static bool survives_json(const char *path, struct err *err)
     if (str_eq(json_string_value(text), path))
         return true;
     err_usage(err, "the path %s is not UTF-8", path);
-    return err_cure(err, "Rename the folder.");
+    return err_hint(err, "Rename the folder.");
 }
 
-bool scratch_order(struct sandbox *sandbox, const char *repository, const struct strs *agents,
-                   struct scratch_order *order, struct err *err)
+bool scratch_request_prepare(struct sandbox *sandbox, const char *repository,
+                             const struct strs *agents, struct scratch_request *request,
+                             struct err *err)
 {
-    order->top = depot_find_top(&sandbox->layout, repository, err);
-    if (!order->top || !survives_json(order->top, err) ||
+    request->top = staging_find_top(&sandbox->layout, repository, err);
+    if (!request->top || !survives_json(request->top, err) ||
         !survives_json(sandbox->layout.workspace, err))
         return false;
     scratch_choose_settings(sandbox);
-    return luggage_pack(&sandbox->layout, agents, &order->luggage, err);
+    return seed_files_pack(&sandbox->layout, agents, &request->seed_files, err);
 }
 
-void scratch_order_free(struct scratch_order *order)
+void scratch_request_free(struct scratch_request *request)
 {
-    free(order->top);
-    buf_free(&order->luggage);
+    free(request->top);
+    buf_free(&request->seed_files);
 }
 
-static bool identify(struct climb *self, struct err *err)
+static bool identify(struct scratch_up_state *self, struct err *err)
 {
     struct sandbox *sandbox = self->sandbox;
     OWNED_FD int lock = pin_lock(sandbox->layout.workspace, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
-        !identity_resolve(&sandbox->layout, &sandbox->pin, ASK_IF_UNSEEN, &self->identity, err) ||
-        !sandbox_name(sandbox, &self->identity.verdict.account, err))
+        !identity_resolve(&sandbox->layout, &sandbox->pin, GITHUB_CHECK_IF_UNSEEN, &self->identity,
+                          err) ||
+        !sandbox_name(sandbox, &self->identity.token_info.account, err))
         return false;
     scratch_name(sandbox, self->scratch->id);
-    announce_identity(&self->identity);
-    return enrol_instance(sandbox, &self->identity, err);
+    up_warn_identity(&self->identity);
+    return register_instance(sandbox, &self->identity, err);
 }
 
-static bool set_up(struct climb *self, struct warm *warm, struct err *err)
+static bool set_up(struct scratch_up_state *self, struct conn_cache *cache, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
-    *warm = warm_for(sandbox, self->container, self->identity.token.secret);
+    *cache = conn_cache_for(sandbox, self->container, self->identity.token.secret);
     if (sandbox_network(sandbox) == NETWORK_OPEN) /* only a placeholder may go in */
         secret_free(&self->identity.token.secret);
-    struct provision provision = {.blueprint = &self->spec.blueprint,
+    struct sandbox_setup setup = {.spec = &self->spec.container_spec,
                                   .container = self->container,
                                   .identity = &self->identity,
                                   .env = &(struct strs){0},
-                                  .warm = warm};
-    if (provision_run(&provision, err) &&
-        (!self->order || scratch_await_clone(self->scratch, &self->cloning, err)) &&
+                                  .cache = cache};
+    if (sandbox_setup_run(&setup, err) &&
+        (!self->request || scratch_await_clone(self->scratch, &self->cloning, err)) &&
         verify_if_strict(sandbox, self->container, &self->spec.plan, err))
-        return warm_remember(sandbox, warm, err);
-    warm_forget(sandbox);
+        return conn_cache_save(sandbox, cache, err);
+    conn_cache_delete(sandbox);
     return false;
 }
 
 /* Before any container, so that whatever a kill leaves behind can be found. */
-static bool write_record(struct climb *self, const char *run, struct err *err)
+static bool write_record(struct scratch_up_state *self, const char *run, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
     const struct settings *settings = &sandbox->layout.settings;
@@ -109,27 +111,28 @@ static bool write_record(struct climb *self, const char *run, struct err *err)
     OWNED char *email = identity_git_email(settings, &sandbox->pin, sandbox->names.login);
     scratch_set(scratch, "login", sandbox->names.login);
     scratch_set(scratch, "workspace", sandbox->layout.workspace);
-    scratch_set(scratch, "repository", self->order->top);
+    scratch_set(scratch, "repository", self->request->top);
     scratch_set(scratch, "engine", sandbox->endpoint.address);
     scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
     scratch_set(scratch, "git_name", name);
     scratch_set(scratch, "git_email", email);
     scratch_set(scratch, "run", run);
-    json_object_set_new(scratch->record, "account_id", json_integer(sandbox->pin.account.id));
-    scratch_note_settings(sandbox, scratch);
+    json_object_set_new(scratch->state, "account_id", json_integer(sandbox->pin.account.id));
+    scratch_save_settings(sandbox, scratch);
     storage_choose(scratch, *setting(settings, SET_SKILLS));
     return scratch_save(scratch, err);
 }
 
 static bool pack(void *context, struct buf *fields, struct err *err)
 {
-    const struct climb *self = context;
-    return scratch_prepare(&self->sandbox->layout, self->order->top, self->scratch, fields, err);
+    const struct scratch_up_state *self = context;
+    return scratch_prepare(&self->sandbox->layout, self->request->top, self->scratch, fields, err);
 }
 
 /* The repository is packed and the gate starts while the container does, and the sandbox is set up
  * while git checks the files out. */
-static bool make(struct climb *self, const char *run, struct warm *warm, struct err *err)
+static bool make(struct scratch_up_state *self, const char *run, struct conn_cache *cache,
+                 struct err *err)
 {
     struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job packer = JOB_NONE;
@@ -139,43 +142,47 @@ static bool make(struct climb *self, const char *run, struct warm *warm, struct 
     if (runs < 0 || !job_start(&packer, JOB_DETACHED, pack, self, err) ||
         !sandbox_connect(sandbox, err) || !identify(self, err))
         return false;
-    announce_start(sandbox, &self->identity, &self->spec.plan);
+    up_warn_start(sandbox, &self->identity, &self->spec.plan);
     self->lock = sandbox_lock(sandbox, err);
     return self->lock >= 0 && write_record(self, run, err) &&
            storage_make_container(sandbox, self->scratch, &self->spec, &gate, err) &&
            container_start(&sandbox->engine, sandbox->names.container, err) &&
            sandbox_inspect(sandbox, &self->container, err) &&
-           cancel_await(packer.link.fd, POLLIN, 0, err) && job_finish(&packer, &fields, err) &&
-           scratch_fill(sandbox, self->scratch, self->container, &fields, &self->order->luggage,
-                        &self->cloning, err) &&
-           job_finish(&gate, NULL, err) && set_up(self, warm, err);
+           cancel_await(packer.conn.fd, POLLIN, 0, err) && job_finish(&packer, &fields, err) &&
+           scratch_fill(sandbox, self->scratch, self->container, &fields,
+                        &self->request->seed_files, &self->cloning, err) &&
+           job_finish(&gate, NULL, err) && set_up(self, cache, err);
 }
 
-bool scratch_create(struct sandbox *sandbox, const struct scratch_order *order, const char *run,
-                    struct scratch *scratch, struct warm *warm, struct err *err)
+bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
+                    struct scratch *scratch, struct conn_cache *cache, struct err *err)
 {
-    CLEANUP(climb_free)
-    struct climb self = {
-        .sandbox = sandbox, .scratch = scratch, .order = order, .lock = -1, .cloning = LINK_CLOSED};
+    CLEANUP(scratch_up_state_free)
+    struct scratch_up_state self = {.sandbox = sandbox,
+                                    .scratch = scratch,
+                                    .request = request,
+                                    .lock = -1,
+                                    .cloning = CONN_CLOSED};
     if (!scratch_new(scratch, err))
         return false;
-    if (make(&self, run, warm, err)) {
+    if (make(&self, run, cache, err)) {
         scratch_set(scratch, "phase", PHASE_READY);
         if (scratch_save(scratch, err))
             return true;
     }
     struct err untidy;
-    if (self.lock < 0 ? !scratch_forget(scratch, &untidy)
+    if (self.lock < 0 ? !scratch_delete_state(scratch, &untidy)
                       : !scratch_remove(sandbox, scratch, NULL, &untidy))
         log_warning("%s; `sandbox scratch destroy %s` tries again", untidy.text, scratch->id);
     return false;
 }
 
-bool scratch_up(struct sandbox *sandbox, struct warm *warm, struct err *err)
+bool scratch_up(struct sandbox *sandbox, struct conn_cache *cache, struct err *err)
 {
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    CLEANUP(climb_free)
-    struct climb self = {.sandbox = sandbox, .scratch = &scratch, .cloning = LINK_CLOSED};
+    CLEANUP(scratch_up_state_free)
+    struct scratch_up_state self = {
+        .sandbox = sandbox, .scratch = &scratch, .cloning = CONN_CLOSED};
     OWNED_JOB struct job gate = JOB_NONE;
     self.lock = scratch_find(sandbox, &scratch, &self.container, err);
     if (self.lock < 0 || !identify(&self, err))
@@ -183,25 +190,27 @@ bool scratch_up(struct sandbox *sandbox, struct warm *warm, struct err *err)
     /* The spec borrows from this description, while self.container is read again. */
     OWNED_JSON json_t *found = json_incref(self.container);
     if (!scratch_spec_load(sandbox, found, &self.spec, err) ||
-        !gate_begin(&self.spec.blueprint, found, &gate, err))
+        !gate_ensure_async(&self.spec.container_spec, found, &gate, err))
         return false;
-    if (!scratch_wake(sandbox, found, err) || !sandbox_inspect(sandbox, &self.container, err))
+    if (!scratch_start_container(sandbox, found, err) ||
+        !sandbox_inspect(sandbox, &self.container, err))
         return false;
-    return job_finish(&gate, NULL, err) && set_up(&self, warm, err);
+    return job_finish(&gate, NULL, err) && set_up(&self, cache, err);
 }
 
-static bool scratch_up_patiently(struct sandbox *sandbox, struct warm *warm, struct err *err)
+static bool scratch_up_with_retry(struct sandbox *sandbox, struct conn_cache *cache,
+                                  struct err *err)
 {
-    for (struct patience patience = {0}; !scratch_up(sandbox, warm, err);)
-        if (!patience_again(&patience, err))
+    for (struct backoff backoff = {0}; !scratch_up(sandbox, cache, err);)
+        if (!backoff_retry(&backoff, err))
             return false;
     return true;
 }
 
 bool scratch_or_sandbox_up(struct sandbox *sandbox, const struct up_options *options,
-                           struct warm *warm, struct err *err)
+                           struct conn_cache *cache, struct err *err)
 {
     if (sandbox->names.scratch)
-        return scratch_up_patiently(sandbox, warm, err);
-    return sandbox_up(sandbox, options, warm, err);
+        return scratch_up_with_retry(sandbox, cache, err);
+    return sandbox_up(sandbox, options, cache, err);
 }

@@ -1,9 +1,9 @@
 #include "scratch/work.h"
 
 #include "base/path.h"
-#include "policy/executed.h"
-#include "policy/llm.h"
-#include "scratch/git_folder.h"
+#include "policy/agent.h"
+#include "policy/host_executed.h"
+#include "scratch/git_folder_check.h"
 #include "scratch/history.h"
 #include "scratch/three_way.h"
 
@@ -14,18 +14,18 @@
 void work_free(struct work *work)
 {
     changes_release(&work->changes);
-    changes_release(&work->lent);
-    strs_free(&work->aside);
+    changes_release(&work->host_changes);
+    strs_free(&work->unsaved);
     strs_free(&work->pulled);
 }
 
-static bool check_old_versions(const struct depot *depot, const struct changes *changes,
+static bool check_old_versions(const struct staging_repo *staging, const struct changes *changes,
                                struct err *err)
 {
     for (size_t i = 0; i < changes->count; i++) {
         const struct version *old = &changes->items[i].before;
         if (!old->mode || old->mode == GIT_FILEMODE_COMMIT ||
-            git2.git_odb_exists(depot->objects, &old->id))
+            git2.git_odb_exists(staging->objects, &old->id))
             continue;
         errno = ENOENT;
         return err_sys(err, "cannot read the old version of %s", changes->items[i].path);
@@ -34,77 +34,79 @@ static bool check_old_versions(const struct depot *depot, const struct changes *
 }
 
 /* After a rebase or an amend, head has the changes of base although it does not descend from it. */
-static bool has_changes_of_base(struct depot *depot, const struct work *work)
+static bool has_changes_of_base(struct staging_repo *staging, const struct work *work)
 {
     struct err unknown;
-    git_oid fork = history_fork_point(depot, &work->head, &work->base);
+    git_oid fork = history_fork_point(staging, &work->head, &work->base);
     return !oid_is_none(&fork) && !oid_same(&fork, &work->head) &&
-           three_way_is_contained(depot, &fork, &work->base, &work->head, &unknown);
+           three_way_is_contained(staging, &fork, &work->base, &work->head, &unknown);
 }
 
-bool work_check(struct depot *depot, struct work *work, const git_oid *claimed, struct err *err)
+bool work_check(struct staging_repo *staging, struct work *work, const git_oid *claimed,
+                struct err *err)
 {
     git_oid committed;
-    if (!depot_tree_of(depot, &work->base, &committed, err) ||
-        !changes_between_own(depot, &committed, &work->start, &work->lent, err))
+    if (!staging_tree_of(staging, &work->base, &committed, err) ||
+        !changes_between_own(staging, &committed, &work->start, &work->host_changes, err))
         return false;
-    if (!changes_between(depot, &work->start, claimed, &work->changes, err) ||
-        !changes_apply(depot, &work->start, &work->changes, &work->tree, err))
+    if (!changes_between(staging, &work->start, claimed, &work->changes, err) ||
+        !changes_apply(staging, &work->start, &work->changes, &work->tree, err))
         return false;
-    if (work->left_base && has_changes_of_base(depot, work))
+    if (work->left_base && has_changes_of_base(staging, work))
         work->left_base = false;
-    return check_old_versions(depot, &work->changes, err);
+    return check_old_versions(staging, &work->changes, err);
 }
 
 bool work_is_finished(const struct work *work, struct err *err)
 {
     if (*work->operation) {
         err_set(err, "`git %s` is in progress inside", work->operation);
-        return err_cure(err, "Finish it there, or end it with `git %s %s`.", work->operation,
+        return err_hint(err, "Finish it there, or end it with `git %s %s`.", work->operation,
                         str_eq(work->operation, "bisect") ? "reset" : "--abort");
     }
     if (work->has_conflicts) {
         err_set(err, "there are unresolved conflicts inside");
-        return err_cure(err, "Resolve them there, and `git add` the files.");
+        return err_hint(err, "Resolve them there, and `git add` the files.");
     }
     if (!work->left_base)
         return true;
     struct oid_text base = oid_text(&work->base);
     err_set(err, "HEAD inside no longer has the commit %.12s, which the sandbox started from",
             base.text);
-    return err_cure(err,
+    return err_hint(err,
                     "Inside, go back to that commit's branch, or rebase onto it. If the files "
                     "there are what you want, `git reset --soft %.12s` makes them the work.",
                     base.text);
 }
 
-bool work_is_only_committed(struct depot *depot, const struct work *work)
+bool work_is_only_committed(struct staging_repo *staging, const struct work *work)
 {
     struct err unread;
     git_oid head;
     OWNED_CHANGES struct changes changes = {0};
     if (work->changes.count || oid_is_none(&work->head))
         return false;
-    if (!depot_tree_of(depot, &work->head, &head, &unread) ||
-        !changes_between(depot, &work->start, &head, &changes, &unread))
+    if (!staging_tree_of(staging, &work->head, &head, &unread) ||
+        !changes_between(staging, &work->start, &head, &changes, &unread))
         return true;
     for (size_t i = 0; i < changes.count; i++) {
-        const struct change *lent = changes_at(&work->lent, changes.items[i].path);
-        if (!lent || !version_same(&lent->before, &changes.items[i].after))
+        const struct change *host_changes = changes_at(&work->host_changes, changes.items[i].path);
+        if (!host_changes || !version_same(&host_changes->before, &changes.items[i].after))
             return true;
     }
     return false;
 }
 
-void work_list_beyond_patch(struct depot *depot, const struct work *work, struct strs *list)
+void work_list_beyond_patch(struct staging_repo *staging, const struct work *work,
+                            struct strs *list)
 {
     struct err unfinished;
     if (!work_is_finished(work, &unfinished))
         strs_add(list, unfinished.text);
-    else if (work_is_only_committed(depot, work))
+    else if (work_is_only_committed(staging, work))
         strs_add(list, "commits whose changes are no longer in the files");
-    for (size_t i = 0; i < work->aside.count; i++)
-        strs_add(list, work->aside.items[i]);
+    for (size_t i = 0; i < work->unsaved.count; i++)
+        strs_add(list, work->unsaved.items[i]);
 }
 
 struct printing {
@@ -129,8 +131,8 @@ static int print_piece(const git_diff_delta *delta, const git_diff_hunk *hunk,
 }
 
 /* The store has no working tree, so no attribute of the sandbox's can hide a change. */
-bool work_patch(const struct depot *depot, const struct work *work, patch_sink *sink, void *context,
-                struct err *err)
+bool work_patch(const struct staging_repo *staging, const struct work *work, patch_sink *sink,
+                void *context, struct err *err)
 {
     OWNED_GIT(git_tree) *before = NULL;
     OWNED_GIT(git_tree) *after = NULL;
@@ -144,9 +146,9 @@ bool work_patch(const struct depot *depot, const struct work *work, patch_sink *
     options.ignore_submodules = GIT_SUBMODULE_IGNORE_NONE;
     if (!work->changes.count)
         return true;
-    if (!tree_load(depot, &work->start, &before, err) ||
-        !tree_load(depot, &work->tree, &after, err) ||
-        !git_ok(git2.git_diff_tree_to_tree(&diff, depot->own, before, after, &options), err,
+    if (!changes_load_tree(staging, &work->start, &before, err) ||
+        !changes_load_tree(staging, &work->tree, &after, err) ||
+        !git_ok(git2.git_diff_tree_to_tree(&diff, staging->own, before, after, &options), err,
                 "comparing trees"))
         return false;
     int result = git2.git_diff_print(diff, GIT_DIFF_FORMAT_PATCH, print_piece,
@@ -158,7 +160,7 @@ bool work_patch(const struct depot *depot, const struct work *work, patch_sink *
 /* In any folder and any case. A link in the place of a file's folder counts as well. */
 static const char *run_by(const struct change *change)
 {
-    static const struct executed_file folders[] = {
+    static const struct host_executed_file folders[] = {
         {"/.husky/", "git"},
         {"/.githooks/", "git"},
     };
@@ -166,12 +168,12 @@ static const char *run_by(const struct change *change)
     for (size_t i = 0; i < COUNT(folders); i++)
         if (strcasestr(framed, folders[i].path))
             return folders[i].by;
-    for (enum llm_id id = 0; id < LLM_COUNT; id++) {
-        OWNED char *hooks = str_fmt("/%s/hooks/", llms[id].folder);
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
+        OWNED char *hooks = str_fmt("/%s/hooks/", agent_table[id].folder);
         if (strcasestr(framed, hooks))
-            return llms[id].title;
+            return agent_table[id].title;
     }
-    for (const struct executed_file *file = executed_files; file->path; file++) {
+    for (const struct host_executed_file *file = host_executed_files; file->path; file++) {
         int length = change->after.mode == GIT_FILEMODE_LINK ? (int)strcspn(file->path, "/")
                                                              : (int)strlen(file->path);
         OWNED char *wanted = str_fmt("/%.*s/", length, file->path);
@@ -181,10 +183,10 @@ static const char *run_by(const struct change *change)
     return NULL;
 }
 
-static bool leads_out(const struct depot *depot, const struct change *link)
+static bool leads_out(const struct staging_repo *staging, const struct change *link)
 {
     OWNED_GIT(git_blob) *blob = NULL;
-    if (git2.git_blob_lookup(&blob, depot->own, &link->after.id) < 0)
+    if (git2.git_blob_lookup(&blob, staging->own, &link->after.id) < 0)
         return true;
     OWNED char *target =
         str_ndup(git2.git_blob_rawcontent(blob), (size_t)git2.git_blob_rawsize(blob));
@@ -200,25 +202,26 @@ static bool leads_out(const struct depot *depot, const struct change *link)
     return *target == '/';
 }
 
-static const char *executed_by(const struct depot *depot, const struct strs *executed,
+static const char *executed_by(const struct staging_repo *staging, const struct strs *executed,
                                const struct change *change)
 {
     if (!change->after.mode)
         return NULL;
-    OWNED char *full = path_join(depot->top, change->path);
+    OWNED char *full = path_join(staging->top, change->path);
     for (size_t i = 0; i < executed->count; i++)
         if (path_below(executed->items[i], full) || path_below(full, executed->items[i]))
             return "git";
     return run_by(change);
 }
 
-static char *caution_for(const struct depot *depot, const char *by, const struct change *change)
+static char *caution_for(const struct staging_repo *staging, const char *by,
+                         const struct change *change)
 {
     if (!change->after.mode)
         return NULL;
     if (by)
         return str_fmt("%s on the host would execute it", by);
-    if (change->after.mode == GIT_FILEMODE_LINK && leads_out(depot, change))
+    if (change->after.mode == GIT_FILEMODE_LINK && leads_out(staging, change))
         return str_dup("it is a link that leads out of the working tree");
     if (change->after.mode == GIT_FILEMODE_COMMIT || strcasecmp(change->path, ".gitmodules") == 0)
         return str_dup("it chooses what `git submodule update` fetches");
@@ -227,16 +230,16 @@ static char *caution_for(const struct depot *depot, const char *by, const struct
     return NULL;
 }
 
-json_t *work_describe(const struct depot *depot, const struct changes *changes)
+json_t *work_describe(const struct staging_repo *staging, const struct changes *changes)
 {
     json_t *files = json_array();
     OWNED_STRS struct strs executed = {0};
     if (changes->count)
-        git_folder_executed(depot, &executed);
+        git_folder_executed(staging, &executed);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
-        const char *by = executed_by(depot, &executed, change);
-        OWNED char *caution = caution_for(depot, by, change);
+        const char *by = executed_by(staging, &executed, change);
+        OWNED char *caution = caution_for(staging, by, change);
         const char *status = !change->before.mode ? "added"
                              : change->after.mode ? "modified"
                                                   : "deleted";

@@ -9,44 +9,44 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool expand_folder(struct depot *depot, const struct tracked_file *folder,
-                          struct tracked_files *all, struct err *err)
+static bool expand_folder(struct staging_repo *staging, const struct repo_index_entry *folder,
+                          struct repo_index *all, struct err *err)
 {
     OWNED_CHANGES struct changes files = {0};
     git_oid tree = worktree_staged(folder).id;
-    if (!changes_between_own(depot, &(git_oid){0}, &tree, &files, err))
+    if (!changes_between_own(staging, &(git_oid){0}, &tree, &files, err))
         return err_context(err, "%s", folder->path);
     for (size_t i = 0; i < files.count; i++) {
-        struct tracked_file file = {
+        struct repo_index_entry file = {
             .path = pool_fmt(&all->pool, "%s%s", folder->path, files.items[i].path),
             .mode = files.items[i].after.mode,
             .is_skipped = true};
         memcpy(file.id, files.items[i].after.id.id, GIT_OID_RAWSZ);
-        tracked_files_add(all, file);
+        repo_index_add(all, file);
     }
     return true;
 }
 
-bool worktree_read_index(struct depot *depot, struct tracked_files *index, struct err *err)
+bool worktree_read_index(struct staging_repo *staging, struct repo_index *index, struct err *err)
 {
-    if (!tracked_files_read(depot->top, index)) {
-        err_set(err, "cannot read the index of %s", depot->top);
-        return err_cure(err, "See whether `git status` can.");
+    if (!repo_index_read(staging->top, index)) {
+        err_set(err, "cannot read the index of %s", staging->top);
+        return err_hint(err, "See whether `git status` can.");
     }
-    OWNED struct tracked_file *items = index->items;
+    OWNED struct repo_index_entry *items = index->items;
     size_t count = index->count;
     index->items = NULL;
     index->count = 0;
     for (size_t i = 0; i < count; i++) {
         if (!S_ISDIR(items[i].mode))
-            tracked_files_add(index, items[i]);
-        else if (!expand_folder(depot, &items[i], index, err))
+            repo_index_add(index, items[i]);
+        else if (!expand_folder(staging, &items[i], index, err))
             return false;
     }
     return true;
 }
 
-struct version worktree_staged(const struct tracked_file *file)
+struct version worktree_staged(const struct repo_index_entry *file)
 {
     struct version version = {0};
     if (file) {
@@ -56,55 +56,57 @@ struct version worktree_staged(const struct tracked_file *file)
     return version;
 }
 
-void finder_free(struct finder *finder)
+void dir_cursor_free(struct dir_cursor *cursor)
 {
-    fd_close(&finder->folder);
-    free(finder->path);
-    finder->path = NULL;
+    fd_close(&cursor->folder);
+    free(cursor->path);
+    cursor->path = NULL;
 }
 
-bool finder_stat(struct finder *finder, const char *path, struct stat *info, struct err *err)
+bool dir_cursor_stat(struct dir_cursor *cursor, const char *path, struct stat *info,
+                     struct err *err)
 {
     size_t length = (size_t)(path_name(path) - path);
     info->st_mode = 0;
-    if (!finder->path || strlen(finder->path) != length ||
-        memcmp(finder->path, path, length) != 0) {
-        finder_free(finder);
+    if (!cursor->path || strlen(cursor->path) != length ||
+        memcmp(cursor->path, path, length) != 0) {
+        dir_cursor_free(cursor);
         OWNED char *parent = str_ndup(path, length);
-        finder->folder = dir_open_beneath(finder->top, parent, err);
-        if (finder->folder < 0 && err->kind != ERR_REFUSED && err->cause != ENOENT &&
+        cursor->folder = dir_open_beneath(cursor->top, parent, err);
+        if (cursor->folder < 0 && err->kind != ERR_REFUSED && err->cause != ENOENT &&
             err->cause != ENOTDIR)
             return err_context(err, "%s", path);
-        finder->path = str_dup(parent);
+        cursor->path = str_dup(parent);
     }
-    if (finder->folder < 0 ||
-        fstatat(finder->folder, path + length, info, AT_SYMLINK_NOFOLLOW) == 0)
+    if (cursor->folder < 0 ||
+        fstatat(cursor->folder, path + length, info, AT_SYMLINK_NOFOLLOW) == 0)
         return true;
     info->st_mode = 0;
     return errno == ENOENT || err_sys(err, "cannot read %s", path);
 }
 
-static bool has_mode(const struct depot *depot, const struct stat *info, uint32_t mode)
+static bool has_mode(const struct staging_repo *staging, const struct stat *info, uint32_t mode)
 {
     if (mode == GIT_FILEMODE_COMMIT)
         return S_ISDIR(info->st_mode);
     if (mode == GIT_FILEMODE_LINK)
         return S_ISLNK(info->st_mode) ||
-               (S_ISREG(info->st_mode) && !repo_config_bool(&depot->config, "core.symlinks", true));
+               (S_ISREG(info->st_mode) &&
+                !repo_config_bool(&staging->config, "core.symlinks", true));
     return S_ISREG(info->st_mode) && (!(info->st_mode & S_IXUSR) == !(mode & S_IXUSR) ||
-                                      !repo_config_bool(&depot->config, "core.filemode", true));
+                                      !repo_config_bool(&staging->config, "core.filemode", true));
 }
 
-static bool read_content(const struct depot *depot, const char *path, const struct stat *info,
-                         struct buf *content)
+static bool read_content(const struct staging_repo *staging, const char *path,
+                         const struct stat *info, struct buf *content)
 {
     struct err unread;
     if (!S_ISLNK(info->st_mode))
-        return info->st_size <= DEPOT_FILE_MAX &&
-               file_read_beneath(depot->tree, path, content, &unread);
+        return info->st_size <= STAGING_FILE_MAX &&
+               file_read_beneath(staging->tree, path, content, &unread);
     char target[PATH_MAX];
     OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
-    OWNED_FD int folder = dir_open_beneath(depot->tree, parent, &unread);
+    OWNED_FD int folder = dir_open_beneath(staging->tree, parent, &unread);
     ssize_t length = folder < 0 ? -1 : readlinkat(folder, path_name(path), target, sizeof target);
     if (length > 0)
         buf_add_bytes(content, target, (size_t)length);
@@ -117,7 +119,7 @@ static bool is_blob(const char *bytes, size_t length, const git_oid *id)
     return git2.git_odb_hash(&found, bytes, length, GIT_OBJECT_BLOB) == 0 && oid_same(&found, id);
 }
 
-bool worktree_is_racy(const struct tracked_files *index, const struct tracked_file *file)
+bool worktree_is_racy(const struct repo_index *index, const struct repo_index_entry *file)
 {
     uint32_t second = (uint32_t)index->written.tv_sec;
     return file->modified > second ||
@@ -125,17 +127,17 @@ bool worktree_is_racy(const struct tracked_files *index, const struct tracked_fi
             (!file->modified_ns || file->modified_ns >= index->written.tv_nsec));
 }
 
-static bool has_same_times(const struct tracked_file *file, const struct stat *info)
+static bool has_same_times(const struct repo_index_entry *file, const struct stat *info)
 {
-    return tracked_file_is_unchanged(file, info) && file->changed == (uint32_t)info->st_ctime &&
+    return repo_index_entry_is_unchanged(file, info) && file->changed == (uint32_t)info->st_ctime &&
            (!file->modified_ns || file->modified_ns == PLATFORM_MODIFIED(info).tv_nsec) &&
            (!file->changed_ns || file->changed_ns == PLATFORM_CHANGED(info).tv_nsec);
 }
 
-bool worktree_is_unchanged(const struct depot *depot, const struct tracked_files *index,
-                           const struct tracked_file *file, const struct stat *info)
+bool worktree_is_unchanged(const struct staging_repo *staging, const struct repo_index *index,
+                           const struct repo_index_entry *file, const struct stat *info)
 {
-    if (file->stage || file->is_intent_to_add || !has_mode(depot, info, file->mode))
+    if (file->stage || file->is_intent_to_add || !has_mode(staging, info, file->mode))
         return false;
     if (file->mode == GIT_FILEMODE_COMMIT)
         return true;
@@ -144,34 +146,35 @@ bool worktree_is_unchanged(const struct depot *depot, const struct tracked_files
         return true;
     if (file->size && file->size != (uint32_t)info->st_size)
         return false;
-    OWNED_BUF struct buf content = BUF_CAPPED(DEPOT_FILE_MAX);
+    OWNED_BUF struct buf content = BUF_CAPPED(STAGING_FILE_MAX);
     struct version staged = worktree_staged(file);
-    return read_content(depot, file->path, info, &content) &&
+    return read_content(staging, file->path, info, &content) &&
            is_blob(buf_str(&content), content.len, &staged.id);
 }
 
-bool worktree_has(const struct depot *depot, const char *path, const struct version *version)
+bool worktree_has(const struct staging_repo *staging, const char *path,
+                  const struct version *version)
 {
     struct err unread;
     struct stat info;
-    OWNED_FINDER struct finder finder = FINDER_IN(depot->tree);
-    if (depot->tree < 0 || !finder_stat(&finder, path, &info, &unread))
+    OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(staging->tree);
+    if (staging->tree < 0 || !dir_cursor_stat(&cursor, path, &info, &unread))
         return false;
     if (!version->mode)
         return !info.st_mode || S_ISDIR(info.st_mode);
-    if (!has_mode(depot, &info, version->mode))
+    if (!has_mode(staging, &info, version->mode))
         return false;
     if (version->mode == GIT_FILEMODE_COMMIT)
         return true;
-    OWNED_BUF struct buf content = BUF_CAPPED(DEPOT_FILE_MAX);
-    if (!read_content(depot, path, &info, &content))
+    OWNED_BUF struct buf content = BUF_CAPPED(STAGING_FILE_MAX);
+    if (!read_content(staging, path, &info, &content))
         return false;
     if (is_blob(buf_str(&content), content.len, &version->id))
         return true;
     OWNED_GIT(git_filter_list) *filters = NULL;
     git_buf clean = {0};
     if (!version_is_file(version) ||
-        git2.git_filter_list_load(&filters, depot->host, NULL, path, GIT_FILTER_TO_ODB,
+        git2.git_filter_list_load(&filters, staging->host, NULL, path, GIT_FILTER_TO_ODB,
                                   GIT_FILTER_ALLOW_UNSAFE) < 0)
         return false;
     bool is_same = filters &&

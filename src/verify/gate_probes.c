@@ -2,9 +2,9 @@
 #include "verify/gate_probes.h"
 
 #include "config/strict.h"
-#include "egress/posture.h"
-#include "policy/llm.h"
-#include "policy/llm_routes.h"
+#include "egress/isolation.h"
+#include "policy/agent.h"
+#include "policy/agent_routes.h"
 #include "policy/placeholder.h"
 
 #include <stdio.h>
@@ -13,202 +13,205 @@
 #define REFUSED "X-Sandbox-Gate: refused"
 #define CUT_OFF "the gate is down, so the sandbox is cut off; the next command repairs it"
 
-static bool is_gated(const struct evidence *evidence)
+static bool is_gated(const struct probe_input *input)
 {
-    return sandbox_network(evidence->sandbox) == NETWORK_ALLOWLIST;
+    return sandbox_network(input->sandbox) == NETWORK_ALLOWLIST;
 }
 
-static enum standing without_gate(const struct evidence *evidence, struct buf *detail)
+static enum probe_state without_gate(const struct probe_input *input, struct buf *detail)
 {
-    if (sandbox_network(evidence->sandbox) == NETWORK_OPEN)
-        return NOT_ASKED_FOR;
-    if (*field_text(&evidence->report, "interface"))
-        return probe_says(BROKEN, detail, "the sandbox has a network of its own");
-    return probe_says(HOLDS, detail, "nothing goes out at all");
+    if (sandbox_network(input->sandbox) == NETWORK_OPEN)
+        return PROBE_NOT_ENABLED;
+    if (*field_text(&input->report, "interface"))
+        return probe_result(PROBE_BROKEN, detail, "the sandbox has a network of its own");
+    return probe_result(PROBE_HOLDS, detail, "nothing goes out at all");
 }
 
-struct digest probe_unmask(const struct evidence *evidence, const char *token)
+struct digest probe_unmask(const struct probe_input *input, const char *token)
 {
     OWNED_STRS struct strs held = {0};
     OWNED char *end = str_fmt(" %s", token);
     struct digest digest = secret_digest_of(token);
-    field_all(&evidence->gate_report, "secret", &held);
+    field_all(&input->gate_report, "secret", &held);
     for (size_t i = 0; i < held.count; i++)
         if (str_ends(held.items[i], end))
             (void)snprintf(digest.hex, sizeof digest.hex, "%s", strchr(held.items[i], ' ') + 1);
     return digest;
 }
 
-static enum standing no_route(const struct evidence *evidence, struct buf *detail)
+static enum probe_state no_route(const struct probe_input *input, struct buf *detail)
 {
-    const char *interface = field_text(&evidence->report, "interface");
-    if (sandbox_network(evidence->sandbox) == NETWORK_OPEN)
-        return without_gate(evidence, detail);
-    if (*interface || !str_eq(json_text_at(evidence->container, "HostConfig.NetworkMode"), "none"))
-        return probe_says(BROKEN, detail,
-                          "the sandbox has a network (%s); `sandbox up --recreate` takes it away",
-                          *interface ? interface : "by its configuration");
-    return probe_says(HOLDS, detail, "the sandbox has only loopback: no route and no DNS");
+    const char *interface = field_text(&input->report, "interface");
+    if (sandbox_network(input->sandbox) == NETWORK_OPEN)
+        return without_gate(input, detail);
+    if (*interface || !str_eq(json_text_at(input->container, "HostConfig.NetworkMode"), "none"))
+        return probe_result(PROBE_BROKEN, detail,
+                            "the sandbox has a network (%s); `sandbox up --recreate` takes it away",
+                            *interface ? interface : "by its configuration");
+    return probe_result(PROBE_HOLDS, detail, "the sandbox has only loopback: no route and no DNS");
 }
 
-static bool gate_refused(const struct evidence *evidence, const char *trial)
+static bool gate_refused(const struct probe_input *input, const char *trial)
 {
-    return strcasestr(field_text(&evidence->report, trial), REFUSED) != NULL;
+    return strcasestr(field_text(&input->report, trial), REFUSED) != NULL;
 }
 
-static char *gate_list(const struct evidence *evidence, const char *key)
+static char *gate_list(const struct probe_input *input, const char *key)
 {
     OWNED_STRS struct strs items = {0};
-    field_all(&evidence->gate_report, key, &items);
+    field_all(&input->gate_report, key, &items);
     return items.count ? strs_join(&items, " ") : str_dup("none");
 }
 
-static enum standing allowlist(const struct evidence *evidence, struct buf *detail)
+static enum probe_state allowlist(const struct probe_input *input, struct buf *detail)
 {
-    if (!is_gated(evidence))
-        return without_gate(evidence, detail);
-    if (!field_count(&evidence->gate_report, "door"))
-        return probe_says(BROKEN, detail, CUT_OFF);
-    if (!gate_refused(evidence, "stray_request"))
-        return probe_says(BROKEN, detail,
-                          "a request for a host that is not allowed met no refusal");
-    OWNED char *allowed = gate_list(evidence, "allow");
-    return probe_says(HOLDS, detail, "the gate refused another host; allowed: %s", allowed);
+    if (!is_gated(input))
+        return without_gate(input, detail);
+    if (!field_count(&input->gate_report, "door"))
+        return probe_result(PROBE_BROKEN, detail, CUT_OFF);
+    if (!gate_refused(input, "stray_request"))
+        return probe_result(PROBE_BROKEN, detail,
+                            "a request for a host that is not allowed met no refusal");
+    OWNED char *allowed = gate_list(input, "allow");
+    return probe_result(PROBE_HOLDS, detail, "the gate refused another host; allowed: %s", allowed);
 }
 
-static bool holds_other_than_placeholders(const struct evidence *evidence, const char *key)
+static bool holds_other_than_placeholders(const struct probe_input *input, const char *key)
 {
     OWNED_STRS struct strs values = {0};
-    field_all(&evidence->report, key, &values);
+    field_all(&input->report, key, &values);
     for (size_t i = 0; i < values.count; i++)
-        if (!placeholder_is_one(values.items[i]))
+        if (!placeholder_matches(values.items[i]))
             return true;
     return false;
 }
 
-static const char *open_mode_volume(const struct evidence *evidence)
+static const char *open_mode_volume(const struct probe_input *input)
 {
     size_t i;
     json_t *made;
-    json_array_foreach (json_at(evidence->container, "Mounts"), i, made) {
+    json_array_foreach (json_at(input->container, "Mounts"), i, made) {
         const char *name = json_text_at(made, "Name");
         if (*name && !str_ends(name, MASKED_SUFFIX) &&
-            mount_holds_logins(&(struct mount){.target = json_text_at(made, "Destination")}))
+            mount_holds_credentials(&(struct mount){.target = json_text_at(made, "Destination")}))
             return name;
     }
     return NULL;
 }
 
-static enum standing masking(const struct evidence *evidence, struct buf *detail)
+static enum probe_state masking(const struct probe_input *input, struct buf *detail)
 {
-    if (sandbox_network(evidence->sandbox) == NETWORK_OPEN)
-        return without_gate(evidence, detail);
-    if (open_mode_volume(evidence))
-        return probe_says(BROKEN, detail, "the volume %s, which may hold a real token, is mounted",
-                          open_mode_volume(evidence));
+    if (sandbox_network(input->sandbox) == NETWORK_OPEN)
+        return without_gate(input, detail);
+    if (open_mode_volume(input))
+        return probe_result(PROBE_BROKEN, detail,
+                            "the volume %s, which may hold a real token, is mounted",
+                            open_mode_volume(input));
     OWNED_BUF struct buf unused = {0};
-    if (probe_wall(evidence, &walls[WALL_RECORDS], &unused) != HOLDS)
-        return probe_says(BROKEN, detail,
-                          "run records, which may hold a real token, are not hidden");
-    if (holds_other_than_placeholders(evidence, "token"))
-        return probe_says(BROKEN, detail, "gh inside holds a token that is no placeholder");
-    if (holds_other_than_placeholders(evidence, "secret") ||
-        holds_other_than_placeholders(evidence, "masked"))
-        return probe_says(BROKEN, detail, "PID 1 was given a real credential");
-    return probe_says(HOLDS, detail, "only placeholders went in");
+    if (probe_wall(input, &walls[WALL_RECORDS], &unused) != PROBE_HOLDS)
+        return probe_result(PROBE_BROKEN, detail,
+                            "run records, which may hold a real token, are not hidden");
+    if (holds_other_than_placeholders(input, "token"))
+        return probe_result(PROBE_BROKEN, detail, "gh inside holds a token that is no placeholder");
+    if (holds_other_than_placeholders(input, "secret") ||
+        holds_other_than_placeholders(input, "masked"))
+        return probe_result(PROBE_BROKEN, detail, "PID 1 was given a real credential");
+    return probe_result(PROBE_HOLDS, detail, "only placeholders went in");
 }
 
-static enum standing push_owners(const struct evidence *evidence, struct buf *detail)
+static enum probe_state push_owners(const struct probe_input *input, struct buf *detail)
 {
-    if (!is_gated(evidence))
-        return without_gate(evidence, detail);
-    if (!field_count(&evidence->gate_report, "door"))
-        return probe_says(BROKEN, detail, CUT_OFF);
-    if (!gate_refused(evidence, "stray_push"))
-        return probe_says(BROKEN, detail, "a push to another owner met no refusal from the gate");
-    OWNED char *owners = gate_list(evidence, "owner");
-    OWNED char *permits = gate_list(evidence, "permit");
-    return probe_says(HOLDS, detail,
-                      "the gate refused a push to another owner; owners: %s; permitted: %s", owners,
-                      permits);
+    if (!is_gated(input))
+        return without_gate(input, detail);
+    if (!field_count(&input->gate_report, "door"))
+        return probe_result(PROBE_BROKEN, detail, CUT_OFF);
+    if (!gate_refused(input, "stray_push"))
+        return probe_result(PROBE_BROKEN, detail,
+                            "a push to another owner met no refusal from the gate");
+    OWNED char *owners = gate_list(input, "owner");
+    OWNED char *permits = gate_list(input, "permit");
+    return probe_result(PROBE_HOLDS, detail,
+                        "the gate refused a push to another owner; owners: %s; permitted: %s",
+                        owners, permits);
 }
 
 /* The gate reports "HOST PLACEHOLDER" for each agent's credential. A trial is "URL PLACEHOLDER". */
-static void list_login_trials(const struct evidence *evidence, struct strs *trials)
+static void list_login_trials(const struct probe_input *input, struct strs *trials)
 {
     OWNED_STRS struct strs agents = {0};
     OWNED_STRS struct strs permits = {0};
-    field_all(&evidence->gate_report, "agent", &agents);
-    field_all(&evidence->gate_report, "llm_permit", &permits);
+    field_all(&input->gate_report, "agent", &agents);
+    field_all(&input->gate_report, "llm_permit", &permits);
     for (size_t i = 0; i < agents.count; i++) {
         OWNED_STRS struct strs urls = {0};
         size_t length = strcspn(agents.items[i], " ");
         OWNED char *host = str_ndup(agents.items[i], length);
-        llm_refused_urls(host, &permits, &urls);
+        agent_refused_urls(host, &permits, &urls);
         for (size_t k = 0; k < urls.count; k++)
             strs_addf(trials, "%s%s", urls.items[k], agents.items[i] + length);
     }
 }
 
-void gate_add_login_trials(const struct evidence *evidence, struct buf *payload)
+void probe_add_agent_requests(const struct probe_input *input, struct buf *payload)
 {
     OWNED_STRS struct strs trials = {0};
-    list_login_trials(evidence, &trials);
+    list_login_trials(input, &trials);
     field_add_all(payload, "stray_login", &trials);
 }
 
-static bool holds_agents_login(const struct evidence *evidence)
+static bool holds_agents_login(const struct probe_input *input)
 {
     OWNED_STRS struct strs held = {0};
-    field_all(&evidence->gate_report, "secret", &held);
+    field_all(&input->gate_report, "secret", &held);
     for (size_t i = 0; i < held.count; i++) {
         OWNED char *name = str_ndup(held.items[i], strcspn(held.items[i], " "));
-        if (llm_named(name) != LLM_COUNT)
+        if (agent_from_name(name) != AGENT_COUNT)
             return true;
     }
     return false;
 }
 
-static enum standing connectors(const struct evidence *evidence, struct buf *detail)
+static enum probe_state connectors(const struct probe_input *input, struct buf *detail)
 {
-    if (!is_gated(evidence) || !holds_agents_login(evidence))
-        return NOT_ASKED_FOR;
+    if (!is_gated(input) || !holds_agents_login(input))
+        return PROBE_NOT_ENABLED;
     OWNED_STRS struct strs trials = {0};
     OWNED_STRS struct strs answers = {0};
-    list_login_trials(evidence, &trials);
-    field_all(&evidence->report, "stray_login", &answers);
+    list_login_trials(input, &trials);
+    field_all(&input->report, "stray_login", &answers);
     if (!trials.count || answers.count != trials.count)
-        return probe_says(BROKEN, detail,
-                          "the sandbox is too old to limit the agents' logins to inference; "
-                          "`sandbox up --recreate` replaces it");
+        return probe_result(PROBE_BROKEN, detail,
+                            "the sandbox is too old to limit the agents' logins to inference; "
+                            "`sandbox up --recreate` replaces it");
     for (size_t i = 0; i < trials.count; i++)
         if (!strcasestr(answers.items[i], REFUSED))
-            return probe_says(BROKEN, detail, "an agent's login met no refusal at %.*s",
-                              (int)strcspn(trials.items[i], " "), trials.items[i]);
-    OWNED char *permits = gate_list(evidence, "llm_permit");
-    return probe_says(HOLDS, detail,
-                      "the gate refused the agents' logins on %zu paths that inference does not "
-                      "need; permitted: %s",
-                      trials.count, permits);
+            return probe_result(PROBE_BROKEN, detail, "an agent's login met no refusal at %.*s",
+                                (int)strcspn(trials.items[i], " "), trials.items[i]);
+    OWNED char *permits = gate_list(input, "llm_permit");
+    return probe_result(PROBE_HOLDS, detail,
+                        "the gate refused the agents' logins on %zu paths that inference does not "
+                        "need; permitted: %s",
+                        trials.count, permits);
 }
 
-static enum standing strict(const struct evidence *evidence, struct buf *detail)
+static enum probe_state strict(const struct probe_input *input, struct buf *detail)
 {
     static const char *const lines[] = {"\nCapPrm:\t0000000000000000\n",
                                         "\nCapBnd:\t0000000000000000\n", "\nNoNewPrivs:\t1\n"};
-    if (!strict_is_on(&evidence->sandbox->layout.settings))
-        return NOT_ASKED_FOR;
-    if (posture_lacking(evidence->sandbox, evidence->container))
-        return probe_says(BROKEN, detail, "the sandbox was not started in strict mode");
+    if (!strict_is_on(&input->sandbox->layout.settings))
+        return PROBE_NOT_ENABLED;
+    if (isolation_missing_setting(input->sandbox, input->container))
+        return probe_result(PROBE_BROKEN, detail, "the sandbox was not started in strict mode");
     for (size_t i = 0; i < COUNT(lines); i++)
-        if (!strstr(field_text(&evidence->report, "status"), lines[i]))
-            return probe_says(BROKEN, detail, "a command has privileges, or can gain them");
-    if (*field_text(&evidence->report, "sudo"))
-        return probe_says(BROKEN, detail, "sudo works");
-    if (evidence->plan->unprotected.count)
-        return probe_says(BROKEN, detail, "no mount can protect %s",
-                          evidence->plan->unprotected.items[0]);
-    return probe_says(HOLDS, detail, "commands have no sudo and no capability, and can gain none");
+        if (!strstr(field_text(&input->report, "status"), lines[i]))
+            return probe_result(PROBE_BROKEN, detail, "a command has privileges, or can gain them");
+    if (*field_text(&input->report, "sudo"))
+        return probe_result(PROBE_BROKEN, detail, "sudo works");
+    if (input->plan->unprotected.count)
+        return probe_result(PROBE_BROKEN, detail, "no mount can protect %s",
+                            input->plan->unprotected.items[0]);
+    return probe_result(PROBE_HOLDS, detail,
+                        "commands have no sudo and no capability, and can gain none");
 }
 
 const struct probe gate_probes[] = {

@@ -1,10 +1,10 @@
 /* `sandbox verify`: gathers evidence from the live sandbox, then judges each wall by it. */
 #pragma once
 
-#include "mounts/mount_check.h"
+#include "mounts/check.h"
 #include "protocol/frame.h"
 
-struct evidence {
+struct probe_input {
     const struct sandbox *sandbox;
     const struct mount_plan *plan;
     json_t *container, *image;  /* as the engine describes them */
@@ -15,30 +15,30 @@ struct evidence {
     bool guard_refused;         /* a command that carried a refused variable */
 };
 
-enum standing {
-    HOLDS,
-    PARTIAL, /* for all but some things, which the audit watches */
-    OFF_BY_CHOICE,
-    BROKEN,
-    NOT_ASKED_FOR, /* a wall that is off by default gets no line */
+enum probe_state {
+    PROBE_HOLDS,
+    PROBE_PARTIAL, /* for all but some things, which the audit watches */
+    PROBE_OFF,
+    PROBE_BROKEN,
+    PROBE_NOT_ENABLED, /* a wall that is off by default gets no line */
 };
 
 struct probe {
     const char *name; /* NULL ends the table */
-    enum standing (*judge)(const struct evidence *evidence, struct buf *detail);
+    enum probe_state (*evaluate)(const struct probe_input *input, struct buf *detail);
 };
 
 extern const struct probe probes[], gate_probes[];
 
-enum standing probe_says(enum standing standing, struct buf *detail, const char *format, ...)
+enum probe_state probe_result(enum probe_state state, struct buf *detail, const char *format, ...)
     PRINTF(3, 4);
 /* Behind the gate, the digest of the real token for which this one stands; else its own. */
-struct digest probe_unmask(const struct evidence *evidence, const char *token);
-enum standing probe_wall(const struct evidence *evidence, const struct wall *wall,
-                         struct buf *detail);
+struct digest probe_unmask(const struct probe_input *input, const char *token);
+enum probe_state probe_wall(const struct probe_input *input, const struct wall *wall,
+                            struct buf *detail);
 
 /* {ok, walls: [{name, state, detail}]}. It repairs nothing, and does not ask GitHub. */
-bool sandbox_verify(struct sandbox *sandbox, json_t **findings, struct err *err);
+bool verify_sandbox(struct sandbox *sandbox, json_t **findings, struct err *err);
 /* The same, of a container that is known to be up. */
 bool verify_container(const struct sandbox *sandbox, json_t *container,
                       const struct mount_plan *plan, json_t **findings, struct err *err);

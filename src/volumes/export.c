@@ -1,20 +1,20 @@
-#include "volumes/transfer.h"
+#include "volumes/volumes.h"
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "container/porter.h"
-#include "volumes/house.h"
+#include "container/helper.h"
 #include "volumes/manifest.h"
 #include "volumes/pause.h"
+#include "volumes/volume_set.h"
 
 #include <stdio.h>
 
-static bool choose(const struct sandbox *sandbox, const struct house *house, bool with_secrets,
+static bool choose(const struct sandbox *sandbox, const struct volume_set *set, bool with_secrets,
                    struct strs *chosen, struct err *err)
 {
     OWNED_STRS struct strs left = {0};
-    for (size_t i = 0; i < house->volumes.count; i++) {
-        const char *name = house->volumes.items[i];
+    for (size_t i = 0; i < set->volumes.count; i++) {
+        const char *name = set->volumes.items[i];
         OWNED_JSON json_t *volume = NULL;
         if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err)) {
             if (err->kind != ERR_REFUSED)
@@ -22,7 +22,7 @@ static bool choose(const struct sandbox *sandbox, const struct house *house, boo
             log_note("leaving out %s, which sandbox did not make", name);
         }
         if (volume)
-            strs_add(with_secrets || !strs_has(&house->with_secrets, name) ? chosen : &left, name);
+            strs_add(with_secrets || !strs_has(&set->with_secrets, name) ? chosen : &left, name);
     }
     OWNED char *names = strs_join(&left, ", ");
     if (left.count)
@@ -30,7 +30,7 @@ static bool choose(const struct sandbox *sandbox, const struct house *house, boo
     if (chosen->count)
         return true;
     err_set(err, "%s has no volume to export on this engine", sandbox->names.login);
-    return err_cure(err, "`sandbox list` shows the instances, and SANDBOX_LOGIN chooses one.");
+    return err_hint(err, "`sandbox list` shows the instances, and SANDBOX_LOGIN chooses one.");
 }
 
 static bool find_account(const struct sandbox *sandbox, struct manifest *manifest, struct err *err)
@@ -39,7 +39,7 @@ static bool find_account(const struct sandbox *sandbox, struct manifest *manifes
         OWNED_JSON json_t *volume = NULL;
         CLEANUP(pin_free) struct pin pin = {0};
         if (!object_inspect(&sandbox->engine, VOLUME, manifest->volumes.items[i], &volume, err) ||
-            !house_load_pin(volume, &pin, err))
+            !volume_set_load_pin(volume, &pin, err))
             return false;
         manifest->account_id = pin.account.id;
     }
@@ -52,51 +52,52 @@ static bool explain_failure(const struct sandbox *sandbox, char *volume, struct 
 {
     struct err ignored;
     OWNED char *user = NULL;
-    if (!*err->cure && house_find_user(sandbox, &(struct strs){&volume, 1}, &user, &ignored) &&
-        user)
-        err_cure(err, "If %s wrote to it meanwhile, stop that and try again.", user);
+    if (!*err->hint &&
+        volume_set_find_container(sandbox, &(struct strs){&volume, 1}, &user, &ignored) && user)
+        err_hint(err, "If %s wrote to it meanwhile, stop that and try again.", user);
     return err_context(err, "exporting %s", volume);
 }
 
-static bool pack(const struct sandbox *sandbox, const struct house *house, char *volume,
-                 struct parcel *parcel, json_t *moved, struct err *err)
+static bool pack(const struct sandbox *sandbox, const struct volume_set *set, char *volume,
+                 struct volume_archive *archive, json_t *moved, struct err *err)
 {
-    OWNED_PORTER struct porter porter = PORTER_NONE;
-    struct errand errand = {.verb = "pack",
-                            .image = json_text_at(house->image, "Id"),
-                            .volumes = &(struct strs){&volume, 1},
-                            .option = parcel->encrypted ? NULL : "without-tokens"};
+    OWNED_HELPER struct helper_container helper = HELPER_NONE;
+    struct helper_job job = {.verb = "pack",
+                             .image = json_text_at(set->image, "Id"),
+                             .volumes = &(struct strs){&volume, 1},
+                             .option = archive->encrypted ? NULL : "without-tokens"};
     struct repack repack = {
-        .in = porter_output(&porter), .out = parcel_volume_out(parcel), .volume = volume};
-    if (!porter_send(sandbox, &errand, &porter, err) || !repack_run(&repack, err) ||
-        !porter_await(&porter, NULL, err) ||
-        !parcel_put(parcel, PARCEL_VOLUME_END, (struct piece){0}, err))
+        .in = helper_output(&helper), .out = volume_archive_volume_out(archive), .volume = volume};
+    if (!helper_start(sandbox, &job, &helper, err) || !repack_run(&repack, err) ||
+        !helper_wait(&helper, NULL, err) ||
+        !volume_archive_put(archive, VOLUME_ARCHIVE_VOLUME_END, (struct chunk){0}, err))
         return explain_failure(sandbox, volume, err);
-    json_array_append_new(moved, house_report(volume, &repack));
+    json_array_append_new(moved, volume_set_report(volume, &repack));
     return true;
 }
 
-bool volumes_export(struct sandbox *sandbox, struct secret *passphrase, struct outflow out,
+bool volumes_export(struct sandbox *sandbox, struct secret *passphrase, struct byte_sink out,
                     json_t *moved, struct err *err)
 {
-    OWNED_HOUSE struct house house = HOUSE_NONE;
+    OWNED_VOLUME_SET struct volume_set set = VOLUME_SET_NONE;
     OWNED_MANIFEST struct manifest manifest = {0};
-    OWNED_PARCEL struct parcel parcel = {0};
+    OWNED_VOLUME_ARCHIVE struct volume_archive archive = {0};
     OWNED_BUF struct buf text = {0};
-    if (!house_enter(sandbox, &house, err) ||
-        !choose(sandbox, &house, passphrase != NULL, &manifest.volumes, err) ||
-        !find_account(sandbox, &manifest, err) || !house_provide_image(sandbox, &house, err))
+    if (!volume_set_open(sandbox, &set, err) ||
+        !choose(sandbox, &set, passphrase != NULL, &manifest.volumes, err) ||
+        !find_account(sandbox, &manifest, err) || !volume_set_ensure_image(sandbox, &set, err))
         return false;
-    fd_close(&house.lock); /* the reader may be an import of this login, on another engine */
+    fd_close(&set.lock); /* the reader may be an import of this login, on another engine */
     OWNED_PAUSE struct pause pause = PAUSE_NONE;
-    if (!pause_begin(sandbox, json_text_at(house.image, "Id"), &manifest.volumes, &pause, err))
+    if (!pause_begin(sandbox, json_text_at(set.image, "Id"), &manifest.volumes, &pause, err))
         return false;
     (void)snprintf(manifest.login, sizeof manifest.login, "%s", sandbox->names.login);
-    manifest.user = house.user;
+    manifest.user = set.user;
     manifest_write(&manifest, &text);
-    bool ok = parcel_begin(&parcel, out, passphrase, err) &&
-              parcel_put(&parcel, PARCEL_MANIFEST, (struct piece){text.data, text.len}, err);
+    bool ok = volume_archive_begin(&archive, out, passphrase, err) &&
+              volume_archive_put(&archive, VOLUME_ARCHIVE_MANIFEST,
+                                 (struct chunk){text.data, text.len}, err);
     for (size_t i = 0; ok && i < manifest.volumes.count; i++)
-        ok = pack(sandbox, &house, manifest.volumes.items[i], &parcel, moved, err);
-    return ok && parcel_put(&parcel, PARCEL_END, (struct piece){0}, err);
+        ok = pack(sandbox, &set, manifest.volumes.items[i], &archive, moved, err);
+    return ok && volume_archive_put(&archive, VOLUME_ARCHIVE_END, (struct chunk){0}, err);
 }

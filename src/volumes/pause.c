@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "container/activity.h"
-#include "container/porter.h"
+#include "container/helper.h"
 
 #include <sodium.h>
 #include <unistd.h>
@@ -27,7 +27,7 @@ static bool unpause_at_end(void *context, struct buf *output, struct err *err)
     struct guard *guard = context;
     fd_close(&guard->ends[1]);
     (void)fd_read_all(guard->ends[0], output);
-    return container_act(guard->engine, guard->container, "unpause", err);
+    return container_action(guard->engine, guard->container, "unpause", err);
 }
 
 static bool start_guard(const struct engine *engine, const char *container, struct pause *pause,
@@ -47,7 +47,7 @@ void pause_end(struct pause *pause)
     struct err not_paused;
     fd_close(&pause->held);
     (void)job_finish(&pause->guard, NULL, &not_paused);
-    job_abandon(&pause->guard);
+    job_release(&pause->guard);
 }
 
 static bool is_in_volumes(const char *path, json_t *container, const struct strs *volumes)
@@ -61,28 +61,29 @@ static bool is_in_volumes(const char *path, json_t *container, const struct strs
     return false;
 }
 
-static bool list_open_files(struct porter *porter, json_t *container, const struct strs *volumes,
-                            struct strs *open, struct err *err)
+static bool list_open_files(struct helper_container *helper, json_t *container,
+                            const struct strs *volumes, struct strs *open, struct err *err)
 {
-    OWNED_BUF struct buf said = BUF_CAPPED(LISTING_MAX);
+    OWNED_BUF struct buf printed = BUF_CAPPED(LISTING_MAX);
     OWNED_STRS struct strs paths = {0};
-    if (!porter_ask_again(porter, &said, err))
+    if (!helper_repeat(helper, &printed, err))
         return false;
-    strs_split(&paths, buf_str(&said), "\n");
+    strs_split(&paths, buf_str(&printed), "\n");
     for (size_t i = 0; i < paths.count; i++)
         if (is_in_volumes(paths.items[i], container, volumes) && !strs_has(open, paths.items[i]))
             strs_add(open, paths.items[i]);
     return true;
 }
 
-static bool await_writers(const struct sandbox *sandbox, json_t *container, struct porter *porter,
-                          const struct strs *volumes, struct err *err)
+static bool await_writers(const struct sandbox *sandbox, json_t *container,
+                          struct helper_container *helper, const struct strs *volumes,
+                          struct err *err)
 {
     const struct engine *engine = &sandbox->engine;
     const char *name = sandbox->names.container;
     for (int64_t deadline = clock_ms() + WRITERS_WAIT_MS;;) {
         OWNED_STRS struct strs open = {0};
-        if (!list_open_files(porter, container, volumes, &open, err))
+        if (!list_open_files(helper, container, volumes, &open, err))
             return false;
         if (!open.count)
             return true;
@@ -93,10 +94,10 @@ static bool await_writers(const struct sandbox *sandbox, json_t *container, stru
                         names);
             return true;
         }
-        if (!container_act(engine, name, "unpause", err))
+        if (!container_action(engine, name, "unpause", err))
             return false;
         clock_sleep_ms(1 + (int)randombytes_uniform(RETRY_MAX_MS)); /* out of step with a loop */
-        if (!container_act(engine, name, "pause", err))
+        if (!container_action(engine, name, "pause", err))
             return false;
     }
 }
@@ -107,21 +108,21 @@ bool pause_begin(const struct sandbox *sandbox, const char *image, const struct 
     const struct engine *engine = &sandbox->engine;
     const char *name = sandbox->names.container;
     OWNED_JSON json_t *container = NULL;
-    OWNED_PORTER struct porter porter = PORTER_NONE;
+    OWNED_HELPER struct helper_container helper = HELPER_NONE;
     if (!object_inspect(engine, CONTAINER, name, &container, err))
         return err->kind == ERR_REFUSED;
     if (!container_is_up(container) || json_is_true(json_at(container, "State.Paused")))
         return true;
-    struct errand errand = {.verb = "writers",
-                            .image = image,
-                            .volumes = &(struct strs){0},
-                            .processes_of = json_text_at(container, "Id")};
-    if (!start_guard(engine, name, pause, err) || !porter_send(sandbox, &errand, &porter, err))
+    struct helper_job job = {.verb = "writers",
+                             .image = image,
+                             .volumes = &(struct strs){0},
+                             .processes_of = json_text_at(container, "Id")};
+    if (!start_guard(engine, name, pause, err) || !helper_start(sandbox, &job, &helper, err))
         return false;
-    if (!container_act(engine, name, "pause", err)) {
+    if (!container_action(engine, name, "pause", err)) {
         log_note("%s; a file that changes meanwhile fails the export", err->text);
         return true;
     }
     log_note("%s is running, and is paused until the export ends", name);
-    return await_writers(sandbox, container, &porter, volumes, err);
+    return await_writers(sandbox, container, &helper, volumes, err);
 }

@@ -3,7 +3,7 @@
 #include "base/buf.h"
 #include "base/log.h"
 #include "base/strs.h"
-#include "os/lazy.h"
+#include "os/dynload.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -51,7 +51,7 @@
 #define SYMBOL(name) {#name, &lib.name},
 
 static struct {
-    FUNCTIONS(LAZY_MEMBER)
+    FUNCTIONS(DYNLOAD_MEMBER)
 } lib;
 
 enum {
@@ -73,12 +73,12 @@ static la_ssize_t pull(struct archive *reader, void *context, const void **bytes
     (void)reader;
     struct packing *self = context;
     struct repack *job = self->job;
-    struct piece piece = {"", 0};
+    struct chunk chunk = {"", 0};
     if (!self->failed && !job->in_ended)
-        self->failed = !job->in.next(job->in.context, &piece, self->err);
-    job->in_ended = !piece.length;
-    *bytes = piece.bytes;
-    return self->failed ? -1 : (la_ssize_t)piece.length;
+        self->failed = !job->in.next(job->in.context, &chunk, self->err);
+    job->in_ended = !chunk.length;
+    *bytes = chunk.bytes;
+    return self->failed ? -1 : (la_ssize_t)chunk.length;
 }
 
 static la_ssize_t push(struct archive *writer, void *context, const void *bytes, size_t length)
@@ -87,14 +87,14 @@ static la_ssize_t push(struct archive *writer, void *context, const void *bytes,
     struct packing *self = context;
     const struct repack *job = self->job;
     self->failed =
-        self->failed || !job->out.put(job->out.context, (struct piece){bytes, length}, self->err);
+        self->failed || !job->out.put(job->out.context, (struct chunk){bytes, length}, self->err);
     if (job->volume && !self->failed)
         log_progress("%s: %lld entries, %lld MB", job->volume, (long long)job->entries,
                      (long long)(job->bytes / 1000000));
     return self->failed ? -1 : (la_ssize_t)length;
 }
 
-static bool stumbled(struct packing *self, struct archive *archive)
+static bool archive_failed(struct packing *self, struct archive *archive)
 {
     const char *reason = lib.archive_error_string(archive);
     if (!self->failed)
@@ -112,7 +112,7 @@ static bool stays_below(const char *path)
 }
 
 /* Its parent must be the open folder or one above that, so that it is known to be a folder. */
-static bool take_place(struct packing *self, const char *path, bool is_folder)
+static bool check_order(struct packing *self, const char *path, bool is_folder)
 {
     if (!stays_below(path) || (str_ends(path, "/") && !is_folder))
         return false;
@@ -133,7 +133,7 @@ static const char *find_fault(struct packing *self, struct archive_entry *entry)
 {
     const char *twin = lib.archive_entry_hardlink(entry), *link = lib.archive_entry_symlink(entry);
     mode_t type = lib.archive_entry_mode(entry) & AE_IFMT;
-    if (!take_place(self, lib.archive_entry_pathname(entry), type == AE_IFDIR && !twin))
+    if (!check_order(self, lib.archive_entry_pathname(entry), type == AE_IFDIR && !twin))
         return "is out of place, or its path is too long";
     if (twin ? !stays_below(twin) : type == AE_IFLNK && (!link || !*link))
         return "is a link to nothing in the volume";
@@ -173,11 +173,11 @@ static bool copy_content(struct packing *self)
         size_t length;
         la_int64_t offset;
         if (lib.archive_read_data_block(self->reader, &bytes, &length, &offset) != ARCHIVE_OK)
-            return stumbled(self, self->reader);
+            return archive_failed(self, self->reader);
         self->job->bytes += (int64_t)length;
         left -= (int64_t)length;
         if (lib.archive_write_data(self->writer, bytes, length) < 0)
-            return stumbled(self, self->writer);
+            return archive_failed(self, self->writer);
     }
     return true;
 }
@@ -196,7 +196,7 @@ static bool copy_entry(struct packing *self, struct archive_entry *entry)
     self->job->entries++;
     return lib.archive_write_header(self->writer, self->copy) == ARCHIVE_OK
                ? copy_content(self)
-               : stumbled(self, self->writer);
+               : archive_failed(self, self->writer);
 }
 
 /* Names are bytes: converting them would lose those that are not UTF-8. */
@@ -204,10 +204,10 @@ static bool copy_all(struct packing *self)
 {
     if (lib.archive_write_set_format_pax(self->writer) != ARCHIVE_OK ||
         lib.archive_write_set_options(self->writer, "hdrcharset=BINARY") != ARCHIVE_OK ||
-        lib.archive_write_set_bytes_per_block(self->writer, PIECE_MAX) != ARCHIVE_OK ||
+        lib.archive_write_set_bytes_per_block(self->writer, CHUNK_MAX) != ARCHIVE_OK ||
         lib.archive_write_set_bytes_in_last_block(self->writer, TAR_BLOCK) != ARCHIVE_OK ||
         lib.archive_write_open(self->writer, self, NULL, push, NULL) != ARCHIVE_OK)
-        return stumbled(self, self->writer);
+        return archive_failed(self, self->writer);
     int state = lib.archive_read_support_format_tar(self->reader);
     if (state == ARCHIVE_OK)
         state = lib.archive_read_open(self->reader, self, NULL, pull, NULL);
@@ -217,15 +217,16 @@ static bool copy_all(struct packing *self)
             return false;
     }
     if (state != ARCHIVE_EOF || self->failed || !self->job->entries)
-        return stumbled(self, self->reader);
-    return lib.archive_write_close(self->writer) == ARCHIVE_OK || stumbled(self, self->writer);
+        return archive_failed(self, self->reader);
+    return lib.archive_write_close(self->writer) == ARCHIVE_OK ||
+           archive_failed(self, self->writer);
 }
 
 bool repack_run(struct repack *repack, struct err *err)
 {
-    static const struct lazy_symbol symbols[] = {FUNCTIONS(SYMBOL)};
-    if (!lazy_load(PLATFORM_LIBRARY("libarchive", "13"), ARCHIVE_LIBDIR, symbols, COUNT(symbols),
-                   err))
+    static const struct dynload_symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    if (!dynload_load(PLATFORM_LIBRARY("libarchive", "13"), ARCHIVE_LIBDIR, symbols, COUNT(symbols),
+                      err))
         return false;
     struct packing self = {.job = repack,
                            .reader = lib.archive_read_new(),

@@ -2,7 +2,7 @@
  * tree in depth-first order, so that no entry lies beyond a link. */
 #pragma once
 
-#include "base/flow.h"
+#include "base/byte_stream.h"
 
 #include <stdint.h>
 
@@ -14,8 +14,8 @@ struct owner {
 };
 
 struct repack {
-    struct inflow in; /* is read up to the tar's end, and no further */
-    struct outflow out;
+    struct byte_source in; /* is read up to the tar's end, and no further */
+    struct byte_sink out;
     struct owner from, to; /* what was the one's becomes the other's; all else keeps its ids */
     const char *volume;    /* for the progress line; optional */
 

@@ -11,7 +11,7 @@ TOOLS = "dpkg --get-selections; pip freeze; npm ls -g"
 BUILD_DRIVER = """cd snapshot-source
 make -s -j2 build/shared.a
 cc -O2 -static -D_GNU_SOURCE -Ilib -I. -o /tmp/snapshot snapshot.c \\
-    $(ls entrypoint/autosave/*.c | grep -v /saver.c) build/shared.a -ljansson -lsodium"""
+    $(ls entrypoint/autosave/*.c | grep -v /runner.c) build/shared.a -ljansson -lsodium"""
 
 
 def stored_packages(world, state):

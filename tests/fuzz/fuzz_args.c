@@ -1,10 +1,10 @@
 /* A command line, one word to a line, is wrong usage or fits its command; what is to be run keeps
  * its words. Each word is also tried as each kind of value that a flag or an operand can be. */
-#include "base/number.h"
+#include "base/parse.h"
 #include "cli/command.h"
 #include "fuzz.h"
-#include "policy/forward.h"
-#include "policy/guard.h"
+#include "policy/env_forward.h"
+#include "policy/env_guard.h"
 #include "policy/names.h"
 #include "policy/repo_name.h"
 
@@ -16,7 +16,7 @@ static void check_line(const struct strs *words)
     struct err err;
     must(words->items);
     if (!args_parse(words->items, &args, &err)) {
-        must(err.kind == ERR_USAGE && *err.cure);
+        must(err.kind == ERR_USAGE && *err.hint);
         return;
     }
     size_t count = args.operands.count;
@@ -33,18 +33,18 @@ static void check_word(char *word)
     must(!parse_size(word, &value) || value >= 0);
     must(!parse_billionths(word, &value) || value >= 0);
 
-    OWNED char *login = login_from(word);
+    OWNED char *login = login_from_name(word);
     must(login_is_valid(login) && strlen(login) <= LOGIN_MAX);
 
     OWNED_STRS struct strs env = {0};
     struct err err;
-    (void)forward_asked(word, (char *[]){"A=1", "GITHUB_TOKEN=host", NULL}, &env, &err);
+    (void)env_forward_requested(word, (char *[]){"A=1", "GITHUB_TOKEN=host", NULL}, &env, &err);
     must(!strs_has(&env, "GITHUB_TOKEN=host") || str_eq(word, "GITHUB_TOKEN=host"));
-    (void)guard_check(word, (char *[]){"NAME=1", NULL}, &err);
+    (void)env_guard_check(word, (char *[]){"NAME=1", NULL}, &err);
 
     OWNED_POOL struct pool pool = {0};
     struct repo_name repo;
-    pool_keep(&pool, repo_place(word));
+    pool_keep(&pool, repo_host_path(word));
     if (repo_name_parse(word, &pool, &repo, &err))
         must(*repo.name && !strchr(repo.name, '/') && !str_eq(repo.name, ".") &&
              !str_eq(repo.name, "..") && (!repo.url || *repo.url != '-'));

@@ -1,9 +1,9 @@
 /* The audit's parsers. A rewrite of git's configuration must change its keys and no others. */
-#include "audit/keys.h"
+#include "audit/config_keys.h"
 #include "audit/reflog.h"
 #include "git/gitconfig.h"
-#include "git/reftable.h"
-#include "git/remote.h"
+#include "git/reftable_log.h"
+#include "git/remote_url.h"
 
 #include <stdint.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ static void check_rewrite(const struct buf *text, const struct gitconfig *config
     json_object_update(expected, changes);
     if (config->count) {
         const char *key = config->entries[text->len % config->count].key;
-        (void)key_danger(key, NULL, json_object_get(expected, key));
+        (void)config_key_danger(key, NULL, json_object_get(expected, key));
         json_object_set_new_nocheck(changes, key, json_array());
         json_object_del(expected, key);
     }
@@ -35,15 +35,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     OWNED_BUF struct buf text = {0};
     OWNED_GITCONFIG struct gitconfig config = {0};
     struct reflog_entry entry;
-    struct remote remote;
+    struct remote_url remote;
     buf_add_bytes(&text, bytes, length);
     if (gitconfig_parse(&text, &config))
         check_rewrite(&text, &config);
     (void)reflog_parse(buf_str(&text), &(bool){false}, &entry);
-    (void)commit_signature(buf_str(&text), "author", &entry.who);
+    (void)reflog_commit_signature(buf_str(&text), "author", &entry.who);
     OWNED_STRS struct strs lines = {0};
     (void)reftable_read_logs(&text, &lines, &lines, &(struct err){0});
-    if (remote_parse(buf_str(&text), &remote))
-        (void)remote_looks_like_work(&remote);
+    if (remote_url_parse(buf_str(&text), &remote))
+        (void)remote_url_looks_like_work(&remote);
     return 0;
 }

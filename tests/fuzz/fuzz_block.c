@@ -13,7 +13,7 @@ static void check_valid_rule(const struct strs *rules)
     OWNED_STRS struct strs words = {0};
     OWNED_STRS struct strs programs = {0};
     strs_split(&words, rules->items[0], " ");
-    OWNED char *denied = block_judge(rules, words.items[0], words.items + 1);
+    OWNED char *denied = block_match(rules, words.items[0], words.items + 1);
     if (!denied && !str_eq(words.items[0], BLOCK_DEPLOY))
         abort();
     block_programs(rules, &programs);
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (lines.count < 2)
         return 0;
     strs_add(&rules, lines.items[0]);
-    OWNED char *denied = block_judge(&rules, lines.items[1], lines.items + 2);
+    OWNED char *denied = block_match(&rules, lines.items[1], lines.items + 2);
     if (denied && !str_starts(denied, lines.items[1]))
         abort();
     if (block_check_rule(rules.items[0], &err))

@@ -2,7 +2,7 @@
  * success only if a frame said so; and a request that PID 1 accepts means the same sent again. */
 #include "base/fd.h"
 #include "fuzz.h"
-#include "run/attend.h"
+#include "run/stream.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -43,14 +43,15 @@ static void play_container(const char *bytes, size_t length)
     int ends[2];
     must(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     OWNED_FD int peer = ends[1];
-    OWNED_LINK struct link link = link_from(ends[0], FRAME_DATA_MAX, false);
+    OWNED_CONN struct conn conn = conn_from_fd(ends[0], FRAME_DATA_MAX, false);
     must(fd_write_all(peer, bytes, length) && shutdown(peer, SHUT_WR) == 0);
 
     bool started = false;
-    struct attendant attendant = {.started = on_started, .output = on_output, .context = &started};
+    struct run_callbacks callbacks = {
+        .started = on_started, .output = on_output, .context = &started};
     struct run_result result;
     struct err err;
-    if (attend(&link, &(struct run_request){0}, &attendant, &result, &err) == ATTENDED)
+    if (run_stream(&conn, &(struct run_request){0}, &callbacks, &result, &err) == RUN_STREAM_DONE)
         must(result.status || states_success(bytes, length));
     else
         must(!started);

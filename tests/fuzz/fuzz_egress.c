@@ -26,9 +26,9 @@ static void check_target(const struct authority *target, struct strs *items)
     OWNED_BUF struct buf why = {0};
     if (allows(items, target, &why))
         return;
-    const char *cure = strstr(why.data, "net allow ") + strlen("net allow ");
-    cure += *cure == '\'';
-    strs_keep(items, str_ndup(cure, strcspn(cure, "'`")));
+    const char *hint = strstr(why.data, "net allow ") + strlen("net allow ");
+    hint += *hint == '\'';
+    strs_keep(items, str_ndup(hint, strcspn(hint, "'`")));
     must(allows(items, target, NULL));
 }
 
@@ -36,7 +36,7 @@ static bool passes(bool (*check)(char *, struct err *), char *item)
 {
     struct err err;
     if (!check(item, &err)) {
-        must(err.kind == ERR_USAGE && *err.cure);
+        must(err.kind == ERR_USAGE && *err.hint);
         return false;
     }
     OWNED char *again = str_dup(item);

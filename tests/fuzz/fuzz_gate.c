@@ -85,7 +85,7 @@ static void converse(struct buf *request, struct buf *reply, struct buf *sent)
             send_piece(server, reply);
         }
     }
-    clients_review(&rig.gate);
+    clients_recheck(&rig.gate);
     clients_end(&rig.gate);
     for (int late; (late = accept(rig.listener, NULL, NULL)) >= 0;)
         close(late);
@@ -106,8 +106,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         buf_add_bytes(&reply, divider + strlen(DIVIDER), length - request.len - strlen(DIVIDER));
 
     struct err err;
-    OWNED_COMPANY struct company company = {0};
-    (void)company_load(&company, request.data, "", "", &err);
+    OWNED_UPSTREAM_PROXIES struct upstream_proxies proxies = {0};
+    (void)upstream_proxies_load(&proxies, request.data, "", "", &err);
     swap_headers(&request);
     bool is_known = memmem(bytes, length, RIG_VALUE, strlen(RIG_VALUE));
     converse(&request, &reply, &sent);

@@ -21,9 +21,9 @@ static bool allows(const char *owner_names, const char *permit_names, struct git
 
     OWNED_BUF struct buf why = {0};
     OWNED_BUF struct buf shown = {0};
-    enum github_verdict verdict = github_judge(&wall, &head, &why);
+    enum github_verdict verdict = github_check_request(&wall, &head, &why);
     if (verdict == GITHUB_NEEDS_BODY)
-        verdict = github_judge(&wall, &request, &why);
+        verdict = github_check_request(&wall, &request, &why);
     buf_add_printable(&shown, why.data, why.len);
     must(verdict == (why.len ? GITHUB_REFUSE : GITHUB_ALLOW) && shown.len == why.len);
     return verdict == GITHUB_ALLOW;

@@ -2,17 +2,17 @@
 #include "base/digest.h"
 #include "base/strs.h"
 #include "policy/git_names.h"
-#include "scratch/intake.h"
+#include "scratch/object_parser.h"
 
 #include <stdlib.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
-static bool take(void *seen, enum intake_kind kind, const char *bytes, size_t length,
+static bool take(void *seen, enum object_parser_type kind, const char *bytes, size_t length,
                  struct err *err)
 {
     (void)err;
-    const char *fault = git_name_fault(bytes, length, kind == INTAKE_BLOB);
+    const char *fault = git_name_problem(bytes, length, kind == OBJECT_PARSER_BLOB);
     OWNED char *text = str_ndup(bytes, length);
     OWNED char *url = git_url_public(text);
     buf_addf(seen, "%d %s %s %s\n", (int)kind, digest_bytes(bytes, length).hex, fault ? fault : "",
@@ -23,12 +23,13 @@ static bool take(void *seen, enum intake_kind kind, const char *bytes, size_t le
 static char *verdict(const char *bytes, size_t length, size_t piece)
 {
     struct buf seen = {0};
-    OWNED_INTAKE struct intake intake = {.take = take, .context = &seen};
+    OWNED_OBJECT_PARSER struct object_parser parser = {.take = take, .context = &seen};
     struct err err;
     bool ok = true;
     for (size_t at = 0; ok && at < length; at += piece)
-        ok = intake_feed(&intake, bytes + at, piece < length - at ? piece : length - at, &err);
-    buf_add(&seen, ok && intake_finish(&intake, &err) ? "whole" : err.text);
+        ok = object_parser_feed(&parser, bytes + at, piece < length - at ? piece : length - at,
+                                &err);
+    buf_add(&seen, ok && object_parser_finish(&parser, &err) ? "whole" : err.text);
     return buf_take(&seen);
 }
 

@@ -22,14 +22,14 @@ static void mark_refresh_tokens(json_t *value, const char *mark)
 static void check_picks(json_t *stored, const char *mark)
 {
     mark_refresh_tokens(stored, mark);
-    for (size_t i = 0; i < LLM_COUNT; i++) {
-        struct login login = {.token = ""};
+    for (size_t i = 0; i < AGENT_COUNT; i++) {
+        struct agent_auth auth = {.token = ""};
         OWNED_BUF struct buf content = {0};
-        providers[i]->pick(stored, &login);
-        buf_add_json(&content, login.content, JSON_COMPACT);
-        must(!strstr(buf_str(&content), mark) && !str_eq(login.token, mark));
-        must(!*login.token || content.len);
-        json_decref(login.content);
+        providers[i]->pick(stored, &auth);
+        buf_add_json(&content, auth.content, JSON_COMPACT);
+        must(!strstr(buf_str(&content), mark) && !str_eq(auth.token, mark));
+        must(!*auth.token || content.len);
+        json_decref(auth.content);
     }
 }
 

@@ -35,7 +35,7 @@ static void remove_scratch(void)
 {
     struct err err;
     OWNED_FD int tmp = dir_open("/tmp", &err);
-    (void)tree_remove(tmp, scratch + strlen("/tmp/"), &err);
+    (void)dir_remove_tree(tmp, scratch + strlen("/tmp/"), &err);
 }
 
 /* Every place is a link to one file, so that a run costs one write. */

@@ -73,7 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         return 0;
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
     if (bytes[0] == '!' && length > KNOWN_LENGTH)
-        redactor_know(redactor, (const char *)bytes + 1, KNOWN_LENGTH);
+        redactor_add_secret(redactor, (const char *)bytes + 1, KNOWN_LENGTH);
     OWNED_BUF struct buf input = {0};
     bool repeated = is_to_repeat(bytes, length);
     do

@@ -1,6 +1,6 @@
 /* Whatever a peer sends, and however it is cut, a link yields the same frames, and they decode. */
 #include "base/fd.h"
-#include "protocol/link.h"
+#include "protocol/conn.h"
 #include "protocol/run.h"
 
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
 enum {
-    PIECE_MAX = 512 /* fits any pipe */
+    CHUNK_MAX = 512 /* fits any pipe */
 };
 
 static void decode(const struct frame *given)
@@ -26,19 +26,19 @@ static void decode(const struct frame *given)
         abort();
 }
 
-static void receive(const uint8_t *bytes, size_t length, size_t piece, bool wrapped,
+static void receive(const uint8_t *bytes, size_t length, size_t piece, bool multiplexed,
                     struct buf *out)
 {
     int ends[2];
     if (!fd_pipe(ends))
         abort();
     OWNED_FD int peer = ends[1];
-    OWNED_LINK struct link link = link_from(ends[0], FRAME_DATA_MAX, wrapped);
-    for (size_t at = 0; at < length && !link.ended; at += piece) {
+    OWNED_CONN struct conn conn = conn_from_fd(ends[0], FRAME_DATA_MAX, multiplexed);
+    for (size_t at = 0; at < length && !conn.ended; at += piece) {
         if (!fd_write_all(peer, bytes + at, piece < length - at ? piece : length - at))
             abort();
-        link_fill(&link);
-        for (struct frame frame; link_next(&link, &frame);) {
+        conn_fill(&conn);
+        for (struct frame frame; conn_next(&conn, &frame);) {
             decode(&frame);
             frame_add(out, frame.type, frame.bytes, frame.length);
         }
@@ -47,11 +47,11 @@ static void receive(const uint8_t *bytes, size_t length, size_t piece, bool wrap
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    for (int wrapped = 0; wrapped < 2; wrapped++) {
+    for (int multiplexed = 0; multiplexed < 2; multiplexed++) {
         OWNED_BUF struct buf coarse = {0};
         OWNED_BUF struct buf fine = {0};
-        receive(bytes, length, PIECE_MAX, wrapped, &coarse);
-        receive(bytes, length, 1 + length % 11, wrapped, &fine);
+        receive(bytes, length, CHUNK_MAX, multiplexed, &coarse);
+        receive(bytes, length, 1 + length % 11, multiplexed, &fine);
         if (coarse.len != fine.len || memcmp(buf_str(&coarse), buf_str(&fine), fine.len) != 0)
             abort();
     }

@@ -65,7 +65,7 @@ static void wrong_usage_is_named_without_a_value(void **state)
         assert_false(parse(cases[i][0], &args));
         assert_int_equal(err.kind, ERR_USAGE);
         assert_string_equal(err.text, cases[i][1]);
-        assert_contains(err.cure, "`sandbox help");
+        assert_contains(err.hint, "`sandbox help");
     }
 }
 

@@ -36,9 +36,9 @@ static void copies_reach_the_disk_before_the_record(void **unused)
     struct digest name = digest_buf(&content);
     assert_true(baseline_open(&baseline, WORKSPACE, false, &err));
     assert_string_equal(buf_str(&synced), "ddd");
-    struct sweep sweep = {.copies = baseline.copies, .new_copies = &baseline.new_copies};
+    struct audit_scan scan = {.copies = baseline.copies, .new_copies = &baseline.new_copies};
     for (int i = 0; i < 2; i++) {
-        assert_true(sweep_keep_copy(&sweep, name.hex, &content));
+        assert_true(audit_scan_keep_copy(&scan, name.hex, &content));
         assert_true(baseline_save(&baseline, &err));
     }
     assert_string_equal(buf_str(&synced), "dddfdfDFD");
@@ -48,11 +48,11 @@ static void copies_reach_the_disk_before_the_record(void **unused)
     OWNED_BUF struct buf read_back = {0};
     assert_true(file_publish(baseline.copies, name.hex, &read_back, 0600, &err));
     assert_false(baseline_read_copy(&baseline, item, &read_back));
-    assert_true(sweep_keep_copy(&sweep, name.hex, &content));
+    assert_true(audit_scan_keep_copy(&scan, name.hex, &content));
     assert_true(baseline_read_copy(&baseline, item, &read_back));
 
     OWNED_FD int tmp = dir_open("/tmp", &err);
-    assert_true(tree_remove(tmp, home + strlen("/tmp/"), &err));
+    assert_true(dir_remove_tree(tmp, home + strlen("/tmp/"), &err));
     buf_free(&synced);
 }
 

@@ -1,10 +1,10 @@
 #include "unit.h"
 
-#include "audit/bytes.h"
-#include "audit/keys.h"
+#include "audit/config_keys.h"
+#include "audit/json_bytes.h"
 #include "audit/reflog.h"
 #include "git/gitconfig.h"
-#include "git/remote.h"
+#include "git/remote_url.h"
 
 #define ID "0123456789abcdef0123456789abcdef01234567"
 
@@ -12,7 +12,7 @@ static bool is_dangerous(const char *key, const char *before, const char *after)
 {
     OWNED_JSON json_t *old = before ? json_pack("[s]", before) : NULL;
     OWNED_JSON json_t *new = after ? json_pack("[s]", after) : NULL;
-    return key_danger(key, old, new) != NULL;
+    return config_key_danger(key, old, new) != NULL;
 }
 
 static void keys_that_run_or_redirect(void **state)
@@ -110,32 +110,32 @@ static void log_messages_tell_what_was_made(void **state)
     (void)state;
     static const struct {
         const char *message;
-        enum making making;
+        enum commit_origin origin;
     } rows[] = {
-        {"\tcommit (initial): fast-forward", MADE_OWN},
-        {"\tclone: from https://a/b", MADE_NOTHING},
-        {"\tpull https://a/b: Fast-forward", MADE_NOTHING},
-        {"\tpull: Merge made by the 'ort' strategy.", MADE_OWN},
-        {"\tcherry-pick: fast-forward", MADE_NOTHING},
-        {"\tpull --rebase (start): checkout a", MADE_NOTHING},
-        {"\tpull --rebase (pick): A", MADE_BORROWED},
-        {"\tcommit: A", MADE_BORROWED},
-        {"\trebase (abort): returning", MADE_NOTHING},
-        {"\tcommit: A", MADE_OWN},
-        {"\tcommit (amend): A", MADE_AMENDED},
-        {"", MADE_PERHAPS},
+        {"\tcommit (initial): fast-forward", ORIGIN_AUTHORED},
+        {"\tclone: from https://a/b", ORIGIN_NO_COMMIT},
+        {"\tpull https://a/b: Fast-forward", ORIGIN_NO_COMMIT},
+        {"\tpull: Merge made by the 'ort' strategy.", ORIGIN_AUTHORED},
+        {"\tcherry-pick: fast-forward", ORIGIN_NO_COMMIT},
+        {"\tpull --rebase (start): checkout a", ORIGIN_NO_COMMIT},
+        {"\tpull --rebase (pick): A", ORIGIN_PICKED},
+        {"\tcommit: A", ORIGIN_PICKED},
+        {"\trebase (abort): returning", ORIGIN_NO_COMMIT},
+        {"\tcommit: A", ORIGIN_AUTHORED},
+        {"\tcommit (amend): A", ORIGIN_AMENDED},
+        {"", ORIGIN_PLUMBING},
     };
     bool rebasing = false;
     struct reflog_entry entry;
     for (size_t i = 0; i < COUNT(rows); i++) {
         OWNED char *line = str_fmt(ID " " ID " A B <A@b.c> 17 +0100%s", rows[i].message);
         assert_true(reflog_parse(line, &rebasing, &entry));
-        assert_int_equal(entry.making, rows[i].making);
+        assert_int_equal(entry.origin, rows[i].origin);
     }
     assert_string_equal(entry.who.email, "a@b.c");
     assert_int_equal(entry.who.time, 17);
     assert_false(reflog_parse(ID " ../../x A <a> 1 +0000", &rebasing, &entry));
-    assert_false(commit_signature("tree a\n\nauthor A <a> 1 +0000\n", "author", &entry.who));
+    assert_false(reflog_commit_signature("tree a\n\nauthor A <a> 1 +0000\n", "author", &entry.who));
 }
 
 static void remotes_that_look_like_work(void **state)
@@ -152,14 +152,14 @@ static void remotes_that_look_like_work(void **state)
         {"https://acme.ghe.com/t/a", "acme.ghe.com/t", true},
         {"git@gitlab.com:t/a", "gitlab.com/t", false},
     };
-    struct remote remote;
+    struct remote_url remote;
     for (size_t i = 0; i < COUNT(rows); i++) {
-        assert_true(remote_parse(rows[i].url, &remote));
-        OWNED char *owner = remote_owner(&remote);
+        assert_true(remote_url_parse(rows[i].url, &remote));
+        OWNED char *owner = remote_url_owner(&remote);
         assert_string_equal(owner, rows[i].owner);
-        assert_int_equal(remote_looks_like_work(&remote) != NULL, rows[i].is_work);
+        assert_int_equal(remote_url_looks_like_work(&remote) != NULL, rows[i].is_work);
     }
-    assert_false(remote_parse("../a:b", &remote));
+    assert_false(remote_url_parse("../a:b", &remote));
 }
 
 static void any_bytes_survive_the_record(void **state)
@@ -170,9 +170,9 @@ static void any_bytes_survive_the_record(void **state)
         name[i - 1] = (char)i;
     OWNED_JSON json_t *record = json_object();
     OWNED_BUF struct buf text = {0};
-    bytes_set(record, name, name);
-    bytes_dump(record, &text);
-    OWNED_JSON json_t *loaded = bytes_load(&text);
+    json_bytes_set(record, name, name);
+    json_bytes_dump(record, &text);
+    OWNED_JSON json_t *loaded = json_bytes_load(&text);
     assert_true(json_equal(record, loaded));
 }
 

@@ -22,7 +22,7 @@
     "Package: " name "\nVersion: " version "\nOrigin: " origin "\n\n"
 #define HISTORY "state/shells/100.1.history"
 
-#define STAY_TEST(test) cmocka_unit_test_setup_teardown(test, stay_set_up, stay_tear_down)
+#define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)
 #define assert_lacks(text, part) assert_null(strstr((text), (part)))
 #define log_variables(entries) put_bytes("state/shells/variables", entries, sizeof(entries) - 1)
 
@@ -34,12 +34,12 @@ static struct {
     struct autosave autosave;
     struct autosave_result result;
     struct err err;
-} stay;
+} fixture;
 
 static inline void make_parent(const char *path)
 {
     OWNED char *parent = str_ndup(path, (size_t)(strrchr(path, '/') - path));
-    OWNED_FD int dir = dir_make(parent, 0755, &stay.err);
+    OWNED_FD int dir = dir_make(parent, 0755, &fixture.err);
     assert_true(dir >= 0);
 }
 
@@ -58,22 +58,22 @@ static inline void put(const char *path, const char *text)
 static inline const char *text_of(const char *path)
 {
     OWNED_BUF struct buf text = {0};
-    assert_true(file_read(path, &text, &stay.err));
-    return pool_keep(&stay.pool, buf_take(&text));
+    assert_true(file_read(path, &text, &fixture.err));
+    return pool_keep(&fixture.pool, buf_take(&text));
 }
 
 static inline const char *names_in(const char *path)
 {
-    OWNED_FD int dir = dir_open(path, &stay.err);
+    OWNED_FD int dir = dir_open(path, &fixture.err);
     OWNED_STRS struct strs names = {0};
-    assert_true(dir_list(dir, &names, &stay.err));
-    return pool_keep(&stay.pool, strs_join(&names, " "));
+    assert_true(dir_list(dir, &names, &fixture.err));
+    return pool_keep(&fixture.pool, strs_join(&names, " "));
 }
 
 static inline const char *saved_path(const char *name)
 {
-    assert_true(stay.result.folder.len > 0);
-    return pool_fmt(&stay.pool, "inbox/%s/%s", stay.result.folder.data, name);
+    assert_true(fixture.result.folder.len > 0);
+    return pool_fmt(&fixture.pool, "inbox/%s/%s", fixture.result.folder.data, name);
 }
 
 static inline const char *saved(const char *name)
@@ -83,52 +83,53 @@ static inline const char *saved(const char *name)
 
 static inline void begin(void)
 {
-    assert_true(autosave_begin(&stay.autosave, &stay.err));
+    assert_true(autosave_begin(&fixture.autosave, &fixture.err));
 }
 
 static inline bool try_save(void)
 {
-    buf_free(&stay.result.folder);
-    buf_free(&stay.result.content);
-    return autosave_now(&stay.autosave, &stay.result, &stay.err);
+    buf_free(&fixture.result.folder);
+    buf_free(&fixture.result.content);
+    return autosave_now(&fixture.autosave, &fixture.result, &fixture.err);
 }
 
 /* Returns whether it wrote. */
 static inline bool save(void)
 {
     if (!try_save())
-        fail_msg("%s", stay.err.text);
-    return stay.result.wrote;
+        fail_msg("%s", fixture.err.text);
+    return fixture.result.wrote;
 }
 
-static inline int stay_set_up(void **unused)
+static inline int fixture_set_up(void **unused)
 {
     (void)unused;
-    memset(&stay, 0, sizeof stay);
-    stay.origin = dir_open(".", &stay.err);
-    stay.scratch = pool_fmt(&stay.pool, "/tmp/sandbox-autosave-XXXXXX");
-    assert_non_null(mkdtemp(stay.scratch));
-    assert_int_equal(chdir(stay.scratch), 0);
+    memset(&fixture, 0, sizeof fixture);
+    fixture.origin = dir_open(".", &fixture.err);
+    fixture.scratch = pool_fmt(&fixture.pool, "/tmp/sandbox-autosave-XXXXXX");
+    assert_non_null(mkdtemp(fixture.scratch));
+    assert_int_equal(chdir(fixture.scratch), 0);
     make_parent("home/");
     make_parent("inbox/");
     make_parent("state/");
     put(STATUS, DPKG);
-    stay.autosave = (struct autosave){"root", "home", "inbox", "state", "octo", &stay.env, NULL};
-    stay.autosave.redactor = redactor_new();
+    fixture.autosave =
+        (struct autosave){"root", "home", "inbox", "state", "octo", &fixture.env, NULL};
+    fixture.autosave.redactor = redactor_new();
     return 0;
 }
 
-static inline int stay_tear_down(void **unused)
+static inline int fixture_tear_down(void **unused)
 {
     (void)unused;
-    assert_int_equal(fchdir(stay.origin), 0);
-    OWNED_FD int tmp = dir_open("/tmp", &stay.err);
-    assert_true(tree_remove(tmp, stay.scratch + strlen("/tmp/"), &stay.err));
-    fd_close(&stay.origin);
-    redactor_free(&stay.autosave.redactor);
-    buf_free(&stay.result.folder);
-    buf_free(&stay.result.content);
-    strs_free(&stay.env);
-    pool_free(&stay.pool);
+    assert_int_equal(fchdir(fixture.origin), 0);
+    OWNED_FD int tmp = dir_open("/tmp", &fixture.err);
+    assert_true(dir_remove_tree(tmp, fixture.scratch + strlen("/tmp/"), &fixture.err));
+    fd_close(&fixture.origin);
+    redactor_free(&fixture.autosave.redactor);
+    buf_free(&fixture.result.folder);
+    buf_free(&fixture.result.content);
+    strs_free(&fixture.env);
+    pool_free(&fixture.pool);
     return 0;
 }

@@ -9,9 +9,9 @@
 
 static const char *save_command(const char *command)
 {
-    put(HISTORY, pool_fmt(&stay.pool, "#101\n%s\n", command));
+    put(HISTORY, pool_fmt(&fixture.pool, "#101\n%s\n", command));
     assert_true(save());
-    return pool_fmt(&stay.pool, "%s", stay.result.folder.data);
+    return pool_fmt(&fixture.pool, "%s", fixture.result.folder.data);
 }
 
 static void assert_save_leaves_inbox_alone(void)
@@ -29,11 +29,11 @@ static void one_folder_stays_current(void **unused)
     (void)unused;
     begin();
     assert_save_leaves_inbox_alone();
-    assert_int_equal(stay.result.folder.len + stay.result.content.len, 0);
+    assert_int_equal(fixture.result.folder.len + fixture.result.content.len, 0);
     save_command("one");
     const char *folder = save_command("two");
     assert_save_leaves_inbox_alone();
-    assert_string_equal(stay.result.folder.data, folder);
+    assert_string_equal(fixture.result.folder.data, folder);
     assert_string_equal(names_in("inbox"), folder);
     assert_string_equal(names_in(saved_path("")), "history.txt summary.md");
     assert_contains(saved("summary.md"), "format 1");
@@ -56,7 +56,7 @@ static void what_the_user_touched_stays(void **unused)
     save_command("three");
     assert_int_equal(rename(saved_path(""), "inbox/kept"), 0);
     assert_save_leaves_inbox_alone();
-    assert_int_equal(stay.result.folder.len, 0);
+    assert_int_equal(fixture.result.folder.len, 0);
     save_command("four");
     assert_string_equal(text_of(edited), "ONE\n");
     assert_string_equal(text_of(added), "mine");
@@ -69,8 +69,8 @@ static void a_taken_name_gets_a_number(void **unused)
     (void)unused;
     begin();
     for (int64_t s = 0; s < 60; s++)
-        make_parent(
-            pool_fmt(&stay.pool, "inbox/%s/", clock_compact(clock_wall_us() + s * 1000000).text));
+        make_parent(pool_fmt(&fixture.pool, "inbox/%s/",
+                             clock_compact(clock_wall_us() + s * 1000000).text));
     assert_true(str_ends(save_command("one"), "Z-2"));
 }
 
@@ -82,7 +82,7 @@ static int save_with_little_room(void (*on_full)(int))
         (void)signal(SIGXFSZ, on_full);
         (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         (void)setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, 100});
-        _exit(!try_save() && strstr(stay.err.text, "inbox") && strstr(stay.err.cure, "save"));
+        _exit(!try_save() && strstr(fixture.err.text, "inbox") && strstr(fixture.err.hint, "save"));
     }
     assert_true(wait(&status) > 0);
     return status;
@@ -97,10 +97,11 @@ static void a_failed_or_killed_save_loses_nothing(void **unused)
     assert_int_equal(WEXITSTATUS(save_with_little_room(SIG_IGN)), 1);
     assert_string_equal(names_in("inbox"), folder);
     assert_true(WIFSIGNALED(save_with_little_room(SIG_DFL)));
-    assert_string_equal(names_in("inbox"), pool_fmt(&stay.pool, ".autosave-draft-octo %s", folder));
+    assert_string_equal(names_in("inbox"),
+                        pool_fmt(&fixture.pool, ".autosave-draft-octo %s", folder));
     assert_string_equal(saved("history.txt"), "one\n");
     assert_true(save());
-    assert_string_equal(names_in("inbox"), stay.result.folder.data);
+    assert_string_equal(names_in("inbox"), fixture.result.folder.data);
 }
 
 static void a_kill_just_after_publishing_leaves_no_copy(void **unused)
@@ -126,19 +127,20 @@ static void other_instances_lose_only_stale_drafts(void **unused)
     assert_int_equal(utimensat(AT_FDCWD, "inbox/.autosave-draft-dead", long_ago, 0), 0);
     begin();
     const char *folder = save_command("one");
-    assert_string_equal(names_in("inbox"), pool_fmt(&stay.pool, ".autosave-draft-busy %s", folder));
+    assert_string_equal(names_in("inbox"),
+                        pool_fmt(&fixture.pool, ".autosave-draft-busy %s", folder));
 }
 
 static void secrets_reach_no_file(void **unused)
 {
     (void)unused;
     const char *piped = "shapeless-piped-value", *given = "shapeless-given-value";
-    redactor_know(stay.autosave.redactor, piped, strlen(piped));
-    strs_addf(&stay.env, "GIVEN_TOKEN=%s", given);
-    put("home/bin/edited", pool_fmt(&stay.pool, "use %s\nold\n", piped));
+    redactor_add_secret(fixture.autosave.redactor, piped, strlen(piped));
+    strs_addf(&fixture.env, "GIVEN_TOKEN=%s", given);
+    put("home/bin/edited", pool_fmt(&fixture.pool, "use %s\nold\n", piped));
     begin();
-    put("home/bin/edited", pool_fmt(&stay.pool, "new\nuse '%s'\n", given));
-    put(pool_fmt(&stay.pool, "home/bin/%s", piped), "x\n");
+    put("home/bin/edited", pool_fmt(&fixture.pool, "new\nuse '%s'\n", given));
+    put(pool_fmt(&fixture.pool, "home/bin/%s", piped), "x\n");
     put("home/bin/clean", "x\n");
     log_variables("MY_TOKEN\0-\0=shapeless-typed-value\0"
                   "MY_TOKEN\0=shapeless-typed-value\0-\0"
@@ -186,15 +188,15 @@ static void names_stay_text(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STAY_TEST(one_folder_stays_current),
-        STAY_TEST(what_the_user_touched_stays),
-        STAY_TEST(a_taken_name_gets_a_number),
-        STAY_TEST(a_failed_or_killed_save_loses_nothing),
-        STAY_TEST(a_kill_just_after_publishing_leaves_no_copy),
-        STAY_TEST(other_instances_lose_only_stale_drafts),
-        STAY_TEST(secrets_reach_no_file),
-        STAY_TEST(a_plain_word_as_a_password_spares_other_text),
-        STAY_TEST(names_stay_text),
+        FIXTURE_TEST(one_folder_stays_current),
+        FIXTURE_TEST(what_the_user_touched_stays),
+        FIXTURE_TEST(a_taken_name_gets_a_number),
+        FIXTURE_TEST(a_failed_or_killed_save_loses_nothing),
+        FIXTURE_TEST(a_kill_just_after_publishing_leaves_no_copy),
+        FIXTURE_TEST(other_instances_lose_only_stale_drafts),
+        FIXTURE_TEST(secrets_reach_no_file),
+        FIXTURE_TEST(a_plain_word_as_a_password_spares_other_text),
+        FIXTURE_TEST(names_stay_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,17 +79,17 @@ static void pip_reads_every_layout(void **unused)
     put("root/usr/lib/python3/dist-packages/deb-1.egg-info/PKG-INFO", "Name: deb\nVersion: 1\n");
     put("root/usr/local/lib/python3.13/dist-packages/egg.egg-info", "Name: egg\nVersion: 7\n");
     put("dev/dev.egg-info/PKG-INFO", "Name: dev\nVersion: 0\n");
-    put(SITE "dev.egg-link", pool_fmt(&stay.pool, "%s/dev\n.", stay.scratch));
+    put(SITE "dev.egg-link", pool_fmt(&fixture.pool, "%s/dev\n.", fixture.scratch));
     put("home/.local/share/pipx/venvs/app/pipx_metadata.json",
         "{\"main_package\": {\"package\": \"app\", \"package_version\": \"3\","
         " \"pip_args\": [\"-i\", \"https://pip.test\"]}}");
     put("root/var/tmp/sandbox-pip-1.json",
-        pool_fmt(&stay.pool,
+        pool_fmt(&fixture.pool,
                  "{\"options\": [], \"installed\": "
                  "[\"%s/.local/lib/python3.13/site-packages/My_Tool-1.0.dist-info\"]}",
-                 stay.autosave.home));
+                 fixture.autosave.home));
     assert_true(save());
-    assert_string_equal(stay.result.content.data, "8 Python packages");
+    assert_string_equal(fixture.result.content.data, "8 Python packages");
     assert_contains(saved("pip.diff"), "+dep 2 (dependency)\n");
     assert_contains(saved("pip.diff"), "+deb 1 [apt] (dependency)\n");
     assert_contains(saved("replay.sh"),
@@ -110,7 +110,8 @@ static void npm_reads_scopes_links_and_prefixes(void **unused)
     put(MODULES ".staging-x/package.json", "{}");
     put(MODULES "torn/package.json", "{\"name\": \"to");
     put("work/package.json", "{\"name\": \"linked\", \"version\": \"0.1.0\"}");
-    assert_int_equal(symlink(pool_fmt(&stay.pool, "%s/work", stay.scratch), MODULES "linked"), 0);
+    assert_int_equal(symlink(pool_fmt(&fixture.pool, "%s/work", fixture.scratch), MODULES "linked"),
+                     0);
     put("root/usr/local/lib/node_modules/s/package.json", "{\"name\":\"s\",\"version\":\"3\"}");
     put("home/.cache/toolchains/nvm/versions/node/v22/lib/node_modules/npm/package.json",
         "{\"name\":\"npm\",\"version\":\"10\"}");
@@ -126,7 +127,7 @@ static void npm_reads_scopes_links_and_prefixes(void **unused)
         "7 verbose argv \"i\" \"--global\"\n8 http fetch GET 200 https://npm.test/mine 1ms\n"
         "9 silly placeDep ROOT mine@1 OK for:  want: *\n10 verbose exit 1\n");
     assert_true(save());
-    assert_string_equal(stay.result.content.data, "7 npm packages");
+    assert_string_equal(fixture.result.content.data, "7 npm packages");
     assert_contains(saved("npm.diff"), "+npm 10 [nvm v22] (dependency)\n");
     const char *script = saved("replay.sh");
     assert_contains(
@@ -176,7 +177,7 @@ static void bin_shows_content_modes_and_links(void **unused)
     assert_int_equal(chmod("home/bin/mode", 0755) | unlink("home/.local/bin/gone"), 0);
     assert_int_equal(symlink("loop", "home/bin/loop") | mkfifo("home/bin/pipe", 0600), 0);
     assert_true(save());
-    assert_string_equal(stay.result.content.data, "6 bin files");
+    assert_string_equal(fixture.result.content.data, "6 bin files");
     const char *diff = saved("bin.diff");
     assert_contains(diff, "-~/.local/bin/gone 600 (binary, 2 bytes)\n");
     assert_contains(diff, "+~/bin/loop (link) <- loop\n-~/bin/mode 600 (text, 5 bytes)\n"
@@ -213,7 +214,7 @@ static void history_merges_shells_by_time(void **unused)
     put("state/shells/102.2.history", "#102\nsecond\n");
     assert_true(save());
     assert_string_equal(saved("history.txt"), "first\nsecond\ncat <<E\n#text\nE\n");
-    assert_string_equal(stay.result.content.data, "3 commands");
+    assert_string_equal(fixture.result.content.data, "3 commands");
     assert_string_equal(text_of("home/.sandbox_history"),
                         "#1\nearlier\n#1\nfirst\n#1\nsecond\n#1\ncat <<E\n#1\n#text\n#1\nE\n");
 }
@@ -236,7 +237,7 @@ static void an_unreadable_store_is_not_an_empty_one(void **unused)
     assert_int_equal(unlink(STATUS) || mkfifo(STATUS, 0600), 0);
     assert_true(save());
     assert_contains(saved("summary.md"), "status is not a regular file");
-    assert_string_equal(stay.result.content.data, "1 apt package");
+    assert_string_equal(fixture.result.content.data, "1 apt package");
     assert_string_equal(saved("dpkg.diff"), "+tool 1\n");
 }
 
@@ -255,17 +256,17 @@ static void a_store_that_was_damaged_at_the_start_is_not_all_new(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STAY_TEST(apt_tells_requests_from_dependencies),
-        STAY_TEST(apt_replays_from_where_each_came),
-        STAY_TEST(apt_journal_overrides_status),
-        STAY_TEST(pip_reads_every_layout),
-        STAY_TEST(npm_reads_scopes_links_and_prefixes),
-        STAY_TEST(cargo_reads_each_source),
-        STAY_TEST(bin_shows_content_modes_and_links),
-        STAY_TEST(variables_compare_first_and_last),
-        STAY_TEST(history_merges_shells_by_time),
-        STAY_TEST(an_unreadable_store_is_not_an_empty_one),
-        STAY_TEST(a_store_that_was_damaged_at_the_start_is_not_all_new),
+        FIXTURE_TEST(apt_tells_requests_from_dependencies),
+        FIXTURE_TEST(apt_replays_from_where_each_came),
+        FIXTURE_TEST(apt_journal_overrides_status),
+        FIXTURE_TEST(pip_reads_every_layout),
+        FIXTURE_TEST(npm_reads_scopes_links_and_prefixes),
+        FIXTURE_TEST(cargo_reads_each_source),
+        FIXTURE_TEST(bin_shows_content_modes_and_links),
+        FIXTURE_TEST(variables_compare_first_and_last),
+        FIXTURE_TEST(history_merges_shells_by_time),
+        FIXTURE_TEST(an_unreadable_store_is_not_an_empty_one),
+        FIXTURE_TEST(a_store_that_was_damaged_at_the_start_is_not_all_new),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/encode.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/path.h"
 
 struct pair {

@@ -12,7 +12,7 @@ static void expect_all(const char *listed, const struct example *examples, size_
     for (size_t i = 0; i < count; i++) {
         OWNED_STRS struct strs argv = {0};
         strs_split(&argv, examples[i].command, " ");
-        OWNED char *denied = block_judge(&rules, argv.items[0], argv.items + 1);
+        OWNED char *denied = block_match(&rules, argv.items[0], argv.items + 1);
         if (!str_eq(denied, examples[i].expected))
             fail_msg("%s: %s", examples[i].command, denied ? denied : "passed");
     }

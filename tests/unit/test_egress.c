@@ -173,39 +173,39 @@ static void expect_tidied(bool (*check)(char *, struct err *), const char *item,
     assert_string_equal(copy, tidy);
 }
 
-static void expect_cure(bool (*check)(char *, struct err *), const char *item, const char *cure)
+static void expect_hint(bool (*check)(char *, struct err *), const char *item, const char *hint)
 {
     OWNED char *copy = str_dup(item);
     struct err err;
     assert_false(check(copy, &err));
     assert_int_equal(err.kind, ERR_USAGE);
-    assert_contains(err.cure, cure);
+    assert_contains(err.hint, hint);
     assert_null(strstr(err.text, "hunter2"));
-    assert_null(strstr(err.cure, "hunter2"));
+    assert_null(strstr(err.hint, "hunter2"));
 }
 
-static void items_are_tidied_or_get_a_cure(void **state)
+static void items_are_tidied_or_get_a_hint(void **state)
 {
     (void)state;
     expect_tidied(egress_check_item, "*.Example.COM.:8443", "*.example.com:8443");
     expect_tidied(egress_check_item, "@GitHub", "@github");
-    expect_cure(egress_check_item, "https://me:hunter2@A.test:8443/x?y", "Give a.test:8443;");
-    expect_cure(egress_check_item, "a.test/hunter2", "Give a.test;");
-    expect_cure(egress_check_item, "https://a.test/@scope/hunter2", "Give a.test;");
-    expect_cure(egress_check_item, "*", "SANDBOX_NETWORK=open");
-    expect_cure(egress_check_item, "@gitlab", "@github");
-    expect_cure(egress_check_item, "b\xc3\xbc.test", "xn--");
+    expect_hint(egress_check_item, "https://me:hunter2@A.test:8443/x?y", "Give a.test:8443;");
+    expect_hint(egress_check_item, "a.test/hunter2", "Give a.test;");
+    expect_hint(egress_check_item, "https://a.test/@scope/hunter2", "Give a.test;");
+    expect_hint(egress_check_item, "*", "SANDBOX_NETWORK=open");
+    expect_hint(egress_check_item, "@gitlab", "@github");
+    expect_hint(egress_check_item, "b\xc3\xbc.test", "xn--");
     static const char *const bad[] = {
         "",       "a.*.test",     "*a.test", "*.192.0.2.1", "10.0.0.0/33",
         "::/129", "10.0.0.0/8:0", "10/8",    "a.test:http"};
     for (size_t i = 0; i < COUNT(bad); i++)
-        expect_cure(egress_check_item, bad[i], "*.DOMAIN");
+        expect_hint(egress_check_item, bad[i], "*.DOMAIN");
 
     expect_tidied(github_check_owner, "@Octo-Cat", "Octo-Cat");
-    expect_cure(github_check_owner, "octo/cat", "name alone");
-    expect_cure(github_check_owner, "https://me:hunter2@github.com/octo", "name alone");
+    expect_hint(github_check_owner, "octo/cat", "name alone");
+    expect_hint(github_check_owner, "https://me:hunter2@github.com/octo", "name alone");
     expect_tidied(github_check_permit, "Merges", "merges");
-    expect_cure(github_check_permit, "merge", "workflows releases secrets keys merges deletion");
+    expect_hint(github_check_permit, "merge", "workflows releases secrets keys merges deletion");
 }
 
 static void a_mask_names_one_host_that_is_not_githubs(void **state)
@@ -220,10 +220,10 @@ static void a_mask_names_one_host_that_is_not_githubs(void **state)
         "KEY",     "KEY@", "@a.test", "KEY=hunter2@a.test", "KEY@*.a.test", "KEY@https://a.test",
         "KEY@@llm"};
     for (size_t i = 0; i < COUNT(bad); i++)
-        expect_cure(egress_check_mask, bad[i], "API_KEY@");
-    expect_cure(egress_check_mask, "GH_TOKEN@a.test", "by itself");
-    expect_cure(egress_check_mask, "GITHUB_TOKEN@a.test", "by itself");
-    expect_cure(egress_check_mask, "KEY@API.GitHub.com.", "by itself");
+        expect_hint(egress_check_mask, bad[i], "API_KEY@");
+    expect_hint(egress_check_mask, "GH_TOKEN@a.test", "by itself");
+    expect_hint(egress_check_mask, "GITHUB_TOKEN@a.test", "by itself");
+    expect_hint(egress_check_mask, "KEY@API.GitHub.com.", "by itself");
 }
 
 static void no_proxy_is_read_as_curl_reads_it(void **state)
@@ -254,7 +254,7 @@ int main(void)
         cmocka_unit_test(inner_addresses_must_be_named),
         cmocka_unit_test(a_socket_gives_its_address),
         cmocka_unit_test(a_refusal_says_how_to_allow),
-        cmocka_unit_test(items_are_tidied_or_get_a_cure),
+        cmocka_unit_test(items_are_tidied_or_get_a_hint),
         cmocka_unit_test(a_mask_names_one_host_that_is_not_githubs),
         cmocka_unit_test(no_proxy_is_read_as_curl_reads_it),
     };

@@ -52,7 +52,7 @@ static int tear_down(void **state)
     OWNED char *path = root;
     OWNED char *parent = path_parent(path);
     OWNED_FD int folder = dir_open(parent, &err);
-    return !tree_remove(folder, path_name(path), &err);
+    return !dir_remove_tree(folder, path_name(path), &err);
 }
 
 static void nothing_beneath_follows_a_link_or_climbs(void **state)
@@ -98,9 +98,9 @@ static void removing_a_tree_takes_links_and_closed_folders(void **state)
     OWNED_FD int deep = dir_make_beneath(inside, "tree/deep", 0700, &err);
     assert_int_equal(symlinkat("../../../outside", deep, "link"), 0);
     assert_int_equal(fchmod(deep, 0500), 0);
-    assert_true(tree_remove(inside, "tree", &err));
-    assert_true(tree_remove(inside, "folder", &err));
-    assert_true(tree_remove(inside, "missing", &err));
+    assert_true(dir_remove_tree(inside, "tree", &err));
+    assert_true(dir_remove_tree(inside, "folder", &err));
+    assert_true(dir_remove_tree(inside, "missing", &err));
     assert_false(file_exists(inside, "tree") || file_exists(inside, "folder"));
 }
 

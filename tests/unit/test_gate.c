@@ -63,7 +63,7 @@ static void assert_ends_with(int client, const char *start, const char *drip)
 static void an_idle_connection_is_closed(void **state)
 {
     (void)state;
-    rig.gate.patience.idle = SHORT_MS;
+    rig.gate.timeouts.idle = SHORT_MS;
     OWNED_FD int client = say("");
     assert_ends_with(client, "", "");
 }
@@ -71,7 +71,7 @@ static void an_idle_connection_is_closed(void **state)
 static void a_dripping_head_gains_no_time(void **state)
 {
     (void)state;
-    rig.gate.patience.head = rig.gate.patience.linger = SHORT_MS;
+    rig.gate.timeouts.head = rig.gate.timeouts.linger = SHORT_MS;
     OWNED_FD int client = say("GET http://a.test/");
     assert_ends_with(client, "HTTP/1.1 408 ", "a");
     for (int i = 0; rig.gate.client_count && i < GIVE_UP_MS; i++)
@@ -82,7 +82,7 @@ static void a_dripping_head_gains_no_time(void **state)
 static void a_handshake_must_come(void **state)
 {
     (void)state;
-    rig.gate.patience.head = SHORT_MS;
+    rig.gate.timeouts.head = SHORT_MS;
     OWNED_FD int client = say("CONNECT a.test:443 HTTP/1.1\r\n\r\n");
     assert_ends_with(client, "HTTP/1.1 200 ", "");
 }
@@ -90,7 +90,7 @@ static void a_handshake_must_come(void **state)
 static void a_mute_proxy_is_given_up(void **state)
 {
     (void)state;
-    rig.gate.patience.dial = SHORT_MS;
+    rig.gate.timeouts.dial = SHORT_MS;
     OWNED_FD int client = say("CONNECT a.test:80 HTTP/1.1\r\n\r\n");
     assert_ends_with(client, "HTTP/1.1 504 sandbox: The gate cannot reach the upstream proxy", "");
 }
@@ -98,7 +98,7 @@ static void a_mute_proxy_is_given_up(void **state)
 static void silence_ends_a_request_and_a_tunnel(void **state)
 {
     (void)state;
-    rig.gate.patience.silence = SHORT_MS;
+    rig.gate.timeouts.silence = SHORT_MS;
     OWNED_FD int tunnel = say("CONNECT a.test:80 HTTP/1.1\r\n\r\n");
     OWNED_FD int server = answer("HTTP/1.1 200 OK\r\n\r\n");
     assert_ends_with(tunnel, "HTTP/1.1 200 ", "");

@@ -41,7 +41,7 @@ static inline void rig_open(struct rig *rig)
     (void)signal(SIGPIPE, SIG_IGN);
     *rig = (struct rig){.root = "/tmp/sandbox-gate-XXXXXX"};
     rig_require(mkdtemp(rig->root));
-    OWNED char *volume = str_fmt("%s" PLACE_GATE_VOLUME, rig->root);
+    OWNED char *volume = str_fmt("%s" PATH_GATE_VOLUME, rig->root);
     OWNED_FD int folder = dir_make(volume, 0700, &err);
     OWNED char *proxy = str_fmt("127.0.0.1:%u", rig_listen(rig));
     OWNED_BUF struct buf rules = {0};
@@ -64,7 +64,7 @@ static inline void rig_close(struct rig *rig)
     gate_close(&rig->gate);
     fd_close(&rig->listener);
     OWNED_FD int parent = dir_open("/tmp", &err);
-    rig_require(tree_remove(parent, rig->root + strlen("/tmp/"), &err));
+    rig_require(dir_remove_tree(parent, rig->root + strlen("/tmp/"), &err));
 }
 
 /* The client's end of a new connection. */
@@ -72,7 +72,7 @@ static inline int rig_connect(struct rig *rig)
 {
     int ends[2];
     rig_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    client_admit(&rig->gate, ends[0]);
+    client_accept(&rig->gate, ends[0]);
     return ends[1];
 }
 

@@ -37,11 +37,11 @@ static inline char *refusal_of(const char *permit_names, const char *text)
     struct github_request request = {host, method, target,       headers, lines.count - 1,
                                      NULL, 0,      gap && gap[2]};
     OWNED_BUF struct buf why = {0};
-    enum github_verdict verdict = github_judge(&wall, &request, &why);
+    enum github_verdict verdict = github_check_request(&wall, &request, &why);
     if (verdict == GITHUB_NEEDS_BODY) {
         request.body = gap ? gap + 2 : "";
         request.body_length = strlen(request.body);
-        verdict = github_judge(&wall, &request, &why);
+        verdict = github_check_request(&wall, &request, &why);
     }
     assert_int_equal(verdict, why.len ? GITHUB_REFUSE : GITHUB_ALLOW);
     return why.len ? buf_take(&why) : NULL;

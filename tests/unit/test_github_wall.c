@@ -17,10 +17,10 @@ static void githubs_hosts_are_reached_only_through_tls(void **state)
     assert_int_equal(github_host_of("github.com.example.test"), GITHUB_ELSEWHERE);
     assert_true(github_gets_token("github.com") && github_gets_token("uploads.github.com"));
     assert_false(github_gets_token("objects.githubusercontent.com") || github_gets_token("a.test"));
-    assert_true(github_admits("github.com", 443, true, &why));
-    assert_true(github_admits("a.test", 22, false, &why));
-    assert_false(github_admits("github.com", 22, true, &why));
-    assert_false(github_admits("api.github.com", 443, false, &why));
+    assert_true(github_check_connection("github.com", 443, true, &why));
+    assert_true(github_check_connection("a.test", 22, false, &why));
+    assert_false(github_check_connection("github.com", 22, true, &why));
+    assert_false(github_check_connection("api.github.com", 443, false, &why));
     assert_contains(why.data, "https://");
 }
 
@@ -125,8 +125,8 @@ static void each_permit_lifts_its_own_refusals(void **state)
         strs_split(&others, ALL_PERMITS, " ");
         strs_remove(&others, rows[i][0]);
         OWNED char *permits = strs_join(&others, " ");
-        OWNED char *cure = str_fmt("add %s to SANDBOX_GITHUB_PERMIT", rows[i][0]);
-        expect(permits, rows[i][1], cure);
+        OWNED char *hint = str_fmt("add %s to SANDBOX_GITHUB_PERMIT", rows[i][0]);
+        expect(permits, rows[i][1], hint);
         expect(rows[i][0], rows[i][1], NULL);
     }
     EXPECT_ALL("", "SANDBOX_GITHUB_PERMIT", "POST" MINE "/releases.json", "POST" MINE "/releases;a",
@@ -217,8 +217,8 @@ static void with_no_account_nothing_is_a_placeholder(void **state)
     struct github_request write = {
         "api.github.com", "POST", "/user/repos", NULL, 0, NULL, 0, false};
     OWNED_BUF struct buf why = {0};
-    assert_int_equal(github_judge(&wall, &read, &why), GITHUB_REFUSE);
-    assert_int_equal(github_judge(&wall, &write, &why), GITHUB_REFUSE);
+    assert_int_equal(github_check_request(&wall, &read, &why), GITHUB_REFUSE);
+    assert_int_equal(github_check_request(&wall, &write, &why), GITHUB_REFUSE);
     assert_contains(why.data, "no GitHub account");
 }
 

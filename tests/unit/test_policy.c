@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "policy/forward.h"
-#include "policy/guard.h"
+#include "policy/env_forward.h"
+#include "policy/env_guard.h"
 #include "policy/names.h"
 
 #define ENV(...) ((char *[]){__VA_ARGS__, NULL})
@@ -16,9 +16,9 @@ static void patterns_match_names_anywhere_and_in_any_case(void **state)
         char *entry;
         bool refused;
     } cases[] = {
-        {GUARD_DEFAULT_PATTERNS, "my_ideogram_key=1", true},
-        {GUARD_DEFAULT_PATTERNS, "ANTHROPIC_INTERNAL=", true},
-        {GUARD_DEFAULT_PATTERNS, "ANTHROPIC_API_KEY=IDEOGRAM", false},
+        {ENV_GUARD_DEFAULT_PATTERNS, "my_ideogram_key=1", true},
+        {ENV_GUARD_DEFAULT_PATTERNS, "ANTHROPIC_INTERNAL=", true},
+        {ENV_GUARD_DEFAULT_PATTERNS, "ANTHROPIC_API_KEY=IDEOGRAM", false},
         {"other", "github_token", true},
         {"other", "GH_ENTERPRISE_TOKEN=1", true},
         {"other", "GITHUB_TOKENS=1", false},
@@ -30,14 +30,15 @@ static void patterns_match_names_anywhere_and_in_any_case(void **state)
         {" ", "GITHUB_TOKEN=1", false},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
-        if (guard_check(cases[i].patterns, ENV(cases[i].entry), &err) == cases[i].refused)
+        if (env_guard_check(cases[i].patterns, ENV(cases[i].entry), &err) == cases[i].refused)
             fail_msg("%s against %s", cases[i].entry, cases[i].patterns);
 }
 
 static void a_refusal_names_each_variable_and_no_value(void **state)
 {
     (void)state;
-    assert_false(guard_check("acme", ENV("ACME=hidden", "FINE=1", "GITHUB_TOKEN=hidden"), &err));
+    assert_false(
+        env_guard_check("acme", ENV("ACME=hidden", "FINE=1", "GITHUB_TOKEN=hidden"), &err));
     assert_int_equal(err.kind, ERR_REFUSED);
     assert_contains(err.text, "refusing ACME, GITHUB_TOKEN:");
     assert_null(strstr(err.text, "hidden"));
@@ -48,7 +49,7 @@ static void a_bad_pattern_stops_everything(void **state)
     (void)state;
     static const char *const bad[] = {"A.*", "(A|B)", "[AB]", "A^", "A$B", "^", "A\\"};
     for (size_t i = 0; i < COUNT(bad); i++) {
-        assert_false(guard_check(bad[i], ENV("FINE=1"), &err));
+        assert_false(env_guard_check(bad[i], ENV("FINE=1"), &err));
         assert_int_equal(err.kind, ERR_USAGE);
     }
 }
@@ -68,13 +69,13 @@ static void any_name_gives_a_login_that_an_image_may_have(void **state)
         {"", "user"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
-        OWNED char *login = login_from(cases[i][0]);
+        OWNED char *login = login_from_name(cases[i][0]);
         assert_string_equal(login, cases[i][1]);
         assert_true(login_is_valid(login));
         assert_int_equal(login_is_valid(cases[i][0]), str_eq(login, cases[i][0]));
     }
     OWNED char *long_name = str_fmt("%0*d-b", LOGIN_MAX - 1, 0);
-    OWNED char *cut = login_from(long_name);
+    OWNED char *cut = login_from_name(long_name);
     assert_int_equal(strlen(cut), LOGIN_MAX - 1);
 }
 
@@ -95,7 +96,7 @@ static void other_names_are_checked(void **state)
 static void assert_forwards(char *glob, char *const *host, const char *wanted)
 {
     OWNED_STRS struct strs env = {0};
-    forward_allowed(&(struct strs){&glob, 1}, host, &env);
+    env_forward_allowed(&(struct strs){&glob, 1}, host, &env);
     OWNED char *joined = strs_join(&env, " ");
     assert_string_equal(joined, wanted);
 }
@@ -122,12 +123,12 @@ static void a_flag_sets_or_passes_a_variable_but_no_github_token(void **state)
     OWNED_STRS struct strs env = {0};
     static const char *const flags[] = {"A=1", "B=x=y", "A", "UNSET", "C="};
     for (size_t i = 0; i < COUNT(flags); i++)
-        assert_true(forward_asked(flags[i], ENV("AB=0", "A=2"), &env, &err));
+        assert_true(env_forward_requested(flags[i], ENV("AB=0", "A=2"), &env, &err));
     OWNED char *joined = strs_join(&env, " ");
     assert_string_equal(joined, "A=2 B=x=y C=");
-    assert_false(forward_asked("GH_TOKEN=1", ENV("A=1"), &env, &err));
+    assert_false(env_forward_requested("GH_TOKEN=1", ENV("A=1"), &env, &err));
     assert_int_equal(err.kind, ERR_REFUSED);
-    assert_false(forward_asked("pasted-by-mistake", ENV("A=1"), &env, &err));
+    assert_false(env_forward_requested("pasted-by-mistake", ENV("A=1"), &env, &err));
     assert_int_equal(err.kind, ERR_USAGE);
     assert_null(strstr(err.text, "pasted"));
 }

@@ -3,7 +3,7 @@
 
 #include <arpa/inet.h>
 
-static void spellings_agree_and_inlets_avoid_servers(void **state)
+static void secret_encodings_agree_and_port_listeners_avoid_servers(void **state)
 {
     (void)state;
     const char *text = "9000:61001, 80\t80:80 8080:3000";
@@ -12,9 +12,9 @@ static void spellings_agree_and_inlets_avoid_servers(void **state)
     assert_true(ports_parse(text, strlen(text), &ports, &err));
     OWNED char *tidy = ports_text(&ports);
     assert_string_equal(tidy, "80:80 8080:3000 9000:61001");
-    assert_int_equal(ports.items[0].inlet, 61000);
-    assert_int_equal(ports.items[1].inlet, 61002);
-    assert_int_equal(ports.items[2].inlet, 61003);
+    assert_int_equal(ports.items[0].listen_port, 61000);
+    assert_int_equal(ports.items[1].listen_port, 61002);
+    assert_int_equal(ports.items[2].listen_port, 61003);
 }
 
 static void only_other_hosts_on_the_link_are_neighbours(void **state)
@@ -35,7 +35,7 @@ static void only_other_hosts_on_the_link_are_neighbours(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(spellings_agree_and_inlets_avoid_servers),
+        cmocka_unit_test(secret_encodings_agree_and_port_listeners_avoid_servers),
         cmocka_unit_test(only_other_hosts_on_the_link_are_neighbours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

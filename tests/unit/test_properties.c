@@ -6,7 +6,7 @@
 #include "os/proc.h"
 #include "policy/github/target.h"
 #include "policy/names.h"
-#include "protocol/link.h"
+#include "protocol/conn.h"
 #include "redact/redact.h"
 #include "unit.h"
 
@@ -151,7 +151,7 @@ static void every_name_gives_one_that_the_engine_takes(void **state)
     assert_int_equal(regcomp(&image, "^[a-z0-9]+((_|__|-+)[a-z0-9]+)*$", REG_EXTENDED), 0);
     for (size_t i = 0; i < 10 * ROUNDS; i++) {
         OWNED char *text = random_text();
-        OWNED char *login = login_from(text);
+        OWNED char *login = login_from_name(text);
         assert_int_equal(regexec(&image, login, 0, NULL, 0), 0);
         assert_true(strlen(login) <= LOGIN_MAX && login_is_valid(login));
     }
@@ -165,27 +165,27 @@ static size_t random_cut(size_t left)
 }
 
 /* The engine cuts a stream into frames of its own, and puts stderr between them. */
-static void wrap(const struct buf *stream, struct buf *wrapped)
+static void wrap(const struct buf *stream, struct buf *multiplexed)
 {
     for (size_t at = 0, size; at < stream->len; at += size) {
         size = random_cut(stream->len - at);
-        frame_add(wrapped, 1, stream->data + at, size);
+        frame_add(multiplexed, 1, stream->data + at, size);
         if (!below(4))
-            frame_add(wrapped, 2, "noise", below(6));
+            frame_add(multiplexed, 2, "noise", below(6));
     }
 }
 
-static void receive_in_pieces(const struct buf *stream, bool wrapped, struct strs *words)
+static void receive_in_pieces(const struct buf *stream, bool multiplexed, struct strs *words)
 {
     int ends[2];
     assert_true(fd_pipe(ends));
     OWNED_FD int peer = ends[1];
-    OWNED_LINK struct link link = link_from(ends[0], FRAME_REQUEST_MAX, wrapped);
+    OWNED_CONN struct conn conn = conn_from_fd(ends[0], FRAME_REQUEST_MAX, multiplexed);
     for (size_t at = 0, size; at < stream->len; at += size) {
         size = random_cut(stream->len - at);
         assert_true(fd_write_all(peer, stream->data + at, size));
-        link_fill(&link);
-        for (struct frame frame; link_next(&link, &frame);)
+        conn_fill(&conn);
+        for (struct frame frame; conn_next(&conn, &frame);)
             field_all(&frame, "arg", words);
     }
 }
@@ -195,7 +195,7 @@ static void words_cross_the_channel_however_it_is_cut(void **state)
     (void)state;
     OWNED_STRS struct strs sent = {0};
     OWNED_BUF struct buf stream = {0};
-    OWNED_BUF struct buf wrapped = {0};
+    OWNED_BUF struct buf multiplexed = {0};
     for (size_t i = 0; i < ROUNDS; i++) {
         OWNED_BUF struct buf payload = {0};
         for (size_t left = below(4); left; left--) {
@@ -204,10 +204,10 @@ static void words_cross_the_channel_however_it_is_cut(void **state)
         }
         frame_add(&stream, FRAME_RUN, buf_str(&payload), payload.len);
     }
-    wrap(&stream, &wrapped);
+    wrap(&stream, &multiplexed);
     for (int is_wrapped = 0; is_wrapped < 2; is_wrapped++) {
         OWNED_STRS struct strs got = {0};
-        receive_in_pieces(is_wrapped ? &wrapped : &stream, is_wrapped, &got);
+        receive_in_pieces(is_wrapped ? &multiplexed : &stream, is_wrapped, &got);
         assert_int_equal(got.count, sent.count);
         for (size_t i = 0; i < sent.count; i++)
             assert_string_equal(got.items[i], sent.items[i]);
@@ -219,7 +219,7 @@ static void a_known_secret_goes_however_the_stream_is_cut(void **state)
     (void)state;
     static const char secret[] = "made0up1value2of3no4shape";
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
-    redactor_know(redactor, secret, strlen(secret));
+    redactor_add_secret(redactor, secret, strlen(secret));
     for (size_t i = 0; i < ROUNDS; i++) {
         OWNED char *before = random_text();
         OWNED char *after = random_text();

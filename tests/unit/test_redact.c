@@ -195,11 +195,11 @@ static void known_values_go_in_every_spelling(void **state)
     static const char SECRET[] = "it's \"open\" sesame/+?";
     (void)state;
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
-    redactor_know(redactor, SECRET, strlen(SECRET));
-    redactor_know(redactor, "short", 5);
-    redactor_know(redactor, "REDACTED", 8);
-    redactor_know(redactor, "8letters\n", 9);
-    redactor_know(redactor, "first line\r\nsecond line\n", 24);
+    redactor_add_secret(redactor, SECRET, strlen(SECRET));
+    redactor_add_secret(redactor, "short", 5);
+    redactor_add_secret(redactor, "REDACTED", 8);
+    redactor_add_secret(redactor, "8letters\n", 9);
+    redactor_add_secret(redactor, "first line\r\nsecond line\n", 24);
     check_with(redactor, "xit's \"open\" sesame/+?y short", "x[REDACTED]y short");
     check_with(redactor, "it's \\\"open\\\" sesame\\/+?", "[REDACTED]");
     check_with(redactor, "q=it%27s%20%22open%22%20sesame%2F%2b%3F&", "q=[REDACTED]&");
@@ -221,7 +221,7 @@ static void known_values_go_in_base64(void **state)
     OWNED_BUF struct buf secret = {0};
     add_random(&secret, ALNUM "?>~?>~?>~", 90);
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
-    redactor_know(redactor, secret.data, secret.len);
+    redactor_add_secret(redactor, secret.data, secret.len);
     for (size_t i = 0; i < 3 * COUNT(VARIANTS); i++) {
         OWNED char *pair = str_fmt("%.*s%s", (int)i % 3, "u:", secret.data);
         char code[160];

@@ -46,7 +46,7 @@ static void a_failure_keeps_its_step_and_that_steps_last_lines(void **state)
     assert_string_equal(buf_str(&log.tail[1]), "line 1");
 }
 
-static void the_cure_suits_the_step(void **state)
+static void the_hint_suits_the_step(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
@@ -58,7 +58,7 @@ static void the_cure_suits_the_step(void **state)
     for (size_t i = 0; i < COUNT(cases); i++) {
         OWNED_BUILD_LOG struct build_log log = {0};
         assert_false(follow(&log, cases[i][0]));
-        assert_contains(err.cure, cases[i][1]);
+        assert_contains(err.hint, cases[i][1]);
     }
 }
 
@@ -97,7 +97,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_build_that_names_an_image_succeeded),
         cmocka_unit_test(a_failure_keeps_its_step_and_that_steps_last_lines),
-        cmocka_unit_test(the_cure_suits_the_step),
+        cmocka_unit_test(the_hint_suits_the_step),
         cmocka_unit_test(an_endless_message_ends_the_transfer),
         cmocka_unit_test(orbstack_is_mentioned_to_docker_desktop_on_macos_alone),
         cmocka_unit_test(both_forms_of_a_tokens_expiry_are_read),

@@ -20,7 +20,7 @@ static void every_form_gives_one_place(void **state)
         struct err err;
         assert_true(repo_name_parse(forms[i], &pool, &repo, &err));
         assert_string_equal(repo.name, "cat");
-        assert_string_equal(repo.place, "github.com/octo/cat");
+        assert_string_equal(repo.host_path, "github.com/octo/cat");
     }
 }
 
@@ -32,7 +32,7 @@ static void other_hosts_and_bare_names(void **state)
     struct err err;
     assert_true(repo_name_parse("https://git.example.com:8443/a/b/c.git", &pool, &repo, &err));
     assert_string_equal(repo.url, "https://git.example.com:8443/a/b/c.git");
-    assert_string_equal(repo.place, "git.example.com/a/b/c");
+    assert_string_equal(repo.host_path, "git.example.com/a/b/c");
     assert_true(repo_name_parse(".github", &pool, &repo, &err));
     assert_string_equal(repo.name, ".github");
     assert_null(repo.url);
@@ -72,10 +72,10 @@ static void what_names_no_folder_is_turned_down(void **state)
 static void a_place_holds_no_credential(void **state)
 {
     (void)state;
-    OWNED char *place = repo_place("https://me:p@ss@example.com/a/b.git?key=1");
-    assert_string_equal(place, "example.com/a/b");
-    assert_null(repo_place("/srv/git/a:b"));
-    assert_null(repo_place("../a"));
+    OWNED char *host_path = repo_host_path("https://me:p@ss@example.com/a/b.git?key=1");
+    assert_string_equal(host_path, "example.com/a/b");
+    assert_null(repo_host_path("/srv/git/a:b"));
+    assert_null(repo_host_path("../a"));
 }
 
 int main(void)

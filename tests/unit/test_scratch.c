@@ -1,7 +1,7 @@
 #include "base/strs.h"
 #include "policy/git_names.h"
-#include "scratch/intake.h"
-#include "scratch/scrub.h"
+#include "scratch/object_parser.h"
+#include "scratch/seed_filter.h"
 #include "unit.h"
 
 #include <string.h>
@@ -17,14 +17,14 @@ static void names_that_could_reach_the_git_folder_are_faults(void **state)
     static const char *const good[] = {".github", ".gitmodules", "git", "a.git",
                                        "...",     "a\\b",        "é"};
     for (size_t i = 0; i < COUNT(bad); i++)
-        assert_non_null(git_name_fault(bad[i], strlen(bad[i]), false));
+        assert_non_null(git_name_problem(bad[i], strlen(bad[i]), false));
     for (size_t i = 0; i < COUNT(good); i++)
-        assert_null(git_name_fault(good[i], strlen(good[i]), false));
-    assert_non_null(git_name_fault(".GitModules", strlen(".GitModules"), true));
+        assert_null(git_name_problem(good[i], strlen(good[i]), false));
+    assert_non_null(git_name_problem(".GitModules", strlen(".GitModules"), true));
     char long_name[GIT_NAME_MAX + 1];
     memset(long_name, 'a', sizeof long_name);
-    assert_null(git_name_fault(long_name, GIT_NAME_MAX, false));
-    assert_non_null(git_name_fault(long_name, sizeof long_name, false));
+    assert_null(git_name_problem(long_name, GIT_NAME_MAX, false));
+    assert_non_null(git_name_problem(long_name, sizeof long_name, false));
 }
 
 static void a_remote_keeps_no_credential(void **state)
@@ -47,7 +47,7 @@ static void a_remote_keeps_no_credential(void **state)
     }
 }
 
-static bool keep(void *seen, enum intake_kind kind, const char *bytes, size_t length,
+static bool keep(void *seen, enum object_parser_type kind, const char *bytes, size_t length,
                  struct err *err)
 {
     (void)err;
@@ -59,8 +59,9 @@ static char *take_in(const char *stream)
 {
     struct buf seen = {0};
     struct err err;
-    OWNED_INTAKE struct intake intake = {.take = keep, .context = &seen};
-    if (!intake_feed(&intake, stream, strlen(stream), &err) || !intake_finish(&intake, &err))
+    OWNED_OBJECT_PARSER struct object_parser parser = {.take = keep, .context = &seen};
+    if (!object_parser_feed(&parser, stream, strlen(stream), &err) ||
+        !object_parser_finish(&parser, &err))
         buf_add(&seen, err.text);
     return buf_take(&seen);
 }
@@ -94,18 +95,18 @@ static void settings_lose_their_secrets_in_every_format(void **state)
         {"hook.sh", "echo kept known-hunter2-value\r\n"},
     };
     struct settings settings = {.env = (char *[]){"MY_TOKEN=known-hunter2-value", NULL}};
-    CLEANUP(scrubber_free)
-    struct scrubber scrubber = scrubber_for(&settings, LLM_CODEX, "/h/.codex");
+    CLEANUP(seed_filter_free)
+    struct seed_filter filter = seed_filter_for(&settings, AGENT_CODEX, "/h/.codex");
     for (size_t i = 0; i < COUNT(rows); i++) {
         OWNED_BUF struct buf content = {0};
         buf_add(&content, rows[i][1]);
-        assert_true(scrub(&scrubber, rows[i][0], &content));
+        assert_true(seed_filter_apply(&filter, rows[i][0], &content));
         assert_non_null(strstr(content.data, "kept"));
         assert_null(strstr(content.data, "hunter2"));
     }
     OWNED_BUF struct buf binary = {0};
     buf_add_bytes(&binary, "\177ELF\0", 5);
-    assert_false(scrub(&scrubber, "hook", &binary));
+    assert_false(seed_filter_apply(&filter, "hook", &binary));
 }
 
 int main(void)

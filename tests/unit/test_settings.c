@@ -2,7 +2,7 @@
 
 #include "base/buf.h"
 #include "config/mount_spec.h"
-#include "policy/guard.h"
+#include "policy/env_guard.h"
 
 #include <stdlib.h>
 
@@ -197,14 +197,14 @@ static void a_file_past_a_limit_is_refused(void **state)
 static void later_sources_win_and_empty_means_default_or_off(void **state)
 {
     (void)state;
-    assert_gives("", NULL, SET_REFUSE_PATTERNS, GUARD_DEFAULT_PATTERNS);
+    assert_gives("", NULL, SET_REFUSE_PATTERNS, ENV_GUARD_DEFAULT_PATTERNS);
     assert_gives("SANDBOX_PIDS=", NULL, SET_PIDS, "4096");
     assert_gives("SANDBOX_PIDS=99", "SANDBOX_PIDS=", SET_PIDS, "99");
     assert_gives("SANDBOX_PIDS=99", "SANDBOX_PIDS=77", SET_PIDS, "77");
     assert_gives("SANDBOX_MEMORY=1g", "SANDBOX_MEMORY=", SET_MEMORY, "");
     assert_gives("", "SANDBOX_GIT_NAME='$SET' # c", SET_GIT_NAME, "'$SET' # c");
     assert_gives("SANDBOX_REFUSE_PATTERNS=\"$SANDBOX_REFUSE_PATTERNS|ACME\"", NULL,
-                 SET_REFUSE_PATTERNS, GUARD_DEFAULT_PATTERNS "|ACME");
+                 SET_REFUSE_PATTERNS, ENV_GUARD_DEFAULT_PATTERNS "|ACME");
     assert_gives("SANDBOX_PACKAGES=\"a,b,\n  'c' d\"", NULL, SET_PACKAGES, "a b c d");
 }
 
@@ -275,7 +275,7 @@ static void a_strict_file_yields_only_to_a_higher_wall(void **state)
     assert_gives(file, "SANDBOX_ALLOW=b.test", SET_ALLOW, "a.test");
     assert_gives(file, "SANDBOX_ALLOW=", SET_ALLOW, "");
     assert_gives(file, "SANDBOX_LLM_PERMIT=connectors", SET_LLM_PERMIT, "");
-    assert_gives(file, NULL, SET_REFUSE_PATTERNS, GUARD_DEFAULT_PATTERNS);
+    assert_gives(file, NULL, SET_REFUSE_PATTERNS, ENV_GUARD_DEFAULT_PATTERNS);
     assert_gives(file, "SANDBOX_HOSTS=a.test:192.0.2.1", SET_HOSTS, "a.test:192.0.2.1");
     assert_gives("SANDBOX_STRICT=1\nSANDBOX_HOSTS=", "SANDBOX_HOSTS=a.test:192.0.2.1", SET_HOSTS,
                  "");

@@ -3,7 +3,7 @@
 #include "base/platform.h"
 #include "config/pin.h"
 #include "config/state.h"
-#include "scratch/record.h"
+#include "scratch/state.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -46,10 +46,10 @@ static void new_folders_then_the_file_then_its_name(void **unused)
     assert_true(pin_save(&(struct pin){.workspace = "/oss"}, &err));
     assert_string_equal(buf_str(&synced), "DFD");
     buf_free(&synced);
-    assert_true(scratch_save(&(struct scratch){.id = "0123abcd", .record = record}, &err));
+    assert_true(scratch_save(&(struct scratch){.id = "0123abcd", .state = record}, &err));
     assert_string_equal(buf_str(&synced), "DFD");
     OWNED_FD int tmp = dir_open("/tmp", &err);
-    assert_true(tree_remove(tmp, home + strlen("/tmp/"), &err));
+    assert_true(dir_remove_tree(tmp, home + strlen("/tmp/"), &err));
     buf_free(&synced);
 }
 

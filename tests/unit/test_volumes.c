@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/strs.h"
-#include "volumes/parcel.h"
 #include "volumes/repack.h"
+#include "volumes/volume_archive.h"
 
 #include <stdio.h>
 
@@ -14,54 +14,55 @@ static size_t roll(size_t sides)
     return (size_t)(dice >> 33) % sides;
 }
 
-static bool give(void *context, struct piece *piece, struct err *err)
+static bool give(void *context, struct chunk *chunk, struct err *err)
 {
     (void)err;
-    struct piece *rest = context;
-    *piece = (struct piece){rest->bytes, rest->length ? 1 + roll(rest->length) : 0};
-    *rest = (struct piece){rest->bytes + piece->length, rest->length - piece->length};
+    struct chunk *rest = context;
+    *chunk = (struct chunk){rest->bytes, rest->length ? 1 + roll(rest->length) : 0};
+    *rest = (struct chunk){rest->bytes + chunk->length, rest->length - chunk->length};
     return true;
 }
 
-static bool collect(void *out, struct piece piece, struct err *err)
+static bool collect(void *out, struct chunk chunk, struct err *err)
 {
     (void)err;
-    buf_add_bytes(out, piece.bytes, piece.length);
+    buf_add_bytes(out, chunk.bytes, chunk.length);
     return true;
 }
 
 static void wrap(size_t pieces, size_t most, struct secret *passphrase, struct buf *content,
                  struct buf *file)
 {
-    OWNED_PARCEL struct parcel parcel = {0};
+    OWNED_VOLUME_ARCHIVE struct volume_archive archive = {0};
     struct err err;
-    assert_true(parcel_begin(&parcel, (struct outflow){collect, file}, passphrase, &err));
+    assert_true(
+        volume_archive_begin(&archive, (struct byte_sink){collect, file}, passphrase, &err));
     for (size_t i = 0; i < pieces; i++) {
         size_t start = content->len, length = i ? 1 + roll(most) : most;
         while (content->len < start + length)
             buf_add_char(content, (char)roll(256));
-        assert_true(
-            parcel_put(&parcel, PARCEL_DATA, (struct piece){content->data + start, length}, &err));
+        assert_true(volume_archive_put(&archive, VOLUME_ARCHIVE_DATA,
+                                       (struct chunk){content->data + start, length}, &err));
     }
-    assert_true(parcel_put(&parcel, PARCEL_VOLUME_END, (struct piece){0}, &err));
-    assert_true(parcel_put(&parcel, PARCEL_END, (struct piece){0}, &err));
+    assert_true(volume_archive_put(&archive, VOLUME_ARCHIVE_VOLUME_END, (struct chunk){0}, &err));
+    assert_true(volume_archive_put(&archive, VOLUME_ARCHIVE_END, (struct chunk){0}, &err));
 }
 
-static bool unwrap(struct piece file, struct secret *passphrase, struct buf *content)
+static bool unwrap(struct chunk file, struct secret *passphrase, struct buf *content)
 {
-    OWNED_PARCEL struct parcel parcel = {0};
-    struct inflow volume = parcel_volume_in(&parcel);
-    struct piece piece = {"", 0};
+    OWNED_VOLUME_ARCHIVE struct volume_archive archive = {0};
+    struct byte_source volume = volume_archive_volume_in(&archive);
+    struct chunk chunk = {"", 0};
     struct err err;
-    bool ok = parcel_open(&parcel, (struct inflow){give, &file}, &err) &&
-              parcel.encrypted == (passphrase != NULL) &&
-              (!passphrase || parcel_unlock(&parcel, passphrase, &err));
+    bool ok = volume_archive_open(&archive, (struct byte_source){give, &file}, &err) &&
+              archive.encrypted == (passphrase != NULL) &&
+              (!passphrase || volume_archive_unlock(&archive, passphrase, &err));
     buf_truncate(content, 0);
     do {
-        buf_add_bytes(content, piece.bytes, piece.length);
-        ok = ok && volume.next(volume.context, &piece, &err);
-    } while (ok && piece.length);
-    return ok && parcel_expect(&parcel, PARCEL_END, &piece, &err);
+        buf_add_bytes(content, chunk.bytes, chunk.length);
+        ok = ok && volume.next(volume.context, &chunk, &err);
+    } while (ok && chunk.length);
+    return ok && volume_archive_expect(&archive, VOLUME_ARCHIVE_END, &chunk, &err);
 }
 
 static void any_content_comes_back_however_it_is_cut(void **state)
@@ -71,8 +72,8 @@ static void any_content_comes_back_however_it_is_cut(void **state)
     for (size_t round = 0; round < 40; round++) {
         OWNED_BUF struct buf content = {0}, file = {0}, back = {0};
         struct secret *used = round % 20 ? NULL : passphrase;
-        wrap(1 + roll(3), round < 2 ? PIECE_MAX : 1 + roll(3000), used, &content, &file);
-        assert_true(unwrap((struct piece){file.data, file.len}, used, &back));
+        wrap(1 + roll(3), round < 2 ? CHUNK_MAX : 1 + roll(3000), used, &content, &file);
+        assert_true(unwrap((struct chunk){file.data, file.len}, used, &back));
         assert_int_equal(back.len, content.len);
         assert_memory_equal(back.data, content.data, content.len);
     }
@@ -85,13 +86,13 @@ static void try_damage(struct secret *passphrase, size_t stride)
     wrap(2, 20, passphrase, &content, &file);
     for (size_t at = 0; at < file.len; at += stride) {
         int bit = 1 << roll(8);
-        assert_false(unwrap((struct piece){file.data, at}, passphrase, &back));
+        assert_false(unwrap((struct chunk){file.data, at}, passphrase, &back));
         file.data[at] = (char)(file.data[at] ^ bit);
-        assert_false(unwrap((struct piece){file.data, file.len}, passphrase, &back));
+        assert_false(unwrap((struct chunk){file.data, file.len}, passphrase, &back));
         file.data[at] = (char)(file.data[at] ^ bit);
     }
-    assert_false(unwrap((struct piece){file.data, file.len + 1}, passphrase, &back));
-    assert_true(unwrap((struct piece){file.data, file.len}, passphrase, &back));
+    assert_false(unwrap((struct chunk){file.data, file.len + 1}, passphrase, &back));
+    assert_true(unwrap((struct chunk){file.data, file.len}, passphrase, &back));
 }
 
 static void no_flipped_missing_or_extra_byte_goes_unnoticed(void **state)
@@ -127,7 +128,7 @@ static int64_t entries_kept(const char *descriptions)
     for (size_t i = 0; i < entries.count; i++)
         add_entry(&tar, entries.items[i]);
     buf_add_bytes(&tar, (char[1024]){0}, 1024);
-    struct repack repack = {.in = {give, &(struct piece){tar.data, tar.len}},
+    struct repack repack = {.in = {give, &(struct chunk){tar.data, tar.len}},
                             .out = {collect, &out}};
     bool ok = repack_run(&repack, &err);
     assert_int_equal(out.len != 0, ok);

@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
-#include "protocol/link.h"
+#include "protocol/conn.h"
 #include "protocol/run.h"
 #include "unit.h"
 
@@ -81,31 +81,31 @@ static void a_link_unwraps_the_engines_frames(void **state)
 {
     (void)state;
     OWNED_BUF struct buf ours = {0};
-    OWNED_BUF struct buf wrapped = {0};
+    OWNED_BUF struct buf multiplexed = {0};
     frame_add(&ours, FRAME_NOTE, "hello", 5);
-    frame_add(&wrapped, 1, ours.data, 3);
-    frame_add(&wrapped, 2, "relay died\nmore", 15);
-    frame_add(&wrapped, 1, "", 0);
-    frame_add(&wrapped, 1, ours.data + 3, ours.len - 3);
+    frame_add(&multiplexed, 1, ours.data, 3);
+    frame_add(&multiplexed, 2, "relay died\nmore", 15);
+    frame_add(&multiplexed, 1, "", 0);
+    frame_add(&multiplexed, 1, ours.data + 3, ours.len - 3);
 
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    OWNED_LINK struct link link = link_from(ends[0], FRAME_DATA_MAX, true);
+    OWNED_CONN struct conn conn = conn_from_fd(ends[0], FRAME_DATA_MAX, true);
     struct frame frame;
     struct err err;
-    for (size_t i = 0; i < wrapped.len; i++) {
-        assert_false(link_next(&link, &frame));
-        assert_true(fd_write_all(ends[1], wrapped.data + i, 1));
-        link_fill(&link);
+    for (size_t i = 0; i < multiplexed.len; i++) {
+        assert_false(conn_next(&conn, &frame));
+        assert_true(fd_write_all(ends[1], multiplexed.data + i, 1));
+        conn_fill(&conn);
     }
-    assert_true(link_next(&link, &frame));
+    assert_true(conn_next(&conn, &frame));
     assert_int_equal(frame.length, 5);
     assert_memory_equal(frame.bytes, "hello", 5);
 
-    assert_false(link_receive(&link, &frame, clock_ms(), &err));
+    assert_false(conn_receive(&conn, &frame, clock_ms(), &err));
     assert_string_equal(err.text, "no answer in time");
     fd_close(&ends[1]);
-    assert_false(link_receive(&link, &frame, 0, &err));
+    assert_false(conn_receive(&conn, &frame, 0, &err));
     assert_string_equal(err.text, "the connection closed: relay died");
 }
 

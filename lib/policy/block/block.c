@@ -37,7 +37,7 @@ bool block_check_rule(char *rule, struct err *err)
     if (!problem)
         return true;
     err_usage(err, "the rule \"%.80s\" %s", rule, problem);
-    return err_cure(err, "A rule is a program and leading arguments, such as git or \"gh workflow "
+    return err_hint(err, "A rule is a program and leading arguments, such as git or \"gh workflow "
                          "run\", or " BLOCK_DEPLOY ".");
 }
 
@@ -62,7 +62,7 @@ static size_t words_in(const char *arg, char *const *wanted)
     if (str_eq(arg, *wanted))
         return 1;
     size_t length = strlen(*wanted);
-    if (!is_flag_word(arg) || !str_starts(arg, *wanted) || arg[length] != '=')
+    if (!flag_is_flag(arg) || !str_starts(arg, *wanted) || arg[length] != '=')
         return 0;
     return str_eq(arg + length + 1, wanted[1]) ? 2 : 1;
 }
@@ -81,9 +81,9 @@ static bool matches(const struct strs *rule, char *const *args)
                 continue;
             size_t found = words_in(*args, rule->items + n);
             at_word |= found ? 1U << (n + found) : 0;
-            if (is_flag_word(rule->items[n])) { /* it may stand anywhere later */
+            if (flag_is_flag(rule->items[n])) { /* it may stand anywhere later */
                 at_word |= 1U << n;
-            } else if (is_flag_word(*args)) {
+            } else if (flag_is_flag(*args)) {
                 enum flag_value value = flag_value_of(n == 1 ? rule->items[0] : NULL, *args);
                 at_word |= value != FLAG_TAKES_NEXT ? 1U << n : 0;
                 at_value |= value != FLAG_ALONE ? 1U << n : 0;
@@ -100,25 +100,25 @@ static bool is_spared(const struct strs *rule, char *const *args)
            str_eq(args[1], "git-credential") && !strs_has(rule, "git-credential");
 }
 
-static char *judge_by(const char *text, const char *program, char *const *args)
+static char *match_rule(const char *text, const char *program, char *const *args)
 {
     OWNED_STRS struct strs rule = {0};
     strs_split(&rule, text, " ");
     if (!rule.count || rule.count > BLOCK_WORDS_MAX)
         return NULL;
     if (str_eq(rule.items[0], BLOCK_DEPLOY))
-        return deploy_judge(program, args);
+        return deploy_match(program, args);
     bool denies = str_eq(rule.items[0], program) && matches(&rule, args) && !is_spared(&rule, args);
     return denies ? strs_join(&rule, " ") : NULL;
 }
 
 /* Of several rules that apply, the widest is named. */
-char *block_judge(const struct strs *rules, const char *program, char *const *args)
+char *block_match(const struct strs *rules, const char *program, char *const *args)
 {
     OWNED_POOL struct pool pool = {0};
     const char *widest = NULL;
     for (size_t i = 0; i < rules->count; i++) {
-        const char *denied = pool_keep(&pool, judge_by(rules->items[i], program, args));
+        const char *denied = pool_keep(&pool, match_rule(rules->items[i], program, args));
         if (denied && (!widest || strlen(denied) < strlen(widest)))
             widest = denied;
     }

@@ -18,7 +18,7 @@ bool block_check_rule(char *rule, struct err *err);
 void block_programs(const struct strs *rules, struct strs *programs);
 
 /* What is denied, such as "git push", or NULL. args are those after the program's name. */
-char *block_judge(const struct strs *rules, const char *program, char *const *args);
+char *block_match(const struct strs *rules, const char *program, char *const *args);
 
 /* Where in sudo's arguments the command starts; NULL if they run none. */
 char *const *block_sudo_command(char *const *args);

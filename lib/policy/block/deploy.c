@@ -94,14 +94,14 @@ void deploy_programs(struct strs *programs)
 static bool find_words(const char *program, char *const *args, struct strs *words)
 {
     for (bool has_flags = true; *args; args++) {
-        if (!has_flags || !is_flag_word(*args)) {
+        if (!has_flags || !flag_is_flag(*args)) {
             if (words->count < WORDS_MAX)
                 strs_add(words, *args);
         } else if (str_eq(*args, "--")) {
             has_flags = false;
-        } else if (is_among_globs(*args, "-h -help --help")) {
+        } else if (flag_matches_globs(*args, "-h -help --help")) {
             return false;
-        } else if (args[1] && !is_flag_word(args[1]) &&
+        } else if (args[1] && !flag_is_flag(args[1]) &&
                    flag_value_of(program, *args) == FLAG_TAKES_NEXT) {
             args++;
         }
@@ -116,12 +116,12 @@ static enum verdict verdict_on(const char *program, const char *earlier, const c
 {
     for (const struct row *row = rows; row < rows + COUNT(rows); row++)
         if (str_eq(row->program, program) && fnmatch(row->after, earlier, 0) == 0 &&
-            is_among_globs(word, row->words))
+            flag_matches_globs(word, row->words))
             return row->verdict;
     return READ_ON;
 }
 
-char *deploy_judge(const char *program, char *const *args)
+char *deploy_match(const char *program, char *const *args)
 {
     OWNED_STRS struct strs words = {0};
     OWNED_BUF struct buf read = {0};

@@ -4,4 +4,4 @@
 #include "base/strs.h"
 
 void deploy_programs(struct strs *programs);                /* with repeats */
-char *deploy_judge(const char *program, char *const *args); /* as block_judge */
+char *deploy_match(const char *program, char *const *args); /* as block_match */

@@ -26,7 +26,7 @@ static const struct {
           "--warnings-as-errors --disable-compression"},
 };
 
-bool is_among_globs(const char *word, const char *globs)
+bool flag_matches_globs(const char *word, const char *globs)
 {
     OWNED_STRS struct strs each = {0};
     strs_split(&each, globs, " ");
@@ -36,7 +36,7 @@ bool is_among_globs(const char *word, const char *globs)
     return false;
 }
 
-bool is_flag_word(const char *arg)
+bool flag_is_flag(const char *arg)
 {
     return arg[0] == '-' && arg[1];
 }
@@ -48,7 +48,7 @@ enum flag_value flag_value_of(const char *program, const char *flag)
     for (size_t i = 0; i < COUNT(programs); i++) {
         if (!str_eq(program, programs[i].program))
             continue;
-        bool is_exception = is_among_globs(flag, programs[i].exceptions);
+        bool is_exception = flag_matches_globs(flag, programs[i].exceptions);
         if (programs[i].usual == FLAG_ALONE)
             return is_exception ? FLAG_TAKES_NEXT : FLAG_ALONE;
         bool has_value = flag[1] != '-' && flag[2]; /* -nprod */
@@ -60,26 +60,28 @@ enum flag_value flag_value_of(const char *program, const char *flag)
 static bool sudo_runs_nothing(const char *flag)
 {
     if (flag[1] == '-')
-        return is_among_globs(flag, "--edit --list --validate --remove-timestamp --help --version");
+        return flag_matches_globs(flag,
+                                  "--edit --list --validate --remove-timestamp --help --version");
     return strcspn(flag, "elvKV") < strcspn(flag, "CDRTUghprtu");
 }
 
 static bool sudo_takes_next(const char *flag)
 {
     if (flag[1] == '-')
-        return is_among_globs(flag, "--close-from --chdir --chroot --command-timeout --other-user "
-                                    "--group --host --prompt --role --type --user");
+        return flag_matches_globs(flag,
+                                  "--close-from --chdir --chroot --command-timeout --other-user "
+                                  "--group --host --prompt --role --type --user");
     return strcspn(flag, "CDRTUghprtu") + 1 == strlen(flag);
 }
 
 char *const *block_sudo_command(char *const *args)
 {
     for (; *args && !str_eq(*args, "--"); args++) {
-        if (!is_flag_word(*args) && (**args == '/' || !strchr(*args, '=')))
+        if (!flag_is_flag(*args) && (**args == '/' || !strchr(*args, '=')))
             return args;
-        if (is_flag_word(*args) && sudo_runs_nothing(*args))
+        if (flag_is_flag(*args) && sudo_runs_nothing(*args))
             return NULL;
-        if (is_flag_word(*args) && sudo_takes_next(*args) && args[1])
+        if (flag_is_flag(*args) && sudo_takes_next(*args) && args[1])
             args++;
     }
     return *args && args[1] ? args + 1 : NULL;

@@ -9,10 +9,10 @@ enum flag_value {
     FLAG_UNKNOWN,
 };
 
-bool is_flag_word(const char *arg);
+bool flag_is_flag(const char *arg);
 
 /* For a flag that comes before the subcommand. With program NULL, only its form counts. */
 enum flag_value flag_value_of(const char *program, const char *flag);
 
 /* Whether word matches any of the globs, which have spaces between. */
-bool is_among_globs(const char *word, const char *globs);
+bool flag_matches_globs(const char *word, const char *globs);

@@ -24,7 +24,8 @@ enum github_host github_host_of(const char *host)
         if (str_eq(host, hosts[i].name))
             return hosts[i].kind;
     /* They share their servers, so a tunnel to any of them would reach the rest. */
-    return host_is_below(host, "github.com") || host_is_below(host, "githubusercontent.com")
+    return authority_is_subdomain(host, "github.com") ||
+                   authority_is_subdomain(host, "githubusercontent.com")
                ? GITHUB_OTHER
                : GITHUB_ELSEWHERE;
 }
@@ -35,7 +36,7 @@ bool github_gets_token(const char *host)
     return kind != GITHUB_ELSEWHERE && kind != GITHUB_STORAGE && kind != GITHUB_OTHER;
 }
 
-bool github_admits(const char *host, unsigned port, bool tls, struct buf *why)
+bool github_check_connection(const char *host, unsigned port, bool tls, struct buf *why)
 {
     if (github_host_of(host) == GITHUB_ELSEWHERE || (tls && port == 443))
         return true;

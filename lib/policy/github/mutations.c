@@ -73,9 +73,9 @@ static bool makes_own_repository(const struct github_wall *wall, json_t *input, 
     const char *id = json_text_at(input, "ownerId");
     if (json_is_object(input) && (is_absent(json_object_get(input, "ownerId")) ||
                                   str_starts(id, "U_") || str_starts(id, "MDQ6VXNlc")))
-        return wall_has_account(wall, why);
-    return wall_permits(wall, PERMIT_UNSCOPED, why) ||
-           wall_refuse(why, " Or run `gh api orgs/OWNER/repos -f name=NAME`, which names it.");
+        return github_has_account(wall, why);
+    return github_has_permits(wall, PERMIT_UNSCOPED, why) ||
+           github_refuse(why, " Or run `gh api orgs/OWNER/repos -f name=NAME`, which names it.");
 }
 
 static bool commits_to_owner(const struct github_wall *wall, json_t *input, struct buf *why)
@@ -83,9 +83,9 @@ static bool commits_to_owner(const struct github_wall *wall, json_t *input, stru
     const char *repository = json_text_at(input, "branch.repositoryNameWithOwner");
     const char *slash = strchr(repository, '/');
     if (!slash || strchr(slash + 1, '/') || !is_absent(json_at(input, "branch.id")))
-        return wall_permits(wall, PERMIT_UNSCOPED, why);
+        return github_has_permits(wall, PERMIT_UNSCOPED, why);
     OWNED char *owner = str_ndup(repository, (size_t)(slash - repository));
-    return wall_has_owner(wall, owner, why);
+    return github_has_owner(wall, owner, why);
 }
 
 /* Any mutation that is in neither list takes PERMIT_UNSCOPED. */
@@ -121,9 +121,9 @@ static bool mutation_allowed(const struct github_wall *wall, const char *name, j
             return true;
     for (size_t i = 0; i < COUNT(guarded_mutations); i++)
         if (str_eq(name, guarded_mutations[i].name))
-            return wall_permits(wall, guarded_mutations[i].permits, why) &&
+            return github_has_permits(wall, guarded_mutations[i].permits, why) &&
                    (!guarded_mutations[i].check || guarded_mutations[i].check(wall, input, why));
-    return wall_permits(wall, PERMIT_UNSCOPED, why);
+    return github_has_permits(wall, PERMIT_UNSCOPED, why);
 }
 
 /* Any other member could name a stored document in place of `query`. */
@@ -136,23 +136,23 @@ static bool has_only_known_members(json_t *body)
     return known == json_object_size(body);
 }
 
-bool mutations_allowed(const struct github_wall *wall, json_t *body, struct buf *why)
+bool github_mutations_allowed(const struct github_wall *wall, json_t *body, struct buf *why)
 {
     json_t *query = json_object_get(body, "query");
     if (!json_is_string(query) || !has_only_known_members(body))
-        return wall_refuse(why, "The gate passes GraphQL only as one JSON object of query, "
-                                "variables and operationName.");
+        return github_refuse(why, "The gate passes GraphQL only as one JSON object of query, "
+                                  "variables and operationName.");
     OWNED_JSON json_t *fields = graphql_mutations(
         json_string_value(query), json_string_length(query), json_object_get(body, "variables"));
     if (!fields)
-        return wall_refuse(why,
-                           "The gate cannot read this GraphQL document. Check its syntax "
-                           "and size, and pass text that has quotes or line breaks as a variable.");
+        return github_refuse(
+            why, "The gate cannot read this GraphQL document. Check its syntax "
+                 "and size, and pass text that has quotes or line breaks as a variable.");
     for (size_t i = 0; i < json_array_size(fields); i++) {
         json_t *field = json_array_get(fields, i);
         const char *name = json_text_at(field, "name");
         if (!mutation_allowed(wall, name, json_at(field, "arguments.input"), why))
-            return wall_refuse(why, " The mutation was %.64s.", name);
+            return github_refuse(why, " The mutation was %.64s.", name);
     }
     return true;
 }

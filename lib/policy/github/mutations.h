@@ -5,4 +5,4 @@
 #include "policy/github/wall.h"
 
 /* Judges the body of a request to /graphql. Every operation in it counts, chosen or not. */
-bool mutations_allowed(const struct github_wall *wall, json_t *body, struct buf *why);
+bool github_mutations_allowed(const struct github_wall *wall, json_t *body, struct buf *why);

@@ -9,7 +9,7 @@
 
 static const struct {
     enum github_permit bit;
-    const char *name, *deed;
+    const char *name, *action;
 } permit_rows[] = {
     {PERMIT_WORKFLOWS, "workflows", "start workflows"},
     {PERMIT_RELEASES, "releases", "make or change releases"},
@@ -32,7 +32,7 @@ bool github_check_permit(char *item, struct err *err)
         buf_addf(&names, " %s", permit_rows[i].name);
     }
     err_usage(err, "there is no permit \"%.120s\"", item);
-    return err_cure(err, "Give any of:%s.", names.data);
+    return err_hint(err, "Give any of:%s.", names.data);
 }
 
 bool github_check_owner(char *item, struct err *err)
@@ -43,10 +43,10 @@ bool github_check_owner(char *item, struct err *err)
         return true;
     err_usage(err, "\"%.120s\" is not a GitHub user or organisation",
               strchr(item, '@') ? "an address" : item);
-    return err_cure(err, "Give each owner's name alone, such as octocat.");
+    return err_hint(err, "Give each owner's name alone, such as octocat.");
 }
 
-bool wall_refuse(struct buf *why, const char *format, ...)
+bool github_refuse(struct buf *why, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -56,43 +56,44 @@ bool wall_refuse(struct buf *why, const char *format, ...)
     return false;
 }
 
-bool wall_permits(const struct github_wall *wall, unsigned permits, struct buf *why)
+bool github_has_permits(const struct github_wall *wall, unsigned permits, struct buf *why)
 {
     OWNED_STRS struct strs missing = {0};
-    const char *deed = NULL;
+    const char *action = NULL;
     for (size_t i = 0; i < COUNT(permit_rows); i++) {
         if ((permits & permit_rows[i].bit) && !strs_has(wall->permits, permit_rows[i].name)) {
             strs_add(&missing, permit_rows[i].name);
-            deed = deed ? deed : permit_rows[i].deed;
+            action = action ? action : permit_rows[i].action;
         }
     }
-    if (!deed)
+    if (!action)
         return true;
     OWNED char *names = strs_join(&missing, " and ");
-    return wall_refuse(why,
-                       "The sandbox may not %s on GitHub. To allow it, add %s to "
-                       "SANDBOX_GITHUB_PERMIT on the host.",
-                       deed, names);
+    return github_refuse(why,
+                         "The sandbox may not %s on GitHub. To allow it, add %s to "
+                         "SANDBOX_GITHUB_PERMIT on the host.",
+                         action, names);
 }
 
-bool wall_has_owner(const struct github_wall *wall, const char *owner, struct buf *why)
+bool github_has_owner(const struct github_wall *wall, const char *owner, struct buf *why)
 {
     for (size_t i = 0; i < wall->owners->count; i++)
         if (strcasecmp(owner, wall->owners->items[i]) == 0)
             return true;
     if (!account_name_is_valid(owner))
-        return wall_refuse(why, "The gate cannot tell which GitHub owner this writes to. Name one "
-                                "that is in SANDBOX_PUSH_OWNERS.");
-    return wall_refuse(why,
-                       "The sandbox may not write to %s on GitHub. Work in a fork, or add %s to "
-                       "SANDBOX_PUSH_OWNERS on the host.",
-                       owner, owner);
+        return github_refuse(why,
+                             "The gate cannot tell which GitHub owner this writes to. Name one "
+                             "that is in SANDBOX_PUSH_OWNERS.");
+    return github_refuse(why,
+                         "The sandbox may not write to %s on GitHub. Work in a fork, or add %s to "
+                         "SANDBOX_PUSH_OWNERS on the host.",
+                         owner, owner);
 }
 
-bool wall_has_account(const struct github_wall *wall, struct buf *why)
+bool github_has_account(const struct github_wall *wall, struct buf *why)
 {
     if (!wall->account || !*wall->account)
-        return wall_refuse(why, "The sandbox has no GitHub account. Run `gh auth login` and "
-                                "`sandbox up` on the host.");
-    return wall_has_owner(wall, wall->account, why);
+        return github_refuse(why, "The sandbox has no GitHub account. Run `gh auth login` and "
+                                  "`sandbox up` on the host.");
+    return github_has_owner(wall, wall->account, why);
 }

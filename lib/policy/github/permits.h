@@ -15,8 +15,8 @@ enum github_permit {
 };
 
 /* Adds a printable line to `why`, and returns false. */
-bool wall_refuse(struct buf *why, const char *format, ...) PRINTF(2, 3);
+bool github_refuse(struct buf *why, const char *format, ...) PRINTF(2, 3);
 
-bool wall_permits(const struct github_wall *wall, unsigned permits, struct buf *why);
-bool wall_has_owner(const struct github_wall *wall, const char *owner, struct buf *why);
-bool wall_has_account(const struct github_wall *wall, struct buf *why);
+bool github_has_permits(const struct github_wall *wall, unsigned permits, struct buf *why);
+bool github_has_owner(const struct github_wall *wall, const char *owner, struct buf *why);
+bool github_has_account(const struct github_wall *wall, struct buf *why);

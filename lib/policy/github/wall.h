@@ -26,7 +26,7 @@ enum github_host github_host_of(const char *host);
 /* Whether the placeholder becomes the real token on requests to this host. */
 bool github_gets_token(const char *host);
 /* False, with one line in `why`, for a way to GitHub that is not TLS on port 443. */
-bool github_admits(const char *host, unsigned port, bool tls, struct buf *why);
+bool github_check_connection(const char *host, unsigned port, bool tls, struct buf *why);
 
 struct github_wall {
     const struct strs *owners;
@@ -61,5 +61,5 @@ enum {
     GITHUB_BODY_MAX = 1 << 20
 };
 
-enum github_verdict github_judge(const struct github_wall *wall,
-                                 const struct github_request *request, struct buf *why);
+enum github_verdict github_check_request(const struct github_wall *wall,
+                                         const struct github_request *request, struct buf *why);

@@ -11,7 +11,7 @@ enum {
     MESSAGE_MAX = 1 << 20,
     LINE_MAX_SHOWN = 400,
     STEP_WIDTH = 90,
-    SIGN_OF_LIFE_MS = 10000
+    PROGRESS_MS = 10000
 };
 
 static void show(struct build_log *log, const char *indent, const char *text)
@@ -21,10 +21,10 @@ static void show(struct build_log *log, const char *indent, const char *text)
         log_note("%s%.*s%s", indent, STEP_WIDTH, text, strlen(text) > STEP_WIDTH ? "..." : "");
 }
 
-static void show_sign_of_life(struct build_log *log, const char *text)
+static void show_progress(struct build_log *log, const char *text)
 {
     if (!log->quiet && !log_progress("    %s", text) &&
-        clock_ms() - log->last_shown_ms > SIGN_OF_LIFE_MS)
+        clock_ms() - log->last_shown_ms > PROGRESS_MS)
         show(log, "      ", text);
 }
 
@@ -40,7 +40,7 @@ static void end_line(struct build_log *log)
         struct buf *slot = &log->tail[log->tail_count++ % BUILD_TAIL_LINES];
         buf_truncate(slot, 0);
         buf_add(slot, line);
-        show_sign_of_life(log, line);
+        show_progress(log, line);
     }
     buf_truncate(&log->line, 0);
 }
@@ -65,7 +65,7 @@ static void take_message(struct build_log *log)
     buf_truncate(&log->message, 0);
     take_output(log, json_text_at(message, "stream"));
     if (*json_text_at(message, "status"))
-        show_sign_of_life(log, json_text_at(message, "status"));
+        show_progress(log, json_text_at(message, "status"));
     if (*json_text_at(message, "aux.ID")) {
         buf_truncate(&log->image_id, 0);
         buf_add(&log->image_id, json_text_at(message, "aux.ID"));
@@ -99,15 +99,15 @@ static bool explain_failure(const struct build_log *log, struct err *err)
     err_set(err, "the image build failed at \"%.*s\": %.600s", STEP_WIDTH, step,
             point ? point : failure);
     if (strstr(step, " FROM "))
-        return err_cure(err,
+        return err_hint(err,
                         "Check SANDBOX_BASE_IMAGE and the engine's way to its registry. With "
                         "no registry, a checkout's bin/setup-from-scratch.sh makes a base image.");
     if (strstr(step, "PACKAGES"))
-        return err_cure(err, "Check the names in SANDBOX_PACKAGES.");
+        return err_hint(err, "Check the names in SANDBOX_PACKAGES.");
     if (strstr(step, "install-tools"))
-        return err_cure(err, "The build needs npm's registry and conda-forge. Behind a company "
+        return err_hint(err, "The build needs npm's registry and conda-forge. Behind a company "
                              "proxy, set HTTPS_PROXY and SANDBOX_CA_FILE.");
-    return err_cure(err, "The base must be Debian or Ubuntu. Behind a company proxy, set "
+    return err_hint(err, "The base must be Debian or Ubuntu. Behind a company proxy, set "
                          "HTTP_PROXY, HTTPS_PROXY and SANDBOX_CA_FILE.");
 }
 

@@ -44,7 +44,7 @@ static bool read_docker_file(const char *name, json_t **root, struct err *err)
     if (*root || strspn(buf_str(&text), " \t\r\n") == text.len)
         return true;
     err_set(err, "%s is not valid JSON", path);
-    return err_cure(err, "Repair it, or name the engine in DOCKER_HOST.");
+    return err_hint(err, "Repair it, or name the engine in DOCKER_HOST.");
 }
 
 static const char *if_present(struct pool *pool, const char *folder, const char *name)
@@ -86,7 +86,7 @@ static bool choose_host(struct pool *pool, struct endpoint *endpoint, struct err
     if (remote->tls.authority || !verifies)
         return true;
     err_set(err, "DOCKER_TLS_VERIFY is set, and %s/ca.pem does not exist", folder);
-    return err_cure(err, "Name the folder of ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH.");
+    return err_hint(err, "Name the folder of ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH.");
 }
 
 /* The variables do not apply to a context: it has TLS if it has any of TLS's files or settings. */
@@ -114,7 +114,7 @@ static bool choose_context(struct pool *pool, const char *name, struct endpoint 
     if (*endpoint->address)
         return read_address(pool, endpoint, err);
     err_set(err, "%s does not exist", endpoint->origin);
-    return err_cure(err, "Choose another with DOCKER_CONTEXT or `docker context use`.");
+    return err_hint(err, "Choose another with DOCKER_CONTEXT or `docker context use`.");
 }
 
 bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *err)

@@ -3,9 +3,9 @@
 #include "backend/docker/ssh.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "base/platform.h"
-#include "os/patience.h"
+#include "os/backoff.h"
 #include "os/proc.h"
 
 #include <errno.h>
@@ -25,7 +25,7 @@ enum {
     REMOTE_PING_TIMEOUT_S = 20 /* it includes the login */
 };
 
-#define START_CURE                                                                              \
+#define START_HINT                                                                              \
     "Start Docker, OrbStack or Podman, or have a checkout's bin/setup-from-scratch.sh install " \
     "one."
 
@@ -38,7 +38,7 @@ static bool negotiate(const struct http_reply *ping, struct engine *engine, stru
     if (minor < API_FLOOR) {
         err_set(err, "its API version is %s, and 1.%d is the oldest that works", version,
                 API_FLOOR);
-        return err_cure(err, "Upgrade to Docker 20.10 or later.");
+        return err_hint(err, "Upgrade to Docker 20.10 or later.");
     }
     engine->api_minor = minor < API_CEILING ? (int)minor : API_CEILING;
     engine->is_podman = strs_value(&ping->headers, "libpod-api-version") != NULL;
@@ -55,12 +55,12 @@ static bool try_socket(const char *socket, struct engine *engine, struct err *er
     if (access(socket, W_OK) < 0) {
         err_sys(err, "cannot use the socket");
         return err->cause == EACCES
-                   ? err_cure(err,
+                   ? err_hint(err,
                               "Join its group (sudo usermod -aG docker $USER) and log in again.")
-                   : err_cure(err, START_CURE);
+                   : err_hint(err, START_HINT);
     }
     if (!http_send(&request, &reply, err))
-        return *err->cure ? false : err_cure(err, START_CURE);
+        return *err->hint ? false : err_hint(err, START_HINT);
     (void)snprintf(engine->socket, sizeof engine->socket, "%s", socket);
     return negotiate(&reply, engine, err);
 }
@@ -70,13 +70,13 @@ static bool try_remote(const struct remote_engine *remote, struct engine *engine
     OWNED_REPLY struct http_reply reply = {0};
     OWNED char *url = str_fmt("%s/_ping", remote->url);
     struct http_request request = {.method = "GET", .url = url, .timeout_s = REMOTE_PING_TIMEOUT_S};
-    remote_aim(remote, &request);
+    remote_set_target(remote, &request);
     for (int attempt = 1; !http_send(&request, &reply, err); attempt++)
         if (!remote_recover(remote, reply.fault, attempt, err))
             return false;
     if (strstr(buf_str(&reply.body), "HTTPS server")) {
         err_set(err, "it expects TLS");
-        return err_cure(err, REMOTE_TLS_CURE);
+        return err_hint(err, REMOTE_TLS_HINT);
     }
     engine->remote = *remote;
     return negotiate(&reply, engine, err);
@@ -94,7 +94,7 @@ bool engine_connect(const struct endpoint *endpoint, struct engine *engine, stru
     endpoint_sockets(endpoint, &sockets);
     if (!sockets.count) {
         err_set(err, "found no Docker engine");
-        return err_cure(err, START_CURE);
+        return err_hint(err, START_HINT);
     }
     /* A socket left by an engine that is no longer used must not hide one that works. */
     struct err later;
@@ -105,14 +105,14 @@ bool engine_connect(const struct endpoint *endpoint, struct engine *engine, stru
                        endpoint->origin);
 }
 
-char *engine_aim(const struct engine *engine, const char *path, struct http_request *request)
+char *engine_set_target(const struct engine *engine, const char *path, struct http_request *request)
 {
     bool is_remote = engine->remote.kind != REMOTE_NONE;
     char *url = str_fmt("%s/v1.%d%s", is_remote ? engine->remote.url : "http://engine",
                         engine->api_minor, path);
     request->url = url;
     if (is_remote)
-        remote_aim(&engine->remote, request);
+        remote_set_target(&engine->remote, request);
     else
         request->unix_socket = engine->socket;
     return url;
@@ -121,7 +121,7 @@ char *engine_aim(const struct engine *engine, const char *path, struct http_requ
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err)
 {
-    char *url = engine_aim(engine, path, request);
+    char *url = engine_set_target(engine, path, request);
     bool ok = remote_check_private(&engine->remote, err);
     for (int attempt = 1; ok && !http_send(request, reply, err); attempt++)
         ok = remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err) ||
@@ -137,13 +137,13 @@ bool engine_failure(const struct http_reply *reply, struct err *err)
     const char *message = body ? json_text_at(body, "message") : buf_str(&reply->body);
     err_set(err, "the engine said: %.*s (%ld)", (int)strcspn(message, "\r\n"), message,
             reply->status);
-    return (reply->status == 404 || reply->status == 409) && err_may_pass(err);
+    return (reply->status == 404 || reply->status == 409) && backoff_mark_retryable(err);
 }
 
-bool engine_nonsense(struct err *err)
+bool engine_bad_reply(struct err *err)
 {
     err_set(err, "the engine's reply makes no sense");
-    return err_cure(err, "Try again. If it stays so, restart the engine.");
+    return err_hint(err, "Try again. If it stays so, restart the engine.");
 }
 
 bool engine_call(const struct engine *engine, struct engine_call *call, json_t **reply,
@@ -163,7 +163,7 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
         return false;
     call->status = answer.status;
     if (!answer.status)
-        return engine_nonsense(err);
+        return engine_bad_reply(err);
     if (answer.status == call->tolerate[0] || answer.status == call->tolerate[1])
         return true;
     if (answer.status / 100 != 2 && answer.status != 304)
@@ -189,7 +189,7 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
     if (!engine_call(engine, &(struct engine_call){.method = "GET", .path = "/info"}, &info, err))
         return false;
     if (!*json_text_at(info, "ServerVersion"))
-        return engine_nonsense(err);
+        return engine_bad_reply(err);
     struct utsname host = {0};
     uname(&host);
     const char *system = json_text_at(info, "OperatingSystem");

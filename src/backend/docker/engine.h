@@ -13,7 +13,7 @@
 #define LABEL_SETTINGS "sandbox.settings" /* container: what cannot change while it exists */
 #define LABEL_CHANNEL "sandbox.channel"   /* container: the name of its socket's folder */
 
-#define ENGINE_CANNOT_MOUNT_CURE                                                               \
+#define ENGINE_CANNOT_MOUNT_HINT                                                               \
     "Use a scratch sandbox, which mounts nothing: `sandbox scratch create` and `--in ID`, or " \
     "`sandbox run-headless --scratch`. Or choose an engine that sees this machine's files."
 
@@ -54,13 +54,14 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
                  struct err *err);
 
 /* Fills in the request's address. The caller frees its new URL. */
-char *engine_aim(const struct engine *engine, const char *path, struct http_request *request);
+char *engine_set_target(const struct engine *engine, const char *path,
+                        struct http_request *request);
 
 /* For a call with needs of its own. It fills in the request's address. */
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err);
 bool engine_failure(const struct http_reply *reply, struct err *err); /* always false */
-bool engine_nonsense(struct err *err);                                /* likewise */
+bool engine_bad_reply(struct err *err);                               /* likewise */
 
 /* POSTs, and returns the non-blocking stream that the engine then switches to. */
 int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "os/patience.h"
+#include "os/backoff.h"
 
 #include <poll.h>
 #include <string.h>
@@ -46,7 +46,7 @@ static int open_stream(const struct http_request *address, const char *request, 
 int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err)
 {
     struct http_request address = {0};
-    OWNED char *url = engine_aim(engine, path, &address);
+    OWNED char *url = engine_set_target(engine, path, &address);
     const char *host = strstr(url, "//") + 2, *target = strchr(host, '/');
     OWNED char *request = str_fmt("POST %s HTTP/1.1\r\nHost: %.*s\r\n"
                                   "Connection: Upgrade\r\nUpgrade: tcp\r\n"
@@ -62,7 +62,7 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
     if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
         err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
         if (str_starts(head.data, "HTTP/1.1 404") || str_starts(head.data, "HTTP/1.1 409"))
-            err_may_pass(err);
+            backoff_mark_retryable(err);
         return -1;
     }
     return fd_move(&fd);

@@ -2,12 +2,12 @@
 
 #include "backend/docker/podman.h"
 #include "base/encode.h"
-#include "os/patience.h"
+#include "os/backoff.h"
 
 #include <string.h>
 
 static const struct {
-    const char *name, *route, *inspect, *list, *remove, *key;
+    const char *name, *address, *inspect, *list, *remove, *key;
 } kinds[] = {
     [CONTAINER] = {"container", "/containers", "/json", "/json?all=1&", "?force=1", "Id"},
     [IMAGE] = {"image", "/images", "/json", "/json?", "", "Id"},
@@ -34,19 +34,19 @@ static bool check_ours(enum object_kind kind, const char *name, json_t *object, 
         (kind == IMAGE || *object_label(object, LABEL_LOGIN)))
         return true;
     err_refuse(err, "to touch the %s %s, which sandbox did not make", kinds[kind].name, name);
-    return err_cure(err, "Rename or remove it yourself, or choose another SANDBOX_LOGIN.");
+    return err_hint(err, "Rename or remove it yourself, or choose another SANDBOX_LOGIN.");
 }
 
 /* Taken at its word, a garbled reply would read as "not ours" or as "none". */
 static bool is_whole(enum object_kind kind, json_t *object, struct err *err)
 {
-    return *json_text_at(object, kinds[kind].key) || engine_nonsense(err);
+    return *json_text_at(object, kinds[kind].key) || engine_bad_reply(err);
 }
 
 static bool inspect(const struct engine *engine, enum object_kind kind, const char *name,
                     json_t **object, struct err *err)
 {
-    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].route, name, kinds[kind].inspect);
+    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].address, name, kinds[kind].inspect);
     struct engine_call call = {.method = "GET", .path = path, .tolerate = {404}};
     return (engine_call(engine, &call, object, err) &&
             (!*object || is_whole(kind, *object, err))) ||
@@ -80,13 +80,13 @@ bool object_list(const struct engine *engine, enum object_kind kind, const char 
     OWNED_BUF struct buf filter_text = {0};
     OWNED_BUF struct buf path = {0};
     buf_add_json(&filter_text, filters, JSON_COMPACT);
-    buf_addf(&path, "%s%sfilters=", kinds[kind].route, kinds[kind].list);
+    buf_addf(&path, "%s%sfilters=", kinds[kind].address, kinds[kind].list);
     buf_add_urlencoded(&path, filter_text.data);
     OWNED_JSON json_t *reply = NULL;
     bool ok =
         engine_call(engine, &(struct engine_call){.method = "GET", .path = path.data}, &reply, err);
     json_t *list = kind == VOLUME ? json_object_get(reply, "Volumes") : reply;
-    ok = ok && (json_is_array(list) || json_is_null(list) || engine_nonsense(err));
+    ok = ok && (json_is_array(list) || json_is_null(list) || engine_bad_reply(err));
     for (size_t i = 0; ok && i < json_array_size(list); i++)
         ok = is_whole(kind, json_array_get(list, i), err);
     if (!ok)
@@ -98,15 +98,15 @@ bool object_list(const struct engine *engine, enum object_kind kind, const char 
 bool object_remove(const struct engine *engine, enum object_kind kind, const char *name,
                    struct err *err)
 {
-    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].route, name, kinds[kind].remove);
+    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].address, name, kinds[kind].remove);
     struct engine_call call = {.method = "DELETE", .path = path, .tolerate = {404}};
-    struct patience patience = {0};
+    struct backoff backoff = {0};
     do {
         if (engine_call(engine, &call, NULL, err))
             return true;
-    } while (kind == CONTAINER && patience_again(&patience, err)); /* it is on its way out */
+    } while (kind == CONTAINER && backoff_retry(&backoff, err)); /* it is on its way out */
     if (call.status == 409 && kind != CONTAINER)
-        err_cure(err, "Remove the container that uses it, then try again.");
+        err_hint(err, "Remove the container that uses it, then try again.");
     return err_context(err, "removing the %s %s", kinds[kind].name, name);
 }
 
@@ -148,13 +148,13 @@ bool container_create(const struct engine *engine, const char *name, const json_
         return true;
     if (strstr(err->text, "bind source path does not exist")) {
         err_context(err, "the engine cannot mount what is on this machine");
-        err_cure(err, ENGINE_CANNOT_MOUNT_CURE);
+        err_hint(err, ENGINE_CANNOT_MOUNT_HINT);
     }
     return err_context(err, "creating the container %s", name);
 }
 
-bool container_act(const struct engine *engine, const char *name, const char *action,
-                   struct err *err)
+bool container_action(const struct engine *engine, const char *name, const char *action,
+                      struct err *err)
 {
     OWNED char *path = str_fmt("/containers/%s/%s", name, action);
     return engine_call(engine, &(struct engine_call){.method = "POST", .path = path}, NULL, err) ||

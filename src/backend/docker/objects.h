@@ -32,8 +32,8 @@ bool image_tag(const struct engine *engine, const char *id, const char *name, st
 bool container_create(const struct engine *engine, const char *name, const json_t *spec,
                       struct err *err);
 /* action is start, stop or unpause, with any query. */
-bool container_act(const struct engine *engine, const char *name, const char *action,
-                   struct err *err);
+bool container_action(const struct engine *engine, const char *name, const char *action,
+                      struct err *err);
 
 /* Both return a stream in the engine's framing: PID 1's output, or a program run as root. */
 int container_attach(const struct engine *engine, const char *name, struct err *err);

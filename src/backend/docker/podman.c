@@ -12,7 +12,7 @@
 static bool refuse_path(const char *path, struct err *err)
 {
     err_refuse(err, "to mount %s: Podman would misread the punctuation in that path", path);
-    return err_cure(err, "Rename it so that it has no colon.");
+    return err_hint(err, "Rename it so that it has no colon.");
 }
 
 static bool adapt_mounts(json_t *host, struct err *err)

@@ -1,7 +1,7 @@
 #include "backend/docker/remote.h"
 
 #include "backend/docker/ssh.h"
-#include "base/number.h"
+#include "base/parse.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -17,7 +17,7 @@ enum {
 static bool reject(struct err *err, const char *problem)
 {
     err_set(err, "%s", problem);
-    return err_cure(err, "Write unix://PATH, tcp://HOST[:PORT] or ssh://[USER@]HOST[:PORT].");
+    return err_hint(err, "Write unix://PATH, tcp://HOST[:PORT] or ssh://[USER@]HOST[:PORT].");
 }
 
 static bool is_word(const char *text, const char *alphabet)
@@ -114,41 +114,41 @@ bool remote_check_private(const struct remote_engine *remote, struct err *err)
     err_refuse(err, "to use the engine on %s %s: your code and credentials would travel that way",
                remote->host,
                remote->has_tls ? "without verifying its certificate" : "without encryption");
-    return err_cure(err, REMOTE_TLS_CURE);
+    return err_hint(err, REMOTE_TLS_HINT);
 }
 
-void remote_aim(const struct remote_engine *remote, struct http_request *request)
+void remote_set_target(const struct remote_engine *remote, struct http_request *request)
 {
     request->keep_connection = true;
     request->no_proxy = remote->is_loopback;
     request->tls = remote->has_tls ? &remote->tls : NULL;
     if (remote->kind == REMOTE_SSH)
-        ssh_aim(remote, request);
+        ssh_set_target(remote, request);
 }
 
 bool remote_recover(const struct remote_engine *remote, enum http_fault fault, int attempt,
                     struct err *err)
 {
-    if (remote->kind == REMOTE_NONE || *err->cure)
+    if (remote->kind == REMOTE_NONE || *err->hint)
         return false;
     if (remote->kind == REMOTE_SSH)
         return ssh_recover(remote, attempt, err);
     if (fault == HTTP_FAULT_PEER_UNVERIFIED)
-        return err_cure(err,
+        return err_hint(err,
                         "Its certificate must name %s, be in date, and come from the authority in "
                         "%s/ca.pem.",
                         remote->host, remote->tls_folder);
     if (fault == HTTP_FAULT_TLS_FILES)
-        return err_cure(err,
+        return err_hint(err,
                         "ca.pem, cert.pem and key.pem in %s must be readable PEM files, and the "
                         "key the certificate's, with no passphrase.",
                         remote->tls_folder);
     /* An engine that turns a client down may reset the connection before its alert is read. */
     if (remote->has_tls && fault == HTTP_FAULT_CUT_OFF)
-        return err_cure(err,
+        return err_hint(err,
                         "It wants a cert.pem and key.pem in %s from an authority that it trusts.",
                         remote->tls_folder);
-    return err_cure(err,
+    return err_hint(err,
                     "Check that the machine is in reach, and that its engine listens there %s TLS.",
                     remote->has_tls ? "with" : "without");
 }

@@ -3,7 +3,7 @@
 
 #include "os/http.h"
 
-#define REMOTE_TLS_CURE                                                                        \
+#define REMOTE_TLS_HINT                                                                        \
     "Set DOCKER_TLS_VERIFY=1 with ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH, give the " \
     "Docker context those files, or use ssh://USER@HOST."
 
@@ -35,7 +35,7 @@ bool remote_read_address(const char *bytes, size_t length, struct pool *pool,
 /* Refuses a way that others could read or impersonate: credentials travel on it. */
 bool remote_check_private(const struct remote_engine *remote, struct err *err);
 
-void remote_aim(const struct remote_engine *remote, struct http_request *request);
+void remote_set_target(const struct remote_engine *remote, struct http_request *request);
 
 /* After a request that got no reply: whether it never reached the engine, and should be made again.
  * If not, err is improved on. Attempts count from 1. The fault is for a first request: after that,

@@ -22,8 +22,8 @@
 enum {
     FOLDER_MAX = 73, /* a socket's path on macOS, less our name and ssh's temporary suffix */
     ACCEPT_WAIT_MS = 10000,
-    COMPLAINT_MAX = 16 << 10,
-    COMPLAINT_WAIT_MS = 500,
+    STDERR_MAX = 16 << 10,
+    STDERR_WAIT_MS = 500,
     BUSY_ATTEMPTS = 7,
     COMMANDS_A_LOGIN = 3, /* each holds up to three sessions, and sshd allows ten by default */
     BUSY_WAIT_MS = 300
@@ -35,10 +35,10 @@ enum recovery {
     WAIT
 };
 
-static const struct symptom {
-    const char *words, *cure;
+static const struct known_error {
+    const char *words, *hint;
     enum recovery recovery;
-} symptoms[] = {
+} known_errors[] = {
     {"IDENTIFICATION HAS CHANGED",
      "Its host key has changed. Find out why before you drop the old one with `ssh-keygen -R`.",
      GIVE_UP},
@@ -58,15 +58,15 @@ static const struct symptom {
 };
 
 /* Of the latest connection. */
-static int complaints = -1;
-static pid_t dialler;
-static struct sockaddr_un meeting = {.sun_family = AF_UNIX};
+static int ssh_stderr = -1;
+static pid_t connector;
+static struct sockaddr_un socket_path = {.sun_family = AF_UNIX};
 
 /* A forked child may have closed its parent's descriptor, and used the number again. */
-static int take_complaints(void)
+static int capture_stderr(void)
 {
-    int fd = fd_move(&complaints);
-    return dialler == getpid() ? fd : -1;
+    int fd = fd_move(&ssh_stderr);
+    return connector == getpid() ? fd : -1;
 }
 
 char *ssh_make_folder(const char *wanted, struct err *err)
@@ -81,20 +81,20 @@ char *ssh_make_folder(const char *wanted, struct err *err)
         !(info.st_mode & 077))
         return str_dup(path);
     err_refuse(err, "to keep ssh's sockets in %s: it is not yours alone", path);
-    err_cure(err, "Remove it.");
+    err_hint(err, "Remove it.");
     return NULL;
 }
 
 /* Of several commands at once, each takes the first free seat, and neighbours share a login. */
-static int seat = -1;
+static int mux_slot = -1;
 
-static void take_seat(const struct remote_engine *remote)
+static void take_mux_slot(const struct remote_engine *remote)
 {
-    for (int number = 0; seat < 0; number++) {
+    for (int number = 0; mux_slot < 0; number++) {
         OWNED char *path = str_fmt("%s/seat-%d", remote->ssh_folder, number);
         int lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600); /* held until we exit */
         if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            seat = number;
+            mux_slot = number;
         else
             close(lock);
     }
@@ -111,8 +111,8 @@ static void make_argv(const struct remote_engine *remote, bool may_ask, struct s
                " ");
     if (!may_ask)
         strs_add(argv, "-oBatchMode=yes");
-    OWNED char *who =
-        str_fmt("%s@%s:%s %d", remote->user, remote->host, remote->port, seat / COMMANDS_A_LOGIN);
+    OWNED char *who = str_fmt("%s@%s:%s %d", remote->user, remote->host, remote->port,
+                              mux_slot / COMMANDS_A_LOGIN);
     strs_split(argv, "-oControlMaster=auto -oControlPersist=60", " ");
     strs_addf(argv, "-S%s/%.12s", remote->ssh_folder, digest_text(who).hex);
     if (*remote->user)
@@ -127,7 +127,7 @@ static void make_argv(const struct remote_engine *remote, bool may_ask, struct s
     strs_split(argv, "system dial-stdio", " ");
 }
 
-static _Noreturn void become_ssh(const struct strs *argv)
+static _Noreturn void exec_ssh(const struct strs *argv)
 {
     (void)signal(SIGPIPE, SIG_DFL);
     platform_close_from(STDERR_FILENO + 1);
@@ -145,11 +145,11 @@ static _Noreturn void serve_one(const struct remote_engine *remote, int listener
     setsid();
     struct pollfd fd = {.fd = listener, .events = POLLIN};
     int stream = poll(&fd, 1, ACCEPT_WAIT_MS) > 0 ? accept(listener, NULL, NULL) : -1;
-    unlink(meeting.sun_path);
+    unlink(socket_path.sun_path);
     if (stream < 0 || dup2(stream, STDIN_FILENO) < 0 || dup2(stream, STDOUT_FILENO) < 0 ||
         dup2(says, STDERR_FILENO) < 0)
         _exit(127);
-    become_ssh(&argv);
+    exec_ssh(&argv);
 }
 
 /* libcurl 7.88 cannot be handed a socket that is already connected, so it gets one to connect to.
@@ -157,16 +157,16 @@ static _Noreturn void serve_one(const struct remote_engine *remote, int listener
 static bool listen_once(const void *context)
 {
     const struct remote_engine *remote = context;
-    int said[2];
-    fd_close(&(int){take_complaints()});
-    if (!remote->ssh_program || !fd_pipe(said))
+    int output[2];
+    fd_close(&(int){capture_stderr()});
+    if (!remote->ssh_program || !fd_pipe(output))
         return false;
-    complaints = said[0];
-    dialler = getpid();
-    OWNED_FD int says = said[1];
+    ssh_stderr = output[0];
+    connector = getpid();
+    OWNED_FD int says = output[1];
     OWNED_FD int listener = socket(AF_UNIX, SOCK_STREAM, 0);
-    unlink(meeting.sun_path);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&meeting, sizeof meeting) < 0 ||
+    unlink(socket_path.sun_path);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&socket_path, sizeof socket_path) < 0 ||
         listen(listener, 1) < 0)
         return false;
     pid_t child = proc_fork_orphan();
@@ -175,27 +175,27 @@ static bool listen_once(const void *context)
     return child > 0;
 }
 
-void ssh_aim(const struct remote_engine *remote, struct http_request *request)
+void ssh_set_target(const struct remote_engine *remote, struct http_request *request)
 {
-    take_seat(remote);
-    (void)snprintf(meeting.sun_path, sizeof meeting.sun_path, "%s/%ld", remote->ssh_folder,
+    take_mux_slot(remote);
+    (void)snprintf(socket_path.sun_path, sizeof socket_path.sun_path, "%s/%ld", remote->ssh_folder,
                    (long)getpid());
-    request->unix_socket = meeting.sun_path;
+    request->unix_socket = socket_path.sun_path;
     request->before_connect = listen_once;
     request->connect_context = remote;
 }
 
-static void hear_complaints(struct buf *said)
+static void read_stderr(struct buf *output)
 {
-    int64_t deadline = clock_ms() + COMPLAINT_WAIT_MS;
-    OWNED_FD int from = take_complaints();
+    int64_t deadline = clock_ms() + STDERR_WAIT_MS;
+    OWNED_FD int from = capture_stderr();
     struct pollfd fd = {.fd = from, .events = POLLIN};
-    while (from >= 0 && !said->overflowed && poll(&fd, 1, clock_left_ms(deadline)) > 0) {
+    while (from >= 0 && !output->overflowed && poll(&fd, 1, clock_left_ms(deadline)) > 0) {
         char chunk[1024];
         ssize_t got = read(from, chunk, sizeof chunk);
         if (got <= 0)
             break;
-        buf_add_bytes(said, chunk, (size_t)got);
+        buf_add_bytes(output, chunk, (size_t)got);
     }
 }
 
@@ -203,21 +203,21 @@ static enum recovery explain(const struct remote_engine *remote, struct err *err
 {
     if (!remote->ssh_program) {
         err_set(err, "there is no ssh on the PATH, outside the workspace");
-        err_cure(err, "Install OpenSSH's client.");
+        err_hint(err, "Install OpenSSH's client.");
         return GIVE_UP;
     }
-    OWNED_BUF struct buf said = BUF_CAPPED(COMPLAINT_MAX);
+    OWNED_BUF struct buf output = BUF_CAPPED(STDERR_MAX);
     OWNED_STRS struct strs lines = {0};
-    hear_complaints(&said);
-    strs_split(&lines, buf_str(&said), "\r\n");
+    read_stderr(&output);
+    strs_split(&lines, buf_str(&output), "\r\n");
     const char *last = lines.count ? lines.items[lines.count - 1] : NULL;
     if (last)
         err_set(err, "%s%.500s", str_starts(last, "ssh: ") ? "" : "ssh: ", last);
-    const struct symptom *symptom = symptoms;
-    while (!strstr(buf_str(&said), symptom->words))
-        symptom++;
-    err_cure(err, "%s", symptom->cure);
-    return symptom->recovery;
+    const struct known_error *known_error = known_errors;
+    while (!strstr(buf_str(&output), known_error->words))
+        known_error++;
+    err_hint(err, "%s", known_error->hint);
+    return known_error->recovery;
 }
 
 /* The same command, so that a key which is restricted to it will do. It ends with its input, and
@@ -230,7 +230,7 @@ static bool log_in_on_terminal(const struct remote_engine *remote)
     if (child == 0) {
         if (!fd_to_null(STDIN_FILENO) || !fd_to_null(STDOUT_FILENO))
             _exit(127);
-        become_ssh(&argv);
+        exec_ssh(&argv);
     }
     int status = -1;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)

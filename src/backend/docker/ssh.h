@@ -5,7 +5,7 @@
 #include "backend/docker/remote.h"
 
 /* Gives each connection of the request an ssh, which never prompts and ends when it is closed. */
-void ssh_aim(const struct remote_engine *remote, struct http_request *request);
+void ssh_set_target(const struct remote_engine *remote, struct http_request *request);
 
 /* A private folder with a path short enough for sockets: the one wanted, if that will do. */
 char *ssh_make_folder(const char *wanted, struct err *err);

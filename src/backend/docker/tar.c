@@ -1,6 +1,6 @@
 #include "backend/docker/tar.h"
 
-#include "os/lazy.h"
+#include "os/dynload.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -23,7 +23,7 @@
 #define SYMBOL(name) {#name, &lib.name},
 
 static struct {
-    FUNCTIONS(LAZY_MEMBER)
+    FUNCTIONS(DYNLOAD_MEMBER)
 } lib;
 
 enum {
@@ -52,9 +52,9 @@ static bool add_file(struct archive *archive, const struct tar_file *file)
 
 bool tar_pack(const struct tar_file *files, size_t count, struct buf *out, struct err *err)
 {
-    static const struct lazy_symbol symbols[] = {FUNCTIONS(SYMBOL)};
-    if (!lazy_load(PLATFORM_LIBRARY("libarchive", "13"), ARCHIVE_LIBDIR, symbols, COUNT(symbols),
-                   err))
+    static const struct dynload_symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    if (!dynload_load(PLATFORM_LIBRARY("libarchive", "13"), ARCHIVE_LIBDIR, symbols, COUNT(symbols),
+                      err))
         return false;
     struct archive *archive = lib.archive_write_new();
     bool ok = lib.archive_write_set_format_ustar(archive) == ARCHIVE_OK &&

@@ -91,7 +91,7 @@ bool record_create(const struct layout *layout, const char *id, const struct run
     if (mkdirat(runs, id, 0700) < 0)
         return err_sys(err, "cannot create %s", record->path);
     record->folder = dir_open_beneath(runs, id, err);
-    if (record->folder >= 0) /* see is_orphan in live.c */
+    if (record->folder >= 0) /* see is_orphan in lock.c */
         (void)flock(record->folder, LOCK_SH | LOCK_NB);
     return record->folder >= 0 && write_first_files(record, request, err);
 }
@@ -101,7 +101,7 @@ void record_discard(const struct layout *layout, struct record *record)
     struct err ignored;
     OWNED_FD int runs = -1;
     if (record->folder >= 0 && runs_folder_open(layout, &runs, &ignored) && runs >= 0)
-        (void)tree_remove(runs, record->id, &ignored);
+        (void)dir_remove_tree(runs, record->id, &ignored);
 }
 
 bool record_open(const struct layout *layout, int runs, const char *id, struct record *record,

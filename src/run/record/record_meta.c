@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "base/fs.h"
-#include "base/number.h"
+#include "base/parse.h"
 #include "config/expand.h"
 
 #include <ctype.h>
@@ -72,7 +72,7 @@ void record_set_result(struct record *record, const struct run_result *result)
     record_set_count(record, "OUT_OF_MEMORY", result->out_of_memory);
     record_set(record, "REASON", result->reason);
     record_set_count(record, "EXIT_CODE", result->status);
-    record_set(record, "OUTCOME", outcome_name(result->outcome));
+    record_set(record, "OUTCOME", run_outcome_name(result->outcome));
 }
 
 void record_set_warnings(struct record *record, const struct strs *warnings, size_t room)
@@ -122,7 +122,7 @@ void record_render_meta(const struct record *record, struct buf *out)
 bool record_parse_meta(const struct buf *text, struct record *record, struct err *err)
 {
     OWNED_POOL struct pool pool = {0};
-    OWNED_ENTRIES struct entries entries = {0};
+    OWNED_ENVFILE_ENTRIES struct envfile_entries entries = {0};
     if (!envfile_parse(buf_str(text), text->len, RECORD_META, &pool, &entries, err))
         return false;
     for (size_t i = 0; i < entries.count; i++) {

@@ -51,10 +51,10 @@ bool runs_find(const struct runs *runs, const char *name, struct record *record,
 {
     OWNED char *path = str_ndup(name, strlen(name) - str_ends(name, "/"));
     if (is_run(runs, path_name(path)))
-        return live_settle(&runs->layout, runs->folder, path_name(path), record, err) ||
+        return run_lock_open_record(&runs->layout, runs->folder, path_name(path), record, err) ||
                err_context(err, "reading the run %s", path_name(path));
     err_set(err, "there is no run \"%.200s\" in %s", name, runs->layout.inbox);
-    return err_cure(err, "`sandbox runs list` shows them.");
+    return err_hint(err, "`sandbox runs list` shows them.");
 }
 
 bool runs_refresh(const struct runs *runs, struct record *record, struct err *err)
@@ -78,14 +78,14 @@ bool runs_await(const struct runs *runs, struct record *record, struct err *err)
 
 bool runs_cancel(const struct runs *runs, struct record *record, struct err *err)
 {
-    if (live_cancel(record->id, SIGTERM))
+    if (run_lock_cancel(record->id, SIGTERM))
         return true;
     if (!runs_refresh(runs, record, err))
         return false;
     if (record_is_finished(record))
         return true;
     err_set(err, "cannot reach the process that records %s", record->id);
-    return err_cure(err, "Use the HOME and XDG_STATE_HOME that the run was started with.");
+    return err_hint(err, "Use the HOME and XDG_STATE_HOME that the run was started with.");
 }
 
 static bool ended_by(const struct runs *runs, const char *id, int64_t cutoff_s)
@@ -110,14 +110,14 @@ bool runs_prune(const struct runs *runs, int64_t age_ms, struct strs *removed, s
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         /* Renamed first, so that a half-removed run is never taken for a lost one. */
-        OWNED char *doomed = str_fmt("%s%s", str_starts(name, PRUNED) ? "" : PRUNED, name);
+        OWNED char *to_remove = str_fmt("%s%s", str_starts(name, PRUNED) ? "" : PRUNED, name);
         if (is_run(runs, name) && ended_by(runs, name, cutoff_s)) {
-            if (renameat(runs->folder, name, runs->folder, doomed) < 0)
+            if (renameat(runs->folder, name, runs->folder, to_remove) < 0)
                 return err_sys(err, "cannot remove the run %s", name);
             strs_add(removed, name);
         }
-        if (!tree_remove(runs->folder, doomed, err))
-            return err_context(err, "removing the run %s", doomed + strlen(PRUNED));
+        if (!dir_remove_tree(runs->folder, to_remove, err))
+            return err_context(err, "removing the run %s", to_remove + strlen(PRUNED));
     }
     return true;
 }

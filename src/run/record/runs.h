@@ -1,7 +1,7 @@
 /* The workspace's recorded runs, as `sandbox runs` sees them. */
 #pragma once
 
-#include "run/record/live.h"
+#include "run/record/lock.h"
 
 struct runs {
     struct layout layout;

@@ -2,7 +2,7 @@
 
 #include "base/encode.h"
 #include "base/fs.h"
-#include "run/record/run_log.h"
+#include "run/record/log.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -116,8 +116,8 @@ static void add_command(struct buf *out, const struct record *record, struct red
     buf_add_markdown_block(out, buf_str(&clean), clean.len > SHOWN_BYTES ? SHOWN_BYTES : clean.len);
 }
 
-bool record_summarise(const struct record *record, struct redactor *redactor, bool show_output,
-                      struct err *err)
+bool summary_write_record(const struct record *record, struct redactor *redactor, bool show_output,
+                          struct err *err)
 {
     OWNED_BUF struct buf out = {0};
     add_facts(&out, record, redactor);

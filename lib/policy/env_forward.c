@@ -1,0 +1,98 @@
+#include "policy/env_forward.h"
+
+#include "policy/agent.h"
+#include "policy/names.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <strings.h>
+
+/* They carry the host's identity, or describe the host and would break the sandbox. */
+static const char *const never_by_allowlist[] = {
+    "GH_TOKEN",      "GITHUB_TOKEN", "SSH_A*", "GIT_CONFIG*", "GIT_AUTHOR_*", "GIT_COMMITTER_*",
+    "GH_CONFIG_DIR", "SANDBOX_*",    "XDG_*",  "DOCKER_*",    "HOME",         "PATH",
+    "USER",          "LOGNAME",      "SHELL",  "PWD",         "OLDPWD",       "_",
+};
+
+static bool matches_any(const char *const *globs, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(globs[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_never_forwarded(const char *name)
+{
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++)
+        if (str_eq(name, agent_table[id].folder_variable))
+            return true;
+    return matches_any(never_by_allowlist, COUNT(never_by_allowlist), name);
+}
+
+/* Inside, loopback is the container itself, so such a proxy would only cut the network off. */
+static bool is_loopback_proxy(const char *name, const char *value)
+{
+    if (strcasecmp(name, "http_proxy") != 0 && strcasecmp(name, "https_proxy") != 0)
+        return false;
+    const char *scheme = strstr(value, "://"), *user = strrchr(value, '@');
+    const char *host = user ? user + 1 : scheme ? scheme + 3 : value;
+    return str_starts(host, "127.") || str_starts(host, "[::1]") ||
+           (str_starts(host, "localhost") && strchr(":/", host[strlen("localhost")]));
+}
+
+void env_forward_allowed(const struct strs *allowlist, char *const *host_env, struct strs *env)
+{
+    for (size_t i = 0; host_env[i]; i++) {
+        size_t length = variable_name_length(host_env[i]);
+        if (!length || host_env[i][length] != '=')
+            continue;
+        OWNED char *name = str_ndup(host_env[i], length);
+        if (matches_any((const char *const *)allowlist->items, allowlist->count, name) &&
+            !is_never_forwarded(name) && !is_loopback_proxy(name, host_env[i] + length + 1))
+            strs_assign(env, host_env[i]);
+    }
+}
+
+void env_forward_proxies(char *const *host_env, struct strs *env)
+{
+    static char *names[] = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY",
+                            "http_proxy", "https_proxy", "no_proxy"};
+    env_forward_allowed(&(struct strs){names, COUNT(names)}, host_env, env);
+}
+
+char *env_forward_proxy_with_password(const struct strs *env)
+{
+    for (size_t i = 0; i < env->count; i++) {
+        OWNED char *name = str_ndup(env->items[i], strcspn(env->items[i], "="));
+        /* A token may stand as the user, with no colon. */
+        if (fnmatch("*_proxy", name, FNM_CASEFOLD) == 0 && strcasecmp(name, "no_proxy") != 0 &&
+            strchr(env->items[i], '@'))
+            return str_dup(name);
+    }
+    return NULL;
+}
+
+bool env_forward_requested(const char *flag, char *const *host_env, struct strs *env,
+                           struct err *err)
+{
+    size_t length = variable_name_length(flag);
+    if (!length || (flag[length] && flag[length] != '=')) {
+        /* Not quoted back: what was typed in place of a name may be the secret itself. */
+        err_usage(err, "-e needs NAME or NAME=VALUE");
+        return err_hint(err, "A name has letters, digits and _, and does not start with a digit.");
+    }
+    OWNED char *name = str_ndup(flag, length);
+    if (str_eq(name, "GH_TOKEN") || str_eq(flag, "GITHUB_TOKEN")) {
+        err_refuse(err, "%s as a variable: nobody has verified whose token it is", name);
+        return err_hint(err, "Set GH_TOKEN on the host instead; it is verified and piped in.");
+    }
+    if (flag[length]) {
+        strs_assign(env, flag);
+        return true;
+    }
+    for (size_t i = 0; host_env[i]; i++)
+        if (str_starts(host_env[i], name) && host_env[i][length] == '=')
+            strs_assign(env, host_env[i]);
+    return true;
+}

@@ -1,0 +1,50 @@
+/* Paths inside the container, and the variables by which the host configures PID 1. */
+#pragma once
+
+#define PATH_WORKSPACE "/workspace/oss"
+#define PATH_HOME "/workspace/home"
+#define PATH_INBOX "/workspace/inbox"
+#define PATH_PROJECTS "/workspace/projects"
+#define PATH_TOOLCHAINS PATH_HOME "/.cache/toolchains"
+#define PATH_GH_CONFIG PATH_HOME "/.config/gh"
+
+#define PATH_ENTRYPOINT "/usr/local/bin/sandbox-entrypoint"
+#define PATH_SHIM "/usr/local/bin/sandbox-block"
+#define PATH_DIVERTED "/usr/libexec/sandbox" /* the real git and gh */
+#define PATH_SCRIPTS "/usr/local/lib/sandbox"
+#define PATH_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define PATH_GIT_IDENTITY "/etc/sandbox/identity.gitconfig"
+
+#define PATH_SECRETS "/run/secrets"        /* tmpfs: credentials in transit */
+#define PATH_RUNTIME "/run/sandbox"        /* tmpfs */
+#define PATH_PRIVATE PATH_RUNTIME "/root"  /* only root may enter */
+#define PATH_CHANNEL PATH_PRIVATE "/host"  /* a folder of the host's, for the socket transport */
+#define PATH_AUTOSAVE PATH_RUNTIME "/save" /* the user's: autosave's working state */
+#define PATH_BLOCK PATH_RUNTIME "/block"   /* everyone's: the rules and shims of runs */
+/* Everyone's: what git and rm have to know of the mounts. docs/protocol.md has the forms. */
+#define PATH_MOUNTS PATH_RUNTIME "/mounts"
+#define PATH_HOOKS_MOUNTS PATH_MOUNTS "/hooks"
+#define PATH_REPOSITORY_NOTE "repository-"
+#define PATH_HOST_PATHS PATH_MOUNTS "/host-paths"
+#define PATH_HIDES_FILES PATH_MOUNTS "/hides-files"
+#define PATH_RMDIR_LIBRARY PATH_DIVERTED "/rmdir.so"
+/* At the top of a bind: folders that were removed but for a mount, until the host removes them. */
+#define REMOVED_FOLDER_NAME ".sandbox-removed"
+#define SOCKET_NAME "control"
+#define BLOCKED_LOG "blocked-commands.log"
+
+#define VAR_REFUSE_PATTERNS "SANDBOX_REFUSE_PATTERNS"
+#define VAR_AUTOSAVE_SECONDS "SANDBOX_AUTOSAVE_SECONDS"
+#define VAR_LOGIN "SANDBOX_LOGIN"
+#define VAR_NETWORK "SANDBOX_NETWORK"
+#define VAR_STRICT "SANDBOX_STRICT"
+#define VAR_BLOCK_PATH "SANDBOX_BLOCK_PATH"   /* the folders of a run's shims */
+#define VAR_OWN_FOLDERS "SANDBOX_OWN_FOLDERS" /* volumes that the user should own, one a line */
+
+/* Lines that PID 1 prints on stdout, for a host that is attached while it starts or stops. */
+#define INIT_LINE_READY "ready"
+#define INIT_LINE_SAVED "saved "         /* then the folder, a space, and what it holds */
+#define INIT_LINE_NOT_SAVED "not-saved " /* then why */
+
+/* Its ERROR to any request but a run, once it has been told to stop. */
+#define INIT_LINE_STOPPING "the sandbox is stopping"

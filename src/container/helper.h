@@ -1,0 +1,47 @@
+/* A porter is a short-lived container that has some volumes and nothing else: no network, no folder
+ * of the host's, no log. It runs image/root/usr/local/lib/sandbox/porter. */
+#pragma once
+
+#include "base/byte_stream.h"
+#include "instance/sandbox.h"
+#include "protocol/conn.h"
+
+/* In place of LABEL_LOGIN, so that no such container is taken for a sandbox. */
+#define LABEL_TRANSFER "sandbox.transfer"
+#define LABEL_TRANSFER_STEP "sandbox.transfer.step"
+
+#define HELPER_DONE "\n.done\n"
+#define HELPER_DISK_FULL "disk full: " /* starts its complaint */
+
+struct helper_container {
+    const struct engine *engine;
+    char *name;
+    int fd;
+    struct demux demux;
+    char *chunk;
+    char last[sizeof HELPER_DONE]; /* the end of what it has printed */
+};
+#define HELPER_NONE ((struct helper_container){.fd = -1})
+#define OWNED_HELPER CLEANUP(helper_remove)
+void helper_remove(struct helper_container *helper);
+
+struct helper_job {
+    const char *verb, *image;
+    const struct strs *volumes;
+    const char *option;       /* optional */
+    const char *script;       /* optional: in place of the porter's own */
+    const char *processes_of; /* optional: a container whose processes it may look at */
+};
+bool helper_start(const struct sandbox *sandbox, const struct helper_job *job,
+                  struct helper_container *helper, struct err *err);
+
+struct byte_source helper_output(struct helper_container *helper);
+struct byte_sink helper_input(struct helper_container *helper); /* an empty piece ends it */
+
+/* Waits until it has succeeded. said is optional, and gets what it prints until then. */
+bool helper_wait(struct helper_container *helper, struct buf *output, struct err *err);
+/* The same, for one that does its work again at each line of input. */
+bool helper_repeat(struct helper_container *helper, struct buf *output, struct err *err);
+
+/* The description of a container of this kind that is not yet given any work. */
+json_t *helper_spec(const struct sandbox *sandbox, const char *image, const char *step);

@@ -1,0 +1,203 @@
+#include "mounts/plan.h"
+
+#include "base/path.h"
+#include "config/state.h"
+#include "config/strict.h"
+#include "mounts/private_copy.h"
+#include "mounts/skills.h"
+#include "mounts/walls.h"
+#include "os/env.h"
+#include "policy/agent.h"
+#include "protocol/paths.h"
+
+#include <sys/stat.h>
+
+char *mount_plan_empty_file(void)
+{
+    OWNED char *folder = state_shared_folder();
+    return path_join(folder, "empty");
+}
+
+char *mount_plan_gh_config_folder(void)
+{
+    OWNED char *config = env_folder("XDG_CONFIG_HOME", ".config");
+    const char *named = env_text("GH_CONFIG_DIR");
+    return *named ? env_absolute(named, NULL) : path_join(config, "gh");
+}
+
+static bool read_declared(const struct layout *layout, const char *login, struct mounts *mounts,
+                          struct err *err)
+{
+    OWNED_STRS struct strs derived = {0};
+    strs_addf(&derived, "%s=%s", setting_rows[SET_LOGIN].name, login);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_HOME_DIR].name, layout->home);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_INBOX_DIR].name, layout->inbox);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_PROJECTS_DIR].name,
+              layout->projects ? layout->projects : "");
+    return mount_specs_read(&layout->settings, &derived, mounts, err);
+}
+
+static bool resolve_source(struct layout *layout, struct mount *mount, struct err *err)
+{
+    mount->source = layout_resolve(layout, mount->source, err);
+    if (!mount->source)
+        return false;
+    struct stat info;
+    bool made_later = str_eq(mount->source, layout->home) || str_eq(mount->source, layout->inbox) ||
+                      (str_eq(mount->source, layout->workspace) && layout->workspace_is_fallback);
+    if (lstat(mount->source, &info) < 0) {
+        if (made_later)
+            return true;
+        err_sys(err, "cannot mount %s", mount->source);
+        err->kind = ERR_USAGE;
+        return err_hint(err, "Create it, or correct the setting that names it.");
+    }
+    if (S_ISDIR(info.st_mode) || S_ISREG(info.st_mode))
+        return true;
+    err_refuse(err, "to mount %s: a socket or device is a way out of the sandbox", mount->source);
+    return err_hint(err, "Mount only folders and regular files.");
+}
+
+bool mount_holds_credentials(const struct mount *mount)
+{
+    const char *below = path_below(PATH_HOME, mount->target);
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++)
+        if (str_eq(below, agent_table[id].folder))
+            return true;
+    return str_eq(mount->target, PATH_GH_CONFIG);
+}
+
+/* The usual volumes may hold real tokens, and nothing that root inside can mount is unreadable. */
+static void use_masked_volumes(struct mounts *mounts)
+{
+    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (mount->kind == MOUNT_VOLUME && mount_holds_credentials(mount))
+            mount->source = pool_fmt(&mounts->pool, "%s" MASKED_SUFFIX, mount->source);
+}
+
+static void leave_out_projects(const struct layout *layout, struct mounts *mounts)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount mount = mounts->items[i];
+        bool is_work = layout->projects && mount.kind == MOUNT_BIND &&
+                       path_below(layout->projects, mount.source) &&
+                       !path_below(layout->workspace, mount.source) &&
+                       !str_eq(mount.source, layout->home) && !str_eq(mount.source, layout->inbox);
+        if (!is_work && !str_eq(mount.target, PATH_PROJECTS))
+            mounts->items[kept++] = mount;
+    }
+    mounts->count = kept;
+}
+
+/* What must not go in, whoever asks. */
+struct forbidden {
+    const char *what;
+    const char *path;
+    bool only_by_name; /* a folder that merely holds it is fine: dotfiles are often a repository */
+};
+
+static bool check_forbidden(const struct mounts *mounts, const struct forbidden *thing,
+                            struct err *err)
+{
+    OWNED char *real = thing->path && *thing->path ? path_resolve(thing->path, NULL, err) : NULL;
+    for (size_t i = 0; real && i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        bool exposes = path_below(real, mount->source) ||
+                       (!thing->only_by_name && path_below(mount->source, real));
+        if (mount->kind != MOUNT_BIND || !exposes)
+            continue;
+        err_refuse(err, "to mount %s: it would bring in %s (%s)", mount->source, thing->what, real);
+        err_hint(err, "Mount a narrower folder.");
+        return envfile_entry_context(mount->declared, err);
+    }
+    return true;
+}
+
+/* The sandbox of another workspace can write there, even if this one cannot. */
+static bool check_other_workspaces(const struct layout *layout, const char *path, struct err *err)
+{
+    if (str_eq(path, "/"))
+        return true;
+    OWNED char *parent = path_parent(path);
+    return (!pin_exists(parent) || layout_check_tree(layout, parent, err)) &&
+           check_other_workspaces(layout, parent, err);
+}
+
+static bool check_sources(struct layout *layout, const char *engine_socket,
+                          const struct mounts *mounts, struct err *err)
+{
+    OWNED_POOL struct pool pool = {0};
+    const char *config = pool_keep(&pool, env_folder("XDG_CONFIG_HOME", ".config"));
+    const struct forbidden things[] = {
+        {"the engine's socket", engine_socket, false},
+        {"your SSH agent", env_text("SSH_AUTH_SOCK"), false},
+        {"the tool's own state", layout_resolve(layout, pool_keep(&pool, state_folder()), err),
+         false},
+        {"other sandboxes' sockets",
+         layout_resolve(layout, pool_keep(&pool, state_shared_folder()), err), false},
+        {"the host's gh logins", pool_keep(&pool, mount_plan_gh_config_folder()), true},
+        {"the host's git identity", pool_fmt(&pool, "%s/.gitconfig", env_home()), true},
+        {"the host's git identity", pool_fmt(&pool, "%s/git", config), true},
+    };
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (mount->kind == MOUNT_BIND &&
+            !(mount->read_only ? layout_check_width(mount->source, err)
+                               : layout_check_tree(layout, mount->source, err)))
+            return envfile_entry_context(mount->declared, err);
+    }
+    for (size_t i = 0; i < COUNT(things); i++)
+        if (!check_forbidden(mounts, &things[i], err))
+            return false;
+    for (size_t i = 0; i < layout->links.count; i++)
+        if (!check_other_workspaces(layout, layout->links.items[i], err))
+            return false;
+    return check_other_workspaces(layout, layout->config, err);
+}
+
+bool mount_plan_make(struct layout *layout, const char *login, const char *engine_socket,
+                     struct mount_plan *plan, struct err *err)
+{
+    struct mounts *mounts = &plan->mounts;
+    if (!read_declared(layout, login, mounts, err))
+        return false;
+    for (size_t i = 0; i < mounts->count; i++)
+        if (mounts->items[i].kind == MOUNT_BIND && !resolve_source(layout, &mounts->items[i], err))
+            return envfile_entry_context(mounts->items[i].declared, err);
+    if (settings_network(&layout->settings) != NETWORK_OPEN)
+        use_masked_volumes(mounts);
+    if (strict_is_on(&layout->settings))
+        leave_out_projects(layout, mounts);
+    const char *ca_file = setting(&layout->settings, SET_CA_FILE);
+    plan->copies = pool_keep(&mounts->pool, private_copies_folder(layout, login));
+    return (!*ca_file || layout_resolve(layout, ca_file, err)) && skills_add(layout, mounts, err) &&
+           check_sources(layout, engine_socket, mounts, err) && walls_add(layout, plan, err);
+}
+
+bool mount_plan_exposes(const struct mount_plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->mounts.count && plan->mounts.items[i].declared; i++) {
+        const struct mount *bind = &plan->mounts.items[i];
+        if (bind->kind == MOUNT_BIND && !bind->read_only && path_below(bind->source, path))
+            return true;
+    }
+    return false;
+}
+
+void mount_plan_free(struct mount_plan *plan)
+{
+    mounts_free(&plan->mounts);
+    mount_scan_free(&plan->scan);
+    strs_free(&plan->unprotected);
+    strs_free(&plan->unprotected_walls);
+    strs_free(&plan->outside_worktrees);
+    strs_free(&plan->worktrees_without_repo);
+}
+
+void mount_plan_for_scratch(struct mount_plan *plan)
+{
+    mounts_put(&plan->mounts,
+               (struct mount){.kind = MOUNT_TMPFS, .source = "", .target = PATH_SECRETS});
+}

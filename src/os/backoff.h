@@ -1,0 +1,18 @@
+/* The engine goes on with what a killed command asked of it, and learns late that a container has
+ * died. What fails only for such a reason is worth another try, for a while. */
+#pragma once
+
+#include "base/err.h"
+
+#include <stdint.h>
+
+struct backoff {
+    int64_t deadline;
+    int pause_ms;
+};
+
+/* Marks a failure that is already set as one that may pass by itself. Always false. */
+bool backoff_mark_retryable(struct err *err);
+
+/* Pauses and says yes, unless the failure is of another sort, or patience has run out. */
+bool backoff_retry(struct backoff *backoff, const struct err *err);

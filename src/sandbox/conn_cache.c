@@ -1,0 +1,142 @@
+#include "sandbox/conn_cache.h"
+
+#include "base/path.h"
+#include "base/platform.h"
+#include "config/embedded.h"
+#include "egress/mask.h"
+#include "identity/agent_sync.h"
+#include "instance/endpoint.h"
+#include "mounts/credential_watch.h"
+#include "os/env.h"
+#include "policy/env_forward.h"
+#include "run/record/record.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+/* These travel with each command. */
+static bool is_per_run(enum setting which)
+{
+    return which == SET_ENV_ALLOWLIST || which == SET_REFUSE_PATTERNS || which == SET_LOG_LIMIT ||
+           which == SET_BLOCK;
+}
+
+static void add_line(struct buf *out, const char *text)
+{
+    buf_add(out, text ? text : "\1");
+    buf_add_char(out, '\n');
+}
+
+/* A file that the host replaces slips out from under the mount that covered it. */
+static void add_file_identity(struct buf *out, const char *folder, const char *name)
+{
+    OWNED char *path = path_join(folder, name);
+    struct stat info;
+    if (stat(path, &info) == 0)
+        buf_addf(out, "%llu %lld %ld", (unsigned long long)info.st_ino,
+                 (long long)PLATFORM_CHANGED(&info).tv_sec, PLATFORM_CHANGED(&info).tv_nsec);
+    buf_add_char(out, '\n');
+}
+
+/* What the gate takes from the environment. */
+static void add_gate_variables(struct buf *out, const struct settings *settings)
+{
+    OWNED_STRS struct strs masked = {0};
+    OWNED_STRS struct strs proxies = {0};
+    mask_names(settings, &masked);
+    env_forward_proxies(environ, &proxies);
+    strs_sort(&proxies);
+    for (size_t i = 0; i < masked.count; i++)
+        add_line(out, env_text(masked.items[i]));
+    for (size_t i = 0; i < proxies.count; i++)
+        add_line(out, proxies.items[i]);
+}
+
+struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
+{
+    const struct layout *layout = &sandbox->layout;
+    const struct settings *settings = &layout->settings;
+    OWNED_BUF struct buf all = {0};
+    const char *facts[] = {embedded_checksum, layout->workspace, layout->projects, layout->inbox,
+                           layout->home};
+    for (size_t i = 0; i < COUNT(facts); i++)
+        add_line(&all, facts[i]);
+    for (enum setting which = 0; which < SETTING_COUNT; which++)
+        add_line(&all, is_per_run(which) ? NULL : settings->values[which]);
+    for (size_t i = 0; i < settings->mounts.count; i++)
+        add_line(&all, settings->mounts.items[i].raw);
+    for (size_t i = 0; i < settings->file_variables.count; i++)
+        add_line(&all, settings->file_variables.items[i]);
+    if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
+        add_gate_variables(&all, settings);
+    /* So that the first command that brings one meets the set-up's warning. */
+    OWNED char *proxy_password = unmasked_proxy_password(settings);
+    add_line(&all, proxy_password);
+    buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
+    add_file_identity(&all, layout->inbox, RUNS_FOLDER "/" RUNS_MARKER);
+    return digest_buf(&all);
+}
+
+struct conn_cache conn_cache_for(const struct sandbox *sandbox, json_t *container,
+                                 struct secret *token)
+{
+    return (struct conn_cache){.address = channel_address_of(&sandbox->engine, container),
+                               .settings = conn_cache_settings_digest(sandbox),
+                               .token = token ? secret_digest(token) : (struct digest){""}};
+}
+
+struct digest conn_cache_setup_id(const struct conn_cache *cache)
+{
+    OWNED char *both = str_fmt("%s %s", cache->settings.hex, cache->token.hex);
+    return digest_text(both);
+}
+
+#define COPY(field, state, name) \
+    (void)snprintf(field, sizeof(field), "%s", json_text_at(state, name))
+
+bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
+{
+    struct err ignored;
+    OWNED_JSON json_t *state = NULL;
+    if (!sandbox->names.login || !sandbox_choose_endpoint(sandbox, &ignored) ||
+        !state_load(CONN_CACHE_KIND, sandbox_key(sandbox).text, &state, &ignored) || !state)
+        return false;
+    COPY(cache->settings.hex, state, "settings");
+    COPY(cache->token.hex, state, "token_digest");
+    COPY(cache->address.container_id, state, "container_id");
+    COPY(cache->address.image_id, state, "image_id");
+    COPY(cache->address.channel, state, "channel");
+    COPY(cache->address.engine.socket, state, "socket");
+    cache->address.engine.remote = sandbox->endpoint.remote;
+    cache->address.engine.api_minor = (int)json_count_at(state, "api_minor");
+    const char *token = env_text("GH_TOKEN");
+    return str_eq(cache->settings.hex, conn_cache_settings_digest(sandbox).hex) &&
+           (!*token || str_eq(cache->token.hex, secret_digest_of(token).hex)) &&
+           (sandbox->names.scratch || credential_watch_is_current(sandbox));
+}
+
+bool conn_cache_is_current(const struct sandbox *sandbox, const struct sandbox_address *address)
+{
+    struct err ignored;
+    OWNED_JSON json_t *state = NULL;
+    return state_load(CONN_CACHE_KIND, sandbox_key(sandbox).text, &state, &ignored) &&
+           str_eq(json_text_at(state, "container_id"), address->container_id);
+}
+
+bool conn_cache_save(const struct sandbox *sandbox, const struct conn_cache *cache, struct err *err)
+{
+    const struct sandbox_address *address = &cache->address;
+    OWNED_JSON json_t *state =
+        json_pack("{s:s,s:s,s:s,s:s,s:s,s:o,s:i}", "settings", cache->settings.hex, "token_digest",
+                  cache->token.hex, "container_id", address->container_id, "image_id",
+                  address->image_id, "channel", address->channel, "socket",
+                  json_text(address->engine.socket), "api_minor", address->engine.api_minor);
+    return state_save(CONN_CACHE_KIND, sandbox_key(sandbox).text, state, err);
+}
+
+void conn_cache_delete(const struct sandbox *sandbox)
+{
+    sandbox_invalidate_conn_cache(sandbox);
+    agent_sync_delete(sandbox);
+    credential_watch_delete(sandbox);
+}

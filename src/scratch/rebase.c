@@ -1,0 +1,290 @@
+#include "scratch/rebase.h"
+
+#include "base/encode.h"
+#include "scratch/history.h"
+#include "scratch/worktree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    COMMITS_MAX = 5000,
+    MESSAGE_MAX = 64 << 10
+};
+
+struct rebaser {
+    struct staging_repo *staging;
+    const struct work *work;
+    struct rebase *rebase;
+    git_oid base_tree;
+    git_oid tree;     /* the tip's */
+    git_oid previous; /* the tree of the last commit that was played, without what was lent */
+    git_oid parent;   /* a second one for the next commit, or zeros */
+};
+
+void rebase_free(struct rebase *rebase)
+{
+    strs_free(&rebase->adopted);
+    strs_free(&rebase->mixed_files);
+}
+
+struct line {
+    git_oid *ids; /* newest first */
+    size_t count;
+};
+
+static void line_free(struct line *line)
+{
+    free(line->ids);
+}
+
+static bool line_has(const struct line *line, const git_oid *id)
+{
+    for (size_t i = 0; i < line->count; i++)
+        if (oid_same(&line->ids[i], id))
+            return true;
+    return false;
+}
+
+static bool is_hosts(const struct rebaser *self, const git_oid *commit)
+{
+    return oid_same(commit, &self->work->base) ||
+           git2.git_odb_exists(self->staging->stored, commit) ||
+           !git2.git_odb_exists(self->staging->received, commit);
+}
+
+/* Follows first parents for as long as the commits came from the sandbox. *at is left at the first
+ * that did not, or that is known. */
+static bool trace(const struct rebaser *self, git_oid *at, const struct line *known,
+                  struct line *line, struct err *err)
+{
+    line->ids = mem_resize(NULL, COMMITS_MAX, sizeof *line->ids);
+    while (!oid_is_none(at) && !line_has(known, at) && !is_hosts(self, at)) {
+        OWNED_GIT(git_commit) *commit = NULL;
+        if (line->count == COMMITS_MAX) {
+            err_refuse(err, "more than the limit of %d commits", COMMITS_MAX);
+            return err_hint(err, "Squash them inside.");
+        }
+        if (!git_ok(git2.git_commit_lookup(&commit, self->staging->own, at), err,
+                    "reading a commit"))
+            return false;
+        line->ids[line->count++] = *at;
+        const git_oid *parent = git2.git_commit_parent_id(commit, 0);
+        *at = parent ? *parent : (git_oid){0};
+    }
+    return true;
+}
+
+/* Makes the change from one version to another in a third as well. False if they clash. */
+static bool apply_change(const struct staging_repo *staging, const char *path,
+                         const struct version *from, const struct version *to,
+                         struct version *version)
+{
+    if (!version_is_file(from) || !version_is_file(to) || !version_is_file(version))
+        return false;
+    git_index_entry ancestor = {.mode = from->mode, .id = from->id, .path = path},
+                    ours = {.mode = to->mode, .id = to->id, .path = path},
+                    theirs = {.mode = version->mode, .id = version->id, .path = path};
+    git_merge_file_result result = {0};
+    struct version merged;
+    bool ok = git2.git_merge_file_from_index(&result, staging->own, &ancestor, &ours, &theirs,
+                                             NULL) == 0 &&
+              result.automergeable &&
+              git2.git_odb_write(&merged.id, staging->objects, result.ptr ? result.ptr : "",
+                                 result.len, GIT_OBJECT_BLOB) == 0;
+    merged.mode = (git_filemode_t)result.mode;
+    if (ok)
+        *version = merged;
+    git2.git_merge_file_result_free(&result);
+    return ok;
+}
+
+/* The sandbox's edit, made to the committed file. False if it rests on the user's. */
+static bool apply_changes(const struct staging_repo *staging, const struct change *host_changes,
+                          struct version *version)
+{
+    return apply_change(staging, host_changes->path, &host_changes->after, &host_changes->before,
+                        version);
+}
+
+static bool drops_revert(const struct staging_repo *staging, const struct change *host_changes,
+                         const struct version *version)
+{
+    struct version again = *version;
+    return apply_changes(staging, host_changes, &again) &&
+           apply_change(staging, host_changes->path, &host_changes->before, &host_changes->after,
+                        &again) &&
+           !version_same(&again, version);
+}
+
+void rebase_list_undone(const struct staging_repo *staging, const struct work *work,
+                        struct strs *paths)
+{
+    for (size_t i = 0; i < work->host_changes.count; i++) {
+        const struct change *host_changes = &work->host_changes.items[i];
+        const struct change *change = changes_at(&work->changes, host_changes->path);
+        if (!change)
+            continue;
+        if (!version_same(&change->after, &host_changes->before) &&
+            !drops_revert(staging, host_changes, &change->after))
+            continue;
+        if (!worktree_has(staging, host_changes->path, &change->after))
+            strs_add(paths, host_changes->path);
+    }
+}
+
+/* The tree without the uncommitted changes that went in. Where they cannot be told from the work,
+ * the last tree names the file as entangled; before that, only such a file may keep them. */
+static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, bool is_last,
+                                  git_oid *result, struct err *err)
+{
+    struct strs *mixed_files = &self->rebase->mixed_files;
+    OWNED_CHANGES struct changes all = {0};
+    OWNED_CHANGES struct changes kept = {0};
+    if (!changes_between(self->staging, &self->base_tree, tree, &all, err))
+        return false;
+    for (size_t i = 0; i < all.count; i++) {
+        struct change change = all.items[i];
+        const struct change *host_changes = changes_at(&self->work->host_changes, change.path);
+        if (host_changes && version_same(&change.after, &host_changes->after))
+            continue;
+        if (host_changes && change.after.mode &&
+            !apply_changes(self->staging, host_changes, &change.after)) {
+            if (is_last)
+                strs_add(mixed_files, change.path);
+            else if (!strs_has(mixed_files, change.path))
+                continue;
+        }
+        changes_add(&kept, change.path, change.before, change.after);
+    }
+    return changes_apply(self->staging, &self->base_tree, &kept, result, err);
+}
+
+/* Makes on the tip the changes from one tree to another. It makes no empty commit. */
+static bool step(struct rebaser *self, const git_oid *from, const git_oid *to,
+                 const git_signature *author, const char *message, struct err *err)
+{
+    OWNED_CHANGES struct changes changes = {0};
+    OWNED_CHANGES struct changes made = {0};
+    git_oid tree, parents[2] = {self->rebase->tip, self->parent};
+    /* Each tree passed by itself; their mixture has to as well. */
+    if (!changes_between(self->staging, from, to, &changes, err) ||
+        !changes_apply(self->staging, &self->tree, &changes, &tree, err) ||
+        !changes_between(self->staging, &self->tree, &tree, &made, err))
+        return false;
+    if (!made.count && oid_is_none(&self->parent))
+        return true;
+    self->tree = tree;
+    self->parent = (git_oid){0};
+    return history_write_commit(self->staging, author, self->rebase->account, message, &tree,
+                                parents, &self->rebase->tip, err);
+}
+
+/* A commit of the host's that the sandbox has pulled or merged becomes an ancestor of ours. */
+static bool adopt(struct rebaser *self, const git_oid *commit)
+{
+    OWNED_GIT(git_commit) *found = NULL;
+    if (oid_is_none(commit) || !git2.git_odb_exists(self->staging->stored, commit))
+        return false;
+    if (git2.git_commit_lookup(&found, self->staging->own, commit) < 0 ||
+        history_reaches(self->staging, &self->rebase->tip, commit))
+        return false;
+    strs_add(&self->rebase->adopted, oid_text(commit).text);
+    return true;
+}
+
+static bool pick_commit(struct rebaser *self, const git_oid *id, struct err *err)
+{
+    OWNED_GIT(git_commit) *commit = NULL;
+    if (!git_ok(git2.git_commit_lookup(&commit, self->staging->own, id), err, "reading a commit"))
+        return false;
+    OWNED_BUF struct buf message = {0};
+    const char *text = git2.git_commit_message(commit);
+    buf_add_printable_lines(&message, text, strnlen(text, MESSAGE_MAX));
+    git_signature author = *self->rebase->account;
+    git_time_t claimed = git2.git_commit_author(commit)->when.time;
+    if (claimed > 0 && claimed < author.when.time)
+        author.when.time = claimed;
+    const git_oid *merged = git2.git_commit_parent_id(commit, 1);
+    if (merged && oid_is_none(&self->parent) && adopt(self, merged))
+        self->parent = *merged;
+    git_oid from = self->previous;
+    return take_out_host_changes(self, git2.git_commit_tree_id(commit), false, &self->previous,
+                                 err) &&
+           step(self, &from, &self->previous, &author, buf_str(&message), err);
+}
+
+/* bottom is the commit that the sandbox's new ones rest on. */
+static bool begin(struct rebaser *self, const git_oid *bottom, struct err *err)
+{
+    struct rebase *rebase = self->rebase;
+    git_oid seen;
+    bool is_adopted = adopt(self, bottom);
+    if (is_adopted && history_reaches(self->staging, bottom, &rebase->tip))
+        rebase->tip = rebase->seen = *bottom;
+    else if (is_adopted)
+        self->parent = *bottom;
+    return staging_tree_of(self->staging, &rebase->tip, &self->tree, err) &&
+           staging_tree_of(self->staging, &rebase->seen, &seen, err) &&
+           take_out_host_changes(self, &seen, false, &self->previous, err);
+}
+
+/* A branch that was merged inside may have been pulled into as well. */
+static bool adopt_pulled(struct rebaser *self, struct err *err)
+{
+    for (size_t i = 0; i < self->work->pulled.count; i++) {
+        git_oid pulled = oid_from(self->work->pulled.items[i]);
+        OWNED char *message = str_fmt("Merge commit '%s'\n", self->work->pulled.items[i]);
+        if (!adopt(self, &pulled))
+            continue;
+        self->parent = pulled;
+        if (!step(self, &self->tree, &self->tree, self->rebase->account, message, err))
+            return false;
+    }
+    return true;
+}
+
+/* Ours would be copies under the account's name. */
+static bool check_pulled(const struct rebaser *self, struct err *err)
+{
+    for (size_t i = 0; i < self->work->pulled.count; i++) {
+        git_oid pulled = oid_from(self->work->pulled.items[i]);
+        if (is_hosts(self, &pulled))
+            continue;
+        err_refuse(err,
+                   "to merge: the commit %.12s was pulled or merged inside, and your "
+                   "repository lacks it",
+                   self->work->pulled.items[i]);
+        return err_hint(err,
+                        "Run `git fetch`, then merge again. Or make all of it the sandbox's own "
+                        "work, with `git reset --soft %.12s` inside.",
+                        oid_text(&self->work->base).text);
+    }
+    return true;
+}
+
+bool rebase_work(struct staging_repo *staging, const struct work *work, struct rebase *rebase,
+                 struct err *err)
+{
+    struct rebaser self = {.staging = staging, .work = work, .rebase = rebase};
+    CLEANUP(line_free) struct line known = {0};
+    CLEANUP(line_free) struct line fresh = {0};
+    git_oid last, old_bottom = rebase->seen, bottom = work->head;
+    if (!check_pulled(&self, err) || !staging_tree_of(staging, &work->base, &self.base_tree, err))
+        return false;
+    if (!take_out_host_changes(&self, &work->tree, true, &last, err))
+        return false;
+    if (!trace(&self, &old_bottom, &(struct line){0}, &known, err) ||
+        !trace(&self, &bottom, &known, &fresh, err))
+        return false;
+    if (!begin(&self, &bottom, err))
+        return false;
+    for (size_t i = fresh.count; i--;)
+        if (!pick_commit(&self, &fresh.ids[i], err))
+            return false;
+    if (fresh.count)
+        rebase->seen = work->head;
+    OWNED char *message = str_fmt("Add the uncommitted work of scratch sandbox %s\n", rebase->name);
+    git_oid from = self.tree;
+    return step(&self, &from, &last, rebase->account, message, err) && adopt_pulled(&self, err);
+}

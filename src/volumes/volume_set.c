@@ -1,0 +1,116 @@
+#include "volumes/volume_set.h"
+
+#include "base/encode.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "identity/register.h"
+#include "image/image.h"
+#include "mounts/plan.h"
+#include "policy/agent.h"
+#include "protocol/paths.h"
+#include "volumes/import_txn.h"
+
+#include <unistd.h>
+
+void volume_set_free(struct volume_set *set)
+{
+    strs_free(&set->volumes);
+    strs_free(&set->with_secrets);
+    fd_close(&set->lock);
+    json_release(&set->image);
+}
+
+static void add(struct volume_set *set, const char *volume, bool has_secrets)
+{
+    if (!strs_has(&set->volumes, volume))
+        strs_add(&set->volumes, volume);
+    if (has_secrets && !strs_has(&set->with_secrets, volume))
+        strs_add(&set->with_secrets, volume);
+}
+
+/* A tool's volumes by their usual names, and any other mounted at, in or over its folder. */
+static void add_tool(struct volume_set *set, const char *login, const struct mounts *mounts,
+                     const char *tool, const char *folder)
+{
+    OWNED char *usual = str_fmt("%s-%s", login, tool);
+    OWNED char *masked = str_fmt("%s-masked", usual);
+    add(set, usual, true);
+    add(set, masked, true);
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (mount->kind == MOUNT_VOLUME &&
+            (path_below(folder, mount->target) || path_below(mount->target, folder)))
+            add(set, mount->source, true);
+    }
+}
+
+/* The settings decide, so that no file can plant a volume for another instance to find. */
+static bool list_volumes(struct sandbox *sandbox, struct volume_set *set, struct err *err)
+{
+    const char *login = sandbox->names.login;
+    OWNED_PLAN struct mount_plan plan = {0};
+    if (!mount_plan_make(&sandbox->layout, login, NULL, &plan, err))
+        return false;
+    for (size_t i = 0; i < plan.mounts.count; i++)
+        if (plan.mounts.items[i].kind == MOUNT_VOLUME && plan.mounts.items[i].declared)
+            add(set, plan.mounts.items[i].source, false);
+    add_tool(set, login, &plan.mounts, "gh", PATH_GH_CONFIG);
+    for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
+        OWNED char *folder = path_join(PATH_HOME, agent_table[id].folder);
+        add_tool(set, login, &plan.mounts, agent_table[id].name, folder);
+    }
+    return true;
+}
+
+bool volume_set_open(struct sandbox *sandbox, struct volume_set *set, struct err *err)
+{
+    struct engine_traits traits;
+    if (!sandbox_connect(sandbox, err) ||
+        !identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) ||
+        !engine_traits(&sandbox->engine, &traits, err) || !list_volumes(sandbox, set, err))
+        return false;
+    set->user = traits.rootless ? (struct owner){0, 0} : (struct owner){getuid(), getgid()};
+    set->lock = sandbox_lock(sandbox, err);
+    return set->lock >= 0 && import_txn_recover(sandbox, err);
+}
+
+bool volume_set_ensure_image(const struct sandbox *sandbox, struct volume_set *set, struct err *err)
+{
+    OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
+    return image_inputs_make(&sandbox->layout.settings, &inputs, err) &&
+           image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &set->image, err);
+}
+
+bool volume_set_find_container(const struct sandbox *sandbox, const struct strs *volumes,
+                               char **name, struct err *err)
+{
+    for (size_t i = 0; i < volumes->count && !*name; i++) {
+        OWNED char *filter = str_fmt("{\"volume\":[\"%s\"]}", volumes->items[i]);
+        OWNED_BUF struct buf path = {0};
+        OWNED_JSON json_t *running = NULL;
+        buf_add(&path, "/containers/json?filters=");
+        buf_add_urlencoded(&path, filter);
+        if (!engine_call(&sandbox->engine,
+                         &(struct engine_call){.method = "GET", .path = path.data}, &running, err))
+            return false;
+        json_t *names = json_at(json_array_get(running, 0), "Names");
+        const char *first = json_string_value(json_array_get(names, 0));
+        if (first)
+            *name = str_dup(first + (*first == '/'));
+    }
+    return true;
+}
+
+bool volume_set_load_pin(json_t *volume, struct pin *pin, struct err *err)
+{
+    return !volume || pin_load(object_label(volume, LABEL_WORKSPACE), pin, err);
+}
+
+json_t *volume_set_report(const char *volume, const struct repack *repack)
+{
+    if (repack->devices)
+        log_warning("left out %lld device files of %s", (long long)repack->devices, volume);
+    return json_pack("{s:s,s:I,s:I}", "name", volume, "entries", (json_int_t)repack->entries - 1,
+                     "bytes", (json_int_t)repack->bytes);
+}
