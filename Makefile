@@ -22,7 +22,7 @@ LINKED := jansson libsodium
 LOADED := libcurl libgit2 libarchive
 ifeq ($(shell uname -s),Darwin)
 PKG_CONFIG := PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$$(brew --prefix libarchive)/lib/pkgconfig" $(PKG_CONFIG)
-SYSTEM_LIBS :=
+SYSTEM_LIBS := -liconv
 else
 SYSTEM_LIBS := -pie $(LINK_HARDENING) -ldl
 endif
@@ -108,7 +108,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,-name 'test_*.c'
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
 ifeq ($(shell uname -s),Darwin)
 TESTED_SOURCES := $(filter-out entrypoint/% gate/%,$(TESTED_SOURCES))
-TESTED_LIBS = $(LIBS)
+TESTED_LIBS = $(LIBS) $(SYSTEM_LIBS)
 LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|tests/unit/test_autosave)' tests/unit tests/fuzz))
 UNIT_TESTS := $(filter-out $(LINUX_ONLY),$(UNIT_TESTS))
 FUZZERS := $(filter-out $(LINUX_ONLY),$(FUZZERS))

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <poll.h>
-#include <stdio.h>
 #include <time.h>
 
 static int64_t read_us(clockid_t which)
@@ -40,25 +39,26 @@ void clock_sleep_ms(int ms)
     poll(NULL, 0, ms);
 }
 
-static struct time_text stamp(int64_t wall_us, const char *dash, const char *colon)
+static struct tm to_utc(int64_t wall_us)
 {
     time_t seconds = (time_t)(wall_us / 1000000);
-    struct tm at = {0};
-    gmtime_r(&seconds, &at);
-    struct time_text result;
-    if (snprintf(result.text, sizeof result.text, "%04d%s%02d%s%02dT%02d%s%02d%s%02dZ",
-                 at.tm_year + 1900, dash, at.tm_mon + 1, dash, at.tm_mday, at.tm_hour, colon,
-                 at.tm_min, colon, at.tm_sec) < 0)
-        result.text[0] = '\0';
-    return result;
+    struct tm utc = {0};
+    gmtime_r(&seconds, &utc);
+    return utc;
 }
 
 struct time_text clock_iso(int64_t wall_us)
 {
-    return stamp(wall_us, "-", ":");
+    struct tm utc = to_utc(wall_us);
+    struct time_text result = {0};
+    (void)strftime(result.text, sizeof result.text, "%Y-%m-%dT%H:%M:%SZ", &utc);
+    return result;
 }
 
 struct time_text clock_compact(int64_t wall_us)
 {
-    return stamp(wall_us, "", "");
+    struct tm utc = to_utc(wall_us);
+    struct time_text result = {0};
+    (void)strftime(result.text, sizeof result.text, "%Y%m%dT%H%M%SZ", &utc);
+    return result;
 }

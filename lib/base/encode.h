@@ -22,3 +22,17 @@ void buf_add_markdown_block(struct buf *out, const char *bytes, size_t length);
 
 /* The length of the valid UTF-8 character at the start of bytes, else 0. */
 size_t utf8_length(const char *bytes, size_t length);
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+/* Whether fd is a terminal, TERM names one that is not dumb, and NO_COLOR is unset or empty. */
+bool style_is_wanted(int fd);
+
+/* Adds text that is on its way to fd, with unprintable bytes escaped. */
+void buf_add_styled(struct buf *out, int fd, enum style style, const char *text);

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/platform.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -209,20 +208,48 @@ bool file_exists(int dir, const char *name)
     return fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+bool dir_iter_open(struct dir_iter *iter, int dir, const char *name)
+{
+    OWNED_FD int folder = openat(dir, name, DIR_FLAGS | O_NOFOLLOW);
+    *iter = (struct dir_iter){.stream = folder >= 0 ? fdopendir(folder) : NULL, .fd = -1};
+    if (iter->stream)
+        iter->fd = fd_move(&folder);
+    return iter->stream != NULL;
+}
+
+const struct dirent *dir_iter_next(struct dir_iter *iter)
+{
+    struct dirent *entry;
+    do {
+        errno = 0;
+        entry = readdir(iter->stream);
+    } while (entry && (str_eq(entry->d_name, ".") || str_eq(entry->d_name, "..")));
+    struct stat info;
+    if (!entry)
+        iter->error = errno;
+    else if (entry->d_type == DT_UNKNOWN &&
+             fstatat(iter->fd, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0)
+        entry->d_type = (unsigned char)IFTODT(info.st_mode);
+    return entry;
+}
+
+void dir_iter_close(struct dir_iter *iter)
+{
+    if (iter->stream)
+        closedir(iter->stream);
+    *iter = (struct dir_iter){.fd = -1};
+}
+
 bool dir_list(int dir, struct strs *names, struct err *err)
 {
-    OWNED_FD int copy = openat(dir, ".", DIR_FLAGS);
-    DIR *stream = copy >= 0 ? fdopendir(copy) : NULL;
-    if (!stream)
+    OWNED_DIR_ITER struct dir_iter iter = {0};
+    if (!dir_iter_open(&iter, dir, "."))
         return err_sys(err, "cannot list a folder");
-    (void)fd_move(&copy);
-    for (const struct dirent *entry; (errno = 0, entry = readdir(stream));)
-        if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
-            strs_add(names, entry->d_name);
-    bool ok = errno == 0 || err_sys(err, "cannot list a folder");
-    closedir(stream);
+    for (const struct dirent *entry; (entry = dir_iter_next(&iter));)
+        strs_add(names, entry->d_name);
     strs_sort(names);
-    return ok;
+    errno = iter.error;
+    return !iter.error || err_sys(err, "cannot list a folder");
 }
 
 static bool remove_at(int dir, const char *name, dev_t device, int depth, struct err *err)

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/strs.h"
 
+#include <dirent.h>
 #include <sys/types.h>
 
 /* For trusted paths: these follow links. */
@@ -31,6 +32,21 @@ bool file_publish_synced(int dir, const char *name, const struct buf *content, m
 /* Brings a file's content, or a folder's names, to the disk. what is for the message. */
 bool file_sync(int fd, const char *what, struct err *err);
 bool file_exists(int dir, const char *name);
+
+/* One folder's entries in the disk's order, without "." and "..". Every tree walk is built on this
+ * or on dir_list, and keeps its own rules on links, depth and size. */
+struct dir_iter {
+    DIR *stream;
+    int fd;    /* the folder, for openat and the like; valid until dir_iter_close */
+    int error; /* the errno that ended the listing early, or 0 */
+};
+#define OWNED_DIR_ITER CLEANUP(dir_iter_close)
+
+/* Opens name in dir, or dir itself with ".". Fails, with errno set, if name is a link. */
+bool dir_iter_open(struct dir_iter *iter, int dir, const char *name);
+/* NULL at the end. d_type is filled in on every file system, unless lstat fails too. */
+const struct dirent *dir_iter_next(struct dir_iter *iter);
+void dir_iter_close(struct dir_iter *iter);
 
 /* The names in dir, sorted, without "." and "..". */
 bool dir_list(int dir, struct strs *names, struct err *err);

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "base/fd.h"
-#include "base/style.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 #include "base/mem.h"
 
+#include <sodium.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,9 +40,8 @@ void mem_release(void *pointer_to_pointer)
 
 void mem_wipe(void *memory, size_t size)
 {
-    static void *(*const volatile fill)(void *, int, size_t) = memset;
     if (size)
-        fill(memory, 0, size);
+        sodium_memzero(memory, size);
 }
 
 char *str_dup(const char *text)

@@ -14,7 +14,7 @@
 void *mem_alloc(size_t size); /* zeroed */
 void *mem_resize(void *memory, size_t count, size_t size);
 void mem_release(void *pointer_to_pointer);
-void mem_wipe(void *memory, size_t size); /* a memset that is never optimised away */
+void mem_wipe(void *memory, size_t size); /* sodium_memzero; NULL is fine with size 0 */
 
 char *str_dup(const char *text);
 char *str_ndup(const char *bytes, size_t length);

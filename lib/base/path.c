@@ -1,11 +1,12 @@
 #include "base/path.h"
 
 #include "base/buf.h"
+#include "base/fs.h"
 #include "base/platform.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -117,13 +118,14 @@ bool path_is_dir(const char *path)
 static bool is_listed(const char *path)
 {
     OWNED char *parent = path_parent(path);
-    DIR *folder = opendir(parent);
-    const struct dirent *entry = NULL;
-    while (folder && (entry = readdir(folder)) && !str_eq(entry->d_name, path_name(path)))
-        continue;
-    if (folder)
-        closedir(folder);
-    return entry != NULL;
+    OWNED char *followed = path_join(parent, "."); /* the parent may be a link */
+    OWNED_DIR_ITER struct dir_iter iter = {0};
+    if (!dir_iter_open(&iter, AT_FDCWD, followed))
+        return false;
+    for (const struct dirent *entry; (entry = dir_iter_next(&iter));)
+        if (str_eq(entry->d_name, path_name(path)))
+            return true;
+    return false;
 }
 
 char *path_other_case(const char *path)

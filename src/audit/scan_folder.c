@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "policy/host_executed.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -52,11 +51,11 @@ static void add_subfolder(struct folder_scan *visit, const char *name)
 static void note_entry(struct audit_scan *scan, struct folder_scan *visit, int dir,
                        const struct dirent *entry)
 {
-    struct stat info = {.st_mode = entry->d_type == DT_DIR ? S_IFDIR : 0};
+    struct stat info = {0};
     note_name(visit, entry->d_name);
-    if (entry->d_type == DT_UNKNOWN || (entry->d_type == DT_REG && visit->reads_modes))
+    if (entry->d_type == DT_REG && visit->reads_modes)
         (void)fstatat(dir, entry->d_name, &info, AT_SYMLINK_NOFOLLOW);
-    if (S_ISDIR(info.st_mode))
+    if (entry->d_type == DT_DIR)
         add_subfolder(visit, entry->d_name);
     else if (scan->level == SCAN_PROJECTS && is_env_file(entry->d_name))
         strs_keep(&scan->env_files, path_join(visit->folder, entry->d_name));
@@ -128,17 +127,15 @@ bool folder_scan_list(struct audit_scan *scan, struct folder_scan *visit, int di
     if (scan->level != SCAN_TOP_LEVELS && faccessat(dir, ".", X_OK, 0) < 0)
         return err_sys(err, "cannot enter it");
     visit->reads_modes = wants_modes(scan, visit, dir);
-    DIR *stream = fdopendir(dir);
-    if (!stream)
+    OWNED_DIR_ITER struct dir_iter iter = {0};
+    if (!dir_iter_open(&iter, dir, "."))
         return err_sys(err, "cannot list it");
-    (void)fd_move(&owned);
     for (const struct dirent *entry;
-         (errno = 0, entry = readdir(stream)) && audit_scan_within_limits(scan);)
-        if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
-            note_entry(scan, visit, dir, entry);
-    bool ok = errno == 0 || err_sys(err, "cannot list it");
+         (entry = dir_iter_next(&iter)) && audit_scan_within_limits(scan);)
+        note_entry(scan, visit, dir, entry);
+    errno = iter.error;
+    bool ok = !iter.error || err_sys(err, "cannot list it");
     if (!is_removed(scan, visit->folder))
         examine(scan, visit, dir);
-    closedir(stream);
     return ok;
 }

@@ -1,7 +1,6 @@
 #include "cli/output.h"
 
 #include "base/encode.h"
-#include "base/style.h"
 #include "os/alarm.h"
 
 #include <stdio.h>

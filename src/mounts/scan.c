@@ -11,7 +11,6 @@
 #include "policy/host_executed.h"
 #include "protocol/paths.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -392,7 +391,7 @@ static void visit_entry(struct walk *walk, struct walk_position *position,
 {
     const char *name = entry->d_name;
     bool is_dependency = position->generated_depth > 1 && !position->in_git_folder;
-    if (str_eq(name, ".") || str_eq(name, "..") || (is_dependency && entry->d_type == DT_REG))
+    if (is_dependency && entry->d_type == DT_REG)
         return;
     if (walk->finds_executed && !position->in_git_folder)
         note_executed(walk, position, name);
@@ -407,10 +406,7 @@ static void visit_entry(struct walk *walk, struct walk_position *position,
         hide(walk->scan, position, path);
         return;
     }
-    struct stat info;
     unsigned type = entry->d_type;
-    if (type == DT_UNKNOWN && lstat(path, &info) == 0)
-        type = IFTODT(info.st_mode);
     if (type == DT_DIR && goes_into(walk, position, path))
         visit(walk, place_below(position, path, is_revealed));
     if (!walk->finds_credentials || is_revealed || is_dependency)
@@ -430,14 +426,14 @@ static void note_unlisted(struct walk *walk, const struct walk_position *positio
 static void visit(struct walk *walk, struct walk_position position)
 {
     struct repository repository = {.top = position.folder};
-    int folder = open(position.folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *stream = folder >= 0 && position.depth <= DEPTH_MAX ? fdopendir(folder) : NULL;
-    if (!stream) {
-        if (position.depth > 0 && (folder >= 0 || (errno != ENOENT && errno != ENOTDIR)))
+    OWNED_DIR_ITER struct dir_iter iter = {0};
+    bool is_open = dir_iter_open(&iter, AT_FDCWD, position.folder);
+    if (!is_open || position.depth > DEPTH_MAX) {
+        if (position.depth > 0 && (is_open || (errno != ENOENT && errno != ENOTDIR)))
             note_unlisted(walk, &position);
-        fd_close(&folder);
         return;
     }
+    int folder = iter.fd;
     if (!position.in_git_folder && !position.generated_depth && file_exists(folder, ".git")) {
         position.is_build_output = false;
         position.repository = &repository;
@@ -454,9 +450,11 @@ static void visit(struct walk *walk, struct walk_position position)
         watch(walk->scan, position.folder);
     else if (is_watched)
         strs_keep(&walk->scan->watched_if_room, with_signature(position.folder));
-    for (const struct dirent *entry; found(walk->scan) <= FOUND_MAX && (entry = readdir(stream));)
+    for (const struct dirent *entry;
+         found(walk->scan) <= FOUND_MAX && (entry = dir_iter_next(&iter));)
         visit_entry(walk, &position, entry);
-    closedir(stream);
+    if (iter.error && position.depth > 0)
+        note_unlisted(walk, &position);
     repo_index_free(&repository.tracked);
 }
 

@@ -1,5 +1,7 @@
 #include "os/text.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -10,27 +12,25 @@ static const struct {
     {"\u202f", " "},  {"\ufeff", ""}, {"\u200b", ""}, {"\x1a", ""},
 };
 
-static void add_utf8(struct buf *out, uint32_t code)
+/* Half of a surrogate pair, or of a last unit, is left out: an editor cut the text there. */
+static void decode_utf16(const char *bytes, size_t length, const char *encoding, struct buf *out)
 {
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned more = code >= 0x10000 ? 3 : code >= 0x800 ? 2 : code >= 0x80;
-    buf_add_char(out, (char)(leads[more] | code >> 6 * more));
-    while (more--)
-        buf_add_char(out, (char)(0x80 | (code >> 6 * more & 0x3f)));
-}
-
-static void decode_utf16(const unsigned char *bytes, size_t length, bool big, struct buf *out)
-{
-    uint32_t high = 0;
-    for (size_t at = 0; at + 1 < length; at += 2) {
-        uint32_t unit = (uint32_t)bytes[at + !big] << 8 | bytes[at + big];
-        bool is_high = (unit & 0xfc00) == 0xd800;
-        if (high && (unit & 0xfc00) == 0xdc00)
-            add_utf8(out, 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)));
-        else if (!is_high)
-            add_utf8(out, unit);
-        high = is_high ? unit : 0;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1) {
+        buf_add_bytes(out, bytes, length); /* which the caller then refuses as not text */
+        return;
     }
+    for (char *in = (char *)bytes; length >= 2;) {
+        char chunk[4096], *end = chunk;
+        size_t room = sizeof chunk;
+        if (iconv(converter, &in, &length, &end, &room) == (size_t)-1 && errno != E2BIG &&
+            length >= 2) {
+            in += 2;
+            length -= 2;
+        }
+        buf_add_bytes(out, chunk, sizeof chunk - room);
+    }
+    iconv_close(converter);
 }
 
 static size_t add_replaced(struct buf *out, const char *bytes, size_t length)
@@ -54,7 +54,7 @@ void text_normalize(const char *bytes, size_t length, struct buf *out)
     OWNED_BUF struct buf decoded = {0};
     bool big = length >= 2 && memcmp(bytes, "\xfe\xff", 2) == 0;
     if (big || (length >= 2 && memcmp(bytes, "\xff\xfe", 2) == 0)) {
-        decode_utf16((const unsigned char *)bytes, length, big, &decoded);
+        decode_utf16(bytes, length, big ? "UTF-16BE" : "UTF-16LE", &decoded);
         bytes = buf_str(&decoded);
         length = decoded.len;
     }

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "config/mount_spec.h"
+#include "os/text.h"
 #include "policy/env_guard.h"
 
 #include <stdlib.h>
@@ -71,6 +72,11 @@ static void utf16_is_read_and_binary_is_not(void **state)
     OWNED_SETTINGS struct settings settings = {0};
     assert_true(read_bytes(wide.data, wide.len, NULL, &settings));
     assert_string_equal(setting(&settings, SET_GIT_NAME), "Zoë");
+    static const char big_endian[] = "\xfe\xff\0A\xd8\x3d\xde\x00\xd8\x3d\0B\0";
+    OWNED_BUF struct buf text = {0};
+    text_normalize(big_endian, sizeof big_endian - 1, &text);
+    assert_string_equal(buf_str(&text), "A\U0001f600"
+                                        "B"); /* less the half pair and half unit */
     OWNED_SETTINGS struct settings binary = {0};
     assert_false(read_bytes("A=\0\1", 4, NULL, &binary));
     assert_contains(err.text, "not a text file");
