@@ -1,19 +1,36 @@
-#include "audit/audit.h"
+/* When the baseline is taken, compared with, accepted and reverted to. */
+#include "audit/internal.h"
 
-#include "audit/diff.h"
-#include "audit/renames.h"
-#include "audit/report.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/platform.h"
+#include "identity/identity.h"
 
 #include <ctype.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
-    REVERT_ROUNDS_MAX = 12
+    REVERT_ROUNDS_MAX = 12,
+    /* An engine in a virtual machine has a clock of its own. */
+    CLOCK_MARGIN_US = PLATFORM_IS_MACOS ? 60 * 1000000 : 0,
+};
+
+struct audit_scope {
+    const struct layout *layout;
+    const struct pin *pin;
+    const char *login; /* the instance that starts or has stopped; else NULL */
+    bool others_up;    /* whether any container but that one is up on the workspace */
+};
+
+struct audit_start {
+    const struct mounts *mounts; /* the container's */
+    const char *git_email;
+    pid_t starter; /* the process that goes on to start it */
 };
 
 struct audit {
@@ -51,7 +68,7 @@ static bool open_audit(struct audit *audit, bool discard_damaged, struct err *er
     if (!baseline_open(baseline, audit->scope->layout->workspace, discard_damaged, err))
         return false;
     audit->is_live = audit->scope->others_up || is_another_starting(audit);
-    /* A container was started behind our back. */
+    /* A container was started by something else, such as `docker start`. */
     if (baseline->is_audited && audit->is_live) {
         baseline->is_audited = false;
         baseline_open_span(baseline, baseline->stopped);
@@ -62,7 +79,7 @@ static bool open_audit(struct audit *audit, bool discard_damaged, struct err *er
     return true;
 }
 
-static void look(struct audit *audit, const struct strs *roots, enum scan_level level)
+static void run_scan(struct audit *audit, const struct strs *roots, enum scan_level level)
 {
     struct baseline *baseline = &audit->baseline;
     audit_scan_free(&audit->scan);
@@ -80,10 +97,10 @@ static void look(struct audit *audit, const struct strs *roots, enum scan_level 
     audit_scan_run(&audit->scan);
 }
 
-static void examine(struct audit *audit, enum scan_level level)
+static void scan_and_compare(struct audit *audit, enum scan_level level)
 {
-    look(audit, &audit->baseline.roots, level);
-    renames_follow(&audit->baseline, &audit->scan);
+    run_scan(audit, &audit->baseline.roots, level);
+    baseline_follow_renames(&audit->baseline, &audit->scan);
     comparison_free(&audit->found);
     compare_with_baseline(&audit->baseline, &audit->scan, &audit->found);
 }
@@ -106,7 +123,7 @@ static void mark_audited(struct audit *audit)
     baseline->stopped = clock_wall_us();
 }
 
-static bool save_and_tidy(struct audit *audit, struct err *err)
+static bool save_and_prune(struct audit *audit, struct err *err)
 {
     if (!baseline_save(&audit->baseline, err))
         return false;
@@ -152,8 +169,8 @@ static void take_baseline(struct audit *audit, const struct mounts *mounts)
         json_object_clear(baseline->named_configs);
     }
     roots_add(&baseline->roots, audit->scope->layout, mounts);
-    look(audit, &baseline->roots, SCAN_TOP_LEVELS);
-    renames_follow(baseline, &audit->scan);
+    run_scan(audit, &baseline->roots, SCAN_TOP_LEVELS);
+    baseline_follow_renames(baseline, &audit->scan);
     baseline_adopt(baseline, &audit->scan);
     json_object_clear(baseline->emails);
     drop_accepted_commits(baseline);
@@ -175,10 +192,10 @@ static void join_baseline(struct audit *audit, const struct mounts *mounts)
             strs_add(&added, own.items[i]);
     if (!added.count)
         return;
-    look(audit, &added, SCAN_TOP_LEVELS);
+    run_scan(audit, &added, SCAN_TOP_LEVELS);
     const char *key;
     json_t *item;
-    /* A new tree may hold one that a running container has already written. */
+    /* A new root may contain a folder that a running container has already written. */
     json_object_foreach (audit->scan.items, key, item)
         if (!roots_find(&baseline->roots, json_text_at(item, "path")))
             json_object_set_nocheck(baseline->items, key, item);
@@ -187,7 +204,9 @@ static void join_baseline(struct audit *audit, const struct mounts *mounts)
         baseline->depth = audit->scan.depth;
 }
 
-bool audit_begin(const struct audit_scope *scope, const struct audit_start *start, struct err *err)
+/* Before a container starts. Takes the baseline, unless another instance still relies on it. */
+static bool begin_audit(const struct audit_scope *scope, const struct audit_start *start,
+                        struct err *err)
 {
     OWNED_AUDIT struct audit audit = {.scope = scope, .baseline = BASELINE_CLOSED};
     struct baseline *baseline = &audit.baseline;
@@ -195,7 +214,7 @@ bool audit_begin(const struct audit_scope *scope, const struct audit_start *star
         return false;
     /* The last container ended without a `down`. */
     if (baseline->exists && !baseline->is_audited && !audit.is_live) {
-        examine(&audit, SCAN_QUICK);
+        scan_and_compare(&audit, SCAN_QUICK);
         mark_audited(&audit);
     }
     if (!baseline->exists || baseline->is_audited)
@@ -219,7 +238,8 @@ static void note_stop(struct baseline *baseline, const char *login, int64_t wall
         baseline->stopped = wall_us;
 }
 
-void audit_note_stop(const struct audit_scope *scope, int64_t wall_us)
+/* For a container that was found stopped, so that later changes count as the host's. */
+static void save_stop(const struct audit_scope *scope, int64_t wall_us)
 {
     struct err ignored; /* without the note, more is reported */
     OWNED_BASELINE struct baseline baseline = BASELINE_CLOSED;
@@ -230,21 +250,24 @@ void audit_note_stop(const struct audit_scope *scope, int64_t wall_us)
     (void)baseline_save(&baseline, &ignored);
 }
 
-void audit_report(const struct audit_scope *scope)
+/* When a shell exits, or with a login after `down`. Prints the new findings, or why it could not
+ * look, on stderr. */
+static void report_findings(const struct audit_scope *scope)
 {
     struct err err;
     OWNED_AUDIT struct audit audit = {.scope = scope, .baseline = BASELINE_CLOSED};
     if (!baseline_exists(scope->layout->workspace))
         return;
-    bool ok = open_audit(&audit, false, &err);
-    if (ok && scope->login)
-        note_stop(&audit.baseline, scope->login, clock_wall_us());
-    if (ok) {
-        examine(&audit, SCAN_QUICK);
-        mark_audited(&audit);
-        audit_report_print(&audit.baseline, audit.found.findings, audit.scan.incomplete);
+    if (!open_audit(&audit, false, &err)) {
+        log_error(&err);
+        return;
     }
-    if (!ok || !save_and_tidy(&audit, &err))
+    if (scope->login)
+        note_stop(&audit.baseline, scope->login, clock_wall_us());
+    scan_and_compare(&audit, SCAN_QUICK);
+    mark_audited(&audit);
+    audit_report_print(&audit.baseline, audit.found.findings, audit.scan.incomplete);
+    if (!save_and_prune(&audit, &err))
         log_error(&err);
 }
 
@@ -329,15 +352,15 @@ static bool prepare_run(struct audit *audit, const struct audit_request *request
         take_baseline(audit, NULL);
         allow_emails(audit, setting(&audit->scope->layout->settings, SET_GIT_EMAIL));
     }
-    examine(audit, SCAN_FULL);
+    scan_and_compare(audit, SCAN_FULL);
     for (size_t i = 0; i < request->paths.count; i++)
         if (!check_path(audit, request->paths.items[i], err))
             return false;
     return true;
 }
 
-json_t *audit_run(const struct audit_scope *scope, const struct audit_request *request,
-                  struct err *err)
+static json_t *run_request(const struct audit_scope *scope, const struct audit_request *request,
+                           struct err *err)
 {
     OWNED_AUDIT struct audit audit = {.scope = scope, .baseline = BASELINE_CLOSED};
     OWNED_REVERT struct revert revert = {.baseline = &audit.baseline,
@@ -354,11 +377,12 @@ json_t *audit_run(const struct audit_scope *scope, const struct audit_request *r
     for (int round = 0; request->action == AUDIT_REVERT && round < REVERT_ROUNDS_MAX &&
                         revert_some(&revert, &audit.scan, &audit.found);
          round++)
-        examine(&audit, SCAN_FULL);
+        scan_and_compare(&audit, SCAN_FULL);
     OWNED_JSON json_t *findings = findings_below(&audit, &request->paths);
-    if (request->diff && !diff_findings(&audit.baseline, &audit.scan, &audit.found, findings, err))
+    if (request->diff &&
+        !audit_report_add_diffs(&audit.baseline, &audit.scan, &audit.found, findings, err))
         return NULL;
-    /* What was not seen cannot be accepted. */
+    /* A scan that stopped at a limit has not seen everything, so it cannot be accepted. */
     bool accepts = request->action == AUDIT_ACCEPT && !audit.scan.limit;
     if (accepts && request->paths.count) {
         accept_some(&audit, findings);
@@ -371,13 +395,101 @@ json_t *audit_run(const struct audit_scope *scope, const struct audit_request *r
         mark_audited(&audit);
     if (request->is_shown && !accepts)
         audit_report_mark_shown(&audit.baseline, findings);
-    if (!save_and_tidy(&audit, err))
+    if (!save_and_prune(&audit, err))
         return NULL;
     return audit_report_to_json(true, accepts ? NULL : findings, accepts ? findings : NULL,
                                 &revert);
 }
 
-void audit_delete(const char *workspace)
+/* The entry points, which add what the engine knows of the workspace's containers. */
+
+static struct audit_scope scope_of(const struct sandbox *sandbox, const char *login, bool others_up)
 {
-    baseline_delete(workspace);
+    return (struct audit_scope){&sandbox->layout, &sandbox->pin, login, others_up};
+}
+
+/* 2026-12-25T04:01:06.123456789Z; 0 if it is anything else. */
+static int64_t parse_time(const char *text)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (!rest || !str_ends(rest, "Z") || parts.tm_year < 70)
+        return 0;
+    return (int64_t)timegm(&parts) * 1000000 + (int64_t)(strtod(rest, NULL) * 1e6);
+}
+
+void audit_note_container(const struct sandbox *sandbox, json_t *container)
+{
+    int64_t stopped = parse_time(json_text_at(container, "State.FinishedAt"));
+    struct audit_scope scope = scope_of(sandbox, object_label(container, LABEL_LOGIN), false);
+    if (stopped && !container_is_up(container) &&
+        str_eq(object_label(container, LABEL_WORKSPACE), sandbox->layout.workspace))
+        save_stop(&scope, stopped + CLOCK_MARGIN_US);
+}
+
+/* Whether an instance other than `except` is up on the workspace. In doubt, one is. */
+static bool is_any_up(const struct sandbox *sandbox, const char *except)
+{
+    struct err ignored;
+    OWNED_JSON json_t *workspace = json_text(sandbox->layout.workspace);
+    OWNED char *label = str_fmt(LABEL_WORKSPACE "=%s", json_string_value(workspace));
+    OWNED_JSON json_t *listed = NULL;
+    bool any = !object_list(&sandbox->engine, CONTAINER, label, &listed, &ignored);
+    size_t i;
+    json_t *row;
+    json_array_foreach (listed, i, row) {
+        OWNED_JSON json_t *container = NULL;
+        if (str_eq(object_label(row, LABEL_LOGIN), except) || *object_label(row, LABEL_SCRATCH))
+            continue;
+        if (!object_inspect(&sandbox->engine, CONTAINER, json_text_at(row, "Id"), &container,
+                            &ignored) ||
+            container_is_up(container))
+            any = true;
+        audit_note_container(sandbox, container);
+    }
+    return any;
+}
+
+struct baseline_job {
+    struct audit_scope scope;
+    struct audit_start start;
+};
+
+static bool run_baseline_job(void *context, struct buf *output, struct err *err)
+{
+    (void)output;
+    const struct baseline_job *baseline_job = context;
+    return begin_audit(&baseline_job->scope, &baseline_job->start, err);
+}
+
+bool audit_begin_async(const struct sandbox *sandbox, const struct mounts *mounts, struct job *job,
+                       struct err *err)
+{
+    const char *login = sandbox->names.login;
+    OWNED char *email = identity_git_email(&sandbox->layout.settings, &sandbox->pin, login);
+    struct baseline_job baseline_job = {scope_of(sandbox, login, is_any_up(sandbox, login)),
+                                        {mounts, email, getpid()}};
+    return job_start(job, JOB_ATTACHED, run_baseline_job, &baseline_job, err);
+}
+
+void audit_after_shell(const struct sandbox *sandbox)
+{
+    struct audit_scope scope = scope_of(sandbox, NULL, is_any_up(sandbox, NULL));
+    report_findings(&scope);
+}
+
+void audit_after_down(const struct sandbox *sandbox)
+{
+    const char *login = sandbox->names.login;
+    struct audit_scope scope = scope_of(sandbox, login, is_any_up(sandbox, login));
+    report_findings(&scope);
+}
+
+json_t *audit_run(struct sandbox *sandbox, const struct audit_request *request, struct err *err)
+{
+    struct err ignored;
+    /* An engine that does not answer may still be running containers. */
+    bool any_up = !sandbox_connect(sandbox, &ignored) || is_any_up(sandbox, NULL);
+    struct audit_scope scope = scope_of(sandbox, NULL, any_up);
+    return run_request(&scope, request, err);
 }

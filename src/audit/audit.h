@@ -4,29 +4,8 @@
 #include "base/json.h"
 #include "config/layout.h"
 #include "config/mount_spec.h"
-
-struct audit_scope {
-    const struct layout *layout;
-    const struct pin *pin;
-    const char *login; /* the instance that starts or has stopped; else NULL */
-    bool others_up;    /* whether any container but that one is up on the workspace */
-};
-
-struct audit_start {
-    const struct mounts *mounts; /* the container's */
-    const char *git_email;
-    pid_t starter; /* the process that goes on to start it */
-};
-
-/* Before a container starts. Takes the baseline, unless another instance still relies on it. */
-bool audit_begin(const struct audit_scope *scope, const struct audit_start *start, struct err *err);
-
-/* For a container that was found stopped, so that later changes count as the host's. */
-void audit_note_stop(const struct audit_scope *scope, int64_t wall_us);
-
-/* When a shell exits, or with a login after `down`. Prints the new findings, or why it could not
- * look, on stderr. */
-void audit_report(const struct audit_scope *scope);
+#include "instance/sandbox.h"
+#include "os/job.h"
 
 enum audit_action {
     AUDIT_LIST,
@@ -42,10 +21,6 @@ struct audit_request {
     json_t *agreed;    /* optional: a dry run's `reverted`. No other file is touched */
 };
 
-/* {baseline, findings: [{kind, path, change, detail}], accepted, reverted: [{path, action,
- * changes}], kept, dry_run}, where findings are those that remain. */
-json_t *audit_run(const struct audit_scope *scope, const struct audit_request *request,
-                  struct err *err);
 char *audit_finding_text(json_t *finding);
 
 void audit_delete(const char *workspace);
@@ -54,3 +29,18 @@ void audit_delete(const char *workspace);
  * It changes nothing. */
 json_t *audit_warnings(const struct layout *layout, const struct pin *pin, const char *git_email,
                        const struct strs *hidden);
+
+/* With a container that was just inspected, before it is removed or started. It may be NULL. */
+void audit_note_container(const struct sandbox *sandbox, json_t *container);
+
+/* Starts to take the baseline. The caller finishes the job before anything inside can write. */
+bool audit_begin_async(const struct sandbox *sandbox, const struct mounts *mounts, struct job *job,
+                       struct err *err);
+
+/* Both print the audit's findings on stderr, and neither fails. */
+void audit_after_shell(const struct sandbox *sandbox);
+void audit_after_down(const struct sandbox *sandbox);
+
+/* {baseline, findings: [{kind, path, change, detail}], accepted, reverted: [{path, action,
+ * changes}], kept, dry_run}, where findings are those that remain. */
+json_t *audit_run(struct sandbox *sandbox, const struct audit_request *request, struct err *err);

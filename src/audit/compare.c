@@ -1,11 +1,8 @@
-#include "audit/compare.h"
+/* Turns the differences between the baseline and a scan into findings. */
+#include "audit/internal.h"
 
-#include "audit/committed.h"
-#include "audit/config_keys.h"
-#include "audit/hook_installers.h"
-#include "audit/husky.h"
 #include "base/path.h"
-#include "git/gitconfig.h"
+#include "git/git.h"
 #include "redact/redact.h"
 
 #include <string.h>
@@ -14,6 +11,154 @@ enum {
     SHOWN_MAX = 200,
     KEYS_SHOWN_MAX = 100
 };
+
+/* What `npm install` leaves in a repository that uses husky only forwards each hook to the file of
+ * the same name in .husky, and those files are always watched. */
+
+/* SHA-256 of the files in .husky/_ after each version's install. */
+static const char *const husky_digests[] = {
+    "07b0d18198f64e81ed659c440e188341d013bce33e8cbbab6b625c8b14d78787", /* husky.sh 7 */
+    "c1641b48a19909e308e8f203af9e945932a7a28dedc22d87f1ac070337cfdadb", /* husky.sh 8 */
+    "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855", /* husky.sh 9.0: empty */
+    "ce73c58739f81ba56686a0be0d956abcfde81f63662ee5769581a82d6b9bee91", /* husky.sh 9.1.3 */
+    "21122903fca7209a13c991e5be68780636e28f1b8f0ae7ea07ed0065dfe37268", /* husky.sh 9.1.4 on */
+    "9db5d129c4eb822a773157d98cd8fb8f1b156b85e3193117fefe527ca6d45e91", /* h 9.0.6 */
+    "3b2cb21335e544b4ebce658ca47af4a69d2c77026cc4d3f8b2227c34d062b207", /* h 9.0.10 */
+    "548990e1c11285694096184993d907b258d41235461a7ca2551e3b53ff9d3a38", /* h 9.0.11 */
+    "c029a943acea5d6e2ddbaa271a1fb22c2da55d56b5c6fb59ca804ac9a4018708", /* h 9.1.1 */
+    "70200b200ca709b0622784f93839a5b2872333a917a09afddefd7dc2d8cdc680", /* h 9.1.3 on */
+    "ac0574d1de5337c5d034f8ea867d42b2e5c41faa68a9ee663a49f1c448c91072", /* each hook, 9.0 */
+    "34fe496008be71d8fdd446b2cce81e4bb0406109c130eafc583fbd9fe33244e2", /* each hook, 9.1 */
+};
+
+/* Whether a hook's item is, byte for byte, one that husky generates in .husky/_. */
+static bool husky_generated(json_t *item)
+{
+    OWNED char *folder = path_parent(json_text_at(item, "path"));
+    /* They find the real hook by their own path, so elsewhere they would run an unwatched file. */
+    if (!str_ends(folder, "/" HUSKY_FOLDER "/_"))
+        return false;
+    for (size_t i = 0; i < COUNT(husky_digests); i++)
+        if (str_starts(json_text_at(item, "sign"), husky_digests[i]))
+            return true;
+    return false;
+}
+
+/* Whether each of core.hooksPath's values, if it has any, is one that husky sets. */
+static bool husky_set_hooks_path(json_t *values)
+{
+    size_t i;
+    json_t *value;
+    json_array_foreach (values, i, value) {
+        const char *text = json_string_value(value);
+        if (!text || strchr("/~%:", *text) || strstr(text, ".."))
+            return false;
+        OWNED char *path = str_fmt("/%s", text);
+        if (!str_ends(path, "/" HUSKY_FOLDER) && !str_ends(path, "/" HUSKY_FOLDER "/_"))
+            return false;
+    }
+    return true;
+}
+
+/* A .husky that is not at a work tree's top counts only where the baseline looked. */
+static bool is_in_unchecked_husky(json_t *item, json_t *values)
+{
+    size_t i;
+    json_t *value;
+    if (json_count_at(item, "reach") == FOUND_COVERED || husky_generated(item))
+        return false;
+    json_array_foreach (values, i, value) {
+        const char *text = json_string_value(value);
+        if (strchr(text, '/') && !str_eq(text, HUSKY_FOLDER "/_"))
+            return strcasestr(json_text_at(item, "path"), "/" HUSKY_FOLDER) != NULL;
+    }
+    return false;
+}
+
+/* Whether such values in this git folder's configuration only turn on hooks that are watched in
+ * any case. One that only a value leads to, as among dependencies, may be from an earlier day. */
+static bool husky_hooks_are_watched(const struct audit_scan *scan, json_t *baseline_items,
+                                    const char *git_folder, json_t *values)
+{
+    OWNED_STRS struct strs bases = {0};
+    const char *key;
+    json_t *value;
+    if (!json_object_get(scan->git_folders, git_folder))
+        return false;
+    strs_add(&bases, git_folder);
+    json_object_foreach (scan->work_trees, key, value)
+        if (str_eq(json_text_at(value, "common"), git_folder) ||
+            str_eq(json_text_at(value, "folder"), git_folder))
+            strs_add(&bases, key);
+    json_object_foreach (scan->items, key, value) {
+        if (!roots_find(&bases, key) || audit_item_kind(value) != KIND_HOOK)
+            continue;
+        if (is_in_unchecked_husky(value, values))
+            return false;
+        if (json_count_at(value, "reach") != FOUND_INDIRECT || json_object_get(baseline_items, key))
+            continue;
+        if (json_at(value, "link") || strcasestr(key, "/" HUSKY_FOLDER))
+            return false;
+    }
+    return true;
+}
+
+/* The hooks that lefthook and pre-commit write run programs from the work tree. So unlike husky's
+ * they are reported, but on the line of the checkout that asked for them. */
+
+static const struct installer {
+    const char *name; /* as in host_executed_files */
+    const char *mark;
+} installers[] = {
+    {"lefthook", "\ncall_lefthook run \""},
+    {"pre-commit", "\n# File generated by pre-commit: "},
+};
+
+static const char *installer_of(const struct baseline *baseline, json_t *item)
+{
+    OWNED_BUF struct buf text = {0};
+    (void)baseline_read_copy(baseline, item, &text);
+    for (size_t i = 0; i < COUNT(installers); i++)
+        if (strstr(buf_str(&text), installers[i].mark))
+            return installers[i].name;
+    return NULL;
+}
+
+/* Adds each new hook that says it is an installer's to the checkout that brought that installer's
+ * settings. Saying so is as easy to forge as git's records, and has the same effect. */
+static void hook_installers_join_checkouts(const struct baseline *baseline,
+                                           const struct audit_scan *scan, struct comparison *found)
+{
+    OWNED_JSON json_t *asked = json_object(); /* {"HOOKS FOLDER INSTALLER": repository} */
+    size_t i;
+    json_t *finding;
+    json_array_foreach (found->findings, i, finding) {
+        json_t *item = json_object_get(scan->items, json_text_at(finding, "item"));
+        OWNED char *key = str_fmt("%s/.git/hooks %s", json_text_at(finding, "checkout"),
+                                  json_text_at(item, "by"));
+        if (json_at(finding, "checkout"))
+            json_object_set_nocheck(asked, key, json_at(finding, "checkout"));
+    }
+    json_array_foreach (found->findings, i, finding) {
+        const char *name = json_text_at(finding, "item"), *path = json_text_at(finding, "path");
+        json_t *item = json_object_get(scan->items, name);
+        json_t *unaccepted = json_object_get(found->unaccepted, name);
+        if (!unaccepted || audit_item_kind(item) != KIND_HOOK || json_at(unaccepted, "before"))
+            continue;
+        const char *installer = installer_of(baseline, item);
+        OWNED char *folder = path_parent(path);
+        OWNED char *key = installer ? str_fmt("%s %s", folder, installer) : str_dup("");
+        json_t *repository = json_object_get(asked, key);
+        if (!repository)
+            continue;
+        json_object_set(unaccepted, "checkout", repository);
+        json_object_set(finding, "checkout", repository);
+        json_bytes_set(finding, "name", path_below(json_string_value(repository), path));
+        json_bytes_set(finding, "installer", installer);
+    }
+}
+
+/* The comparison. */
 
 struct subject {
     const struct baseline *baseline;
@@ -35,11 +180,11 @@ json_t *finding_add(json_t *findings, enum audit_kind kind, const char *path, co
 
 struct digest finding_id(json_t *finding)
 {
-    /* A further worktree of a checkout is no news. */
-    OWNED char *place = json_at(finding, "checkout") ? path_join(json_text_at(finding, "checkout"),
+    /* The same file in another worktree of the checkout is the same finding. */
+    OWNED char *where = json_at(finding, "checkout") ? path_join(json_text_at(finding, "checkout"),
                                                                  json_text_at(finding, "name"))
                                                      : str_dup(json_text_at(finding, "path"));
-    OWNED char *text = str_fmt("%s\n%s\n%s\n%s", json_text_at(finding, "kind"), place,
+    OWNED char *text = str_fmt("%s\n%s\n%s\n%s", json_text_at(finding, "kind"), where,
                                json_text_at(finding, "detail"), json_text_at(finding, "sign"));
     return digest_text(text);
 }
@@ -138,8 +283,8 @@ static void add_key_finding(const struct subject *subject, const char *key, json
     json_t *finding = add_item_finding(subject, KIND_CONFIG, change, detail.data, findings);
     OWNED_BUF struct buf values = {0};
     json_bytes_dump(new ? new : old, &values);
-    json_bytes_set(finding, "sign",
-                   digest_buf(&values).hex); /* not the file's: other keys change */
+    /* Not the whole file's digest, since other keys change. */
+    json_bytes_set(finding, "sign", digest_buf(&values).hex);
     json_bytes_set(finding, "key", buf_str(&name));
     json_bytes_set(finding, "config_key", key);
 }
@@ -147,13 +292,14 @@ static void add_key_finding(const struct subject *subject, const char *key, json
 /* False if the two cannot be compared key by key. */
 static bool compare_keys(const struct subject *subject, struct comparison *out)
 {
-    json_t *held_keys = json_at(subject->unaccepted, "keys");
-    json_t *before = held_keys && subject->baseline->is_audited ? subject->now : subject->before;
+    json_t *reported_keys = json_at(subject->unaccepted, "keys");
+    json_t *before =
+        reported_keys && subject->baseline->is_audited ? subject->now : subject->before;
     OWNED_JSON json_t *new = config_values_of(subject->baseline, subject->now);
     OWNED_JSON json_t *old = before ? config_values_of(subject->baseline, before) : json_object();
     if (!new || !old)
         return false;
-    json_object_update(old, held_keys);
+    json_object_update(old, reported_keys);
     OWNED_JSON json_t *all = json_copy(new);
     OWNED_JSON json_t *keys = json_object();
     json_object_update_missing(all, old);
@@ -164,10 +310,10 @@ static bool compare_keys(const struct subject *subject, struct comparison *out)
         const char *danger = config_key_danger(key, was, is);
         if (!danger || is_submodule_link(subject, key, is))
             continue;
-        /* One that was reported stays so, although the baseline has its hooks by now. A released
-         * baseline's was only reported for being husky's. */
+        /* A reported key stays reported, although the baseline has its hooks by now. But in an
+         * earlier release's baseline, which has no `checkout`, every husky install was reported. */
         bool was_reported =
-            json_object_get(held_keys, key) && json_object_get(subject->unaccepted, "checkout");
+            json_object_get(reported_keys, key) && json_object_get(subject->unaccepted, "checkout");
         if (!was_reported && is_husky_install(subject, key, was, is))
             continue;
         if (json_object_size(keys) < KEYS_SHOWN_MAX)
@@ -266,9 +412,11 @@ static json_t *displaced_by(const struct subject *subject)
 
 static void compare_item(const struct subject *subject, struct comparison *out)
 {
-    if ((subject->kind == KIND_UNEXAMINED && json_at(subject->now, "unread")) ||
-        !is_suspect(subject) || is_ordinary(subject) ||
-        (subject->kind == KIND_CONFIG && compare_keys(subject, out)))
+    if (subject->kind == KIND_UNEXAMINED && json_at(subject->now, "unread"))
+        return; /* see report_unread */
+    if (!is_suspect(subject) || is_ordinary(subject))
+        return;
+    if (subject->kind == KIND_CONFIG && compare_keys(subject, out))
         return;
     OWNED char *detail = describe(subject);
     bool is_new = subject->unaccepted ? json_is_true(json_at(subject->unaccepted, "is_new"))
@@ -308,13 +456,13 @@ static bool repeats_main_tree(const struct audit_scan *scan, const struct compar
         return false;
     OWNED char *path =
         path_join(json_text_at(committed, "repository"), json_text_at(committed, "name"));
-    OWNED char *twin = audit_item_key(audit_item_kind(item), path);
-    json_t *twin_item = json_object_get(scan->items, twin);
+    OWNED char *main_key = audit_item_key(audit_item_kind(item), path);
+    json_t *main_item = json_object_get(scan->items, main_key);
     /* Where the baseline did not look, having no finding proves less. */
-    if (json_object_get(found->unaccepted, twin) ||
-        json_count_at(twin_item, "reach") != FOUND_COVERED)
+    if (json_object_get(found->unaccepted, main_key) ||
+        json_count_at(main_item, "reach") != FOUND_COVERED)
         return false;
-    return json_equal(json_at(item, "sign"), json_at(twin_item, "sign"));
+    return json_equal(json_at(item, "sign"), json_at(main_item, "sign"));
 }
 
 /* The repository, if a clone, pull or checkout brought the file; else false. The first answer

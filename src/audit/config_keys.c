@@ -1,4 +1,5 @@
-#include "audit/config_keys.h"
+/* Which changes to git's configuration make it run a command or go somewhere else. */
+#include "audit/internal.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -1,15 +1,14 @@
-#include "audit/objects.h"
+#include "audit/history.h"
 
-#include "audit/json_bytes.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "os/job.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -19,32 +18,32 @@ enum {
     ZLIB_LEVELS_2_TO_5 = 1 /* the top two bits of the header's second byte; RFC 1950 */
 };
 
-static _Noreturn void work_in_child(json_t *(*work)(void *context), void *context, int out)
+struct child {
+    json_t *(*work)(void *context);
+    void *context;
+};
+
+static bool work_in_child(void *context, struct buf *output, struct err *err)
 {
-    OWNED_BUF struct buf text = {0};
+    (void)err;
+    const struct child *child = context;
     signal(SIGALRM, SIG_DFL);
     alarm(CHILD_SECONDS);
 #ifndef __SANITIZE_ADDRESS__ /* which has reserved terabytes */
     (void)setrlimit(RLIMIT_DATA, &(struct rlimit){CHILD_MEMORY, CHILD_MEMORY});
 #endif
-    json_bytes_dump(work(context), &text);
-    _exit(fd_write_all(out, text.data, text.len) ? 0 : 1);
+    json_bytes_dump(child->work(child->context), output);
+    return true;
 }
 
 json_t *objects_in_child(json_t *(*work)(void *context), void *context)
 {
-    int ends[2];
-    if (!fd_pipe(ends))
-        return NULL;
-    OWNED_FD int in = ends[0];
+    struct err ignored;
+    OWNED_JOB struct job job = JOB_NONE;
     OWNED_BUF struct buf text = {0};
-    pid_t child = fork();
-    if (child == 0)
-        work_in_child(work, context, ends[1]);
-    fd_close(&ends[1]);
-    (void)fd_read_all(in, &text);
-    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    if (!job_start(&job, JOB_ATTACHED, work_in_child, &(struct child){work, context}, &ignored) ||
+        !job_finish(&job, &text, &ignored))
+        return NULL;
     return json_bytes_load(&text);
 }
 
@@ -78,8 +77,8 @@ bool objects_written_outside(const struct objects *objects, const char *id)
 }
 
 /* libgit2 would follow a link and wait on a FIFO. */
-static bool check_plain(const struct objects *objects, const char *folder, const char *only,
-                        struct err *err)
+static bool check_regular_files(const struct objects *objects, const char *folder, const char *only,
+                                struct err *err)
 {
     OWNED_STRS struct strs names = {0};
     OWNED_FD int dir = roots_open(objects->roots, folder, err);
@@ -96,27 +95,34 @@ static bool check_plain(const struct objects *objects, const char *folder, const
     return true;
 }
 
-static bool failed(struct err *err)
+static bool libgit2_failed(struct err *err)
 {
-    const git_error *error = git2.git_error_last();
-    return err_set(err, "%s", error ? error->message : "libgit2 failed");
+    return err_set(err, "%s", git2_error());
+}
+
+/* Not git_odb_open, which would also follow the alternates. */
+static bool open_odb(struct objects *objects, const char *folder)
+{
+    git_odb_backend *loose, *packed;
+    if (git2.git_odb_new(&objects->odb) != 0)
+        return false;
+    if (git2.git_odb_backend_loose(&loose, folder, -1, 0, 0, 0) != 0 ||
+        git2.git_odb_add_backend(objects->odb, loose, 2) != 0)
+        return false;
+    return git2.git_odb_backend_pack(&packed, folder) == 0 &&
+           git2.git_odb_add_backend(objects->odb, packed, 1) == 0;
 }
 
 static bool open_store(struct objects *objects, struct err *err)
 {
     OWNED char *folder = path_join(objects->git_folder, "objects");
     OWNED char *packs = path_join(folder, "pack");
-    git_odb_backend *loose, *packed;
-    if (!check_plain(objects, packs, NULL, err) || !git2_load(err))
+    if (!check_regular_files(objects, packs, NULL, err) || !git2_load(err))
         return false;
-    if (git2.git_odb_new(&objects->odb) == 0 &&
-        git2.git_odb_backend_loose(&loose, folder, -1, 0, 0, 0) == 0 &&
-        git2.git_odb_add_backend(objects->odb, loose, 2) == 0 &&
-        git2.git_odb_backend_pack(&packed, folder) == 0 &&
-        git2.git_odb_add_backend(objects->odb, packed, 1) == 0 &&
+    if (open_odb(objects, folder) &&
         git2.git_repository_wrap_odb(&objects->repository, objects->odb) == 0)
         return true;
-    failed(err);
+    libgit2_failed(err);
     objects_close(objects);
     return false;
 }
@@ -134,7 +140,7 @@ bool objects_read(struct objects *objects, const char *id, git_object_t type, st
         return may_lack || err_set(err, "libgit2 cannot read the object %.64s", id);
     OWNED char *path = loose_path(objects, id);
     OWNED char *folder = path_parent(path);
-    if (!check_plain(objects, folder, path_name(path), err) ||
+    if (!check_regular_files(objects, folder, path_name(path), err) ||
         (!objects->odb && !open_store(objects, err)))
         return false;
     git_oid oid;
@@ -148,7 +154,7 @@ bool objects_read(struct objects *objects, const char *id, git_object_t type, st
     if (status == 0 && size > OBJECT_MAX)
         return err_set(err, "the object %s is larger than the limit of %d bytes", id, OBJECT_MAX);
     if (status != 0 || git2.git_odb_read(&object, objects->odb, &oid) != 0)
-        return failed(err);
+        return libgit2_failed(err);
     buf_add_bytes(content, git2.git_odb_object_data(object), git2.git_odb_object_size(object));
     git2.git_odb_object_free(object);
     return true;
@@ -168,12 +174,12 @@ bool objects_find_file(struct objects *objects, const char *commit, const char *
         git2.git_oid_fromstr(&id, text.data + strlen("tree ")) != 0)
         return err_set(err, "the commit %.64s cannot be read", commit);
     if (git2.git_tree_lookup(&tree, objects->repository, &id) != 0)
-        return failed(err);
+        return libgit2_failed(err);
     int status = git2.git_tree_entry_bypath(&entry, tree, path);
     /* A missing tree on the way has the same status as a missing name, but another class. */
     bool ok = status == 0 ||
               (status == GIT_ENOTFOUND && git2.git_error_last()->klass == GIT_ERROR_TREE) ||
-              failed(err);
+              libgit2_failed(err);
     git_filemode_t mode = entry ? git2.git_tree_entry_filemode(entry) : GIT_FILEMODE_UNREADABLE;
     if (entry && mode != GIT_FILEMODE_TREE && mode != GIT_FILEMODE_COMMIT) {
         git2.git_oid_tostr(file->id, sizeof file->id, git2.git_tree_entry_id(entry));

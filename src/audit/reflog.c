@@ -1,8 +1,8 @@
-#include "audit/reflog.h"
+#include "audit/history.h"
 
 #include "base/parse.h"
 #include "base/path.h"
-#include "git/reftable_log.h"
+#include "git/git.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,7 +1,11 @@
-#include "audit/report.h"
+/* Findings as text, as JSON and as patches. */
+#include "audit/internal.h"
 
-#include "audit/audit.h"
+#include "base/encode.h"
 #include "base/log.h"
+#include "git/git.h"
+#include "git/git2.h"
+#include "redact/redact.h"
 
 enum {
     REPORT_LINES_MAX = 20,
@@ -129,7 +133,7 @@ void audit_report_print(struct baseline *baseline, json_t *findings, bool incomp
         log_note("`sandbox audit --diff` shows the changes, and --accept keeps them%s",
                  can_revert ? "; --revert undoes them" : "");
     if (incomplete)
-        log_note("the dependency folders are too large to audit in passing; `sandbox audit` "
+        log_note("the dependency folders are too large for this quick audit; `sandbox audit` "
                  "searches all of them");
 }
 
@@ -144,17 +148,17 @@ bool audit_report_has_reminder(const struct baseline *baseline)
 }
 
 /* Bytes as valid JSON. */
-static json_t *publish_value(json_t *value)
+static json_t *to_valid_json(json_t *value)
 {
     if (!json_is_array(value))
         return json_is_string(value) ? json_text(json_string_value(value)) : json_incref(value);
     json_t *list = json_array();
     for (size_t i = 0; i < json_array_size(value); i++)
-        json_array_append_new(list, publish_value(json_array_get(value, i)));
+        json_array_append_new(list, to_valid_json(json_array_get(value, i)));
     return list;
 }
 
-static json_t *publish(json_t *rows)
+static json_t *to_public_json(json_t *rows)
 {
     static const char *const names[] = {"kind",   "path",  "change", "detail", "key",
                                         "commit", "files", "diff",   "action", "changes"};
@@ -164,7 +168,7 @@ static json_t *publish(json_t *rows)
         json_t *copy = json_object();
         for (size_t n = 0; n < COUNT(names); n++)
             if (json_at(row, names[n]))
-                json_object_set_new(copy, names[n], publish_value(json_at(row, names[n])));
+                json_object_set_new(copy, names[n], to_valid_json(json_at(row, names[n])));
         json_array_append_new(list, copy);
     }
     return list;
@@ -176,7 +180,78 @@ json_t *audit_report_to_json(bool has_baseline, json_t *findings, json_t *accept
     OWNED_JSON json_t *finding_lines = group_checkouts(findings);
     OWNED_JSON json_t *accepted_lines = group_checkouts(accepted);
     return json_pack("{s:b,s:o,s:o,s:o,s:o,s:b}", "baseline", has_baseline, "findings",
-                     publish(finding_lines), "accepted", publish(accepted_lines), "reverted",
-                     publish(revert->done), "kept", json_text(revert->kept), "dry_run",
-                     revert->dry_run);
+                     to_public_json(finding_lines), "accepted", to_public_json(accepted_lines),
+                     "reverted", to_public_json(revert->done), "kept", json_text(revert->kept),
+                     "dry_run", revert->dry_run);
+}
+
+/* `audit --diff`. */
+
+static bool read_item(const struct baseline *baseline, json_t *item, struct buf *content)
+{
+    if (!json_at(item, "link"))
+        return baseline_read_copy(baseline, item, content);
+    buf_addf(content, "a link to %s\n", json_text_at(item, "link"));
+    return true;
+}
+
+/* The file as --revert would leave it, if this key were its only finding. */
+static void without_key(const struct buf *text, json_t *unaccepted, const char *key,
+                        struct buf *out)
+{
+    OWNED_GITCONFIG struct gitconfig config = {0};
+    OWNED_JSON json_t *values = json_object();
+    json_object_set_nocheck(values, key, json_object_get(json_at(unaccepted, "keys"), key));
+    if (gitconfig_parse(text, &config))
+        gitconfig_rewrite(text, &config, values, out);
+}
+
+static bool add_patch(json_t *finding, const struct buf *before, const struct buf *now,
+                      struct err *err)
+{
+    OWNED_REDACTOR struct redactor *redactor = redactor_new();
+    OWNED_BUF struct buf old = {0};
+    OWNED_BUF struct buf new = {0};
+    redact_all(redactor, before ? buf_str(before) : "", before ? before->len : 0, &old);
+    redact_all(redactor, buf_str(now), now->len, &new);
+    /* A NUL byte must not hide a script behind "Binary files differ". */
+    git_diff_options options = {
+        .version = GIT_DIFF_OPTIONS_VERSION, .flags = GIT_DIFF_FORCE_TEXT, .context_lines = 3};
+    const char *name = json_text_at(finding, "path") + 1;
+    git_patch *patch;
+    git_buf text = {0};
+    if (git2.git_patch_from_buffers(&patch, before ? buf_str(&old) : NULL, old.len, name,
+                                    buf_str(&new), new.len, name, &options) != 0)
+        return err_set(err, "cannot compare /%s", name);
+    bool ok = git2.git_patch_to_buf(&text, patch) == 0 || err_set(err, "cannot compare /%s", name);
+    OWNED_BUF struct buf printable = {0};
+    buf_add_printable_lines(&printable, text.ptr, text.size);
+    json_bytes_set(finding, "diff", buf_str(&printable));
+    git2.git_buf_dispose(&text);
+    git2.git_patch_free(patch);
+    return ok;
+}
+
+bool audit_report_add_diffs(const struct baseline *baseline, const struct audit_scan *scan,
+                            const struct comparison *found, json_t *findings, struct err *err)
+{
+    size_t i;
+    json_t *finding;
+    json_array_foreach (findings, i, finding) {
+        const char *key = json_text_at(finding, "item");
+        json_t *unaccepted = json_object_get(found->unaccepted, key);
+        json_t *earlier = comparison_original(found, key);
+        OWNED_BUF struct buf before = {0};
+        OWNED_BUF struct buf now = {0};
+        if (!unaccepted || !read_item(baseline, json_object_get(scan->items, key), &now))
+            continue;
+        bool has_before = json_at(finding, "config_key") != NULL;
+        if (has_before)
+            without_key(&now, unaccepted, json_text_at(finding, "config_key"), &before);
+        else
+            has_before = read_item(baseline, earlier, &before);
+        if (!git2_load(err) || !add_patch(finding, has_before ? &before : NULL, &now, err))
+            return false;
+    }
+    return true;
 }

@@ -1,8 +1,9 @@
-#include "audit/revert.h"
+/* `audit --revert`. */
+#include "audit/internal.h"
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "git/gitconfig.h"
+#include "git/git.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,12 +12,13 @@
 
 enum {
     KEPT_FILE_MAX = 256 << 20,
-    TURN_LAST = 2
+    PASS_LAST = 2
 };
 
-/* Under its own path, with a suffix and a mode that no program acts on. */
-static bool keep(struct revert *revert, const char *path, const struct buf *content,
-                 const char *suffix, struct err *err)
+/* Saves the content below the backup folder under its own path, with a suffix and a mode that no
+ * program acts on. */
+static bool save_backup(struct revert *revert, const char *path, const struct buf *content,
+                        const char *suffix, struct err *err)
 {
     OWNED char *state = state_folder();
     if (!revert->kept)
@@ -26,38 +28,38 @@ static bool keep(struct revert *revert, const char *path, const struct buf *cont
     OWNED char *name = str_fmt("%.200s.%s", path_name(path), suffix);
     OWNED_FD int top = dir_make(revert->kept, 0700, err);
     OWNED_FD int folder = top < 0 ? -1 : dir_make_beneath(top, parent, 0700, err);
-    for (int twin = 2; folder >= 0 && file_exists(folder, name); twin++) {
+    for (int number = 2; folder >= 0 && file_exists(folder, name); number++) {
         free(name);
-        name = str_fmt("%.200s.%d.%s", path_name(path), twin, suffix);
+        name = str_fmt("%.200s.%d.%s", path_name(path), number, suffix);
     }
-    /* On the disk before the original is gone. */
-    OWNED char *place = str_fmt("%s%s", revert->kept, parent);
+    /* Synced, so that it is on the disk before the original is gone. */
+    OWNED char *kept_folder = str_fmt("%s%s", revert->kept, parent);
     if (folder >= 0 && file_publish_synced(folder, name, content, 0600, err) &&
-        baseline_sync_path(place, err))
+        baseline_sync_path(kept_folder, err))
         return true;
     return err_context(err, "keeping a copy");
 }
 
-/* Reads what is there now, and keeps it. A FIFO or the like holds nothing to keep. */
-static bool set_aside(struct revert *revert, int folder, json_t *item, struct buf *content,
-                      struct stat *info, struct err *err)
+/* Reads the file as it is now, and saves a backup. A FIFO or the like holds nothing to keep. */
+static bool back_up(struct revert *revert, int folder, json_t *item, struct buf *content,
+                    struct stat *info, struct err *err)
 {
     const char *path = json_text_at(item, "path");
     if (fstatat(folder, path_name(path), info, AT_SYMLINK_NOFOLLOW) < 0)
         return err_sys(err, "cannot examine it");
     if (S_ISLNK(info->st_mode)) {
         buf_addf(content, "%s\n", json_text_at(item, "link"));
-        return keep(revert, path, content, "link", err);
+        return save_backup(revert, path, content, "link", err);
     }
     if (info->st_size > KEPT_FILE_MAX)
         return err_set(err, "it is larger than the limit of %d bytes for a copy", KEPT_FILE_MAX);
     return !S_ISREG(info->st_mode) || (file_read_beneath(folder, path_name(path), content, err) &&
-                                       keep(revert, path, content, "kept", err));
+                                       save_backup(revert, path, content, "kept", err));
 }
 
 /* Always a new file: the old one may have another owner, or other names. */
-static bool put(int folder, const char *name, const struct buf *content, mode_t mode,
-                struct err *err)
+static bool replace_file(int folder, const char *name, const struct buf *content, mode_t mode,
+                         struct err *err)
 {
     mode_t mask = umask(0);
     bool ok = file_publish_synced(folder, name, content, mode & 0777, err);
@@ -76,7 +78,7 @@ static bool restore(const struct revert *revert, int folder, json_t *before, str
     }
     if (!baseline_read_copy(revert->baseline, before, &content))
         return err_set(err, "the baseline has no copy of it");
-    return put(folder, name, &content, (mode_t)json_count_at(before, "mode"), err);
+    return replace_file(folder, name, &content, (mode_t)json_count_at(before, "mode"), err);
 }
 
 static bool restore_displaced(const struct revert *revert, int folder, const char *link,
@@ -103,7 +105,7 @@ static bool restore_keys(int folder, const char *name, const struct buf *text, m
     if (!gitconfig_parse(text, &config))
         return err_set(err, "it changed during the audit");
     gitconfig_rewrite(text, &config, keys, &restored);
-    return put(folder, name, &restored, mode, err);
+    return replace_file(folder, name, &restored, mode, err);
 }
 
 enum step {
@@ -156,11 +158,11 @@ static bool take_step(struct revert *revert, enum step step, json_t *item, json_
     const char *path = json_text_at(item, "path"), *name = path_name(path);
     OWNED_BUF struct buf content = BUF_CAPPED(KEPT_FILE_MAX);
     OWNED_FD int folder = roots_open_parent(&revert->baseline->roots, path, err);
-    if (folder < 0 || !set_aside(revert, folder, item, &content, &info, err))
+    if (folder < 0 || !back_up(revert, folder, item, &content, &info, err))
         return false;
     switch (step) {
     case STEP_CLEAR_MODE:
-        return S_ISREG(info.st_mode) ? put(folder, name, &content, info.st_mode, err)
+        return S_ISREG(info.st_mode) ? replace_file(folder, name, &content, info.st_mode, err)
                                      : err_set(err, "it changed during the audit");
     case STEP_RESTORE_KEYS:
         return restore_keys(folder, name, &content, info.st_mode, json_at(unaccepted, "keys"), err);
@@ -175,12 +177,12 @@ static bool take_step(struct revert *revert, enum step step, json_t *item, json_
     return restore_displaced(revert, folder, path, json_at(unaccepted, "displaced"), err);
 }
 
-/* Lower comes first: what points at other files, before the files that it points at. */
-static int turn_of(json_t *item, json_t *unaccepted)
+/* Links and settings are reverted in an earlier pass than the files that they point at. */
+static int pass_of(json_t *item, json_t *unaccepted)
 {
     if (json_count_at(item, "reach") != FOUND_INDIRECT || json_at(unaccepted, "before"))
         return 0;
-    return json_at(item, "link") || json_at(unaccepted, "keys") ? 1 : TURN_LAST;
+    return json_at(item, "link") || json_at(unaccepted, "keys") ? 1 : PASS_LAST;
 }
 
 static void revert_one(struct revert *revert, const struct comparison *found, const char *key,
@@ -198,7 +200,7 @@ static void revert_one(struct revert *revert, const struct comparison *found, co
         buf_addf(&action, "not reverted: %s", err.text);
     else
         buf_add(&action, revert->dry_run ? step_texts[step].planned : step_texts[step].done);
-    if (changes && revert->dry_run && turn_of(item, unaccepted) == TURN_LAST)
+    if (changes && revert->dry_run && pass_of(item, unaccepted) == PASS_LAST)
         buf_add(&action, ", if a link or setting still leads to it then");
     /* A file that was restored whole may still have keys from an earlier finding. */
     if (!changes || !json_at(unaccepted, "before") || !json_at(unaccepted, "keys"))
@@ -219,8 +221,8 @@ static bool is_agreed(const struct revert *revert, const char *path)
     return !revert->agreed;
 }
 
-static bool take_turn(struct revert *revert, const struct audit_scan *scan,
-                      const struct comparison *found, int turn)
+static bool revert_pass(struct revert *revert, const struct audit_scan *scan,
+                        const struct comparison *found, int pass)
 {
     OWNED_JSON json_t *touched = json_object();
     const char *key;
@@ -232,7 +234,7 @@ static bool take_turn(struct revert *revert, const struct audit_scan *scan,
             *json_text_at(unaccepted, "checkout") || !finding_is_below(item, revert->paths) ||
             !is_agreed(revert, path))
             continue;
-        if (turn_of(item, unaccepted) != turn || json_object_get(revert->tried, key) ||
+        if (pass_of(item, unaccepted) != pass || json_object_get(revert->tried, key) ||
             json_object_get(touched, path))
             continue;
         revert_one(revert, found, key, item);
@@ -244,8 +246,8 @@ static bool take_turn(struct revert *revert, const struct audit_scan *scan,
 bool revert_some(struct revert *revert, const struct audit_scan *scan,
                  const struct comparison *found)
 {
-    for (int turn = 0; turn <= TURN_LAST; turn++)
-        if (take_turn(revert, scan, found, turn) && !revert->dry_run)
+    for (int pass = 0; pass <= PASS_LAST; pass++)
+        if (revert_pass(revert, scan, found, pass) && !revert->dry_run)
             return true;
     return false;
 }

@@ -1,4 +1,4 @@
-#include "audit/roots.h"
+#include "audit/scan.h"
 
 #include "base/path.h"
 #include "base/platform.h"
@@ -17,14 +17,14 @@ const char *roots_find(const struct strs *roots, const char *path)
     return NULL;
 }
 
-static void add_root(struct strs *roots, const char *tree)
+static void add_root(struct strs *roots, const char *root)
 {
-    if (!tree || roots_find(roots, tree))
+    if (!root || roots_find(roots, root))
         return;
     for (size_t i = roots->count; i-- > 0;)
-        if (path_below(tree, roots->items[i]))
+        if (path_below(root, roots->items[i]))
             strs_remove(roots, roots->items[i]);
-    strs_add(roots, tree);
+    strs_add(roots, root);
 }
 
 void roots_add(struct strs *roots, const struct layout *layout, const struct mounts *mounts)
@@ -39,22 +39,15 @@ void roots_add(struct strs *roots, const struct layout *layout, const struct mou
     }
 }
 
-bool roots_is_work_project(const struct layout *layout, const char *folder)
-{
-    return layout->projects && path_below(layout->projects, folder) &&
-           !(path_below(layout->projects, layout->workspace) &&
-             path_below(layout->workspace, folder));
-}
-
 int roots_open(const struct strs *roots, const char *folder, struct err *err)
 {
-    const char *tree = roots_find(roots, folder);
-    if (!tree) {
+    const char *root = roots_find(roots, folder);
+    if (!root) {
         err_refuse(err, "to open %s: it is outside the workspace", folder);
         return -1;
     }
-    OWNED_FD int top = dir_open(tree, err);
-    return top < 0 ? -1 : dir_open_beneath(top, path_below(tree, folder), err);
+    OWNED_FD int top = dir_open(root, err);
+    return top < 0 ? -1 : dir_open_beneath(top, path_below(root, folder), err);
 }
 
 int roots_open_parent(const struct strs *roots, const char *path, struct err *err)

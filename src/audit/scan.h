@@ -1,12 +1,92 @@
-/* One look at the trees. It yields an item for each thing that the host would act on:
- * {kind, path, sign, reach, changed, ...}. Two items differ if their signs do. */
+/* One pass over the audited folders. It yields an item for each thing that the host would act on:
+ * {kind, path, sign, reach, changed, ...}. `sign` is a signature that differs if the thing does,
+ * and `reach` is an enum found_by. */
 #pragma once
 
-#include "audit/json_bytes.h"
-#include "audit/kinds.h"
-#include "audit/roots.h"
+#include "base/fs.h"
+#include "base/json.h"
+#include "config/layout.h"
+#include "config/mount_spec.h"
+
+#include <sys/stat.h>
+
+/* File names and git's values are bytes, and JSON is Unicode. The audit's values hold the bytes as
+ * they are, and these calls carry them in and out. */
+
+json_t *json_bytes_string(const char *bytes); /* NULL gives null */
+void json_bytes_set(json_t *object, const char *key, const char *bytes);
+
+/* Without loss: each byte is written as the character of that number. */
+void json_bytes_dump(json_t *value, struct buf *out);
+json_t *json_bytes_load(const struct buf *text); /* NULL unless it is an object or array */
+
+/* The roots: the folders that the audit covers. Paths are real and absolute, and these calls reach
+ * nothing outside the roots and follow no link. */
+
+/* Adds the workspace, the projects folder and each folder that the settings bind writable, and
+ * drops each root that lies in another. mounts is optional. */
+void roots_add(struct strs *roots, const struct layout *layout, const struct mounts *mounts);
+const char *roots_find(const struct strs *roots, const char *path); /* or NULL */
+
+int roots_open(const struct strs *roots, const char *folder, struct err *err);
+int roots_open_parent(const struct strs *roots, const char *path, struct err *err);
+bool roots_stat(const struct strs *roots, const char *path, struct stat *info);
+bool roots_read(const struct strs *roots, const char *path, struct buf *out, struct err *err);
+
+/* Where a file such as .git or commondir points, or NULL. A path that git wrote inside the
+ * container becomes the host's. */
+char *roots_pointer(const struct strs *roots, const struct layout *layout, const char *file,
+                    const char *prefix, struct strs *links);
+
+/* Whether the two differ at most in case, and the disk takes them for one file. */
+bool roots_is_other_case(const char *path, const char *other);
+
+int64_t roots_ctime_us(const struct stat *info); /* the ctime, which a container cannot set */
+
+/* The kinds of item. */
+
+enum audit_kind {
+    KIND_HOOK,
+    KIND_CONFIG,
+    KIND_SETTINGS,
+    KIND_GIT_FILE,
+    KIND_COMMONDIR,
+    KIND_REDIRECT,
+    KIND_REBASE,
+    KIND_BARE,
+    KIND_REPOSITORY,
+    KIND_SETUID,
+    KIND_COMMIT,
+    KIND_CHECKOUT,
+    KIND_UNEXAMINED,
+};
+
+enum undo {
+    UNDO_NOTHING,
+    UNDO_FILE,
+    UNDO_MODE,
+};
+
+struct audit_scan;
+struct audit_kind_info {
+    const char *name;
+    const char *danger;
+    enum undo undo;
+    bool written_whole; /* so a later write on the host leaves nothing of the container's */
+    /* Optional: whether a new regular file of this kind is what everyday git makes. */
+    bool (*is_ordinary)(const struct audit_scan *scan, const char *path);
+};
+
+extern const struct audit_kind_info audit_kinds[];
+
+/* Whether the folder is where git keeps a submodule's or a linked worktree's own files. */
+bool audit_is_module_folder(const char *git_folder);
+bool audit_is_worktree_folder(const char *git_folder);
+
+/* The scan. */
 
 #define GIT_FILE_PREFIX "gitdir: "
+#define HUSKY_FOLDER ".husky"
 
 enum {
     AUDIT_FILE_MAX = 1 << 20, /* a larger file is known by its size and ctime, and has no copy */
@@ -17,9 +97,10 @@ enum {
 };
 
 enum scan_level {
-    SCAN_TOP_LEVELS, /* for a baseline: the top levels, and the places that were noted before */
+    SCAN_TOP_LEVELS, /* for a baseline: the top levels, and known_folders */
     SCAN_PROJECTS,   /* everything but dependency folders */
-    SCAN_QUICK,      /* and those for a second, looking at modes only where a folder changed */
+    SCAN_QUICK,      /* and dependency folders for one second, looking at modes only where a folder
+                        changed */
     SCAN_FULL,
 };
 
@@ -39,7 +120,7 @@ struct audit_scan {
     struct strs *new_copies;     /* gets the name of each that was not there */
     int covered_depth;           /* the baseline's */
     int64_t since;               /* when the last container started */
-    json_t *known_folders;       /* an earlier sweep's places */
+    json_t *known_folders;       /* an earlier scan's item_folders */
     json_t *named_configs;       /* optional; as in the baseline, and added to */
     json_t *items;               /* by audit_item_key */
     json_t *item_folders;        /* {folder that has items: whether it is among dependencies} */
@@ -50,7 +131,7 @@ struct audit_scan {
     struct strs env_files; /* .env, .envrc and the like, with SCAN_PROJECTS */
     int depth;             /* of the last level that was listed whole */
     bool incomplete;       /* some dependency folders were left out */
-    const char *limit;     /* the one that cut the sweep short, if any */
+    const char *limit;     /* the one that cut the scan short, if any */
     int64_t deadline;
     size_t bytes;
     char *open_path; /* the last folder opened, since its entries come in a row */
@@ -67,7 +148,7 @@ enum audit_kind audit_item_kind(json_t *item);
 bool audit_scan_keep_copy(const struct audit_scan *scan, const char *digest,
                           const struct buf *content);
 
-/* The rest is for the sweep's own parts. */
+/* The rest is for the scan's own parts. */
 
 bool audit_scan_within_limits(struct audit_scan *scan);
 /* Borrowed, until the next call. */
@@ -77,8 +158,8 @@ json_t *audit_scan_add(struct audit_scan *scan, enum audit_kind kind, const char
 /* Notes a failure, unless it only means that the path is missing. */
 void audit_scan_add_error(struct audit_scan *scan, const char *path, const struct err *err);
 
-/* The real path, or NULL if it is outside the trees. Each link on the way becomes an item, and
- * makes the reach indirect. */
+/* The real path, or NULL if it is outside the roots. Each link on the way becomes an item, and
+ * sets found_by to FOUND_INDIRECT. */
 char *audit_scan_resolve(struct audit_scan *scan, enum audit_kind kind, const char *path,
                          enum found_by *found_by);
 /* The file's item, or NULL. content is optional. */
@@ -91,9 +172,4 @@ void audit_scan_global_config(struct audit_scan *scan);
 void audit_scan_work_tree(struct audit_scan *scan, const char *folder, enum found_by found_by);
 json_t *audit_scan_git_folder(struct audit_scan *scan, const char *folder, enum found_by found_by);
 
-/* hooks_paths is an object whose keys are the values of core.hooksPath. */
-void audit_scan_config(struct audit_scan *scan, const char *file, enum found_by found_by,
-                       json_t *hooks_paths);
-void audit_scan_hooks_paths(struct audit_scan *scan, const char *base, json_t *hooks_paths);
-void audit_scan_hooks(struct audit_scan *scan, const char *folder, enum found_by found_by);
 void audit_scan_husky(struct audit_scan *scan, const char *parent, enum found_by found_by);

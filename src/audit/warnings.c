@@ -1,10 +1,9 @@
-/* What of the work identity the sandbox could see. */
-#include "audit/audit.h"
+/* For doctor: what of the work identity the sandbox could see. */
+#include "audit/internal.h"
 
-#include "audit/scan.h"
 #include "base/path.h"
-#include "git/gitconfig.h"
-#include "git/remote_url.h"
+#include "git/git.h"
+#include "mounts/mounts.h"
 #include "redact/redact.h"
 
 #include <string.h>
@@ -32,7 +31,7 @@ static void learn_owner(struct review *review, const char *path,
                         const struct gitconfig_entry *entry)
 {
     struct remote_url remote;
-    if (!roots_is_work_project(review->scan.layout, path) || !is_remote_url(entry->key) ||
+    if (!mount_scan_is_work(review->scan.layout, path) || !is_remote_url(entry->key) ||
         !remote_url_parse(entry->value, &remote) ||
         strcasecmp(remote.owner, review->scan.pin->account.login) == 0)
         return;
@@ -68,7 +67,7 @@ static bool is_own_address(const struct review *review, const char *email)
 static void check_entry(struct review *review, const char *path,
                         const struct gitconfig_entry *entry)
 {
-    if (roots_is_work_project(review->scan.layout, path))
+    if (mount_scan_is_work(review->scan.layout, path))
         return;
     if (is_remote_url(entry->key))
         check_remote(review, path, entry->value);

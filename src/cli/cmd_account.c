@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 
 static bool run(const struct args *args, int *status, struct err *err)
 {
@@ -9,7 +9,7 @@ static bool run(const struct args *args, int *status, struct err *err)
     const char *wanted = args->operands.count ? args->operands.items[0] : NULL;
     if (wanted && !account_name_is_valid(wanted))
         return err_usage(err, "\"%.80s\" is not a GitHub login", wanted);
-    if (!sandbox_open(&sandbox, err) || (wanted && !register_account(&sandbox, wanted, err)))
+    if (!sandbox_open(&sandbox, err) || (wanted && !identity_use_account(&sandbox, wanted, err)))
         return false;
     const struct account *account = &sandbox.pin.account;
     OWNED_JSON json_t *result =

@@ -1,4 +1,4 @@
-#include "audit/instance.h"
+#include "audit/audit.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "cli/command.h"
@@ -113,7 +113,7 @@ static bool ask_first(struct sandbox *sandbox, struct audit_request *request, st
     struct audit_request preview = *request;
     preview.dry_run = true;
     preview.is_shown = false;
-    OWNED_JSON json_t *plan = audit_run_for_sandbox(sandbox, &preview, err);
+    OWNED_JSON json_t *plan = audit_run(sandbox, &preview, err);
     if (!plan || !confirm(plan, err))
         return false;
     request->agreed = json_incref(json_at(plan, "reverted"));
@@ -130,7 +130,7 @@ static bool run(const struct args *args, int *status, struct err *err)
                 prompt_is_possible();
     if (asks && !ask_first(&sandbox, &request, err))
         return false;
-    OWNED_JSON json_t *result = audit_run_for_sandbox(&sandbox, &request, err);
+    OWNED_JSON json_t *result = audit_run(&sandbox, &request, err);
     if (!result)
         return false;
     if (args_has(args, &option_json))

@@ -1,6 +1,6 @@
 #include "cli/confirm.h"
 #include "cli/output.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "ops/down.h"
 #include "run/dispatch.h"
 

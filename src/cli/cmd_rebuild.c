@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "image/image.h"
 
 static const struct option no_cache = {"no-cache", 0, NULL,

@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "cli/output.h"
 #include "cli/run_flags.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "os/cancel.h"
 #include "run/foreground.h"
 #include "scratch/destroy.h"

@@ -1,4 +1,4 @@
-#include "audit/instance.h"
+#include "audit/audit.h"
 #include "base/log.h"
 #include "cli/confirm.h"
 #include "cli/output.h"

@@ -5,7 +5,7 @@
 #include "base/parse.h"
 #include "base/path.h"
 #include "cli/output.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "os/env.h"
 #include "policy/block/block.h"
 #include "policy/env_forward.h"
@@ -93,7 +93,7 @@ bool run_flags_read(const struct args *args, struct sandbox *sandbox, struct run
         return false;
     bool is_scratch = sandbox->names.scratch || args_has(args, &option_scratch);
     /* Before a run's folder is made there. */
-    if (!sandbox->names.scratch && !register_check_workspace(sandbox, err))
+    if (!sandbox->names.scratch && !identity_check_workspace(sandbox, err))
         return false;
     OWNED char *inside = !workdir     ? str_dup("")
                          : is_scratch ? str_dup(workdir)

@@ -1,6 +1,6 @@
 #include "cli/scratch_flags.h"
 
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "os/env.h"
 
 #include <string.h>
@@ -41,6 +41,6 @@ bool scratch_flags_request(const struct args *args, const char *repository, stru
                 strs_add(&agents, names.items[k]);
     }
     OWNED char *path = env_absolute(repository ? repository : "", NULL);
-    return register_check_workspace(sandbox, err) &&
+    return identity_check_workspace(sandbox, err) &&
            scratch_request_prepare(sandbox, path, &agents, request, err);
 }

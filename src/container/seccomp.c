@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "config/state.h"
-#include "mounts/plan.h"
+#include "mounts/mounts.h"
 
 /* Linux's numbers, whatever the host's system is. */
 enum {

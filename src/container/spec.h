@@ -2,7 +2,7 @@
 #pragma once
 
 #include "instance/sandbox.h"
-#include "mounts/plan.h"
+#include "mounts/mounts.h"
 #include "policy/ports.h"
 
 struct container_spec {

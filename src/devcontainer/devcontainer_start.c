@@ -3,7 +3,7 @@
 #include "base/encode.h"
 #include "base/path.h"
 #include "container/editor_labels.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "run/dispatch.h"
 #include "sandbox/up.h"
 

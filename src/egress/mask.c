@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "egress/gate_state.h"
-#include "identity/provider.h"
+#include "identity/agents.h"
 #include "os/env.h"
 #include "os/proc.h"
 #include "policy/env_forward.h"

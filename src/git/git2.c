@@ -15,3 +15,9 @@ bool git2_load(struct err *err)
     }
     return loaded;
 }
+
+const char *git2_error(void)
+{
+    const git_error *error = git2.git_error_last();
+    return error ? error->message : "libgit2 failed";
+}

@@ -27,7 +27,6 @@
     X(git_config_foreach)              \
     X(git_config_foreach_match)        \
     X(git_config_free)                 \
-    X(git_config_get_path)             \
     X(git_config_open_ondisk)          \
     X(git_config_parse_bool)           \
     X(git_diff_free)                   \
@@ -39,10 +38,8 @@
     X(git_filter_list_load)            \
     X(git_index_add)                   \
     X(git_index_entrycount)            \
-    X(git_index_find_prefix)           \
     X(git_index_free)                  \
     X(git_index_get_byindex)           \
-    X(git_index_get_bypath)            \
     X(git_index_new)                   \
     X(git_index_open)                  \
     X(git_index_set_version)           \
@@ -72,7 +69,6 @@
     X(git_odb_read)                    \
     X(git_odb_read_header)             \
     X(git_odb_write)                   \
-    X(git_oid_equal)                   \
     X(git_oid_fromstr)                 \
     X(git_oid_tostr)                   \
     X(git_oidarray_dispose)            \
@@ -92,7 +88,6 @@
     X(git_reference_name_to_id)        \
     X(git_reference_symbolic_target)   \
     X(git_reference_target)            \
-    X(git_repository_config)           \
     X(git_repository_free)             \
     X(git_repository_index)            \
     X(git_repository_open_bare)        \
@@ -128,3 +123,4 @@ extern struct git2 {
 } git2;
 
 bool git2_load(struct err *err);
+const char *git2_error(void); /* the message of the last failed call */

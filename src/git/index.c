@@ -1,8 +1,8 @@
-#include "git/index.h"
+#include "git/git.h"
 
 #include "base/fs.h"
 #include "base/platform.h"
-#include "git/repo.h"
+#include "git/git2.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -14,6 +14,7 @@
 enum {
     INDEX_MAX = 512 << 20,
     CONFIG_MAX = 1 << 20,
+    HASHED_MAX = 1 << 20,
     STAT_SIZE = 40,
     FLAG_ASSUMED = 0x80, /* these are in the first byte of the flags */
     FLAG_EXTENDED = 0x40,
@@ -255,12 +256,22 @@ bool repo_index_in_folder(const struct repo_index *files, const char *folder)
     return file && str_starts(file->path, prefix);
 }
 
-bool repo_index_has_blob(const struct repo_index *files, const unsigned char sha1[20])
+static bool repo_index_has_blob(const struct repo_index *files, const unsigned char sha1[20])
 {
     for (size_t i = 0; i < files->count; i++)
         if (memcmp(files->items[i].id, sha1, SHA1_SIZE) == 0)
             return true;
     return false;
+}
+
+bool repo_has_content(const struct repo_index *tracked, const char *path)
+{
+    struct err ignored;
+    OWNED_BUF struct buf content = BUF_CAPPED(HASHED_MAX);
+    git_oid id;
+    return tracked->count && file_read(path, &content, &ignored) && git2_load(&ignored) &&
+           git2.git_odb_hash(&id, buf_str(&content), content.len, GIT_OBJECT_BLOB) == 0 &&
+           repo_index_has_blob(tracked, id.id);
 }
 
 bool repo_index_entry_is_unchanged(const struct repo_index_entry *file, const struct stat *info)

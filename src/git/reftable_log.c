@@ -1,4 +1,4 @@
-#include "git/reftable_log.h"
+#include "git/git.h"
 
 #include "os/dynload.h"
 

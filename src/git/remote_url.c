@@ -1,4 +1,4 @@
-#include "git/remote_url.h"
+#include "git/git.h"
 
 #include "base/strs.h"
 #include "policy/names.h"

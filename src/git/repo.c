@@ -1,4 +1,4 @@
-#include "git/repo.h"
+#include "git/git.h"
 
 #include "base/fs.h"
 #include "base/path.h"

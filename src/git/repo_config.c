@@ -1,4 +1,5 @@
-#include "git/repo_config.h"
+/* git's configuration files as libgit2 parses them. */
+#include "git/git.h"
 
 #include "base/fs.h"
 #include "base/parse.h"
@@ -8,6 +9,7 @@
 #include "os/env.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +20,11 @@
 
 enum {
     FILES_MAX = 256,
-    VARIABLES_MAX = 1000,
-    TIMEOUT_S = 5
+    TIMEOUT_S = 5,
+    FILE_MAX = 1 << 20,
+    HOOKS_PATH_TIMEOUT_S = 2,
+    TIMEOUTS_MAX = 3,
+    INCLUDES_MAX = 100,
 };
 
 struct loader {
@@ -38,6 +43,16 @@ struct source {
     bool is_exposed;
 };
 
+/* libgit2 opens whatever the file includes, and would wait for ever on a FIFO. */
+static bool open_config(git_config **config, const char *path, int timeout_s, bool *timed_out)
+{
+    int former_period = alarm_every(timeout_s), ticks = alarm_count();
+    bool opened = git2.git_config_open_ondisk(config, path) == 0;
+    *timed_out = alarm_count() != ticks;
+    alarm_every(former_period);
+    return opened;
+}
+
 static void add_entry(struct repo_config *config, const char *name, const char *value,
                       bool is_exposed)
 {
@@ -53,7 +68,7 @@ static void lower(char *text)
 }
 
 /* A pattern that ends in a slash matches all below it. */
-static bool matches(const char *pattern, const char *text, bool ignores_case)
+static bool glob_matches(const char *pattern, const char *text, bool ignores_case)
 {
     OWNED char *glob =
         str_fmt("./%s%s", pattern + (*pattern == '/'), str_ends(pattern, "/") ? "**" : "");
@@ -76,7 +91,7 @@ static bool git_folder_matches(const struct source *source, const char *pattern,
     OWNED char *real = is_anchored ? path_resolve(full, NULL, &ignored) : NULL;
     OWNED char *glob =
         str_fmt("%s%s", real ? real : full, real && str_ends(pattern, "/") ? "/" : "");
-    return matches(glob, source->loader->own, ignores_case);
+    return glob_matches(glob, source->loader->own, ignores_case);
 }
 
 static bool branch_matches(const struct loader *loader, const char *pattern)
@@ -88,10 +103,10 @@ static bool branch_matches(const struct loader *loader, const char *pattern)
     if (!file_read(path, &head, &ignored) || !str_starts(buf_str(&head), prefix))
         return false;
     buf_truncate(&head, strcspn(head.data, "\n"));
-    return matches(pattern, head.data + strlen(prefix), false);
+    return glob_matches(pattern, head.data + strlen(prefix), false);
 }
 
-static bool holds(const struct source *source, const char *condition)
+static bool condition_holds(const struct source *source, const char *condition)
 {
     struct loader *loader = source->loader;
     const char *argument = condition + strcspn(condition, ":") + 1;
@@ -103,7 +118,7 @@ static bool holds(const struct source *source, const char *condition)
         return false;
     loader->asks_for_remotes = true;
     for (size_t i = 0; i < loader->urls.count; i++)
-        if (matches(condition + strlen(HAS_REMOTE), loader->urls.items[i], false))
+        if (glob_matches(condition + strlen(HAS_REMOTE), loader->urls.items[i], false))
             return true;
     return false;
 }
@@ -125,7 +140,7 @@ static int take_entry(const git_config_entry *entry, void *context)
     OWNED char *path = env_absolute(entry->value, source->folder);
     const char *rest = entry->name + strlen(INCLUDE_IF);
     OWNED char *condition = is_conditional ? str_ndup(rest, strlen(rest) - strlen(".path")) : NULL;
-    if (!condition || holds(source, condition))
+    if (!condition || condition_holds(source, condition))
         return !read_file(source->loader, path, source->is_exposed);
     strs_add(&config->files, path);
     return 0;
@@ -140,22 +155,20 @@ static bool read_file(struct loader *loader, const char *path, bool is_exposed)
         return err_set(loader->err, "git's configuration includes too many files, such as %s",
                        path);
     git_config *parsed = NULL;
-    int former_period = alarm_every(TIMEOUT_S), ticks = alarm_count();
-    int result = git2.git_config_open_ondisk(&parsed, path);
-    alarm_every(former_period);
-    if (result < 0) {
-        const git_error *error = git2.git_error_last();
-        err_set(loader->err, "%s: %s", path, error ? error->message : "it cannot be read");
-        return alarm_count() != ticks && err_hint(loader->err, "If that is a FIFO, remove it.");
+    bool timed_out;
+    if (!open_config(&parsed, path, TIMEOUT_S, &timed_out)) {
+        err_set(loader->err, "%s: %s", path, git2_error());
+        return timed_out && err_hint(loader->err, "If that is a FIFO, remove it.");
     }
     OWNED char *folder = path_parent(path);
     struct source source = {loader, folder, is_exposed || layout_is_exposed(loader->layout, path)};
-    result = git2.git_config_foreach(parsed, take_entry, &source);
+    int result = git2.git_config_foreach(parsed, take_entry, &source);
     git2.git_config_free(parsed);
     return result == 0;
 }
 
-void repo_config_files_of_user(bool with_system, struct strs *files)
+/* The system's and the user's configuration files. */
+static void list_user_files(bool with_system, struct strs *files)
 {
     OWNED char *xdg = env_folder("XDG_CONFIG_HOME", ".config");
     if (with_system && *env_text("GIT_CONFIG_SYSTEM"))
@@ -174,7 +187,7 @@ void repo_config_files_of_user(bool with_system, struct strs *files)
 void repo_config_add_variables(struct repo_config *config)
 {
     int64_t count = 0;
-    (void)parse_count(env_text("GIT_CONFIG_COUNT"), VARIABLES_MAX, &count);
+    (void)parse_count(env_text("GIT_CONFIG_COUNT"), GITCONFIG_ENTRIES_MAX, &count);
     for (int i = 0; i < count; i++) {
         OWNED char *key = str_fmt("GIT_CONFIG_KEY_%d", i);
         OWNED char *value = str_fmt("GIT_CONFIG_VALUE_%d", i);
@@ -190,7 +203,7 @@ static bool read_levels(struct loader *loader)
     OWNED char *of_worktree = path_join(loader->own, "config.worktree");
     int skips_system = 0;
     (void)git2.git_config_parse_bool(&skips_system, env_text("GIT_CONFIG_NOSYSTEM"));
-    repo_config_files_of_user(!skips_system, &files);
+    list_user_files(!skips_system, &files);
     strs_keep(&files, path_join(loader->common, "config"));
     for (size_t i = 0; i < files.count; i++)
         if (!str_eq(files.items[i], "/dev/null") && !read_file(loader, files.items[i], false))
@@ -247,4 +260,146 @@ bool repo_config_bool(const struct repo_config *config, const char *name, bool o
     const struct config_entry *entry = repo_config_find(config, name);
     int value;
     return entry && git2.git_config_parse_bool(&value, entry->value) == 0 ? value : otherwise;
+}
+
+/* core.hooksPath, for every repository that is mounted. */
+
+void hooks_paths_free(struct hooks_paths *paths)
+{
+    free(paths->certain);
+    strs_free(&paths->conditional);
+    free(paths->unreadable);
+    *paths = (struct hooks_paths){0};
+}
+
+static void replace(char **slot, char *text)
+{
+    free(*slot);
+    *slot = text;
+}
+
+static char *expand_home(const char *value)
+{
+    return str_starts(value, "~/") ? path_join(env_home(), value + 2) : str_dup(value);
+}
+
+static void note_value(struct hooks_paths *paths, const char *value, bool is_conditional)
+{
+    if (is_conditional) {
+        strs_keep(&paths->conditional, expand_home(value));
+        return;
+    }
+    strs_free(&paths->conditional);
+    replace(&paths->certain, *value ? expand_home(value) : NULL);
+}
+
+struct config_file {
+    struct hooks_paths *paths;
+    bool is_conditional;
+    int *includes_left;
+    struct pool pool;
+    const char *folders[12]; /* of the files that libgit2 has included, by their depth */
+};
+
+static void parse_hooks_paths(struct hooks_paths *paths, const char *path, bool is_conditional,
+                              int *includes_left);
+
+/* libgit2 follows plain includes itself. Conditional ones need a repository, so all are taken. */
+static int take_hooks_entry(const git_config_entry *entry, void *context)
+{
+    struct config_file *file = context;
+    size_t depth = entry->include_depth;
+    if (!entry->value || depth + 1 >= COUNT(file->folders) || !file->folders[depth])
+        return 0;
+    if (str_eq(entry->name, "core.hookspath")) {
+        note_value(file->paths, entry->value, file->is_conditional);
+        return 0;
+    }
+    OWNED char *named = expand_home(entry->value);
+    OWNED char *included = path_join(file->folders[depth], named);
+    if (str_eq(entry->name, "include.path"))
+        file->folders[depth + 1] = pool_keep(&file->pool, path_parent(included));
+    else
+        parse_hooks_paths(file->paths, included, true, file->includes_left);
+    return 0;
+}
+
+static void parse_hooks_paths(struct hooks_paths *paths, const char *path, bool is_conditional,
+                              int *includes_left)
+{
+    static int timeouts; /* a file may include a FIFO */
+    struct config_file file = {paths, is_conditional, includes_left, {0}, {0}};
+    file.folders[0] = pool_keep(&file.pool, path_parent(path));
+    git_config *config = NULL;
+    bool timed_out = false;
+    bool opened = timeouts < TIMEOUTS_MAX && --*includes_left >= 0 &&
+                  open_config(&config, path, HOOKS_PATH_TIMEOUT_S, &timed_out);
+    timeouts += timed_out;
+    if (!opened ||
+        git2.git_config_foreach_match(config, "^(core\\.hookspath|include(if\\..*)?\\.path)$",
+                                      take_hooks_entry, &file) != 0)
+        replace(&paths->unreadable, str_dup(path));
+    git2.git_config_free(config);
+    pool_free(&file.pool);
+}
+
+/* Most files can be answered for without loading libgit2. */
+static bool read_hooks_paths(struct hooks_paths *paths, const char *path, struct err *err)
+{
+    struct err cause;
+    OWNED_BUF struct buf text = BUF_CAPPED(FILE_MAX);
+    if (!file_read(path, &text, &cause)) {
+        if (cause.cause != ENOENT && cause.cause != ENOTDIR)
+            replace(&paths->unreadable, str_dup(path));
+        return true;
+    }
+    if (strlen(buf_str(&text)) == text.len && !strcasestr(buf_str(&text), "hookspath") &&
+        !strcasestr(buf_str(&text), "[include"))
+        return true;
+    if (!git2_load(err))
+        return err_context(err, "reading core.hooksPath from %s", path);
+    parse_hooks_paths(paths, path, false, &(int){INCLUDES_MAX});
+    return true;
+}
+
+bool hooks_paths_of_user(struct hooks_paths *paths, struct err *err)
+{
+    OWNED_STRS struct strs files = {0};
+    list_user_files(true, &files);
+    for (size_t i = 0; i < files.count; i++)
+        if (!read_hooks_paths(paths, files.items[i], err))
+            return false;
+    return true;
+}
+
+/* They hold for git in this shell, and may not in the next. */
+static void read_variables(struct hooks_paths *paths)
+{
+    CLEANUP(repo_config_free) struct repo_config variables = {0};
+    repo_config_add_variables(&variables);
+    const struct config_entry *entry = repo_config_find(&variables, "core.hookspath");
+    if (entry)
+        note_value(paths, entry->value, true);
+}
+
+bool hooks_paths_of_repo(const char *repository, const struct hooks_paths *of_user,
+                         struct hooks_paths *paths, struct err *err)
+{
+    OWNED char *common = repo_git_folder(repository);
+    OWNED char *own = repo_own_git_folder(repository);
+    if (!common || !own)
+        return true;
+    OWNED char *config = path_join(common, "config");
+    OWNED char *of_worktree = path_join(own, "config.worktree");
+    note_value(paths, of_user->certain ? of_user->certain : "", false);
+    for (size_t i = 0; i < of_user->conditional.count; i++)
+        note_value(paths, of_user->conditional.items[i], true);
+    if (!read_hooks_paths(paths, config, err) || !read_hooks_paths(paths, of_worktree, err))
+        return false;
+    read_variables(paths);
+    if (paths->certain)
+        replace(&paths->certain, path_join(repository, paths->certain));
+    for (char **value = paths->conditional.items; value && *value; value++)
+        replace(value, path_join(repository, *value));
+    return true;
 }

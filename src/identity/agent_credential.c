@@ -1,10 +1,12 @@
-#include "identity/agent_credential.h"
+/* Finds an agent's login on the host, and decides whether it goes into the sandbox. */
+#include "identity/agents.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/json_wipe.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "mounts/mounts.h"
 #include "os/env.h"
 #include "os/proc.h"
 #include "policy/dotenv.h"
@@ -16,7 +18,10 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define NOTE(result, ...) (void)snprintf((result)->note, sizeof(result)->note, __VA_ARGS__)
 
 enum {
     STORE_MAX = 16 << 20,
@@ -24,13 +29,74 @@ enum {
     KEYCHAIN_TIMEOUT_MS = 20000 /* long enough for a person to allow it */
 };
 
+static char *keychain_file(void)
+{
+    return path_join(env_home(), "Library/Keychains/login.keychain-db");
+}
+
+void agent_source_open(struct agent_source *source, const struct layout *layout, enum agent_id id)
+{
+    OWNED_STRS struct strs chosen = {0};
+    setting_list(&layout->settings, SET_LLM, &chosen);
+    *source =
+        (struct agent_source){.layout = layout, .id = id, .choice = agent_choice(&chosen, id)};
+    if (source->choice == AGENT_OFF)
+        return;
+    struct auth_locations *locations = &source->locations;
+    OWNED char *folder = mount_plan_agent_folder(id);
+    OWNED char *keychain = keychain_file();
+    locations->has_keychain = PLATFORM_IS_MACOS || access(keychain, F_OK) == 0;
+    providers[id]->list_locations(folder, locations);
+    for (size_t i = 0; i < COUNT(locations->items); i++)
+        if (locations->items[i].only_if_named && source->choice != AGENT_EXPLICIT)
+            locations->items[i] = (struct auth_location){0};
+}
+
+void agent_source_free(struct agent_source *source)
+{
+    pool_free(&source->locations.pool);
+}
+
+static void add_file_fingerprint(struct buf *out, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) == 0)
+        buf_addf(out, "%llx %llx %llx.%lx", (unsigned long long)info.st_ino,
+                 (unsigned long long)info.st_size,
+                 (unsigned long long)PLATFORM_CHANGED(&info).tv_sec,
+                 (unsigned long)PLATFORM_CHANGED(&info).tv_nsec);
+    buf_add_char(out, ',');
+}
+
+struct agent_fingerprint agent_source_fingerprint(const struct agent_source *source)
+{
+    OWNED_BUF struct buf where = {0};
+    OWNED_BUF struct buf variables = {0};
+    OWNED_BUF struct buf files = {0};
+    buf_add_char(&where, (char)('0' + source->choice));
+    for (size_t i = 0; i < COUNT(source->locations.items); i++) {
+        const struct auth_location *location = &source->locations.items[i];
+        OWNED char *keychain = location->service ? keychain_file() : NULL;
+        if (location->file || keychain) {
+            buf_add(&where, keychain ? location->service : location->file);
+            add_file_fingerprint(&files, keychain ? keychain : location->file);
+        } else if (location->variable) {
+            buf_add(&variables, env_text(location->variable));
+            buf_add_char(&variables, '\n');
+        }
+    }
+    struct agent_fingerprint fingerprint = {.where = state_key(buf_str(&where))};
+    if (variables.len)
+        fingerprint.variables = state_key(variables.data);
+    (void)snprintf(fingerprint.files, sizeof fingerprint.files, "%s", buf_str(&files));
+    return fingerprint;
+}
+
 struct search {
     const struct agent_source *source;
     const struct strs *writable;
     bool use_variables;
 };
-
-#define NOTE(result, ...) (void)snprintf((result)->note, sizeof(result)->note, __VA_ARGS__)
 
 static bool is_writable_inside(const struct search *search, const char *path)
 {
@@ -40,19 +106,20 @@ static bool is_writable_inside(const struct search *search, const char *path)
     return layout_is_exposed(search->source->layout, path);
 }
 
-/* Else a container could make us fetch any file of the host's, or plant a login of its choice. */
+/* Refuses a path that the sandbox can write: it could make us fetch any file of the host's, or
+ * plant a login of its choice. */
 static bool read_file(const struct search *search, const char *path, struct buf *text,
                       struct err *err)
 {
-    OWNED_STRS struct strs way = {0};
-    OWNED char *real = path_resolve(path, &way, err);
+    OWNED_STRS struct strs steps = {0};
+    OWNED char *real = path_resolve(path, &steps, err);
     if (!real)
         return false;
-    strs_add(&way, real);
-    for (size_t i = 0; i < way.count; i++)
-        if (is_writable_inside(search, way.items[i]))
+    strs_add(&steps, real);
+    for (size_t i = 0; i < steps.count; i++)
+        if (is_writable_inside(search, steps.items[i]))
             return access(real, F_OK) < 0 ||
-                   err_refuse(err, "to read %s, which the sandbox can write", way.items[i]);
+                   err_refuse(err, "to read %s, which the sandbox can write", steps.items[i]);
     if (!file_read(real, text, err))
         return err->cause == ENOENT || err->cause == ENOTDIR;
     if (!text->len) /* as when the CLI is half way through writing it */
@@ -116,15 +183,20 @@ static const char *location_name(const struct auth_location *location)
                                : location->variable;
 }
 
-/* *stored stays NULL if the place is empty. No failure quotes what it holds. */
+/* *stored stays NULL if the location is empty. No error quotes its content. */
 static bool read_location(const struct search *search, const struct auth_location *location,
                           json_t **stored, struct err *err)
 {
     OWNED_BUF struct buf text = BUF_CAPPED(STORE_MAX);
     OWNED_BUF struct buf value = {0};
-    if (location->file      ? !read_file(search, location->file, &text, err)
-        : location->service ? !read_keychain(search, location, &text, err)
-                            : !read_variable(search, location->variable, &text, err))
+    bool ok;
+    if (location->file)
+        ok = read_file(search, location->file, &text, err);
+    else if (location->service)
+        ok = read_keychain(search, location, &text, err);
+    else
+        ok = read_variable(search, location->variable, &text, err);
+    if (!ok)
         return false;
     if (!text.len)
         return true;
@@ -136,7 +208,7 @@ static bool read_location(const struct search *search, const struct auth_locatio
     return json_is_object(*stored) || err_set(err, "%s is damaged", location_name(location));
 }
 
-/* It goes into an HTTP header, and perhaps a .env file, as it is. */
+/* The token goes into an HTTP header, and perhaps a .env file, as it is. */
 static bool is_token(const char *text)
 {
     size_t length = 0;

@@ -1,4 +1,4 @@
-#include "identity/agent_sync.h"
+#include "identity/agents.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -7,7 +7,7 @@
 
 #define KIND "logins"
 
-/* An item may lie in another keychain than the one whose file is watched. */
+/* A login may be in a keychain other than login.keychain-db, the only one that is watched. */
 enum {
     KEYCHAIN_RECHECK_S = 15 * 60
 };
@@ -38,7 +38,7 @@ static json_t *entry_of(const struct agent_sync *agents, enum agent_id id)
     return json_object_get(agents->state, agent_table[id].name);
 }
 
-static bool says(json_t *entry, const char *name, const char *text)
+static bool field_is(json_t *entry, const char *name, const char *text)
 {
     return str_eq(json_text_at(entry, name), text);
 }
@@ -51,7 +51,7 @@ static void put(json_t *entry, const char *name, const char *text)
         json_object_del(entry, name);
 }
 
-/* What is left out costs a warm command no parsing. */
+/* Empty fields are left out, so that a warm command parses less. */
 static void put_time(json_t *entry, const char *name, int64_t seconds)
 {
     if (seconds)
@@ -65,18 +65,19 @@ static bool is_due(const struct agent_sync *agents, json_t *entry,
 {
     const char *variable = json_text_at(entry, "variable");
     int64_t due = json_count_at(entry, "due");
-    bool is_same_source = says(entry, "where", fingerprint->where.text);
-    bool has_changed = !says(entry, "files", fingerprint->files) || (due && due <= clock_wall_s());
+    bool is_same_source = field_is(entry, "where", fingerprint->where.text);
+    bool has_changed =
+        !field_is(entry, "files", fingerprint->files) || (due && due <= clock_wall_s());
     if (agents->trigger == SYNC_DURING_RUN)
         return is_same_source && !*variable && has_changed;
     if (agents->trigger == SYNC_AT_SETUP || !is_same_source)
         return true;
     if (*variable && !*env_text(variable))
         return false;
-    return has_changed || !says(entry, "variables", fingerprint->variables.text);
+    return has_changed || !field_is(entry, "variables", fingerprint->variables.text);
 }
 
-static bool differs_from_sent(const struct agent_sync *agents, json_t *entry)
+static bool has_unprinted_note(const struct agent_sync *agents, json_t *entry)
 {
     return agents->trigger != SYNC_DURING_RUN && json_object_get(entry, "untold");
 }
@@ -88,13 +89,14 @@ bool agent_sync_is_current(const struct agent_sync *agents)
         agent_source_open(&source, &agents->sandbox->layout, id);
         struct agent_fingerprint fingerprint = agent_source_fingerprint(&source);
         if (is_due(agents, entry_of(agents, id), &fingerprint) ||
-            differs_from_sent(agents, entry_of(agents, id)))
+            has_unprinted_note(agents, entry_of(agents, id)))
             return false;
     }
     return true;
 }
 
-static int64_t next_look(const struct agent_source *source, const struct agent_credential *result)
+static int64_t next_check_time(const struct agent_source *source,
+                               const struct agent_credential *result)
 {
     int64_t now = clock_wall_s();
     int64_t expiry = result->expires_s > now ? result->expires_s : 0;
@@ -103,8 +105,8 @@ static int64_t next_look(const struct agent_source *source, const struct agent_c
     return expiry;
 }
 
-static void examine(struct agent_sync *agents, const struct agent_source *source,
-                    const struct agent_fingerprint *fingerprint)
+static void read_credential(struct agent_sync *agents, const struct agent_source *source,
+                            const struct agent_fingerprint *fingerprint)
 {
     json_t *entry = entry_of(agents, source->id);
     struct agent_credential *result = &agents->credentials[source->id];
@@ -114,22 +116,22 @@ static void examine(struct agent_sync *agents, const struct agent_source *source
     struct state_key sent = {""};
     if (result->credential)
         sent = state_key(secret_digest(result->credential).hex);
-    bool is_news = agents->trigger == SYNC_AT_SETUP || !says(entry, "note", result->note);
+    bool note_is_new = agents->trigger == SYNC_AT_SETUP || !field_is(entry, "note", result->note);
     /* A file that is being rewritten is no logout. */
-    if (!result->is_unreadable || !says(entry, "where", fingerprint->where.text)) {
-        agents->to_send[source->id] = is_news || !says(entry, "sent", sent.text);
+    if (!result->is_unreadable || !field_is(entry, "where", fingerprint->where.text)) {
+        agents->to_send[source->id] = note_is_new || !field_is(entry, "sent", sent.text);
         put(entry, "sent", sent.text);
         put(entry, "variable", result->variable);
         put_time(entry, "expires", result->expires_s);
     }
-    if (is_news)
+    if (note_is_new)
         put(entry, "untold", *result->note ? "yes" : "");
     if (agents->trigger != SYNC_DURING_RUN)
         put(entry, "variables", fingerprint->variables.text);
     put(entry, "note", result->note);
     put(entry, "where", fingerprint->where.text);
     put(entry, "files", fingerprint->files);
-    put_time(entry, "due", next_look(source, result));
+    put_time(entry, "due", next_check_time(source, result));
 }
 
 /* A running container keeps the mounts that the settings have since dropped. */
@@ -170,7 +172,7 @@ bool agent_sync_read_host(struct agent_sync *agents, const struct mounts *mounts
         if (!json_is_object(entry_of(agents, id)))
             json_object_set_new(agents->state, agent_table[id].name, json_object());
         if (is_due(agents, entry_of(agents, id), &fingerprint))
-            examine(agents, &source, &fingerprint);
+            read_credential(agents, &source, &fingerprint);
     }
     return true;
 }
@@ -193,7 +195,7 @@ void agent_sync_add_fields(const struct agent_sync *agents, struct buf *payload)
             field_add(payload, "withdraw", agent_table[id].name);
 }
 
-static void take_report(json_t *entry, const char *name, const struct frame *reply)
+static void read_reply(json_t *entry, const char *name, const struct frame *reply)
 {
     OWNED char *key = str_fmt("%s_problem", name);
     const char *holds = field_text(reply, name), *problem = field_text(reply, key);
@@ -210,11 +212,11 @@ bool agent_sync_finish(struct agent_sync *agents, const struct frame *reply, str
     for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
         json_t *entry = entry_of(agents, id);
         if (reply)
-            take_report(entry, agent_table[id].name, reply);
-        if (!differs_from_sent(agents, entry))
+            read_reply(entry, agent_table[id].name, reply);
+        if (!has_unprinted_note(agents, entry))
             continue;
         /* With a login of its own, the sandbox has no use for the host's. */
-        if (!says(entry, "holds", "own"))
+        if (!field_is(entry, "holds", "own"))
             log_note("%s", json_text_at(entry, "note"));
         put(entry, "untold", "");
     }
@@ -225,8 +227,8 @@ struct agent_auth_status agent_sync_status(const struct agent_sync *agents, enum
 {
     json_t *entry = entry_of(agents, id);
     int64_t expires = json_count_at(entry, "expires");
-    bool is_copy = says(entry, "holds", "copy");
-    return (struct agent_auth_status){.has_login = !says(entry, "holds", ""),
+    bool is_copy = field_is(entry, "holds", "copy");
+    return (struct agent_auth_status){.has_login = !field_is(entry, "holds", ""),
                                       .is_copy = is_copy,
                                       .has_expired =
                                           is_copy && expires && expires <= clock_wall_s(),

@@ -1,8 +1,51 @@
-/* The identity wall: which token may go into a workspace's sandbox. */
+/* The identity wall: which GitHub token may go into a workspace's sandbox. */
 #pragma once
 
-#include "identity/github.h"
-#include "identity/github_token.h"
+#include "base/secret.h"
+#include "config/layout.h"
+#include "config/pin.h"
+#include "config/settings.h"
+#include "instance/sandbox.h"
+
+/* The host's GitHub token: GH_TOKEN, else gh's for the wanted account, else gh's active one. */
+
+struct github_token {
+    struct secret *secret; /* NULL if the host has none */
+    char origin[128];      /* for messages */
+    char gh_user[80];      /* the name that gh was asked for, if that found it */
+};
+
+/* wanted lists the names under which gh may hold the account. */
+bool github_token_find(const struct layout *layout, const struct strs *wanted, bool use_variable,
+                       struct github_token *token, struct err *err);
+
+char *github_token_find_gh(const struct layout *layout);
+
+/* Whose token it is, according to GitHub or the cache of its replies. */
+
+struct token_info {
+    struct account account;
+    int64_t expires_at; /* seconds since the epoch; 0 if it does not, or GitHub does not say */
+    int64_t checked_at;
+};
+
+enum github_check_policy {
+    GITHUB_CHECK_NEVER,
+    GITHUB_CHECK_IF_UNSEEN,
+    GITHUB_CHECK_IF_OLD,
+    GITHUB_CHECK_ALWAYS,
+    GITHUB_CHECK_UNCACHED, /* always, and nothing is written */
+};
+
+/* With GITHUB_CHECK_NEVER, a token that was never verified leaves the account's id 0. */
+bool github_verify(const struct settings *settings, struct secret *token, const char *origin,
+                   enum github_check_policy policy, struct token_info *token_info, struct err *err);
+
+/* What GitHub said before of the token with this digest. */
+struct token_info github_load_cached(const struct settings *settings, const char *token_digest);
+
+/* Reads either form of the GitHub-Authentication-Token-Expiration header; 0 if it is neither. */
+int64_t github_parse_expiry(const char *text);
 
 struct identity {
     struct github_token token;
@@ -14,14 +57,7 @@ struct identity {
 bool identity_resolve(const struct layout *layout, const struct pin *pin,
                       enum github_check_policy policy, struct identity *identity, struct err *err);
 
-/* Finds a verified token of the named account, whatever is pinned. */
-bool identity_of(const struct layout *layout, const char *account, struct identity *identity,
-                 struct err *err);
-
 void identity_free(struct identity *identity);
-
-/* Makes the identity's account the pinned one. True if that is news. */
-bool identity_pin(const struct identity *identity, struct pin *pin);
 
 /* A warning, if the token expires within a week; else NULL. */
 char *identity_expiry_warning(const struct identity *identity);
@@ -29,3 +65,20 @@ char *identity_expiry_warning(const struct identity *identity);
 /* The name and address that commits made inside carry. */
 char *identity_git_name(const struct settings *settings, const struct pin *pin, const char *login);
 char *identity_git_email(const struct settings *settings, const struct pin *pin, const char *login);
+
+/* Writing the pin, for `up` and `account use`. */
+
+/* Once any workspace exists, refuses to treat the current folder as a new one unless it was named.
+ */
+bool identity_check_workspace(const struct sandbox *sandbox, struct err *err);
+
+/* Records the account, the default instance, and this instance's folders. Needs pin_lock.
+ * It asks before it pins an account that differs from another workspace's. */
+bool identity_register(struct sandbox *sandbox, const struct identity *identity, struct err *err);
+
+/* Pins the workspace to another account, whose login becomes the default instance. */
+bool identity_use_account(struct sandbox *sandbox, const char *login, struct err *err);
+
+/* For a workspace with no pin, finds the name that `up` would choose. */
+bool identity_name_sandbox(struct sandbox *sandbox, enum github_check_policy policy,
+                           struct err *err);

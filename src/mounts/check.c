@@ -1,19 +1,148 @@
-#include "mounts/check.h"
+/* Compares a container's mounts with the plan: by the engine's account, and by PID 1's. */
+#include "mounts/internal.h"
 
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/platform.h"
+#include "config/state.h"
 #include "config/strict.h"
-#include "mounts/credential_files.h"
-#include "mounts/diff.h"
+#include "protocol/paths.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
-/* Which file the source is, found without following a link: if a container swapped one in while
- * the engine was mounting, what PID 1 sees will differ. */
-static char *identify(const struct layout *layout, const struct mount_plan *plan,
-                      const struct mount *mount)
+#define KIND "starts"
+
+bool mount_diff_has(json_t *container, const struct mount *mount)
+{
+    if (mount->kind == MOUNT_TMPFS)
+        return json_object_get(json_at(container, "HostConfig.Tmpfs"), mount->target) != NULL;
+    size_t i;
+    json_t *made;
+    json_array_foreach (json_at(container, "Mounts"), i, made)
+        if (str_eq(json_string_value(json_object_get(made, "Destination")), mount->target))
+            /* By its end: a virtual machine may show the host's paths below a prefix. */
+            return json_is_true(json_object_get(made, "RW")) != mount->read_only &&
+                   (mount->kind != MOUNT_BIND ||
+                    str_ends(json_text_at(made, "Source"), mount_engine_source(mount)));
+    return false;
+}
+
+bool mount_diff_has_target(json_t *container, const char *target)
+{
+    size_t i;
+    json_t *made;
+    json_array_foreach (json_at(container, "Mounts"), i, made)
+        if (str_eq(json_text_at(made, "Destination"), target))
+            return true;
+    return false;
+}
+
+struct mount_diff mount_diff_of(json_t *container, const struct mount_plan *plan)
+{
+    struct mount_diff diff = {0};
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        const struct wall *wall = wall_of(mount);
+        if ((!wall && !mount->is_entry) || mount_diff_has(container, mount))
+            continue;
+        diff.has_missing = true;
+        diff.lacks_required = diff.lacks_required || !wall || wall->is_required;
+    }
+    size_t i;
+    json_t *made;
+    json_array_foreach (json_at(container, "Mounts"), i, made) {
+        const char *target = json_text_at(made, "Destination");
+        const struct mount *planned = mounts_at(&plan->mounts, target);
+        if (str_eq(json_text_at(made, "Type"), "bind") && !str_eq(target, PATH_CHANNEL) &&
+            !(planned && str_ends(json_text_at(made, "Source"), mount_engine_source(planned))))
+            diff.has_stale = true;
+    }
+    const char *tmpfs;
+    json_object_foreach (json_at(container, "HostConfig.Tmpfs"), tmpfs, made)
+        if (!str_eq(tmpfs, PATH_RUNTIME) && !mounts_at(&plan->mounts, tmpfs))
+            diff.has_stale = true;
+    return diff;
+}
+
+static char *source_signature(const struct mount *mount)
+{
+    struct stat info = {0};
+    (void)lstat(mount->source, &info);
+    return str_fmt("%llx %llx.%lx", (unsigned long long)info.st_ino,
+                   (unsigned long long)PLATFORM_CHANGED(&info).tv_sec,
+                   (unsigned long)PLATFORM_CHANGED(&info).tv_nsec);
+}
+
+bool mount_diff_save_start(const char *key, json_t *container, const struct mount_plan *plan,
+                           struct err *err)
+{
+    OWNED_JSON json_t *stored = json_pack(
+        "{s:s,s:{},s:{}}", "at", json_text_at(container, "State.StartedAt"), "sources", "named");
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        OWNED char *source = mount->protects || mount->is_entry ? source_signature(mount) : NULL;
+        if (source)
+            json_object_set_new(json_at(stored, "sources"), state_key(mount->source).text,
+                                json_string(source));
+    }
+    return state_save(KIND, key, stored, err);
+}
+
+json_t *mount_diff_load_start(const char *key)
+{
+    struct err ignored;
+    json_t *stored = NULL;
+    return state_load(KIND, key, &stored, &ignored) ? stored : NULL;
+}
+
+bool mount_diff_is_our_start(const char *key, json_t *container)
+{
+    OWNED_JSON json_t *stored = mount_diff_load_start(key);
+    /* With no state file, it was last started through another address of the same engine. */
+    return !stored ||
+           str_eq(json_text_at(stored, "at"), json_text_at(container, "State.StartedAt"));
+}
+
+enum source_state mount_diff_source_of(json_t *start, const struct mount *mount)
+{
+    const char *was = json_text_at(json_at(start, "sources"), state_key(mount->source).text);
+    OWNED char *now = source_signature(mount);
+    if (!*was)
+        return SOURCE_NEW;
+    if (strncmp(was, now, strcspn(now, " ") + 1) != 0)
+        return SOURCE_REPLACED;
+    return str_eq(was, now) ? SOURCE_UNCHANGED : SOURCE_WRITTEN;
+}
+
+/* Adds the paths that were not yet reported since that start, and records them as reported. */
+static void filter_unreported(const char *key, json_t *start, const struct strs *paths,
+                              struct strs *unreported)
+{
+    struct err ignored;
+    json_t *named = json_at(start, "named");
+    for (size_t i = 0; i < paths->count; i++) {
+        struct state_key name = state_key(paths->items[i]);
+        if (json_object_get(named, name.text))
+            continue;
+        strs_add(unreported, paths->items[i]);
+        json_object_set_new(named, name.text, json_true());
+    }
+    if (named && unreported->count)
+        (void)state_save(KIND, key, start, &ignored);
+}
+
+void mount_diff_delete_start(const char *key)
+{
+    state_delete(KIND, key);
+}
+
+/* The source's device and inode, found without following a link: if a container swapped one in
+ * while the engine was mounting, what PID 1 sees will differ. */
+static char *source_identity(const struct layout *layout, const struct mount_plan *plan,
+                             const struct mount *mount)
 {
     struct err ignored;
     struct stat info = {0};
@@ -45,10 +174,12 @@ void mount_check_request(const struct layout *layout, const struct mount_plan *p
         if (level == CHECK_HIDDEN ? !is_hidden(mount)
                                   : !mount->protects && !(is_bind && level == CHECK_STARTED))
             continue;
-        /* A pin shows the same file as no mount would, so PID 1 is to look for the mount. */
-        bool is_pin = !mount->read_only && !mount->copy && level != CHECK_STARTED;
-        OWNED char *identity =
-            is_bind && shares_kernel && !is_pin ? identify(layout, plan, mount) : str_dup("-");
+        /* A writable bind onto itself has the same inode as no mount, so PID 1 looks for the mount.
+         */
+        bool is_self_bind = !mount->read_only && !mount->copy && level != CHECK_STARTED;
+        OWNED char *identity = is_bind && shares_kernel && !is_self_bind
+                                   ? source_identity(layout, plan, mount)
+                                   : str_dup("-");
         OWNED char *line =
             str_fmt("%s %s %s", mount->read_only ? "ro" : "rw", identity, mount->target);
         field_add(payload, "mount", line);
@@ -106,7 +237,7 @@ static bool refuse_lacking(struct mount_check *check, const struct mount *mount,
 }
 
 /* The user's own doing, such as a new clone, is no reason to stop a sandbox outside strict mode. A
- * mount that came off by itself is. */
+ * mount that was lost while its source stayed unchanged is. */
 static bool must_repair(const struct mount_check *check, json_t *start, const struct mount *mount)
 {
     const struct wall *wall = wall_of(mount);
@@ -119,15 +250,15 @@ static bool must_repair(const struct mount_check *check, json_t *start, const st
             (check->just_started || mount_diff_source_of(start, mount) == SOURCE_UNCHANGED));
 }
 
-static void name_once(const struct mount_check *check, json_t *start, const struct strs *paths,
-                      const char *consequence)
+static void print_once(const struct mount_check *check, json_t *start, const struct strs *paths,
+                       const char *consequence)
 {
-    OWNED_STRS struct strs fresh = {0};
-    mount_diff_filter_unreported(sandbox_key(check->sandbox).text, start, paths, &fresh);
-    if (fresh.count == 1)
-        log_note("%s %s", fresh.items[0], consequence);
-    else if (fresh.count)
-        log_note("%s (like %zu more) %s", fresh.items[0], fresh.count - 1, consequence);
+    OWNED_STRS struct strs unreported = {0};
+    filter_unreported(sandbox_key(check->sandbox).text, start, paths, &unreported);
+    if (unreported.count == 1)
+        log_note("%s %s", unreported.items[0], consequence);
+    else if (unreported.count)
+        log_note("%s (and %zu more) %s", unreported.items[0], unreported.count - 1, consequence);
 }
 
 bool mount_check_evaluate(struct mount_check *check, const struct mount_report *report,
@@ -161,11 +292,11 @@ bool mount_check_evaluate(struct mount_check *check, const struct mount_report *
     }
     if (replaced && check->may_restart && report->is_idle)
         return refuse_lacking(check, replaced, err);
-    name_once(check, start, &unprotected,
-              "came after the sandbox started, and is protected from the next start on");
-    name_once(check, start, &outdated,
-              "was added or replaced on the host, and shows inside after `sandbox up --recreate`");
-    name_once(check, start, &readable,
-              "cannot be hidden on a disk that ignores case; no credential was found in it");
+    print_once(check, start, &unprotected,
+               "was added after the sandbox started, and is protected from the next start on");
+    print_once(check, start, &outdated,
+               "was added or replaced on the host, and shows inside after `sandbox up --recreate`");
+    print_once(check, start, &readable,
+               "cannot be hidden on a disk that ignores case; no credential was found in it");
     return true;
 }

@@ -1,4 +1,4 @@
-#include "mounts/credential_files.h"
+#include "mounts/internal.h"
 
 #include "base/fs.h"
 #include "base/path.h"

@@ -1,20 +1,16 @@
-#include "mounts/credential_watch.h"
+#include "mounts/internal.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "mounts/check.h"
-#include "mounts/committed_hooks.h"
-#include "mounts/credential_files.h"
-#include "mounts/leftover_dirs.h"
 
 #include <string.h>
 #include <unistd.h>
 
 #define WATCHED "watched"
 #define PAUSED "paused"
-#define WAYS_ON \
+#define PAUSED_HINT \
     "Run `sandbox up --recreate` to hide it, which ends what runs there; or move the file away."
 
 enum {
@@ -83,7 +79,7 @@ bool credential_watch_allow_unpause(const struct sandbox *sandbox, const struct 
         return true;
     err_refuse(err, "to use %s: it is paused, since %s has become readable inside",
                sandbox->names.container, path);
-    return err_hint(err, WAYS_ON);
+    return err_hint(err, PAUSED_HINT);
 }
 
 struct watch {
@@ -95,7 +91,7 @@ struct watch {
     char *paused_for;
 };
 
-/* Tests make keys and settings of their own, and must not be stopped halfway for it. */
+/* Tests make keys and settings of their own, which is no reason to pause them halfway. */
 static bool is_reason_to_pause(const struct watch *self, const char *path)
 {
     OWNED_JSON json_t *stored = load(WATCHED, self->sandbox);
@@ -121,8 +117,9 @@ static void pause_for(struct watch *self, const char *path)
         (object_inspect(engine, CONTAINER, id, &container, &err) &&
          json_is_true(json_at(container, "State.Paused")))) {
         self->paused_for = str_dup(path);
-        log_warning("paused %s: %s holds a credential, and has become readable inside. " WAYS_ON,
-                    sandbox->names.container, path);
+        log_warning(
+            "paused %s: %s holds a credential, and has become readable inside. " PAUSED_HINT,
+            sandbox->names.container, path);
     } else if (container_action(engine, id, "stop?t=1", &err)) {
         log_warning("stopped %s: %s holds a credential, and had become readable inside",
                     sandbox->names.container, path);
@@ -140,8 +137,8 @@ static void unpause(struct watch *self)
     self->paused_for = NULL;
 }
 
-static bool ask_inside(const struct watch *self, const struct mount_plan *plan,
-                       struct mount_report *report)
+static bool probe_mounts(const struct watch *self, const struct mount_plan *plan,
+                         struct mount_report *report)
 {
     struct err ignored;
     struct frame reply;
@@ -177,7 +174,7 @@ static bool scan(struct watch *self, struct mount_plan *plan)
         pause_for(self, json_text_at(paused, "path"));
         return true;
     }
-    if (!ask_inside(self, plan, &report))
+    if (!probe_mounts(self, plan, &report))
         return false;
     for (size_t i = 0; i < plan->mounts.count && !self->paused_for; i++) {
         const struct mount *mount = &plan->mounts.items[i];
@@ -206,8 +203,8 @@ static bool keep_checking(void *context, struct buf *output, struct err *err)
     for (int64_t scan_at = clock_ms() + SCAN_EVERY_MS; getppid() == self->parent;
          clock_sleep_ms(CHECK_EVERY_MS)) {
         OWNED_PLAN struct mount_plan plan = {0};
-        leftover_dirs_remove(&self->sandbox->layout, self->sandbox->names.login);
-        committed_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
+        mount_leftovers_remove(&self->sandbox->layout, self->sandbox->names.login);
+        mount_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
         if ((!mount_scan_is_outdated(&self->watched) && clock_left_ms(scan_at)) ||
             !scan(self, &plan))
             continue;

@@ -1,4 +1,4 @@
-#include "mounts/entry_binds.h"
+#include "mounts/internal.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "mounts/walls.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OURS \
-    ".ours" /* beside a folder: the names of the links and mount points that we put in it */
+/* A file beside each folder, with the names of the links and mount points that we put in it. */
+#define OURS ".ours"
 
 enum {
     MOUNTS_MAX = 5000,
@@ -119,7 +118,7 @@ static void remove_ours(int all, int copy, const char *list)
     }
 }
 
-/* What was made inside, under a name that the host has since used too. */
+/* Renames a file that was made inside, under a name that the host has since used too. */
 static bool move_aside(const struct mount *mount, int copy, const char *name, struct err *err)
 {
     OWNED char *aside = str_fmt("%s.sandbox-%lld", name, (long long)clock_wall_s());
@@ -169,7 +168,7 @@ bool entry_binds_prepare(const struct mount_plan *plan, struct err *err)
     return true;
 }
 
-/* The copy's time of modification is the original's time of change. */
+/* The copy's mtime is set to the original's ctime, and compared with it next time. */
 static bool copy_if_changed(int real, int copy, const char *name, struct err *err)
 {
     struct stat info, copied;
@@ -191,7 +190,7 @@ static bool copy_if_changed(int real, int copy, const char *name, struct err *er
 static bool copy_files(const struct mounts *mounts, const struct mount *mount, struct err *err)
 {
     OWNED_FD int copy = dir_open(mount->copy, err);
-    if (copy < 0) /* the running sandbox is older than the need for it */
+    if (copy < 0) /* the sandbox started before this folder needed a copy */
         return err->cause == ENOENT;
     OWNED_FD int real = dir_open(mount->source, err);
     OWNED_STRS struct strs names = {0};

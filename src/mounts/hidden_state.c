@@ -1,9 +1,9 @@
-#include "mounts/hidden_state.h"
+/* Remembers which files were hidden or filtered. */
+#include "mounts/internal.h"
 
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "mounts/private_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@ enum {
     NAMED_MAX = 20
 };
 
-/* As text, since JSON's integers are signed. */
+/* The inode number as text, since JSON's integers are signed. */
 static char *inode_of(const char *path)
 {
     struct stat info = {0};
@@ -87,7 +87,7 @@ static bool load_list(const struct layout *layout, json_t *stored, const char *m
     return true;
 }
 
-/* *record is NULL if there is none for these settings. */
+/* *stored is NULL if there is none for these settings. */
 static bool load(const struct layout *layout, json_t **stored, struct err *err)
 {
     OWNED_JSON json_t *patterns = json_text(layout->settings.values[SET_HIDE]);
@@ -107,8 +107,8 @@ bool hidden_state_load(const struct layout *layout, struct strs *hidden, struct 
            load_list(layout, stored, "filtered", filtered, err);
 }
 
-static void name_new_files(const struct layout *layout, json_t *before, const struct strs *paths,
-                           const char *how)
+static void print_new_files(const struct layout *layout, json_t *before, const struct strs *paths,
+                            const char *how)
 {
     OWNED_STRS struct strs known = {0};
     OWNED_BUF struct buf names = {0};
@@ -146,8 +146,8 @@ bool hidden_state_save(const struct layout *layout, const struct mount_scan *sca
     }
     if (!load(layout, &before, err))
         return false;
-    name_new_files(layout, json_at(before, "paths"), &scan->hidden, "as empty");
-    name_new_files(layout, json_at(before, "filtered"), &scan->filtered, "without their secrets");
+    print_new_files(layout, json_at(before, "paths"), &scan->hidden, "as empty");
+    print_new_files(layout, json_at(before, "filtered"), &scan->filtered, "without their secrets");
     json_t *folders = json_object();
     note_folders(layout, &scan->hidden, folders);
     note_folders(layout, &scan->filtered, folders);
@@ -161,7 +161,7 @@ bool hidden_state_save(const struct layout *layout, const struct mount_scan *sca
            state_save(KIND, state_key(layout->workspace).text, stored, err);
 }
 
-void hidden_state_delete(const struct layout *layout)
+void mount_state_delete(const struct layout *layout)
 {
     state_delete(KIND, state_key(layout->workspace).text);
     private_copies_delete(layout);

@@ -1,15 +1,15 @@
-#include "mounts/plan.h"
+/* Builds the list of mounts from the settings, and creates their sources and mount points. */
+#include "mounts/internal.h"
 
+#include "base/fs.h"
 #include "base/path.h"
 #include "config/state.h"
 #include "config/strict.h"
-#include "mounts/private_copy.h"
-#include "mounts/skills.h"
-#include "mounts/walls.h"
 #include "os/env.h"
 #include "policy/agent.h"
 #include "protocol/paths.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 char *mount_plan_empty_file(void)
@@ -23,6 +23,13 @@ char *mount_plan_gh_config_folder(void)
     OWNED char *config = env_folder("XDG_CONFIG_HOME", ".config");
     const char *named = env_text("GH_CONFIG_DIR");
     return *named ? env_absolute(named, NULL) : path_join(config, "gh");
+}
+
+char *mount_plan_agent_folder(enum agent_id id)
+{
+    OWNED char *folder = env_folder(agent_table[id].folder_variable, agent_table[id].folder);
+    return path_join(
+        folder, *env_text(agent_table[id].folder_variable) ? agent_table[id].folder_suffix : "");
 }
 
 static bool read_declared(const struct layout *layout, const char *login, struct mounts *mounts,
@@ -91,31 +98,33 @@ static void leave_out_projects(const struct layout *layout, struct mounts *mount
     mounts->count = kept;
 }
 
-/* What must not go in, whoever asks. */
+/* A host path that no setting may mount. */
 struct forbidden {
     const char *what;
     const char *path;
     bool only_by_name; /* a folder that merely holds it is fine: dotfiles are often a repository */
 };
 
-static bool check_forbidden(const struct mounts *mounts, const struct forbidden *thing,
+static bool check_forbidden(const struct mounts *mounts, const struct forbidden *forbidden,
                             struct err *err)
 {
-    OWNED char *real = thing->path && *thing->path ? path_resolve(thing->path, NULL, err) : NULL;
+    OWNED char *real =
+        forbidden->path && *forbidden->path ? path_resolve(forbidden->path, NULL, err) : NULL;
     for (size_t i = 0; real && i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
         bool exposes = path_below(real, mount->source) ||
-                       (!thing->only_by_name && path_below(mount->source, real));
+                       (!forbidden->only_by_name && path_below(mount->source, real));
         if (mount->kind != MOUNT_BIND || !exposes)
             continue;
-        err_refuse(err, "to mount %s: it would bring in %s (%s)", mount->source, thing->what, real);
+        err_refuse(err, "to mount %s: it would bring in %s (%s)", mount->source, forbidden->what,
+                   real);
         err_hint(err, "Mount a narrower folder.");
         return envfile_entry_context(mount->declared, err);
     }
     return true;
 }
 
-/* The sandbox of another workspace can write there, even if this one cannot. */
+/* Refuses a path below another workspace: its sandbox can write there, even if this one cannot. */
 static bool check_other_workspaces(const struct layout *layout, const char *path, struct err *err)
 {
     if (str_eq(path, "/"))
@@ -130,7 +139,7 @@ static bool check_sources(struct layout *layout, const char *engine_socket,
 {
     OWNED_POOL struct pool pool = {0};
     const char *config = pool_keep(&pool, env_folder("XDG_CONFIG_HOME", ".config"));
-    const struct forbidden things[] = {
+    const struct forbidden forbidden[] = {
         {"the engine's socket", engine_socket, false},
         {"your SSH agent", env_text("SSH_AUTH_SOCK"), false},
         {"the tool's own state", layout_resolve(layout, pool_keep(&pool, state_folder()), err),
@@ -148,8 +157,8 @@ static bool check_sources(struct layout *layout, const char *engine_socket,
                                : layout_check_tree(layout, mount->source, err)))
             return envfile_entry_context(mount->declared, err);
     }
-    for (size_t i = 0; i < COUNT(things); i++)
-        if (!check_forbidden(mounts, &things[i], err))
+    for (size_t i = 0; i < COUNT(forbidden); i++)
+        if (!check_forbidden(mounts, &forbidden[i], err))
             return false;
     for (size_t i = 0; i < layout->links.count; i++)
         if (!check_other_workspaces(layout, layout->links.items[i], err))
@@ -172,8 +181,11 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
         leave_out_projects(layout, mounts);
     const char *ca_file = setting(&layout->settings, SET_CA_FILE);
     plan->copies = pool_keep(&mounts->pool, private_copies_folder(layout, login));
-    return (!*ca_file || layout_resolve(layout, ca_file, err)) && skills_add(layout, mounts, err) &&
-           check_sources(layout, engine_socket, mounts, err) && walls_add(layout, plan, err);
+    if (*ca_file && !layout_resolve(layout, ca_file, err))
+        return false;
+    if (!skills_add(layout, mounts, err) || !check_sources(layout, engine_socket, mounts, err))
+        return false;
+    return walls_add(layout, plan, err);
 }
 
 bool mount_plan_exposes(const struct mount_plan *plan, const char *path)
@@ -200,4 +212,71 @@ void mount_plan_for_scratch(struct mount_plan *plan)
 {
     mounts_put(&plan->mounts,
                (struct mount){.kind = MOUNT_TMPFS, .source = "", .target = PATH_SECRETS});
+}
+
+static bool make_empty_file(struct err *err)
+{
+    OWNED char *path = mount_plan_empty_file();
+    OWNED char *parent = path_parent(path);
+    OWNED_FD int folder = dir_make(parent, 0700, err);
+    struct stat info;
+    if (folder < 0)
+        return false;
+    /* An existing one is kept: running sandboxes are checked against its inode. */
+    if (lstat(path, &info) == 0 && S_ISREG(info.st_mode) && info.st_size == 0)
+        return true;
+    return file_publish(folder, path_name(path), &(struct buf){0}, 0444, err);
+}
+
+/* Follows no link, since the container can write the outer bind. */
+static bool make_mount_point(const struct layout *layout, const struct mount *outer,
+                             const struct mount *mount, struct err *err)
+{
+    const char *below = path_below(outer->target, mount->target);
+    OWNED_FD int top = layout_open(layout, mount_engine_source(outer), 0, err);
+    if (top < 0)
+        return false;
+    const char *name = path_name(below);
+    OWNED char *parent = str_ndup(below, (size_t)(name - below));
+    OWNED_FD int folder = dir_make_beneath(top, parent, 0755, err);
+    if (folder < 0)
+        return false;
+    struct stat info;
+    bool is_file = mount->kind == MOUNT_BIND && stat(mount_engine_source(mount), &info) == 0 &&
+                   !S_ISDIR(info.st_mode);
+    bool exists = fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && (is_file ? S_ISREG(info.st_mode) : S_ISDIR(info.st_mode)))
+        return true;
+    if (is_file)
+        return exists
+                   ? err_refuse(err, "to mount a file over %s, which is not a regular file", name)
+                   : file_write_new(folder, name, &(struct buf){0}, 0644, err);
+    OWNED_FD int made = dir_make_beneath(folder, name, 0755, err);
+    return made >= 0;
+}
+
+bool mount_plan_refresh(const struct layout *layout, const struct mount_plan *plan, struct err *err)
+{
+    return hidden_state_save(layout, &plan->scan, err) && private_copies_update(plan, err) &&
+           entry_binds_refresh(plan, err);
+}
+
+bool mount_plan_prepare(const struct layout *layout, const struct mount_plan *plan, struct err *err)
+{
+    if (!make_empty_file(err))
+        return false;
+    OWNED_FD int home = layout_open_ignored(layout, layout->home, err);
+    if (home < 0)
+        return false;
+    if (!entry_binds_prepare(plan, err) || !mount_plan_refresh(layout, plan, err))
+        return false;
+    private_copies_prune(layout, plan);
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct mount *mount = &plan->mounts.items[i];
+        OWNED char *parent = path_parent(mount->target);
+        const struct mount *outer = mounts_covering(&plan->mounts, parent);
+        if (outer && outer->kind == MOUNT_BIND && !make_mount_point(layout, outer, mount, err))
+            return err_context(err, "preparing %s in %s", mount->target, outer->source);
+    }
+    return true;
 }

@@ -1,13 +1,12 @@
-#include "mounts/scan.h"
+/* One walk over the mounted folders, for the repositories and credentials in them. */
+#include "mounts/internal.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/platform.h"
 #include "config/strict.h"
-#include "git/hooks_path.h"
-#include "mounts/credential_files.h"
-#include "mounts/hidden_state.h"
+#include "git/git.h"
 #include "policy/host_executed.h"
 #include "protocol/paths.h"
 
@@ -43,7 +42,7 @@ struct walk {
     bool finds_credentials;
     bool finds_executed;
     struct strs globs, revealed_globs;
-    off_t other_bytes; /* read so far, of files whose names say nothing */
+    off_t other_bytes; /* read so far, of files whose names suggest no credential */
 };
 
 struct repository {
@@ -63,7 +62,7 @@ struct walk_position {
     int other_files; /* read so far */
 };
 
-static size_t found(const struct mount_scan *scan)
+static size_t found_count(const struct mount_scan *scan)
 {
     return scan->repositories.count + scan->project_repositories.count + scan->hidden.count +
            scan->filtered.count + scan->executed.count;
@@ -87,7 +86,7 @@ static const struct repo_index_entry *find_tracked(struct repository *repository
     return below ? repo_index_find(tracked_in(repository), below) : NULL;
 }
 
-static char *with_signature(const char *path)
+static char *watch_entry_of(const char *path)
 {
     struct stat info = {0};
     (void)lstat(path, &info);
@@ -98,11 +97,11 @@ static char *with_signature(const char *path)
 
 void mount_scan_watch(struct mount_scan *scan, const char *path)
 {
-    strs_keep(&scan->watched, with_signature(path));
+    strs_keep(&scan->watched, watch_entry_of(path));
 }
 
 /* Past the limit, the whole list expires instead. */
-static void watch_stamped(struct mount_scan *scan, const char *entry)
+static void watch_entry(struct mount_scan *scan, const char *entry)
 {
     if (scan->watched_bytes > WATCHED_BYTES_MAX)
         return;
@@ -115,15 +114,15 @@ static void watch_stamped(struct mount_scan *scan, const char *entry)
 /* Called before the path is read, so that no change falls between. */
 static void watch(struct mount_scan *scan, const char *path)
 {
-    OWNED char *entry = with_signature(path);
-    watch_stamped(scan, entry);
+    OWNED char *entry = watch_entry_of(path);
+    watch_entry(scan, entry);
 }
 
 bool mount_scan_is_outdated(const struct strs *watched)
 {
     for (size_t i = 0; i < watched->count; i++) {
         const char *path = strchr(watched->items[i], '/');
-        OWNED char *now = path ? with_signature(path) : NULL;
+        OWNED char *now = path ? watch_entry_of(path) : NULL;
         if (path ? !str_eq(now, watched->items[i])
                  : strtoll(watched->items[i], NULL, 10) <= clock_wall_s())
             return true;
@@ -138,7 +137,7 @@ bool mount_scan_is_work(const struct layout *layout, const char *path)
              path_below(layout->projects, layout->workspace));
 }
 
-static bool is_listed(const char *name, const char *const *names)
+static bool is_one_of(const char *name, const char *const *names)
 {
     while (*names && !str_eq(name, *names))
         names++;
@@ -158,9 +157,9 @@ static bool is_generated(const struct walk_position *position, const char *path)
         "node_modules", ".venv", ".cache", ".direnv", ".terraform", "__pycache__", NULL,
     };
     static const char *const if_untracked[] = {"venv", "vendor", "target", NULL};
-    if (is_listed(path_name(path), always))
+    if (is_one_of(path_name(path), always))
         return true;
-    if (!is_listed(path_name(path), if_untracked))
+    if (!is_one_of(path_name(path), if_untracked))
         return false;
     OWNED char *dot_git = path_join(path, ".git");
     OWNED char *of_python = path_join(path, "pyvenv.cfg");
@@ -176,14 +175,14 @@ static bool is_build_output(const struct walk_position *position, const char *pa
         "build", "dist",    "out",   "obj",  "coverage",    "logs",   "log", "tmp",
         ".next", ".gradle", ".nuxt", ".tox", ".svelte-kit", ".turbo", NULL,
     };
-    return is_listed(path_name(path), names) && position->repository &&
+    return is_one_of(path_name(path), names) && position->repository &&
            !tracks_files_in(position->repository, path);
 }
 
 static bool is_git_storage(const char *name)
 {
     static const char *const names[] = {"objects", "refs", "reftable", "lfs", "rr-cache", NULL};
-    return is_listed(name, names);
+    return is_one_of(name, names);
 }
 
 static bool is_walked_elsewhere(const struct layout *layout, const char *path)
@@ -199,7 +198,7 @@ static void add_once(struct strs *list, const char *path)
         strs_add(list, path);
 }
 
-/* A link is nothing to mount on: what it leads to is. */
+/* A mount cannot cover a link, so this gives the link's target. */
 static char *real_file(const char *path, bool may_be_folder)
 {
     struct err ignored;
@@ -318,7 +317,7 @@ static void scan_work_file(struct walk *walk, struct walk_position *position, co
     if (kind == FILE_CREDENTIALS || !tracked || position->below_repository == 0)
         watch(walk->scan, path);
     else
-        strs_keep(&walk->scan->watched_if_room, with_signature(path));
+        strs_keep(&walk->scan->watched_if_room, watch_entry_of(path));
     if (!is_link && tracked && repo_index_entry_is_unchanged(tracked, &info))
         return;
     OWNED char *real = is_link ? real_file(path, false) : str_dup(path);
@@ -348,8 +347,8 @@ static bool looks_for_secrets(const struct walk *walk)
     return walk->globs.count || walk->finds_credentials;
 }
 
-static bool goes_into(const struct walk *walk, const struct walk_position *position,
-                      const char *path)
+static bool should_descend(const struct walk *walk, const struct walk_position *position,
+                           const char *path)
 {
     const char *name = path_name(path);
     if (str_eq(name, REMOVED_FOLDER_NAME))
@@ -367,8 +366,8 @@ static bool goes_into(const struct walk *walk, const struct walk_position *posit
     return looks_for_secrets(walk) || position->below_repository < REACH;
 }
 
-static struct walk_position place_below(const struct walk_position *position, const char *path,
-                                        bool is_revealed)
+static struct walk_position position_below(const struct walk_position *position, const char *path,
+                                           bool is_revealed)
 {
     bool is_in_generated =
         position->generated_depth || (!position->in_git_folder && is_generated(position, path));
@@ -407,8 +406,8 @@ static void visit_entry(struct walk *walk, struct walk_position *position,
         return;
     }
     unsigned type = entry->d_type;
-    if (type == DT_DIR && goes_into(walk, position, path))
-        visit(walk, place_below(position, path, is_revealed));
+    if (type == DT_DIR && should_descend(walk, position, path))
+        visit(walk, position_below(position, path, is_revealed));
     if (!walk->finds_credentials || is_revealed || is_dependency)
         return;
     if (type == DT_REG && position->in_git_folder)
@@ -449,9 +448,9 @@ static void visit(struct walk *walk, struct walk_position position)
     if (is_watched && position.below_repository <= 1)
         watch(walk->scan, position.folder);
     else if (is_watched)
-        strs_keep(&walk->scan->watched_if_room, with_signature(position.folder));
+        strs_keep(&walk->scan->watched_if_room, watch_entry_of(position.folder));
     for (const struct dirent *entry;
-         found(walk->scan) <= FOUND_MAX && (entry = dir_iter_next(&iter));)
+         found_count(walk->scan) <= FOUND_MAX && (entry = dir_iter_next(&iter));)
         visit_entry(walk, &position, entry);
     if (iter.error && position.depth > 0)
         note_unlisted(walk, &position);
@@ -541,13 +540,13 @@ bool mount_scan_run(const struct layout *layout, const struct mounts *declared,
     for (size_t i = 0; i < scan->filtered.count; i++)
         mount_scan_watch(scan, scan->filtered.items[i]);
     for (size_t i = 0; i < scan->watched_if_room.count; i++)
-        watch_stamped(scan, scan->watched_if_room.items[i]);
+        watch_entry(scan, scan->watched_if_room.items[i]);
     strs_sort(&scan->repositories);
     strs_sort(&scan->project_repositories);
     strs_sort(&scan->hidden);
     strs_sort(&scan->filtered);
     strs_sort(&scan->executed);
-    if (found(scan) <= FOUND_MAX)
+    if (found_count(scan) <= FOUND_MAX)
         return true;
     err_refuse(err,
                "to start: there are more than the limit of %d repositories and files to protect",

@@ -1,4 +1,5 @@
-#include "mounts/skills.h"
+/* SANDBOX_SKILLS: the user's skills and instruction files, each a read-only mount of its own. */
+#include "mounts/internal.h"
 
 #include "base/encode.h"
 #include "base/fs.h"
@@ -22,13 +23,6 @@ struct skill_mounts {
     const char *general; /* instructions for each CLI that is given none of its own */
     size_t skills;
 };
-
-char *agent_host_folder(enum agent_id id)
-{
-    OWNED char *folder = env_folder(agent_table[id].folder_variable, agent_table[id].folder);
-    return path_join(
-        folder, *env_text(agent_table[id].folder_variable) ? agent_table[id].folder_suffix : "");
-}
 
 bool skills_name_is_credential(const char *name)
 {
@@ -76,7 +70,7 @@ static bool check_no_credentials(int parent, const char *name, const char *path,
 static bool check_holds_no_cli(const char *real, struct err *err)
 {
     for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
-        OWNED char *folder = agent_host_folder(id);
+        OWNED char *folder = mount_plan_agent_folder(id);
         OWNED char *own = path_resolve(folder, NULL, err);
         if (own && path_below(real, own))
             return refuse_credentials(own, err);

@@ -1,19 +1,106 @@
-#include "mounts/walls.h"
+/* The mounts that protect parts of the declared binds, wherever each part shows inside. */
+#include "mounts/internal.h"
 
 #include "base/encode.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "config/strict.h"
-#include "git/hooks_path.h"
-#include "git/repo.h"
-#include "mounts/entry_binds.h"
-#include "mounts/private_copy.h"
-#include "mounts/protect.h"
+#include "git/git.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum protection {
+    MOUNT_POINT, /* writable, but a mount point, which cannot be renamed or replaced by a link */
+    READ_ONLY,
+    HIDDEN,
+    FILTERED,
+    PRIVATE_COPY,
+};
+
+struct protected_path {
+    const char *path;        /* a real one, on the host */
+    const struct wall *wall; /* NULL if it only has to be a mount point */
+    enum protection protection;
+    /* A mount follows its folder through a rename, unless each folder on the way down is a mount
+     * point. But git cannot move a file across a mount point, nor can rm remove one. */
+    bool binds_parents;
+    const char *copy, *repository; /* as in struct mount */
+};
+
+/* The mount through which target shows path, or NULL if something else covers it. */
+static const struct mount *mount_showing(const struct mounts *mounts, const char *target,
+                                         const char *path)
+{
+    const struct mount *cover = mounts_covering(mounts, target);
+    OWNED char *shown = path_join(cover->source, path_below(cover->target, target));
+    return cover->kind == MOUNT_BIND && !cover->copy && str_eq(shown, path) ? cover : NULL;
+}
+
+/* A writable mount of ours below a read-only one would be a hole in it. */
+static void make_read_only_below(struct mounts *mounts, const char *target)
+{
+    for (size_t i = 0; i < mounts->count; i++)
+        if (!mounts->items[i].declared && path_below(target, mounts->items[i].target))
+            mounts->items[i].read_only = true;
+}
+
+static void mount_over(struct mounts *mounts, const char *target,
+                       const struct protected_path *protected)
+{
+    static const enum mount_copy copy_kinds[] = {
+        [HIDDEN] = COPY_EMPTY, [FILTERED] = COPY_FILTERED, [PRIVATE_COPY] = COPY_HOOKS};
+    enum protection protection = protected->protection;
+    const struct mount *outer = mount_showing(mounts, target, protected->path);
+    if (!outer || (outer->read_only && protection != HIDDEN && protection != FILTERED))
+        return;
+    /* It is a mount point already, and no repository may redefine a declared mount. */
+    if (str_eq(outer->target, target) && (outer->declared || !protected->wall))
+        return;
+    bool hides_folder = protection == HIDDEN &&
+                        (path_is_dir(protected->path) || protected->wall == &walls[WALL_RECORDS]);
+    OWNED char *empty = protection == HIDDEN && !hides_folder ? mount_plan_empty_file() : NULL;
+    mounts_put(mounts, (struct mount){
+                           .kind = hides_folder ? MOUNT_TMPFS : MOUNT_BIND,
+                           .source = protected->path,
+                           .target = target,
+                           .read_only = protection != MOUNT_POINT && protection != PRIVATE_COPY,
+                           .protects = protected->wall ? protected->wall->name : NULL,
+                           .copy_kind = hides_folder ? COPY_NONE : copy_kinds[protection],
+                           .copy = empty ? empty : protected->copy,
+                           .repository = protected->repository,
+                       });
+    if (protection == READ_ONLY)
+        make_read_only_below(mounts, target);
+}
+
+/* Protects the path at every target where a declared bind shows it. */
+static void protect_path(struct mounts *mounts, struct protected_path protected)
+{
+    for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++) {
+        const struct mount bind = mounts->items[i];
+        if (bind.kind != MOUNT_BIND)
+            continue;
+        if (protected.wall && protected.wall->is_required && protected.protection == READ_ONLY &&
+            path_below(protected.path, bind.source))
+            mounts->items[i].read_only = true;
+        const char *below = path_below(bind.source, protected.path);
+        if (!below)
+            continue;
+        for (const char *slash = strchr(below, '/'); slash && protected.binds_parents;
+             slash = strchr(slash + 1, '/')) {
+            OWNED char *part = str_ndup(below, (size_t)(slash - below));
+            OWNED char *folder = path_join(bind.source, part);
+            OWNED char *target = path_join(bind.target, part);
+            mount_over(mounts, target,
+                       &(struct protected_path){.path = folder, .protection = MOUNT_POINT});
+        }
+        OWNED char *target = path_join(bind.target, below);
+        mount_over(mounts, target, &protected);
+    }
+}
 
 const struct wall walls[WALL_COUNT] = {
     [WALL_LAUNCHER] = {"launcher", "the tool's own files are read-only", .is_required = true},
@@ -85,21 +172,21 @@ static const char *own_folder_in(const struct layout *layout, const char *path)
 static bool protect_launcher(struct planner *self, struct err *err)
 {
     const struct layout *layout = self->layout;
-    OWNED_STRS struct strs family = {0};
+    OWNED_STRS struct strs own_paths = {0};
     if (layout->checkout)
-        repo_related_folders(layout->checkout, &family);
+        repo_related_folders(layout->checkout, &own_paths);
     if (layout->program)
-        strs_add(&family, layout->program);
+        strs_add(&own_paths, layout->program);
     if (*setting(&layout->settings, SET_CA_FILE))
-        strs_add(&family, setting(&layout->settings, SET_CA_FILE));
-    for (size_t i = 0; i < family.count; i++) {
-        const char *own = own_folder_in(layout, family.items[i]);
+        strs_add(&own_paths, setting(&layout->settings, SET_CA_FILE));
+    for (size_t i = 0; i < own_paths.count; i++) {
+        const char *own = own_folder_in(layout, own_paths.items[i]);
         if (own) {
             err_refuse(err, "%s: it lies in %s, the launcher's own checkout, which is read-only",
-                       own, family.items[i]);
+                       own, own_paths.items[i]);
             return err_hint(err, "Choose a folder outside it, such as its parent.");
         }
-        protect_existing(self, family.items[i], WALL_LAUNCHER, READ_ONLY);
+        protect_existing(self, own_paths.items[i], WALL_LAUNCHER, READ_ONLY);
     }
     return true;
 }
@@ -128,7 +215,7 @@ static enum tracking tracking_of(const struct mount_plan *plan, const char *fold
     return UNTRACKED;
 }
 
-static void cover_hooks(struct planner *self, const char *repository, const char *hooks)
+static void mount_over_hooks(struct planner *self, const char *repository, const char *hooks)
 {
     if (self->is_strict) {
         protect(self, hooks, WALL_HOOKS, READ_ONLY);
@@ -140,7 +227,8 @@ static void cover_hooks(struct planner *self, const char *repository, const char
                                          .repository = repository});
 }
 
-/* A missing folder is made before the start, as `git init` would have: else it could be added. */
+/* A missing folder is made before the start, as `git init` would have, or the sandbox could create
+ * it with hooks in it. */
 static void protect_hooks(struct planner *self, const char *repository, const char *hooks)
 {
     struct err ignored;
@@ -162,7 +250,7 @@ static void protect_hooks(struct planner *self, const char *repository, const ch
     else if (tracking == UNKNOWN || !can_mount)
         note_unprotected(plan, real, wall);
     else
-        cover_hooks(self, repository, real);
+        mount_over_hooks(self, repository, real);
 }
 
 static bool protect_hooks_paths(struct planner *self, const char *repository, struct err *err)
@@ -187,7 +275,7 @@ static bool protect_hooks_paths(struct planner *self, const char *repository, st
 
 static void protect_config(struct planner *self, const char *git_folder)
 {
-    /* With this, git reads its configuration and hooks from some other folder. */
+    /* With a commondir file, git reads its configuration and hooks from some other folder. */
     OWNED char *redirection = path_join(git_folder, "commondir");
     if (file_exists(AT_FDCWD, redirection))
         note_unprotected(self->plan, redirection, &walls[WALL_GIT_CONFIG]);
@@ -238,7 +326,7 @@ static bool protect_repository(struct planner *self, const char *repository, str
     if (self->is_strict && S_ISLNK(info.st_mode))
         note_unprotected(self->plan, dot_git, &walls[WALL_GIT_FOLDERS]);
     if (!mount_plan_exposes(self->plan, git_folder) || own_folder_in(self->layout, git_folder)) {
-        /* One that points at /workspace works inside alone. */
+        /* A worktree that points at /workspace works inside, though not on the host. */
         if (!path_below("/workspace", git_folder) && mount_plan_exposes(self->plan, repository))
             strs_add(&self->plan->worktrees_without_repo, repository);
     } else {
@@ -258,16 +346,17 @@ static void protect_executed(struct mounts *mounts, const char *file)
                  (struct protected_path){file, &walls[WALL_EXECUTED], READ_ONLY, .copy = NULL});
 }
 
-/* In the workspace, folders stay free to move, and the next survey finds them by their inodes. */
+/* In the workspace, folders stay free to move, and the next scan finds them by their inodes. */
 static void hide(struct planner *self, const struct strs *paths, enum protection protection)
 {
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i];
         OWNED char *copy = protection == FILTERED ? private_copy_file_path(self->plan, path) : NULL;
-        bool pins = self->is_strict || !path_below(self->layout->workspace, path) ||
-                    mount_scan_is_work(self->layout, path);
-        protect_path(&self->plan->mounts, (struct protected_path){path, &walls[WALL_HIDDEN],
-                                                                  protection, pins, .copy = copy});
+        bool binds_parents = self->is_strict || !path_below(self->layout->workspace, path) ||
+                             mount_scan_is_work(self->layout, path);
+        protect_path(&self->plan->mounts,
+                     (struct protected_path){path, &walls[WALL_HIDDEN], protection, binds_parents,
+                                             .copy = copy});
     }
 }
 
@@ -309,8 +398,8 @@ static bool is_utf8(const char *text)
     return true;
 }
 
-/* The Engine API speaks JSON, which has no way to name such a path. */
-static bool drop_unnameable(struct mount_plan *plan, struct err *err)
+/* The Engine API speaks JSON, which cannot carry a path that is not UTF-8. */
+static bool drop_non_utf8(struct mount_plan *plan, struct err *err)
 {
     size_t kept = 0;
     for (size_t i = 0; i < plan->mounts.count; i++) {
@@ -347,5 +436,5 @@ bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err 
                                                          .binds_parents = true});
     bool ok = protect_scanned(&self, err);
     hooks_paths_free(&self.of_user);
-    return ok && entry_binds_add(layout, plan, err) && drop_unnameable(plan, err);
+    return ok && entry_binds_add(layout, plan, err) && drop_non_utf8(plan, err);
 }

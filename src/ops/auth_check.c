@@ -1,7 +1,7 @@
 #include "ops/auth_check.h"
 
 #include "base/encode.h"
-#include "identity/agent_sync.h"
+#include "identity/agents.h"
 #include "redact/redact.h"
 #include "scratch/up.h"
 

@@ -1,20 +1,20 @@
 #include "ops/down.h"
 
-#include "audit/instance.h"
+#include "audit/audit.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "container/editor_labels.h"
 #include "container/root_cleanup.h"
 #include "egress/gate_container.h"
-#include "identity/register.h"
-#include "mounts/hidden_state.h"
+#include "identity/identity.h"
+#include "mounts/mounts.h"
 #include "os/backoff.h"
 #include "run/record/lock.h"
 #include "sandbox/discard.h"
 #include "scratch/destroy.h"
 #include "scratch/rescue.h"
-#include "volumes/import_txn.h"
+#include "volumes/volumes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -206,7 +206,7 @@ static bool remove_one(struct sandbox *sandbox, const char *kind, const char *na
         pin_delete(&sandbox->pin);
         audit_delete(sandbox->layout.workspace);
         editor_delete(sandbox->layout.workspace);
-        hidden_state_delete(&sandbox->layout);
+        mount_state_delete(&sandbox->layout);
         return true;
     }
     return remove_folder(sandbox,
@@ -253,7 +253,7 @@ bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, json_t *re
     OWNED_FD int workspace_lock = pin_lock(sandbox->layout.workspace, err);
     OWNED_FD int lock = workspace_lock < 0 ? -1 : sandbox_lock(sandbox, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
-        !import_txn_abort(sandbox, err))
+        !volumes_abort_import(sandbox, err))
         return false;
     json_t *item;
     json_array_foreach (to_remove, i, item) {

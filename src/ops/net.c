@@ -8,7 +8,7 @@
 #include "egress/gate_control.h"
 #include "egress/gate_state.h"
 #include "egress/isolation.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "scratch/up.h"
 
 #include <string.h>

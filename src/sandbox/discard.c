@@ -2,9 +2,7 @@
 
 #include "egress/gate_container.h"
 #include "image/image.h"
-#include "mounts/committed_hooks.h"
-#include "mounts/diff.h"
-#include "mounts/leftover_dirs.h"
+#include "mounts/mounts.h"
 #include "sandbox/conn_cache.h"
 
 bool sandbox_discard(const struct sandbox *sandbox, json_t *container,
@@ -18,8 +16,8 @@ bool sandbox_discard(const struct sandbox *sandbox, json_t *container,
     struct sandbox_address address = channel_address_of(&sandbox->engine, container);
     channel_folder_remove(address.channel);
     if (!sandbox->names.scratch) {
-        leftover_dirs_remove(&sandbox->layout, sandbox->names.login);
-        committed_hooks_write_back(&sandbox->layout, sandbox->names.login);
+        mount_leftovers_remove(&sandbox->layout, sandbox->names.login);
+        mount_hooks_write_back(&sandbox->layout, sandbox->names.login);
     }
     if (!gate_remove(sandbox, err))
         return false;

@@ -5,7 +5,7 @@
 #include "config/strict.h"
 #include "egress/mask.h"
 #include "identity/identity.h"
-#include "mounts/check.h"
+#include "mounts/mounts.h"
 #include "protocol/paths.h"
 #include "sandbox/unpause.h"
 

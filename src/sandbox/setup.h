@@ -3,7 +3,7 @@
 #pragma once
 
 #include "container/spec.h"
-#include "identity/agent_sync.h"
+#include "identity/agents.h"
 #include "identity/identity.h"
 #include "sandbox/conn_cache.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "mounts/credential_watch.h"
+#include "mounts/mounts.h"
 
 #include <poll.h>
 

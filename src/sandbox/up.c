@@ -7,19 +7,15 @@
 #include "container/publish.h"
 #include "egress/isolation.h"
 #include "identity/identity.h"
-#include "identity/register.h"
 #include "instance/endpoint.h"
-#include "mounts/committed_hooks.h"
-#include "mounts/credential_watch.h"
-#include "mounts/diff.h"
-#include "mounts/leftover_dirs.h"
+#include "mounts/mounts.h"
 #include "os/backoff.h"
 #include "run/record/lock.h"
 #include "sandbox/setup.h"
 #include "sandbox/up_steps.h"
 #include "sandbox/warnings.h"
 #include "verify/verify.h"
-#include "volumes/import_txn.h"
+#include "volumes/volumes.h"
 
 static bool inspect_instance(struct up_state *self, struct err *err)
 {
@@ -35,8 +31,8 @@ static bool lock_instance(struct up_state *self, struct err *err)
     self->instance_lock = sandbox_lock(self->sandbox, err);
     if (self->instance_lock < 0)
         return false;
-    leftover_dirs_remove(&self->sandbox->layout, self->sandbox->names.login);
-    committed_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
+    mount_leftovers_remove(&self->sandbox->layout, self->sandbox->names.login);
+    mount_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
     return inspect_instance(self, err);
 }
 
@@ -57,7 +53,7 @@ static bool identify(struct up_state *self, struct err *err)
               (named || lock_instance(self, err)) &&
               mount_plan_make(&sandbox->layout, sandbox->names.login, sandbox->engine.socket,
                               &self->plan, err) &&
-              register_instance(sandbox, &self->identity, err);
+              identity_register(sandbox, &self->identity, err);
     fd_close(&self->pin_lock);
     return ok;
 }
@@ -109,8 +105,8 @@ static bool set_up(struct up_state *self, struct conn_cache *cache, struct err *
 static bool save_state(const struct up_state *self, const struct conn_cache *cache, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
-    leftover_dirs_save(&sandbox->layout, sandbox->names.login, &self->plan);
-    committed_hooks_save(&self->plan);
+    mount_leftovers_save(&sandbox->layout, sandbox->names.login, &self->plan);
+    mount_hooks_save(&self->plan);
     return credential_watch_save(sandbox, &self->plan, err) && conn_cache_save(sandbox, cache, err);
 }
 
@@ -126,7 +122,7 @@ static bool bring_up(struct up_state *self, struct conn_cache *cache, struct err
 {
     const struct sandbox *sandbox = self->sandbox;
     OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
-    if (runs < 0 || (!container_is_up(self->container) && !import_txn_recover(sandbox, err)) ||
+    if (runs < 0 || (!container_is_up(self->container) && !volumes_recover_import(sandbox, err)) ||
         !up_build_spec(self, err) || (self->container && !up_keep_or_discard(self, err)))
         return false;
     bool is_new = !self->container, was_up = container_is_up(self->container);

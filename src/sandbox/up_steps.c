@@ -1,6 +1,6 @@
 #include "sandbox/up_steps.h"
 
-#include "audit/instance.h"
+#include "audit/audit.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "config/strict.h"
@@ -8,8 +8,7 @@
 #include "container/publish.h"
 #include "egress/gate_container.h"
 #include "egress/gate_state.h"
-#include "mounts/credential_watch.h"
-#include "mounts/diff.h"
+#include "mounts/mounts.h"
 #include "sandbox/conn_cache.h"
 #include "sandbox/discard.h"
 

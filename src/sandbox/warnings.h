@@ -3,7 +3,7 @@
 
 #include "identity/identity.h"
 #include "instance/sandbox.h"
-#include "mounts/plan.h"
+#include "mounts/mounts.h"
 
 void up_warn_identity(const struct identity *identity);
 void up_warn_start(const struct sandbox *sandbox, const struct identity *identity,

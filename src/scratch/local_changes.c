@@ -1,7 +1,7 @@
 #include "scratch/local_changes.h"
 
 #include "base/path.h"
-#include "mounts/scan.h"
+#include "mounts/mounts.h"
 #include "protocol/frame.h"
 #include "scratch/checkout.h"
 #include "scratch/worktree.h"

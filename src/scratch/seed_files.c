@@ -3,8 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "mounts/scan.h"
-#include "mounts/skills.h"
+#include "mounts/mounts.h"
 #include "os/env.h"
 #include "protocol/frame.h"
 #include "protocol/scratch.h"
@@ -148,7 +147,7 @@ static bool add_settings(struct packer self, const char *agent, struct err *err)
         OWNED char *known = agent_names("or");
         return err_hint(err, "Give %s.", known);
     }
-    OWNED char *named = agent_host_folder(id);
+    OWNED char *named = mount_plan_agent_folder(id);
     OWNED char *folder = path_resolve(named, NULL, err);
     OWNED_STRS struct strs names = {0};
     CLEANUP(seed_filter_free)

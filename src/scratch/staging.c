@@ -3,7 +3,7 @@
 #include "base/encode.h"
 #include "base/path.h"
 #include "config/state.h"
-#include "git/repo.h"
+#include "git/git.h"
 #include "os/alarm.h"
 #include "os/env.h"
 #include "scratch/refs.h"

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/fs.h"
+#include "git/git.h"
 #include "git/git2.h"
-#include "git/repo_config.h"
 
 enum {
     STAGING_FILE_MAX = 512 << 20,

@@ -5,7 +5,6 @@
 #include "container/container.h"
 #include "egress/gate_container.h"
 #include "identity/identity.h"
-#include "identity/register.h"
 #include "os/backoff.h"
 #include "os/cancel.h"
 #include "os/job.h"
@@ -79,7 +78,7 @@ static bool identify(struct scratch_up_state *self, struct err *err)
         return false;
     scratch_name(sandbox, self->scratch->id);
     up_warn_identity(&self->identity);
-    return register_instance(sandbox, &self->identity, err);
+    return identity_register(sandbox, &self->identity, err);
 }
 
 static bool set_up(struct scratch_up_state *self, struct conn_cache *cache, struct err *err)

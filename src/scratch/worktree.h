@@ -1,7 +1,7 @@
 /* The host's index and working tree. Files are read by descriptor, and no link is ever followed. */
 #pragma once
 
-#include "git/index.h"
+#include "git/git.h"
 #include "scratch/changes.h"
 
 /* The folders of a sparse index come out as their files. */

@@ -4,7 +4,7 @@
 #include "config/state.h"
 #include "config/strict.h"
 #include "identity/identity.h"
-#include "mounts/diff.h"
+#include "mounts/mounts.h"
 #include "os/env.h"
 #include "policy/capabilities.h"
 #include "policy/env_guard.h"

@@ -4,7 +4,7 @@
 #include "config/strict.h"
 #include "egress/isolation.h"
 #include "egress/mask.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "instance/channel.h"
 #include "protocol/paths.h"
 #include "protocol/run.h"

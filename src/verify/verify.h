@@ -1,7 +1,7 @@
 /* `sandbox verify`: gathers evidence from the live sandbox, then judges each wall by it. */
 #pragma once
 
-#include "mounts/check.h"
+#include "mounts/mounts.h"
 #include "protocol/frame.h"
 
 struct probe_input {

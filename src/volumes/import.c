@@ -1,12 +1,204 @@
-#include "volumes/volumes.h"
+/* `volumes import`. An import is all or nothing: it unpacks beside each volume's files, and only
+ * then swaps them in. Its phase is kept on the engine, as marker containers that never run, so that
+ * any later command can undo or finish it. */
+#include "volumes/internal.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "container/helper.h"
 #include "container/spec.h"
 #include "identity/identity.h"
-#include "volumes/import_txn.h"
-#include "volumes/manifest.h"
-#include "volumes/volume_set.h"
+#include "os/backoff.h"
+
+#include <stdio.h>
+
+#define LABEL_IMPORT LABEL_TRANSFER ".import"
+#define LABEL_VOLUMES LABEL_TRANSFER ".volumes"
+#define LABEL_NEW_VOLUMES LABEL_TRANSFER ".new"
+#define BEGUN "import-begun"
+#define COMMITTED "import-committed"
+
+enum {
+    OUTPUT_MAX = 128 << 10,
+    STARTING_S = 60
+};
+
+struct import_txn {
+    const char *image;
+    struct strs volumes, new_volumes;
+    char id[16]; /* filled in */
+};
+
+static bool create_marker(const struct sandbox *sandbox, const char *step,
+                          const struct import_txn *txn, struct err *err)
+{
+    OWNED_JSON json_t *config = helper_spec(sandbox, txn->image, step);
+    OWNED char *name = str_fmt("%s-%s", sandbox->names.login, step);
+    OWNED char *all = strs_join(&txn->volumes, " ");
+    OWNED char *fresh = strs_join(&txn->new_volumes, " ");
+    json_object_update_new(json_at(config, "Labels"),
+                           json_pack("{s:s,s:s,s:s}", LABEL_IMPORT, txn->id, LABEL_VOLUMES, all,
+                                     LABEL_NEW_VOLUMES, str_eq(step, BEGUN) ? fresh : ""));
+    return container_create(&sandbox->engine, name, config, err);
+}
+
+/* After this, finishing or recovering undoes the import and removes the new volumes. */
+static bool import_txn_begin(const struct sandbox *sandbox, struct import_txn *txn, struct err *err)
+{
+    (void)snprintf(txn->id, sizeof txn->id, "%llx", (unsigned long long)clock_wall_us());
+    for (struct backoff backoff = {0}; !create_marker(sandbox, BEGUN, txn, err);)
+        if (!backoff_retry(&backoff, err) || !volumes_recover_import(sandbox, err))
+            return false;
+    return true;
+}
+
+/* After this, finishing or recovering swaps the staged files in. */
+static bool import_txn_commit(const struct sandbox *sandbox, const struct import_txn *txn,
+                              struct err *err)
+{
+    return create_marker(sandbox, COMMITTED, txn, err);
+}
+
+static bool run_helper(const struct sandbox *sandbox, const struct helper_job *job,
+                       struct strs *lines, struct err *err)
+{
+    OWNED_HELPER struct helper_container helper = HELPER_NONE;
+    OWNED_BUF struct buf output = BUF_CAPPED(OUTPUT_MAX);
+    if (job->volumes->count &&
+        (!helper_start(sandbox, job, &helper, err) || !helper_wait(&helper, &output, err)))
+        return false;
+    strs_split(lines, buf_str(&output), "\n");
+    strs_remove(lines, ".done");
+    return true;
+}
+
+/* Clears what an import staged in the volumes, and adds those that hold files. */
+static bool import_txn_clear_staging(const struct sandbox *sandbox, const struct import_txn *txn,
+                                     struct strs *occupied, struct err *err)
+{
+    struct helper_job job = {.verb = "discard", .image = txn->image, .volumes = &txn->volumes};
+    return run_helper(sandbox, &job, occupied, err);
+}
+
+static bool list_containers(const struct sandbox *sandbox, json_t **containers, struct err *err)
+{
+    OWNED char *label = str_fmt(LABEL_TRANSFER "=%s", sandbox->names.login);
+    return object_list(&sandbox->engine, CONTAINER, label, containers, err);
+}
+
+static bool remove_container(const struct sandbox *sandbox, json_t *container, struct err *err)
+{
+    return !container ||
+           object_remove(&sandbox->engine, CONTAINER, json_text_at(container, "Id"), err);
+}
+
+/* An export holds no lock, since it may be piped into an import of the same login. */
+static bool is_exporting(json_t *container)
+{
+    const char *state = json_text_at(container, "State");
+    bool is_starting = str_eq(state, "created") &&
+                       clock_wall_s() - json_count_at(container, "Created") < STARTING_S;
+    const char *step = object_label(container, LABEL_TRANSFER_STEP);
+    return (str_eq(step, "pack") || str_eq(step, "writers")) &&
+           (is_starting || str_eq(state, "running"));
+}
+
+/* Mounting a volume that is gone would make it again, without our labels. */
+static bool list_existing_volumes(const struct sandbox *sandbox, json_t *marker,
+                                  struct strs *volumes, struct err *err)
+{
+    OWNED_STRS struct strs names = {0};
+    strs_split(&names, object_label(marker, LABEL_VOLUMES), " ");
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED_JSON json_t *volume = NULL;
+        if (volume_name_is_valid(names.items[i]) &&
+            !object_inspect(&sandbox->engine, VOLUME, names.items[i], &volume, err))
+            return false;
+        if (volume)
+            strs_add(volumes, names.items[i]);
+    }
+    return true;
+}
+
+static bool apply_marker(const struct sandbox *sandbox, json_t *marker, const char *verb,
+                         struct err *err)
+{
+    OWNED_STRS struct strs volumes = {0};
+    OWNED_STRS struct strs occupied = {0};
+    OWNED_STRS struct strs fresh = {0};
+    struct helper_job job = {
+        .verb = verb, .image = json_text_at(marker, "ImageID"), .volumes = &volumes};
+    if (!list_existing_volumes(sandbox, marker, &volumes, err) ||
+        !run_helper(sandbox, &job, &occupied, err))
+        return false;
+    strs_split(&fresh, object_label(marker, LABEL_NEW_VOLUMES), " ");
+    for (size_t i = 0; i < volumes.count; i++)
+        if (strs_has(&fresh, volumes.items[i]) && !strs_has(&occupied, volumes.items[i]) &&
+            !object_remove(&sandbox->engine, VOLUME, volumes.items[i], err))
+            return false;
+    return true;
+}
+
+/* committed is optional. */
+static bool commit_or_undo(const struct sandbox *sandbox, json_t *begun, json_t *committed,
+                           bool prints_note, struct err *err)
+{
+    if (prints_note)
+        log_note("%s an import of volumes that was interrupted",
+                 committed ? "finishing" : "undoing");
+    bool applied = committed ? apply_marker(sandbox, committed, "commit", err)
+                             : apply_marker(sandbox, begun, "discard", err);
+    /* The "begun" marker goes first: left alone, it would mean "undo". */
+    if (applied && remove_container(sandbox, begun, err) &&
+        remove_container(sandbox, committed, err))
+        return true;
+    err_hint(err, "Nothing is lost; the next `sandbox up` tries again.");
+    return err_context(err, "%s the import", committed ? "finishing" : "undoing");
+}
+
+static bool finish_import(const struct sandbox *sandbox, bool prints_note, struct err *err)
+{
+    OWNED_JSON json_t *containers = NULL;
+    json_t *begun = NULL, *committed = NULL, *container;
+    size_t i;
+    if (!list_containers(sandbox, &containers, err))
+        return false;
+    json_array_foreach (containers, i, container) {
+        const char *step = object_label(container, LABEL_TRANSFER_STEP);
+        if (str_eq(step, BEGUN))
+            begun = container;
+        else if (str_eq(step, COMMITTED))
+            committed = container;
+        else if (!is_exporting(container) && !remove_container(sandbox, container, err))
+            return false;
+    }
+    /* The engine may act on a killed import's last request after that import was undone. */
+    if (!str_eq(object_label(begun, LABEL_IMPORT), object_label(committed, LABEL_IMPORT))) {
+        if (!remove_container(sandbox, committed, err))
+            return false;
+        committed = NULL;
+    }
+    return !begun || commit_or_undo(sandbox, begun, committed, prints_note, err);
+}
+
+static bool import_txn_finish(const struct sandbox *sandbox, struct err *err)
+{
+    return finish_import(sandbox, false, err);
+}
+
+bool volumes_recover_import(const struct sandbox *sandbox, struct err *err)
+{
+    return finish_import(sandbox, true, err);
+}
+
+bool volumes_abort_import(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON json_t *containers = NULL;
+    bool ok = list_containers(sandbox, &containers, err);
+    for (size_t i = 0; ok && i < json_array_size(containers); i++)
+        ok = remove_container(sandbox, json_array_get(containers, i), err);
+    return ok;
+}
 
 struct import {
     struct sandbox *sandbox;
@@ -24,7 +216,7 @@ static void import_free(struct import *self)
     strs_free(&self->txn.new_volumes);
 }
 
-/* The identity wall: another account's logins must not come in by this door. */
+/* The identity wall: an import must not bring in another account's logins. */
 static bool check_account(const struct import *self, const char *volume, json_t *existing,
                           struct err *err)
 {
@@ -100,17 +292,21 @@ static bool name_instance(struct sandbox *sandbox, struct err *err)
 static bool prepare(struct import *self, struct err *err)
 {
     struct chunk text;
-    bool ok = volume_archive_expect(self->archive, VOLUME_ARCHIVE_MANIFEST, &text, err) &&
-              manifest_read(text.bytes, text.length, &self->manifest, err) &&
-              name_instance(self->sandbox, err) && volume_set_open(self->sandbox, &self->set, err);
-    for (size_t i = 0; ok && i < self->manifest.volumes.count; i++)
-        ok = choose_volume_name(self, self->manifest.volumes.items[i], err);
-    ok = ok && check_unused(self, err) && volume_set_ensure_image(self->sandbox, &self->set, err);
+    if (!volume_archive_expect(self->archive, VOLUME_ARCHIVE_MANIFEST, &text, err) ||
+        !manifest_read(text.bytes, text.length, &self->manifest, err))
+        return false;
+    if (!name_instance(self->sandbox, err) || !volume_set_open(self->sandbox, &self->set, err))
+        return false;
+    for (size_t i = 0; i < self->manifest.volumes.count; i++)
+        if (!choose_volume_name(self, self->manifest.volumes.items[i], err))
+            return false;
+    if (!check_unused(self, err) || !volume_set_ensure_image(self->sandbox, &self->set, err))
+        return false;
     self->txn.image = json_text_at(self->set.image, "Id");
-    return ok;
+    return true;
 }
 
-static bool make_room(const struct import *self, bool replace, struct err *err)
+static bool prepare_volumes(const struct import *self, bool replace, struct err *err)
 {
     OWNED_JSON json_t *labels = container_spec_labels(self->sandbox);
     OWNED_STRS struct strs occupied = {0};
@@ -125,7 +321,8 @@ static bool make_room(const struct import *self, bool replace, struct err *err)
         return true;
     OWNED char *names = strs_join(&occupied, ", ");
     err_set(err, "there are files in %s already", names);
-    return err_hint(err, "Add --replace to give them up; `sandbox volumes export` can save them.");
+    return err_hint(err,
+                    "Add --replace to overwrite them; `sandbox volumes export` can save them.");
 }
 
 static bool stage(const struct import *self, char *volume, json_t *moved, struct err *err)
@@ -139,11 +336,13 @@ static bool stage(const struct import *self, char *volume, json_t *moved, struct
                             .to = self->set.user,
                             .volume = volume};
     struct chunk end;
-    if (!helper_start(self->sandbox, &job, &helper, err) || !repack_run(&repack, err) ||
-        (!repack.in_ended &&
-         !volume_archive_expect(self->archive, VOLUME_ARCHIVE_VOLUME_END, &end, err)) ||
-        !repack.out.put(&helper, (struct chunk){0}, err) || !helper_wait(&helper, NULL, err))
-        return err_context(err, "reading %s", volume);
+    if (!helper_start(self->sandbox, &job, &helper, err) || !repack_run(&repack, err))
+        return false;
+    if (!repack.in_ended &&
+        !volume_archive_expect(self->archive, VOLUME_ARCHIVE_VOLUME_END, &end, err))
+        return false;
+    if (!repack.out.put(&helper, (struct chunk){0}, err) || !helper_wait(&helper, NULL, err))
+        return false;
     json_array_append_new(moved, volume_set_report(volume, &repack));
     return true;
 }
@@ -151,10 +350,12 @@ static bool stage(const struct import *self, char *volume, json_t *moved, struct
 static bool stage_all(struct import *self, bool replace, json_t *moved, struct err *err)
 {
     struct chunk end;
-    bool ok = import_txn_begin(self->sandbox, &self->txn, err) && make_room(self, replace, err);
-    for (size_t i = 0; ok && i < self->txn.volumes.count; i++)
-        ok = stage(self, self->txn.volumes.items[i], moved, err);
-    return ok && volume_archive_expect(self->archive, VOLUME_ARCHIVE_END, &end, err) &&
+    if (!import_txn_begin(self->sandbox, &self->txn, err) || !prepare_volumes(self, replace, err))
+        return false;
+    for (size_t i = 0; i < self->txn.volumes.count; i++)
+        if (!stage(self, self->txn.volumes.items[i], moved, err))
+            return err_context(err, "reading %s", self->txn.volumes.items[i]);
+    return volume_archive_expect(self->archive, VOLUME_ARCHIVE_END, &end, err) &&
            check_unused(self, err);
 }
 
@@ -167,8 +368,8 @@ bool volumes_import(struct sandbox *sandbox, struct volume_archive *archive, boo
         return err_context(err, "nothing was imported");
     if (stage_all(&self, replace, moved, err))
         return import_txn_commit(sandbox, &self.txn, err) && import_txn_finish(sandbox, err);
-    struct err untidy;
-    if (!import_txn_finish(sandbox, &untidy))
-        log_error(&untidy);
+    struct err undo_err;
+    if (!import_txn_finish(sandbox, &undo_err))
+        log_error(&undo_err);
     return err_context(err, "nothing was imported");
 }

@@ -1,4 +1,4 @@
-#include "volumes/repack.h"
+#include "volumes/internal.h"
 
 #include "base/buf.h"
 #include "base/log.h"
@@ -8,6 +8,11 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>
+
+enum {
+    TAR_BLOCK = 512,
+    NAME_BYTES_MAX = 4095
+};
 
 #define FUNCTIONS(X)                         \
     X(archive_read_new)                      \
@@ -54,11 +59,6 @@ static struct {
     FUNCTIONS(DYNLOAD_MEMBER)
 } lib;
 
-enum {
-    TAR_BLOCK = 512,
-    NAME_BYTES_MAX = 4095
-};
-
 struct packing {
     struct repack *job;
     struct archive *reader, *writer;
@@ -68,7 +68,7 @@ struct packing {
     bool failed; /* err is set, and nothing more may be written */
 };
 
-static la_ssize_t pull(struct archive *reader, void *context, const void **bytes)
+static la_ssize_t read_callback(struct archive *reader, void *context, const void **bytes)
 {
     (void)reader;
     struct packing *self = context;
@@ -81,7 +81,8 @@ static la_ssize_t pull(struct archive *reader, void *context, const void **bytes
     return self->failed ? -1 : (la_ssize_t)chunk.length;
 }
 
-static la_ssize_t push(struct archive *writer, void *context, const void *bytes, size_t length)
+static la_ssize_t write_callback(struct archive *writer, void *context, const void *bytes,
+                                 size_t length)
 {
     (void)writer;
     struct packing *self = context;
@@ -111,7 +112,7 @@ static bool stays_below(const char *path)
            !str_starts(framed, "/" STAGING_NAME "/");
 }
 
-/* Its parent must be the open folder or one above that, so that it is known to be a folder. */
+/* An entry's parent must be the last folder seen or one above it, so that it cannot be a link. */
 static bool check_order(struct packing *self, const char *path, bool is_folder)
 {
     if (!stays_below(path) || (str_ends(path, "/") && !is_folder))
@@ -129,13 +130,14 @@ static bool check_order(struct packing *self, const char *path, bool is_folder)
     return true;
 }
 
-static const char *find_fault(struct packing *self, struct archive_entry *entry)
+static const char *check_entry(struct packing *self, struct archive_entry *entry)
 {
-    const char *twin = lib.archive_entry_hardlink(entry), *link = lib.archive_entry_symlink(entry);
+    const char *hardlink = lib.archive_entry_hardlink(entry),
+               *link = lib.archive_entry_symlink(entry);
     mode_t type = lib.archive_entry_mode(entry) & AE_IFMT;
-    if (!check_order(self, lib.archive_entry_pathname(entry), type == AE_IFDIR && !twin))
+    if (!check_order(self, lib.archive_entry_pathname(entry), type == AE_IFDIR && !hardlink))
         return "is out of place, or its path is too long";
-    if (twin ? !stays_below(twin) : type == AE_IFLNK && (!link || !*link))
+    if (hardlink ? !stays_below(hardlink) : type == AE_IFLNK && (!link || !*link))
         return "is a link to nothing in the volume";
     if ((uint64_t)lib.archive_entry_uid(entry) >= UINT32_MAX ||
         (uint64_t)lib.archive_entry_gid(entry) >= UINT32_MAX)
@@ -143,23 +145,23 @@ static const char *find_fault(struct packing *self, struct archive_entry *entry)
     return lib.archive_entry_sparse_count(entry) ? "is stored with holes" : NULL;
 }
 
-/* Only what is named here crosses: no attribute, ACL or flag. */
-static void describe(struct packing *self, struct archive_entry *entry)
+/* Extended attributes, ACLs and file flags are left out on purpose. */
+static void copy_metadata(struct packing *self, struct archive_entry *entry)
 {
     const struct repack *job = self->job;
     struct archive_entry *copy = lib.archive_entry_clear(self->copy);
-    const char *twin = lib.archive_entry_hardlink(entry);
+    const char *hardlink = lib.archive_entry_hardlink(entry);
     mode_t mode = lib.archive_entry_mode(entry);
     int64_t uid = lib.archive_entry_uid(entry), gid = lib.archive_entry_gid(entry);
     lib.archive_entry_copy_pathname(copy, lib.archive_entry_pathname(entry));
-    lib.archive_entry_set_mode(copy, twin ? AE_IFREG | (mode & 07777) : mode);
+    lib.archive_entry_set_mode(copy, hardlink ? AE_IFREG | (mode & 07777) : mode);
     lib.archive_entry_set_uid(copy, uid == job->from.uid ? job->to.uid : uid);
     lib.archive_entry_set_gid(copy, gid == job->from.gid ? job->to.gid : gid);
     lib.archive_entry_set_mtime(copy, lib.archive_entry_mtime(entry),
                                 lib.archive_entry_mtime_nsec(entry));
     lib.archive_entry_set_size(copy, 0);
-    if (twin)
-        lib.archive_entry_copy_hardlink(copy, twin);
+    if (hardlink)
+        lib.archive_entry_copy_hardlink(copy, hardlink);
     else if ((mode & AE_IFMT) == AE_IFLNK)
         lib.archive_entry_copy_symlink(copy, lib.archive_entry_symlink(entry));
     else if ((mode & AE_IFMT) == AE_IFREG)
@@ -184,7 +186,7 @@ static bool copy_content(struct packing *self)
 
 static bool copy_entry(struct packing *self, struct archive_entry *entry)
 {
-    const char *fault = find_fault(self, entry), *path = lib.archive_entry_pathname(entry);
+    const char *fault = check_entry(self, entry), *path = lib.archive_entry_pathname(entry);
     mode_t type = lib.archive_entry_mode(entry) & AE_IFMT;
     if (fault)
         return err_set(self->err, "the entry \"%.200s\" %s", path ? path : "", fault);
@@ -192,7 +194,7 @@ static bool copy_entry(struct packing *self, struct archive_entry *entry)
         self->job->devices++;
         return true;
     }
-    describe(self, entry);
+    copy_metadata(self, entry);
     self->job->entries++;
     return lib.archive_write_header(self->writer, self->copy) == ARCHIVE_OK
                ? copy_content(self)
@@ -206,11 +208,11 @@ static bool copy_all(struct packing *self)
         lib.archive_write_set_options(self->writer, "hdrcharset=BINARY") != ARCHIVE_OK ||
         lib.archive_write_set_bytes_per_block(self->writer, CHUNK_MAX) != ARCHIVE_OK ||
         lib.archive_write_set_bytes_in_last_block(self->writer, TAR_BLOCK) != ARCHIVE_OK ||
-        lib.archive_write_open(self->writer, self, NULL, push, NULL) != ARCHIVE_OK)
+        lib.archive_write_open(self->writer, self, NULL, write_callback, NULL) != ARCHIVE_OK)
         return archive_failed(self, self->writer);
     int state = lib.archive_read_support_format_tar(self->reader);
     if (state == ARCHIVE_OK)
-        state = lib.archive_read_open(self->reader, self, NULL, pull, NULL);
+        state = lib.archive_read_open(self->reader, self, NULL, read_callback, NULL);
     for (struct archive_entry *entry; state == ARCHIVE_OK;) {
         state = lib.archive_read_next_header(self->reader, &entry);
         if (state == ARCHIVE_OK && !copy_entry(self, entry))

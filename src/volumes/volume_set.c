@@ -1,15 +1,15 @@
-#include "volumes/volume_set.h"
+/* An instance's volumes, as export and import both need them. */
+#include "volumes/internal.h"
 
 #include "base/encode.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "identity/register.h"
+#include "identity/identity.h"
 #include "image/image.h"
-#include "mounts/plan.h"
+#include "mounts/mounts.h"
 #include "policy/agent.h"
 #include "protocol/paths.h"
-#include "volumes/import_txn.h"
 
 #include <unistd.h>
 
@@ -34,7 +34,7 @@ static void add_tool(struct volume_set *set, const char *login, const struct mou
                      const char *tool, const char *folder)
 {
     OWNED char *usual = str_fmt("%s-%s", login, tool);
-    OWNED char *masked = str_fmt("%s-masked", usual);
+    OWNED char *masked = str_fmt("%s" MASKED_SUFFIX, usual);
     add(set, usual, true);
     add(set, masked, true);
     for (size_t i = 0; i < mounts->count; i++) {
@@ -67,12 +67,13 @@ bool volume_set_open(struct sandbox *sandbox, struct volume_set *set, struct err
 {
     struct engine_traits traits;
     if (!sandbox_connect(sandbox, err) ||
-        !identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) ||
-        !engine_traits(&sandbox->engine, &traits, err) || !list_volumes(sandbox, set, err))
+        !identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err))
+        return false;
+    if (!engine_traits(&sandbox->engine, &traits, err) || !list_volumes(sandbox, set, err))
         return false;
     set->user = traits.rootless ? (struct owner){0, 0} : (struct owner){getuid(), getgid()};
     set->lock = sandbox_lock(sandbox, err);
-    return set->lock >= 0 && import_txn_recover(sandbox, err);
+    return set->lock >= 0 && volumes_recover_import(sandbox, err);
 }
 
 bool volume_set_ensure_image(const struct sandbox *sandbox, struct volume_set *set, struct err *err)

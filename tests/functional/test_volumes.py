@@ -10,7 +10,8 @@ import pytest
 
 from support.far_machine import FarMachine
 from support.observe import assert_says, on_engine
-from support.parcels import HEAD, entry, names_in, parcel, seal, tar_of, tars_in
+from support.volume_archives import (HEAD, archive_of, entry, join_records, names_in, tar_of,
+                                     tars_in)
 from support.places import SUPPORT
 from support.wait import wait_until
 
@@ -53,7 +54,8 @@ def test_a_random_tree_arrives_whole_for_another_login_and_user(world, other_wor
     assert on_engine(other_world) == {other_world.image, f"{other_world.login}-toolchains"}
     assert json.loads(trees(other_world, "list")) == before, f"seed {seed}"
 
-    running = import_bytes(other_world, parcel("x", {"x-toolchains": OLD}), "--replace", status=1)
+    running = import_bytes(other_world, archive_of("x", {"x-toolchains": OLD}), "--replace",
+                           status=1)
     assert_says(running, "is running", "sandbox down")
 
 
@@ -145,7 +147,7 @@ def test_credentials_are_those_of_their_volumes_wherever_the_caller_stands(world
 
 def test_an_import_with_nobody_to_own_it_is_refused(bare_world):
     bare_world.remove_gh()
-    said = import_bytes(bare_world, parcel("x", {"x-toolchains": OLD}), status=1,
+    said = import_bytes(bare_world, archive_of("x", {"x-toolchains": OLD}), status=1,
                         env={"SANDBOX_LOGIN": None})
     assert_says(said, "gh auth login", "SANDBOX_LOGIN")
     assert on_engine(bare_world) == set()
@@ -177,26 +179,26 @@ def test_a_prompt_that_is_interrupted_or_mistyped_leaves_nothing(bare_world):
 
 def test_a_bad_file_changes_nothing(world):
     world.env["SANDBOX_MOUNT_MORE"] = "volume $SANDBOX_LOGIN-more /more"
-    import_bytes(world, parcel("x", {"x-toolchains": OLD}))
+    import_bytes(world, archive_of("x", {"x-toolchains": OLD}))
     before = on_engine(world)
     new = tar_of(entry("./new", data=random.Random(1).randbytes(3 << 20)))
-    good = parcel("x", {"x-toolchains": new, "x-more": new})
+    good = archive_of("x", {"x-toolchains": new, "x-more": new})
 
     def hostile(*entries):
-        return parcel("x", {"x-toolchains": tar_of(*entries)})
+        return archive_of("x", {"x-toolchains": tar_of(*entries)})
 
     way_out = entry("./out", tarfile.SYMTYPE, linkname="../..")
     for file, status, cause in [
         (b"", 1, "cut short"),
         (b"\x1f\x8b" + good, 1, "not from"),
-        (seal([], HEAD[:-2] + b"\x02\x00"), 1, "newer"),
+        (join_records([], HEAD[:-2] + b"\x02\x00"), 1, "newer"),
         (good[:-1], 1, "cut short"),
         (good[:-99999] + bytes([good[-99999] ^ 1]) + good[-99998:], 1, "damaged"),
         (hostile(way_out, entry("./out/old", data=b"overwritten")), 1, "out of place"),
         (hostile(way_out, entry("./twin", tarfile.LNKTYPE, linkname="./out/old")), 1, "out/old"),
-        (parcel("x", {"x-gh": OLD}), 77, "not encrypted"),
-        (parcel("x", {"x-sandbox-gate": OLD}), 77, "no setting"),
-        (parcel("x", {"x-other-gh": OLD}), 77, "no setting"),
+        (archive_of("x", {"x-gh": OLD}), 77, "not encrypted"),
+        (archive_of("x", {"x-sandbox-gate": OLD}), 77, "no setting"),
+        (archive_of("x", {"x-other-gh": OLD}), 77, "no setting"),
     ]:
         assert_says(import_bytes(world, file, "--replace", status=status), cause)
         assert on_engine(world) == before
@@ -209,10 +211,10 @@ def test_a_bad_file_changes_nothing(world):
 
 def test_a_killed_import_is_undone_or_finished_by_the_next_command(world):
     world.env["SANDBOX_MOUNT_MORE"] = "volume $SANDBOX_LOGIN-more /more"
-    import_bytes(world, parcel("x", {"x-toolchains": OLD}))
+    import_bytes(world, archive_of("x", {"x-toolchains": OLD}))
     before = on_engine(world)
     new = tar_of(entry("./new", data=bytes(3 << 20)))
-    good = parcel("x", {"x-toolchains": new, "x-more": new})
+    good = archive_of("x", {"x-toolchains": new, "x-more": new})
 
     def start(file):
         importer = world.spawn("volumes", "import", "--replace", "-", stdin=subprocess.PIPE,
@@ -265,7 +267,7 @@ def test_a_full_disk_changes_nothing(world):
         "Name": volume, "Labels": {"sandbox.managed": "1", "sandbox.login": world.login},
         "DriverOpts": {"type": "tmpfs", "device": "tmpfs", "o": "size=1m"}})
     large = tar_of(*(entry(f"./{number}", data=bytes(9000)) for number in range(2000)))
-    assert_says(import_bytes(world, parcel("x", {"x-toolchains": large}), status=1),
+    assert_says(import_bytes(world, archive_of("x", {"x-toolchains": large}), status=1),
                 "nothing was imported", "Make room")
     assert on_engine(world) == {volume, world.image}
 
@@ -273,7 +275,7 @@ def test_a_full_disk_changes_nothing(world):
 @pytest.mark.root
 def test_one_login_moves_to_another_machine_and_back(world, image):
     tar = tar_of(entry("./large", data=random.Random(1).randbytes(5 << 20)))
-    import_bytes(world, parcel("x", {"x-toolchains": tar}))
+    import_bytes(world, archive_of("x", {"x-toolchains": tar}))
     with FarMachine(world, image) as far:
         exporter = world.spawn("volumes", "export", "-")
         world.run("volumes", "import", "-", stdin=exporter.stdout, env=far.over_ssh)

@@ -1,9 +1,7 @@
 /* The audit's parsers. A rewrite of git's configuration must change its keys and no others. */
-#include "audit/config_keys.h"
-#include "audit/reflog.h"
-#include "git/gitconfig.h"
-#include "git/reftable_log.h"
-#include "git/remote_url.h"
+#include "audit/history.h"
+#include "audit/internal.h"
+#include "git/git.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The readers of an exported file. Its checksums would stop nearly every mutation, so the input is
  * also given straight to what lies behind them. A tar that was repacked is accepted again. */
-#include "volumes/manifest.h"
-#include "volumes/volume_archive.h"
+#include "volumes/internal.h"
+#include "volumes/volumes.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "audit/baseline.h"
+#include "audit/internal.h"
 #include "base/digest.h"
 #include "base/platform.h"
 
@@ -21,7 +21,7 @@ int fsync(int fd)
     return 0;
 }
 
-static void copies_reach_the_disk_before_the_record(void **unused)
+static void copies_are_synced_before_the_baseline(void **unused)
 {
     (void)unused;
     struct err err;
@@ -59,7 +59,7 @@ static void copies_reach_the_disk_before_the_record(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(copies_reach_the_disk_before_the_record),
+        cmocka_unit_test(copies_are_synced_before_the_baseline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

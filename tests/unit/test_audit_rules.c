@@ -1,10 +1,9 @@
 #include "unit.h"
 
-#include "audit/config_keys.h"
-#include "audit/json_bytes.h"
-#include "audit/reflog.h"
-#include "git/gitconfig.h"
-#include "git/remote_url.h"
+#include "audit/history.h"
+#include "audit/internal.h"
+#include "audit/scan.h"
+#include "git/git.h"
 
 #define ID "0123456789abcdef0123456789abcdef01234567"
 
@@ -105,7 +104,7 @@ static void a_nul_or_a_passed_limit_is_not_parsed(void **state)
     }
 }
 
-static void log_messages_tell_what_was_made(void **state)
+static void reflog_messages_give_a_commits_origin(void **state)
 {
     (void)state;
     static const struct {
@@ -162,7 +161,7 @@ static void remotes_that_look_like_work(void **state)
     assert_false(remote_url_parse("../a:b", &remote));
 }
 
-static void any_bytes_survive_the_record(void **state)
+static void any_bytes_survive_json(void **state)
 {
     (void)state;
     char name[256] = "";
@@ -183,9 +182,9 @@ int main(void)
         cmocka_unit_test(keys_that_depend_on_their_values),
         cmocka_unit_test(a_rewrite_changes_only_its_keys),
         cmocka_unit_test(a_nul_or_a_passed_limit_is_not_parsed),
-        cmocka_unit_test(log_messages_tell_what_was_made),
+        cmocka_unit_test(reflog_messages_give_a_commits_origin),
         cmocka_unit_test(remotes_that_look_like_work),
-        cmocka_unit_test(any_bytes_survive_the_record),
+        cmocka_unit_test(any_bytes_survive_json),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,7 @@
 #include "base/encode.h"
 #include "base/fd.h"
 #include "config/expand.h"
-#include "git/gitconfig.h"
+#include "git/git.h"
 #include "os/proc.h"
 #include "policy/github/target.h"
 #include "policy/names.h"

@@ -3,7 +3,7 @@
 
 #include "backend/docker/build_log.h"
 #include "backend/docker/engine.h"
-#include "identity/github.h"
+#include "identity/identity.h"
 
 #define STREAM(text) "{\"stream\":\"" text "\"}\r\n"
 #define FAILURE(text) "{\"errorDetail\":{\"message\":\"" text "\"}}"

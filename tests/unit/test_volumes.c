@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/strs.h"
-#include "volumes/repack.h"
-#include "volumes/volume_archive.h"
+#include "volumes/internal.h"
+#include "volumes/volumes.h"
 
 #include <stdio.h>
 

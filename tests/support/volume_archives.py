@@ -6,30 +6,30 @@ import struct
 import tarfile
 
 HEAD = b"sandbox volumes\n\x01\x00"
-PIECE = 1 << 20
+CHUNK = 1 << 20
 
 
-def _link(chain, data):
+def _extend_chain(chain, data):
     return hashlib.blake2b(data, key=chain, digest_size=32).digest()
 
 
-def seal(records, head=HEAD):
+def join_records(records, head=HEAD):
     """The file that holds these (kind, bytes)."""
-    chain, parts = _link(bytes(32), head), [head]
+    chain, parts = _extend_chain(bytes(32), head), [head]
     for kind, data in records:
         record = struct.pack(">cI", kind, len(data)) + data
-        chain = _link(chain, record)
+        chain = _extend_chain(chain, record)
         parts += [record, chain]
     return b"".join(parts)
 
 
-def parcel(login, volumes, uid=1234, gid=1234):
+def archive_of(login, volumes, uid=1234, gid=1234):
     """volumes is {name: tar}."""
     manifest = {"login": login, "account_id": 0, "uid": uid, "gid": gid, "volumes": list(volumes)}
     records = [(b"M", json.dumps(manifest).encode())]
     for tar in volumes.values():
-        records += [(b"D", tar[at:at + PIECE]) for at in range(0, len(tar), PIECE)] + [(b"V", b"")]
-    return seal([*records, (b"E", b"")])
+        records += [(b"D", tar[at:at + CHUNK]) for at in range(0, len(tar), CHUNK)] + [(b"V", b"")]
+    return join_records([*records, (b"E", b"")])
 
 
 def entry(name, type=tarfile.REGTYPE, data=b"", **members):

@@ -1,0 +1,71 @@
+/* Shared by the files of this folder. */
+#pragma once
+
+#include "mounts/mounts.h"
+
+bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err *err);
+bool mount_scan_run(const struct layout *layout, const struct mounts *declared,
+                    struct mount_scan *scan, struct err *err);
+void mount_scan_free(struct mount_scan *scan);
+void mount_scan_watch(struct mount_scan *scan, const char *path); /* whatever the limit */
+bool mount_scan_is_outdated(const struct strs *watched);
+
+/* Which files are of a kind that holds credentials, and whether one does. */
+
+enum file_kind {
+    FILE_OTHER,
+    FILE_CONFIG,      /* by its extension: it could be anyone's settings, or data */
+    FILE_CREDENTIALS, /* by its name */
+};
+
+/* A backup, such as .npmrc.bak, is of its original's kind. */
+enum file_kind credential_file_kind(const char *name);
+/* Whether any file in a folder of this name may be a credential, as in .ssh. */
+bool credential_folder_is_named(const char *name);
+
+enum secrets {
+    SECRETS_NONE,
+    SECRETS_FILTERED, /* the secret filter removes them */
+    SECRETS_WHOLE,    /* all of the file is one, or it cannot be read or filtered */
+};
+
+/* filtered is optional, and gets the file's content without its secrets. */
+enum secrets credential_file_scan(const char *path, struct buf *filtered);
+
+/* Whether it has a token of a known shape or a password in a URL, which no test data needs. */
+bool credential_file_has_token(const char *path);
+/* For a text file of any name: the same, or a private key. */
+bool credential_file_has_token_or_key(const char *path);
+
+/* What was hidden or filtered last time. A sandbox could otherwise unhide a file by making the next
+ * scan miss it: by removing the link that led to it, say, or renaming its folder. */
+
+/* Adds those that still exist, unless SANDBOX_HIDE or SANDBOX_REVEAL has changed. */
+bool hidden_state_load(const struct layout *layout, struct strs *hidden, struct strs *filtered,
+                       struct err *err);
+/* Also prints the work files that are protected for the first time. */
+bool hidden_state_save(const struct layout *layout, const struct mount_scan *scan, struct err *err);
+
+/* The filtered files and hooks folders that are mounted in place of the host's. */
+
+char *private_copies_folder(const struct layout *layout, const char *login);
+
+char *private_copy_file_path(const struct mount_plan *plan, const char *path);
+char *private_copy_hooks_path(const struct mount_plan *plan, const char *hooks);
+
+/* Makes the plan's copies, and brings in what the host has changed since. */
+bool private_copies_update(const struct mount_plan *plan, struct err *err);
+/* Removes those that the plan no longer has. The sandbox must be down. */
+void private_copies_prune(const struct layout *layout, const struct mount_plan *plan);
+void private_copies_delete(const struct layout *layout); /* of every instance on the workspace */
+
+/* On a disk that ignores case, a mount over .env leaves the file readable as .ENV. So in the
+ * projects folder, each folder on the way to a hidden file is replaced by one of our own, into
+ * which its other entries are bound one by one. The real folder is then not inside at all. */
+
+bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struct err *err);
+
+/* Makes those folders. Files that were made in them earlier stay. */
+bool entry_binds_prepare(const struct mount_plan *plan, struct err *err);
+/* The files of a read-only git folder are copies, which this brings up to date. */
+bool entry_binds_refresh(const struct mount_plan *plan, struct err *err);
