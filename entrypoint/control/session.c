@@ -8,7 +8,6 @@
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/process/shared_state.h"
 #include "entrypoint/run/run.h"
-#include "entrypoint/scratch/close.h"
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/verify/probe.h"
 #include "protocol/paths.h"

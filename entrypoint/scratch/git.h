@@ -11,6 +11,10 @@
  * of the clone's own .git. */
 #define PATH_SCRATCH_STORE "/workspace/sandbox-scratch"
 
+/* What went in, for telling it from what is new. A sandbox of version 0.1.0 has neither. */
+#define PATH_KEPT_REFS PATH_SCRATCH_STORE "/packed-refs"
+#define PATH_KEPT_EXCLUDE PATH_SCRATCH_STORE "/exclude"
+
 #define EMPTY_TREE "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 struct git {

@@ -16,17 +16,9 @@ struct snapshot {
     struct strs unsaved; /* describes what the sandbox holds and neither head nor tree does */
 };
 
-/* git must have been given an index of its own. */
-bool snapshot_take(struct snapshot *snapshot, struct err *err);
-
 /* Names a linked worktree, by its full path, if it has changes. */
 void snapshot_check_worktree(struct snapshot *snapshot, const char *path);
 
-/* Adds up sizes, and refuses by name what passes the limits. */
-struct size_check {
-    const struct snapshot *limits;
-    int64_t total, largest;
-    char name[512]; /* of the largest */
-};
-void size_check_add(struct size_check *check, const char *name, int64_t size);
-bool size_check_passes(const struct size_check *check, struct err *err);
+/* Adds to `unsaved` what the repository holds beyond head and tree, and a line for anything that
+ * cannot be checked. fetched gets the commits that came from a remote. */
+void unsaved_work_find(struct snapshot *snapshot, struct strs *fetched);

@@ -1,9 +1,10 @@
-#include "entrypoint/scratch/unsaved_work.h"
+/* Checks that a snapshot and its HEAD hold all that was done in the clone's repository. It starts
+ * from the objects that are new, so no ref has to name them. */
+#include "entrypoint/scratch/snapshot.h"
 
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "entrypoint/scratch/clone.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@
 
 enum {
     ID_LENGTH = 40,
-    DIFF_MEMORY_MAX = 256 << 20
+    DIFF_MEMORY_MAX = 256 << 20,
 };
 
 /* The JSON objects serve as hash tables. */

@@ -6,7 +6,7 @@
 #include "identity/identity.h"
 #include "os/cancel.h"
 #include "run/foreground.h"
-#include "scratch/destroy.h"
+#include "scratch/scratch.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "os/prompt.h"
-#include "scratch/merge.h"
-#include "scratch/transfer.h"
+#include "scratch/scratch.h"
+#include "scratch/work.h"
 
 #include <unistd.h>
 

@@ -12,8 +12,7 @@
 #include "os/backoff.h"
 #include "run/record/lock.h"
 #include "sandbox/discard.h"
-#include "scratch/destroy.h"
-#include "scratch/rescue.h"
+#include "scratch/scratch.h"
 #include "volumes/volumes.h"
 
 #include <errno.h>

@@ -13,7 +13,7 @@
 #include "run/record/lock.h"
 #include "run/record/log.h"
 #include "run/record/summary.h"
-#include "scratch/run_end.h"
+#include "scratch/scratch.h"
 #include "scratch/up.h"
 
 #include <stdlib.h>

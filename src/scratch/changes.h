@@ -1,4 +1,4 @@
-/* What differs between two trees, file by file. A tree from a sandbox is only ever read here: the
+/* Comparing and merging trees, in the store. A tree from a sandbox is only ever read here: the
  * trees that we keep are built again from the changes that passed. */
 #pragma once
 
@@ -48,3 +48,19 @@ bool changes_tree_version(const struct staging_repo *staging, const git_oid *tre
 /* *tree is NULL for an id of zeros. */
 bool changes_load_tree(const struct staging_repo *staging, const git_oid *id, git_tree **tree,
                        struct err *err);
+
+struct sides {
+    git_oid ancestor, ours, theirs; /* trees */
+};
+
+/* *result is set unless there are conflicts. */
+bool three_way_merge(const struct staging_repo *staging, const struct sides *sides, git_oid *result,
+                     struct strs *conflicts, struct err *err);
+
+/* Lists the files that git might merge otherwise than libgit2 does. It needs staging_open_host. */
+bool three_way_list_uncertain(struct staging_repo *staging, const struct sides *sides,
+                              struct strs *paths, struct err *err);
+
+/* Whether the changes from one commit to another are all in a third. False in doubt. */
+bool three_way_is_contained(const struct staging_repo *staging, const git_oid *from,
+                            const git_oid *to, const git_oid *in, struct err *err);

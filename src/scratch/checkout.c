@@ -1,29 +1,571 @@
-#include "scratch/checkout_plan.h"
+/* Checks that a checkout can be done as git would do it, writes the new files aside, swaps them
+ * with the old ones, and moves the index and HEAD. */
+#include "scratch/merge.h"
 
 #include "base/clock.h"
 #include "base/path.h"
 #include "os/backoff.h"
-#include "scratch/history.h"
 #include "scratch/refs.h"
+#include "scratch/worktree.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 #include <unistd.h>
+
+#define ATTRIBUTES ".gitattributes"
+#define CLEAR_THE_WAY "Commit, stash or move what is in the way and merge again, or run"
+
+/* Both mirror the working tree, so each file is in exactly one of the three. */
+#define NEW CHECKOUT_FOLDER "/new/"
+#define OLD CHECKOUT_FOLDER "/old/"
+#define HERE ""
 
 #define LOCK "index.lock"
 
 enum {
+    RULES_MAX = 16 << 20,
     LOCK_TIMEOUT_MS = 10000,
     LOCK_POLL_MS = 2,
-    INDEX_MAX = 1 << 30
+    INDEX_MAX = 1 << 30,
 };
 
-static void plan_free(struct checkout_plan *plan)
+struct plan {
+    struct staging_repo *staging;
+    const struct changes *changes;
+    struct merge_blocker *blocker;
+    struct repo_index index;
+    git_repository *view; /* has the attributes as they will be afterwards */
+    struct dir_cursor cursor;
+    struct strs cone; /* the patterns of a sparse checkout in cone mode */
+
+    /* For each change, as the check found it. */
+    bool *skipped; /* it lies outside the sparse checkout */
+    struct timespec *modified;
+};
+
+static void plan_free(struct plan *plan)
 {
     repo_index_free(&plan->index);
     git_repository_release(&plan->view);
-    free(plan->entries);
+    dir_cursor_free(&plan->cursor);
+    strs_free(&plan->cone);
+    free(plan->skipped);
+    free(plan->modified);
+}
+
+static void leave_to_git(struct plan *plan, const char *path)
+{
+    merge_blocker_add(plan->blocker, "dirty",
+                      "only git itself can write files that need a filter, such as LFS, or another "
+                      "encoding",
+                      "Run", path);
+}
+
+static void in_the_way(struct plan *plan, const char *path)
+{
+    merge_blocker_add(plan->blocker, "dirty", "untracked or ignored files are in the way",
+                      CLEAR_THE_WAY, path);
+}
+
+static void uncommitted(struct plan *plan, const char *path)
+{
+    merge_blocker_add(plan->blocker, "dirty", "it would overwrite uncommitted changes",
+                      CLEAR_THE_WAY, path);
+}
+
+static bool check_operation(struct plan *plan, struct err *err)
+{
+    static const char *const in_reftable[] = {"CHERRY_PICK_HEAD", "REVERT_HEAD"};
+    const struct repo_index *index = &plan->index;
+    bool is_busy = git2.git_repository_state(plan->staging->host) != GIT_REPOSITORY_STATE_NONE;
+    for (size_t i = 0; i < index->count; i++)
+        is_busy = is_busy || index->items[i].stage;
+    for (size_t i = 0; plan->staging->reftable && i < COUNT(in_reftable); i++) {
+        git_oid commit;
+        if (!refs_read(plan->staging, in_reftable[i], &commit, err))
+            return false;
+        is_busy = is_busy || !oid_is_none(&commit);
+    }
+    if (is_busy)
+        merge_blocker_add(plan->blocker, "dirty", "a merge, rebase or the like is in progress",
+                          "Finish that and merge again, or then run", NULL);
+    return true;
+}
+
+/* As git does in a checkout: the version that the index will have, else the file that is there. */
+static bool add_attributes(struct plan *plan, git_index *rules, const char *path, struct err *err)
+{
+    const struct change *change = changes_at(plan->changes, path);
+    struct version version =
+        change ? change->after : worktree_staged(repo_index_find(&plan->index, path));
+    struct err none;
+    OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
+    if (!change && !version.mode && file_read_beneath(plan->staging->tree, path, &text, &none)) {
+        version.mode = GIT_FILEMODE_BLOB;
+        if (!git_ok(git2.git_odb_write(&version.id, plan->staging->objects, buf_str(&text),
+                                       text.len, GIT_OBJECT_BLOB),
+                    err, path))
+            return false;
+    }
+    OWNED_GIT(git_blob) *blob = NULL;
+    if (!version_is_file(&version) ||
+        git2.git_blob_lookup(&blob, plan->staging->own, &version.id) < 0)
+        return true;
+    OWNED char *lines =
+        str_ndup(git2.git_blob_rawcontent(blob), (size_t)git2.git_blob_rawsize(blob));
+    if (*lines == '"' || strstr(lines, "\n\""))
+        merge_blocker_add(plan->blocker, "dirty", "only git itself can read attributes in quotes",
+                          "Run", path);
+    git_index_entry entry = {.mode = GIT_FILEMODE_BLOB, .id = version.id, .path = path};
+    return git_ok(git2.git_index_add(rules, &entry), err, path);
+}
+
+static bool load_attributes(struct plan *plan, struct err *err)
+{
+    const struct changes *changes = plan->changes;
+    OWNED char *empty = path_join(plan->staging->folder, "refs");
+    OWNED_GIT(git_index) *rules = NULL;
+    if (!staging_view(plan->staging, empty, &plan->view, err) ||
+        !git_ok(git2.git_repository_index(&rules, plan->view), err, "reading attributes"))
+        return false;
+    for (size_t i = 0; i < changes->count; i++) {
+        const char *path = changes->items[i].path;
+        for (const char *end = path; end; end = strchr(end, '/') ? strchr(end, '/') + 1 : NULL) {
+            size_t length = (size_t)(end - path);
+            OWNED char *file = str_fmt("%.*s" ATTRIBUTES, (int)length, path);
+            bool is_seen = i && strncmp(changes->items[i - 1].path, path, length) == 0;
+            if (!is_seen && !add_attributes(plan, rules, file, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool needs_git(const struct plan *plan, const char *path)
+{
+    static const char *const names[] = {"filter", "working-tree-encoding", "ident"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *value = NULL;
+        if (git2.git_attr_get(&value, plan->view, 0, path, names[i]) < 0)
+            return true;
+        git_attr_value_t kind = git2.git_attr_value(value);
+        if (kind == GIT_ATTR_VALUE_TRUE || kind == GIT_ATTR_VALUE_STRING)
+            return true;
+    }
+    return false;
+}
+
+static void load_cone(struct plan *plan)
+{
+    struct err none;
+    const struct repo_config *config = &plan->staging->config;
+    OWNED char *path = path_join(plan->staging->git_folder, "info/sparse-checkout");
+    OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
+    if (repo_config_bool(config, "core.sparsecheckout", false) &&
+        repo_config_bool(config, "core.sparsecheckoutcone", false) &&
+        file_read(path, &text, &none) && !strchr(buf_str(&text), '\\'))
+        strs_split(&plan->cone, buf_str(&text), "\r\n");
+    if (!strs_has(&plan->cone, "!/*/"))
+        strs_free(&plan->cone);
+}
+
+/* A folder is listed as "/a/". If only its own files are wanted, a line for its folders follows. */
+static bool is_outside_cone(const struct plan *plan, const char *path)
+{
+    for (const char *slash = path; plan->cone.count && (slash = strchr(slash, '/')); slash++) {
+        OWNED char *folder = str_fmt("/%.*s/", (int)(slash - path), path);
+        OWNED char *below = str_fmt("!%s*/", folder);
+        if (!strs_has(&plan->cone, folder))
+            return true;
+        if (!strs_has(&plan->cone, below))
+            break;
+    }
+    return false;
+}
+
+/* The disk may ignore case, and so have the file under a name that the merge removes. */
+static bool is_removed(struct plan *plan, const char *path, const struct stat *info)
+{
+    const struct changes *changes = plan->changes;
+    const struct change *change = changes_at(changes, path);
+    if (change && change->before.mode)
+        return !change->after.mode || change->before.mode == GIT_FILEMODE_COMMIT;
+    OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(plan->staging->tree);
+    for (size_t i = 0; i < changes->count; i++) {
+        struct err unread;
+        struct stat other;
+        change = &changes->items[i];
+        if (!change->after.mode && strcasecmp(change->path, path) == 0 &&
+            dir_cursor_stat(&cursor, change->path, &other, &unread) && other.st_mode &&
+            other.st_ino == info->st_ino)
+            return true;
+    }
+    return false;
+}
+
+/* Whether no file will be left below path once the removals are done. */
+static bool is_vacated(struct plan *plan, const char *path)
+{
+    struct err unread;
+    OWNED_STRS struct strs names = {0};
+    OWNED_FD int folder = dir_open_beneath(plan->staging->tree, path, &unread);
+    if (folder < 0 || !dir_list(folder, &names, &unread))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat info;
+        OWNED char *inner = str_fmt("%s/%s", path, names.items[i]);
+        if (fstatat(folder, names.items[i], &info, AT_SYMLINK_NOFOLLOW) < 0)
+            return false;
+        if (!(S_ISDIR(info.st_mode) ? is_vacated(plan, inner) : is_removed(plan, inner, &info)))
+            return false;
+    }
+    return true;
+}
+
+static bool stays_staged(const struct plan *plan, const char *path)
+{
+    const struct change *change = changes_at(plan->changes, path);
+    return repo_index_find(&plan->index, path) && !(change && !change->after.mode);
+}
+
+/* A new file needs folders above it, and no folder in its own place: on disk and in the index. */
+static bool check_room(struct plan *plan, const char *path, struct err *err)
+{
+    const struct repo_index *index = &plan->index;
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        OWNED char *parent = str_ndup(path, (size_t)(slash - path));
+        struct stat info;
+        if (!dir_cursor_stat(&plan->cursor, parent, &info, err))
+            return false;
+        if (stays_staged(plan, parent))
+            uncommitted(plan, parent);
+        else if (info.st_mode && !S_ISDIR(info.st_mode) && !is_removed(plan, parent, &info))
+            in_the_way(plan, parent);
+    }
+    if (!repo_index_in_folder(index, path))
+        return true;
+    for (size_t i = 0; i < index->count; i++)
+        if (path_below(path, index->items[i].path) && stays_staged(plan, index->items[i].path))
+            uncommitted(plan, index->items[i].path);
+    return true;
+}
+
+static bool name_tracked_twin(struct plan *plan, const char *path)
+{
+    static const char why[] = "this disk takes two of its names for one";
+    const struct repo_index *index = &plan->index;
+    if (!repo_config_bool(&plan->staging->config, "core.ignorecase", false))
+        return false;
+    for (size_t i = 0; i < index->count; i++) {
+        const char *twin = index->items[i].path;
+        if (strcasecmp(twin, path) != 0 || str_eq(twin, path))
+            continue;
+        merge_blocker_add(plan->blocker, "dirty", why, "Rename one inside and merge again, or run",
+                          twin);
+        merge_blocker_add(plan->blocker, "dirty", why, plan->blocker->hint, path);
+        return true;
+    }
+    return false;
+}
+
+/* A file that is already as the merge wants it is from a merge that was cut short. As with git, one
+ * that is missing is not in the way. */
+static void check_present(struct plan *plan, const struct change *change,
+                          const struct repo_index_entry *file, const struct stat *info)
+{
+    const char *path = change->path;
+    if (S_ISDIR(info->st_mode)) {
+        if (change->after.mode && change->after.mode != GIT_FILEMODE_COMMIT &&
+            !is_vacated(plan, path))
+            in_the_way(plan, path);
+        return;
+    }
+    if (file && worktree_is_unchanged(plan->staging, &plan->index, file, info))
+        return;
+    if (worktree_has(plan->staging, path, &change->before) ||
+        worktree_has(plan->staging, path, &change->after))
+        return;
+    if (change->before.mode)
+        uncommitted(plan, path);
+    else if (!is_removed(plan, path, info) && !name_tracked_twin(plan, path))
+        in_the_way(plan, path);
+}
+
+/* A repository may keep its git folder in the working tree under another name than .git. */
+static bool check_name(const struct plan *plan, const char *path, struct err *err)
+{
+    const char *folders[] = {plan->staging->git_folder, plan->staging->common};
+    OWNED char *full = str_fmt("%s/%s/", plan->staging->top, path);
+    for (size_t i = 0; i < COUNT(folders); i++) {
+        OWNED char *folder = str_fmt("%s/", folders[i]);
+        if (!path_below(folders[i], plan->staging->top) &&
+            strncasecmp(full, folder, strlen(folder)) == 0)
+            return err_refuse(err, "to write %s, in the repository's git folder", path);
+    }
+    return strncasecmp(path, CHECKOUT_FOLDER, strlen(CHECKOUT_FOLDER)) != 0 ||
+           err_refuse(err, "to write %s, a name that the merge uses itself", path);
+}
+
+static bool check_change(struct plan *plan, size_t at, struct err *err)
+{
+    const struct change *change = &plan->changes->items[at];
+    const struct repo_index_entry *file = repo_index_find(&plan->index, change->path);
+    struct version staged = worktree_staged(file);
+    struct stat info = {0};
+    if (!check_name(plan, change->path, err) ||
+        !dir_cursor_stat(&plan->cursor, change->path, &info, err))
+        return false;
+    if (!version_same(&staged, &change->before) && !version_same(&staged, &change->after))
+        uncommitted(plan, change->path);
+    bool is_skipped =
+        !info.st_mode && (file ? file->is_skipped : is_outside_cone(plan, change->path));
+    plan->skipped[at] = is_skipped;
+    plan->modified[at] = PLATFORM_MODIFIED(&info);
+    if (info.st_mode)
+        check_present(plan, change, file, &info);
+    if (!is_skipped && version_is_file(&change->after) && needs_git(plan, change->path))
+        leave_to_git(plan, change->path);
+    return !change->after.mode || check_room(plan, change->path, err);
+}
+
+/* Adds to the blocker whatever git would refuse, or would write otherwise. */
+static bool check_all(struct plan *plan, struct err *err)
+{
+    plan->skipped = mem_alloc((plan->changes->count + 1) * sizeof *plan->skipped);
+    plan->modified = mem_alloc((plan->changes->count + 1) * sizeof *plan->modified);
+    if (!check_operation(plan, err) || !load_attributes(plan, err))
+        return false;
+    load_cone(plan);
+    for (size_t i = 0; i < plan->changes->count; i++)
+        if (!check_change(plan, i, err))
+            return false;
+    return true;
+}
+
+/* A mode of 0 makes no folder. */
+static int open_parent(const struct staging_repo *staging, const char *root, const char *path,
+                       mode_t mode, struct err *err)
+{
+    OWNED char *parent = str_fmt("%s%.*s", root, (int)(path_name(path) - path), path);
+    return dir_make_beneath(staging->tree, parent, mode, err);
+}
+
+static bool stat_in(const struct staging_repo *staging, const char *root, const char *path,
+                    struct stat *info)
+{
+    struct err none;
+    OWNED_FD int folder = open_parent(staging, root, path, 0, &none);
+    return folder >= 0 && fstatat(folder, path_name(path), info, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool has_file(const struct staging_repo *staging, const char *root, const char *path)
+{
+    struct stat info;
+    return stat_in(staging, root, path, &info) && !S_ISDIR(info.st_mode);
+}
+
+/* Removes a folder that holds only folders. */
+static void remove_if_empty(int parent, const char *name)
+{
+    struct err ignored;
+    OWNED_FD int folder = dir_open_beneath(parent, name, &ignored);
+    OWNED_STRS struct strs names = {0};
+    if (folder < 0 || !dir_list(folder, &names, &ignored))
+        return;
+    for (size_t i = 0; i < names.count; i++)
+        remove_if_empty(folder, names.items[i]);
+    (void)unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+static bool move(const struct staging_repo *staging, const char *from, const char *to,
+                 const char *path, struct err *err)
+{
+    const char *name = path_name(path);
+    OWNED_FD int source = open_parent(staging, from, path, 0, err);
+    OWNED_FD int target = source < 0 ? -1 : open_parent(staging, to, path, 0777, err);
+    if (target < 0)
+        return err_context(err, "%s", path);
+    remove_if_empty(target, name);
+    return renameat(source, name, target, name) == 0 || err_sys(err, "cannot replace %s", path);
+}
+
+/* A submodule's folder goes only if it is empty, as with git. */
+static void remove_empty_folders(const struct staging_repo *staging, const char *path)
+{
+    struct err ignored;
+    OWNED char *rest = str_fmt("%s/", path);
+    for (char *slash; (slash = strrchr(rest, '/'));) {
+        *slash = '\0';
+        OWNED_FD int folder = open_parent(staging, HERE, rest, 0, &ignored);
+        if (folder >= 0 && unlinkat(folder, path_name(rest), AT_REMOVEDIR) < 0 && errno != ENOENT)
+            return;
+    }
+}
+
+static bool is_written(const struct plan *plan, size_t at)
+{
+    git_filemode_t mode = plan->changes->items[at].after.mode;
+    return mode && mode != GIT_FILEMODE_COMMIT && !plan->skipped[at];
+}
+
+/* A file that only its owner could read stays that way. */
+static mode_t permissions(const struct staging_repo *staging, const struct change *change)
+{
+    struct stat info;
+    mode_t mode = 0666;
+    if (stat_in(staging, HERE, change->path, &info) && S_ISREG(info.st_mode))
+        mode &= info.st_mode;
+    return change->after.mode == GIT_FILEMODE_BLOB_EXECUTABLE ? mode | (mode & 0444) >> 2 : mode;
+}
+
+static bool write_content(const struct plan *plan, int folder, const struct change *change,
+                          struct err *err)
+{
+    const char *name = path_name(change->path);
+    OWNED_GIT(git_blob) *blob = NULL;
+    if (!git_ok(git2.git_blob_lookup(&blob, plan->view, &change->after.id), err, "reading it"))
+        return false;
+    struct buf raw = {.data = (char *)git2.git_blob_rawcontent(blob),
+                      .len = (size_t)git2.git_blob_rawsize(blob)};
+    if (change->after.mode == GIT_FILEMODE_LINK) {
+        OWNED char *target = str_ndup(raw.data, raw.len);
+        if (!repo_config_bool(&plan->staging->config, "core.symlinks", true))
+            return file_write_new(folder, name, &raw, 0666, err);
+        return symlinkat(target, folder, name) == 0 || err_sys(err, "cannot make a link");
+    }
+    git_blob_filter_options options = {.version = GIT_BLOB_FILTER_OPTIONS_VERSION};
+    git_buf content = {0};
+    bool ok = git_ok(git2.git_blob_filter(&content, blob, change->path, &options), err,
+                     "converting line ends") &&
+              file_write_new(folder, name, &(struct buf){.data = content.ptr, .len = content.size},
+                             permissions(plan->staging, change), err);
+    git2.git_buf_dispose(&content);
+    return ok;
+}
+
+/* The disk itself says which names it takes for the same, whatever its rules for case are. */
+static bool check_distinct(const struct plan *plan, size_t at, struct err *err)
+{
+    const char *path = plan->changes->items[at].path;
+    OWNED char *part = str_dup(path);
+    struct stat taken, other;
+    while (!stat_in(plan->staging, NEW, part, &taken)) {
+        if (!strchr(part, '/'))
+            return true;
+        *strrchr(part, '/') = '\0';
+    }
+    if (S_ISDIR(taken.st_mode) && !str_eq(part, path))
+        return true;
+    const char *twin = "another";
+    for (size_t i = 0; i < at; i++) {
+        const char *earlier = plan->changes->items[i].path;
+        if (stat_in(plan->staging, NEW, earlier, &other) &&
+            (other.st_ino == taken.st_ino || strncasecmp(earlier, part, strlen(part)) == 0))
+            twin = earlier;
+    }
+    err_refuse(err, "to write both %s and %s: this disk takes them for one name", twin, path);
+    return err_hint(err, "Rename one inside, then merge again.");
+}
+
+/* git ignores it, so that no `git add -A` commits what a killed merge has left there. */
+static bool make_checkout_folder(const struct staging_repo *staging, struct err *err)
+{
+    OWNED_BUF struct buf rules = {0};
+    if (!dir_remove_tree(staging->tree, CHECKOUT_FOLDER, err))
+        return false;
+    OWNED_FD int folder = dir_make_beneath(staging->tree, CHECKOUT_FOLDER, 0777, err);
+    buf_add(&rules, "*\n");
+    return folder >= 0 && file_write_new(folder, ".gitignore", &rules, 0666, err);
+}
+
+static bool write_new_files(const struct plan *plan, struct err *err)
+{
+    if (!make_checkout_folder(plan->staging, err))
+        return false;
+    for (size_t i = 0; i < plan->changes->count; i++) {
+        const struct change *change = &plan->changes->items[i];
+        if (!is_written(plan, i))
+            continue;
+        if (!check_distinct(plan, i, err))
+            return false;
+        OWNED_FD int folder = open_parent(plan->staging, NEW, change->path, 0777, err);
+        if (folder < 0 || !write_content(plan, folder, change, err))
+            return err_context(err, "%s", change->path);
+    }
+    return true;
+}
+
+/* An editor may have saved the file while the new ones were written. */
+static bool move_aside(const struct plan *plan, size_t at, struct err *err)
+{
+    const char *path = plan->changes->items[at].path;
+    const struct timespec *checked = &plan->modified[at];
+    struct stat info;
+    if (!stat_in(plan->staging, HERE, path, &info) || S_ISDIR(info.st_mode))
+        return true;
+    if (info.st_mtime == checked->tv_sec && PLATFORM_MODIFIED(&info).tv_nsec == checked->tv_nsec)
+        return move(plan->staging, HERE, OLD, path, err);
+    err_set(err, "%s changed meanwhile", path);
+    return backoff_mark_retryable(err);
+}
+
+/* Removals come first, since a file may take a folder's place. */
+static bool swap_files(const struct plan *plan, struct err *err)
+{
+    const struct staging_repo *staging = plan->staging;
+    for (size_t i = 0; i < plan->changes->count; i++) {
+        const char *path = plan->changes->items[i].path;
+        if (is_written(plan, i) || plan->skipped[i])
+            continue;
+        if (!move_aside(plan, i, err))
+            return false;
+        remove_empty_folders(staging, path);
+    }
+    for (size_t i = 0; i < plan->changes->count; i++) {
+        const struct change *change = &plan->changes->items[i];
+        if (change->after.mode == GIT_FILEMODE_COMMIT && !plan->skipped[i]) {
+            OWNED_FD int folder = dir_make_beneath(staging->tree, change->path, 0777, err);
+            if (folder < 0)
+                return false;
+        }
+        if (!is_written(plan, i))
+            continue;
+        if (!move_aside(plan, i, err))
+            return false;
+        if (!move(staging, NEW, HERE, change->path, err))
+            return false;
+    }
+    return true;
+}
+
+/* False if an old file is still in CHECKOUT_FOLDER. */
+static bool restore_files(const struct plan *plan)
+{
+    const struct staging_repo *staging = plan->staging;
+    struct err ignored;
+    bool is_whole = true;
+    for (size_t i = 0; i < plan->changes->count; i++) {
+        const struct change *change = &plan->changes->items[i];
+        bool was_moved = is_written(plan, i) && !has_file(staging, NEW, change->path);
+        if (was_moved)
+            (void)move(staging, HERE, NEW, change->path, &ignored);
+        if (was_moved || change->after.mode == GIT_FILEMODE_COMMIT)
+            remove_empty_folders(staging, change->path);
+    }
+    for (size_t i = 0; i < plan->changes->count; i++) {
+        const struct change *change = &plan->changes->items[i];
+        if (has_file(staging, OLD, change->path) &&
+            !move(staging, OLD, HERE, change->path, &ignored))
+            is_whole = false;
+        OWNED_FD int submodule = change->before.mode == GIT_FILEMODE_COMMIT && !plan->skipped[i]
+                                     ? dir_make_beneath(staging->tree, change->path, 0777, &ignored)
+                                     : -1;
+    }
+    return is_whole;
 }
 
 /* An editor that polls `git status` takes the lock again and again, for a moment each time. */
@@ -40,105 +582,9 @@ static bool take_lock(int git_folder, bool *is_taken, struct err *err)
     }
 }
 
-static git_index_entry entry_from(const struct repo_index_entry *file)
-{
-    git_index_entry entry = {
-        .ctime = {(int32_t)file->changed, file->changed_ns},
-        .mtime = {(int32_t)file->modified, file->modified_ns},
-        .dev = file->device,
-        .ino = file->inode,
-        .mode = file->mode,
-        .uid = file->uid,
-        .gid = file->gid,
-        .file_size = file->size,
-        .id = worktree_staged(file).id,
-        .path = file->path,
-    };
-    if (file->is_assumed_unchanged)
-        entry.flags |= GIT_INDEX_ENTRY_VALID;
-    if (file->is_skipped)
-        entry.flags_extended |= GIT_INDEX_ENTRY_SKIP_WORKTREE;
-    if (file->is_intent_to_add)
-        entry.flags_extended |= GIT_INDEX_ENTRY_INTENT_TO_ADD;
-    if (entry.flags_extended)
-        entry.flags |= GIT_INDEX_ENTRY_EXTENDED;
-    return entry;
-}
-
-/* The new index is younger than a file that changed just as the old one was written, so git would
- * no longer look at that file's content. A size of 0 makes it. */
-static git_index_entry kept_entry(const struct checkout_plan *plan, struct dir_cursor *cursor,
-                                  const struct repo_index_entry *file)
-{
-    struct err unread;
-    struct stat info;
-    git_index_entry entry = entry_from(file);
-    if (file->modified >= (uint32_t)plan->index.written.tv_sec &&
-        dir_cursor_stat(cursor, file->path, &info, &unread) &&
-        !worktree_is_unchanged(plan->staging, &plan->index, file, &info))
-        entry.file_size = 0;
-    return entry;
-}
-
-static git_index_entry new_entry(const struct checkout_plan *plan, struct dir_cursor *cursor,
-                                 size_t at)
-{
-    const struct change *change = &plan->changes->items[at];
-    const struct repo_index_entry *old = repo_index_find(&plan->index, change->path);
-    struct err unread;
-    struct stat info = {0};
-    (void)dir_cursor_stat(cursor, change->path, &info, &unread);
-    git_index_entry entry = entry_from(&(struct repo_index_entry){
-        .path = change->path,
-        .mode = change->after.mode,
-        .changed = (uint32_t)info.st_ctime,
-        .changed_ns = (uint32_t)PLATFORM_CHANGED(&info).tv_nsec,
-        .modified = (uint32_t)info.st_mtime,
-        .modified_ns = (uint32_t)PLATFORM_MODIFIED(&info).tv_nsec,
-        .device = (uint32_t)info.st_dev,
-        .inode = (uint32_t)info.st_ino,
-        .uid = info.st_uid,
-        .gid = info.st_gid,
-        .size = (uint32_t)info.st_size,
-        .is_skipped = plan->entries[at].is_skipped || (old && old->is_skipped),
-    });
-    entry.id = change->after.id;
-    return entry;
-}
-
-/* A whole index, with no extension. git splits it or makes it sparse again as it is configured. */
-static bool make_index(const struct checkout_plan *plan, struct buf *bytes, struct err *err)
-{
-    OWNED char *path = path_join(plan->staging->folder, "next-index");
-    OWNED char *stale = str_fmt("%s.lock", path);
-    OWNED_GIT(git_index) *index = NULL;
-    OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(plan->staging->tree);
-    (void)unlink(path);
-    (void)unlink(stale);
-    int result = git2.git_index_open(&index, path);
-    if (result == 0 && plan->index.version)
-        result = git2.git_index_set_version(index, plan->index.version);
-    for (size_t i = 0; result == 0 && i < plan->index.count; i++) {
-        if (changes_at(plan->changes, plan->index.items[i].path))
-            continue;
-        git_index_entry entry = kept_entry(plan, &cursor, &plan->index.items[i]);
-        result = git2.git_index_add(index, &entry);
-    }
-    for (size_t i = 0; result == 0 && i < plan->changes->count; i++) {
-        git_index_entry entry = new_entry(plan, &cursor, i);
-        if (entry.mode)
-            result = git2.git_index_add(index, &entry);
-    }
-    if (!git_ok(result < 0 ? result : git2.git_index_write(index), err, "writing the index"))
-        return false;
-    bool ok = file_read(path, bytes, err);
-    (void)unlink(path);
-    return ok;
-}
-
 /* The index comes before HEAD: a `git commit` that saw the new HEAD with the old index would undo
  * the merge. If we are killed before HEAD has moved, merging again finishes the job. */
-static bool move_index_and_head(const struct checkout_plan *plan, const struct checkout *checkout,
+static bool move_index_and_head(const struct plan *plan, const struct checkout *checkout,
                                 int git_folder, struct err *err)
 {
     struct err ignored;
@@ -149,7 +595,9 @@ static bool move_index_and_head(const struct checkout_plan *plan, const struct c
     mode_t mode = had_index ? old.st_mode & 0666 : 0644;
     if (had_index && !file_read_beneath(git_folder, "index", &before, err))
         return false;
-    if (!make_index(plan, &after, err) || !file_publish(git_folder, "index", &after, mode, err))
+    if (!worktree_make_index(plan->staging, &plan->index, plan->changes, plan->skipped, &after,
+                             err) ||
+        !file_publish(git_folder, "index", &after, mode, err))
         return false;
     if (refs_update(plan->staging, "HEAD", &checkout->from, &checkout->to, checkout->why, err))
         return true;
@@ -165,7 +613,9 @@ static bool run_locked(struct staging_repo *staging, const struct checkout *chec
                        int git_folder, struct merge_blocker *blocker, struct err *err)
 {
     CLEANUP(plan_free)
-    struct checkout_plan plan = {.staging = staging, .changes = checkout->changes};
+    struct plan plan = {staging, checkout->changes, blocker,
+                        .cursor = DIR_CURSOR_IN(staging->tree)};
+    struct err ignored; /* the next merge removes what is left */
     git_oid head;
     if (!refs_read(staging, "HEAD", &head, err))
         return false;
@@ -173,14 +623,17 @@ static bool run_locked(struct staging_repo *staging, const struct checkout *chec
         err_set(err, "HEAD moved meanwhile");
         return backoff_mark_retryable(err);
     }
-    if (!worktree_read_index(staging, &plan.index, err) || !checkout_check(&plan, blocker, err))
+    if (!worktree_read_index(staging, &plan.index, err) || !check_all(&plan, err))
         return false;
     if (blocker->why)
         return true;
-    if (!history_import(staging, &checkout->to, err) || !checkout_write_files(&plan, err))
+    if (!history_import(staging, &checkout->to, err))
         return false;
-    bool ok = move_index_and_head(&plan, checkout, git_folder, err);
-    (ok ? checkout_keep_files : checkout_undo_files)(&plan);
+    bool has_new_files = write_new_files(&plan, err);
+    bool ok = has_new_files && swap_files(&plan, err) &&
+              move_index_and_head(&plan, checkout, git_folder, err);
+    if (ok || !has_new_files || restore_files(&plan))
+        (void)dir_remove_tree(staging->tree, CHECKOUT_FOLDER, &ignored);
     return ok;
 }
 

@@ -1,17 +1,27 @@
-#include "scratch/destroy.h"
+/* Removing a scratch sandbox without losing its work: for `destroy`, `nuke` and a --scratch run. */
+#include "scratch/scratch.h"
 
+#include "backend/docker/copy.h"
+#include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "container/activity.h"
 #include "egress/gate_container.h"
 #include "image/image.h"
 #include "os/job.h"
 #include "sandbox/conn_cache.h"
 #include "scratch/merge.h"
-#include "scratch/migrate.h"
 #include "scratch/storage.h"
-#include "scratch/transfer.h"
+#include "scratch/work.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    CAUTIONS_MAX = 20,
+};
 
 struct removal {
     const struct sandbox *sandbox;
@@ -102,7 +112,9 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
     return err_hint(err, "Inside, bring that into the clone and merge; or add --force.");
 }
 
-bool scratch_open_by_labels(const char *id, struct sandbox *sandbox, struct err *err)
+/* For one whose record cannot be read: connects, and names the sandbox by the engine's labels. It
+ * stays unnamed if the engine has nothing of it. */
+static bool open_by_labels(const char *id, struct sandbox *sandbox, struct err *err)
 {
     OWNED_JSON json_t *containers = NULL;
     OWNED_JSON json_t *volumes = NULL;
@@ -120,7 +132,8 @@ bool scratch_open_by_labels(const char *id, struct sandbox *sandbox, struct err 
     return true;
 }
 
-bool scratch_has_files(const struct sandbox *sandbox, bool *has_files, struct err *err)
+/* Whether the engine has a volume or a container that may hold its work. */
+static bool engine_has_files(const struct sandbox *sandbox, bool *has_files, struct err *err)
 {
     OWNED char *old_name = migrate_old_name(sandbox);
     const char *containers[] = {sandbox->names.container, old_name};
@@ -139,12 +152,12 @@ static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     bool has_files;
-    if (!scratch_open_by_labels(scratch->id, &sandbox, err))
+    if (!open_by_labels(scratch->id, &sandbox, err))
         return false;
     if (!sandbox.names.login)
         return path_is_dir(scratch->folder) ? scratch_delete_state(scratch, err)
                                             : scratch_unknown(scratch->id, err);
-    if (!scratch_has_files(&sandbox, &has_files, err))
+    if (!engine_has_files(&sandbox, &has_files, err))
         return false;
     if (has_files && !force) {
         err_refuse(err, "to destroy %s: without its record, its work cannot be checked",
@@ -162,7 +175,7 @@ static bool destroy_recorded(struct scratch *scratch, bool force, struct err *er
     bool has_files;
     if (!scratch_open(scratch->id, scratch, &sandbox, err))
         return force && destroy_unrecorded(scratch, force, err);
-    if (!sandbox_connect(&sandbox, err) || !scratch_has_files(&sandbox, &has_files, err))
+    if (!sandbox_connect(&sandbox, err) || !engine_has_files(&sandbox, &has_files, err))
         return false;
     bool is_elsewhere = !has_files && scratch_is_on_other_engine(&sandbox, scratch);
     bool may_hold_work =
@@ -191,4 +204,251 @@ bool scratch_destroy(const char *id, bool force, struct err *err)
         return err_hint(err, "Wait for that to end, or add --force.");
     }
     return (scratch.state ? destroy_recorded : destroy_unrecorded)(&scratch, force, err);
+}
+
+/* The file is about to be the only copy of the work. An empty one is not worth the wait. */
+static bool rename_synced(int folder, int file, const char *from, const char *to, struct err *err)
+{
+    struct stat info;
+    bool is_empty = fstat(file, &info) == 0 && !info.st_size;
+    if (!is_empty && !file_sync(file, to, err))
+        return false;
+    if (renameat(folder, from, folder, to) < 0)
+        return err_sys(err, "cannot write %s", to);
+    return is_empty || file_sync(folder, to, err);
+}
+
+enum saved_as {
+    AS_PATCH,
+    AS_TAR
+};
+
+struct rescue {
+    struct sandbox sandbox;
+    struct scratch scratch;
+    struct fetched_work fetched;
+    struct conn closed;
+    struct strs *saved;
+};
+
+static void rescue_free(struct rescue *self)
+{
+    conn_close(&self->closed);
+    fetched_work_free(&self->fetched);
+    scratch_free(&self->scratch);
+    sandbox_free(&self->sandbox);
+}
+
+static bool write_tar(const struct rescue *self, int file, struct err *err)
+{
+    const struct sandbox *sandbox = &self->sandbox;
+    OWNED char *old_name = migrate_old_name(sandbox);
+    /* Until a migration has ended, only the old container is whole. */
+    bool is_migrated = storage_is_chosen(&self->scratch);
+    const char *containers[] = {is_migrated ? sandbox->names.container : old_name,
+                                is_migrated ? old_name : sandbox->names.container};
+    bool found = false;
+    for (size_t i = 0; !found && i < COUNT(containers); i++)
+        if (!container_copy_from(&sandbox->engine, containers[i], PATH_SCRATCH_VOLUME, file, &found,
+                                 err))
+            return false;
+    return found || err_set(err, "it has no container to read its volume through");
+}
+
+static bool save(const struct rescue *self, enum saved_as format, struct err *err)
+{
+    OWNED char *state = state_folder();
+    OWNED char *parent = path_join(state, "unmerged");
+    OWNED char *name = str_fmt("%s.%s", self->scratch.id, format == AS_TAR ? "tar" : "patch");
+    OWNED char *temporary = str_fmt(".%s", name);
+    OWNED_FD int folder = dir_make(parent, 0700, err);
+    if (folder < 0)
+        return false;
+    unlinkat(folder, temporary, 0);
+    OWNED_FD int file = file_create(folder, temporary, 0600, err);
+    bool ok = file >= 0 && (format == AS_TAR ? write_tar(self, file, err)
+                                             : work_write_patch(&self->fetched, file, err));
+    ok = ok && rename_synced(folder, file, temporary, name, err);
+    unlinkat(folder, temporary, 0);
+    if (ok)
+        strs_keep(self->saved, path_join(parent, name));
+    return ok;
+}
+
+static bool end_processes(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON json_t *container = NULL;
+    OWNED_STRS struct strs running = {0};
+    if (!sandbox_inspect(sandbox, &container, err) ||
+        !activity_list(sandbox, container, &running, err))
+        return false;
+    if (!running.count)
+        return true;
+    OWNED char *text = activity_text(&running);
+    log_warning("ending what runs in %s: %s", sandbox->names.container, text);
+    return scratch_start_container(sandbox, container, err) &&
+           container_action(&sandbox->engine, sandbox->names.container, "stop?t=10", err);
+}
+
+static bool collect(struct rescue *self, struct err *err)
+{
+    return end_processes(&self->sandbox, err) &&
+           scratch_close(&self->sandbox, &self->scratch, &self->closed, err) &&
+           scratch_fetch_work(&self->sandbox, &self->scratch, &self->fetched, err);
+}
+
+static bool save_work(struct rescue *self, bool is_open, struct err *err)
+{
+    if (is_open && collect(self, err)) {
+        OWNED_STRS struct strs beyond = {0};
+        work_list_beyond_patch(&self->fetched.staging, &self->fetched.work, &beyond);
+        if (!scratch_is_merged(&self->sandbox, &self->scratch, &self->fetched) &&
+            !save(self, AS_PATCH, err))
+            return false;
+        return !beyond.count || save(self, AS_TAR, err);
+    }
+    /* The run that it was made for may have ended just now, and removed it. */
+    OWNED char *why = str_dup(is_open ? err->text : "its record cannot be used");
+    bool has_files;
+    if (!engine_has_files(&self->sandbox, &has_files, err))
+        return false;
+    if (!has_files)
+        return true;
+    log_note("no patch can be made of %s, so all its files are kept: %s", self->scratch.id, why);
+    (void)scratch_load(self->scratch.id, &self->scratch, err); /* as a failed migration left it */
+    return save(self, AS_TAR, err);
+}
+
+bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err)
+{
+    CLEANUP(rescue_free)
+    struct rescue self = {.scratch = SCRATCH_NONE,
+                          .fetched = FETCHED_WORK_NONE,
+                          .closed = CONN_CLOSED,
+                          .saved = saved};
+    bool is_open = scratch_open(id, &self.scratch, &self.sandbox, err);
+    if (is_open ? !sandbox_connect(&self.sandbox, err) : !open_by_labels(id, &self.sandbox, err))
+        return false;
+    bool may_hold_work =
+        self.scratch.state ? str_eq(scratch_text(&self.scratch, "phase"), PHASE_READY) : true;
+    if (self.sandbox.names.scratch && may_hold_work && !save_work(&self, is_open, err)) {
+        err_context(err, "the scratch sandbox %s stays, since its work cannot be saved", id);
+        return err_hint(err, "`sandbox scratch destroy --force %s` drops it.", id);
+    }
+    if (!self.sandbox.names.scratch)
+        return scratch_destroy(id, true, err);
+    return scratch_remove(&self.sandbox, &self.scratch, &self.fetched.conn, err);
+}
+
+struct run_end {
+    struct sandbox *sandbox;
+    struct scratch *scratch;
+    int folder;
+    bool lacks_artifacts;
+};
+
+static bool write_patch(int folder, const struct fetched_work *fetched, struct err *err)
+{
+    static const char temporary[] = ".changes";
+    OWNED_FD int file = file_create(folder, temporary, 0600, err);
+    bool ok = file >= 0 && work_write_patch(fetched, file, err) &&
+              rename_synced(folder, file, temporary, RECORD_PATCH, err);
+    unlinkat(folder, temporary, 0);
+    return ok;
+}
+
+static void add_cautions(const struct fetched_work *fetched, struct buf *fields)
+{
+    OWNED_JSON json_t *files = work_describe(&fetched->staging, &fetched->work.changes);
+    size_t i, count = 0;
+    json_t *file;
+    json_array_foreach (files, i, file) {
+        if (!*json_text_at(file, "caution") || count++ > CAUTIONS_MAX)
+            continue;
+        OWNED char *text = count > CAUTIONS_MAX
+                               ? str_dup(RECORD_PATCH " has more files of that kind")
+                               : str_fmt(RECORD_PATCH " changes %.300s: %s",
+                                         json_text_at(file, "path"), json_text_at(file, "caution"));
+        field_add(fields, "warning", text);
+    }
+}
+
+/* From now on it is a scratch sandbox like any other, and if idle, stopped until it is next used.
+ * False if somebody has destroyed it. */
+static bool keep_sandbox(const struct run_end *self, bool is_idle)
+{
+    struct err ignored;
+    if (!scratch_load(self->scratch->id, self->scratch, &ignored) || !self->scratch->state)
+        return false;
+    scratch_set(self->scratch, "run", NULL);
+    (void)scratch_save(self->scratch, &ignored);
+    if (!is_idle)
+        return true;
+    (void)container_action(&self->sandbox->engine, self->sandbox->names.container, "stop?t=1",
+                           &ignored);
+    (void)gate_stop(self->sandbox, &ignored);
+    return true;
+}
+
+/* Names what would be lost with the sandbox. */
+static char *list_lacking(const struct run_end *self, struct fetched_work *fetched,
+                          const char *busy)
+{
+    OWNED_STRS struct strs lacking = {0};
+    work_list_beyond_patch(&fetched->staging, &fetched->work, &lacking);
+    if (*busy)
+        strs_addf(&lacking, "what may still be written (%.300s)", busy);
+    if (self->lacks_artifacts)
+        strs_add(&lacking, "artifacts that were not copied out");
+    return strs_join(&lacking, "; ");
+}
+
+static bool finish_run(void *context, struct buf *fields, struct err *err)
+{
+    const struct run_end *self = context;
+    const char *id = self->scratch->id;
+    OWNED_CONN struct conn closed = CONN_CLOSED;
+    OWNED_FETCHED_WORK struct fetched_work fetched = FETCHED_WORK_NONE;
+    bool is_closed = scratch_close(self->sandbox, self->scratch, &closed, err);
+    OWNED char *busy = str_dup(is_closed ? "" : err->text);
+    if (!scratch_fetch_work(self->sandbox, self->scratch, &fetched, err) ||
+        !write_patch(self->folder, &fetched, err)) {
+        if (!keep_sandbox(self, is_closed))
+            return err_set(err, "there is no " RECORD_PATCH ": the scratch sandbox was destroyed");
+        err_context(err, "there is no " RECORD_PATCH ", and the scratch sandbox %s was kept", id);
+        return err_hint(err, "Look with `sandbox exec --in %s bash` or `sandbox scratch diff %s`.",
+                        id, id);
+    }
+    add_cautions(&fetched, fields);
+    OWNED char *lacking = list_lacking(self, &fetched, busy);
+    OWNED char *warning = NULL;
+    if (*lacking) {
+        (void)keep_sandbox(self, is_closed);
+        warning =
+            str_fmt("the scratch sandbox %s was kept, for what " RECORD_PATCH " lacks: %.1500s", id,
+                    lacking);
+    } else if (!scratch_remove(self->sandbox, self->scratch, &fetched.conn, err)) {
+        warning = str_fmt("%s; `sandbox scratch destroy %s` tries again", err->text, id);
+    }
+    if (fetched.work.has_conflicts || *fetched.work.operation) {
+        err_set(err, RECORD_PATCH " has %s, and %s",
+                fetched.work.has_conflicts ? "unresolved conflicts" : "half-done work", warning);
+        return err_hint(err, "Finish that in `sandbox exec --in %s bash`, then merge.", id);
+    }
+    if (warning)
+        field_add(fields, "warning", warning);
+    return true;
+}
+
+bool scratch_finish_run(struct sandbox *sandbox, struct scratch *scratch, struct record *record,
+                        struct err *err)
+{
+    OWNED_BUF struct buf fields = {0};
+    if (!job_run(finish_run,
+                 &(struct run_end){sandbox, scratch, record->folder, record->lacks_artifacts},
+                 &fields, err))
+        return false;
+    field_all(&(struct frame){FRAME_DONE, buf_str(&fields), fields.len}, "warning",
+              &record->warnings);
+    return true;
 }

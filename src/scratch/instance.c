@@ -9,7 +9,6 @@
 #include "egress/gate_container.h"
 #include "instance/channel.h"
 #include "os/backoff.h"
-#include "scratch/migrate.h"
 #include "scratch/storage.h"
 
 #include <errno.h>

@@ -1,15 +1,14 @@
+/* `scratch merge`, and what the record keeps of earlier merges. */
 #include "scratch/merge.h"
 
 #include "base/log.h"
 #include "container/activity.h"
 #include "os/backoff.h"
 #include "os/job.h"
-#include "scratch/checkout.h"
-#include "scratch/git_folder_check.h"
-#include "scratch/history.h"
-#include "scratch/merge_plan.h"
-#include "scratch/reftable.h"
-#include "scratch/three_way.h"
+#include "scratch/changes.h"
+#include "scratch/refs.h"
+#include "scratch/scratch.h"
+#include "scratch/staging.h"
 
 #include <errno.h>
 
@@ -23,6 +22,22 @@
 #define BRANCH_COMMIT "branch_commit" /* and what it was set to */
 #define MERGED "merged"               /* the tip that was last merged */
 #define MERGED_AS "merged_as"         /* and the branch's commit then */
+
+enum {
+    PATHS_MAX = 100,
+};
+
+void merge_blocker_add(struct merge_blocker *blocker, const char *outcome, const char *why,
+                       const char *hint, const char *path)
+{
+    if (blocker->why && !str_eq(blocker->why, why))
+        return;
+    blocker->outcome = outcome;
+    blocker->why = why;
+    blocker->hint = hint;
+    if (path && blocker->paths.count < PATHS_MAX && !strs_has(&blocker->paths, path))
+        strs_add(&blocker->paths, path);
+}
 
 struct merge_state {
     const struct sandbox *sandbox;
@@ -66,7 +81,7 @@ static bool make_commits(struct merge_state *self, struct err *err)
     struct rebase *rebase = &self->rebase;
     rebase->name = scratch->id;
     rebase->tip = saved_oid(scratch, TIP, &self->work->base);
-    rebase->seen = saved_oid(scratch, TIP_HEAD, &self->work->base);
+    rebase->head = saved_oid(scratch, TIP_HEAD, &self->work->base);
     rebase_free(rebase);
     json_to_strs(json_at(scratch->state, ADOPTED), &rebase->adopted);
     if (!*scratch_text(scratch, BRANCH_TIP)) { /* a sandbox of version 0.1.0 had only the tip */
@@ -76,7 +91,7 @@ static bool make_commits(struct merge_state *self, struct err *err)
     if (!rebase_work(self->staging, self->work, rebase, err))
         return false;
     save_oid(scratch, TIP, &rebase->tip);
-    save_oid(scratch, TIP_HEAD, &rebase->seen);
+    save_oid(scratch, TIP_HEAD, &rebase->head);
     save_oid(scratch, TIP_TREE, &self->work->tree);
     json_object_set_new(scratch->state, ADOPTED, json_from_strs(&rebase->adopted));
     return scratch_save(scratch, err);

@@ -1,8 +1,8 @@
-#include "scratch/merge_plan.h"
+/* Works out the commit that brings a sandbox's work into the host's HEAD. */
+#include "scratch/merge.h"
 
-#include "scratch/history.h"
+#include "scratch/changes.h"
 #include "scratch/refs.h"
-#include "scratch/three_way.h"
 
 #include <stdlib.h>
 
@@ -14,21 +14,20 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
 {
     OWNED_CHANGES struct changes corrections = {0};
     for (size_t i = 0; i < merge->work->host_changes.count; i++) {
-        const struct change *host_changes = &merge->work->host_changes.items[i];
+        const struct change *host_change = &merge->work->host_changes.items[i];
         struct version ancestor, ours, theirs;
-        if (!changes_at(&merge->work->changes, host_changes->path))
+        if (!changes_at(&merge->work->changes, host_change->path))
             continue;
-        if (!changes_tree_version(staging, &sides->ancestor, host_changes->path, &ancestor, err) ||
-            !changes_tree_version(staging, &sides->ours, host_changes->path, &ours, err) ||
-            !changes_tree_version(staging, &sides->theirs, host_changes->path, &theirs, err))
+        if (!changes_tree_version(staging, &sides->ancestor, host_change->path, &ancestor, err) ||
+            !changes_tree_version(staging, &sides->ours, host_change->path, &ours, err) ||
+            !changes_tree_version(staging, &sides->theirs, host_change->path, &theirs, err))
             return false;
-        if (!version_same(&ancestor, &host_changes->before) ||
-            version_same(&theirs, &host_changes->before))
+        if (!version_same(&ancestor, &host_change->before) ||
+            version_same(&theirs, &host_change->before))
             continue;
-        if (strs_has(&merge->rebase->mixed_files, host_changes->path) ||
-            (!theirs.mode && version_same(&ours, &host_changes->after)))
-            changes_add(&corrections, host_changes->path, host_changes->before,
-                        host_changes->after);
+        if (strs_has(&merge->rebase->mixed_files, host_change->path) ||
+            (!theirs.mode && version_same(&ours, &host_change->after)))
+            changes_add(&corrections, host_change->path, host_change->before, host_change->after);
     }
     return !corrections.count ||
            changes_apply(staging, &sides->ancestor, &corrections, &sides->ancestor, err);
@@ -50,12 +49,12 @@ static bool is_uncommitted(const struct staging_repo *staging, const struct merg
 {
     struct err unknown;
     struct version ours;
-    const struct change *host_changes = changes_at(&merge->work->host_changes, path);
-    return host_changes && changes_tree_version(staging, &sides->ours, path, &ours, &unknown) &&
-           version_same(&ours, &host_changes->before);
+    const struct change *host_change = changes_at(&merge->work->host_changes, path);
+    return host_change && changes_tree_version(staging, &sides->ours, path, &ours, &unknown) &&
+           version_same(&ours, &host_change->before);
 }
 
-/* The tree of HEAD with the changes from `from` to the tip, unless there is an obstacle. */
+/* The tree of HEAD with the changes from `from` to the tip, unless there is a blocker. */
 static bool merge_whole(struct staging_repo *staging, struct merge *merge, const git_oid *from,
                         git_oid *tree, struct err *err)
 {

@@ -1,7 +1,8 @@
-#include "scratch/rebase.h"
+/* Turns a sandbox's work into commits of our own making, in the store. */
+#include "scratch/merge.h"
 
 #include "base/encode.h"
-#include "scratch/history.h"
+#include "scratch/refs.h"
 #include "scratch/worktree.h"
 
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 
 enum {
     COMMITS_MAX = 5000,
-    MESSAGE_MAX = 64 << 10
+    MESSAGE_MAX = 64 << 10,
 };
 
 struct rebaser {
@@ -18,7 +19,7 @@ struct rebaser {
     struct rebase *rebase;
     git_oid base_tree;
     git_oid tree;     /* the tip's */
-    git_oid previous; /* the tree of the last commit that was played, without what was lent */
+    git_oid previous; /* the tree of the last commit that was picked, without the host changes */
     git_oid parent;   /* a second one for the next commit, or zeros */
 };
 
@@ -28,25 +29,25 @@ void rebase_free(struct rebase *rebase)
     strs_free(&rebase->mixed_files);
 }
 
-struct line {
+struct commit_list {
     git_oid *ids; /* newest first */
     size_t count;
 };
 
-static void line_free(struct line *line)
+static void commit_list_free(struct commit_list *list)
 {
-    free(line->ids);
+    free(list->ids);
 }
 
-static bool line_has(const struct line *line, const git_oid *id)
+static bool commit_list_has(const struct commit_list *list, const git_oid *id)
 {
-    for (size_t i = 0; i < line->count; i++)
-        if (oid_same(&line->ids[i], id))
+    for (size_t i = 0; i < list->count; i++)
+        if (oid_same(&list->ids[i], id))
             return true;
     return false;
 }
 
-static bool is_hosts(const struct rebaser *self, const git_oid *commit)
+static bool is_host_commit(const struct rebaser *self, const git_oid *commit)
 {
     return oid_same(commit, &self->work->base) ||
            git2.git_odb_exists(self->staging->stored, commit) ||
@@ -55,20 +56,21 @@ static bool is_hosts(const struct rebaser *self, const git_oid *commit)
 
 /* Follows first parents for as long as the commits came from the sandbox. *at is left at the first
  * that did not, or that is known. */
-static bool trace(const struct rebaser *self, git_oid *at, const struct line *known,
-                  struct line *line, struct err *err)
+static bool list_first_parents(const struct rebaser *self, git_oid *at,
+                               const struct commit_list *known, struct commit_list *list,
+                               struct err *err)
 {
-    line->ids = mem_resize(NULL, COMMITS_MAX, sizeof *line->ids);
-    while (!oid_is_none(at) && !line_has(known, at) && !is_hosts(self, at)) {
+    list->ids = mem_resize(NULL, COMMITS_MAX, sizeof *list->ids);
+    while (!oid_is_none(at) && !commit_list_has(known, at) && !is_host_commit(self, at)) {
         OWNED_GIT(git_commit) *commit = NULL;
-        if (line->count == COMMITS_MAX) {
+        if (list->count == COMMITS_MAX) {
             err_refuse(err, "more than the limit of %d commits", COMMITS_MAX);
             return err_hint(err, "Squash them inside.");
         }
         if (!git_ok(git2.git_commit_lookup(&commit, self->staging->own, at), err,
                     "reading a commit"))
             return false;
-        line->ids[line->count++] = *at;
+        list->ids[list->count++] = *at;
         const git_oid *parent = git2.git_commit_parent_id(commit, 0);
         *at = parent ? *parent : (git_oid){0};
     }
@@ -100,19 +102,19 @@ static bool apply_change(const struct staging_repo *staging, const char *path,
 }
 
 /* The sandbox's edit, made to the committed file. False if it rests on the user's. */
-static bool apply_changes(const struct staging_repo *staging, const struct change *host_changes,
-                          struct version *version)
+static bool undo_host_change(const struct staging_repo *staging, const struct change *host_change,
+                             struct version *version)
 {
-    return apply_change(staging, host_changes->path, &host_changes->after, &host_changes->before,
+    return apply_change(staging, host_change->path, &host_change->after, &host_change->before,
                         version);
 }
 
-static bool drops_revert(const struct staging_repo *staging, const struct change *host_changes,
+static bool drops_revert(const struct staging_repo *staging, const struct change *host_change,
                          const struct version *version)
 {
     struct version again = *version;
-    return apply_changes(staging, host_changes, &again) &&
-           apply_change(staging, host_changes->path, &host_changes->before, &host_changes->after,
+    return undo_host_change(staging, host_change, &again) &&
+           apply_change(staging, host_change->path, &host_change->before, &host_change->after,
                         &again) &&
            !version_same(&again, version);
 }
@@ -121,20 +123,20 @@ void rebase_list_undone(const struct staging_repo *staging, const struct work *w
                         struct strs *paths)
 {
     for (size_t i = 0; i < work->host_changes.count; i++) {
-        const struct change *host_changes = &work->host_changes.items[i];
-        const struct change *change = changes_at(&work->changes, host_changes->path);
+        const struct change *host_change = &work->host_changes.items[i];
+        const struct change *change = changes_at(&work->changes, host_change->path);
         if (!change)
             continue;
-        if (!version_same(&change->after, &host_changes->before) &&
-            !drops_revert(staging, host_changes, &change->after))
+        if (!version_same(&change->after, &host_change->before) &&
+            !drops_revert(staging, host_change, &change->after))
             continue;
-        if (!worktree_has(staging, host_changes->path, &change->after))
-            strs_add(paths, host_changes->path);
+        if (!worktree_has(staging, host_change->path, &change->after))
+            strs_add(paths, host_change->path);
     }
 }
 
 /* The tree without the uncommitted changes that went in. Where they cannot be told from the work,
- * the last tree names the file as entangled; before that, only such a file may keep them. */
+ * the last tree names the file as mixed; before that, only such a file may keep them. */
 static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, bool is_last,
                                   git_oid *result, struct err *err)
 {
@@ -145,11 +147,11 @@ static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, boo
         return false;
     for (size_t i = 0; i < all.count; i++) {
         struct change change = all.items[i];
-        const struct change *host_changes = changes_at(&self->work->host_changes, change.path);
-        if (host_changes && version_same(&change.after, &host_changes->after))
+        const struct change *host_change = changes_at(&self->work->host_changes, change.path);
+        if (host_change && version_same(&change.after, &host_change->after))
             continue;
-        if (host_changes && change.after.mode &&
-            !apply_changes(self->staging, host_changes, &change.after)) {
+        if (host_change && change.after.mode &&
+            !undo_host_change(self->staging, host_change, &change.after)) {
             if (is_last)
                 strs_add(mixed_files, change.path);
             else if (!strs_has(mixed_files, change.path))
@@ -161,8 +163,8 @@ static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, boo
 }
 
 /* Makes on the tip the changes from one tree to another. It makes no empty commit. */
-static bool step(struct rebaser *self, const git_oid *from, const git_oid *to,
-                 const git_signature *author, const char *message, struct err *err)
+static bool commit_changes(struct rebaser *self, const git_oid *from, const git_oid *to,
+                           const git_signature *author, const char *message, struct err *err)
 {
     OWNED_CHANGES struct changes changes = {0};
     OWNED_CHANGES struct changes made = {0};
@@ -211,22 +213,22 @@ static bool pick_commit(struct rebaser *self, const git_oid *id, struct err *err
     git_oid from = self->previous;
     return take_out_host_changes(self, git2.git_commit_tree_id(commit), false, &self->previous,
                                  err) &&
-           step(self, &from, &self->previous, &author, buf_str(&message), err);
+           commit_changes(self, &from, &self->previous, &author, buf_str(&message), err);
 }
 
 /* bottom is the commit that the sandbox's new ones rest on. */
 static bool begin(struct rebaser *self, const git_oid *bottom, struct err *err)
 {
     struct rebase *rebase = self->rebase;
-    git_oid seen;
+    git_oid picked;
     bool is_adopted = adopt(self, bottom);
     if (is_adopted && history_reaches(self->staging, bottom, &rebase->tip))
-        rebase->tip = rebase->seen = *bottom;
+        rebase->tip = rebase->head = *bottom;
     else if (is_adopted)
         self->parent = *bottom;
     return staging_tree_of(self->staging, &rebase->tip, &self->tree, err) &&
-           staging_tree_of(self->staging, &rebase->seen, &seen, err) &&
-           take_out_host_changes(self, &seen, false, &self->previous, err);
+           staging_tree_of(self->staging, &rebase->head, &picked, err) &&
+           take_out_host_changes(self, &picked, false, &self->previous, err);
 }
 
 /* A branch that was merged inside may have been pulled into as well. */
@@ -238,7 +240,7 @@ static bool adopt_pulled(struct rebaser *self, struct err *err)
         if (!adopt(self, &pulled))
             continue;
         self->parent = pulled;
-        if (!step(self, &self->tree, &self->tree, self->rebase->account, message, err))
+        if (!commit_changes(self, &self->tree, &self->tree, self->rebase->account, message, err))
             return false;
     }
     return true;
@@ -249,7 +251,7 @@ static bool check_pulled(const struct rebaser *self, struct err *err)
 {
     for (size_t i = 0; i < self->work->pulled.count; i++) {
         git_oid pulled = oid_from(self->work->pulled.items[i]);
-        if (is_hosts(self, &pulled))
+        if (is_host_commit(self, &pulled))
             continue;
         err_refuse(err,
                    "to merge: the commit %.12s was pulled or merged inside, and your "
@@ -267,15 +269,15 @@ bool rebase_work(struct staging_repo *staging, const struct work *work, struct r
                  struct err *err)
 {
     struct rebaser self = {.staging = staging, .work = work, .rebase = rebase};
-    CLEANUP(line_free) struct line known = {0};
-    CLEANUP(line_free) struct line fresh = {0};
-    git_oid last, old_bottom = rebase->seen, bottom = work->head;
+    CLEANUP(commit_list_free) struct commit_list known = {0};
+    CLEANUP(commit_list_free) struct commit_list fresh = {0};
+    git_oid last, old_bottom = rebase->head, bottom = work->head;
     if (!check_pulled(&self, err) || !staging_tree_of(staging, &work->base, &self.base_tree, err))
         return false;
     if (!take_out_host_changes(&self, &work->tree, true, &last, err))
         return false;
-    if (!trace(&self, &old_bottom, &(struct line){0}, &known, err) ||
-        !trace(&self, &bottom, &known, &fresh, err))
+    if (!list_first_parents(&self, &old_bottom, &(struct commit_list){0}, &known, err) ||
+        !list_first_parents(&self, &bottom, &known, &fresh, err))
         return false;
     if (!begin(&self, &bottom, err))
         return false;
@@ -283,8 +285,9 @@ bool rebase_work(struct staging_repo *staging, const struct work *work, struct r
         if (!pick_commit(&self, &fresh.ids[i], err))
             return false;
     if (fresh.count)
-        rebase->seen = work->head;
+        rebase->head = work->head;
     OWNED char *message = str_fmt("Add the uncommitted work of scratch sandbox %s\n", rebase->name);
     git_oid from = self.tree;
-    return step(&self, &from, &last, rebase->account, message, err) && adopt_pulled(&self, err);
+    return commit_changes(&self, &from, &last, rebase->account, message, err) &&
+           adopt_pulled(&self, err);
 }

@@ -1,19 +1,28 @@
-/* The refs of the host's repository. All of these need staging_open_host. */
+/* The commits and refs of the host's repository. Refs and history_import need staging_open_host. */
 #pragma once
 
+#include "scratch/instance.h"
 #include "scratch/staging.h"
 
-#define REFS_OURS "refs/heads/sandbox/" /* followed by a sandbox's id */
+/* The newest commit that both reach, or zeros. It works in a shallow clone. */
+git_oid history_fork_point(const struct staging_repo *staging, const git_oid *head,
+                           const git_oid *tip);
+/* There are several if each has merged what the other has, as after a `git pull` on both sides. */
+void history_fork_points(const struct staging_repo *staging, const git_oid *head,
+                         const git_oid *tip, struct strs *ids);
+/* Every commit reaches zeros. */
+bool history_reaches(const struct staging_repo *staging, const git_oid *head,
+                     const git_oid *commit);
 
-/* What stands in for libgit2 where the refs are in a reftable. */
-struct reftable {
-    bool (*read)(struct reftable *self, const char *name, git_oid *id, struct err *err);
-    bool (*update)(struct reftable *self, const char *name, const git_oid *from, const git_oid *to,
-                   const char *why, struct err *err);
-    bool (*list_tips)(struct reftable *self, struct strs *ids, struct err *err);
-    bool (*is_checked_out)(struct reftable *self, const char *name);
-    void (*close)(struct reftable *self);
-};
+/* Copies a commit of ours from the store, with all that it needs. */
+bool history_import(const struct staging_repo *staging, const git_oid *id, struct err *err);
+
+/* Zeros among the parents are left out. */
+bool history_write_commit(const struct staging_repo *staging, const git_signature *author,
+                          const git_signature *committer, const char *message, const git_oid *tree,
+                          const git_oid parents[2], git_oid *id, struct err *err);
+
+#define REFS_OURS "refs/heads/sandbox/" /* followed by a sandbox's id */
 
 /* Zeros stand for a ref that does not exist, and for a HEAD with no commit. */
 bool refs_read(const struct staging_repo *staging, const char *name, git_oid *id, struct err *err);
@@ -37,3 +46,8 @@ struct reftable_copy {
 #define REFTABLE_LIST "tables.list"
 bool reftable_copy_read(int git_folder, struct reftable_copy *copy, struct err *err);
 void reftable_copy_free(struct reftable_copy *copy);
+
+/* The container starts at the first use. All three must outlive the result. */
+struct reftable *reftable_open(const struct sandbox *sandbox, const struct scratch *scratch,
+                               const struct staging_repo *staging);
+void reftable_close(struct reftable *self);

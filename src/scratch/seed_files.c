@@ -1,24 +1,131 @@
-#include "scratch/seed_files.h"
+/* Skills and agents' settings, as SCRATCH_FILE and SCRATCH_DATA frames. */
+#include "scratch/fill.h"
 
 #include "base/fs.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "mounts/mounts.h"
 #include "os/env.h"
+#include "os/text.h"
+#include "policy/env_guard.h"
 #include "protocol/frame.h"
+#include "protocol/paths.h"
 #include "protocol/scratch.h"
-#include "scratch/seed_filter.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     SEED_FILES_MAX = 256 << 20,
-    DEPTH_MAX = 32
+    DEPTH_MAX = 32,
 };
+
+struct seed_filter seed_filter_for(const struct settings *settings, enum agent_id id,
+                                   const char *folder)
+{
+    struct seed_filter filter = {redactor_new(), setting(settings, SET_REFUSE_PATTERNS), folder,
+                                 path_join(PATH_HOME, agent_table[id].folder)};
+    for (char *const *variable = settings->env; variable && *variable; variable++) {
+        const char *equals = strchr(*variable, '=');
+        if (equals && redact_name_is_secret(*variable, (size_t)(equals - *variable)))
+            redactor_add_secret(filter.redactor, equals + 1, strlen(equals + 1));
+    }
+    return filter;
+}
+
+void seed_filter_free(struct seed_filter *filter)
+{
+    redactor_free(&filter->redactor);
+    free(filter->inside);
+}
+
+/* True if a secret was taken out. */
+static bool filter_text(struct seed_filter *self, const char *text, struct buf *out)
+{
+    OWNED_BUF struct buf moved = {0};
+    for (const char *found; (found = strstr(text, self->outside));
+         text = found + strlen(self->outside)) {
+        buf_add_bytes(&moved, text, (size_t)(found - text));
+        buf_add(&moved, self->inside);
+    }
+    buf_add(&moved, text);
+    redact_all(self->redactor, buf_str(&moved), moved.len, out);
+    return !str_eq(buf_str(&moved), buf_str(out));
+}
+
+/* Credentials, the commands that fetch them, and what would lead round the gate. */
+static bool is_left_out(const struct seed_filter *self, const char *key, json_t *value, bool in_env)
+{
+    static const char *const keys[] = {"apiKeyHelper",        "awsAuthRefresh",
+                                       "awsCredentialExport", "otelHeadersHelper",
+                                       "forceLoginOrgUUID",   "forceLoginMethod"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (str_eq(key, keys[i]))
+            return true;
+    struct err refusal;
+    OWNED char *variable = str_fmt("%s=", key);
+    return (json_is_string(value) && redact_name_is_secret(key, strlen(key))) ||
+           (in_env &&
+            (strcasestr(variable, "_PROXY=") ||
+             !env_guard_check(self->refuse_patterns, (char *[]){variable, NULL}, &refusal)));
+}
+
+static bool filter_json(struct seed_filter *self, json_t *value, bool is_env)
+{
+    bool changed = false;
+    if (json_is_string(value)) {
+        OWNED_BUF struct buf clean = {0};
+        changed = filter_text(self, json_string_value(value), &clean);
+        if (json_string_set(value, buf_str(&clean)) < 0)
+            json_string_set(value, "");
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        json_t *item = json_array_get(value, i);
+        /* As in ["--api-key", "..."]. */
+        const char *flag = i ? json_string_value(json_array_get(value, i - 1)) : NULL;
+        if (flag && *flag == '-' && redact_name_is_secret(flag, strlen(flag)))
+            changed |= json_string_set(item, "") == 0;
+        changed |= filter_json(self, item, false);
+    }
+    for (void *at = json_object_iter(value), *next; at; at = next) {
+        const char *key = json_object_iter_key(at);
+        json_t *member = json_object_iter_value(at);
+        next = json_object_iter_next(value, at);
+        bool is_dropped = is_left_out(self, key, member, is_env);
+        bool had_secret = is_dropped || filter_json(self, member, str_eq(key, "env"));
+        if (is_dropped || (had_secret && is_env))
+            json_object_del(value, key);
+        changed |= had_secret;
+    }
+    return changed;
+}
+
+bool seed_filter_apply(struct seed_filter *filter, const char *path, struct buf *content)
+{
+    OWNED_BUF struct buf tidy = {0};
+    OWNED_BUF struct buf clean = {0};
+    if (str_ends(path, ".json"))
+        text_normalize(buf_str(content), content->len, &tidy);
+    OWNED_JSON json_t *settings = json_from_buf(&tidy);
+    if (!settings && strlen(buf_str(content)) != content->len)
+        return false;
+    bool changed = settings ? filter_json(filter, settings, false)
+                            : filter_text(filter, buf_str(content), &clean);
+    if (settings) {
+        buf_add_json(&clean, settings, JSON_INDENT(2));
+        buf_add_char(&clean, '\n');
+    }
+    if (changed)
+        log_note("left secrets out of the copy of %s", path);
+    buf_truncate(content, 0);
+    buf_add(content, buf_str(&clean));
+    return true;
+}
 
 struct packer {
     const struct layout *layout;
@@ -38,6 +145,15 @@ void seed_files_add_head(struct buf *frames, const char *destination, const char
     frame_add(frames, FRAME_SCRATCH_FILE, fields.data, fields.len);
 }
 
+void seed_files_add(struct buf *frames, const char *destination, const char *path, bool executable,
+                    const struct buf *content)
+{
+    seed_files_add_head(frames, destination, path, executable, "");
+    for (size_t at = 0; at < content->len; at += FRAME_DATA_MAX)
+        frame_add(frames, FRAME_SCRATCH_DATA, content->data + at,
+                  content->len - at < FRAME_DATA_MAX ? content->len - at : FRAME_DATA_MAX);
+}
+
 static bool add_file(struct packer *self, int folder, const char *source, const char *target,
                      bool executable, struct err *err)
 {
@@ -48,11 +164,8 @@ static bool add_file(struct packer *self, int folder, const char *source, const 
         log_note("%s is not text, so it cannot be filtered and was not copied", source);
         return true;
     }
-    seed_files_add_head(self->frames, self->filter ? DEST_HOME : DEST_AGENT_FILES, target,
-                        executable, "");
-    for (size_t at = 0; at < content.len; at += FRAME_DATA_MAX)
-        frame_add(self->frames, FRAME_SCRATCH_DATA, content.data + at,
-                  content.len - at < FRAME_DATA_MAX ? content.len - at : FRAME_DATA_MAX);
+    seed_files_add(self->frames, self->filter ? DEST_HOME : DEST_AGENT_FILES, target, executable,
+                   &content);
     if (self->frames->len <= SEED_FILES_MAX)
         return true;
     err_usage(err, "the skills and settings pass the limit of %d MiB at %s", SEED_FILES_MAX >> 20,

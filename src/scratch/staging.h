@@ -1,7 +1,6 @@
-/* A repository on the host, and beside it a private store that can read its objects. All that goes
- * to a scratch sandbox or comes from it is made in the store, so only a merge writes the
- * repository.
- */
+/* A repository on the host, and beside it the store: a private bare repository that can read its
+ * objects. All that goes to a scratch sandbox or comes from it is made in the store, so only a
+ * merge writes the repository. */
 #pragma once
 
 #include "base/fs.h"
@@ -65,9 +64,18 @@ enum staging_use {
 };
 int staging_lock(const char *top, enum staging_use use, struct err *err);
 
-/* A job that inherits an open depot calls this, or a FIFO could stop it. */
+/* A job that inherits an open staging_repo calls this, or a FIFO could stop it. */
 void staging_arm_fifo_alarm(void);
 void staging_close(struct staging_repo *staging);
+
+/* Refuses links in a git folder that a container can write: libgit2 follows them as it writes
+ * objects, refs and their logs. */
+bool git_folder_check(const struct staging_repo *staging, const struct layout *layout,
+                      struct err *err);
+
+/* The real paths of the hooks, of their folder, and of each file that the configuration includes.
+ */
+void git_folder_executed(const struct staging_repo *staging, struct strs *paths);
 
 /* Takes libgit2's result. On a failure, adds its message to what we were doing. The cause is
  * ENOENT if an object is missing. */

@@ -1,4 +1,5 @@
-/* What the host keeps of each scratch sandbox: a record, and a folder that is its depot's store. */
+/* What the host keeps of each scratch sandbox: a record, and a folder that is its store (see
+ * staging.h). */
 #pragma once
 
 #include "base/json.h"

@@ -12,10 +12,9 @@
 #include "run/record/record.h"
 #include "sandbox/setup.h"
 #include "sandbox/warnings.h"
-#include "scratch/destroy.h"
-#include "scratch/seed_files.h"
+#include "scratch/fill.h"
+#include "scratch/scratch.h"
 #include "scratch/storage.h"
-#include "scratch/transfer.h"
 #include "verify/verify.h"
 
 #include <stdlib.h>

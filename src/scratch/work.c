@@ -1,17 +1,104 @@
 #include "scratch/work.h"
 
+#include "base/clock.h"
+#include "base/parse.h"
 #include "base/path.h"
+#include "instance/channel.h"
+#include "os/backoff.h"
 #include "policy/agent.h"
 #include "policy/host_executed.h"
-#include "scratch/git_folder_check.h"
-#include "scratch/history.h"
-#include "scratch/three_way.h"
+#include "scratch/changes.h"
+#include "scratch/refs.h"
+#include "scratch/staging.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-void work_free(struct work *work)
+enum {
+    HEAD_MAX = 128,
+    STRUCTURE_MAX = 16 << 20, /* a commit or a tree */
+    OBJECTS_MAX = 500000,
+    LIST_MAX = 50,
+};
+
+static bool bad_input(struct err *err)
+{
+    return err_set(err, "the sandbox sent something other than git objects");
+}
+
+static bool too_large(struct err *err)
+{
+    err_refuse(err, "work that passes the limit of %d MiB in a file, %d MiB in all or %d objects",
+               STAGING_FILE_MAX >> 20, STAGING_BYTES_MAX >> 20, OBJECTS_MAX);
+    return err_hint(err, "Inside, remove what was generated or downloaded, or have git ignore it.");
+}
+
+static bool read_head(struct object_parser *parser, struct err *err)
+{
+    static const char *const names[] = {[OBJECT_PARSER_COMMIT] = "commit",
+                                        [OBJECT_PARSER_TREE] = "tree",
+                                        [OBJECT_PARSER_BLOB] = "blob"};
+    OWNED_STRS struct strs words = {0};
+    strs_split(&words, parser->held.data, " \n");
+    buf_truncate(&parser->held, 0);
+    int64_t size;
+    if (words.count != 3 || !parse_count(words.items[2], INT64_MAX, &size))
+        return bad_input(err);
+    for (enum object_parser_type kind = OBJECT_PARSER_COMMIT; kind <= OBJECT_PARSER_BLOB; kind++)
+        if (str_eq(words.items[1], names[kind]))
+            parser->kind = kind;
+    if (!parser->kind)
+        return bad_input(err);
+    if (size > (parser->kind == OBJECT_PARSER_BLOB ? STAGING_FILE_MAX : STRUCTURE_MAX))
+        return too_large(err);
+    parser->size = (size_t)size;
+    parser->total += parser->size;
+    return (++parser->count <= OBJECTS_MAX && parser->total <= STAGING_BYTES_MAX) || too_large(err);
+}
+
+static bool deliver(struct object_parser *parser, struct err *err)
+{
+    bool ok = (parser->held.data[parser->size] == '\n' || bad_input(err)) &&
+              parser->take(parser->context, parser->kind, parser->held.data, parser->size, err);
+    parser->kind = 0;
+    buf_truncate(&parser->held, 0);
+    return ok;
+}
+
+bool object_parser_feed(struct object_parser *parser, const char *bytes, size_t length,
+                        struct err *err)
+{
+    while (length) {
+        const char *end = parser->kind ? NULL : memchr(bytes, '\n', length);
+        size_t wanted = parser->kind ? parser->size + 1 - parser->held.len
+                        : end        ? (size_t)(end - bytes) + 1
+                                     : length + 1;
+        size_t part = wanted < length ? wanted : length;
+        if (!parser->kind && parser->held.len + part > HEAD_MAX)
+            return bad_input(err);
+        buf_add_bytes(&parser->held, bytes, part);
+        bytes += part;
+        length -= part;
+        if (part == wanted && !(parser->kind ? deliver(parser, err) : read_head(parser, err)))
+            return false;
+    }
+    return true;
+}
+
+bool object_parser_finish(const struct object_parser *parser, struct err *err)
+{
+    return (!parser->kind && !parser->held.len) || err_set(err, "the sandbox's work was cut short");
+}
+
+void object_parser_free(struct object_parser *parser)
+{
+    buf_free(&parser->held);
+}
+
+static void work_free(struct work *work)
 {
     changes_release(&work->changes);
     changes_release(&work->host_changes);
@@ -42,8 +129,10 @@ static bool has_changes_of_base(struct staging_repo *staging, const struct work 
            three_way_is_contained(staging, &fork, &work->base, &work->head, &unknown);
 }
 
-bool work_check(struct staging_repo *staging, struct work *work, const git_oid *claimed,
-                struct err *err)
+/* Takes the sandbox's word for its tree, and fills in the changes and our own tree. It fails, with
+ * the cause ENOENT, if the host lacks an object that they need. */
+static bool work_check(struct staging_repo *staging, struct work *work, const git_oid *claimed,
+                       struct err *err)
 {
     git_oid committed;
     if (!staging_tree_of(staging, &work->base, &committed, err) ||
@@ -90,8 +179,8 @@ bool work_is_only_committed(struct staging_repo *staging, const struct work *wor
         !changes_between(staging, &work->start, &head, &changes, &unread))
         return true;
     for (size_t i = 0; i < changes.count; i++) {
-        const struct change *host_changes = changes_at(&work->host_changes, changes.items[i].path);
-        if (!host_changes || !version_same(&host_changes->before, &changes.items[i].after))
+        const struct change *host_change = changes_at(&work->host_changes, changes.items[i].path);
+        if (!host_change || !version_same(&host_change->before, &changes.items[i].after))
             return true;
     }
     return false;
@@ -155,6 +244,22 @@ bool work_patch(const struct staging_repo *staging, const struct work *work, pat
                                      &(struct printing){sink, context});
     return result == GIT_EUSER ? err_sys(err, "cannot write the patch")
                                : git_ok(result, err, "making the patch");
+}
+
+static bool print_to_file(void *file, const char *bytes, size_t length)
+{
+    return fwrite(bytes, 1, length, file) == length;
+}
+
+bool work_write_patch(const struct fetched_work *fetched, int fd, struct err *err)
+{
+    OWNED_FD int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    FILE *file = copy < 0 ? NULL : fdopen(copy, "w");
+    if (!file)
+        return err_sys(err, "cannot write the patch");
+    copy = -1;
+    bool ok = work_patch(&fetched->staging, &fetched->work, print_to_file, file, err);
+    return fclose(file) == 0 ? ok : ok && err_sys(err, "cannot write the patch");
 }
 
 /* In any folder and any case. A link in the place of a file's folder counts as well. */
@@ -248,4 +353,145 @@ json_t *work_describe(const struct staging_repo *staging, const struct changes *
                                                caution, "executed", by ? json_true() : NULL));
     }
     return files;
+}
+
+bool scratch_send_request(const struct sandbox *sandbox, json_t *container, enum frame_type type,
+                          const struct buf *fields, struct conn *conn, struct err *err)
+{
+    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
+    OWNED_BUF struct buf payload = {0};
+    field_add_count(&payload, "version", PROTOCOL_VERSION);
+    buf_add_bytes(&payload, fields->data, fields->len);
+    if (!channel_open(&address, sandbox_setting(sandbox, SET_TRANSPORT), conn, err))
+        return false;
+    conn_queue(conn, type, &payload);
+    return true;
+}
+
+bool scratch_reply_is_done(const struct frame *reply, struct err *err)
+{
+    if (reply->type != FRAME_ERROR)
+        return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
+    frame_read_error(reply, err);
+    if (err->kind != ERR_REFUSED)
+        err->kind = ERR_FAILURE;
+    return false;
+}
+
+static bool store_object(void *staging, enum object_parser_type kind, const char *bytes,
+                         size_t length, struct err *err)
+{
+    git_oid id;
+    return git_ok(git2.git_odb_write(&id, ((struct staging_repo *)staging)->received, bytes, length,
+                                     (git_object_t)kind),
+                  err, "storing an object");
+}
+
+static void read_report(const struct frame *report, struct work *work)
+{
+    OWNED_STRS struct strs unsaved = {0};
+    OWNED_STRS struct strs pulled = {0};
+    field_all(report, "aside", &unsaved);
+    field_all(report, "pulled", &pulled);
+    for (size_t i = 0; i < unsaved.count && i < LIST_MAX; i++)
+        strs_addf(&work->unsaved, "%.400s", unsaved.items[i]);
+    if (field_count(report, "aside_count") > LIST_MAX)
+        strs_addf(&work->unsaved, "%lld more",
+                  (long long)field_count(report, "aside_count") - LIST_MAX);
+    for (size_t i = 0; i < pulled.count && i < LIST_MAX; i++)
+        strs_addf(&work->pulled, "%.*s", GIT_OID_HEXSZ, pulled.items[i]);
+    work->head = oid_from(field_text(report, "head"));
+    work->has_conflicts = field_count(report, "has_conflicts");
+    work->left_base = field_count(report, "left_base");
+    (void)snprintf(work->operation, sizeof work->operation, "%s", field_text(report, "operation"));
+}
+
+static bool receive(struct fetched_work *fetched, git_oid *tree, struct err *err)
+{
+    OWNED_OBJECT_PARSER struct object_parser parser = {.take = store_object,
+                                                       .context = &fetched->staging};
+    struct frame frame;
+    do {
+        if (!conn_receive(&fetched->conn, &frame, clock_ms() + SCRATCH_SILENCE_MS, err) ||
+            (frame.type == FRAME_FILE_DATA && frame.length &&
+             !object_parser_feed(&parser, frame.bytes, frame.length, err)))
+            return false;
+    } while (frame.type == FRAME_FILE_DATA && frame.length);
+    if (!scratch_reply_is_done(&frame, err) || !object_parser_finish(&parser, err))
+        return false;
+    read_report(&frame, &fetched->work);
+    *tree = oid_from(field_text(&frame, "tree"));
+    return !oid_is_none(tree) || err_set(err, "the sandbox named no tree");
+}
+
+bool scratch_open_staging(const struct sandbox *sandbox, const struct scratch *scratch,
+                          struct staging_repo *staging, struct err *err)
+{
+    if (staging_reopen(&sandbox->layout, scratch_text(scratch, "repository"),
+                       scratch_text(scratch, "git_folder"), scratch->folder, staging, err))
+        return true;
+    err->kind = err->kind == ERR_USAGE ? ERR_FAILURE : err->kind;
+    return *err->hint ? false : err_hint(err, "Repair the repository. The sandbox keeps its work.");
+}
+
+/* *lacks_all is set if the host no longer has what the sandbox started from. */
+static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lacks_all,
+                    struct fetched_work *fetched, struct err *err)
+{
+    OWNED_JSON json_t *container = NULL;
+    OWNED_BUF struct buf request = {0};
+    fetched->lock = scratch_find(sandbox, scratch, &container, err);
+    if (fetched->lock < 0 || !scratch_start_container(sandbox, container, err))
+        return false;
+    field_add(&request, "head", scratch_text(scratch, "base"));
+    field_add(&request, "tree", scratch_text(scratch, "start"));
+    field_add(&request, "lacks", *lacks_all ? "all" : scratch_text(scratch, KEY_LACKS));
+    field_add_count(&request, "file_max", STAGING_FILE_MAX);
+    field_add_count(&request, "bytes_max", STAGING_BYTES_MAX);
+    /* The sandbox sets to work while libgit2 loads. */
+    if (!scratch_send_request(sandbox, container, FRAME_SCRATCH_COLLECT, &request, &fetched->conn,
+                              err) ||
+        !conn_send(&fetched->conn, clock_ms() + SCRATCH_SILENCE_MS, err))
+        return false;
+    if (!scratch_open_staging(sandbox, scratch, &fetched->staging, err))
+        return false;
+    git_oid tree;
+    fetched->work.base = oid_from(scratch_text(scratch, "base"));
+    fetched->work.start = oid_from(scratch_text(scratch, "start"));
+    if (!receive(fetched, &tree, err))
+        return err->kind != ERR_REFUSED &&
+               err_context(err, "collecting the work of %s", scratch->id);
+    if (!work_check(&fetched->staging, &fetched->work, &tree, err)) {
+        bool may_help = !*lacks_all && err->cause == ENOENT;
+        *lacks_all = true;
+        return may_help && backoff_mark_retryable(err);
+    }
+    /* It only saves sending those objects again, so a full disk need not stand in the way. */
+    if (*scratch_text(scratch, KEY_LACKS) && fetched->work.host_changes.count &&
+        !*scratch_text(scratch, "run")) {
+        scratch_set(scratch, KEY_LACKS, "");
+        (void)scratch_save(scratch, err);
+    }
+    return true;
+}
+
+bool scratch_fetch_work(struct sandbox *sandbox, struct scratch *scratch,
+                        struct fetched_work *fetched, struct err *err)
+{
+    bool lacks_all = false;
+    for (struct backoff backoff = {0}; !collect(sandbox, scratch, &lacks_all, fetched, err);) {
+        if (!backoff_retry(&backoff, err))
+            return false;
+        fetched_work_free(fetched);
+        *fetched = FETCHED_WORK_NONE;
+    }
+    return true;
+}
+
+void fetched_work_free(struct fetched_work *fetched)
+{
+    work_free(&fetched->work);
+    staging_close(&fetched->staging);
+    conn_close(&fetched->conn);
+    fd_close(&fetched->lock);
 }

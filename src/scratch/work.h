@@ -1,15 +1,28 @@
-/* What was done in a scratch sandbox, once it has been collected. */
+/* What was done in a scratch sandbox: fetching it, and making a patch of it. */
 #pragma once
 
-#include "base/json.h"
+#include "protocol/conn.h"
 #include "scratch/changes.h"
+#include "scratch/instance.h"
+
+/* In the record: what the store lacks of the start, as SCRATCH_COLLECT takes it. */
+#define KEY_LACKS "lacks"
+
+enum {
+    SCRATCH_SILENCE_MS = 10 * 60 * 1000 /* git may be silent for long on a large repository */
+};
+
+/* Opens conn, and queues the request. */
+bool scratch_send_request(const struct sandbox *sandbox, json_t *container, enum frame_type type,
+                          const struct buf *fields, struct conn *conn, struct err *err);
+bool scratch_reply_is_done(const struct frame *reply, struct err *err);
 
 /* The work is the difference between start and tree. */
 struct work {
     git_oid base;                /* the host's HEAD when the sandbox was made */
     git_oid start;               /* its tree, with the uncommitted changes that went in */
     git_oid head;                /* the sandbox's HEAD; untrusted */
-    git_oid tree;                /* its files, committed or not; built again by work_check */
+    git_oid tree;                /* its files, committed or not; built again on the host */
     struct changes changes;      /* from start to tree */
     struct changes host_changes; /* from base to start */
     struct strs unsaved;         /* what the sandbox holds beyond head and tree, such as a stash */
@@ -19,13 +32,6 @@ struct work {
     bool has_conflicts;
     bool left_base; /* head does not have what base had, so the work would take that back */
 };
-#define OWNED_WORK CLEANUP(work_free)
-void work_free(struct work *work);
-
-/* Takes the sandbox's word for its tree, and fills in the changes and our own tree. It fails, with
- * the cause ENOENT, if the host lacks an object that they need. */
-bool work_check(struct staging_repo *staging, struct work *work, const git_oid *claimed,
-                struct err *err);
 
 /* Fails, with the way on, if the sandbox is in no state in which its files are the work. */
 bool work_is_finished(const struct work *work, struct err *err);
@@ -44,3 +50,49 @@ bool work_patch(const struct staging_repo *staging, const struct work *work, pat
 /* [{path, status, caution?, executed?}]. A caution says what the host would do with the file, and
  * `executed` is true if that is to run it. */
 json_t *work_describe(const struct staging_repo *staging, const struct changes *changes);
+
+/* The work as it is now. It starts a container that has stopped, and needs neither the gate nor
+ * GitHub. Nothing inside changes. */
+struct fetched_work {
+    int lock;
+    struct conn conn; /* still open, for SCRATCH_CLEAR */
+    struct staging_repo staging;
+    struct work work;
+};
+#define FETCHED_WORK_NONE \
+    ((struct fetched_work){.lock = -1, .conn = CONN_CLOSED, .staging = STAGING_NONE})
+#define OWNED_FETCHED_WORK CLEANUP(fetched_work_free)
+
+bool scratch_fetch_work(struct sandbox *sandbox, struct scratch *scratch,
+                        struct fetched_work *fetched, struct err *err);
+void fetched_work_free(struct fetched_work *fetched);
+
+bool scratch_open_staging(const struct sandbox *sandbox, const struct scratch *scratch,
+                          struct staging_repo *staging, struct err *err);
+
+bool work_write_patch(const struct fetched_work *fetched, int fd, struct err *err);
+
+enum object_parser_type {
+    OBJECT_PARSER_COMMIT = 1, /* as git numbers them */
+    OBJECT_PARSER_TREE = 2,
+    OBJECT_PARSER_BLOB = 3
+};
+
+/* Parses what `git cat-file --batch` prints. Unlike a pack, that has nothing to inflate: each
+ * object costs what it took to send. The ids that it claims are not used. */
+struct object_parser {
+    bool (*take)(void *context, enum object_parser_type kind, const char *bytes, size_t length,
+                 struct err *err);
+    void *context;
+
+    struct buf held;              /* the line or object that is still arriving */
+    enum object_parser_type kind; /* 0 while a line is */
+    size_t size, count;
+    uint64_t total;
+};
+#define OWNED_OBJECT_PARSER CLEANUP(object_parser_free)
+
+bool object_parser_feed(struct object_parser *parser, const char *bytes, size_t length,
+                        struct err *err);
+bool object_parser_finish(const struct object_parser *parser, struct err *err);
+void object_parser_free(struct object_parser *parser);

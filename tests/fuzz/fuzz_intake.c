@@ -2,7 +2,7 @@
 #include "base/digest.h"
 #include "base/strs.h"
 #include "policy/git_names.h"
-#include "scratch/object_parser.h"
+#include "scratch/work.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "base/strs.h"
 #include "policy/git_names.h"
-#include "scratch/object_parser.h"
-#include "scratch/seed_filter.h"
+#include "scratch/fill.h"
+#include "scratch/work.h"
 #include "unit.h"
 
 #include <string.h>

@@ -1,0 +1,681 @@
+/* The host's side of SCRATCH_FILL. It only finds the files that may differ from the index: git
+ * inside reads the refs, and decides what is ignored and how a file is stored. */
+#include "scratch/fill.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "os/cancel.h"
+#include "policy/git_names.h"
+#include "protocol/frame.h"
+#include "protocol/scratch.h"
+#include "scratch/refs.h"
+#include "scratch/work.h"
+#include "scratch/worktree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* In the staging repository, until they have been sent. */
+#define OUTGOING "outgoing"
+#define FRAMES "frames" /* in OUTGOING: the copy of the git folder, as frames */
+
+#define NOTE_HIDDEN "hidden by SANDBOX_HIDE, so not copied"
+
+enum {
+    FILE_MAX = 256 << 20,
+    RULES_MAX = 16 << 20,
+    REF_DEPTH_MAX = 32,
+    INDEX_WAIT_MS = 3000,
+    INDEX_POLL_MS = 5,
+    QUESTION_BYTES_MAX = 256 << 10,
+    DEPTH_MAX = 128,
+};
+
+struct packer {
+    struct staging_repo *staging;
+    const struct layout *layout;
+    struct buf *fields;
+    struct buf frames;
+};
+
+static void add_file(struct packer *self, const char *path, const struct buf *content)
+{
+    seed_files_add(&self->frames, DEST_GIT, path, false, content);
+}
+
+static void add_text(struct packer *self, const char *path, const char *text)
+{
+    add_file(self, path, &(struct buf){.data = (char *)text, .len = strlen(text)});
+}
+
+/* A file or a whole folder. What is missing or is a link is left out. */
+static void copy_refs(struct packer *self, int git_folder, const char *prefix, const char *path,
+                      int depth)
+{
+    struct err none;
+    OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
+    OWNED_STRS struct strs names = {0};
+    OWNED char *target = str_fmt("%s%s", prefix, path);
+    if (str_ends(path, ".lock") || depth > REF_DEPTH_MAX)
+        return;
+    if (file_read_beneath(git_folder, path, &content, &none)) {
+        add_file(self, target, &content);
+        return;
+    }
+    OWNED_FD int folder = dir_open_beneath(git_folder, path, &none);
+    if (folder >= 0)
+        (void)dir_list(folder, &names, &none);
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *inner = path_join(path, names.items[i]);
+        copy_refs(self, git_folder, prefix, inner, depth + 1);
+    }
+}
+
+static bool copy_reftable(struct packer *self, int git_folder, const char *prefix, struct err *err)
+{
+    struct reftable_copy copy = {0};
+    bool ok = !staging_has_reftable(self->staging) || reftable_copy_read(git_folder, &copy, err);
+    for (size_t i = 0; ok && i < copy.names.count; i++) {
+        OWNED char *path = str_fmt("%sreftable/%s", prefix, copy.names.items[i]);
+        add_file(self, path, &copy.contents[i]);
+    }
+    reftable_copy_free(&copy);
+    return ok;
+}
+
+/* packed-refs comes last, since `git gc` moves refs there before it deletes their files. */
+static bool add_refs(struct packer *self, struct err *err)
+{
+    static const char *const shared[] = {"HEAD",      "refs/heads",  "refs/remotes/origin",
+                                         "refs/tags", "packed-refs", "shallow"};
+    const struct staging_repo *staging = self->staging;
+    OWNED_FD int common = layout_open(self->layout, staging->common, 0, err);
+    OWNED_FD int own = common < 0 ? -1 : layout_open(self->layout, staging->git_folder, 0, err);
+    if (own < 0)
+        return false;
+    bool is_worktree = !str_eq(staging->git_folder, staging->common);
+    field_add_count(self->fields, "is_worktree", is_worktree);
+    if (is_worktree) {
+        add_text(self, GIT_WORKTREE "/commondir", "../..\n");
+        copy_refs(self, own, GIT_WORKTREE "/", "HEAD", 0);
+        if (!copy_reftable(self, own, GIT_WORKTREE "/", err))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT(shared); i++)
+        copy_refs(self, common, "", shared[i], 0);
+    return copy_reftable(self, common, "", err);
+}
+
+/* Adds a file of rules, without its comments. One that a container could have chosen, and so could
+ * be any secret of the host's, goes to `foreign` instead if that is given. */
+static void read_rules(const struct packer *self, const char *path, bool is_chosen_inside,
+                       struct buf *rules, struct buf *foreign)
+{
+    struct err none;
+    OWNED_STRS struct strs links = {0};
+    OWNED_STRS struct strs lines = {0};
+    OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
+    OWNED char *real = path_resolve(path, &links, &none);
+    for (size_t i = 0; i < links.count; i++)
+        is_chosen_inside = is_chosen_inside || layout_is_exposed(self->layout, links.items[i]);
+    struct buf *out = is_chosen_inside ? foreign : rules;
+    if (out && real && file_read(real, &text, &none))
+        strs_split(&lines, buf_str(&text) + (str_starts(buf_str(&text), "\xef\xbb\xbf") ? 3 : 0),
+                   "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        if (*lines.items[i] != '#')
+            buf_addf(out, "%s\n", lines.items[i]);
+}
+
+static void read_rules_of_user(const struct packer *self, const char *setting,
+                               const char *usual_name, struct buf *rules, struct buf *foreign)
+{
+    const struct config_entry *entry = repo_config_find(&self->staging->config, setting);
+    OWNED char *path = staging_rules_file(self->staging, setting, usual_name);
+    read_rules(self, path, entry && entry->is_exposed, rules, foreign);
+}
+
+/* info/exclude ranks next above core.excludesFile, so one file can hold both. */
+static void add_rules(struct packer *self)
+{
+    OWNED char *exclude = path_join(self->staging->common, "info/exclude");
+    OWNED char *attributes = path_join(self->staging->common, "info/attributes");
+    OWNED_BUF struct buf ignored = {0};
+    OWNED_BUF struct buf foreign = {0};
+    OWNED_BUF struct buf global = {0};
+    OWNED_BUF struct buf local = {0};
+    read_rules_of_user(self, "core.excludesfile", "ignore", &ignored, &foreign);
+    read_rules(self, exclude, false, &ignored, &foreign);
+    read_rules_of_user(self, "core.attributesfile", "attributes", &global, NULL);
+    read_rules(self, attributes, false, &local, NULL);
+    add_file(self, "info/exclude", &ignored);
+    add_file(self, GIT_LOCAL_IGNORE, &foreign);
+    if (global.len)
+        add_file(self, GIT_GLOBAL_ATTRIBUTES, &global);
+    if (local.len)
+        add_file(self, "info/attributes", &local);
+}
+
+static bool is_partial(const struct repo_config *config)
+{
+    for (size_t i = 0; i < config->count; i++)
+        if (str_starts(config->entries[i].name, "remote.") &&
+            str_ends(config->entries[i].name, ".promisor"))
+            return true;
+    return *repo_config_text(config, "extensions.partialclone");
+}
+
+static void add_config(struct packer *self)
+{
+    const struct repo_config *config = &self->staging->config;
+    OWNED_BUF struct buf text = {0};
+    staging_add_core_config(self->staging, &text);
+    buf_add(&text, "\trepositoryFormatVersion = 1\n\texcludesFile = ../" GIT_LOCAL_IGNORE
+                   "\n\tattributesFile = ../" GIT_GLOBAL_ATTRIBUTES "\n");
+    if (staging_has_reftable(self->staging))
+        buf_add(&text, "[extensions]\n\trefStorage = reftable\n");
+    add_file(self, "config", &text);
+    OWNED char *origin = git_url_public(repo_config_text(config, "remote.origin.url"));
+    field_add(self->fields, "origin", origin ? origin : "");
+    field_add(self->fields, "default_branch", repo_config_text(config, "init.defaultbranch"));
+    field_add_count(self->fields, "is_partial", is_partial(config));
+}
+
+/* Changes whenever the index at path is written. */
+static char *index_signature_of(const char *path)
+{
+    struct stat info = {0};
+    (void)lstat(path, &info);
+    return str_fmt("%llu %lld.%ld", (unsigned long long)info.st_ino, (long long)info.st_mtime,
+                   (long)PLATFORM_MODIFIED(&info).tv_nsec);
+}
+
+/* A git command of the user's may be changing the files. A lock that stays is a dead one's. */
+static void await_index(const char *index)
+{
+    OWNED char *lock = str_fmt("%s.lock", index);
+    int64_t deadline = clock_ms() + INDEX_WAIT_MS;
+    while (file_exists(AT_FDCWD, lock) && clock_left_ms(deadline))
+        clock_sleep_ms(INDEX_POLL_MS);
+}
+
+static bool add_state(struct packer *self, struct err *err)
+{
+    OWNED_FD int lock = staging_lock(self->staging->top, STAGING_READING, err);
+    OWNED char *index = path_join(self->staging->git_folder, "index");
+    OWNED_BUF struct buf entries = {0};
+    OWNED_BUF struct buf absent = {0};
+    if (lock < 0)
+        return false;
+    await_index(index);
+    OWNED char *index_signature = index_signature_of(index);
+    field_add(self->fields, "index", index);
+    field_add(self->fields, "signature", index_signature);
+    if (!add_refs(self, err) ||
+        !worktree_find_changes(self->staging, self->layout, self->fields, &entries, &absent, err))
+        return false;
+    add_file(self, GIT_ENTRIES, &entries);
+    add_file(self, GIT_ABSENT, &absent);
+    return true;
+}
+
+/* One that cannot be read has been packed meanwhile, or matters only if git inside names it. */
+static int insert(const git_oid *id, void *builder)
+{
+    (void)git2.git_packbuilder_insert(builder, id, NULL);
+    return 0;
+}
+
+static int insert_loose(git_packbuilder *builder, const char *folder)
+{
+    OWNED_GIT(git_odb) *odb = NULL;
+    git_odb_backend *backend;
+    if (git2.git_odb_new(&odb) < 0 ||
+        git2.git_odb_backend_loose(&backend, folder, 0, 0, 0, 0) < 0 ||
+        git2.git_odb_add_backend(odb, backend, 1) < 0)
+        return -1;
+    return git2.git_odb_foreach(odb, insert, builder);
+}
+
+/* The repository's packs are sent as they are. git inside keeps only what the clone reaches, which
+ * it finds much faster than libgit2 could. */
+static bool pack_loose(const struct staging_repo *staging, const char *folder, struct err *err)
+{
+    OWNED_GIT(git_packbuilder) *builder = NULL;
+    OWNED_FD int made = dir_make(folder, 0700, err);
+    if (made < 0)
+        return false;
+    int result = git2.git_packbuilder_new(&builder, staging->own);
+    for (size_t i = 0; result == 0 && i < staging->sources.count; i++)
+        result = insert_loose(builder, staging->sources.items[i]);
+    if (result == 0 && git2.git_packbuilder_object_count(builder))
+        result = git2.git_packbuilder_write(builder, folder, 0600, NULL, NULL);
+    return git_ok(result, err, "packing loose objects");
+}
+
+/* Fills OUTGOING. It adds the fields of SCRATCH_FILL, those of worktree_find_changes, each `source`
+ * of packs, the `common` git folder, and the `index` with its `signature`. */
+static bool prepare(struct packer *self, struct err *err)
+{
+    const struct staging_repo *staging = self->staging;
+    OWNED char *path = path_join(staging->folder, OUTGOING);
+    OWNED char *packs = path_join(path, "pack");
+    OWNED_FD int store = dir_open(staging->folder, err);
+    if (store < 0 || !dir_remove_tree(store, OUTGOING, err) || !add_state(self, err))
+        return false;
+    add_rules(self);
+    add_config(self);
+    field_add(self->fields, "common", staging->common);
+    field_add(self->fields, "source", path);
+    field_add_all(self->fields, "source", &staging->sources);
+    OWNED_FD int outgoing = dir_make(path, 0700, err);
+    if (outgoing < 0 || !file_write_new(outgoing, FRAMES, &self->frames, 0600, err))
+        return false;
+    /* It fails if `git gc` removes a folder of objects under it. */
+    for (int tries = 1; !pack_loose(staging, packs, err); tries++)
+        if (tries == STAGING_TRIES)
+            return false;
+    return true;
+}
+
+struct sender {
+    const struct layout *layout;
+    const char *top;
+    int store;          /* the staging repository's folder */
+    struct frame start; /* scratch_prepare's fields */
+    const struct buf *seed_files;
+    struct conn *conn; /* with the request queued */
+};
+
+/* A peer that hung up early may still have said why. */
+static bool push(struct conn *conn, struct err *err)
+{
+    struct frame reply;
+    struct err silent;
+    do {
+        if (!conn->out.len)
+            return true;
+        if (!cancel_await(conn->fd, POLLOUT, clock_ms() + SCRATCH_SILENCE_MS, err))
+            return false;
+    } while (conn_flush(conn));
+    err_set(err, "the connection closed");
+    while (conn_receive(conn, &reply, clock_ms() + 1000, &silent))
+        if (reply.type == FRAME_ERROR)
+            return scratch_reply_is_done(&reply, err);
+    return false;
+}
+
+static bool await_done(struct conn *conn, struct frame *done, struct err *err)
+{
+    int64_t deadline = clock_ms() + SCRATCH_SILENCE_MS;
+    while (!conn_next(conn, done)) {
+        if (conn->ended) /* this says why */
+            return conn_receive(conn, done, deadline, err) && scratch_reply_is_done(done, err);
+        if (!cancel_await(conn->fd, POLLIN, deadline, err))
+            return false;
+        conn_fill(conn);
+    }
+    return scratch_reply_is_done(done, err);
+}
+
+/* As SCRATCH_DATA, unless the file holds frames already. */
+static bool send_content(struct conn *conn, int file, bool is_framed, const char *name,
+                         struct err *err)
+{
+    static char chunk[FRAME_DATA_MAX];
+    for (ssize_t got; (got = read(file, chunk, sizeof chunk)) != 0;) {
+        if (got < 0)
+            return err_sys(err, "cannot read %s", name);
+        if (is_framed)
+            buf_add_bytes(&conn->out, chunk, (size_t)got);
+        else
+            frame_add(&conn->out, FRAME_SCRATCH_DATA, chunk, (size_t)got);
+        if (!push(conn, err))
+            return false;
+    }
+    return true;
+}
+
+/* Adds the pack to sent, unless `git gc` has just removed it. */
+static bool send_pack(struct conn *conn, int folder, const char *index, struct strs *sent,
+                      struct err *err)
+{
+    OWNED char *pack = str_fmt("%.*spack", (int)(strlen(index) - strlen("idx")), index);
+    OWNED_FD int data = file_open_beneath(folder, pack, err);
+    OWNED_FD int table = data < 0 ? -1 : file_open_beneath(folder, index, err);
+    if (table < 0)
+        return err->cause == ENOENT;
+    const int files[] = {data, table};
+    for (size_t i = 0; i < COUNT(files); i++) {
+        OWNED char *name = str_fmt("objects/pack/pack-%zu.%s", sent->count, i ? "idx" : "pack");
+        seed_files_add_head(&conn->out, DEST_GIT, name, false, "");
+        if (!send_content(conn, files[i], false, pack, err))
+            return false;
+    }
+    strs_add(sent, index);
+    return true;
+}
+
+/* `git gc` makes its new pack before it removes the old ones, so a second look finds it. */
+static bool send_packs_of(const struct sender *self, const char *source, struct strs *sent,
+                          struct err *err)
+{
+    OWNED_FD int objects = layout_open(self->layout, source, 0, err);
+    OWNED_FD int folder = objects < 0 ? -1 : dir_open_beneath(objects, "pack", err);
+    if (folder < 0)
+        return err->cause == ENOENT;
+    OWNED_STRS struct strs seen = {0};
+    for (size_t before = SIZE_MAX; before != seen.count;) {
+        OWNED_STRS struct strs names = {0};
+        before = seen.count;
+        if (!dir_list(folder, &names, err))
+            return false;
+        for (size_t i = 0; i < names.count; i++) {
+            const char *name = names.items[i];
+            if (!str_ends(name, ".idx") || *name == '.' || strs_has(&seen, name))
+                continue;
+            strs_add(&seen, name);
+            if (!send_pack(self->conn, folder, name, sent, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool send_repository(const struct sender *self, struct err *err)
+{
+    OWNED_STRS struct strs sources = {0};
+    OWNED_STRS struct strs sent = {0};
+    OWNED_FD int frames = file_open_beneath(self->store, OUTGOING "/" FRAMES, err);
+    if (frames < 0 || !send_content(self->conn, frames, true, FRAMES, err))
+        return false;
+    field_all(&self->start, "source", &sources);
+    for (size_t i = 0; i < sources.count; i++)
+        if (!send_packs_of(self, sources.items[i], &sent, err))
+            return false;
+    for (size_t at = 0; at < self->seed_files->len; at += FRAME_DATA_MAX) {
+        size_t left = self->seed_files->len - at;
+        buf_add_bytes(&self->conn->out, self->seed_files->data + at,
+                      left < FRAME_DATA_MAX ? left : FRAME_DATA_MAX);
+        if (!push(self->conn, err))
+            return false;
+    }
+    struct frame done;
+    conn_queue(self->conn, FRAME_COMMIT, NULL);
+    return push(self->conn, err) && await_done(self->conn, &done, err);
+}
+
+/* Which of the uncommitted files go in. */
+struct selection {
+    const struct sender *sender;
+    int tree;
+    struct hide_rules rules;
+    struct strs files, hidden, nested, unfiltered;
+};
+
+static void selection_free(struct selection *self)
+{
+    fd_close(&self->tree);
+    hide_rules_free(&self->rules);
+    strs_free(&self->files);
+    strs_free(&self->hidden);
+    strs_free(&self->nested);
+    strs_free(&self->unfiltered);
+}
+
+static int open_parent(const struct selection *self, const char *path, struct err *err)
+{
+    OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
+    return dir_open_beneath(self->tree, parent, err);
+}
+
+/* One that has vanished since it was listed is passed over. git reads no rules through a link. */
+static bool send_file(const struct selection *self, const char *destination, const char *path,
+                      struct err *err)
+{
+    struct conn *conn = self->sender->conn;
+    struct stat info;
+    char target[PATH_MAX] = "";
+    OWNED_FD int folder = open_parent(self, path, err);
+    if (folder < 0 || fstatat(folder, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return true;
+    if (S_ISLNK(info.st_mode) && str_eq(destination, DEST_TREE) &&
+        readlinkat(folder, path_name(path), target, sizeof target - 1) > 0)
+        seed_files_add_head(&conn->out, destination, path, false, target);
+    if (!S_ISREG(info.st_mode))
+        return true;
+    OWNED_FD int file = file_open_beneath(folder, path_name(path), err);
+    if (file < 0)
+        return err->cause == ENOENT || err_context(err, "%s", path);
+    seed_files_add_head(&conn->out, destination, path, info.st_mode & S_IXUSR, "");
+    return send_content(conn, file, false, path, err);
+}
+
+/* answers gets a digit for each path. */
+static bool ask(struct conn *conn, const struct strs *paths, struct buf *answers, struct err *err)
+{
+    while (answers->len < paths->count) {
+        OWNED_BUF struct buf question = {0};
+        struct frame reply;
+        size_t end = answers->len;
+        while (end < paths->count && question.len < QUESTION_BYTES_MAX)
+            field_add(&question, "path", paths->items[end++]);
+        conn_queue(conn, FRAME_SCRATCH_ASK, &question);
+        if (!push(conn, err) || !await_done(conn, &reply, err))
+            return false;
+        buf_add(answers, field_text(&reply, "answer"));
+        if (answers->len != end)
+            return err_set(err, "the sandbox's reply makes no sense");
+    }
+    return true;
+}
+
+/* Like git, it passes over a folder that it may not read. */
+static void enter_folder(struct selection *self, const char *path, struct buf *next)
+{
+    struct err unread;
+    OWNED_STRS struct strs names = {0};
+    OWNED_FD int folder = dir_open_beneath(self->tree, path, &unread);
+    if (folder < 0 || !dir_list(folder, &names, &unread)) {
+        log_note("%s: it cannot be read, so it is not copied", path);
+        return;
+    }
+    if (strs_has(&names, ".git")) {
+        strs_add(&self->nested, path);
+        return;
+    }
+    worktree_add_rules(path, &names, next);
+    for (size_t i = 0; i < names.count; i++)
+        worktree_add_untracked(folder, path, names.items[i], next);
+}
+
+/* One round for each level of untracked folders, so that an ignored one is never entered. */
+static bool choose_among(struct selection *self, const struct frame *found, struct buf *next,
+                         struct err *err)
+{
+    OWNED_STRS struct strs paths = {0};
+    OWNED_STRS struct strs rules = {0};
+    OWNED_BUF struct buf answers = {0};
+    field_all(found, "changed", &paths);
+    size_t tracked = paths.count;
+    field_all(found, "untracked", &paths);
+    field_all(found, "rules", &rules);
+    for (size_t i = 0; paths.count && i < rules.count; i++)
+        if (!send_file(self, DEST_RULES, rules.items[i], err))
+            return false;
+    if (!ask(self->sender->conn, &paths, &answers, err))
+        return false;
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        if (i >= tracked && answers.data[i] & ANSWER_IGNORED)
+            continue;
+        if (str_ends(path, "/"))
+            enter_folder(self, path, next);
+        else if (hide_rules_match(&self->rules, path) || hide_rules_match_envrc(&self->rules, path))
+            strs_add(&self->hidden, path);
+        else
+            strs_add(answers.data[i] & ANSWER_FILTERED ? &self->unfiltered : &self->files, path);
+    }
+    return true;
+}
+
+static bool choose(struct selection *self, struct err *err)
+{
+    OWNED_BUF struct buf found = {0};
+    buf_add_bytes(&found, self->sender->start.bytes, self->sender->start.length);
+    for (int depth = 0; found.len; depth++) {
+        struct buf next = {0};
+        if (depth > DEPTH_MAX)
+            return err_set(err, "untracked folders lie deeper than the limit of %d levels",
+                           DEPTH_MAX);
+        bool ok =
+            choose_among(self, &(struct frame){FRAME_DONE, found.data, found.len}, &next, err);
+        buf_free(&found);
+        found = next;
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+static bool check_sizes(const struct selection *self, struct err *err)
+{
+    int64_t total = 0, largest = 0;
+    const char *name = "";
+    for (size_t i = 0; i < self->files.count; i++) {
+        struct stat info;
+        if (fstatat(self->tree, self->files.items[i], &info, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        total += info.st_size;
+        if (info.st_size > largest) {
+            largest = info.st_size;
+            name = self->files.items[i];
+        }
+    }
+    if (largest <= STAGING_FILE_MAX && total <= STAGING_BYTES_MAX)
+        return true;
+    err_set(
+        err,
+        "the uncommitted files pass the limit of %d MiB in a file or %d MiB in all: the largest "
+        "is %s, with %lld MiB",
+        STAGING_FILE_MAX >> 20, STAGING_BYTES_MAX >> 20, name, (long long)(largest >> 20));
+    return err_hint(err, "Commit some, or have git ignore them.");
+}
+
+static void print_note(const struct strs *paths, const char *what)
+{
+    if (paths->count > 1)
+        log_note("%.300s and %zu more: %s", paths->items[0], paths->count - 1, what);
+    else if (paths->count)
+        log_note("%.300s: %s", paths->items[0], what);
+}
+
+static void print_notes(struct selection *self)
+{
+    OWNED_STRS struct strs submodules = {0};
+    OWNED_STRS struct strs filtered = {0};
+    field_all(&self->sender->start, "hidden", &self->hidden);
+    field_all(&self->sender->start, "submodule", &submodules);
+    field_all(&self->sender->start, "filtered", &filtered);
+    print_note(&self->hidden, NOTE_HIDDEN);
+    print_note(&self->nested, "an untracked repository of its own, so not copied");
+    print_note(&submodules, "a submodule has a repository of its own, so it starts empty; "
+                            "`git submodule update --init` inside fetches it");
+    print_note(&self->unfiltered,
+               "it needs a filter such as LFS or git-crypt, so only what `git add` "
+               "has stored of it is copied");
+    print_note(&filtered,
+               "no filter such as LFS is run, so the files that it names are as git stores them");
+}
+
+/* Returns once the files are inside. */
+static bool send_files(const struct sender *sender, struct err *err)
+{
+    CLEANUP(selection_free)
+    struct selection self = {.sender = sender,
+                             .tree = layout_open(sender->layout, sender->top, 0, err),
+                             .rules = hide_rules_for(sender->layout, sender->top)};
+    if (self.tree < 0 || !send_repository(sender, err))
+        return false;
+    if (!choose(&self, err) || !check_sizes(&self, err))
+        return false;
+    for (size_t i = 0; i < self.files.count; i++)
+        if (!send_file(&self, DEST_TREE, self.files.items[i], err))
+            return false;
+    print_notes(&self);
+    conn_queue(sender->conn, FRAME_COMMIT, NULL);
+    return push(sender->conn, err);
+}
+
+bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
+                     struct buf *fields, struct err *err)
+{
+    OWNED_STAGING struct staging_repo staging = STAGING_NONE;
+    struct packer self = {.staging = &staging, .layout = layout, .fields = fields};
+    bool ok = staging_open(layout, top, scratch->folder, &staging, err) && prepare(&self, err);
+    buf_free(&self.frames);
+    return ok;
+}
+
+static struct frame frame_of(const struct buf *fields)
+{
+    return (struct frame){FRAME_DONE, fields->data, fields->len};
+}
+
+/* A merge, or git, may have changed the files since they were looked at. */
+static bool refresh(const struct sandbox *sandbox, const struct scratch *scratch,
+                    struct buf *fields, struct err *err)
+{
+    struct frame start = frame_of(fields);
+    OWNED char *index_signature = index_signature_of(field_text(&start, "index"));
+    if (str_eq(index_signature, field_text(&start, "signature")))
+        return true;
+    buf_free(fields);
+    return scratch_prepare(&sandbox->layout, scratch_text(scratch, "repository"), scratch, fields,
+                           err);
+}
+
+bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
+                  struct buf *fields, const struct buf *seed_files, struct conn *conn,
+                  struct err *err)
+{
+    const char *top = scratch_text(scratch, "repository");
+    OWNED_FD int lock = staging_lock(top, STAGING_READING, err);
+    if (lock < 0 || !refresh(sandbox, scratch, fields, err))
+        return false;
+    struct sender sender = {&sandbox->layout, top,        scratch->hold,
+                            frame_of(fields), seed_files, conn};
+    OWNED_BUF struct buf request = {0};
+    static const char *const sent[] = {"origin", "default_branch", "is_partial", "is_worktree",
+                                       "restore"};
+    for (size_t i = 0; i < COUNT(sent); i++) {
+        OWNED_STRS struct strs values = {0};
+        field_all(&sender.start, sent[i], &values);
+        field_add_all(&request, sent[i], &values);
+    }
+    scratch_set(scratch, "git_folder", field_text(&sender.start, "common"));
+    if (!scratch_send_request(sandbox, container, FRAME_SCRATCH_FILL, &request, conn, err))
+        return false;
+    if (!send_files(&sender, err))
+        return err_context(err, "cloning %s", top);
+    return dir_remove_tree(scratch->hold, OUTGOING, err);
+}
+
+bool scratch_await_clone(struct scratch *scratch, struct conn *conn, struct err *err)
+{
+    struct frame done;
+    OWNED_STRS struct strs restored = {0};
+    if (!await_done(conn, &done, err))
+        return err_context(err, "cloning %s", scratch_text(scratch, "repository"));
+    field_all(&done, "restored", &restored);
+    print_note(&restored, NOTE_HIDDEN);
+    scratch_set(scratch, "base", field_text(&done, "head"));
+    scratch_set(scratch, "start", field_text(&done, "tree"));
+    scratch_set(scratch, KEY_LACKS, "uncommitted");
+    return true;
+}
