@@ -1,5 +1,7 @@
-#include "redact/known.h"
+/* Finds the exact values that the caller has named, as they are and encoded. */
+#include "redact/scan.h"
 
+#include <sodium.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -85,22 +87,24 @@ static void index_form(struct known *known, size_t start, bool is_base64)
     add_piece(known, end - length, length, is_base64);
 }
 
-/* Only the digits that the secret alone decides, when the first `skipped` bits share a digit with
- * whatever comes before it. */
-static void add_base64(struct known *known, struct text secret, size_t skipped, const char *last)
+/* Adds only the base64 digits that depend on the secret alone, when it starts `offset` bytes into a
+ * group of three. */
+static void add_base64(struct known *known, struct text secret, size_t offset, int variant)
 {
-    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+    OWNED_BUF struct buf bytes = {0};
+    buf_add_bytes(&bytes, "\0\0", offset);
+    buf_add_bytes(&bytes, secret.bytes, secret.len);
+    size_t size = sodium_base64_encoded_len(bytes.len, variant);
+    OWNED char *digits = mem_alloc(size);
+    sodium_bin2base64(digits, size, (const unsigned char *)bytes.data, bytes.len, variant);
+    size_t first = (offset * 8 + 5) / 6;
     size_t start = known->forms.len;
-    for (size_t bit = skipped; bit + 6 <= secret.len * 8; bit += 6) {
-        unsigned high = (unsigned char)text_at(secret, bit / 8);
-        unsigned low = (unsigned char)text_at(secret, bit / 8 + 1);
-        unsigned digit = (high << 8 | low) >> (10 - bit % 8) & 63;
-        buf_add_bytes(&known->forms, digit < 62 ? &DIGITS[digit] : &last[digit - 62], 1);
-    }
+    buf_add_bytes(&known->forms, digits + first, bytes.len * 8 / 6 - first);
+    mem_wipe(digits, size);
     index_form(known, start, true);
 }
 
-/* With each byte of `special` spelt as the same item of `spellings`. */
+/* With each byte of `special` spelt as the same item of `encodings`. */
 static void add_encoding(struct known *known, struct text secret, const char *special,
                          const char *const *encodings)
 {
@@ -147,9 +151,9 @@ void known_add(struct known *known, struct text secret)
     add_lines(known, secret);
     add_encoding(known, secret, "\"\\\n\r\t", IN_JSON);
 
-    for (size_t skipped = 0; skipped < 6; skipped += 2) {
-        add_base64(known, secret, skipped, "+/");
-        add_base64(known, secret, skipped, "-_");
+    for (size_t offset = 0; offset < 3; offset++) {
+        add_base64(known, secret, offset, sodium_base64_VARIANT_ORIGINAL);
+        add_base64(known, secret, offset, sodium_base64_VARIANT_URLSAFE);
     }
 }
 

@@ -2,7 +2,6 @@
  * on the content, and so does the result. */
 #include "redact/redact.h"
 
-#include "redact/known.h"
 #include "redact/scan.h"
 
 #include <stdlib.h>

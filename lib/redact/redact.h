@@ -4,6 +4,8 @@
 
 #include "base/buf.h"
 
+#define REDACTED "[REDACTED]"
+
 struct redactor;
 #define OWNED_REDACTOR CLEANUP(redactor_free)
 

@@ -2,9 +2,53 @@
  * where they stand. */
 #pragma once
 
-#include "redact/view.h"
+#include "redact/redact.h"
+#include "redact/text.h"
 
 #include <stdint.h>
+
+/* The parts of a line that are to be replaced. */
+struct span {
+    size_t start;
+    size_t end;
+};
+
+struct spans {
+    struct span *items;
+    size_t count;
+    size_t room;
+};
+
+void spans_add(struct spans *spans, size_t start, size_t end);
+void spans_merge(struct spans *spans); /* sorts them, and joins those that touch */
+/* Follows the text when its first `length` bytes are dropped. */
+void spans_drop(struct spans *spans, size_t length);
+void spans_free(struct spans *spans);
+
+enum view_kind {
+    VIEW_PLAIN,   /* no colour sequences; JSON's \/ and \u003d decoded */
+    VIEW_PERCENT, /* %3D decoded */
+};
+
+/* A line with its escapes resolved, and the way back to the line's own offsets. The rules read a
+ * view, so that none of them has to know about colour. */
+struct view {
+    enum view_kind kind;
+    struct text source;
+    struct text text; /* the source itself if seam_count is 0 */
+    char *copy;
+    struct seam *seams;
+    size_t seam_count;
+    size_t room;
+};
+
+void view_read(struct view *view, struct text source);
+void view_free(struct view *view);
+
+struct span view_to_source(const struct view *view, struct span span);
+
+/* The length of the colour sequence that begins here, else 0. */
+size_t view_colour_length(struct text text, size_t at);
 
 enum {
     SCAN_FILTER_BITS = 12,
@@ -87,14 +131,29 @@ static inline struct text scan_slice(const struct scan *scan, struct span span)
     return text_slice(scan->text, span.start, span.end);
 }
 
-/* The rules, a file for each. */
-void shapes_register(struct scan *scan);
+/* The rules. A `_continue` or `_read_line` function is called at the start of a line. */
+void vendors_register(struct scan *scan);
 void assignments_register(struct scan *scan);
-void nearby_register(struct scan *scan);
-void blocks_register(struct scan *scan);
-void files_register(struct scan *scan);
-void files_read_line(struct scan *scan);
-void urls_register(struct scan *scan);
-void commands_register(struct scan *scan);
+void blocks_continue(struct scan *scan);
+void random_register(struct scan *scan);
+void syntax_register(struct scan *scan);
+void syntax_read_line(struct scan *scan);
 void pem_register(struct scan *scan);
 void pem_continue(struct scan *scan, size_t from);
+/* For the headers whose values have parts. Both return the offset that they read up to. */
+size_t syntax_hide_authorization(struct scan *scan, size_t at);
+size_t syntax_hide_cookies(struct scan *scan, size_t at);
+
+/* Exact values that the caller has named, in each encoding. */
+struct known {
+    struct buf forms;
+    struct piece *pieces; /* of the forms; each is looked for by itself */
+    size_t count;
+    size_t stride;
+    struct known_index *index;
+    struct view decoded;
+};
+
+void known_add(struct known *known, struct text secret);
+void known_find(struct known *known, const struct view *line, struct spans *hidden);
+void known_free(struct known *known);

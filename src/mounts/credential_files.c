@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "os/text.h"
 #include "redact/redact.h"
-#include "redact/spans.h"
 #include "redact/vendors.h"
 
 #include <ctype.h>

@@ -10,7 +10,7 @@
 #include "config/strict.h"
 #include "git/git.h"
 #include "protocol/paths.h"
-#include "redact/spans.h"
+#include "redact/redact.h"
 
 #include <fcntl.h>
 #include <limits.h>

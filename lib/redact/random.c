@@ -1,7 +1,6 @@
 /* Random text that closely follows a word for a credential, whatever syntax stands between them:
  * `var fooToken string = "v"`, `set("FOO_KEY", "v")`, `Unseal Key 2: v`. */
 #include "base/mem.h"
-#include "redact/names.h"
 #include "redact/values.h"
 #include "redact/vendors.h"
 
@@ -239,7 +238,7 @@ static size_t vendor_rule(struct scan *scan, size_t at, const void *row)
     return hide_after(scan, at, row, VENDOR);
 }
 
-void nearby_register(struct scan *scan)
+void random_register(struct scan *scan)
 {
     for (size_t i = 0; i < COUNT(CUES); i++)
         scan_register(scan, CUES[i].word, cue_rule, &CUES[i]);
