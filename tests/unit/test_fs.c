@@ -72,6 +72,21 @@ static void nothing_beneath_follows_a_link_or_climbs(void **state)
     assert_int_equal(file_open_beneath(inside, absolute, &err), -1);
 }
 
+static void the_iterator_gives_types_and_opens_no_link(void **state)
+{
+    (void)state;
+    OWNED_DIR_ITER struct dir_iter iter = {0};
+    assert_false(dir_iter_open(&iter, inside, "folder"));
+    assert_true(dir_iter_open(&iter, inside, "."));
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = dir_iter_next(&iter)); count++) {
+        assert_true(str_eq(entry->d_name, "folder") || str_eq(entry->d_name, "file"));
+        assert_int_equal(entry->d_type, DT_LNK);
+    }
+    assert_int_equal(count, 2);
+    assert_int_equal(iter.error, 0);
+}
+
 static void writing_replaces_a_link_and_not_its_target(void **state)
 {
     (void)state;
@@ -125,6 +140,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(nothing_beneath_follows_a_link_or_climbs),
+        TEST(the_iterator_gives_types_and_opens_no_link),
         TEST(writing_replaces_a_link_and_not_its_target),
         TEST(reading_neither_hangs_nor_passes_its_limit),
         TEST(removing_a_tree_takes_links_and_closed_folders),
