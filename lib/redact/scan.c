@@ -374,12 +374,15 @@ void scan_line(struct scan *scan, struct text line, struct span part)
     size_t to = view_from_source(&scan->view, part.end);
     if (!from && scan->carry.block.kind)
         blocks_continue(scan);
-    if (!from)
+    if (!from) {
         syntax_read_line(scan);
+        random_start_line(scan);
+    }
     if (scan->carry.key_lines_left)
         pem_continue(scan, from);
     size_t last = scan->text.len > 3 ? scan->text.len - 3 : 0;
     find_triggers(scan, from, to < last ? to : last);
+    random_find_words(scan, from, to);
     scan->origin += scan->text.len + SCAN_BEHIND;
 }
 

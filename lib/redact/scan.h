@@ -92,6 +92,8 @@ struct carry {
     bool key_row_above;      /* the line before held a full row... */
     struct span key_margin;  /* ...with this many bytes before it and after it */
     bool in_netrc;
+    bool row_above, row_here;       /* a row of base64 that was kept */
+    bool prompt_above, prompt_here; /* a line such as `Your token is:`; empty lines may follow it */
     struct block block;
     struct object object;
 };
@@ -101,6 +103,7 @@ struct scan {
     struct text text; /* the view's */
     struct spans *hidden;
     struct carry carry;
+    bool line_has_cue; /* it may hold a word for a credential */
 
     uint64_t origin; /* of this line, counted over all lines so far */
     struct trigger *triggers;
@@ -131,11 +134,13 @@ static inline struct text scan_slice(const struct scan *scan, struct span span)
     return text_slice(scan->text, span.start, span.end);
 }
 
-/* The rules. A `_continue` or `_read_line` function is called at the start of a line. */
+/* The rules. A `_continue` or `_line` function is called at the start of a line. */
 void vendors_register(struct scan *scan);
 void assignments_register(struct scan *scan);
 void blocks_continue(struct scan *scan);
 void random_register(struct scan *scan);
+void random_start_line(struct scan *scan);
+void random_find_words(struct scan *scan, size_t from, size_t to);
 void syntax_register(struct scan *scan);
 void syntax_read_line(struct scan *scan);
 void pem_register(struct scan *scan);

@@ -131,6 +131,8 @@ static const struct phrase {
     {"identified by ", CONFIDENCE_STRONG},
     {"--with-token <<< ", CONFIDENCE_SURE},
     {"--password-stdin <<< ", CONFIDENCE_SURE},
+    {"?key=", CONFIDENCE_FAINT},
+    {"&key=", CONFIDENCE_FAINT},
     {"?sig=", CONFIDENCE_FAINT},
     {"&sig=", CONFIDENCE_FAINT},
     {"&signature=", CONFIDENCE_FAINT},

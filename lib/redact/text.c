@@ -9,7 +9,9 @@ enum {
     TAIL = 3,
     SHORT_RUN = 4,
     LONG_RUN = 20,
-    RANDOM = 50, /* the wordiness below which a short run is */
+    RANDOM = 50,   /* the wordiness below which a short run is */
+    SHUFFLED = 45, /* the same for a whole token */
+    REPEAT_SAMPLE = 40,
     COMMIT = 40,
 };
 
@@ -164,6 +166,40 @@ size_t text_randomness(struct text text)
         at += run.len;
     }
     return random;
+}
+
+/* Generated identifiers repeat themselves, as in v16i32_v16i32. */
+static bool is_repetitive(struct text text)
+{
+    text = text_slice(text, 0, REPEAT_SAMPLE);
+    size_t repeats = 0;
+    for (size_t i = 1; i + 1 < text.len; i++)
+        repeats += memmem(text.bytes, i + 1, text.bytes + i, 2) != NULL;
+    return 5 * repeats > text.len;
+}
+
+/* An identifier changes between capitals, small letters and digits less often, and a table of an
+ * alphabet counts upwards. */
+bool text_is_shuffled(struct text text)
+{
+    size_t changes = 0;
+    size_t steps = 0;
+    size_t beyond_hex = 0;
+    size_t marks = 0;
+    for (size_t i = 1; i < text.len; i++) {
+        char before = text.bytes[i - 1];
+        char c = text.bytes[i];
+        changes += is_alnum(before) && is_alnum(c) &&
+                   (is_digit(before) != is_digit(c) || is_upper(before) != is_upper(c));
+        steps += c == before + 1 || c == before;
+        beyond_hex += is_letter(c) && !is_hex(c);
+        marks += !is_alnum(c);
+    }
+    if (5 * changes < text.len || 3 * steps > 2 * text.len || 5 * marks > text.len)
+        return false;
+    if ((marks ? 4 : 10) * beyond_hex < text.len) /* a digest, with a word or version beside it */
+        return false;
+    return text_wordiness(text) < SHUFFLED && !is_repetitive(text);
 }
 
 bool text_is_uuid(struct text text)

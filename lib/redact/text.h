@@ -158,6 +158,8 @@ unsigned text_wordiness(struct text text);
 bool text_is_wordy(struct text text);
 /* How many of its bytes stand in runs of letters and digits that look random. */
 size_t text_randomness(struct text text);
+/* Whether it is random as a whole, in an alphabet wider than a digest's. */
+bool text_is_shuffled(struct text text);
 
 /* Random text that usually names something, from the narrowest kind to the widest. */
 bool text_is_uuid(struct text text);

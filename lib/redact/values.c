@@ -7,6 +7,7 @@ enum {
     FAIRLY_LONG = 8,
     SHORTEST_WORD = 6,
     SHORTEST_KEY = 12,
+    SHORTEST_SHUFFLED = 20,
     SMALL_NUMBER = 5,
     LONGEST_ADDRESS = 44, /* in memory or on a blockchain, with its 0x */
     LONGEST_FIELD = 32,
@@ -33,7 +34,8 @@ static const char SECRET_KEYS[] =
 static const char PLAIN_KEYS[] =
     "public pub publishable cache gpg pgp apt host sort partition primary foreign unique hash row "
     "range index lookup object s3 idempotency project issue registry config meta hot map group "
-    "site restore dedup ssh rsa dsa ecdsa eddsa ed sub recv trusted websocket file blob node";
+    "site restore dedup ssh rsa dsa ecdsa eddsa ed sub recv trusted websocket file blob node "
+    "message record entry item event request lock job task build action layer dedupe";
 static const char PLAIN_TOKENS[] =
     "page next continuation pagination sync cancel cancellation eos bos pad unk sep cls mask stop "
     "start end max min num per unexpected idempotency key";
@@ -324,12 +326,34 @@ static bool is_beyond_ascii(char c)
     return (unsigned char)c > 0x7f;
 }
 
+static bool is_token(char c)
+{
+    return is_base64(c) || is_dotted(c);
+}
+
+/* Four or more groups of capitals and digits, all of one length. */
+static bool is_product_key(struct text value)
+{
+    size_t group = text_skip(value, 0, is_alnum) + 1; /* with its dash */
+    if (group <= 4 || value.len + 1 < 4 * group || (value.len + 1) % group != 0)
+        return false;
+    for (size_t i = 0; i < value.len; i++) {
+        char c = value.bytes[i];
+        if ((i + 1) % group ? !is_upper(c) && !is_digit(c) : c != '-')
+            return false;
+    }
+    return !text_is_wordy(value);
+}
+
 bool value_is_random(struct text value, bool assigned)
 {
     value = text_slice(value, 0, VALUE_SAMPLE);
     if (text_has(value, 0, "0x") && value.len < LONGEST_ADDRESS)
         return false;
-    size_t random = text_is_uuid(value) ? value.len : text_randomness(value);
+    bool is_whole =
+        text_is_uuid(value) || is_product_key(value) ||
+        (value.len >= SHORTEST_SHUFFLED && text_all(value, is_token) && text_is_shuffled(value));
+    size_t random = is_whole ? value.len : text_randomness(value);
     bool is_short_key = assigned && random == value.len && text_any(value, is_letter);
     size_t least = is_short_key ? SHORTEST_KEY : LONG_ENOUGH + !assigned;
     if (random < least || (2 * random < value.len && random < 2 * LONG_ENOUGH))

@@ -276,6 +276,7 @@ const struct shape VENDOR_SHAPES[] = {
     {"waka_", BODY_URL, 36},        /* WakaTime */
     {"nyk_", BODY_ALNUM, 60},       /* Nylas */
     {"!AQ", BODY_DOTTED, 80},       /* Salesforce, after the organisation's id */
+    {"1000.", BODY_JWT, 65},        /* Zoho */
     {"tkn.v1_", BODY_BASE64, 60},   /* Teamwork */
     {"5Aep861", BODY_DOTTED, 70},   /* Salesforce, refresh */
 
@@ -292,6 +293,7 @@ const struct shape VENDOR_SHAPES[] = {
     {"access_token$production$", BODY_PATH, 32}, /* Braintree */
     {"access-production-", BODY_URL, 36},        /* Plaid */
     {"access-sandbox-", BODY_URL, 36},           /* Plaid, sandbox */
+    {"access-development-", BODY_URL, 36},       /* Plaid, development */
     {"pdl_live_apikey_", BODY_URL, 40},          /* Paddle */
     {"FLWSECK", BODY_URL, 18},                   /* Flutterwave */
     {"shpat_", BODY_ALNUM, 30},                  /* Shopify, admin */
@@ -398,7 +400,7 @@ static bool is_marked_token(char c)
 
 static bool is_path(char c)
 {
-    return is_dotted(c) || c == '/' || c == '@' || c == '$' || c == ':';
+    return is_dotted(c) || c == '/' || c == '@' || c == '$' || c == ':' || c == '%';
 }
 
 static bool is_dot(char c)

@@ -109,7 +109,8 @@ def test_a_line_of_a_gibibyte_passes_in_little_memory(bare_world):
 @pytest.mark.parametrize("unit", ["token=$", 'token="', "a://a:", "eyJ-", "sk-the-", "curl -u ",
                                   "cookie:a=", "key", "\x1b[0m", "-----BEGIN ",
                                   'tokens:["a",', 'token:{"', "BUNDLE_A__", 'kind:"', "a_key-",
-                                  "token=a://", "MIIEvQIBADANBg ", "<name>TOKEN</name><"])
+                                  "token=a://", "MIIEvQIBADANBg ", "<name>TOKEN</name><",
+                                  "q7Zx9KpW", "token is q7Zx9KpW3mVb8LcR2nYt6HdJ5sFg1AeU "])
 def test_hostile_repeats_get_through(redact, unit):
     output = redact(unit * ((2 << 20) // len(unit)) + fake("\n\nghp_<a36>"))
     assert output.endswith("\n\n[REDACTED]")

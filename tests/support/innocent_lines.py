@@ -114,6 +114,26 @@ api: <h40>
 wrote /tmp/secret-<h32>
 src/auth.c:1234:main:token:parsed by the lexer
 daemon:*:19000:0:99999:7:::
+example.com/lexer/token v1.1.0 h1:<b43>=
+example.com/credential-helpers v0.9.8/go.mod h1:<b43>=
+class Vector_v32i32_v32i32v16i32v16i32_Intrinsic;
+DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+/nix/store/<s32>-openssl-3.0.13/lib
+https://docs.example.com/document/d/<u44>/edit
+dist/assets/<a32>.js
+SPREADSHEET_ID=<u44>
+{"id": "resp_<h48>", "call_id": "call_<a24>"}
+{"projectId":"prj_<a28>","orgId":"team_<a24>"}
+created cus_<a14> and pi_<a24>
+STRIPE_PUBLISHABLE=pk_live_<a48>
+ETag: "<a32>"
+<script nonce="<a32>">
+traceparent: 00-<h32>-<h16>-01
+example.com/mod v0.0.0-20240101120000-<h12>
+<h64>  token.c
+libfoo = "<h40>"
+container=<h64> tenant=UUID
+PublicKey = <b43>=
 Größe: 12 µs → ✓ 完了
 """.replace("UUID", UUID).strip("\n").split("\n")
 

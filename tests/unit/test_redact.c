@@ -121,6 +121,46 @@ static void replaces_the_secret_and_nothing_else(void **state)
         check(PATTERNS[i]);
 }
 
+#define HEX "3f9c1e7ab04d5268c7e1f0a9b3d84c62"
+#define UUID "3f9c1e7a-b04d-5268-c7e1-f0a9b3d84c62"
+
+static void random_words_go_without_a_known_prefix_or_name(void **state)
+{
+    static const char *const PATTERNS[] = {
+        "«§»\n",
+        "acme = '«§»' # «acme_§»\n",
+        "+«§»\n",
+        "{\"log\": \"got\\n«§»\\n\"}",
+        "call([\"«8-§»\"])",
+        "acme: «§/§»\n",
+        "«acme_live_" HEX "» «acm_" HEX "»",
+        "the secret for staging «" HEX "»",
+        "acme key «" HEX "», acme secret «" UUID "»",
+        "Your new API key is:\n\n«" HEX "»\n" HEX "\n",
+        "Activation key: «7KQ2X-9ZJ4W-XQ8VB-3MZKP»",
+        "https://host/maps?key=«" HEX "»&zoom=3",
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT(PATTERNS); i++)
+        check(PATTERNS[i]);
+}
+
+static void random_words_stay_if_they_are_ids_or_data(void **state)
+{
+    static const char *const PATTERNS[] = {
+        "client_id: §, checksum §, next page token §",
+        "/srv/cache/§ §.png https://host.example/d/§/edit",
+        "acme " HEX " acme=" UUID " req_" HEX,
+        "example.com/token v1.1.0 h1:§Ab3=",
+        "Your checksum is:\n" HEX "\n",
+        "-----BEGIN CERTIFICATE-----\n§§\n§§\n§\n-----END CERTIFICATE-----\n",
+        "data: §§§§§§§§§§§",
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT(PATTERNS); i++)
+        check(PATTERNS[i]);
+}
+
 static void a_colour_that_ends_inside_a_secret_still_ends(void **state)
 {
     (void)state;
@@ -254,6 +294,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_vendor_row_matches),
         cmocka_unit_test(replaces_the_secret_and_nothing_else),
+        cmocka_unit_test(random_words_go_without_a_known_prefix_or_name),
+        cmocka_unit_test(random_words_stay_if_they_are_ids_or_data),
         cmocka_unit_test(a_colour_that_ends_inside_a_secret_still_ends),
         cmocka_unit_test(private_keys_lose_their_rows),
         cmocka_unit_test(a_key_without_an_end_costs_no_other_text),
