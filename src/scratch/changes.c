@@ -335,6 +335,28 @@ bool changes_between_own(struct staging_repo *staging, const git_oid *before, co
     return walk_trees((struct walk){staging, changes, .is_trusted = true}, before, after, err);
 }
 
+bool version_merge(const struct staging_repo *staging, const char *path, const struct version *from,
+                   const struct version *to, struct version *version)
+{
+    if (!version_is_file(from) || !version_is_file(to) || !version_is_file(version))
+        return false;
+    git_index_entry ancestor = {.mode = from->mode, .id = from->id, .path = path},
+                    ours = {.mode = to->mode, .id = to->id, .path = path},
+                    theirs = {.mode = version->mode, .id = version->id, .path = path};
+    git_merge_file_result result = {0};
+    struct version merged;
+    bool ok = git2.git_merge_file_from_index(&result, staging->own, &ancestor, &ours, &theirs,
+                                             NULL) == 0 &&
+              result.automergeable &&
+              git2.git_odb_write(&merged.id, staging->objects, result.ptr ? result.ptr : "",
+                                 result.len, GIT_OBJECT_BLOB) == 0;
+    merged.mode = (git_filemode_t)result.mode;
+    if (ok)
+        *version = merged;
+    git2.git_merge_file_result_free(&result);
+    return ok;
+}
+
 static void list_conflicts(git_index *index, struct strs *paths)
 {
     for (size_t i = 0; i < git2.git_index_entrycount(index); i++) {
@@ -424,7 +446,7 @@ static bool is_in_removed_folder(const struct staging_repo *staging, const git_o
     return false;
 }
 
-static bool adds_files(const struct changes *side)
+bool changes_have_new_files(const struct changes *side)
 {
     for (size_t i = 0; i < side->count; i++)
         if (!side->items[i].before.mode)
@@ -437,7 +459,7 @@ static void list_side(const struct staging_repo *staging, const git_oid *ancesto
                       const struct changes *other, struct strs *paths)
 {
     struct err unknown;
-    bool other_adds = adds_files(other);
+    bool other_adds = changes_have_new_files(other);
     for (size_t i = 0; i < side->count; i++) {
         const struct change *change = &side->items[i];
         const struct change *also = changes_at(other, change->path);

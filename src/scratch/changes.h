@@ -27,6 +27,7 @@ void changes_add(struct changes *changes, const char *path, struct version befor
                  struct version after);
 void changes_sort(struct changes *changes);
 const struct change *changes_at(const struct changes *sorted, const char *path); /* or NULL */
+bool changes_have_new_files(const struct changes *side);
 void changes_release(struct changes *changes);
 
 /* Refuses what may not be checked out. The result is sorted. */
@@ -48,6 +49,10 @@ bool changes_tree_version(const struct staging_repo *staging, const git_oid *tre
 /* *tree is NULL for an id of zeros. */
 bool changes_load_tree(const struct staging_repo *staging, const git_oid *id, git_tree **tree,
                        struct err *err);
+
+/* Makes the change from one version of a file to another in a third. False if they conflict. */
+bool version_merge(const struct staging_repo *staging, const char *path, const struct version *from,
+                   const struct version *to, struct version *version);
 
 struct sides {
     git_oid ancestor, ours, theirs; /* trees */

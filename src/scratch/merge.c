@@ -22,6 +22,7 @@
 #define BRANCH_COMMIT "branch_commit" /* and what it was set to */
 #define MERGED "merged"               /* the tip that was last merged */
 #define MERGED_AS "merged_as"         /* and the branch's commit then */
+#define MERGED_HEAD "merged_head"     /* and the sandbox's HEAD then, if that is known */
 
 enum {
     PATHS_MAX = 100,
@@ -74,19 +75,87 @@ static bool open_host(const struct sandbox *sandbox, const struct scratch *scrat
                   err, "the git identity");
 }
 
-/* The record comes before the branch, so that after a kill the branch is never ahead of it. */
-static bool make_commits(struct merge_state *self, struct err *err)
+/* The user may have merged the branch with git. */
+static void load_last_merge(struct merge_state *self, struct merge *merge)
+{
+    struct scratch *scratch = self->scratch;
+    const git_oid *base = &self->work->base;
+    git_oid tip = saved_oid(scratch, TIP, base);
+    if (!*scratch_text(scratch, BRANCH_TIP)) { /* a sandbox of version 0.1.0 had only the tip */
+        save_oid(scratch, BRANCH_TIP, &tip);
+        save_oid(scratch, BRANCH_COMMIT, &tip);
+    }
+    git_oid commit = saved_oid(scratch, BRANCH_COMMIT, base);
+    git_oid branch_tip = saved_oid(scratch, BRANCH_TIP, base);
+    if (!oid_same(&branch_tip, base) && history_reaches(self->staging, &tip, &branch_tip) &&
+        history_reaches(self->staging, &merge->head, &commit)) {
+        if (oid_same(&tip, &branch_tip))
+            scratch_set(scratch, MERGED_HEAD, scratch_text(scratch, TIP_HEAD));
+        else if (!str_eq(scratch_text(scratch, MERGED), oid_text(&branch_tip).text))
+            scratch_set(scratch, MERGED_HEAD, NULL);
+        save_oid(scratch, MERGED, &branch_tip);
+        save_oid(scratch, MERGED_AS, &commit);
+    }
+    merge->merged = saved_oid(scratch, MERGED, base);
+    merge->merged_as = saved_oid(scratch, MERGED_AS, &merge->merged);
+}
+
+/* Forgets the commits of earlier tries that the user has not kept. Otherwise a file that was
+ * removed inside since then, such as a key, would still come back in the history. */
+static bool forget_unmerged(struct merge_state *self, struct merge *merge, const git_oid *branch,
+                            struct err *err)
 {
     struct scratch *scratch = self->scratch;
     struct rebase *rebase = &self->rebase;
+    const struct work *work = self->work;
+    git_oid ours = saved_oid(scratch, BRANCH_COMMIT, &work->base);
+    enum earlier_merge earlier;
+    bool is_kept = !oid_is_none(branch) && !oid_same(branch, &ours);
+    if (!is_kept && !oid_same(&ours, &work->base) &&
+        !refs_reach(self->staging, &merge->head, &ours, &is_kept, err))
+        return false;
+    if (is_kept || oid_same(&rebase->tip, &work->base))
+        return true;
+    if (!merge_find_earlier(self->staging, merge, &earlier, err))
+        return false;
+    if (earlier == EARLIER_UNDONE &&
+        !refs_reach(self->staging, &merge->head, &merge->merged_as, &is_kept, err))
+        return false;
+    if (earlier == EARLIER_UNDONE && !is_kept) {
+        merge->merged = merge->merged_as = work->base;
+        scratch_set(scratch, MERGED, NULL);
+        scratch_set(scratch, MERGED_AS, NULL);
+    } else if (str_eq(scratch_text(scratch, TIP_TREE), oid_text(&work->tree).text) &&
+               (oid_is_none(&work->head) || oid_same(&rebase->head, &work->head))) {
+        return true; /* the same work keeps its commits, which the user may have agreed to */
+    }
+    if (oid_same(&merge->merged, &work->base)) {
+        rebase->tip = rebase->head = work->base;
+    } else if (json_is_string(json_at(scratch->state, MERGED_HEAD))) {
+        rebase->tip = merge->merged;
+        rebase->head = saved_oid(scratch, MERGED_HEAD, &work->base);
+    }
+    return true;
+}
+
+/* The record comes before the branch, so that after a kill the branch is never ahead of it. */
+static bool make_commits(struct merge_state *self, struct merge *merge, const git_oid *branch,
+                         struct err *err)
+{
+    struct scratch *scratch = self->scratch;
+    struct rebase *rebase = &self->rebase;
+    OWNED_STRS struct strs adopted = {0};
+    rebase_free(rebase);
     rebase->name = scratch->id;
     rebase->tip = saved_oid(scratch, TIP, &self->work->base);
     rebase->head = saved_oid(scratch, TIP_HEAD, &self->work->base);
-    rebase_free(rebase);
-    json_to_strs(json_at(scratch->state, ADOPTED), &rebase->adopted);
-    if (!*scratch_text(scratch, BRANCH_TIP)) { /* a sandbox of version 0.1.0 had only the tip */
-        save_oid(scratch, BRANCH_TIP, &rebase->tip);
-        save_oid(scratch, BRANCH_COMMIT, &rebase->tip);
+    if (!forget_unmerged(self, merge, branch, err))
+        return false;
+    json_to_strs(json_at(scratch->state, ADOPTED), &adopted);
+    for (size_t i = 0; i < adopted.count; i++) {
+        git_oid commit = oid_from(adopted.items[i]);
+        if (history_reaches(self->staging, &rebase->tip, &commit))
+            strs_add(&rebase->adopted, adopted.items[i]);
     }
     if (!rebase_work(self->staging, self->work, rebase, err))
         return false;
@@ -95,21 +164,6 @@ static bool make_commits(struct merge_state *self, struct err *err)
     save_oid(scratch, TIP_TREE, &self->work->tree);
     json_object_set_new(scratch->state, ADOPTED, json_from_strs(&rebase->adopted));
     return scratch_save(scratch, err);
-}
-
-/* The user may have merged the branch with git. */
-static void load_last_merge(struct merge_state *self, struct merge *merge)
-{
-    struct scratch *scratch = self->scratch;
-    const git_oid *base = &self->work->base;
-    git_oid commit = saved_oid(scratch, BRANCH_COMMIT, base),
-            tip = saved_oid(scratch, BRANCH_TIP, base);
-    if (!oid_same(&tip, base) && history_reaches(self->staging, &merge->head, &commit)) {
-        save_oid(scratch, MERGED, &tip);
-        save_oid(scratch, MERGED_AS, &commit);
-    }
-    merge->merged = saved_oid(scratch, MERGED, base);
-    merge->merged_as = saved_oid(scratch, MERGED_AS, &merge->merged);
 }
 
 /* It replaces a branch that is as we left it, and otherwise only moves one forward. */
@@ -209,12 +263,10 @@ static bool plan(struct merge_state *self, const git_oid *branch, struct merge *
                  struct err *err)
 {
     struct staging_repo *staging = self->staging;
-    if (!refs_read(staging, "HEAD", &merge->head, err))
-        return false;
+    merge->tip = self->rebase.tip;
     /* The user may have resolved a conflict on the branch. */
     if (!oid_is_none(branch) && history_reaches(staging, branch, &merge->tip))
         merge->tip = *branch;
-    load_last_merge(self, merge);
     if (staging->tree >= 0)
         return merge_plan(staging, merge, err);
     merge_blocker_add(&merge->blocker, "dirty", "the worktree that it came from is gone",
@@ -229,37 +281,43 @@ static void merge_free(struct merge *merge)
     strs_free(&merge->blocker.paths);
 }
 
-static bool apply_to_head(struct merge_state *self, struct err *err)
+static bool apply_to_head(struct merge_state *self, struct merge *merge, const git_oid *branch,
+                          struct err *err)
 {
-    git_oid branch;
-    CLEANUP(merge_free)
-    struct merge merge = {.work = self->work,
-                          .rebase = &self->rebase,
-                          .branch = self->branch,
-                          .tip = self->rebase.tip};
-    if (!refs_read(self->staging, self->ref, &branch, err) || !plan(self, &branch, &merge, err))
+    if (!plan(self, branch, merge, err))
         return false;
-    bool has_branch = !oid_is_none(&merge.branch_tip);
-    if (has_branch && !set_branch(self, &branch, &merge.branch_tip, err))
+    bool has_branch = !oid_is_none(&merge->branch_tip);
+    if (has_branch && !set_branch(self, branch, &merge->branch_tip, err))
         return false;
-    if (!check_out(self, &merge, err))
+    if (!check_out(self, merge, err))
         return has_branch && !*err->hint &&
                err_hint(err, "The work is on the branch %s, and your files are as they were.",
                         self->branch);
-    report_outcome(self, &merge);
-    if (merge.blocker.why)
+    report_outcome(self, merge);
+    if (merge->blocker.why)
         return true;
     save_oid(self->scratch, MERGED, &self->rebase.tip);
-    save_oid(self->scratch, MERGED_AS, &merge.branch_tip);
+    save_oid(self->scratch, MERGED_HEAD, &self->rebase.head);
+    save_oid(self->scratch, MERGED_AS, &merge->branch_tip);
     return scratch_save(self->scratch, err);
 }
 
 static bool attempt(struct merge_state *self, struct err *err)
 {
     OWNED_STRS struct strs undone = {0};
-    if (!open_host(self->sandbox, self->scratch, self->staging, err) || !make_commits(self, err))
+    CLEANUP(merge_free)
+    struct merge merge = {.work = self->work, .rebase = &self->rebase, .branch = self->branch};
+    git_oid branch;
+    if (!open_host(self->sandbox, self->scratch, self->staging, err))
         return false;
-    if (!oid_same(&self->rebase.tip, &self->work->base) && !apply_to_head(self, err))
+    if (!refs_read(self->staging, "HEAD", &merge.head, err) ||
+        !refs_read(self->staging, self->ref, &branch, err))
+        return false;
+    load_last_merge(self, &merge);
+    if (!make_commits(self, &merge, &branch, err))
+        return false;
+    if (!oid_same(&self->rebase.tip, &self->work->base) &&
+        !apply_to_head(self, &merge, &branch, err))
         return false;
     rebase_list_undone(self->staging, self->work, &undone);
     json_object_update_new(self->report, json_pack("{s:s,s:o,s:o}", "work_commit",
@@ -346,11 +404,11 @@ bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scra
     struct staging_repo *staging = &fetched->staging;
     const struct work *work = &fetched->work;
     git_oid head, branch, tip = saved_oid(scratch, TIP, &work->base);
-    if (!work->changes.count && !work_is_only_committed(staging, work))
+    bool needs_commits = work_is_only_committed(staging, work);
+    if (!work->changes.count && !needs_commits)
         return true;
     if (!str_eq(scratch_text(scratch, TIP_TREE), oid_text(&work->tree).text) ||
-        (!work->changes.count &&
-         !str_eq(scratch_text(scratch, TIP_HEAD), oid_text(&work->head).text)))
+        (needs_commits && !str_eq(scratch_text(scratch, TIP_HEAD), oid_text(&work->head).text)))
         return false;
     if (oid_same(&tip, &work->base))
         return true;
@@ -375,6 +433,7 @@ void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct sc
     struct err err;
     struct staging_repo *staging = &fetched->staging;
     OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
+    OWNED_STRS struct strs tips = {0};
     git_oid head, branch;
     if (!*scratch_text(scratch, TIP) ||
         (!staging->own && !scratch_open_staging(sandbox, scratch, staging, &err)))
@@ -384,6 +443,9 @@ void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct sc
         return;
     if (oid_is_none(&branch) || !history_reaches(staging, &head, &branch) ||
         refs_is_checked_out(staging, ref))
+        return;
+    /* A detached HEAD keeps nothing once it moves on. */
+    if (!refs_list_tips(staging, &tips, &err) || !strs_has(&tips, oid_text(&head).text))
         return;
     for (struct backoff backoff = {0};
          !refs_update(staging, ref, &branch, &(git_oid){0}, "", &err);) {

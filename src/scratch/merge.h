@@ -7,7 +7,7 @@
 struct rebase {
     const git_signature *account;
     const char *name; /* of the sandbox, for the commit of what was not committed */
-    /* Where the last rebase ended, and this one's result. Both start as the work's base. */
+    /* Where to go on from, and then the result. Both are the work's base at first. */
     git_oid tip;
     git_oid head;            /* the sandbox's HEAD */
     struct strs adopted;     /* the host's own commits that tip reaches and base does not */
@@ -51,6 +51,16 @@ struct merge {
     struct merge_blocker blocker;
 };
 
+/* What the user has made of the last merge. */
+enum earlier_merge {
+    EARLIER_IN_HEAD, /* or there was none */
+    EARLIER_REBASED, /* HEAD has all its changes, in other commits */
+    EARLIER_IN_PART,
+    EARLIER_UNDONE
+};
+bool merge_find_earlier(struct staging_repo *staging, const struct merge *merge,
+                        enum earlier_merge *earlier, struct err *err);
+
 /* It writes only to the store. */
 bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *err);
 
@@ -70,6 +80,6 @@ bool checkout_run(struct staging_repo *staging, const struct checkout *checkout,
 bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scratch,
                        struct fetched_work *fetched);
 
-/* Only if HEAD has all of it. fetched may be empty. */
+/* Only if the branch of HEAD has all of it. fetched may be empty. */
 void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct scratch *scratch,
                                   struct fetched_work *fetched);

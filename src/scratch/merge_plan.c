@@ -13,6 +13,7 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
                              struct sides *sides, struct err *err)
 {
     OWNED_CHANGES struct changes corrections = {0};
+    bool may_rename = changes_have_new_files(&merge->work->changes);
     for (size_t i = 0; i < merge->work->host_changes.count; i++) {
         const struct change *host_change = &merge->work->host_changes.items[i];
         struct version ancestor, ours, theirs;
@@ -25,8 +26,9 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
         if (!version_same(&ancestor, &host_change->before) ||
             version_same(&theirs, &host_change->before))
             continue;
-        if (strs_has(&merge->rebase->mixed_files, host_change->path) ||
-            (!theirs.mode && version_same(&ours, &host_change->after)))
+        /* A file that was renamed inside has the uncommitted change under its new name. */
+        bool is_gone = !theirs.mode && (may_rename || version_same(&ours, &host_change->after));
+        if (is_gone || strs_has(&merge->rebase->mixed_files, host_change->path))
             changes_add(&corrections, host_change->path, host_change->before, host_change->after);
     }
     return !corrections.count ||
@@ -130,16 +132,11 @@ static bool find_ancestor(const struct staging_repo *staging, struct merge *merg
 static bool check_adopted(const struct staging_repo *staging, struct merge *merge, struct err *err)
 {
     const struct strs *adopted = &merge->rebase->adopted;
-    OWNED_STRS struct strs tips = {0};
     for (size_t i = 0; i < adopted->count; i++) {
         git_oid commit = oid_from(adopted->items[i]);
-        bool is_held = history_reaches(staging, &merge->head, &commit);
-        if (!is_held && !tips.count && !refs_list_tips(staging, &tips, err))
+        bool is_held;
+        if (!refs_reach(staging, &merge->head, &commit, &is_held, err))
             return false;
-        for (size_t at = 0; !is_held && at < tips.count; at++) {
-            git_oid tip = oid_from(tips.items[at]);
-            is_held = history_reaches(staging, &tip, &commit);
-        }
         if (!is_held)
             merge_blocker_add(&merge->blocker, "conflict",
                               "it has merged commits that none of your branches has",
@@ -258,67 +255,114 @@ static bool plan_rebase(struct staging_repo *staging, struct merge *merge, const
     return true;
 }
 
-/* Whether HEAD has any file as an earlier merge left it. */
+/* Whether `now` has some of the change: making it and then undoing it leaves less than `now`. */
+static bool has_part_of_change(const struct staging_repo *staging, const struct change *change,
+                               const struct version *now)
+{
+    struct version version = *now;
+    if (version_same(now, &change->after))
+        return true;
+    if (!version_merge(staging, change->path, &change->before, &change->after, &version))
+        return false; /* the merge will report the conflict */
+    return !version_merge(staging, change->path, &change->after, &change->before, &version) ||
+           !version_same(&version, now);
+}
+
+/* Whether HEAD has any change of the earlier merge, or one of its files under another name. */
 static bool has_part_of_merged(struct staging_repo *staging, const struct merge *merge,
                                bool *has_part, struct err *err)
 {
-    OWNED_CHANGES struct changes changes = {0};
+    OWNED_CHANGES struct changes theirs = {0};
+    OWNED_CHANGES struct changes ours = {0};
+    OWNED_JSON json_t *added = json_object();
     git_oid base, merged, head;
     if (!staging_tree_of(staging, &merge->work->base, &base, err) ||
         !staging_tree_of(staging, &merge->merged, &merged, err) ||
-        !staging_tree_of(staging, &merge->head, &head, err) ||
-        !changes_between_own(staging, &base, &merged, &changes, err))
+        !staging_tree_of(staging, &merge->head, &head, err))
         return false;
+    if (!changes_between_own(staging, &base, &merged, &theirs, err) ||
+        !changes_between_own(staging, &base, &head, &ours, err))
+        return false;
+    for (size_t i = 0; i < ours.count; i++)
+        if (!ours.items[i].before.mode)
+            json_object_set_new(added, oid_text(&ours.items[i].after.id).text, json_null());
     *has_part = false;
-    for (size_t i = 0; i < changes.count && !*has_part; i++) {
-        struct version now;
-        if (!changes_tree_version(staging, &head, changes.items[i].path, &now, err))
-            return false;
-        *has_part = now.mode && version_same(&now, &changes.items[i].after);
+    for (size_t i = 0; i < theirs.count && !*has_part; i++) {
+        const struct change *change = &theirs.items[i], *own = changes_at(&ours, change->path);
+        *has_part = (own && has_part_of_change(staging, change, &own->after)) ||
+                    json_object_get(added, oid_text(&change->after.id).text);
     }
     return true;
 }
 
-/* HEAD does not reach what was merged before: the user has rebased, amended or undone that. */
-static bool plan_after_rewrite(struct staging_repo *staging, struct merge *merge, bool *is_undone,
-                               struct err *err)
+bool merge_find_earlier(struct staging_repo *staging, const struct merge *merge,
+                        enum earlier_merge *earlier, struct err *err)
 {
     struct err unknown;
-    bool has_part;
-    if (history_reaches(staging, &merge->head, &merge->merged_as) ||
-        three_way_is_contained(staging, &merge->work->base, &merge->merged, &merge->head, &unknown))
-        return plan_rebase(staging, merge, &merge->merged, err);
-    if (!has_part_of_merged(staging, merge, &has_part, err))
+    const git_oid *base = &merge->work->base;
+    bool has_part = false;
+    if (oid_same(&merge->merged, base) || history_reaches(staging, &merge->head, &merge->merged))
+        *earlier = EARLIER_IN_HEAD;
+    else if (history_reaches(staging, &merge->head, &merge->merged_as) ||
+             three_way_is_contained(staging, base, &merge->merged, &merge->head, &unknown))
+        *earlier = EARLIER_REBASED;
+    else if (has_part_of_merged(staging, merge, &has_part, err))
+        *earlier = has_part ? EARLIER_IN_PART : EARLIER_UNDONE;
+    else
         return false;
-    *is_undone = !has_part;
-    if (has_part)
-        merge_blocker_add(
-            &merge->blocker, "conflict", "your HEAD has only a part of what was merged before",
-            "Take the commits that you want with `git cherry-pick`, or all with", NULL);
     return true;
+}
+
+static bool has_changes_of(const struct staging_repo *staging, const struct merge *merge,
+                           const git_oid *adopted, const git_oid *in)
+{
+    struct err unknown;
+    git_oid fork = history_fork_point(staging, &merge->work->base, adopted);
+    return three_way_is_contained(staging, &fork, adopted, in, &unknown);
+}
+
+/* Commits that were pulled inside and merged, and then reset away inside, would be reverted. */
+static void check_dropped_inside(const struct staging_repo *staging, struct merge *merge)
+{
+    const struct strs *adopted = &merge->rebase->adopted;
+    for (size_t i = 0; i < adopted->count; i++) {
+        git_oid commit = oid_from(adopted->items[i]);
+        if (history_reaches(staging, &merge->work->head, &commit) ||
+            has_changes_of(staging, merge, &commit, &merge->rebase->tip))
+            continue;
+        /* Unless the user has merged the revert already. */
+        if (!history_reaches(staging, &merge->merged, &commit) ||
+            has_changes_of(staging, merge, &commit, &merge->merged))
+            merge_blocker_add(
+                &merge->blocker, "conflict",
+                "it would revert commits that were merged inside and then dropped there",
+                "If you want that, run", adopted->items[i]);
+    }
 }
 
 bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *err)
 {
     const git_oid *base = &merge->work->base;
     bool has_base = history_reaches(staging, &merge->head, base);
-    bool is_planned = false;
+    enum earlier_merge earlier;
     if (history_reaches(staging, &merge->head, &merge->tip)) {
         merge->branch_tip = merge->tip;
         merge->result = merge->head;
         return true;
     }
-    if (!oid_same(&merge->merged, base) &&
-        !history_reaches(staging, &merge->head, &merge->merged)) {
-        bool is_undone = false;
-        if (!plan_after_rewrite(staging, merge, &is_undone, err))
-            return false;
-        is_planned = !is_undone;
-    }
-    if (!is_planned &&
-        !(has_base ? plan_merge(staging, merge, err) : plan_rebase(staging, merge, base, err)))
+    if (!merge_find_earlier(staging, merge, &earlier, err))
         return false;
+    check_dropped_inside(staging, merge);
+    bool ok = true;
+    if (earlier == EARLIER_IN_PART)
+        merge_blocker_add(
+            &merge->blocker, "conflict", "your HEAD has only a part of what was merged before",
+            "Take the commits that you want with `git cherry-pick`, or all with", NULL);
+    else if (earlier == EARLIER_REBASED)
+        ok = plan_rebase(staging, merge, &merge->merged, err);
+    else
+        ok = has_base ? plan_merge(staging, merge, err) : plan_rebase(staging, merge, base, err);
     if (has_base && oid_is_none(&merge->branch_tip))
         merge->branch_tip = merge->tip;
-    return true;
+    return ok;
 }

@@ -47,11 +47,27 @@ static bool commit_list_has(const struct commit_list *list, const git_oid *id)
     return false;
 }
 
+/* The object alone proves nothing: a commit that an earlier try made can have the very id of the
+ * sandbox's commit that it was made from. */
+static bool host_has(const struct rebaser *self, const git_oid *commit)
+{
+    struct err unknown;
+    bool is_reached;
+    if (!git2.git_odb_exists(self->staging->stored, commit))
+        return false;
+    for (size_t i = 0; i < self->work->pulled.count; i++) {
+        git_oid pulled = oid_from(self->work->pulled.items[i]);
+        if (history_reaches(self->staging, &pulled, commit))
+            return true;
+    }
+    return !refs_reach(self->staging, &self->work->base, commit, &is_reached, &unknown) ||
+           is_reached;
+}
+
 static bool is_host_commit(const struct rebaser *self, const git_oid *commit)
 {
     return oid_same(commit, &self->work->base) ||
-           git2.git_odb_exists(self->staging->stored, commit) ||
-           !git2.git_odb_exists(self->staging->received, commit);
+           !git2.git_odb_exists(self->staging->received, commit) || host_has(self, commit);
 }
 
 /* Follows first parents for as long as the commits came from the sandbox. *at is left at the first
@@ -77,36 +93,12 @@ static bool list_first_parents(const struct rebaser *self, git_oid *at,
     return true;
 }
 
-/* Makes the change from one version to another in a third as well. False if they clash. */
-static bool apply_change(const struct staging_repo *staging, const char *path,
-                         const struct version *from, const struct version *to,
-                         struct version *version)
-{
-    if (!version_is_file(from) || !version_is_file(to) || !version_is_file(version))
-        return false;
-    git_index_entry ancestor = {.mode = from->mode, .id = from->id, .path = path},
-                    ours = {.mode = to->mode, .id = to->id, .path = path},
-                    theirs = {.mode = version->mode, .id = version->id, .path = path};
-    git_merge_file_result result = {0};
-    struct version merged;
-    bool ok = git2.git_merge_file_from_index(&result, staging->own, &ancestor, &ours, &theirs,
-                                             NULL) == 0 &&
-              result.automergeable &&
-              git2.git_odb_write(&merged.id, staging->objects, result.ptr ? result.ptr : "",
-                                 result.len, GIT_OBJECT_BLOB) == 0;
-    merged.mode = (git_filemode_t)result.mode;
-    if (ok)
-        *version = merged;
-    git2.git_merge_file_result_free(&result);
-    return ok;
-}
-
 /* The sandbox's edit, made to the committed file. False if it rests on the user's. */
 static bool undo_host_change(const struct staging_repo *staging, const struct change *host_change,
                              struct version *version)
 {
-    return apply_change(staging, host_change->path, &host_change->after, &host_change->before,
-                        version);
+    return version_merge(staging, host_change->path, &host_change->after, &host_change->before,
+                         version);
 }
 
 static bool drops_revert(const struct staging_repo *staging, const struct change *host_change,
@@ -114,8 +106,8 @@ static bool drops_revert(const struct staging_repo *staging, const struct change
 {
     struct version again = *version;
     return undo_host_change(staging, host_change, &again) &&
-           apply_change(staging, host_change->path, &host_change->before, &host_change->after,
-                        &again) &&
+           version_merge(staging, host_change->path, &host_change->before, &host_change->after,
+                         &again) &&
            !version_same(&again, version);
 }
 
@@ -186,7 +178,7 @@ static bool commit_changes(struct rebaser *self, const git_oid *from, const git_
 static bool adopt(struct rebaser *self, const git_oid *commit)
 {
     OWNED_GIT(git_commit) *found = NULL;
-    if (oid_is_none(commit) || !git2.git_odb_exists(self->staging->stored, commit))
+    if (oid_is_none(commit) || !host_has(self, commit))
         return false;
     if (git2.git_commit_lookup(&found, self->staging->own, commit) < 0 ||
         history_reaches(self->staging, &self->rebase->tip, commit))
@@ -284,7 +276,7 @@ bool rebase_work(struct staging_repo *staging, const struct work *work, struct r
     for (size_t i = fresh.count; i--;)
         if (!pick_commit(&self, &fresh.ids[i], err))
             return false;
-    if (fresh.count)
+    if (!oid_is_none(&work->head))
         rebase->head = work->head;
     OWNED char *message = str_fmt("Add the uncommitted work of scratch sandbox %s\n", rebase->name);
     git_oid from = self.tree;

@@ -476,6 +476,20 @@ bool refs_list_tips(const struct staging_repo *staging, struct strs *ids, struct
     return true;
 }
 
+bool refs_reach(const struct staging_repo *staging, const git_oid *head, const git_oid *commit,
+                bool *is_reached, struct err *err)
+{
+    OWNED_STRS struct strs tips = {0};
+    *is_reached = history_reaches(staging, head, commit);
+    if (!*is_reached && !refs_list_tips(staging, &tips, err))
+        return false;
+    for (size_t i = 0; !*is_reached && i < tips.count; i++) {
+        git_oid tip = oid_from(tips.items[i]);
+        *is_reached = history_reaches(staging, &tip, commit);
+    }
+    return true;
+}
+
 bool refs_is_checked_out(const struct staging_repo *staging, const char *name)
 {
     OWNED_GIT(git_reference) *ref = NULL;

@@ -35,6 +35,10 @@ bool refs_update(const struct staging_repo *staging, const char *name, const git
 /* Where the user's branches, and those of the remotes, are. Ours are left out. */
 bool refs_list_tips(const struct staging_repo *staging, struct strs *ids, struct err *err);
 
+/* Whether head, or one of those, reaches the commit. */
+bool refs_reach(const struct staging_repo *staging, const git_oid *head, const git_oid *commit,
+                bool *is_reached, struct err *err);
+
 bool refs_is_checked_out(const struct staging_repo *staging,
                          const char *name); /* in any worktree */
 

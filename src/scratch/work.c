@@ -173,13 +173,15 @@ bool work_is_only_committed(struct staging_repo *staging, const struct work *wor
     struct err unread;
     git_oid head;
     OWNED_CHANGES struct changes changes = {0};
-    if (work->changes.count || oid_is_none(&work->head))
+    if (oid_is_none(&work->head) || oid_same(&work->head, &work->base))
         return false;
     if (!staging_tree_of(staging, &work->head, &head, &unread) ||
         !changes_between(staging, &work->start, &head, &changes, &unread))
         return true;
     for (size_t i = 0; i < changes.count; i++) {
         const struct change *host_change = changes_at(&work->host_changes, changes.items[i].path);
+        if (changes_at(&work->changes, changes.items[i].path))
+            continue;
         if (!host_change || !version_same(&host_change->before, &changes.items[i].after))
             return true;
     }

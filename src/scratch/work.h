@@ -36,7 +36,8 @@ struct work {
 /* Fails, with the way on, if the sandbox is in no state in which its files are the work. */
 bool work_is_finished(const struct work *work, struct err *err);
 
-/* Whether the sandbox's commits have changes that its files do not show at all. */
+/* Whether the sandbox's HEAD changes a file that is as it went in, as after
+ * `git checkout HEAD^ FILE`. */
 bool work_is_only_committed(struct staging_repo *staging, const struct work *work);
 /* Describes each thing that is lost if only the patch is kept. */
 void work_list_beyond_patch(struct staging_repo *staging, const struct work *work,

@@ -163,6 +163,12 @@ class Trial:
         elif not any(step.leaves_objects for step in self.steps):
             require(not kept, "a sandbox with nothing left in it was kept", said)
 
+    def has_undone_commits(self):
+        """Whether HEAD inside changes a file that is as it went in."""
+        agent = self.agent
+        committed = agent.changed(self.start, "HEAD") & agent.changed(self.base, "HEAD")
+        return bool(committed - agent.changed(self.base, self.left))
+
     def refused_at_start(self, said):
         require(not self.form.supported and "SHA-" in said, "no sandbox was made", said)
         return Verdict("refused", f"no sandbox for the form: {self.case.form}")
@@ -186,7 +192,10 @@ class Trial:
             self.check_still_inside()
             return Verdict("refused", excuse or "work was set aside")
         require(not self.agent.is_busy(), "a run succeeded in the middle of an operation")
-        self.check_fate(self.id, result.stderr)
+        if self.has_undone_commits():
+            require(self.id, "a sandbox with changes only in its commits was destroyed")
+        else:
+            self.check_fate(self.id, result.stderr)
         problem = self.try_patch((folder / "changes.patch").read_bytes(), "ours")
         if problem:
             own = self.user.run("git", "diff", "--binary", self.base, self.left).stdout

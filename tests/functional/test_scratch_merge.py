@@ -298,6 +298,80 @@ def test_a_change_that_the_user_dropped_does_not_come_back_with_the_work(world):
     assert box.json("merge", status=1)["paths"] == ["config"] and not (repo / "config").exists()
 
 
+def test_a_dropped_change_does_not_come_back_in_a_file_that_was_renamed_inside(world):
+    repo = make_repository(world, "app", {"config": LINES})
+    world.write(repo / "config", LINES + "password\n")
+    box = Scratch(world, repo)
+    box.sh("git mv config settings")
+    git(world, repo, "checkout", "config")
+    box.run("merge")
+    assert (repo / "settings").read_text() == LINES and not (repo / "config").exists()
+
+
+@pytest.mark.parametrize("first", ["refused", "undone", "refused after a merge"])
+def test_what_was_removed_inside_after_a_first_try_is_not_in_the_history(world, first):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo)
+    box.sh("echo 1 >one; git add one; git commit -qm One")
+    if first == "refused after a merge":
+        box.run("merge")
+    box.sh("echo 2 >README; echo key >a.key; git add -A; git commit -qm Two; echo key >b.key")
+    if first == "undone":
+        box.run("merge")
+        git(world, repo, "reset", "-q", "--hard", "HEAD~3")
+    else:
+        world.write(repo / "README", "dirty\n")
+        box.run("merge", status=1)
+        git(world, repo, "checkout", "README")
+    box.sh("rm a.key b.key; git commit -qa --amend -m Amended")
+    box.run("merge")
+    assert subjects(world, repo) == ["Amended", "One", "First"]
+    assert git(world, repo, "log", "--all", "--", "*.key") == ""
+
+
+@pytest.mark.parametrize("work, amend", [
+    ("echo first | cat - shared >new; echo key >>new; mv new shared", "sed -i /key/d shared"),
+    ("echo last >>shared; echo key >a.key", "git rm -q a.key; sed -i 1d shared"),
+    ("rm README; echo key >a.key", "git rm -q a.key"),
+    ("echo 1 >one; echo key >a.key", "git rm -q a.key; git mv one two"),
+])
+def test_what_the_user_amended_out_of_a_merge_does_not_come_back(world, work, amend):
+    repo = make_repository(world, "app", {"shared": LINES})
+    box = Scratch(world, repo)
+    box.sh(work)
+    box.run("merge")
+    world.host("sh", "-ec", amend, cwd=repo)
+    commit(world, repo, "Amended", {}, "--amend")
+    before = files_of(repo)
+    assert "only a part" in box.json("merge", status=1)["reason"] and files_of(repo) == before
+
+
+def test_commits_that_were_merged_inside_and_dropped_there_are_not_reverted(world):
+    repo = on_a_feature_behind_main(world)
+    early, late = Scratch(world, repo), Scratch(world, repo)
+    for box in (early, late):
+        box.sh(f"git tag start; git merge -q --no-edit main; echo 1 >{box.id}")
+    world.write(repo / early.id, "in the way")
+    early.run("merge", status=1)
+    (repo / early.id).unlink()
+    late.run("merge")
+    for box in (early, late):
+        box.sh("git reset -q --hard start")
+    early.run("merge")
+    assert "would revert" in late.json("merge", status=1)["reason"]
+    assert (repo / "main").exists() and (repo / early.id).exists()
+
+
+def test_destroy_keeps_the_branch_that_only_a_detached_head_has(world):
+    repo = make_repository(world, "app")
+    git(world, repo, "checkout", "-q", "--detach")
+    box = Scratch(world, repo)
+    box.sh("echo 1 >one")
+    box.run("merge")
+    box.run("destroy")
+    assert git(world, repo, "show", f"{box.branch}:one") == "1"
+
+
 def test_unfinished_work_is_refused_with_the_way_on(world):
     repo = make_repository(world, "app")
     for number in (1, 2):

@@ -91,6 +91,8 @@ def test_a_run_keeps_the_sandbox_that_holds_more_than_its_patch(world):
     for script, status, named in [
         (SIDE, 0, "the branch side"),
         ("echo 1 >README;" + COMMIT + "git checkout HEAD^ README", 0, "no longer in the files"),
+        ("echo 1 | tee README test;" + COMMIT + "git checkout HEAD^ README", 0,
+         "no longer in the files"),
         (SIDE + "echo 1 >README;" + COMMIT + "git merge side; true", 1, "unresolved conflicts"),
         (SIDE + "echo 1 >README;" + COMMIT + "git revert side; git add -A", 1, "`git revert`"),
     ]:
