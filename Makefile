@@ -1,4 +1,4 @@
-# `make` builds the host tool. The Dockerfile runs `make gate entrypoint`.
+# `make` builds the host tool. image/builder/Dockerfile runs `make gate entrypoint`.
 # See docs/development.md.
 VERSION := 0.1.0
 BUILD ?= build
@@ -72,9 +72,11 @@ $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
 
+# It names no C library, so that it loads into programs of any glibc and of musl.
 $(BUILD)/rmdir.so: entrypoint/shim/rmdir.c lib/protocol/paths.h Makefile
 	@mkdir -p $(@D)
-	$(CC) $(STRICT) $(HARDENING) $(CFLAGS) $(LDFLAGS) $(LINK_HARDENING) -fPIC -shared -o $@ $< -ldl
+	$(CC) $(STRICT) $(HARDENING) $(CFLAGS) $(LDFLAGS) $(LINK_HARDENING) -U_FORTIFY_SOURCE \
+		-fPIC -shared -nostdlib -o $@ $<
 
 $(BUILD)/sandbox-gate: $(call objects,obj,$(GATE_SOURCES)) $(LLHTTP_OBJECTS) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@

@@ -112,7 +112,7 @@ bootstrap_base_image() (
 # An engine that is not on a Unix socket is left to pull during the build.
 provide_base_image() {
     local base engine
-    base=$(reported .layout.base_image)
+    base=$(reported "$1")
     engine=$(reported .layout.engine)
     case $engine in unix://*) engine_socket=${engine#unix://} ;; *) return ;; esac
     note "Pulling the base image $base"
@@ -124,7 +124,8 @@ provide_image() {
         note "The image is current."
         return
     fi
-    [ "$(status_of base-image)" = ok ] || provide_base_image
+    [ "$(status_of base-image)" = ok ] || provide_base_image .layout.base_image
+    [ "$(status_of builder-image)" != warn ] || provide_base_image .layout.builder_image
     "$sandbox" rebuild ${rebuild:+--no-cache}
 }
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 enum {
-    PACKAGE_HOSTS_MAX = 64 << 10,
     BACKLOG_MAX = 4 * LIMIT_LOG_BYTES, /* for a follower that has stopped reading */
 };
 
@@ -32,11 +31,9 @@ static void controller_free(struct controller *controller)
 static bool set_rules(struct gate *gate, const struct frame *frame, struct buf *done,
                       struct err *err)
 {
-    OWNED char *path = str_fmt("%s" PATH_PACKAGE_HOSTS, gate->root);
-    OWNED_BUF struct buf package_hosts = BUF_CAPPED(PACKAGE_HOSTS_MAX);
-    if (!file_read(path, &package_hosts, err) ||
-        !rules_replace(&gate->rules, frame, buf_str(&package_hosts), err))
+    if (!rules_replace(&gate->rules, frame, err))
         return false;
+    tls_trust(&gate->tls, field_text(frame, "certificates"));
     clients_recheck(gate);
     field_add(done, "authority", ca_pem(gate->rules.ca));
     for (size_t i = 0; i < gate->vault.count; i++)

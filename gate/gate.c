@@ -25,7 +25,6 @@ bool gate_open(struct gate *gate, const char *root, struct err *err)
     *gate = (struct gate){.root = root, .timeouts = TIMEOUTS_DEFAULT, .base = new_base()};
     if (!gate->base || sodium_init() < 0)
         return err_sys(err, "cannot start the gate's libraries");
-    gate->tls.bundle = str_fmt("%s" PATH_CA_BUNDLE, root);
     OWNED char *volume = str_fmt("%s" PATH_GATE_VOLUME, root);
     return access_log_open(&gate->access_log, volume, err) &&
            resolver_open(&gate->resolver, gate->base, err);

@@ -34,8 +34,7 @@ static bool ensure_ca(struct rules *next, struct rules *old, const char *hex, st
     return next->ca;
 }
 
-bool rules_replace(struct rules *rules, const struct frame *frame, const char *package_hosts,
-                   struct err *err)
+bool rules_replace(struct rules *rules, const struct frame *frame, struct err *err)
 {
     CLEANUP(rules_free) struct rules next = {.account = str_dup(field_text(frame, "account"))};
     field_all(frame, "allow", &next.allow);
@@ -43,7 +42,8 @@ bool rules_replace(struct rules *rules, const struct frame *frame, const char *p
     field_all(frame, "owner", &next.owners);
     field_all(frame, "permit", &next.permits);
     field_all(frame, "llm_permit", &next.agent_permits);
-    if (!egress_load(&next.egress, &next.allow, &next.hosts, package_hosts, err) ||
+    if (!egress_load(&next.egress, &next.allow, &next.hosts, field_text(frame, "package_hosts"),
+                     err) ||
         !upstream_proxies_load(&next.proxies, field_text(frame, "http_proxy"),
                                field_text(frame, "https_proxy"), field_text(frame, "no_proxy"),
                                err) ||

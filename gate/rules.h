@@ -15,6 +15,5 @@ struct rules {
 };
 
 /* From a GATE_RULES frame. On failure, the old rules stay. */
-bool rules_replace(struct rules *rules, const struct frame *frame, const char *package_hosts,
-                   struct err *err);
+bool rules_replace(struct rules *rules, const struct frame *frame, struct err *err);
 void rules_free(struct rules *rules);

@@ -1,5 +1,8 @@
 #include "gate/tls.h"
 
+#include "base/strs.h"
+
+#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <string.h>
 
@@ -72,10 +75,34 @@ SSL *tls_for_client(struct tls_contexts *contexts, struct ca *ca, struct authori
     return tls;
 }
 
-static SSL_CTX *new_outward(const char *bundle)
+void tls_trust(struct tls_contexts *contexts, const char *certificates)
+{
+    if (str_eq(contexts->certificates, certificates))
+        return;
+    SSL_CTX_free(contexts->outward);
+    contexts->outward = NULL;
+    free(contexts->certificates);
+    contexts->certificates = str_dup(certificates);
+}
+
+static bool load_certificates(SSL_CTX *context, const char *pem)
+{
+    BIO *source = BIO_new_mem_buf(pem, -1);
+    STACK_OF(X509_INFO) *all = source ? PEM_X509_INFO_read_bio(source, NULL, NULL, NULL) : NULL;
+    bool ok = all != NULL;
+    for (int i = 0; ok && i < sk_X509_INFO_num(all); i++) {
+        X509 *certificate = sk_X509_INFO_value(all, i)->x509;
+        ok = !certificate || X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate);
+    }
+    sk_X509_INFO_pop_free(all, X509_INFO_free);
+    BIO_free(source);
+    return ok;
+}
+
+static SSL_CTX *new_outward(const char *certificates)
 {
     SSL_CTX *context = new_context(TLS_client_method());
-    if (!context || !SSL_CTX_load_verify_file(context, bundle) ||
+    if (!context || !load_certificates(context, certificates) ||
         SSL_CTX_set_alpn_protos(context, protocols, sizeof protocols - 1) != 0) {
         SSL_CTX_free(context);
         return NULL;
@@ -99,7 +126,7 @@ static bool expect_name(SSL *tls, struct authority target)
 SSL *tls_for_server(struct tls_contexts *contexts, const struct authority *target)
 {
     if (!contexts->outward)
-        contexts->outward = new_outward(contexts->bundle);
+        contexts->outward = new_outward(contexts->certificates);
     SSL *tls = contexts->outward ? SSL_new(contexts->outward) : NULL;
     if (!tls || !expect_name(tls, *target)) {
         SSL_free(tls);
@@ -113,6 +140,6 @@ void tls_contexts_free(struct tls_contexts *contexts)
 {
     SSL_CTX_free(contexts->inward);
     SSL_CTX_free(contexts->outward);
-    free(contexts->bundle);
+    free(contexts->certificates);
     *contexts = (struct tls_contexts){0};
 }

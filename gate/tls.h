@@ -5,9 +5,12 @@
 #include "gate/ca.h"
 
 struct tls_contexts {
-    char *bundle; /* the path of the certificates that upstream servers must chain to */
+    char *certificates; /* in PEM: those that upstream servers must chain to */
     SSL_CTX *inward, *outward;
 };
+
+/* For connections from now on. */
+void tls_trust(struct tls_contexts *contexts, const char *certificates);
 
 /* Each gives NULL on failure. The handshake fails unless the other side's name is the target's,
  * which must outlive it. */

@@ -1,7 +1,9 @@
 /* A library for git, rm and mv alone. A private hooks folder is a mount point, which only the host
  * can remove, so `rm -rf REPOSITORY`, `git worktree remove` and `git clean -x` would stop at it.
  * Here, emptying it counts as removing it. A repository or git folder that then holds nothing else
- * is moved to where the host removes it. */
+ * is moved to where the host removes it.
+ *
+ * It calls only what both musl and older glibc export, which excludes stat and makedev. */
 #include "protocol/paths.h"
 
 #include <dirent.h>
@@ -14,7 +16,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#pragma weak dlsym /* before glibc 2.34, only in programs that link libdl */
 
 /* So that hooks, editors and pagers do not get it. */
 __attribute__((constructor)) static void leave_environment(void)
@@ -32,12 +37,14 @@ __attribute__((constructor)) static void leave_environment(void)
 /* Follows the note of that kind on a folder, if PID 1 left one. It leads to the folder's bind. */
 static bool read_note(int dir, const char *path, const char *kind, char bind[PATH_MAX])
 {
-    struct stat info;
+    struct statx info;
     char note[sizeof PATH_HOOKS_MOUNTS + 64];
-    if (fstatat(dir, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+    if (syscall(SYS_statx, dir, path, AT_SYMLINK_NOFOLLOW, STATX_INO, &info) < 0)
         return false;
-    (void)snprintf(note, sizeof note, PATH_HOOKS_MOUNTS "/%s%llu:%llu", kind,
-                   (unsigned long long)info.st_dev, (unsigned long long)info.st_ino);
+    unsigned long long major = info.stx_dev_major, minor = info.stx_dev_minor;
+    unsigned long long st_dev = (minor & 0xff) | major << 8 | (minor >> 8) << 20;
+    (void)snprintf(note, sizeof note, PATH_HOOKS_MOUNTS "/%s%llu:%llu", kind, st_dev,
+                   (unsigned long long)info.stx_ino);
     memset(bind, 0, PATH_MAX);
     return readlink(note, bind, PATH_MAX - 1) > 0;
 }
@@ -84,10 +91,11 @@ static bool move_away(const char *bind, int dir, const char *path)
 static int remove_entry(int dir, const char *path, int flags, bool is_operand)
 {
     static int (*next)(int, const char *, int);
-    void *found = next ? NULL : dlsym(RTLD_NEXT, "unlinkat");
+    void *found = next || !dlsym ? NULL : dlsym(RTLD_NEXT, "unlinkat");
     if (found)
         memcpy(&next, &found, sizeof next);
-    int result = next ? next(dir, path, flags) : -1, cause = errno;
+    int result = next ? next(dir, path, flags) : (int)syscall(SYS_unlinkat, dir, path, flags);
+    int cause = errno;
     if (result == 0 || !(flags & AT_REMOVEDIR) || (cause != EBUSY && cause != ENOTEMPTY))
         return result;
     char bind[PATH_MAX];

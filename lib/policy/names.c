@@ -12,7 +12,9 @@ struct names names_for(struct pool *pool, const char *login)
 {
     return (struct names){
         .login = pool_fmt(pool, "%s", login),
-        .image = pool_fmt(pool, "%s" IMAGE_SUFFIX, login),
+        .image = pool_fmt(pool, "%s/sandbox:v1", login),
+        .builder_image = pool_fmt(pool, "%s/sandbox-builder:v1", login),
+        .gate_image = pool_fmt(pool, "%s/sandbox-gate:v1", login),
         .container = pool_fmt(pool, "%s-sandbox", login),
         .gate = pool_fmt(pool, "%s-sandbox-gate", login),
     };

@@ -5,15 +5,13 @@
 
 #include <stdbool.h>
 
-#define IMAGE_SUFFIX "/sandbox:v1"
-
 enum {
     LOGIN_MAX = 64
 };
 
 struct names {
     const char *login;
-    const char *image;
+    const char *image, *builder_image, *gate_image;
     const char *container;
     const char *gate;    /* its container, and the volume that the two share */
     const char *scratch; /* a scratch sandbox's id, else NULL */

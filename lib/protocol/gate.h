@@ -3,7 +3,6 @@
 
 #include "protocol/paths.h"
 
-#define PATH_GATE_PROGRAM "/usr/local/bin/sandbox-gate"
 #define PATH_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* @packages, one HOST:PORT to a line */
 
 /* One volume, which the gate may write and the sandbox may not. */

@@ -236,6 +236,7 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_GIT_EMAIL] = {"SANDBOX_GIT_EMAIL", SHAPE_TEXT, false, check_git_email},
     [SET_GITHUB_API] = {"SANDBOX_GITHUB_API", SHAPE_TEXT, false, check_api},
     [SET_BASE_IMAGE] = {"SANDBOX_BASE_IMAGE", SHAPE_TEXT, false, check_image},
+    [SET_BUILDER_IMAGE] = {"SANDBOX_BUILDER_IMAGE", SHAPE_TEXT, true, check_image},
     [SET_PACKAGES] = {"SANDBOX_PACKAGES", SHAPE_LIST, true, check_package},
     [SET_CA_FILE] = {"SANDBOX_CA_FILE", SHAPE_PATH, true, NULL},
     [SET_HOSTS] = {"SANDBOX_HOSTS", SHAPE_LIST, true, check_host},

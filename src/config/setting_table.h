@@ -16,6 +16,7 @@ enum setting {
     SET_GIT_EMAIL,
     SET_GITHUB_API,
     SET_BASE_IMAGE,
+    SET_BUILDER_IMAGE,
     SET_PACKAGES,
     SET_CA_FILE,
     SET_HOSTS,

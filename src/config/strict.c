@@ -10,9 +10,9 @@ bool strict_is_on(const struct settings *settings)
 /* These describe the machine, so the environment may give them where the file is silent. */
 static bool can_weaken(const char *name)
 {
-    static const enum setting rows[] = {SET_HOSTS,      SET_CA_FILE, SET_GITHUB_API,
-                                        SET_BASE_IMAGE, SET_SKILLS,  SET_PROJECTS_DIR,
-                                        SET_ACCOUNT};
+    static const enum setting rows[] = {SET_HOSTS,      SET_CA_FILE,      SET_GITHUB_API,
+                                        SET_BASE_IMAGE, SET_SKILLS,       SET_PROJECTS_DIR,
+                                        SET_ACCOUNT,    SET_BUILDER_IMAGE};
     for (size_t i = 0; i < COUNT(rows); i++)
         if (str_eq(name, setting_rows[rows[i]].name))
             return true;

@@ -256,11 +256,8 @@ static json_t *make_host_config(const struct container_spec *spec)
 
 json_t *container_spec_to_json(const struct container_spec *spec)
 {
-    /* A scratch sandbox does not take the instance's lock, which keeps the tag from moving. */
-    const struct names *names = &spec->sandbox->names;
-    const char *image = names->scratch ? spec->image_id : names->image;
     json_t *config =
-        json_pack("{s:s,s:s*,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", image, "WorkingDir",
+        json_pack("{s:s,s:s*,s:s,s:o,s:[s],s:o,s:o,s:o}", "Image", spec->image_id, "WorkingDir",
                   spec->sandbox->names.scratch ? PATH_PROJECT : NULL, "Hostname", "sandbox", "User",
                   container_spec_user(spec), "Cmd", "--serve", "Env", make_env(spec), "Labels",
                   make_labels(spec), "HostConfig", make_host_config(spec));

@@ -3,6 +3,7 @@
 #include "container/container.h"
 #include "container/publish.h"
 #include "egress/gate_state.h"
+#include "image/image.h"
 #include "protocol/gate.h"
 
 #include <stdio.h>
@@ -54,29 +55,44 @@ static json_t *make_host_config(const struct container_spec *spec, json_t *conta
     return host;
 }
 
-static bool make(const struct container_spec *spec, json_t *container, struct err *err)
+static bool make_from_image(const struct container_spec *spec, json_t *container,
+                            const char *image_id, struct err *err)
 {
     const struct sandbox *sandbox = spec->sandbox;
     struct sandbox_address address = channel_address_of(&sandbox->engine, container);
     OWNED char *channel = channel_beside(container ? address.channel : spec->channel);
     json_t *labels = make_labels(sandbox);
     json_object_set_new(labels, LABEL_CHANNEL, json_string(channel));
-    OWNED_JSON json_t *config = json_pack(
-        "{s:s,s:s,s:o,s:s,s:[s],s:[],s:o,s:o}", "Image",
-        container ? address.image_id : spec->image_id, "Hostname", "gate", "User",
-        container_spec_user(spec), "WorkingDir", "/", "Entrypoint", PATH_GATE_PROGRAM, "Cmd",
-        "Labels", labels, "HostConfig", make_host_config(spec, container, channel));
+    OWNED_JSON json_t *config =
+        json_pack("{s:s,s:s,s:o,s:s,s:o,s:o}", "Image", image_id, "Hostname", "gate", "User",
+                  container_spec_user(spec), "WorkingDir", "/", "Labels", labels, "HostConfig",
+                  make_host_config(spec, container, channel));
     struct ports ports = container ? publish_recorded(container) : spec->ports;
     publish_configure(&ports, true, config);
     return channel_folder_make(channel, err) &&
            container_create(&sandbox->engine, sandbox->names.gate, config, err);
 }
 
+static bool make(const struct container_spec *spec, json_t *container, struct err *err)
+{
+    OWNED_JSON json_t *image = NULL;
+    for (int attempt = 1;; attempt++) {
+        if (!image_ensure_gate(spec->sandbox, IMAGE_IF_NEEDED, &image, err))
+            return false;
+        if (make_from_image(spec, container, json_text_at(image, "Id"), err))
+            return true;
+        if (attempt == IMAGE_ATTEMPTS || !image_is_gone(&spec->sandbox->engine, image))
+            return false;
+    }
+}
+
 static bool remove_container(const struct sandbox *sandbox, json_t *gate, struct err *err)
 {
     if (!object_remove(&sandbox->engine, CONTAINER, json_text_at(gate, "Id"), err))
         return false;
-    channel_folder_remove(channel_address_of(&sandbox->engine, gate).channel);
+    struct sandbox_address address = channel_address_of(&sandbox->engine, gate);
+    channel_folder_remove(address.channel);
+    image_remove_if_untagged(&sandbox->engine, address.image_id);
     return true;
 }
 

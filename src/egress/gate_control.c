@@ -3,6 +3,7 @@
 #include "config/saved_settings.h"
 #include "egress/gate_container.h"
 #include "egress/gate_state.h"
+#include "image/image.h"
 #include "os/env.h"
 #include "policy/agent_routes.h"
 #include "policy/env_forward.h"
@@ -95,6 +96,11 @@ bool gate_control_send_rules(struct gate_control *gate, json_t *container, enum 
     const struct sandbox *sandbox = gate->sandbox;
     OWNED_BUF struct buf fields = {0};
     struct strs items = {0};
+    OWNED_JSON json_t *network = image_network_load(sandbox, json_text_at(container, "Image"), err);
+    if (!network)
+        return false;
+    field_add(&fields, "package_hosts", json_text_at(network, IMAGE_PACKAGE_HOSTS));
+    field_add(&fields, "certificates", json_text_at(network, IMAGE_CERTIFICATES));
     field_add(&fields, "seed", json_text_at(gate->state, GATE_SEED));
     field_add(&fields, "account", sandbox->pin.account.login);
     gate_allowed(sandbox, gate->state, &items);

@@ -1,4 +1,5 @@
-/* The image. One serves every login: each has its own tag for it. */
+/* The images: the sandbox's, the gate's, and the builder's, from which both take our programs. One
+ * of each serves every login, which has its own tag for it. */
 #pragma once
 
 #include "base/digest.h"
@@ -6,7 +7,8 @@
 
 struct image_inputs {
     struct buf certificates;
-    struct digest digest;   /* of everything that the image is built from, but for: */
+    struct digest programs; /* of what the builder's and the gate's images are built from */
+    struct digest digest;   /* of everything that the sandbox's image is built from, but for: */
     struct digest host_cas; /* what SSL_CERT_FILE adds to the certificates; empty if nothing */
 };
 #define OWNED_IMAGE_INPUTS CLEANUP(image_inputs_free)
@@ -15,6 +17,7 @@ bool image_inputs_make(const struct settings *settings, struct image_inputs *inp
                        struct err *err);
 void image_inputs_free(struct image_inputs *inputs);
 bool image_inputs_matches(const struct image_inputs *inputs, json_t *image);
+bool image_inputs_matches_gate(const struct image_inputs *inputs, json_t *image);
 
 enum image_policy {
     IMAGE_IF_NEEDED, /* reuse any image with the same inputs */
@@ -22,9 +25,38 @@ enum image_policy {
     IMAGE_REBUILD_FRESH, /* without the engine's cache */
 };
 
-/* Afterwards the instance's tag names an image of this recipe, which *image describes. */
+/* Afterwards the instance's tag names an image of these inputs, which *image describes. */
 bool image_ensure(const struct sandbox *sandbox, const struct image_inputs *inputs,
                   enum image_policy policy, json_t **image, struct err *err);
 
+/* Likewise for the gate's. No policy builds the builder again. */
+bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy, json_t **image,
+                       struct err *err);
+
+/* The tag that a build gives its image, and the digests that it labels it with. */
+struct image_target {
+    const char *name; /* LOGIN/NAME:TAG */
+    struct digest inputs, host_cas;
+};
+
+/* Makes a sandbox's image of any Debian, Ubuntu or Alpine image. Nothing is compiled in it. */
+bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs *inputs,
+                       const char *base_id, const struct image_target *target, struct err *err);
+
+/* A caller with other settings may move the login's tag, and remove the image as unused. */
+enum {
+    IMAGE_ATTEMPTS = 3
+};
+bool image_is_gone(const struct engine *engine, json_t *image);
 /* Removes an image of ours that has lost its last tag, unless a container still uses it. */
 void image_remove_if_untagged(const struct engine *engine, const char *id);
+
+/* The package hosts and the CAs of a sandbox's image, which the gate is sent with its rules. */
+#define IMAGE_PACKAGE_HOSTS "package_hosts"
+#define IMAGE_CERTIFICATES "certificates"
+
+/* An object with those two texts, or NULL. The gate trusts them, so the image must be one that the
+ * host's own settings made. They never come from the sandbox, where root can change both files. */
+json_t *image_network_load(const struct sandbox *sandbox, const char *image_id, struct err *err);
+/* Removes the login's cached copy, and the reader container that a killed command may have left. */
+bool image_network_delete(const struct sandbox *sandbox, struct err *err);

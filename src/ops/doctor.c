@@ -194,20 +194,43 @@ static void check_exposure(struct doctor *self)
                json_text_at(warning, "cure"));
 }
 
+static void check_base_image(struct doctor *self, const char *name, const char *base)
+{
+    struct err err;
+    bool present = false;
+    if (!image_exists(&self->sandbox.engine, base, &present, &err))
+        fail(self, name, &err);
+    else if (present)
+        pass(self, name, "%s", base);
+    else
+        report(self, name, "warn", "not on the engine, so a build has to pull it",
+               "With no registry in reach, a checkout's bin/setup-from-scratch.sh makes one.");
+}
+
+static void check_gate_image(struct doctor *self)
+{
+    struct err err;
+    const struct sandbox *sandbox = &self->sandbox;
+    OWNED_JSON json_t *image = NULL;
+    if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.gate_image, &image, &err))
+        fail(self, "gate-image", &err);
+    else if (image_inputs_matches_gate(&self->inputs, image))
+        pass(self, "gate-image", "%s, %lld MB", sandbox->names.gate_image,
+             (long long)json_count_at(image, "Size") / 1000000);
+    else if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
+        report(self, "gate-image", "warn", image ? "its inputs have changed" : "not built yet",
+               "The next start of a gate builds it.");
+}
+
 static void check_images(struct doctor *self)
 {
     struct err err;
     const struct sandbox *sandbox = &self->sandbox;
-    const char *base = sandbox_setting(sandbox, SET_BASE_IMAGE);
-    bool present = false;
-    if (!image_exists(&sandbox->engine, base, &present, &err))
-        fail(self, "base-image", &err);
-    else if (present)
-        pass(self, "base-image", "%s", base);
-    else
-        report(self, "base-image", "warn", "not on the engine, so a build has to pull it",
-               "With no registry in reach, a checkout's bin/setup-from-scratch.sh makes one.");
-
+    const char *builder_base = sandbox_setting(sandbox, SET_BUILDER_IMAGE);
+    check_base_image(self, "base-image", sandbox_setting(sandbox, SET_BASE_IMAGE));
+    if (*builder_base)
+        check_base_image(self, "builder-image", builder_base);
+    check_gate_image(self);
     if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &self->image, &err))
         fail(self, "image", &err);
     else if (image_inputs_matches(&self->inputs, self->image))

@@ -29,6 +29,7 @@ json_t *doctor_layout(const struct sandbox *sandbox, bool has_engine, const stru
         {"container", sandbox->names.container},
         {"image", sandbox->names.image},
         {"base_image", layout->settings.values[SET_BASE_IMAGE]},
+        {"builder_image", layout->settings.values[SET_BUILDER_IMAGE]},
         {"engine", engine},
         {"workspace", layout->workspace},
         {"home", layout->home},

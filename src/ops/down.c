@@ -8,6 +8,7 @@
 #include "container/root_cleanup.h"
 #include "egress/gate_container.h"
 #include "identity/identity.h"
+#include "image/image.h"
 #include "mounts/mounts.h"
 #include "os/backoff.h"
 #include "run/record/lock.h"
@@ -125,13 +126,17 @@ static bool has_other_instances(const struct sandbox *sandbox)
     return sandbox->pin.homes.count > (is_listed ? 1 : 0);
 }
 
-static bool plan_image(const struct sandbox *sandbox, json_t *to_remove, struct err *err)
+static bool plan_images(const struct sandbox *sandbox, json_t *to_remove, struct err *err)
 {
-    OWNED_JSON json_t *image = NULL;
-    if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &image, err))
-        return is_foreign(err);
-    if (image)
-        add_to_remove(to_remove, "image", sandbox->names.image);
+    const char *names[] = {sandbox->names.image, sandbox->names.gate_image,
+                           sandbox->names.builder_image};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        OWNED_JSON json_t *image = NULL;
+        if (!object_inspect(&sandbox->engine, IMAGE, names[i], &image, err) && !is_foreign(err))
+            return false;
+        if (image)
+            add_to_remove(to_remove, "image", names[i]);
+    }
     return true;
 }
 
@@ -159,7 +164,7 @@ bool nuke_plan(struct sandbox *sandbox, bool all, json_t **to_remove, struct err
         plan_folder(sandbox, *to_remove, "inbox", layout->inbox, SET_INBOX_DIR);
     else if (all)
         log_note("keeping the inbox and the pin, which other instances on this workspace use");
-    if (!plan_image(sandbox, *to_remove, err))
+    if (!plan_images(sandbox, *to_remove, err))
         return false;
     if (is_last && pin_exists(layout->workspace))
         add_to_remove(*to_remove, "pin", layout->workspace);
@@ -252,7 +257,7 @@ bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, json_t *re
     OWNED_FD int workspace_lock = pin_lock(sandbox->layout.workspace, err);
     OWNED_FD int lock = workspace_lock < 0 ? -1 : sandbox_lock(sandbox, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
-        !volumes_abort_import(sandbox, err))
+        !volumes_abort_import(sandbox, err) || !image_network_delete(sandbox, err))
         return false;
     json_t *item;
     json_array_foreach (to_remove, i, item) {

@@ -14,10 +14,6 @@
 
 #define DRAFT "migration.tar"
 
-enum {
-    IMAGE_ATTEMPTS = 3,
-};
-
 static const struct {
     const char *suffix, *target;
 } volumes[] = {{"workspace", PATH_SCRATCH_VOLUME}, {"skills", PATH_AGENT_FILES}};
@@ -102,13 +98,6 @@ static bool make_from_image(struct scratch_spec *spec, struct job *gate, struct 
     return has_gate && container_create_from_spec(container_spec, err);
 }
 
-static bool is_image_gone(const struct sandbox *sandbox, json_t *image)
-{
-    struct err ignored;
-    bool exists = true;
-    return image_exists(&sandbox->engine, json_text_at(image, "Id"), &exists, &ignored) && !exists;
-}
-
 bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
                             struct scratch_spec *spec, struct job *gate, struct err *err)
 {
@@ -117,13 +106,12 @@ bool storage_make_container(const struct sandbox *sandbox, const struct scratch 
         !scratch_spec_load(sandbox, NULL, spec, err) ||
         !ensure_volumes(scratch, &spec->container_spec, err))
         return false;
-    /* A caller with other settings may move the login's tag, and remove our image as unused. */
     for (int attempt = 1;; attempt++) {
         if (!image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &spec->image, err))
             return false;
         if (make_from_image(spec, gate, err))
             return true;
-        if (attempt == IMAGE_ATTEMPTS || !is_image_gone(sandbox, spec->image))
+        if (attempt == IMAGE_ATTEMPTS || !image_is_gone(&sandbox->engine, spec->image))
             return false;
         if (gate)
             job_release(gate);

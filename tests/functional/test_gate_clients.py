@@ -6,7 +6,7 @@ import pytest
 
 from support import certificates
 from support.backend import start_backend
-from support.places import CHECKOUT, SUPPORT
+from support.places import SUPPORT
 
 pytestmark = pytest.mark.once
 
@@ -147,14 +147,3 @@ def test_a_companys_proxy(world, image):
     assert plain["path"] == "http://tunnelled.test/"
     assert base64.b64decode(plain["headers"]["proxy-authorization"][6:]) == b"clerk:p@ss word"
     assert "clerk" not in world.sh("env")
-
-
-def test_a_base_image_with_no_llhttp_gets_a_gate_that_says_so(world, image):
-    script = (CHECKOUT / "image/gate/install-gate").read_text()
-    result = world.engine.run(
-        f"{world.login}-old", image, "-ec",
-        'rm -rf /usr/include/llhttp.h /usr/share/llhttp; sh -c "$0" /tmp/script; sandbox-gate',
-        script, Entrypoint=["sh"])
-    cause, cure = result.stderr.splitlines()
-    assert result.returncode == 1 and cause.startswith("sandbox: ") and "llhttp" in cause
-    assert "SANDBOX_BASE_IMAGE" in cure

@@ -1,4 +1,4 @@
-"""What the image holds, and when it is built. No test here runs its apt layer again."""
+"""What the images hold, and when they are built. No test here runs the large apt layers again."""
 import io
 import json
 import tarfile
@@ -8,7 +8,9 @@ import pytest
 
 from support.certificates import issue
 from support.engine_proxy import EngineProxy
-from support.observe import assert_says, doctor, inspect
+from support.image import builder_of, gate_of
+from support.observe import assert_says, doctor, inspect, on_engine
+from support.site import Site
 
 pytestmark = pytest.mark.once
 
@@ -128,3 +130,88 @@ def test_the_build_gets_the_packages_the_proxy_and_no_cache(world, empty_base):
     # A proxy on the host's loopback is out of a container's reach.
     assert json.loads(query["buildargs"][0]) == {
         "BASE_IMAGE": empty_base, "PACKAGES": "tmux libpq-dev", "HTTPS_PROXY": env["HTTPS_PROXY"]}
+
+
+def dockerfiles_built(world, *arguments, env, **options):
+    with EngineProxy(world.engine, world.root / "e.sock") as proxy:
+        world.run(*arguments, env={**env, "DOCKER_HOST": proxy.host}, **options)
+    return [parse_qs(path)["dockerfile"][0]
+            for _, path in proxy.requests if path.startswith("/build")]
+
+
+def test_a_change_of_packages_compiles_nothing(world):
+    show = "sha256sum /usr/local/bin/sandbox-* /usr/libexec/sandbox/rmdir.so"
+    world.env["SANDBOX_NETWORK"] = "allowlist"
+    programs = world.sh(f"test ! -e /usr/bin/hello; {show}")
+    world.env["SANDBOX_PACKAGES"] = "hello"
+    assert dockerfiles_built(world, "up", "--no-attach", "--recreate", env={}) == [
+        "Dockerfile", "image/helpers/Dockerfile"]
+    assert world.sh(f"hello; {show}") == f"Hello, world!\n{programs}"
+    # Those two steps could not compile our programs.
+    world.sh("cd /usr/include; for header in jansson sodium event; do test ! -e $header.h; done")
+
+
+def test_a_container_gets_the_image_that_was_checked(world, image):
+    """Another caller moves the login's tag just before the container is made."""
+    engine = world.engine
+
+    def move_tag(method, path):
+        if path.startswith("/containers/create"):
+            engine.call("POST", f"/images/{gate_of(image)}/tag", repo=f"{world.login}/sandbox",
+                        tag="v1")
+
+    with EngineProxy(engine, world.root / "e.sock") as proxy:
+        proxy.before = move_tag
+        world.up(env={"DOCKER_HOST": proxy.host})
+    assert inspect(world)["Image"] == engine.image(image)["Id"]
+
+
+def test_the_gate_has_a_small_image_of_its_own_which_nuke_removes(world, image):
+    engine, gate = world.engine, f"{world.container}-gate"
+    world.env["SANDBOX_NETWORK"] = "allowlist"
+    assert doctor(world)["gate-image"]["detail"] == "not built yet"
+    world.run("rebuild")
+    assert doctor(world)["gate-image"]["status"] == "ok"
+    world.up()
+    own = engine.image(gate_of(world.image))
+    assert engine.container(gate)["Image"] == own["Id"] and own["Size"] < 30 * 10**6
+    assert not set(own["RootFS"]["Layers"]) & set(engine.image(image)["RootFS"]["Layers"])
+    with tarfile.open(fileobj=io.BytesIO(engine.raw("GET", f"/containers/{gate}/export"))) as tar:
+        assert [name for name in tar.getnames() if "bin/" in name] == [
+            "usr/local/bin/sandbox-entrypoint", "usr/local/bin/sandbox-gate"]
+
+    assert builder_of(world.image) in on_engine(world)
+    world.run("nuke", "--yes")
+    assert not on_engine(world) and not list(world.state.glob("images/*"))
+
+
+def test_the_sandbox_cannot_add_to_the_gates_package_hosts_or_cas(world, image):
+    site = Site(world, image, "allowed.test", "other.test")
+    world.env.update(SANDBOX_NETWORK="allowlist", SANDBOX_ALLOW="@packages", KEY="made-up-value",
+                     SANDBOX_MASK="KEY@allowed.test")
+    world.sh("""echo other.test:80 | sudo tee -a /etc/sandbox/package-hosts
+                sudo cp /usr/local/share/ca-certificates/sandbox-gate.crt $SSL_CERT_FILE""")
+    for record in world.state.glob("images/*"):
+        record.unlink()
+    world.engine.call("DELETE", f"/containers/{world.container}-gate", force=1)
+    assert world.sh("curl -fsS https://allowed.test/; ! curl -fs http://other.test/") == "hello"
+    assert len(site.requests) == 1
+
+
+def test_a_builder_too_old_for_the_gate_serves_the_other_modes(world, image):
+    engine, alias = world.engine, f"{world.login}-base"
+    engine.call("POST", f"/images/{world.env['SANDBOX_BASE_IMAGE']}/tag", repo=alias, tag="1")
+    world.env["SANDBOX_BUILDER_IMAGE"] = f"{alias}:1"
+    assert doctor(world)["builder-image"]["status"] == "ok"
+    world.up()
+    made = engine.run(f"{world.login}-old", builder_of(world.image), "sh", "-ec", """
+        rm -rf /out build/sandbox-gate /usr/include/llhttp.h /usr/share/llhttp
+        sh compile-gate; sh collect; ls /out""")
+    assert (made.returncode, made.stdout) == (0, "helpers\n")
+    engine.call("POST", "/commit", container=f"{world.login}-old",
+                repo=f"{world.login}/sandbox-builder", tag="v1")
+
+    result = world.up("--recreate", env={"SANDBOX_NETWORK": "allowlist"}, status=1)
+    assert_says(result, "llhttp", "SANDBOX_BUILDER_IMAGE")
+    assert not inspect(world)
+    assert world.sh("echo open") == "open"

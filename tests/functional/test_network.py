@@ -119,13 +119,15 @@ def test_the_company_proxy_stays_until_a_caller_names_another(world, site):
 
 
 @pytest.mark.once
-def test_the_gate_is_unprivileged_and_goes_with_its_sandbox(world, site):
+def test_the_gate_is_unprivileged_and_goes_with_its_sandbox(world, site, image):
     gate = f"{world.container}-gate"
     world.up()
     host = world.engine.container(gate)["HostConfig"]
     assert not host["Privileged"] and not host["CapAdd"] and host["ReadonlyRootfs"]
-    assert "\nCapBnd:\t0000000000000000\n" in world.engine.exec(
-        gate, "cat", "/proc/1/status").stdout
+    assert "\nCapBnd:\t0000000000000000\n" in world.engine.run(
+        f"{world.login}-look", image, "/proc/1/status", Entrypoint=["cat"],
+        HostConfig={"PidMode": f"container:{gate}"}).stdout
+    world.engine.call("DELETE", f"/containers/{world.login}-look")
     # Root inside sees the gate's volume, and can change nothing there.
     assert world.sh("sudo ls /run/sandbox/root/gate | grep -x door; "
                     "sudo rm /run/sandbox/root/gate/door 2>&1 | grep -c Read-only") == "door\n1"

@@ -119,8 +119,7 @@ def test_each_gets_the_image_of_its_own_settings(world, image):
     with EngineProxy(engine, world.root / "e.sock") as proxy:
         proxy.before = move_tag
         box = Scratch(world, repo, env={"DOCKER_HOST": proxy.host})
-    for name in (box.container, f"{box.container}-gate"):
-        assert engine.container(name)["Image"] == engine.image(image)["Id"]
+    assert engine.container(box.container)["Image"] == engine.image(image)["Id"]
 
 
 class Released(Scratch):

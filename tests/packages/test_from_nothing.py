@@ -72,7 +72,8 @@ def test_from_a_deb_on_a_bare_system(world, clone, image):
     shutil.rmtree(clone)
     run("builder", image, """
         apt-get update
-        apt-get install -y --no-install-recommends libcurl4-openssl-dev libgit2-dev libarchive-dev
+        apt-get install -y --no-install-recommends libcurl4-openssl-dev libgit2-dev libarchive-dev \
+            libjansson-dev libsodium-dev
         tar -xf sandbox-*.tar.gz -C /usr/src
         make -s -C /usr/src/sandbox-*/ -j"$(nproc)" deb
         cp /usr/src/sandbox-*/build/*.deb .""")

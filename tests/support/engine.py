@@ -42,6 +42,16 @@ def split_streams(framed):
     return tuple(data.decode(errors="replace") for data in streams.values())
 
 
+def tar_of_texts(files):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path, text in files.items():
+            member = tarfile.TarInfo(path.lstrip("/"))
+            member.size = len(text.encode())
+            tar.addfile(member, io.BytesIO(text.encode()))
+    return archive.getvalue()
+
+
 class Engine:
     """Paths carry no version, so each engine answers in its newest."""
 
@@ -97,6 +107,12 @@ class Engine:
     def volumes(self):
         return self.call("GET", "/volumes")["Volumes"] or []
 
+    def build(self, tag, files, **query):
+        """As `docker build`, of {path: text}. Returns the image's id."""
+        log = self.raw("POST", "/build", tar_of_texts(files), t=tag, forcerm=1, **query)
+        assert self.image(tag), log.decode()
+        return self.image(tag)["Id"]
+
     def create(self, name, image, **config):
         self.call("POST", "/containers/create", {"Image": image, **config}, name=name)
 
@@ -130,10 +146,4 @@ class Engine:
 
     def put_files(self, container, files):
         """Writes {absolute path: text} into a container, owned by root."""
-        archive = io.BytesIO()
-        with tarfile.open(fileobj=archive, mode="w") as tar:
-            for path, text in files.items():
-                member = tarfile.TarInfo(path.lstrip("/"))
-                member.size = len(text.encode())
-                tar.addfile(member, io.BytesIO(text.encode()))
-        self.raw("PUT", f"/containers/{container}/archive", archive.getvalue(), path="/")
+        self.raw("PUT", f"/containers/{container}/archive", tar_of_texts(files), path="/")

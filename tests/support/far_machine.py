@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .certificates import issue
 from .engine import Engine, EngineError
+from .image import gate_of
 from .places import cache
 from .wait import wait_until
 
@@ -80,7 +81,7 @@ def _lend_layers(source, target, image):
 
 
 class FarMachine:
-    """It has the world's image. `over_tls` and `over_ssh` are variables that choose its engine."""
+    """It has the world's images. `over_tls` and `over_ssh` are variables that choose its engine."""
 
     def __init__(self, world, image):
         self.world = world
@@ -93,7 +94,8 @@ class FarMachine:
             cleanup.callback(shutil.rmtree, self.folder)
             self._set_up_tls()
             self._set_up_ssh()
-            self._start_with(world.engine.image(image), cleanup)
+            self._start_with({world.image: world.engine.image(image),
+                              gate_of(world.image): world.engine.image(gate_of(image))}, cleanup)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self):
@@ -132,18 +134,21 @@ class FarMachine:
                     f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"\n').chmod(0o755)
         self.over_ssh = {"DOCKER_HOST": f"ssh://root@{self.address}"}
 
-    def _start_with(self, image, cleanup):
+    def _start_with(self, images, cleanup):
         near = self.world.engine
         info = near.call("GET", "/info")
         if lends := info["Driver"] == "overlay2":
-            _lend_layers(Path(info["DockerRootDir"]), self.folder / "data", image)
+            for image in images.values():
+                _lend_layers(Path(info["DockerRootDir"]), self.folder / "data", image)
         settings = '{"storage-driver": "overlay2"}' if lends else "{}"
         (self.folder / "daemon.json").write_text(settings)
         self._boot(cleanup)
-        if not lends:
-            self.engine.raw("POST", "/images/load", near.raw("GET", f"/images/{image['Id']}/get"))
-        repository, tag = self.world.image.split(":")
-        self.engine.call("POST", f"/images/{image['Id']}/tag", repo=repository, tag=tag)
+        for name, image in images.items():
+            if not lends:
+                saved = near.raw("GET", f"/images/{image['Id']}/get")
+                self.engine.raw("POST", "/images/load", saved)
+            repository, tag = name.split(":")
+            self.engine.call("POST", f"/images/{image['Id']}/tag", repo=repository, tag=tag)
 
     def _boot(self, cleanup):
         process = cleanup.enter_context(subprocess.Popen(

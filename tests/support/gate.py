@@ -5,7 +5,6 @@ import http.client
 import json
 import resource
 import secrets
-import shutil
 import socket
 import ssl
 import struct
@@ -109,10 +108,9 @@ class Gate(ExitStack):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.root = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         self.volume = self.root / "var/lib/sandbox-gate"
-        for folder in (self.volume, self.root / "etc/sandbox", self.root / "etc/ssl/certs"):
-            folder.mkdir(parents=True)
-        (self.root / "etc/sandbox/package-hosts").write_text(package_hosts)
-        shutil.copy(cache() / "ca.crt", self.root / "etc/ssl/certs/ca-certificates.crt")
+        self.volume.mkdir(parents=True)
+        self.from_image = {"package_hosts": package_hosts,
+                           "certificates": (cache() / "ca.crt").read_text()}
         self.seed = secrets.token_hex(32)
         self.start()
 
@@ -129,7 +127,7 @@ class Gate(ExitStack):
         return control
 
     def rules(self, **fields):
-        done = self.control.ask(RULES, **{"seed": self.seed, **fields})
+        done = self.control.ask(RULES, **{"seed": self.seed, **self.from_image, **fields})
         self.trust = ssl.create_default_context(cadata=done["authority"][0])
         self.trust.verify_flags |= ssl.VERIFY_X509_STRICT
         if not self.port:

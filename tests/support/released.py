@@ -1,16 +1,14 @@
 """The released commit, built from git's history: its host tool, and its image."""
 import fcntl
-import io
 import os
 import subprocess
-import tarfile
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from .image import BUILD_TIMEOUT
+from .image import BUILD_TIMEOUT, tools_of
 from .places import CHECKOUT, cache
 from .run import scratch_folder
 from .world import World
@@ -20,7 +18,7 @@ COMMIT = "13f2ddcd38de0e1b283d4cb27b4a0b46ffe6cb43"
 # The release's own Dockerfile runs unchanged on this base, and finds little left to do: today's
 # packages are there, today's Node stands for Debian's 400 packages, and nothing is optimised.
 BASE_RECIPE = r"""
-FROM {packages}
+FROM {tools}
 RUN rm /usr/libexec/sandbox/gh \
     && for name in nodejs npm; do \
         printf 'Package: %s\nStatus: install ok installed\nVersion: 999\n' $name \
@@ -47,23 +45,6 @@ def build_host_tool():
     return binary
 
 
-def packages_layer(engine, image):
-    """The last layer of today's image that has none of our programs."""
-    history = engine.call("GET", f"/images/{image}/history")
-    return next(layer["Id"] for layer in history if "${PACKAGES}" in layer["CreatedBy"])
-
-
-def build_base(engine, image, tag):
-    recipe = BASE_RECIPE.format(packages=packages_layer(engine, image)).encode()
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as tar:
-        member = tarfile.TarInfo("Dockerfile")
-        member.size = len(recipe)
-        tar.addfile(member, io.BytesIO(recipe))
-    log = engine.raw("POST", "/build", context.getvalue(), t=tag, forcerm=1)
-    assert engine.image(tag), log.decode()
-
-
 class Release:
     """Its image keeps a tag until the run ends, so that each world finds it built."""
 
@@ -75,7 +56,8 @@ class Release:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self.binary = build_host_tool()
             if not engine.image(self.image):
-                build_base(engine, image, self.base)
+                recipe = BASE_RECIPE.format(tools=tools_of(engine, image))
+                engine.build(self.base, {"Dockerfile": recipe})
                 with World(engine, run) as world, self.installed(world):
                     world.run("rebuild", env={"SANDBOX_LOGIN": keeper}, timeout=BUILD_TIMEOUT)
         self.image_id = engine.image(self.image)["Id"]

@@ -54,7 +54,7 @@ static inline void rig_open(struct rig *rig)
     strs_add(&hosts, "a.test:443");
     rig_require(folder >= 0 && gate_open(&rig->gate, rig->root, &err) &&
                 rules_replace(&rig->gate.rules,
-                              &(struct frame){FRAME_GATE_RULES, rules.data, rules.len}, "", &err) &&
+                              &(struct frame){FRAME_GATE_RULES, rules.data, rules.len}, &err) &&
                 vault_put(&rig->gate.vault, "$KEY", RIG_PLACEHOLDER, &hosts, RIG_VALUE, &err));
 }
 

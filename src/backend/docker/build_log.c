@@ -99,9 +99,12 @@ static bool explain_failure(const struct build_log *log, struct err *err)
     err_set(err, "the image build failed at \"%.*s\": %.600s", STEP_WIDTH, step,
             point ? point : failure);
     if (strstr(step, " FROM "))
-        return err_hint(err,
-                        "Check SANDBOX_BASE_IMAGE and the engine's way to its registry. With "
-                        "no registry, a checkout's bin/setup-from-scratch.sh makes a base image.");
+        return err_hint(err, "Check SANDBOX_BASE_IMAGE, any SANDBOX_BUILDER_IMAGE, and the "
+                             "engine's way to the registry. With no registry, a checkout's "
+                             "bin/setup-from-scratch.sh makes a base image.");
+    if (strstr(step, "/out/gate"))
+        return err_hint(err, "The gate needs OpenSSL 3 and llhttp. Set SANDBOX_BUILDER_IMAGE to "
+                             "Debian 12 or later, or to Ubuntu 24.04 or later.");
     if (strstr(step, "PACKAGES"))
         return err_hint(err, "Check the names in SANDBOX_PACKAGES.");
     if (strstr(step, "install-tools"))

@@ -1,9 +1,14 @@
 #include "backend/docker/copy.h"
 
+#include "backend/docker/tar.h"
 #include "base/encode.h"
 #include "base/fd.h"
 
 #include <errno.h>
+
+enum {
+    TAR_OVERHEAD_MAX = 64 << 10
+};
 
 struct download {
     int file;
@@ -45,6 +50,27 @@ bool container_copy_from(const struct engine *engine, const char *container, con
         return true;
     engine_failure(&reply, err);
     return err_context(err, "copying %s out of %s", path, container);
+}
+
+static bool keep_piece(void *context, const char *bytes, size_t length)
+{
+    struct buf *tar = context;
+    buf_add_bytes(tar, bytes, length);
+    return !tar->overflowed;
+}
+
+bool container_read_file(const struct engine *engine, const char *container, const char *path,
+                         struct buf *content, struct err *err)
+{
+    OWNED_BUF struct buf tar = BUF_CAPPED(content->cap + TAR_OVERHEAD_MAX);
+    struct http_request request = {.method = "GET", .stream = keep_piece, .context = &tar};
+    OWNED_REPLY struct http_reply reply = {0};
+    bool ok = send_request(engine, container, path, &request, &reply, err);
+    if (ok && reply.status != 404)
+        ok = reply.status == 200 ? tar_first_file(&tar, content, err) : engine_failure(&reply, err);
+    if (tar.overflowed || content->overflowed)
+        ok = err_set(err, "it is larger than %zu KiB", content->cap >> 10);
+    return ok || err_context(err, "reading %s", path);
 }
 
 bool container_copy_to(const struct engine *engine, const char *container, const char *folder,

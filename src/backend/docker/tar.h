@@ -11,3 +11,5 @@ struct tar_file {
 
 /* The same files always give the same archive, so that the engine's build cache holds. */
 bool tar_pack(const struct tar_file *files, size_t count, struct buf *out, struct err *err);
+/* It stops early if content overflows. */
+bool tar_first_file(const struct buf *tar, struct buf *content, struct err *err);

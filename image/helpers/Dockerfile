@@ -1,0 +1,47 @@
+# Makes a sandbox's image of any Debian, Ubuntu or Alpine image. It compiles and fetches nothing.
+ARG BUILDER
+ARG BASE_IMAGE
+FROM ${BUILDER} AS builder
+FROM ${BASE_IMAGE}
+
+USER 0:0
+COPY --from=builder /out/helpers/ /
+COPY image/root/ /
+COPY image/helpers/install image/trust/ /usr/src/sandbox/
+RUN ["/bin/sh", "/usr/src/sandbox/install"]
+
+# Node, Python and mise each have CAs of their own built in, hence the four variables for one file.
+# GIT_CONFIG_* ranks above a repository's own configuration, which may hold a work address.
+ENV HOME=/workspace/home \
+    PATH=/workspace/home/bin:/workspace/home/.local/bin:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:${PATH} \
+    LANG=C.UTF-8 \
+    SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
+    NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
+    REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
+    PIP_CERT=/etc/ssl/certs/ca-certificates.crt \
+    NVM_DIR=/workspace/home/.cache/toolchains/nvm \
+    RUSTUP_HOME=/workspace/home/.cache/toolchains/rustup \
+    CARGO_HOME=/workspace/home/.cache/toolchains/cargo \
+    NPM_CONFIG_CACHE=/workspace/home/.cache/toolchains/npm-cache \
+    PNPM_HOME=/workspace/home/.cache/toolchains/pnpm \
+    PNPM_CONFIG_STORE_DIR=/workspace/home/.cache/toolchains/pnpm/store \
+    YARN_GLOBAL_FOLDER=/workspace/home/.cache/toolchains/yarn \
+    COREPACK_HOME=/workspace/home/.cache/toolchains/corepack \
+    MISE_DATA_DIR=/workspace/home/.cache/toolchains/mise \
+    MISE_DISABLE_UPDATE_WARNING=1 \
+    npm_package_config_node_gyp_devdir=/usr/local/share/node-gyp \
+    PIP_CACHE_DIR=/workspace/home/.cache/toolchains/pip \
+    PIP_BREAK_SYSTEM_PACKAGES=1 \
+    GH_NO_UPDATE_NOTIFIER=1 \
+    GH_TELEMETRY=false \
+    CLAUDE_CONFIG_DIR=/workspace/home/.claude \
+    IS_SANDBOX=1 \
+    CLAUDE_CODE_SANDBOXED=1 \
+    GEMINI_CLI_TRUST_WORKSPACE=true \
+    GIT_CONFIG_COUNT=1 \
+    GIT_CONFIG_KEY_0=include.path \
+    GIT_CONFIG_VALUE_0=/etc/sandbox/gitconfig \
+    GIT_CONFIG_PARAMETERS="'include.path=/etc/sandbox/credential.gitconfig'"
+WORKDIR /workspace/oss
+ENTRYPOINT ["/usr/local/bin/sandbox-entrypoint"]
+CMD ["bash", "-l"]

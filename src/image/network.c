@@ -1,0 +1,99 @@
+/* Reads the package hosts and the CAs out of an image, for the gate. */
+#include "image/image.h"
+
+#include "backend/docker/copy.h"
+#include "base/fd.h"
+#include "os/backoff.h"
+#include "protocol/gate.h"
+
+#define KIND "images"
+#define ROLE_READER "image-reader"
+
+enum {
+    PACKAGE_HOSTS_MAX = 64 << 10,
+    CA_BUNDLE_MAX = 3 << 20 /* with the other rules, it has to fit in one request */
+};
+
+static char *reader_name(const struct sandbox *sandbox)
+{
+    return str_fmt("%s-" ROLE_READER, sandbox->names.login);
+}
+
+static bool remove_reader(const struct engine *engine, const char *name, struct err *err)
+{
+    OWNED_JSON json_t *reader = NULL;
+    return object_inspect(engine, CONTAINER, name, &reader, err) &&
+           (!reader || object_remove(engine, CONTAINER, json_text_at(reader, "Id"), err));
+}
+
+/* The engine gives an image's files only through a container. This one is never started. */
+static bool create_reader(const struct sandbox *sandbox, const char *name, const char *image_id,
+                          struct err *err)
+{
+    OWNED_JSON json_t *spec =
+        json_pack("{s:s,s:{s:s,s:s,s:s}}", "Image", image_id, "Labels", LABEL_MANAGED, "1",
+                  LABEL_LOGIN, sandbox->names.login, LABEL_ROLE, ROLE_READER);
+    struct backoff backoff = {0};
+    while (remove_reader(&sandbox->engine, name, err)) {
+        if (container_create(&sandbox->engine, name, spec, err))
+            return true;
+        if (!backoff_retry(&backoff, err))
+            break;
+    }
+    return false;
+}
+
+static json_t *read_from_image(const struct sandbox *sandbox, const char *image_id, struct err *err)
+{
+    const struct engine *engine = &sandbox->engine;
+    OWNED char *name = reader_name(sandbox);
+    OWNED_BUF struct buf hosts = BUF_CAPPED(PACKAGE_HOSTS_MAX);
+    OWNED_BUF struct buf bundle = BUF_CAPPED(CA_BUNDLE_MAX);
+    if (!create_reader(sandbox, name, image_id, err))
+        return NULL;
+    bool is_read = container_read_file(engine, name, PATH_PACKAGE_HOSTS, &hosts, err) &&
+                   container_read_file(engine, name, PATH_CA_BUNDLE, &bundle, err);
+    /* A 404 for a missing file and one for a missing container read the same. */
+    OWNED_JSON json_t *reader = NULL;
+    is_read = is_read && object_inspect(engine, CONTAINER, name, &reader, err) &&
+              (reader || err_set(err, "the container %s was removed meanwhile", name));
+    if (!object_remove(engine, CONTAINER, name, is_read ? err : &(struct err){0}) || !is_read)
+        return NULL;
+    return json_pack("{s:s,s:o,s:o}", "image_id", image_id, IMAGE_PACKAGE_HOSTS,
+                     json_text(buf_str(&hosts)), IMAGE_CERTIFICATES, json_text(buf_str(&bundle)));
+}
+
+static json_t *load_cached(const char *key, const char *image_id)
+{
+    struct err damaged;
+    OWNED_JSON json_t *files = NULL;
+    bool is_current = state_load(KIND, key, &files, &damaged) &&
+                      str_eq(json_text_at(files, "image_id"), image_id);
+    return is_current ? json_incref(files) : NULL;
+}
+
+json_t *image_network_load(const struct sandbox *sandbox, const char *image_id, struct err *err)
+{
+    struct state_key key = state_key(sandbox->names.login);
+    json_t *cached = load_cached(key.text, image_id);
+    if (cached)
+        return cached;
+    OWNED_FD int lock = state_lock_within(ROLE_READER, LOCK_WITHOUT_BUILD_MS, err);
+    if (lock < 0)
+        return NULL;
+    cached = load_cached(key.text, image_id);
+    if (cached)
+        return cached;
+    OWNED_JSON json_t *files = read_from_image(sandbox, image_id, err);
+    if (files && state_save(KIND, key.text, files, err))
+        return json_incref(files);
+    err_context(err, "taking the gate's package hosts and CAs from the image");
+    return NULL;
+}
+
+bool image_network_delete(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED char *name = reader_name(sandbox);
+    state_delete(KIND, state_key(sandbox->names.login).text);
+    return remove_reader(&sandbox->engine, name, err) || err->kind == ERR_REFUSED;
+}
