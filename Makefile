@@ -50,7 +50,7 @@ HOST_SOURCES := $(SHARED_SOURCES) $(call files,src,-name '*.c')
 GATE_SOURCES := $(call files,gate,-name '*.c')
 ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c' ! -path '*/shim/*')
 SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c) \
-	entrypoint/run/blocking.c entrypoint/process/ancestry.c
+	entrypoint/run/blocking.c entrypoint/process/tree.c
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint gate lib,-name '*.[ch]')

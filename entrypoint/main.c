@@ -1,16 +1,251 @@
-/* sandbox-entrypoint [--serve | --relay | CMD [ARG...]] */
+/* sandbox-entrypoint [--serve | --relay | CMD [ARG...]]: PID 1, its main loop and its stop. */
+#include "base/clock.h"
+#include "base/err.h"
+#include "base/fd.h"
 #include "base/log.h"
+#include "base/parse.h"
 #include "base/platform.h"
-#include "entrypoint/control/sockets.h"
-#include "entrypoint/init.h"
-#include "entrypoint/process/spawn.h"
+#include "entrypoint/autosave/autosave.h"
+#include "entrypoint/control/control.h"
+#include "entrypoint/egress/egress.h"
+#include "entrypoint/mounts/mounts.h"
+#include "entrypoint/process/process.h"
+#include "entrypoint/run/blocking.h"
 #include "entrypoint/test_repo/test_repo.h"
 #include "policy/env_guard.h"
 #include "protocol/paths.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+/* Longer than a session's own grace, so that it can still report how its command ended. */
+enum {
+    STOP_GRACE_MS = KILL_GRACE_MS + 500,
+    STOP_POLL_MS = 5,
+    KILL_ORPHANS_AGAIN_MS = 20
+};
+
+struct init {
+    struct user user;
+    int signals;
+    int listeners[SOCKETS];
+    pid_t command;         /* 0 when serving */
+    pid_t autosave_runner; /* the periodic save, while one runs */
+    pid_t forwarder;
+    struct port_listeners port_listeners;
+    bool saves;
+    int64_t save_every_ms, save_at;
+    int64_t kill_orphans_at; /* for what a killed session left; 0 for never */
+    bool done;
+    int status;
+};
+
+static bool take_signals(struct init *init, struct err *err)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    init->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+    return init->signals >= 0 || err_sys(err, "cannot take signals");
+}
+
+/* A sandbox that cannot autosave is still of use, and each save says what is wrong. */
+static void begin_saving(struct init *init)
+{
+    struct err err;
+    init->saves = mounts_is_mount_point(PATH_INBOX) && mounts_is_mount_point(PATH_RUNTIME);
+    if (init->saves && !autosave_runner_begin(init->user, &err))
+        log_warning("autosave cannot start: %s", err.text);
+    const char *period = getenv(VAR_AUTOSAVE_SECONDS);
+    if (init->saves && period && parse_duration(period, &init->save_every_ms) &&
+        init->save_every_ms)
+        init->save_at = clock_ms() + init->save_every_ms;
+}
+
+static pid_t fork_helper(struct init *init)
+{
+    pid_t pid = fork();
+    for (size_t i = 0; pid == 0 && i < SOCKETS; i++)
+        fd_close(&init->listeners[i]);
+    return pid;
+}
+
+static void save_in_background(struct init *init)
+{
+    init->save_at = clock_ms() + init->save_every_ms;
+    if (init->autosave_runner > 0)
+        return;
+    init->autosave_runner = fork_helper(init);
+    if (init->autosave_runner == 0) {
+        autosave_runner_save_and_print(init->user, false);
+        _exit(0);
+    }
+}
+
+static void keep_forwarding(struct init *init)
+{
+    if (!init->port_listeners.ports.count || init->forwarder > 0)
+        return;
+    init->forwarder = fork_helper(init);
+    if (init->forwarder == 0)
+        forwarder_run(&init->port_listeners);
+    tree_exempt(init->forwarder);
+}
+
+static void accept_session(struct init *init, int listener)
+{
+    OWNED_FD int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (connection < 0)
+        return;
+    pid_t pid = fork_helper(init);
+    if (pid == 0) {
+        session_serve(connection, init->user, init->signals);
+        _exit(0);
+    }
+    if (pid < 0) {
+        struct err err;
+        OWNED_BUF struct buf frame = {0};
+        err_sys(&err, "the sandbox cannot start another process");
+        err_hint(&err, "End some of its processes, or raise SANDBOX_PIDS.");
+        frame_add_error(&frame, &err);
+        (void)fd_write_all(connection, frame.data, frame.len);
+    }
+}
+
+static bool start_command(struct init *init, char *const *argv, struct err *err)
+{
+    init->command = fork();
+    if (init->command != 0)
+        return init->command > 0 || err_sys(err, "cannot start %s", argv[0]);
+    /* In a foreground group of its own, it gets each Ctrl-C once, and not again through us. */
+    if (setpgid(0, 0) == 0 && isatty(STDIN_FILENO))
+        tcsetpgrp(STDIN_FILENO, getpid());
+    int status = spawn_exec(init->user, argv, err);
+    log_error(err);
+    _exit(status);
+}
+
+static void reap(struct init *init)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (WIFSIGNALED(status) && !init->kill_orphans_at)
+            init->kill_orphans_at = clock_ms();
+        if (pid == init->forwarder)
+            init->forwarder = 0;
+        if (pid == init->autosave_runner)
+            init->autosave_runner = 0;
+        if (pid != init->command)
+            continue;
+        init->status = WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+        init->done = true;
+    }
+}
+
+static void handle_signals(struct init *init)
+{
+    struct signalfd_siginfo info;
+    while (read(init->signals, &info, sizeof info) == sizeof info) {
+        int number = (int)info.ssi_signo;
+        if (number == SIGCHLD)
+            reap(init);
+        else if (init->command && !init->done && number != SIGPIPE)
+            kill(init->command, number);
+        else if (number == SIGTERM || number == SIGINT)
+            init->done = true;
+    }
+}
+
+static void wait_for_work(struct init *init)
+{
+    keep_forwarding(init);
+    struct pollfd fds[1 + SOCKETS] = {{.fd = init->signals, .events = POLLIN}};
+    for (size_t i = 0; i < SOCKETS; i++)
+        fds[1 + i] = (struct pollfd){.fd = init->listeners[i], .events = POLLIN};
+    poll(fds, COUNT(fds),
+         clock_left_ms(init->kill_orphans_at ? init->kill_orphans_at : init->save_at));
+    for (size_t i = 0; i < SOCKETS; i++)
+        if (fds[1 + i].revents)
+            accept_session(init, init->listeners[i]);
+    if (fds[0].revents)
+        handle_signals(init);
+    if (clock_left_ms(init->kill_orphans_at) == 0)
+        init->kill_orphans_at = tree_kill_orphans() ? clock_ms() + KILL_ORPHANS_AGAIN_MS : 0;
+    if (clock_left_ms(init->save_at) == 0)
+        save_in_background(init);
+}
+
+/* Shells get their hang-up, and time to act on it, before the last save. Those from `docker exec`
+ * are not our children, so there is no signal to wait for. */
+static void stop(struct init *init)
+{
+    state_begin_stopping();
+    for (size_t i = 0; i < SOCKETS; i++)
+        fd_close(&init->listeners[i]);
+    tree_hang_up(TREE_EVERYONE);
+    tree_signal(TREE_EVERYONE, SIGTERM);
+    int64_t deadline = clock_ms() + STOP_GRACE_MS;
+    while (tree_count(TREE_EVERYONE) && clock_left_ms(deadline)) {
+        clock_sleep_ms(STOP_POLL_MS);
+        reap(init);
+    }
+    kill(-1, SIGKILL);
+    reap(init);
+    if (init->saves)
+        autosave_runner_save_and_print(init->user, true);
+}
+
+static bool open_listeners(struct init *init, struct err *err)
+{
+    if (geteuid() != 0) {
+        err_set(err, "PID 1 cannot become root, so it could not end what sudo starts");
+        return err_hint(err, "Turn the engine's no-new-privileges default off.");
+    }
+    if (!forwarder_prepare(&init->port_listeners, err) ||
+        !sockets_listen(init->user, init->listeners, err))
+        return false;
+    if (!fd_write_all(STDOUT_FILENO, INIT_LINE_READY "\n", sizeof INIT_LINE_READY))
+        return err_sys(err, "cannot write to stdout");
+    return true;
+}
+
+/* A failure here matters only to a run with rules, which then reports it. */
+static void prepare_blocking(struct user user)
+{
+    struct err err;
+    if (geteuid() != 0 || !blocking_make_folder(&err) || mounts_is_mount_point(PATH_INBOX))
+        return;
+    if (lchown(PATH_INBOX, user.uid, user.gid) < 0)
+        log_warning("denied commands cannot be logged in " PATH_INBOX);
+}
+
+/* PID 1. With argv it runs that one command and ends with it; with NULL it serves the control
+ * channel until it is stopped. On success *status is the container's exit status. */
+static bool init_run(char *const *argv, int *status, struct err *err)
+{
+    struct init init = {.user = user_become_root(), .listeners = {-1, -1}};
+    if (!take_signals(&init, err) || !state_create(err) || !mounts_watch_begin(err))
+        return false;
+    if (geteuid() == 0 && !user_set_up(init.user, err))
+        return false;
+    if (!confine_if_strict(err))
+        return false;
+    prepare_blocking(init.user);
+    begin_saving(&init);
+    if (argv ? !start_command(&init, argv, err) : !open_listeners(&init, err))
+        return false;
+    while (!init.done)
+        wait_for_work(&init);
+    stop(&init);
+    *status = init.status;
+    return true;
+}
 
 static int fail(const struct err *err)
 {

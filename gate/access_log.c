@@ -1,4 +1,4 @@
-#include "gate/access_log.h"
+#include "gate/gate.h"
 
 #include "base/clock.h"
 #include "base/encode.h"
@@ -34,47 +34,46 @@ static void read_lines(int folder, const char *name, struct buf *lines)
 }
 
 /* A gate that died, or a full disk, may have left half a line. */
-static bool resume(struct access_log *access_log)
+static bool resume(struct access_log *log)
 {
     OWNED_BUF struct buf lines = {0};
-    read_lines(access_log->folder, GATE_LOG_NAME, &lines);
-    fd_close(&access_log->file);
-    access_log->size = lines.len;
-    access_log->file = openat(access_log->folder, GATE_LOG_NAME,
-                              O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0644);
-    return access_log->file >= 0 && ftruncate(access_log->file, (off_t)lines.len) == 0;
+    read_lines(log->folder, GATE_LOG_NAME, &lines);
+    fd_close(&log->file);
+    log->size = lines.len;
+    log->file = openat(log->folder, GATE_LOG_NAME,
+                       O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0644);
+    return log->file >= 0 && ftruncate(log->file, (off_t)lines.len) == 0;
 }
 
-bool access_log_open(struct access_log *access_log, const char *folder, struct err *err)
+bool access_log_open(struct access_log *log, const char *folder, struct err *err)
 {
-    *access_log = (struct access_log){.folder = dir_open(folder, err), .file = -1};
-    access_log->redactor = redactor_new();
-    return access_log->folder >= 0 &&
-           (resume(access_log) || err_sys(err, "cannot write %s/" GATE_LOG_NAME, folder));
+    *log = (struct access_log){.folder = dir_open(folder, err), .file = -1};
+    log->redactor = redactor_new();
+    return log->folder >= 0 &&
+           (resume(log) || err_sys(err, "cannot write %s/" GATE_LOG_NAME, folder));
 }
 
-void access_log_close(struct access_log *access_log)
+void access_log_close(struct access_log *log)
 {
-    fd_close(&access_log->folder);
-    fd_close(&access_log->file);
-    redactor_free(&access_log->redactor);
+    fd_close(&log->folder);
+    fd_close(&log->file);
+    redactor_free(&log->redactor);
 }
 
-static void append(struct access_log *access_log, const struct buf *line)
+static void append(struct access_log *log, const struct buf *line)
 {
-    if (access_log->size + line->len > LIMIT_LOG_BYTES) {
-        (void)renameat(access_log->folder, GATE_LOG_NAME, access_log->folder, OLDER);
-        (void)resume(access_log);
+    if (log->size + line->len > LIMIT_LOG_BYTES) {
+        (void)renameat(log->folder, GATE_LOG_NAME, log->folder, OLDER);
+        (void)resume(log);
     }
-    if (fd_write_all(access_log->file, line->data, line->len))
-        access_log->size += line->len;
+    if (fd_write_all(log->file, line->data, line->len))
+        log->size += line->len;
     else
-        (void)resume(access_log);
+        (void)resume(log);
 }
 
 /* It is shortened last, since half a secret would no longer be recognised. */
-static json_t *redact_field(struct access_log *access_log, const struct buf *encodings,
-                            const char *text)
+static json_t *redact_field(struct access_log *log, const struct buf *encodings, const char *text)
 {
     if (!text)
         return NULL;
@@ -90,37 +89,36 @@ static json_t *redact_field(struct access_log *access_log, const struct buf *enc
     }
     if (masked.len < TEXT_MAX)
         buf_add(&masked, text);
-    redact_all(access_log->redactor, buf_str(&masked), masked.len, &redacted);
+    redact_all(log->redactor, buf_str(&masked), masked.len, &redacted);
     buf_truncate(&redacted, TEXT_MAX);
     buf_add_printable(&printable, buf_str(&redacted), redacted.len);
     return json_text(buf_str(&printable));
 }
 
-void access_log_write(struct access_log *access_log, const struct vault *vault,
+void access_log_write(struct access_log *log, const struct vault *vault,
                       const struct decision *decision)
 {
     OWNED_BUF struct buf encodings = {0};
     vault_secret_encodings(vault, NULL, &encodings);
     OWNED char *path =
         decision->path ? str_ndup(decision->path, strcspn(decision->path, "?#;")) : NULL;
-    OWNED_JSON json_t *entry =
-        json_pack("{s:s,s:s,s:o,s:i,s:s*,s:o*,s:o*,s:o*}", "time", clock_iso(clock_wall_us()).text,
-                  "decision", decision->outcome, "host",
-                  redact_field(access_log, &encodings, decision->target->host), "port",
-                  (int)decision->target->port, "method", decision->method, "path",
-                  redact_field(access_log, &encodings, path), "masked",
-                  decision->masked ? json_text(decision->masked) : NULL, "reason",
-                  redact_field(access_log, &encodings, decision->reason));
+    OWNED_JSON json_t *entry = json_pack(
+        "{s:s,s:s,s:o,s:i,s:s*,s:o*,s:o*,s:o*}", "time", clock_iso(clock_wall_us()).text,
+        "decision", decision->outcome, "host",
+        redact_field(log, &encodings, decision->target->host), "port", (int)decision->target->port,
+        "method", decision->method, "path", redact_field(log, &encodings, path), "masked",
+        decision->masked ? json_text(decision->masked) : NULL, "reason",
+        redact_field(log, &encodings, decision->reason));
     OWNED_BUF struct buf line = {0};
     buf_add_json(&line, entry, JSON_COMPACT);
     buf_add_char(&line, '\n');
-    append(access_log, &line);
-    if (access_log->listener)
-        access_log->listener(access_log->context, &line);
+    append(log, &line);
+    if (log->listener)
+        log->listener(log->context, &line);
 }
 
-void access_log_read(const struct access_log *access_log, struct buf *lines)
+void access_log_read(const struct access_log *log, struct buf *lines)
 {
-    read_lines(access_log->folder, OLDER, lines);
-    read_lines(access_log->folder, GATE_LOG_NAME, lines);
+    read_lines(log->folder, OLDER, lines);
+    read_lines(log->folder, GATE_LOG_NAME, lines);
 }

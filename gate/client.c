@@ -1,9 +1,89 @@
+/* A client's phases and timeouts, and the answers that the gate gives itself. */
 #include "gate/client.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/json.h"
+#include "policy/github/wall.h"
 
+#include <string.h>
 #include <unistd.h>
+
+enum {
+    REASON_MAX = 600
+};
+
+void client_log(struct client *client, const char *outcome, const char *masked, const char *why)
+{
+    struct decision decision = {.outcome = outcome,
+                                .target = &client->target,
+                                .method = client->request.method,
+                                .path = client->path,
+                                .masked = masked,
+                                .reason = why};
+    access_log_write(&client->gate->access_log, &client->gate->vault, &decision);
+}
+
+static const char *outcome_of(int status)
+{
+    return status < STATUS_BAD_GATEWAY ? "refused" : "failed";
+}
+
+/* git shows only plain text; gh and git-lfs show only a JSON message. */
+static bool wants_json(const struct client *client)
+{
+    enum github_host kind = client->path ? github_host_of(client->target.host) : GITHUB_ELSEWHERE;
+    return kind == GITHUB_API || kind == GITHUB_UPLOADS ||
+           (kind != GITHUB_ELSEWHERE && strstr(client->path, "/info/lfs/"));
+}
+
+static void buf_add_answer(struct buf *out, const struct client *client, int status,
+                           const char *why, bool closes)
+{
+    OWNED char *text = str_fmt("sandbox: %s", why);
+    OWNED_JSON json_t *json =
+        wants_json(client) ? json_pack("{s:o}", "message", json_text(text)) : NULL;
+    OWNED_BUF struct buf body = {0};
+    if (json)
+        buf_add_json(&body, json, 0);
+    buf_addf(&body, "%s\n", json ? "" : text);
+
+    /* Of a refused CONNECT, most clients show the status line at best. */
+    buf_addf(out, "HTTP/1.1 %d ", status);
+    for (size_t i = 0; text[i] && i < REASON_MAX; i++)
+        buf_add_bytes(out, text[i] >= ' ' && text[i] <= '~' ? text + i : "?", 1);
+    buf_addf(out, "\r\nX-Sandbox-Gate: %s\r\nContent-Type: %s; charset=utf-8\r\n",
+             outcome_of(status), json ? "application/json" : "text/plain");
+    buf_addf(out, "Content-Length: %zu\r\nCache-Control: no-store\r\n%s\r\n", body.len,
+             closes ? "Connection: close\r\n" : "");
+    if (!str_eq(client->request.method, "HEAD"))
+        buf_add(out, body.data);
+}
+
+bool client_answer(struct client *client, int status, const char *why)
+{
+    const struct message *request = &client->request;
+    bool keeps_alive = request->whole && request->keeps_alive && !client_connects(client) &&
+                       !request->is_websocket && status != STATUS_BAD_REQUEST &&
+                       !client->pending_refusal.len;
+    buf_add_answer(&client->downstream.out, client, status, why, !keeps_alive);
+    if (client->phase == CLIENT_DIALLING || client->phase == CLIENT_EXCHANGING)
+        client_drop_upstream(client);
+    return keeps_alive ? client_next_request(client) : client_enter(client, CLIENT_FLUSHING);
+}
+
+bool client_deny(struct client *client, int status, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    OWNED char *why = str_vfmt(format, args);
+    va_end(args);
+    client_log(client, outcome_of(status), NULL, why);
+    if (!client->replying)
+        return client_answer(client, status, why);
+    client->cut_short = true;
+    return client_enter(client, CLIENT_FLUSHING);
+}
 
 enum {
     TURNS = 16 /* then the others get theirs */
@@ -69,12 +149,12 @@ void client_drop_upstream(struct client *client)
 
 static void client_free(struct client *client)
 {
-    LIST_REMOVE(client, others);
+    LIST_REMOVE(client, link);
     client->gate->client_count--;
     reset_request(client);
     client_drop_upstream(client);
-    tunnel_direction_close(&client->outward);
-    tunnel_direction_close(&client->inward);
+    tunnel_close(&client->outward);
+    tunnel_close(&client->inward);
     peer_close(&client->downstream);
     buf_free(&client->pending_refusal);
     event_free(client->timer);
@@ -92,13 +172,11 @@ static bool await_request(struct client *client)
     return client->downstream.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
 }
 
-static bool tunnel(struct client *client)
+static bool relay_tunnel(struct client *client)
 {
     struct peer *downstream = &client->downstream, *upstream = &client->upstream;
-    bool moved =
-        !upstream->out.len && tunnel_direction_move(&client->outward, downstream->fd, upstream->fd);
-    moved |= !downstream->out.len &&
-             tunnel_direction_move(&client->inward, upstream->fd, downstream->fd);
+    bool moved = !upstream->out.len && tunnel_move(&client->outward, downstream->fd, upstream->fd);
+    moved |= !downstream->out.len && tunnel_move(&client->inward, upstream->fd, downstream->fd);
     return client->outward.done && client->inward.done ? client_enter(client, CLIENT_GONE) : moved;
 }
 
@@ -140,7 +218,7 @@ static const struct {
     [CLIENT_HOLDING_BODY] = {client_hold_body, false},
     [CLIENT_DIALLING] = {client_dial, false},
     [CLIENT_EXCHANGING] = {client_exchange, true},
-    [CLIENT_TUNNELLING] = {tunnel, true},
+    [CLIENT_TUNNELLING] = {relay_tunnel, true},
     [CLIENT_UPGRADED] = {relay_upgraded, true},
     [CLIENT_FLUSHING] = {flush, false},
     [CLIENT_LINGERING] = {linger, false},
@@ -226,7 +304,7 @@ void client_accept(struct gate *gate, int fd)
         abort();
     client->upstream = PEER_CLOSED;
     peer_open(&client->downstream, fd, &client->waker);
-    LIST_INSERT_HEAD(&gate->clients, client, others);
+    LIST_INSERT_HEAD(&gate->clients, client, link);
     gate->client_count++;
     client_next_request(client);
     advance(-1, 0, client);
@@ -235,7 +313,7 @@ void client_accept(struct gate *gate, int fd)
 void clients_recheck(struct gate *gate)
 {
     for (struct client *next = LIST_FIRST(&gate->clients), *client; (client = next);) {
-        next = LIST_NEXT(client, others);
+        next = LIST_NEXT(client, link);
         OWNED_BUF struct buf why = {0};
         if (client_is_still_allowed(client, &why))
             continue;

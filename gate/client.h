@@ -2,8 +2,60 @@
  * at a time, so those in a pipeline wait unread until their turn. */
 #pragma once
 
-#include "gate/dial.h"
-#include "gate/tunnel.h"
+#include "gate/gate.h"
+#include "gate/message.h"
+#include "gate/peer.h"
+
+/* Reaching a target that the allowlist has: resolving it, the address rule, each address in turn,
+ * the upstream proxy, and TLS. */
+
+enum dial_kind {
+    DIAL_TUNNEL,
+    DIAL_PLAIN,
+    DIAL_TLS,
+};
+
+enum dial_stage {
+    DIAL_RESOLVING,
+    DIAL_RESOLVING_PROXY,
+    DIAL_CONNECTING,
+    DIAL_ASKING_PROXY,
+    DIAL_HANDSHAKING,
+    DIAL_CONNECTED,
+};
+
+struct dial {
+    struct gate *gate;
+    struct waker waker;
+    enum dial_kind kind;
+    enum dial_stage stage;
+    struct authority target, proxy;
+    bool by_proxy;
+    struct lookup *lookup;
+    struct addresses allowed; /* the target's, that passed the address rule */
+    struct addresses candidates;
+    size_t tried;
+    const char *cause; /* of the last address's failure */
+    struct message proxy_reply;
+    int64_t started, wake_at;
+
+    /* After PROGRESS_FAILED. */
+    struct buf why;
+    bool refused;
+};
+
+/* The dial must be zeroed or ended. */
+void dial_begin(struct dial *dial, struct gate *gate, const struct authority *target,
+                enum dial_kind kind, const struct waker *waker);
+/* Call it when woken, and at wake_at unless that is 0. */
+enum progress dial_step(struct dial *dial, struct peer *upstream);
+void dial_time_out(struct dial *dial); /* fills in why */
+bool dial_is_still_allowed(const struct dial *dial, struct buf *why);
+void dial_end(struct dial *dial);
+
+void buf_add_proxy_refusal(struct buf *why, const struct dial *dial, int status);
+
+/* The connection's state machine. */
 
 enum client_phase {
     CLIENT_IDLE,
@@ -31,15 +83,15 @@ enum {
 };
 
 struct client {
-    LIST_ENTRY(client) others;
+    LIST_ENTRY(client) link;
     struct gate *gate;
     struct waker waker;
     struct event *timer;
     enum client_phase phase;
     int64_t deadline;
     struct peer downstream, upstream;
-    struct dial dial; /* how far was reached */
-    struct tunnel_direction outward, inward;
+    struct dial dial; /* how upstream was reached */
+    struct tunnel outward, inward;
     struct authority target;
     struct buf pending_refusal; /* of the CONNECT, to be told inside TLS */
     bool cut_short;             /* the last reply is incomplete, and must not look whole */
@@ -57,6 +109,10 @@ bool client_enter(struct client *client, enum client_phase phase); /* always tru
 bool client_next_request(struct client *client);                   /* always true */
 void client_drop_upstream(struct client *client);
 void client_release_body(struct client *client);
+void client_log(struct client *client, const char *outcome, const char *masked, const char *why);
+bool client_answer(struct client *client, int status, const char *why); /* in the server's place */
+bool client_deny(struct client *client, int status, const char *format, ...)
+    PRINTF(3, 4); /* logs too */
 
 /* Steps, and what follows from them. Each says whether anything changed. */
 
@@ -66,20 +122,8 @@ bool client_handshake(struct client *client);
 bool client_hold_body(struct client *client);
 bool client_dial(struct client *client);
 bool client_is_still_allowed(const struct client *client, struct buf *why);
-
-/* client_target.c: sets target and path from the request, or says why it cannot. */
-int client_parse_target(struct client *client,
-                        const char **why);         /* 0, or the status of the refusal */
 bool client_connects(const struct client *client); /* the request is a CONNECT */
 
 /* client_exchange.c */
 bool client_send_request(struct client *client);
 bool client_exchange(struct client *client);
-
-/* client_reply.c */
-void client_log(struct client *client, const char *outcome, const char *masked, const char *why);
-void buf_add_answer(struct buf *out, const struct client *client, int status, const char *why,
-                    bool closes);
-bool client_answer(struct client *client, int status, const char *why); /* in the server's place */
-bool client_deny(struct client *client, int status, const char *format, ...)
-    PRINTF(3, 4); /* logs too */

@@ -50,7 +50,7 @@ static const char *add_request_headers(struct client *client)
         const char *secret = client->upstream.tls ? vault_swap(&client->gate->vault,
                                                                &client->target, name, value, out)
                                                   : NULL;
-        /* What is base64 already has spellings of its own. */
+        /* The base64 of USER:PASSWORD has encodings of its own. */
         if (secret && str_starts(buf_str(out) + start, "Basic "))
             secret_encodings_add(&client->encodings, buf_str(out) + start + strlen("Basic "));
         buf_addf(out, "%s\r\n", secret ? "" : value);
@@ -107,10 +107,10 @@ static bool shows_secret(const struct client *client, const char *text)
 
 static bool replies_in_chunks(const struct client *client)
 {
-    return client->reply.has_body && client->reply.chunked && !client->request.is_old;
+    return client->reply.has_body && client->reply.chunked && !client->request.is_http_1_0;
 }
 
-static bool goes_on(const struct client *client)
+static bool keeps_alive(const struct client *client)
 {
     return client->request.keeps_alive && client->request.whole &&
            !message_ends_at_close(&client->reply);
@@ -127,7 +127,7 @@ static void add_reply_head(struct client *client)
         if (!shows_secret(client, name) && !shows_secret(client, value))
             buf_addf(out, "%s: %s\r\n", name, value);
     }
-    if (reply->status >= STATUS_FINAL && !goes_on(client))
+    if (reply->status >= STATUS_FINAL && !keeps_alive(client))
         buf_add(out, "Connection: close\r\n");
     buf_add_head_end(out, reply, replies_in_chunks(client));
 }
@@ -172,7 +172,7 @@ static bool pass_reply_head(struct client *client)
     if (client->sent_proxy_auth && reply->status >= STATUS_BAD_REQUEST && reply->has_body)
         return withhold_page(client);
     bool interim = reply->status < STATUS_FINAL && !switches;
-    if (!interim || !client->request.is_old)
+    if (!interim || !client->request.is_http_1_0)
         add_reply_head(client);
     if (interim) {
         message_begin(reply, HTTP_RESPONSE);
@@ -202,7 +202,7 @@ static bool read_reply_head(struct client *client)
 static bool finish(struct client *client)
 {
     const struct peer *upstream = &client->upstream;
-    if (!goes_on(client))
+    if (!keeps_alive(client))
         return client_enter(client, CLIENT_FLUSHING);
     if (!client->reply.keeps_alive || upstream->out.len || upstream->write_closed)
         client_drop_upstream(client);

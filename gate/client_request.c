@@ -5,7 +5,85 @@
 #include "policy/agent_routes.h"
 #include "policy/github/wall.h"
 
+#include <string.h>
 #include <strings.h>
+
+/* Where a request is going. Every name that it gives must agree. */
+
+bool client_connects(const struct client *client)
+{
+    return str_eq(client->request.method, "CONNECT");
+}
+
+static int parse_connect_target(struct client *client, const char **why)
+{
+    const struct message *request = &client->request;
+    *why = "A CONNECT has HOST:PORT and no body, and never comes inside another.";
+    if (client->downstream.tls || request->has_body ||
+        !authority_parse(buf_str(&request->line), request->line.len, 0, &client->target) ||
+        !client->target.port)
+        return STATUS_BAD_REQUEST;
+    return 0;
+}
+
+static bool is_plain_text(const char *text)
+{
+    for (; *text; text++)
+        if ((unsigned char)*text <= ' ' || *text == '#')
+            return false;
+    return true;
+}
+
+/* Returns what follows the authority, if there is one; NULL for any other form. */
+static const char *split_url(const char *url, bool in_tls, struct authority *named)
+{
+    const char *scheme = in_tls ? "https://" : "http://";
+    if (!is_plain_text(url))
+        return NULL;
+    if (strncasecmp(url, scheme, strlen(scheme)) != 0)
+        return in_tls && *url == '/' ? url : NULL;
+    url += strlen(scheme);
+    size_t length = strcspn(url, "/?");
+    return authority_parse(url, length, in_tls ? 443 : 80, named) ? url + length : NULL;
+}
+
+static int check_host_header(const struct client *client, const char **why)
+{
+    const struct message *request = &client->request;
+    const char *text = message_header(request, "Host");
+    struct authority host;
+    if (!text && request->is_http_1_0)
+        return 0;
+    *why = "A request needs exactly one Host header, with HOST[:PORT].";
+    if (!text || message_count(request, "Host") > 1 ||
+        !authority_parse(text, strlen(text), client->downstream.tls ? 443 : 80, &host))
+        return STATUS_BAD_REQUEST;
+    *why = "The Host header names another host than the one that the request goes to.";
+    return authority_equal(&host, &client->target) ? 0 : STATUS_FORBIDDEN;
+}
+
+/* Sets target and path from the request. Returns 0, or the status of the refusal. */
+static int client_parse_target(struct client *client, const char **why)
+{
+    if (client_connects(client))
+        return parse_connect_target(client, why);
+    bool in_tls = client->downstream.tls;
+    struct authority named = client->target;
+    const char *rest = split_url(buf_str(&client->request.line), in_tls, &named);
+    *why = in_tls
+               ? "The request's target is not a path."
+               : "This is the sandbox's proxy. It takes CONNECT, or a request for an http:// URL.";
+    if (!rest)
+        return STATUS_BAD_REQUEST;
+    client->path = str_fmt("%s%s", *rest == '/' ? "" : "/", rest);
+    if (!in_tls)
+        client->target = named;
+    *why = "The URL names another host than the one that the request goes to.";
+    return authority_equal(&named, &client->target) ? check_host_header(client, why)
+                                                    : STATUS_FORBIDDEN;
+}
+
+/* The verdict. */
 
 #define ESTABLISHED "HTTP/1.1 200 Connection established\r\n\r\n"
 
@@ -14,7 +92,7 @@ static bool is_github(const struct client *client)
     return github_host_of(client->target.host) != GITHUB_ELSEWHERE;
 }
 
-static bool needs_reading(const struct client *client)
+static bool needs_inspection(const struct client *client)
 {
     return is_github(client) || vault_serves(&client->gate->vault, &client->target);
 }
@@ -99,8 +177,8 @@ static bool start_tls(struct client *client)
  * get no such answer, since curl, for one, would take it for the download and exit with 0. */
 static bool refuse(struct client *client, const char *why)
 {
-    const char *agent = message_header(&client->request, "User-Agent");
-    if (!client_connects(client) || !agent || !str_starts(agent, "git/"))
+    const char *user_agent = message_header(&client->request, "User-Agent");
+    if (!client_connects(client) || !user_agent || !str_starts(user_agent, "git/"))
         return client_deny(client, STATUS_FORBIDDEN, "%s", why);
     client_log(client, "refused", NULL, why);
     buf_add(&client->pending_refusal, why);
@@ -151,7 +229,7 @@ static bool start_holding(struct client *client)
     if (client->request.length > GITHUB_BODY_MAX)
         return refuse_long_body(client);
     const char *expects = message_header(&client->request, "Expect");
-    if (expects && strcasecmp(expects, "100-continue") == 0 && !client->request.is_old)
+    if (expects && strcasecmp(expects, "100-continue") == 0 && !client->request.is_http_1_0)
         buf_add(&client->downstream.out, "HTTP/1.1 100 Continue\r\n\r\n");
     message_drop(&client->request, "Expect");
     client->holds_body = true;
@@ -220,7 +298,7 @@ static const char *find_refusal(const struct client *client)
     return NULL;
 }
 
-static bool consider(struct client *client)
+static bool route_request(struct client *client)
 {
     const char *problem = NULL;
     int status = client_parse_target(client, &problem);
@@ -232,7 +310,7 @@ static bool consider(struct client *client)
     if (!may_reach(client, &client->target, &why))
         return refuse(client, buf_str(&why));
     if (client_connects(client))
-        return needs_reading(client) ? start_tls(client) : start_dialling(client, DIAL_TUNNEL);
+        return needs_inspection(client) ? start_tls(client) : start_dialling(client, DIAL_TUNNEL);
     problem = find_refusal(client);
     return problem ? refuse(client, problem) : decide(client);
 }
@@ -242,7 +320,7 @@ bool client_read_head(struct client *client)
     bool moved = has_input(client);
     enum progress progress = message_read_head(&client->request, &client->downstream.in);
     if (progress != PROGRESS_WAITING)
-        return progress == PROGRESS_DONE ? consider(client) : refuse_malformed(client);
+        return progress == PROGRESS_DONE ? route_request(client) : refuse_malformed(client);
     return client->downstream.ended ? client_enter(client, CLIENT_FLUSHING) : moved;
 }
 
@@ -255,7 +333,7 @@ bool client_is_still_allowed(const struct client *client, struct buf *why)
         return !client->dial.gate || may_reach(client, &client->dial.target, why);
     if (!may_reach(client, &client->target, why))
         return false;
-    if (client_connects(client) && needs_reading(client)) {
+    if (client_connects(client) && needs_inspection(client)) {
         buf_add(why, "The host now has a masked credential, so its tunnel was closed.");
         return false;
     }

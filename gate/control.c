@@ -1,18 +1,78 @@
 /* The host's connections. docs/protocol.md describes the requests. */
-#include "base/fs.h"
 #include "gate/gate.h"
+
+#include "base/fs.h"
 #include "policy/agent.h"
 #include "protocol/conn.h"
 
+#include <sodium.h>
 #include <string.h>
 #include <unistd.h>
+
+void rules_free(struct rules *rules)
+{
+    strs_free(&rules->allow);
+    strs_free(&rules->hosts);
+    strs_free(&rules->owners);
+    strs_free(&rules->permits);
+    strs_free(&rules->agent_permits);
+    free(rules->account);
+    egress_free(&rules->egress);
+    upstream_proxies_free(&rules->proxies);
+    ca_free(rules->ca);
+    *rules = (struct rules){0};
+}
+
+/* The last step that can fail, since it may take the old CA away. */
+static bool ensure_ca(struct rules *next, struct rules *old, const char *hex, struct err *err)
+{
+    unsigned char seed[GATE_SEED_BYTES];
+    if (strlen(hex) != 2 * sizeof seed ||
+        sodium_hex2bin(seed, sizeof seed, hex, strlen(hex), NULL, NULL, NULL) != 0)
+        return err_set(err, "the gate's seed is not %zu hexadecimal digits", 2 * sizeof seed);
+    if (ca_has_seed(old->ca, seed)) {
+        next->ca = old->ca;
+        old->ca = NULL;
+    } else {
+        next->ca = ca_new(seed, err);
+    }
+    mem_wipe(seed, sizeof seed);
+    return next->ca;
+}
+
+bool rules_replace(struct rules *rules, const struct frame *frame, struct err *err)
+{
+    CLEANUP(rules_free) struct rules next = {.account = str_dup(field_text(frame, "account"))};
+    field_all(frame, "allow", &next.allow);
+    field_all(frame, "host", &next.hosts);
+    field_all(frame, "owner", &next.owners);
+    field_all(frame, "permit", &next.permits);
+    field_all(frame, "llm_permit", &next.agent_permits);
+    const char *package_hosts = field_text(frame, "package_hosts");
+    if (!egress_load(&next.egress, &next.allow, &next.hosts, package_hosts, err))
+        return false;
+    if (!upstream_proxies_load(&next.proxies, field_text(frame, "http_proxy"),
+                               field_text(frame, "https_proxy"), field_text(frame, "no_proxy"),
+                               err))
+        return false;
+    if (!ensure_ca(&next, rules, field_text(frame, "seed"), err))
+        return false;
+    struct rules old = *rules;
+    *rules = next;
+    if (field_count(frame, "keep_proxy")) {
+        rules->proxies = old.proxies;
+        old.proxies = next.proxies;
+    }
+    next = old;
+    return true;
+}
 
 enum {
     BACKLOG_MAX = 4 * LIMIT_LOG_BYTES, /* for a follower that has stopped reading */
 };
 
 struct controller {
-    LIST_ENTRY(controller) others;
+    LIST_ENTRY(controller) link;
     struct gate *gate;
     struct conn conn;
     struct event *readable, *writable;
@@ -21,7 +81,7 @@ struct controller {
 
 static void controller_free(struct controller *controller)
 {
-    LIST_REMOVE(controller, others);
+    LIST_REMOVE(controller, link);
     event_free(controller->readable);
     event_free(controller->writable);
     conn_close(&controller->conn);
@@ -143,7 +203,7 @@ static void on_ready(int fd, short events, void *argument)
 static void notify_followers(void *context, const struct buf *line)
 {
     struct gate *gate = context;
-    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, others)) {
+    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link)) {
         if (!at->follows || at->conn.out.len > BACKLOG_MAX)
             continue;
         conn_queue(&at->conn, FRAME_STDOUT, line);
@@ -165,7 +225,7 @@ static void on_accept(int listener, short events, void *argument)
     controller->writable = event_new(gate->base, fd, EV_WRITE, on_ready, controller);
     if (!controller->readable || !controller->writable)
         abort();
-    LIST_INSERT_HEAD(&gate->controllers, controller, others);
+    LIST_INSERT_HEAD(&gate->controllers, controller, link);
     if (event_add(controller->readable, NULL) < 0)
         controller_free(controller);
 }

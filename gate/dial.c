@@ -1,12 +1,200 @@
-#include "gate/dial.h"
+/* Connecting upstream: name lookups, the upstream proxy, and the steps of a dial. */
+#include "gate/client.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "gate/gate.h"
+#include "gate/vault.h"
+#include "policy/egress.h"
+#include "policy/url.h"
 
 #include <errno.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum {
+    THREADS_MAX = 64,
+    STACK_BYTES = 512 << 10
+};
+
+struct lookup {
+    /* The thread's, until it hands the lookup back. */
+    struct authority name;
+    struct addresses found;
+    int error;
+    int answers;
+    /* The event loop's. */
+    pthread_t thread;
+    struct waker waker;
+    bool done, abandoned;
+};
+
+static void *resolve_on_thread(void *argument)
+{
+    struct lookup *lookup = argument;
+    struct addresses *found = &lookup->found;
+    struct addrinfo *list = NULL;
+    lookup->error =
+        getaddrinfo(lookup->name.host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
+    for (struct addrinfo *at = list; at && found->count < ADDRESSES_MAX; at = at->ai_next)
+        found->count += address_from_socket(at->ai_addr, &found->items[found->count]);
+    if (list)
+        freeaddrinfo(list);
+    (void)fd_write_all(lookup->answers, &argument, sizeof argument);
+    return NULL;
+}
+
+static void collect_lookup(int fd, short events, void *argument)
+{
+    (void)events;
+    struct resolver *resolver = argument;
+    void *pointer;
+    if (read(fd, &pointer, sizeof pointer) != sizeof pointer)
+        return;
+    struct lookup *lookup = pointer;
+    pthread_join(lookup->thread, NULL);
+    resolver->running--;
+    lookup->done = true;
+    if (lookup->abandoned)
+        free(lookup);
+    else
+        lookup->waker.call(-1, 0, lookup->waker.owner);
+}
+
+bool resolver_open(struct resolver *resolver, struct event_base *base, struct err *err)
+{
+    if (!fd_pipe(resolver->answers))
+        return err_sys(err, "cannot make a pipe");
+    resolver->event =
+        event_new(base, resolver->answers[0], EV_READ | EV_PERSIST, collect_lookup, resolver);
+    return (resolver->event && event_add(resolver->event, NULL) == 0) ||
+           err_sys(err, "cannot watch a pipe");
+}
+
+void resolver_close(struct resolver *resolver)
+{
+    while (resolver->running)
+        collect_lookup(resolver->answers[0], 0, resolver);
+    event_free(resolver->event);
+    fd_close(&resolver->answers[0]);
+    fd_close(&resolver->answers[1]);
+}
+
+/* NULL while too many are running. */
+static struct lookup *lookup_start(struct resolver *resolver, const struct authority *name,
+                                   const struct waker *waker)
+{
+    pthread_attr_t attributes;
+    if (resolver->running == THREADS_MAX || pthread_attr_init(&attributes) != 0)
+        return NULL;
+    struct lookup *lookup = mem_alloc(sizeof *lookup);
+    *lookup = (struct lookup){.name = *name, .answers = resolver->answers[1], .waker = *waker};
+    (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    bool started = pthread_create(&lookup->thread, &attributes, resolve_on_thread, lookup) == 0;
+    pthread_attr_destroy(&attributes);
+    resolver->running += started;
+    if (started)
+        return lookup;
+    free(lookup);
+    return NULL;
+}
+
+static enum progress lookup_result(const struct lookup *lookup, struct addresses *found,
+                                   const char **cause)
+{
+    if (!lookup->done)
+        return PROGRESS_WAITING;
+    *found = lookup->found;
+    *cause = gai_strerror(lookup->error ? lookup->error : EAI_NONAME);
+    return found->count ? PROGRESS_DONE : PROGRESS_FAILED;
+}
+
+/* At any time. */
+static void lookup_end(struct lookup **lookup)
+{
+    if (*lookup && !(*lookup)->done)
+        (*lookup)->abandoned = true;
+    else
+        free(*lookup);
+    *lookup = NULL;
+}
+
+#define SCHEME "http://"
+
+enum {
+    HTTP_PORT = 80
+};
+
+static struct secret *basic_credentials(const char *user, size_t length)
+{
+    OWNED_BUF struct buf pair = {0};
+    OWNED_BUF struct buf encoded = {0};
+    (void)url_decode(user, length, &pair);
+    if (!memchr(user, ':', length))
+        buf_add_char(&pair, ':');
+    buf_add_base64(&encoded, pair.data, pair.len);
+    return secret_from(encoded.data, encoded.len);
+}
+
+static bool load_proxy(struct upstream_proxy *proxy, const char *variable, const char *url,
+                       struct err *err)
+{
+    if (!*url)
+        return true;
+    if (strncasecmp(url, SCHEME, strlen(SCHEME)) == 0)
+        url += strlen(SCHEME);
+    const char *at = strrchr(url, '@'), *host = at ? at + 1 : url;
+    if (strstr(url, "://") || !authority_parse(host, strcspn(host, "/"), HTTP_PORT, &proxy->at)) {
+        err_set(err, "the gate cannot use the proxy that %s names", variable);
+        return err_hint(err, "Give it as http://[USER:PASSWORD@]HOST:PORT, or unset it.");
+    }
+    proxy->is_set = true;
+    if (at)
+        proxy->credentials = basic_credentials(url, (size_t)(at - url));
+    return true;
+}
+
+bool upstream_proxies_load(struct upstream_proxies *proxies, const char *http, const char *https,
+                           const char *no_proxy, struct err *err)
+{
+    proxies->no_proxy = str_dup(no_proxy);
+    return load_proxy(&proxies->http, "http_proxy", http, err) &&
+           load_proxy(&proxies->https, "https_proxy", https, err);
+}
+
+void upstream_proxies_free(struct upstream_proxies *proxies)
+{
+    secret_free(&proxies->http.credentials);
+    secret_free(&proxies->https.credentials);
+    free(proxies->no_proxy);
+    *proxies = (struct upstream_proxies){0};
+}
+
+/* NULL for a target that is reached directly. */
+static const struct upstream_proxy *upstream_proxy_for(const struct upstream_proxies *proxies,
+                                                       const struct authority *target,
+                                                       bool is_plain)
+{
+    const struct upstream_proxy *proxy = is_plain ? &proxies->http : &proxies->https;
+    return proxy->is_set && !egress_bypasses_proxy(proxies->no_proxy, target) ? proxy : NULL;
+}
+
+void buf_add_proxy_credentials(struct buf *out, const struct upstream_proxy *proxy,
+                               const struct authority *reached)
+{
+    if (!proxy->credentials || !authority_equal(&proxy->at, reached))
+        return;
+    buf_add(out, "Proxy-Authorization: Basic ");
+    buf_add(out, secret_open(proxy->credentials));
+    secret_close(proxy->credentials);
+    buf_add(out, "\r\n");
+}
 
 enum {
     RETRY_LOOKUP_MS = 20,
@@ -50,7 +238,7 @@ void dial_time_out(struct dial *dial)
     fail(dial, dial->stage < DIAL_CONNECTING ? "resolve" : "reach", "no answer in time");
 }
 
-static enum progress go_on(struct dial *dial, enum dial_stage stage)
+static enum progress enter_stage(struct dial *dial, enum dial_stage stage)
 {
     lookup_end(&dial->lookup);
     dial->stage = stage;
@@ -106,7 +294,7 @@ static enum progress resolve(struct dial *dial)
     if (!check_addresses(dial, &found))
         return PROGRESS_FAILED;
     dial->candidates = dial->allowed;
-    return go_on(dial, DIAL_CONNECTING);
+    return enter_stage(dial, DIAL_CONNECTING);
 }
 
 /* A name that does not resolve here is left to the proxy. */
@@ -122,7 +310,8 @@ static enum progress resolve_before_proxy(struct dial *dial)
         }
         dial->gate->resolver_down_until = now + RESOLVER_DOWN_FOR_MS;
     }
-    return check_addresses(dial, &found) ? go_on(dial, DIAL_RESOLVING_PROXY) : PROGRESS_FAILED;
+    return check_addresses(dial, &found) ? enter_stage(dial, DIAL_RESOLVING_PROXY)
+                                         : PROGRESS_FAILED;
 }
 
 /* The user named the proxy, so the address rule does not apply to it. */
@@ -131,7 +320,7 @@ static enum progress resolve_proxy(struct dial *dial)
     enum progress progress = find(dial, &dial->proxy, true, &dial->candidates);
     if (progress == PROGRESS_FAILED)
         return fail(dial, "resolve", dial->cause);
-    return progress == PROGRESS_DONE ? go_on(dial, DIAL_CONNECTING) : progress;
+    return progress == PROGRESS_DONE ? enter_stage(dial, DIAL_CONNECTING) : progress;
 }
 
 static int start_connecting(const struct address *address, unsigned port)
@@ -160,14 +349,14 @@ static int connection_state(const struct dial *dial, int fd)
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-static enum progress secure(struct dial *dial, struct peer *upstream)
+static enum progress start_tls(struct dial *dial, struct peer *upstream)
 {
     if (dial->kind != DIAL_TLS)
-        return go_on(dial, DIAL_CONNECTED);
-    go_on(dial, DIAL_HANDSHAKING);
+        return enter_stage(dial, DIAL_CONNECTED);
+    enter_stage(dial, DIAL_HANDSHAKING);
     SSL *tls = tls_for_server(&dial->gate->tls, &dial->target);
     if (!tls)
-        return fail(dial, "verify", "the system's certificates cannot be read");
+        return fail(dial, "verify", "the image's CA certificates cannot be read");
     peer_start_tls(upstream, tls);
     return PROGRESS_DONE;
 }
@@ -180,7 +369,7 @@ static enum progress ask_proxy(struct dial *dial, struct peer *upstream)
     buf_add_proxy_credentials(&upstream->out, &dial->gate->rules.proxies.https, &dial->proxy);
     buf_add(&upstream->out, "\r\n");
     message_begin(&dial->proxy_reply, HTTP_RESPONSE);
-    return go_on(dial, DIAL_ASKING_PROXY);
+    return enter_stage(dial, DIAL_ASKING_PROXY);
 }
 
 static enum progress connect_in_turn(struct dial *dial, struct peer *upstream)
@@ -201,7 +390,7 @@ static enum progress connect_in_turn(struct dial *dial, struct peer *upstream)
     int error = connection_state(dial, upstream->fd);
     if (!error)
         return dial->by_proxy && dial->kind != DIAL_PLAIN ? ask_proxy(dial, upstream)
-                                                          : secure(dial, upstream);
+                                                          : start_tls(dial, upstream);
     if (error == EINPROGRESS)
         return PROGRESS_WAITING;
     dial->cause = strerror(error);
@@ -232,7 +421,7 @@ static enum progress read_proxy_reply(struct dial *dial, struct peer *upstream)
     if (progress == PROGRESS_WAITING)
         return moved ? PROGRESS_DONE : PROGRESS_WAITING;
     if (reply->status / 100 == 2)
-        return secure(dial, upstream);
+        return start_tls(dial, upstream);
     buf_add_proxy_refusal(&dial->why, dial, reply->status);
     return PROGRESS_FAILED;
 }
@@ -241,7 +430,7 @@ static enum progress handshake(struct dial *dial, struct peer *upstream)
 {
     enum progress progress = peer_handshake(upstream, &dial->cause);
     if (progress != PROGRESS_FAILED)
-        return progress == PROGRESS_DONE ? go_on(dial, DIAL_CONNECTED) : progress;
+        return progress == PROGRESS_DONE ? enter_stage(dial, DIAL_CONNECTED) : progress;
     if (SSL_get_verify_result(upstream->tls) == X509_V_OK)
         return fail(dial, "speak TLS with", dial->cause);
     fail(dial, "verify the certificate of", dial->cause);

@@ -1,15 +1,103 @@
 /* The gate: one thread, one event loop. docs/gate.md says what it does. */
 #pragma once
 
-#include "gate/access_log.h"
+#include "base/err.h"
+#include "base/secret.h"
 #include "gate/limits.h"
-#include "gate/resolver.h"
-#include "gate/rules.h"
+#include "gate/peer.h"
 #include "gate/tls.h"
+#include "gate/vault.h"
+#include "policy/authority.h"
+#include "policy/egress.h"
+#include "protocol/frame.h"
 #include "protocol/port_listener.h"
 
 #include <sys/queue.h>
 #include <sys/types.h>
+
+/* The log of decisions: JSON lines in two files of bounded size. */
+
+struct decision {
+    const char *outcome; /* allowed, refused or failed */
+    const struct authority *target;
+    const char *method, *path, *masked, *reason; /* each may be NULL */
+};
+
+struct access_log {
+    int folder, file;
+    size_t size;
+    struct redactor *redactor;
+    /* Called with each new line. */
+    void (*listener)(void *context, const struct buf *line);
+    void *context;
+};
+
+bool access_log_open(struct access_log *log, const char *folder, struct err *err);
+void access_log_close(struct access_log *log);
+void access_log_write(struct access_log *log, const struct vault *vault,
+                      const struct decision *decision);
+void access_log_read(const struct access_log *log, struct buf *lines); /* the oldest first */
+
+/* The C library's resolver, on threads, so that a slow name holds up nobody else. */
+
+enum {
+    ADDRESSES_MAX = 16
+};
+
+struct addresses {
+    struct address items[ADDRESSES_MAX];
+    size_t count;
+};
+
+struct resolver {
+    int answers[2]; /* a pipe, through which each thread hands its lookup back */
+    struct event *event;
+    size_t running;
+};
+
+struct lookup;
+
+bool resolver_open(struct resolver *resolver, struct event_base *base, struct err *err);
+void resolver_close(struct resolver *resolver);
+
+/* A company's proxy, between the gate and the world. */
+
+struct upstream_proxy {
+    bool is_set;
+    struct authority at;
+    struct secret *credentials; /* in base64, or NULL */
+};
+
+struct upstream_proxies {
+    struct upstream_proxy http, https;
+    char *no_proxy;
+};
+#define OWNED_UPSTREAM_PROXIES CLEANUP(upstream_proxies_free)
+
+/* From the values of the usual variables. An error never repeats them. */
+bool upstream_proxies_load(struct upstream_proxies *proxies, const char *http, const char *https,
+                           const char *no_proxy, struct err *err);
+void upstream_proxies_free(struct upstream_proxies *proxies);
+
+/* Adds a header line, if these credentials are meant for the proxy at `reached`. */
+void buf_add_proxy_credentials(struct buf *out, const struct upstream_proxy *proxy,
+                               const struct authority *reached);
+
+/* What the host last told the gate. */
+
+struct rules {
+    struct strs allow, hosts, owners, permits, agent_permits;
+    char *account;
+    struct egress egress;
+    struct upstream_proxies proxies;
+    struct ca *ca; /* NULL until the first rules come */
+};
+
+/* From a GATE_RULES frame. On failure, the old rules stay. */
+bool rules_replace(struct rules *rules, const struct frame *frame, struct err *err);
+void rules_free(struct rules *rules);
+
+/* The gate as a whole. */
 
 struct gate {
     const char *root; /* comes before every path; empty in the image */
@@ -31,9 +119,9 @@ struct gate {
     size_t handoff_connections;
     struct event *proxy; /* on the sandbox's listening socket, once that has come */
 
-    struct port_listeners port_listeners;
+    struct port_listeners published;
     struct event *listener_events[PORTS_MAX];
-    struct event *waiting; /* on the forwarder's connection for the next visitor */
+    struct event *forwarder; /* on its idle connection, which the host's next client gets */
     size_t port_connection_count;
 };
 
@@ -48,7 +136,7 @@ void event_discard(struct event **event);
 bool control_listen(struct gate *gate, struct err *err);
 bool handoff_listen(struct gate *gate, struct err *err);
 bool published_ports_listen(struct gate *gate, struct err *err);
-void published_ports_keep_waiting(struct gate *gate, int fd); /* takes fd */
+void published_ports_set_forwarder(struct gate *gate, int fd); /* takes fd */
 
 void client_accept(struct gate *gate, int fd); /* takes fd, which must not block */
 /* Ends each connection that the present rules and secrets would not have let begin. */

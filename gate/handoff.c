@@ -1,7 +1,9 @@
 /* The socket in the shared volume, through which the sandbox hands over its proxy port. Whoever
  * comes is inside the sandbox, so all that they can choose is where their own traffic enters. */
-#include "base/fd.h"
 #include "gate/gate.h"
+
+#include "base/fd.h"
+#include "gate/peer.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -63,10 +65,10 @@ static bool is_loopback_listener(int fd)
 }
 
 /* There is room for one descriptor alone, so the kernel closes any others. */
-static int receive_descriptor(int connection, char *word)
+static int receive_descriptor(int connection, char *byte)
 {
     _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof(int))] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){word, 1},
+    struct msghdr message = {.msg_iov = &(struct iovec){byte, 1},
                              .msg_iovlen = 1,
                              .msg_control = room,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
@@ -93,12 +95,12 @@ static void on_message(int fd, short events, void *argument)
     struct gate *gate = argument;
     OWNED_FD int connection = fd;
     gate->handoff_connections--;
-    char word = 0;
-    OWNED_FD int handed = events & EV_READ ? receive_descriptor(connection, &word) : -1;
-    if (word == HANDOFF_PROXY && take_proxy_port(gate, &handed))
+    char byte = 0;
+    OWNED_FD int handed = events & EV_READ ? receive_descriptor(connection, &byte) : -1;
+    if (byte == HANDOFF_PROXY && take_proxy_port(gate, &handed))
         (void)send(connection, &(char){HANDOFF_ACCEPTED}, 1, MSG_NOSIGNAL);
-    if (word == HANDOFF_INBOUND)
-        published_ports_keep_waiting(gate, fd_move(&connection));
+    if (byte == HANDOFF_INBOUND)
+        published_ports_set_forwarder(gate, fd_move(&connection));
 }
 
 static void on_accept(int listener, short events, void *argument)

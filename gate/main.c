@@ -15,7 +15,7 @@ enum {
 };
 
 /* As PID 1, the gate would otherwise ignore these. It has nothing to save. */
-static void leave(int number)
+static void exit_on_signal(int number)
 {
     (void)number;
     _exit(0);
@@ -33,8 +33,8 @@ static bool prepare_process(struct err *err)
     mallopt(M_ARENA_MAX, 1);
     umask(022);
     (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGTERM, leave);
-    (void)signal(SIGINT, leave);
+    (void)signal(SIGTERM, exit_on_signal);
+    (void)signal(SIGINT, exit_on_signal);
     return true;
 }
 

@@ -3,6 +3,8 @@
 #include "gate/limits.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -153,7 +155,7 @@ static const char *learn_framing(struct message *message)
     if (lengths + message->chunked > 1 ||
         message->has_length != !!(parser->flags & F_CONTENT_LENGTH))
         return "more than one way to find the end of the body";
-    if (message->chunked && (message->is_old || !(parser->flags & F_CHUNKED) ||
+    if (message->chunked && (message->is_http_1_0 || !(parser->flags & F_CHUNKED) ||
                              !header_is(message, "Transfer-Encoding", "chunked")))
         return "a Transfer-Encoding other than HTTP/1.1's chunked";
     message->has_body = message->chunked || message->length ||
@@ -189,8 +191,8 @@ static enum progress finish_head(struct message *message)
         return fail(message, "a malformed first line");
     message->method = llhttp_method_name((llhttp_method_t)parser->method);
     message->status = parser->status_code;
-    message->is_old = parser->http_minor == 0;
-    message->keeps_alive = !message->is_old && !(parser->flags & F_CONNECTION_CLOSE);
+    message->is_http_1_0 = parser->http_minor == 0;
+    message->keeps_alive = !message->is_http_1_0 && !(parser->flags & F_CONNECTION_CLOSE);
     message->is_websocket = parser->upgrade && header_is(message, "Upgrade", "websocket");
     const char *fault = learn_framing(message);
     if (fault)
@@ -240,4 +242,48 @@ void message_skip_body(struct message *message)
 bool message_ends_at_close(const struct message *message)
 {
     return message->has_body && !message->chunked && !message->has_length;
+}
+
+const char *message_header(const struct message *message, const char *name)
+{
+    for (size_t i = 0; i < message->names.count; i++)
+        if (strcasecmp(message->names.items[i], name) == 0)
+            return message->values.items[i];
+    return NULL;
+}
+
+size_t message_count(const struct message *message, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < message->names.count; i++)
+        count += strcasecmp(message->names.items[i], name) == 0;
+    return count;
+}
+
+static void remove_at(struct strs *list, size_t at)
+{
+    free(list->items[at]);
+    memmove(list->items + at, list->items + at + 1, (list->count - at) * sizeof *list->items);
+    list->count--;
+}
+
+void message_drop(struct message *message, const char *name)
+{
+    for (size_t i = message->names.count; i-- > 0;) {
+        if (strcasecmp(message->names.items[i], name) != 0)
+            continue;
+        remove_at(&message->names, i);
+        remove_at(&message->values, i);
+    }
+}
+
+void buf_add_head_end(struct buf *out, const struct message *message, bool in_chunks)
+{
+    if (in_chunks)
+        buf_add(out, "Transfer-Encoding: chunked\r\n");
+    else if (message->has_length)
+        buf_addf(out, "Content-Length: %" PRIu64 "\r\n", message->length);
+    if (message->is_websocket)
+        buf_add(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    buf_add(out, "\r\n");
 }

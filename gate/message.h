@@ -20,7 +20,7 @@ struct message {
     /* Known once the head is whole. */
     const char *method;
     int status;
-    bool is_old; /* HTTP/1.0 */
+    bool is_http_1_0; /* HTTP/1.0 */
     bool keeps_alive, is_websocket;
     bool chunked, has_length, has_body;
     uint64_t length;

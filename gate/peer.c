@@ -3,9 +3,11 @@
 #include "base/fd.h"
 #include "gate/limits.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -159,4 +161,87 @@ enum progress peer_handshake(struct peer *peer, const char **cause)
     if (!*cause)
         *cause = "the connection closed";
     return PROGRESS_FAILED;
+}
+
+/* Tunnels, by splice. */
+
+/* A stalled tunnel keeps its pipe, and pipes count against a limit that all of the user's processes
+ * on the host share. So only a few are large. */
+enum {
+    PIPE_BYTES = 1 << 20,
+    SMALL_PIPE_BYTES = 4 << 10,
+    LARGE_PIPES_MAX = 8,
+};
+
+static size_t large_pipes;
+
+/* Most moves leave the pipe empty, so that one serves nearly all tunnels. */
+static struct tunnel_pipe spare = {.ends = {-1, -1}};
+
+static bool take_pipe(struct tunnel *tunnel)
+{
+    if (spare.ends[0] < 0) {
+        if (pipe2(spare.ends, O_CLOEXEC | O_NONBLOCK) < 0)
+            return false;
+        spare.is_large = large_pipes < LARGE_PIPES_MAX;
+        large_pipes += spare.is_large;
+        (void)fcntl(spare.ends[0], F_SETPIPE_SZ, spare.is_large ? PIPE_BYTES : SMALL_PIPE_BYTES);
+    }
+    tunnel->pipe = spare;
+    spare.ends[0] = -1;
+    return true;
+}
+
+static void return_pipe(struct tunnel *tunnel)
+{
+    struct tunnel_pipe *pipe = &tunnel->pipe;
+    bool is_best = pipe->is_large || large_pipes == LARGE_PIPES_MAX;
+    if (!tunnel->queued && spare.ends[0] < 0 && is_best) {
+        spare = *pipe;
+    } else {
+        large_pipes -= pipe->is_large;
+        fd_close(&pipe->ends[0]);
+        fd_close(&pipe->ends[1]);
+    }
+    tunnel->queued = 0;
+}
+
+static bool finish(struct tunnel *tunnel, int to)
+{
+    (void)shutdown(to, SHUT_WR);
+    tunnel->done = true;
+    return true;
+}
+
+bool tunnel_move(struct tunnel *tunnel, int from, int to)
+{
+    if (tunnel->done)
+        return false;
+    if (!tunnel->queued) {
+        if (!take_pipe(tunnel))
+            return finish(tunnel, to);
+        ssize_t got = splice(from, NULL, tunnel->pipe.ends[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
+        if (got <= 0) {
+            return_pipe(tunnel);
+            return (got == 0 || !fd_would_block()) && finish(tunnel, to);
+        }
+        tunnel->queued = (size_t)got;
+    }
+    ssize_t wrote = splice(tunnel->pipe.ends[0], NULL, to, NULL, tunnel->queued, SPLICE_F_NONBLOCK);
+    if (wrote < 0 && fd_would_block())
+        return false;
+    if (wrote <= 0) {
+        return_pipe(tunnel);
+        return finish(tunnel, to);
+    }
+    tunnel->queued -= (size_t)wrote;
+    if (!tunnel->queued)
+        return_pipe(tunnel);
+    return true;
+}
+
+void tunnel_close(struct tunnel *tunnel)
+{
+    if (tunnel->queued)
+        return_pipe(tunnel);
 }

@@ -6,6 +6,8 @@
 
 #include <event2/event.h>
 #include <openssl/ssl.h>
+#include <stdbool.h>
+#include <stddef.h>
 
 struct waker {
     struct event_base *base;
@@ -46,3 +48,20 @@ void peer_free_buffers(struct peer *peer); /* lets go of empty buffers */
 void peer_start_tls(struct peer *peer, SSL *tls);
 /* After a failure, *cause is OpenSSL's word for it. */
 enum progress peer_handshake(struct peer *peer, const char **cause);
+
+/* One direction between two sockets, through a pipe, so that no byte enters the process. */
+
+struct tunnel_pipe {
+    int ends[2];
+    bool is_large;
+};
+
+struct tunnel {
+    struct tunnel_pipe pipe; /* held only while `queued` */
+    size_t queued;
+    bool done;
+};
+
+/* Says whether anything changed. The end of input is passed on too. */
+bool tunnel_move(struct tunnel *tunnel, int from, int to);
+void tunnel_close(struct tunnel *tunnel);

@@ -1,8 +1,9 @@
-/* Published ports. The sandbox keeps one connection waiting at the door, and the gate joins the
- * next visitor from the host to it. No descriptor goes inward. */
-#include "base/fd.h"
+/* Published ports. The sandbox keeps one connection waiting at the hand-off socket, and the gate
+ * joins the host's next client to it. No descriptor goes inward. */
 #include "gate/gate.h"
-#include "gate/tunnel.h"
+
+#include "base/fd.h"
+#include "gate/peer.h"
 
 enum {
     TURNS = 16
@@ -11,15 +12,15 @@ enum {
 struct port_connection {
     struct gate *gate;
     struct peer outside, inside;
-    struct tunnel_direction inward, outward;
+    struct tunnel inward, outward;
     struct event *again;
 };
 
-/* Visitors wait in the kernel's queue while the sandbox has nothing waiting. */
+/* Clients wait in the kernel's queue while the sandbox has nothing waiting. */
 static void admit_if_ready(struct gate *gate)
 {
-    bool ready = gate->waiting && gate->port_connection_count < LIMIT_PORT_CONNECTIONS;
-    for (size_t i = 0; i < gate->port_listeners.ports.count; i++)
+    bool ready = gate->forwarder && gate->port_connection_count < LIMIT_PORT_CONNECTIONS;
+    for (size_t i = 0; i < gate->published.ports.count; i++)
         (void)(ready ? event_add(gate->listener_events[i], NULL)
                      : event_del(gate->listener_events[i]));
 }
@@ -27,36 +28,34 @@ static void admit_if_ready(struct gate *gate)
 static void relay(int fd, short events, void *argument)
 {
     (void)fd, (void)events;
-    struct port_connection *port_connection = argument;
+    struct port_connection *connection = argument;
     bool moved = true;
     for (int turn = 0; moved && turn < TURNS; turn++) {
-        moved = tunnel_direction_move(&port_connection->inward, port_connection->outside.fd,
-                                      port_connection->inside.fd);
-        moved |= tunnel_direction_move(&port_connection->outward, port_connection->inside.fd,
-                                       port_connection->outside.fd);
+        moved = tunnel_move(&connection->inward, connection->outside.fd, connection->inside.fd);
+        moved |= tunnel_move(&connection->outward, connection->inside.fd, connection->outside.fd);
     }
     if (moved)
-        evtimer_add(port_connection->again, &(struct timeval){0});
-    if (!port_connection->inward.done || !port_connection->outward.done)
+        evtimer_add(connection->again, &(struct timeval){0});
+    if (!connection->inward.done || !connection->outward.done)
         return;
-    peer_close(&port_connection->outside);
-    peer_close(&port_connection->inside);
-    event_free(port_connection->again);
-    port_connection->gate->port_connection_count--;
-    admit_if_ready(port_connection->gate);
-    free(port_connection);
+    peer_close(&connection->outside);
+    peer_close(&connection->inside);
+    event_free(connection->again);
+    connection->gate->port_connection_count--;
+    admit_if_ready(connection->gate);
+    free(connection);
 }
 
 static void start_port_connection(struct gate *gate, int outside, int inside)
 {
-    struct port_connection *port_connection = mem_alloc(sizeof *port_connection);
-    struct waker waker = {gate->base, relay, port_connection};
-    port_connection->gate = gate;
-    port_connection->again = evtimer_new(gate->base, relay, port_connection);
-    if (!port_connection->again)
+    struct port_connection *connection = mem_alloc(sizeof *connection);
+    struct waker waker = {gate->base, relay, connection};
+    connection->gate = gate;
+    connection->again = evtimer_new(gate->base, relay, connection);
+    if (!connection->again)
         abort();
-    peer_open(&port_connection->outside, outside, &waker);
-    peer_open(&port_connection->inside, inside, &waker);
+    peer_open(&connection->outside, outside, &waker);
+    peer_open(&connection->inside, inside, &waker);
     gate->port_connection_count++;
 }
 
@@ -68,41 +67,41 @@ static void accept_connection(int listener, short events, void *argument)
     if (outside < 0)
         return;
     unsigned char index = 0;
-    while (gate->port_listeners.listeners[index] != listener)
+    while (gate->published.listeners[index] != listener)
         index++;
-    OWNED_FD int inside = event_get_fd(gate->waiting);
-    event_free(gate->waiting);
-    gate->waiting = NULL;
+    OWNED_FD int inside = event_get_fd(gate->forwarder);
+    event_free(gate->forwarder);
+    gate->forwarder = NULL;
     if (send(inside, &index, 1, MSG_NOSIGNAL) == 1)
         start_port_connection(gate, fd_move(&outside), fd_move(&inside));
     admit_if_ready(gate);
 }
 
-static void lose_waiting(int fd, short events, void *argument)
+static void on_forwarder_closed(int fd, short events, void *argument)
 {
     (void)fd, (void)events;
     struct gate *gate = argument;
-    event_discard(&gate->waiting);
+    event_discard(&gate->forwarder);
     admit_if_ready(gate);
 }
 
-void published_ports_keep_waiting(struct gate *gate, int fd)
+void published_ports_set_forwarder(struct gate *gate, int fd)
 {
-    event_discard(&gate->waiting);
-    gate->waiting = event_new(gate->base, fd, EV_READ, lose_waiting, gate);
-    if (!gate->waiting)
+    event_discard(&gate->forwarder);
+    gate->forwarder = event_new(gate->base, fd, EV_READ, on_forwarder_closed, gate);
+    if (!gate->forwarder)
         abort();
-    event_add(gate->waiting, NULL);
+    event_add(gate->forwarder, NULL);
     admit_if_ready(gate);
 }
 
 bool published_ports_listen(struct gate *gate, struct err *err)
 {
-    if (!port_listeners_load(&gate->port_listeners, err) ||
-        !port_listeners_listen(&gate->port_listeners, err))
+    if (!port_listeners_load(&gate->published, err) ||
+        !port_listeners_listen(&gate->published, err))
         return false;
-    for (size_t i = 0; i < gate->port_listeners.ports.count; i++) {
-        gate->listener_events[i] = event_new(gate->base, gate->port_listeners.listeners[i],
+    for (size_t i = 0; i < gate->published.ports.count; i++) {
+        gate->listener_events[i] = event_new(gate->base, gate->published.listeners[i],
                                              EV_READ | EV_PERSIST, accept_connection, gate);
         if (!gate->listener_events[i])
             return err_sys(err, "cannot watch a published port");

@@ -1,12 +1,30 @@
-/* TLS toward the sandbox and toward the world. Both are set up at first use, because reading the
- * system's certificates takes longer than all the rest of the gate's start. */
+/* The gate's certificates and TLS contexts. */
 #pragma once
 
-#include "gate/ca.h"
+#include "base/buf.h"
+#include "base/err.h"
+#include "policy/authority.h"
+#include "protocol/gate.h"
+
+#include <openssl/ssl.h>
+
+/* The sandbox's own certificate authority. Its key and name follow from a seed, so that programs
+ * which trusted one gate trust the next. */
+
+struct ca;
+
+struct ca *ca_new(const unsigned char seed[GATE_SEED_BYTES], struct err *err);
+void ca_free(struct ca *ca);
+
+bool ca_has_seed(const struct ca *ca, const unsigned char seed[GATE_SEED_BYTES]);
+const char *ca_pem(const struct ca *ca);
+
+/* TLS toward the sandbox and toward the world. Both are set up at first use, because reading the
+ * trusted certificates takes longer than all the rest of the gate's start. */
 
 struct tls_contexts {
     char *certificates; /* in PEM: those that upstream servers must chain to */
-    SSL_CTX *inward, *outward;
+    SSL_CTX *downstream, *upstream;
 };
 
 /* For connections from now on. */

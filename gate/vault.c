@@ -1,10 +1,96 @@
 #include "gate/vault.h"
 
+#include "base/encode.h"
 #include "policy/github/wall.h"
+#include "policy/url.h"
 
 #include <ctype.h>
+#include <sodium.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#define BASE64 sodium_base64_VARIANT_ORIGINAL
+
+enum {
+    ENCODING_MIN = 4 /* a shorter piece of base64 turns up anywhere */
+};
+
+void buf_add_base64(struct buf *out, const char *bytes, size_t length)
+{
+    size_t size = sodium_base64_encoded_len(length, BASE64);
+    OWNED char *text = mem_alloc(size);
+    buf_add(out, sodium_bin2base64(text, size, (const unsigned char *)bytes, length, BASE64));
+    mem_wipe(text, size);
+}
+
+/* Base64 encodes a value in three ways, by what comes before it. The characters at either end
+ * depend on its neighbours, and are left out. */
+void secret_encodings_add(struct buf *out, const char *text)
+{
+    buf_add_bytes(out, text, strlen(text) + 1);
+    buf_add_urlencoded(out, text);
+    buf_add_char(out, '\0');
+    for (size_t before = 0; before < 3; before++) {
+        OWNED_BUF struct buf shifted = {0};
+        OWNED_BUF struct buf encoded = {0};
+        buf_add_bytes(&shifted, "::", before);
+        buf_add(&shifted, text);
+        buf_add_base64(&encoded, shifted.data, shifted.len);
+        size_t start = (before * 4 + 2) / 3, end = shifted.len * 4 / 3;
+        if (end < start + ENCODING_MIN)
+            continue;
+        buf_add_bytes(out, encoded.data + start, end - start);
+        buf_add_char(out, '\0');
+    }
+}
+
+#define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
+static uint64_t fold(char byte)
+{
+    return (unsigned char)byte | 0x20U;
+}
+
+/* By a rolling hash, whose time depends on the lengths alone. The sandbox chooses the text and can
+ * time the answer, and strcasestr's skips would tell it what the secret holds. */
+static const char *find_encoding(const char *text, size_t text_length, const char *encoding,
+                                 size_t length)
+{
+    if (length > text_length)
+        return NULL;
+    uint64_t wanted = 0, window = 0, leaving = 1;
+    for (size_t i = 0; i < length; i++) {
+        wanted = wanted * MULTIPLIER + fold(encoding[i]);
+        window = window * MULTIPLIER + fold(text[i]);
+        leaving *= MULTIPLIER;
+    }
+    for (size_t at = 0;; at++) {
+        if (window == wanted && strncasecmp(text + at, encoding, length) == 0)
+            return text + at;
+        if (at + length == text_length)
+            return NULL;
+        window = window * MULTIPLIER + fold(text[at + length]) - fold(text[at]) * leaving;
+    }
+}
+
+const char *secret_encodings_find(const struct buf *encodings, const char *text, size_t *length)
+{
+    const char *first = NULL;
+    size_t text_length = strlen(text);
+    for (size_t at = 0; at < encodings->len; at += strlen(encodings->data + at) + 1) {
+        const char *encoding = encodings->data + at;
+        const char *found = find_encoding(text, text_length, encoding, strlen(encoding));
+        if (found && (!first || found < first)) {
+            first = found;
+            *length = strlen(encoding);
+        }
+    }
+    return first;
+}
+
+/* The store. */
 
 enum {
     HTTPS_PORT = 443
@@ -18,7 +104,7 @@ static void entry_free(struct vault_entry *entry)
     secret_free(&entry->value);
 }
 
-static struct vault_entry *find(const struct vault *vault, const char *name)
+static struct vault_entry *find_entry(const struct vault *vault, const char *name)
 {
     for (size_t i = 0; i < vault->count; i++)
         if (str_eq(vault->entries[i].name, name))
@@ -28,7 +114,7 @@ static struct vault_entry *find(const struct vault *vault, const char *name)
 
 static void remove_entry(struct vault *vault, const char *name)
 {
-    struct vault_entry *entry = find(vault, name);
+    struct vault_entry *entry = find_entry(vault, name);
     if (!entry)
         return;
     entry_free(entry);
@@ -92,11 +178,11 @@ void vault_free(struct vault *vault)
 
 const char *vault_placeholder(const struct vault *vault, const char *name)
 {
-    const struct vault_entry *entry = find(vault, name);
+    const struct vault_entry *entry = find_entry(vault, name);
     return entry ? entry->placeholder : NULL;
 }
 
-bool vault_entry_serves(const struct vault_entry *entry, const struct authority *target)
+static bool vault_entry_serves(const struct vault_entry *entry, const struct authority *target)
 {
     if (str_eq(entry->name, VAULT_GITHUB))
         return target->port == HTTPS_PORT && github_gets_token(target->host);
@@ -112,4 +198,106 @@ bool vault_serves(const struct vault *vault, const struct authority *target)
         if (vault_entry_serves(&vault->entries[i], target))
             return true;
     return false;
+}
+
+/* The swap of a placeholder for its secret. */
+
+/* Closed lists: a server may store or repeat what it finds in any other header or scheme. */
+static const char *const key_headers[] = {
+    "x-api-key",
+    "x-goog-api-key",
+    "api-key",
+    "apikey",
+    "x-api-token",
+    "x-auth-key",
+    "x-auth-token",
+    "x-access-token",
+    "private-token",
+    "x-vault-token",
+    "circle-token",
+    "dd-api-key",
+    "xi-api-key",
+    "x-figma-token",
+    "x-subscription-token",
+    "ocp-apim-subscription-key",
+};
+static const char *const schemes[] = {"",     "Bearer ", "token ",  "Bot ",
+                                      "Key ", "ApiKey ", "Api-Key "};
+
+static bool is_among(const char *text, size_t length, const char *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strlen(list[i]) == length && strncasecmp(text, list[i], length) == 0)
+            return true;
+    return false;
+}
+
+static void add_value(struct buf *out, const struct vault_entry *entry)
+{
+    buf_add(out, secret_open(entry->value));
+    secret_close(entry->value);
+}
+
+/* The placeholder must be the whole password, or the whole user. */
+static bool swap_basic(const struct vault_entry *entry, const char *encoded, struct buf *out)
+{
+    const char *password;
+    OWNED char *user = url_decode_basic_auth(encoded, &password);
+    if (!user)
+        return false;
+    OWNED_BUF struct buf pair = {0};
+    if (str_eq(password, entry->placeholder)) {
+        buf_addf(&pair, "%s:", user);
+        add_value(&pair, entry);
+    } else if (str_eq(user, entry->placeholder)) {
+        add_value(&pair, entry);
+        buf_addf(&pair, ":%s", password);
+    } else {
+        return false;
+    }
+    buf_add(out, "Basic ");
+    buf_add_base64(out, pair.data, pair.len);
+    return true;
+}
+
+static bool swap(const struct vault_entry *entry, const char *name, const char *value,
+                 struct buf *out)
+{
+    bool is_key = is_among(name, strlen(name), key_headers, COUNT(key_headers));
+    if (is_key ? str_eq(entry->name, VAULT_GITHUB) : strcasecmp(name, "Authorization") != 0)
+        return false;
+    size_t scheme = !is_key && strchr(value, ' ') ? strcspn(value, " ") + 1 : 0;
+    const char *credential = value + scheme + strspn(value + scheme, " ");
+    if (scheme && strncasecmp(value, "Basic ", scheme) == 0)
+        return swap_basic(entry, credential, out);
+    if (!is_among(value, scheme, schemes, COUNT(schemes)) ||
+        !str_eq(credential, entry->placeholder))
+        return false;
+    buf_add_bytes(out, value, scheme);
+    add_value(out, entry);
+    return true;
+}
+
+const char *vault_swap(const struct vault *vault, const struct authority *target, const char *name,
+                       const char *value, struct buf *out)
+{
+    for (size_t i = 0; i < vault->count; i++)
+        if (vault_entry_serves(&vault->entries[i], target) &&
+            swap(&vault->entries[i], name, value, out))
+            return vault->entries[i].name;
+    return NULL;
+}
+
+void vault_secret_encodings(const struct vault *vault, const struct authority *target,
+                            struct buf *out)
+{
+    for (size_t i = 0; i < vault->count; i++) {
+        const struct vault_entry *entry = &vault->entries[i];
+        if (target && !vault_entry_serves(entry, target))
+            continue;
+        secret_encodings_add(out, secret_open(entry->value));
+        secret_close(entry->value);
+        if (!target)
+            secret_encodings_add(out, entry->placeholder);
+    }
 }

@@ -1,10 +1,19 @@
 /* The real credentials, and the one place where a placeholder turns into one. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/secret.h"
 #include "base/strs.h"
-#include "gate/secret_encodings.h"
 #include "policy/authority.h"
+
+/* The forms in which a secret might turn up in text: plain, URL-encoded, or in base64. A list of
+ * them has each ended by NUL. */
+
+void buf_add_base64(struct buf *out, const char *bytes, size_t length);
+
+void secret_encodings_add(struct buf *out, const char *text);
+/* Where text first shows one of them, whatever its case; else NULL. */
+const char *secret_encodings_find(const struct buf *encodings, const char *text, size_t *length);
 
 #define VAULT_GITHUB "github"
 
@@ -26,7 +35,6 @@ bool vault_put(struct vault *vault, const char *name, const char *placeholder,
 void vault_free(struct vault *vault);
 
 const char *vault_placeholder(const struct vault *vault, const char *name); /* or NULL */
-bool vault_entry_serves(const struct vault_entry *entry, const struct authority *target);
 bool vault_serves(const struct vault *vault, const struct authority *target);
 
 /* If this is an authentication header whose credential is a placeholder for the target, adds the
@@ -34,7 +42,7 @@ bool vault_serves(const struct vault *vault, const struct authority *target);
 const char *vault_swap(const struct vault *vault, const struct authority *target, const char *name,
                        const char *value, struct buf *out);
 
-/* The spellings in which the target's secrets might come back. With no target, those of every
+/* The encodings in which the target's secrets might come back. With no target, those of every
  * secret and placeholder. */
 void vault_secret_encodings(const struct vault *vault, const struct authority *target,
                             struct buf *out);

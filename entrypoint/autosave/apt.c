@@ -1,7 +1,6 @@
 /* dpkg's status file and journal say what is installed; apt's extended_states says why, and the
  * notes of image/root/usr/local/lib/sandbox/note-apt-origins say from where. */
 #include "entrypoint/autosave/kind.h"
-#include "entrypoint/autosave/scan.h"
 
 #include <string.h>
 
@@ -39,7 +38,7 @@ static bool read_whole(const char *path, struct buf *text, struct err *err)
     return true;
 }
 
-/* The native architecture is that of dpkg itself. Only a foreign one is kept as a place. */
+/* The native architecture is that of dpkg itself. Only a foreign one is kept as a location. */
 static void add_by_architecture(const struct items *listed, struct items *packages,
                                 const char **native)
 {
@@ -92,7 +91,7 @@ static bool snapshot(const struct autosave *autosave, struct items *packages, st
 {
     OWNED_STRS struct strs paths = {0};
     OWNED_ITEMS struct items listed = {0};
-    scan_paths(autosave->root, "var/lib/dpkg/status", &paths);
+    strs_addf(&paths, "%s/var/lib/dpkg/status", autosave->root);
     scan_paths(autosave->root, "var/lib/dpkg/updates/[0-9]*", &paths);
     for (size_t i = 0; i < paths.count; i++) {
         OWNED_BUF struct buf text = {0};
@@ -116,12 +115,12 @@ static const char *replay(const struct change *change, struct strs *command)
     /* To apt, a final "-" means "remove". */
     if (!scan_is_word(item->name, "+.-") || str_ends(item->name, "-") ||
         (*item->location && (!scan_is_word(item->location, "-") || str_ends(item->location, "-"))))
-        return REPLAY_ODD;
+        return REPLAY_MALFORMED;
     OWNED char *name = str_fmt("%s%s%s", item->name, *item->location ? ":" : "", item->location);
     bool is_from_image = str_eq(item->origin, FROM_IMAGE) ||
                          (change->before && str_eq(change->before->version, item->version));
     if (!is_from_image && !*item->origin)
-        return REPLAY_UNTRACED;
+        return REPLAY_NO_ORIGIN;
     bool is_file = !is_from_image && *item->origin == '/';
     if (!is_from_image && !is_file) {
         strs_add(command, "apt_from");

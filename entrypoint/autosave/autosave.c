@@ -5,16 +5,22 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "base/fs.h"
-#include "entrypoint/autosave/inbox.h"
 #include "entrypoint/autosave/report.h"
+#include "entrypoint/mounts/mounts.h"
+#include "entrypoint/process/process.h"
+#include "protocol/frame.h"
+#include "protocol/paths.h"
 
-#include <sodium.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define STARTED "started"
 #define FIRST "first"
 #define LAST "last"
-#define RESTART "Run `sandbox down`, then `sandbox up`."
 
 static bool store(int state, const struct kind *kind, const char *which, const struct items *items,
                   struct err *err)
@@ -40,17 +46,9 @@ static bool load(int state, const struct kind *kind, const char *which, struct i
     return false;
 }
 
-static int open_state(const struct autosave *autosave, struct err *err)
-{
-    if (sodium_init() >= 0)
-        return dir_open(autosave->state, err);
-    err_set(err, "cannot start libsodium");
-    return -1;
-}
-
 bool autosave_begin(const struct autosave *autosave, struct err *err)
 {
-    OWNED_FD int state = open_state(autosave, err);
+    OWNED_FD int state = dir_open(autosave->state, err);
     OWNED_FD int shells = state < 0 ? -1 : dir_make_beneath(state, SHELLS, 0700, err);
     OWNED_BUF struct buf text = {0};
     /* Made here, or a root shell might make it and lock the user's shells out. */
@@ -102,7 +100,7 @@ static void gather(const struct autosave *autosave, int state, struct report *re
                                      : compare(autosave, state, kind, &section->changes, &err);
         if (kind->record)
             changes_find(&section->changes);
-        kind_trace(kind, autosave, &section->changes);
+        kind_find_origins(kind, autosave, &section->changes);
         if (!readable)
             section->error = str_dup(err.text);
     }
@@ -128,11 +126,11 @@ static void write_files(const struct report *report, struct saved_files *files)
 
 bool autosave_now(const struct autosave *autosave, struct autosave_result *result, struct err *err)
 {
-    OWNED_FD int state = open_state(autosave, err);
+    OWNED_FD int state = dir_open(autosave->state, err);
     OWNED_BUF struct buf started = BUF_CAPPED(sizeof(struct time_text));
     if (state < 0 || !file_read_beneath(state, STARTED, &started, err)) {
         err_context(err, "the snapshot from the sandbox's start is gone");
-        return err_hint(err, RESTART);
+        return err_hint(err, "Run `sandbox down`, then `sandbox up`.");
     }
     OWNED_REPORT struct report report = {
         .login = autosave->login, .started = buf_str(&started), .redactor = autosave->redactor};
@@ -148,4 +146,96 @@ bool autosave_now(const struct autosave *autosave, struct autosave_result *resul
         buf_add(&result->content, buf_str(&content));
     history_save_copy(autosave, &report.history);
     return saved;
+}
+
+/* PID 1's side: each call runs in a child that is the user. */
+
+/* With the grace for shells, this stays inside the ten seconds that an engine's stop allows. */
+enum {
+    SAVE_TIMEOUT_MS = 6000
+};
+
+static struct autosave container_autosave(const struct strs *env, struct redactor *redactor)
+{
+    const char *login = getenv(VAR_LOGIN);
+    return (struct autosave){
+        .root = "",
+        .home = PATH_HOME,
+        .inbox = PATH_INBOX,
+        .state = PATH_AUTOSAVE,
+        .login = login ? login : "sandbox",
+        .env = env,
+        .redactor = redactor,
+    };
+}
+
+static bool begin_as_user(void *context, struct buf *output, struct err *err)
+{
+    (void)context, (void)output;
+    OWNED_STRS struct strs env = {0};
+    state_base_env(&env);
+    struct autosave autosave = container_autosave(&env, NULL);
+    return autosave_begin(&autosave, err);
+}
+
+bool autosave_runner_begin(struct user user, struct err *err)
+{
+    if ((mkdir(PATH_AUTOSAVE, 0700) < 0 && errno != EEXIST) ||
+        chown(PATH_AUTOSAVE, user.uid, user.gid) < 0)
+        return err_sys(err, "cannot create " PATH_AUTOSAVE);
+    return user_call(user, begin_as_user, NULL, SAVE_TIMEOUT_MS, NULL, err);
+}
+
+static bool save_as_user(void *context, struct buf *report, struct err *err)
+{
+    (void)context;
+    OWNED_FD int lock = dir_open(PATH_RUNTIME, err);
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return err_sys(err, "cannot lock " PATH_RUNTIME);
+    OWNED_STRS struct strs env = {0};
+    OWNED_STRS struct strs secrets = {0};
+    OWNED_REDACTOR struct redactor *redactor = redactor_new();
+    state_base_env(&env);
+    state_get(STATE_SECRETS, &secrets);
+    for (size_t i = 0; i < secrets.count; i++)
+        redactor_add_secret(redactor, secrets.items[i], strlen(secrets.items[i]));
+
+    struct autosave autosave = container_autosave(&env, redactor);
+    struct autosave_result result = {0};
+    bool ok = autosave_now(&autosave, &result, err);
+    field_add_count(report, "wrote", result.wrote);
+    field_add(report, "folder", buf_str(&result.folder));
+    field_add(report, "content", buf_str(&result.content));
+    buf_free(&result.folder);
+    buf_free(&result.content);
+    return ok;
+}
+
+bool autosave_runner_save(struct user user, struct buf *report, struct err *err)
+{
+    if (!mounts_is_mount_point(PATH_INBOX)) {
+        err_set(err, "nothing is mounted at " PATH_INBOX);
+        return err_hint(err, "Restore SANDBOX_MOUNT_INBOX, then run `sandbox up --recreate`.");
+    }
+    return user_call(user, save_as_user, NULL, SAVE_TIMEOUT_MS, report, err);
+}
+
+void autosave_runner_save_and_print(struct user user, bool even_if_unchanged)
+{
+    OWNED_BUF struct buf report = {0};
+    OWNED char *text = NULL;
+    struct err err;
+    bool ok = autosave_runner_save(user, &report, &err);
+    struct frame fields = {FRAME_DONE, report.data, report.len};
+    if (!ok)
+        text = str_fmt(INIT_LINE_NOT_SAVED "%s%s%s", err.text, err.hint[0] ? ". " : "", err.hint);
+    else if (even_if_unchanged || field_count(&fields, "wrote"))
+        text = str_fmt(INIT_LINE_SAVED "%s %s", field_text(&fields, "folder"),
+                       field_text(&fields, "content"));
+    else
+        return;
+    OWNED_BUF struct buf line = {0};
+    buf_add_printable(&line, text, strlen(text));
+    buf_add_char(&line, '\n');
+    (void)fd_write_all(STDOUT_FILENO, line.data, line.len);
 }

@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/strs.h"
+#include "entrypoint/process/process.h"
 #include "redact/redact.h"
 
 struct autosave {
@@ -20,10 +21,20 @@ struct autosave {
 
 struct autosave_result {
     bool wrote;         /* false: nothing is new since the last save */
-    struct buf folder;  /* the name of this stay's folder in the inbox; empty if there is none */
+    struct buf folder;  /* the name of this boot's folder in the inbox; empty if there is none */
     struct buf content; /* what it holds: "2 apt packages, 1 variable, 14 commands" */
 };
 
 /* Takes the snapshot that later saves compare with. No command starts before it returns. */
 bool autosave_begin(const struct autosave *autosave, struct err *err);
 bool autosave_now(const struct autosave *autosave, struct autosave_result *result, struct err *err);
+
+/* Runs autosave as the user, one save at a time, and never for longer than a limit. */
+
+bool autosave_runner_begin(struct user user, struct err *err);
+
+/* Adds the fields of a DONE frame to report: wrote, folder and content. */
+bool autosave_runner_save(struct user user, struct buf *report, struct err *err);
+
+/* Saves, and prints the result for the container's log and an attached host. */
+void autosave_runner_save_and_print(struct user user, bool even_if_unchanged);

@@ -1,11 +1,10 @@
 /* The files in ~/bin and ~/.local/bin. A small file is known by its content, so touching it is no
  * change. A large one is known by its size and time, so it costs nothing to look at. */
+#include "base/digest.h"
 #include "entrypoint/autosave/kind.h"
-#include "entrypoint/autosave/scan.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -39,13 +38,10 @@ static void add_regular(struct walk *walk, int dir, const char *name, const stru
     OWNED_POOL struct pool pool = {0};
     OWNED_BUF struct buf content = BUF_CAPPED(SMALL_MAX);
     struct err ignored;
-    unsigned char hash[crypto_generichash_BYTES_MIN];
-    char hex[2 * sizeof hash + 1];
     const char *type = info->st_size > SMALL_MAX ? "large" : "unreadable";
     if (info->st_size <= SMALL_MAX && file_read_beneath(dir, name, &content, &ignored)) {
         const char *bytes = buf_str(&content);
-        crypto_generichash(hash, sizeof hash, (const unsigned char *)bytes, content.len, NULL, 0);
-        item.fingerprint = sodium_bin2hex(hex, sizeof hex, hash, sizeof hash);
+        item.fingerprint = pool_fmt(&pool, "%.32s", digest_buf(&content).hex);
         type = strlen(bytes) == content.len ? TEXT : "binary";
         item.dependency = is_pip_launcher(bytes);
         if (str_eq(type, TEXT) && (walk->text_bytes += content.len) <= TEXTS_MAX)
@@ -113,7 +109,7 @@ static const char *replay(const struct change *change, struct strs *command)
     const struct item *item = change->after;
     bool link = str_eq(item->detail, LINK);
     if (!str_starts(item->name, "~/"))
-        return REPLAY_ODD;
+        return REPLAY_MALFORMED;
     if (!link && !*item->text && !str_eq(item->detail, TEXT ", 0 bytes"))
         return "only links and small text files are kept";
     strs_add(command, link ? "put_link" : "put_file");

@@ -1,8 +1,7 @@
 /* What `cargo install` records in .crates2.json. */
 #include "entrypoint/autosave/kind.h"
-#include "entrypoint/autosave/scan.h"
+#include "policy/url.h"
 
-#include <sodium.h>
 #include <string.h>
 
 /* Cargo gives its default registry this identity, whichever mirror or protocol serves it. */
@@ -70,30 +69,20 @@ static bool snapshot(const struct autosave *autosave, struct items *crates, stru
            add_root(autosave->home, ".local", "~/.local", crates, err);
 }
 
-static void add_path_option(struct strs *command, const char *encoded)
-{
-    struct buf option = {0};
-    buf_add(&option, "--path=");
-    for (const char *at = encoded; *at; at++) {
-        unsigned char byte = (unsigned char)*at;
-        if (*at == '%' && at[1] && sodium_hex2bin(&byte, 1, at + 1, 2, NULL, NULL, NULL) == 0)
-            at += 2;
-        buf_add_char(&option, (char)byte);
-    }
-    strs_keep(command, buf_take(&option));
-}
-
 static const char *replay(const struct change *change, struct strs *command)
 {
     const struct item *item = change->after;
     const char *source = item->source, *url = source + strcspn(source, "+");
     url += *url == '+';
     if (!scan_is_word(item->name, "-_") || !scan_is_word(item->version, ".+-"))
-        return REPLAY_ODD;
-    command_add(command, "cargo install");
-    command_add(command, item->detail);
+        return REPLAY_MALFORMED;
+    strs_split(command, "cargo install", " ");
+    strs_split(command, item->detail, " ");
     if (str_starts(source, "path+file://")) {
-        add_path_option(command, url + strlen("file://"));
+        OWNED_BUF struct buf path = {0};
+        url += strlen("file://");
+        (void)url_decode(url, strlen(url), &path);
+        strs_addf(command, "--path=%s", buf_str(&path));
         return NULL;
     }
     if (str_starts(source, "git+")) {

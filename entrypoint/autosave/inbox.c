@@ -1,19 +1,20 @@
-#include "entrypoint/autosave/inbox.h"
+#include "entrypoint/autosave/report.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/encode.h"
 #include "base/fs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Receipts, in the state folder. PENDING is written before its folder appears. */
+/* Each holds a struct folder_state, in the state folder. PENDING is written before its folder
+ * appears. */
 #define PUBLISHED "published"
 #define PENDING "pending"
 #define DRAFT_PREFIX ".autosave-draft-"
@@ -22,11 +23,6 @@ enum {
     FILE_MAX = 128 << 20,
     NAME_TRIES = 1000,
     DRAFT_STALE_S = 3600,
-};
-
-/* Stands for a set of files, in any order. */
-struct digest {
-    unsigned char bytes[crypto_generichash_BYTES];
 };
 
 struct folder_state {
@@ -58,20 +54,22 @@ void saved_files_free(struct saved_files *files)
     free(files->items);
 }
 
-static void digest_add(struct digest *digest, const char *name, const struct buf *content)
+static void list_file(struct strs *listing, const char *name, const struct buf *content)
 {
-    crypto_generichash_state hash;
-    struct digest part;
-    crypto_generichash_init(&hash, NULL, 0, sizeof part.bytes);
-    crypto_generichash_update(&hash, (const unsigned char *)name, strlen(name) + 1);
-    crypto_generichash_update(&hash, (const unsigned char *)buf_str(content), content->len);
-    crypto_generichash_final(&hash, part.bytes, sizeof part.bytes);
-    sodium_add(digest->bytes, part.bytes, sizeof part.bytes);
+    strs_addf(listing, "%s %s", digest_buf(content).hex, name);
 }
 
-static bool digest_eq(const struct digest *a, const struct digest *b)
+/* The same for any order of the files. */
+static struct digest digest_listing(struct strs *listing)
 {
-    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+    strs_sort(listing);
+    OWNED char *text = strs_join(listing, "/");
+    return digest_text(text);
+}
+
+static bool digest_eq(struct digest a, struct digest b)
+{
+    return memcmp(a.hex, b.hex, sizeof a.hex) == 0;
 }
 
 static bool folder_state_read(int state, const char *name, struct folder_state *published)
@@ -88,7 +86,7 @@ static bool folder_state_read(int state, const char *name, struct folder_state *
 static bool is_untouched(const struct inbox *inbox, const struct folder_state *published)
 {
     struct err ignored;
-    struct digest digest = {0};
+    OWNED_STRS struct strs listing = {0};
     OWNED_STRS struct strs names = {0};
     OWNED_FD int folder = dir_open_beneath(inbox->dir, published->folder, &ignored);
     if (folder < 0 || !dir_list(folder, &names, &ignored))
@@ -97,13 +95,13 @@ static bool is_untouched(const struct inbox *inbox, const struct folder_state *p
         OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
         if (!file_read_beneath(folder, names.items[i], &content, &ignored))
             return false;
-        digest_add(&digest, names.items[i], &content);
+        list_file(&listing, names.items[i], &content);
     }
-    return digest_eq(&digest, &published->digest);
+    return digest_eq(digest_listing(&listing), published->digest);
 }
 
 /* The folder is hidden before it is emptied, so that nobody sees half of it. */
-static void withdraw(const struct inbox *inbox)
+static void remove_published(const struct inbox *inbox)
 {
     struct err ignored;
     struct folder_state old;
@@ -113,9 +111,9 @@ static void withdraw(const struct inbox *inbox)
     (void)unlinkat(inbox->state, PUBLISHED, 0);
 }
 
-static void supersede(const struct inbox *inbox)
+static void commit_pending(const struct inbox *inbox)
 {
-    withdraw(inbox);
+    remove_published(inbox);
     (void)renameat(inbox->state, PENDING, inbox->state, PUBLISHED);
 }
 
@@ -128,7 +126,7 @@ static void recover(const struct inbox *inbox)
     if (!folder_state_read(inbox->state, PENDING, &pending))
         return;
     if (is_untouched(inbox, &pending))
-        supersede(inbox);
+        commit_pending(inbox);
     else
         (void)unlinkat(inbox->state, PENDING, 0);
 }
@@ -188,7 +186,7 @@ static bool name_draft(const struct inbox *inbox, struct folder_state *published
     return err_sys(err, "cannot name the folder %s", published->folder);
 }
 
-static bool explain(struct err *err)
+static bool add_hint(struct err *err)
 {
     if (!*err->hint)
         err_hint(err, "%s, then run `sandbox save`.",
@@ -204,9 +202,9 @@ static bool publish(const struct inbox *inbox, const struct saved_files *files,
     remove_stale_drafts(inbox->dir);
     if (!write_draft(inbox, files, err) || !name_draft(inbox, published, err)) {
         recover(inbox);
-        return explain(err);
+        return add_hint(err);
     }
-    supersede(inbox);
+    commit_pending(inbox);
     return true;
 }
 
@@ -215,20 +213,21 @@ bool inbox_update(const struct autosave *autosave, int state, const struct saved
 {
     OWNED_FD int dir = dir_open(autosave->inbox, err);
     if (dir < 0)
-        return !files->count || explain(err);
+        return !files->count || add_hint(err);
     OWNED_BUF struct buf draft = {0};
     buf_add(&draft, DRAFT_PREFIX);
     buf_add_urlencoded(&draft, autosave->login);
     struct inbox inbox = {dir, state, draft.data};
     recover(&inbox);
     if (!files->count) {
-        withdraw(&inbox);
+        remove_published(&inbox);
         return true;
     }
-    struct folder_state published = {0}, last;
+    OWNED_STRS struct strs listing = {0};
     for (size_t i = 0; i < files->count; i++)
-        digest_add(&published.digest, files->items[i].name, &files->items[i].content);
-    if (folder_state_read(state, PUBLISHED, &last) && digest_eq(&last.digest, &published.digest))
+        list_file(&listing, files->items[i].name, &files->items[i].content);
+    struct folder_state published = {.digest = digest_listing(&listing)}, last;
+    if (folder_state_read(state, PUBLISHED, &last) && digest_eq(last.digest, published.digest))
         published = last;
     else if (!(result->wrote = publish(&inbox, files, &published, err)))
         return false;

@@ -1,7 +1,6 @@
 /* Python distributions outside virtual environments, and pipx's applications. */
 #include "base/encode.h"
 #include "entrypoint/autosave/kind.h"
-#include "entrypoint/autosave/scan.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -86,7 +85,7 @@ static void add_sites(const char *base, const char *pattern, const char *locatio
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
         /* pip moves what it is replacing aside, under a name that starts with a tilde. */
-        if (*scan_basename(path) == '~')
+        if (*path_name(path) == '~')
             continue;
         if (str_ends(path, ".dist-info")) {
             add_dist_info(path, location, packages);
@@ -191,15 +190,15 @@ static const char *replay(const struct change *change, struct strs *command)
     const struct item *item = change->after;
     if (!scan_is_word(item->name, "-_.") ||
         !(*item->source ? is_location(item->source) : scan_is_word(item->version, ".!+-_")))
-        return REPLAY_ODD;
+        return REPLAY_MALFORMED;
     if (!*item->source && !*item->origin)
-        return REPLAY_UNTRACED;
+        return REPLAY_NO_ORIGIN;
     if (str_eq(item->location, "pipx"))
-        command_add(command, "pipx install");
+        strs_split(command, "pipx install", " ");
     else if (str_eq(item->location, "system"))
-        command_add(command, "as_root env PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install");
+        strs_split(command, "as_root env PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install", " ");
     else
-        command_add(command, "python3 -m pip install --user");
+        strs_split(command, "python3 -m pip install --user", " ");
     add_options(item, command);
     strs_add(command, *item->source && str_eq(item->detail, EDITABLE) ? "--editable" : "--");
     if (*item->source)

@@ -1,4 +1,4 @@
-/* What a stay changed, and the files that tell it.
+/* What changed since the sandbox started, and the files that tell it.
  *
  * Text is filtered twice. First each field and each side of a diff, whole and unencoded, where a
  * secret is easiest to recognise. Then what is made of them, for a secret that only its context
@@ -6,8 +6,8 @@
  * at a time, and a piece that it alters is quoted anew or left out. */
 #pragma once
 
+#include "entrypoint/autosave/autosave.h"
 #include "entrypoint/autosave/kind.h"
-#include "entrypoint/autosave/shells.h"
 
 struct section {
     const struct kind *kind;
@@ -26,13 +26,32 @@ struct report {
 void report_free(struct report *report);
 
 void report_filter(struct report *report); /* the first pass */
-/* The second pass: appends the text, filtered, and returns whether it came through unchanged. */
-bool report_redact(const struct report *report, const char *text, struct buf *out);
 
-/* These are printable, and on one line. */
-void report_add_item(struct buf *out, const struct kind *kind, const struct item *item);
 void report_add_content(struct buf *out, const struct report *report); /* "1 crate, 2 commands" */
 
 void diff_write(const struct report *report, const struct section *section, struct buf *out);
 void summary_write(const struct report *report, struct buf *out);
 void replay_write(const struct report *report, struct buf *out); /* nothing, if it has no command */
+
+/* This boot's one folder in the inbox. A save publishes a new folder with a rename, and then takes
+ * back the one before it, unless somebody has touched that. It needs no more than POSIX's rename,
+ * and a kill at any point is put right by the next call. */
+
+struct saved_file {
+    char *name;
+    struct buf content;
+};
+
+struct saved_files {
+    struct saved_file *items;
+    size_t count;
+};
+#define OWNED_SAVED_FILES CLEANUP(saved_files_free)
+void saved_files_free(struct saved_files *files);
+
+/* Takes over the content. A file with none is left out. */
+void saved_files_add(struct saved_files *files, const char *name, struct buf *content);
+
+/* Makes the folder hold these files; with none, there is no folder. Sets `wrote` and `folder`. */
+bool inbox_update(const struct autosave *autosave, int state, const struct saved_files *files,
+                  struct autosave_result *result, struct err *err);

@@ -1,33 +1,138 @@
-#include "entrypoint/control/session.h"
+/* A session: the process that answers one connection of the host's. */
+#include "entrypoint/control/control.h"
 
 #include "base/clock.h"
+#include "base/encode.h"
 #include "base/fd.h"
-#include "entrypoint/autosave/runner.h"
-#include "entrypoint/control/setup.h"
-#include "entrypoint/egress/handoff.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "entrypoint/autosave/autosave.h"
+#include "entrypoint/egress/egress.h"
+#include "entrypoint/identity/identity.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/shared_state.h"
+#include "entrypoint/process/process.h"
 #include "entrypoint/run/run.h"
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/verify/probe.h"
+#include "protocol/conn.h"
 #include "protocol/paths.h"
 
 enum {
     HOST_TIMEOUT_MS = 30000
 };
 
-/* A host that has just set the sandbox up sends no stamp, and accepts any later set-up too.
- * One that has not is sent to repair a gate that has died. Either is sent to look at mounts that
- * have changed. */
+/* The host decides what a broken mount means, before it sends any credential. */
+static bool report_mounts(struct conn *conn, const struct frame *setup, struct err *err)
+{
+    OWNED_BUF struct buf report = {0};
+    mounts_check(setup, &report);
+    conn_queue(conn, FRAME_DONE, &report);
+    return conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, err);
+}
+
+static bool take_credentials(struct conn *conn, const struct frame *setup, struct user user,
+                             struct buf *report, struct err *err)
+{
+    struct frame frame;
+    while (conn_receive(conn, &frame, clock_ms() + HOST_TIMEOUT_MS, err)) {
+        if (frame.type == FRAME_COMMIT)
+            return credentials_install(user, setup, report, err);
+        if (frame.type != FRAME_CREDENTIAL)
+            return err_set(err, "the host sent a frame out of turn");
+        if (!credential_receive(user, &frame, err))
+            break;
+    }
+    return false;
+}
+
+/* git prefers author.* and committer.* to user.*, so a repository could win with those. */
+static bool write_git_identity(const struct frame *setup, struct err *err)
+{
+    static const char *const sections[] = {"user", "author", "committer"};
+    OWNED_BUF struct buf config = {0};
+    for (size_t i = 0; i < COUNT(sections); i++) {
+        buf_addf(&config, "[%s]\n\tname = ", sections[i]);
+        buf_add_git_value(&config, field_text(setup, "git_name"));
+        buf_add(&config, "\n\temail = ");
+        buf_add_git_value(&config, field_text(setup, "git_email"));
+        buf_add_char(&config, '\n');
+    }
+    OWNED char *parent = path_parent(PATH_GIT_IDENTITY);
+    OWNED_FD int folder = dir_open(parent, err);
+    return folder >= 0 && file_publish(folder, path_name(PATH_GIT_IDENTITY), &config, 0644, err);
+}
+
+static bool connect_gate(const struct frame *setup, struct err *err)
+{
+    if (!handoff_is_expected())
+        return true;
+    return ca_trust_install(field_text(setup, "authority"), err) &&
+           handoff_open(field_count(setup, "door"), err);
+}
+
+static bool save_state(const struct frame *setup, struct err *err)
+{
+    OWNED_STRS struct strs added = {0};
+    OWNED_STRS struct strs env = {0};
+    OWNED_STRS struct strs setup_id = {0};
+    field_all(setup, "env", &added);
+    field_all(setup, "stamp", &setup_id);
+    state_get(STATE_ENV, &env);
+    for (size_t i = 0; i < added.count; i++)
+        strs_assign(&env, added.items[i]);
+    return state_set(STATE_ENV, &env, err) && state_set(STATE_SETUP_ID, &setup_id, err);
+}
+
+/* Answers SETUP: checks the mounts, takes the credentials, and sets git's identity. */
+static bool setup_serve(struct conn *conn, const struct frame *request, struct user user,
+                        struct err *err)
+{
+    /* The connection reuses the request's memory for the frames that follow. */
+    OWNED char *copy = str_ndup(request->bytes, request->length);
+    struct frame setup = {request->type, copy, request->length};
+    OWNED_BUF struct buf report = {0};
+    int64_t changes = mounts_change_count();
+    bool installed =
+        report_mounts(conn, &setup, err) && take_credentials(conn, &setup, user, &report, err);
+    credentials_shred();
+    if (!installed || !write_git_identity(&setup, err) || !connect_gate(&setup, err))
+        return false;
+    if (!shim_info_write(&setup, err) || !save_state(&setup, err))
+        return false;
+    state_set_checked_changes(changes);
+    conn_queue(conn, FRAME_DONE, &report);
+    return true;
+}
+
+/* Answers RENEW: takes the agents' credentials alone. */
+static bool setup_renew(struct conn *conn, const struct frame *request, struct user user,
+                        struct err *err)
+{
+    OWNED char *copy = str_ndup(request->bytes, request->length);
+    struct frame renew = {request->type, copy, request->length};
+    OWNED_BUF struct buf report = {0};
+    conn_queue(conn, FRAME_DONE, NULL);
+    bool installed = conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, err) &&
+                     take_credentials(conn, &renew, user, &report, err);
+    credentials_shred();
+    if (installed)
+        conn_queue(conn, FRAME_DONE, &report);
+    return installed;
+}
+
+/* If not, the host has to set the sandbox up again. It sends no "stamp" (the id of its last
+ * set-up) straight after one, and then only a change of the mounts counts. */
 static bool is_current(const struct frame *request)
 {
     OWNED_STRS struct strs setup_id = {0};
     state_get(STATE_SETUP_ID, &setup_id);
     const char *expected = field_text(request, "stamp");
     bool mounts_are_checked = mounts_change_count() == state_checked_changes();
-    return setup_id.count && (mounts_are_checked || field_count(request, "is_probe")) &&
-           (!*expected ||
-            (strs_has(&setup_id, expected) && (!handoff_is_expected() || handoff_is_open())));
+    if (!setup_id.count || (!mounts_are_checked && !field_count(request, "is_probe")))
+        return false;
+    if (!*expected)
+        return true;
+    return strs_has(&setup_id, expected) && (!handoff_is_expected() || handoff_is_open());
 }
 
 static bool serve_save(struct conn *conn, struct user user, struct err *err)
@@ -44,14 +149,13 @@ static bool serve(struct conn *conn, struct user user, int signals, struct err *
     struct frame request;
     if (!conn_receive(conn, &request, clock_ms() + HOST_TIMEOUT_MS, err))
         return false;
-    int64_t version = field_count(&request, "version");
-    if (version != PROTOCOL_VERSION && version != PROTOCOL_VERSION_BLOCKING) {
+    if (field_count(&request, "version") != PROTOCOL_VERSION) {
         err_set(err, "the running sandbox was built by another version of this program");
         return err_hint(err, "Run `sandbox up --recreate`.");
     }
-    OWNED_FD int admission = request.type == FRAME_RUN ? close_lock_for_command() : -1;
+    OWNED_FD int close_lock = request.type == FRAME_RUN ? close_lock_for_command() : -1;
     if (request.type == FRAME_RUN &&
-        (admission < 0 || state_is_stopping() || !is_current(&request))) {
+        (close_lock < 0 || state_is_stopping() || !is_current(&request))) {
         conn_queue(conn, FRAME_STALE, NULL);
         return true;
     }

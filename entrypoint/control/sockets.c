@@ -1,4 +1,4 @@
-#include "entrypoint/control/sockets.h"
+#include "entrypoint/control/control.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
@@ -81,7 +81,7 @@ static bool direction_move(struct direction *direction)
 }
 
 /* Podman drops the last output of an exec that ends while input is on its way. A host that has
- * heard all hangs up; one that waits for more learns of the end that much later. */
+ * its whole answer closes stdin, which ends this wait. */
 static void linger_for_podman(void)
 {
     char unwanted[4096];
@@ -118,7 +118,7 @@ bool sockets_relay(struct err *err)
         if (fds[0].revents && !direction_move(&inward)) {
             if (inward.start == inward.end) /* the host is gone */
                 return true;
-            inward.start = inward.end; /* the session is gone, but its last words are unread */
+            inward.start = inward.end; /* the session is gone, but its last frames are unread */
         }
     }
 }

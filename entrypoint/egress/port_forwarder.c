@@ -1,8 +1,7 @@
-#include "entrypoint/egress/port_forwarder.h"
+#include "entrypoint/egress/egress.h"
 
 #include "base/fd.h"
 #include "base/platform.h"
-#include "entrypoint/egress/handoff.h"
 #include "protocol/gate.h"
 
 #include <errno.h>
@@ -22,7 +21,7 @@ enum {
 };
 
 enum {
-    VISITOR,
+    CLIENT,
     SERVER,
     SIDES
 };
@@ -42,17 +41,17 @@ struct connection {
 };
 
 struct forwarder {
-    const struct port_listeners *port_listeners;
+    const struct port_listeners *published;
     bool is_gated;
-    int handoff; /* a connection on which the gate will put the next visitor */
-    struct connection *connection[CONNECTIONS_MAX];
+    int handoff; /* a connection on which the gate will put the host's next client */
+    struct connection *connections[CONNECTIONS_MAX];
     size_t count;
 };
 
-bool forwarder_prepare(struct port_listeners *port_listeners, struct err *err)
+bool forwarder_prepare(struct port_listeners *published, struct err *err)
 {
-    return port_listeners_load(port_listeners, err) &&
-           (handoff_is_expected() || port_listeners_listen(port_listeners, err));
+    return port_listeners_load(published, err) &&
+           (handoff_is_expected() || port_listeners_listen(published, err));
 }
 
 /* A server that was told "localhost" may have taken either family. */
@@ -84,25 +83,26 @@ static bool finish_connect(struct connection *connection)
     return true;
 }
 
-static void drop(struct forwarder *self, size_t i)
+static void drop_connection(struct forwarder *self, size_t i)
 {
-    fd_close(&self->connection[i]->fds[VISITOR]);
-    fd_close(&self->connection[i]->fds[SERVER]);
-    free(self->connection[i]);
-    self->connection[i] = self->connection[--self->count];
+    fd_close(&self->connections[i]->fds[CLIENT]);
+    fd_close(&self->connections[i]->fds[SERVER]);
+    free(self->connections[i]);
+    self->connections[i] = self->connections[--self->count];
 }
 
-static void add_connection(struct forwarder *self, int visitor, size_t index)
+static void add_connection(struct forwarder *self, int client, size_t index)
 {
-    struct connection *connection = self->connection[self->count++] = mem_alloc(sizeof *connection);
-    connection->fds[VISITOR] = visitor;
+    struct connection *connection = self->connections[self->count++] =
+        mem_alloc(sizeof *connection);
+    connection->fds[CLIENT] = client;
     connection->fds[SERVER] = -1;
-    connection->port = self->port_listeners->ports.items[index].inside;
+    connection->port = self->published->ports.items[index].inside;
     if (!connect_server(connection, AF_INET))
-        drop(self, self->count - 1);
+        drop_connection(self, self->count - 1);
 }
 
-static void move(struct flow *flow, int from, int to)
+static void move_bytes(struct flow *flow, int from, int to)
 {
     ssize_t moved = 1;
     if (flow->start == flow->end && (moved = read(from, flow->bytes, CHUNK)) > 0) {
@@ -117,7 +117,7 @@ static void move(struct flow *flow, int from, int to)
 }
 
 /* What the flow from this side waits for. */
-static struct pollfd wants(const struct connection *connection, int side)
+static struct pollfd pollfd_for(const struct connection *connection, int side)
 {
     const struct flow *flow = &connection->flows[side];
     if (connection->family)
@@ -137,8 +137,8 @@ static bool on_ready(struct connection *connection, const struct pollfd fds[SIDE
         return !fds[SERVER].revents || finish_connect(connection);
     for (int side = 0; side < SIDES; side++)
         if (fds[side].revents)
-            move(&connection->flows[side], connection->fds[side], connection->fds[!side]);
-    return !connection->flows[VISITOR].done || !connection->flows[SERVER].done;
+            move_bytes(&connection->flows[side], connection->fds[side], connection->fds[!side]);
+    return !connection->flows[CLIENT].done || !connection->flows[SERVER].done;
 }
 
 static void connect_to_gate(struct forwarder *self)
@@ -149,49 +149,48 @@ static void connect_to_gate(struct forwarder *self)
         fd_close(&self->handoff);
 }
 
-static void accept_from_gate(struct forwarder *self, size_t source)
+static void accept_client(struct forwarder *self, size_t source)
 {
     unsigned char index = (unsigned char)source;
-    OWNED_FD int visitor = self->is_gated
-                               ? fd_move(&self->handoff)
-                               : port_listener_accept(self->port_listeners->listeners[source]);
-    if (visitor >= 0 && (!self->is_gated || read(visitor, &index, 1) == 1) &&
-        index < self->port_listeners->ports.count)
-        add_connection(self, fd_move(&visitor), index);
+    OWNED_FD int client = self->is_gated ? fd_move(&self->handoff)
+                                         : port_listener_accept(self->published->listeners[source]);
+    if (client >= 0 && (!self->is_gated || read(client, &index, 1) == 1) &&
+        index < self->published->ports.count)
+        add_connection(self, fd_move(&client), index);
 }
 
-static void turn(struct forwarder *self)
+static void poll_once(struct forwarder *self)
 {
     static struct pollfd fds[PORTS_MAX + SIDES * CONNECTIONS_MAX];
     if (self->is_gated && self->handoff < 0)
         connect_to_gate(self);
-    size_t sources = self->is_gated ? 1 : self->port_listeners->ports.count;
+    size_t sources = self->is_gated ? 1 : self->published->ports.count;
     for (size_t i = 0; i < sources; i++) {
-        int fd = self->is_gated ? self->handoff : self->port_listeners->listeners[i];
+        int fd = self->is_gated ? self->handoff : self->published->listeners[i];
         fds[i] = (struct pollfd){.fd = self->count < CONNECTIONS_MAX ? fd : -1, .events = POLLIN};
     }
     struct pollfd *pairs = fds + sources;
     for (size_t i = 0; i < SIDES * self->count; i++)
-        pairs[i] = wants(self->connection[i / SIDES], (int)(i % SIDES));
+        pairs[i] = pollfd_for(self->connections[i / SIDES], (int)(i % SIDES));
     poll(fds, sources + SIDES * self->count,
          self->is_gated && self->handoff < 0 ? RETRY_HANDOFF_MS : -1);
     for (size_t i = self->count; i-- > 0;)
-        if (!on_ready(self->connection[i], pairs + SIDES * i))
-            drop(self, i);
+        if (!on_ready(self->connections[i], pairs + SIDES * i))
+            drop_connection(self, i);
     for (size_t i = 0; i < sources && self->count < CONNECTIONS_MAX; i++)
         if (fds[i].revents)
-            accept_from_gate(self, i);
+            accept_client(self, i);
 }
 
-void forwarder_run(const struct port_listeners *port_listeners)
+void forwarder_run(const struct port_listeners *published)
 {
     static struct forwarder self;
     self = (struct forwarder){
-        .port_listeners = port_listeners, .is_gated = handoff_is_expected(), .handoff = -1};
+        .published = published, .is_gated = handoff_is_expected(), .handoff = -1};
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     (void)prctl(PR_SET_NAME, "sandbox-ports");
     for (;;)
-        turn(&self);
+        poll_once(&self);
 }

@@ -1,9 +1,9 @@
+/* Checks and watches the mounts, and tells the shims about them. */
 #include "entrypoint/mounts/mounts.h"
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/process/shared_state.h"
-#include "entrypoint/process/tree.h"
+#include "entrypoint/process/process.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -25,11 +25,11 @@ enum {
 static long mount_id(const char *path)
 {
     struct err ignored;
-    OWNED_FD int place = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    OWNED char *about = str_fmt("/proc/self/fdinfo/%d", place);
+    OWNED_FD int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    OWNED char *about = str_fmt("/proc/self/fdinfo/%d", handle);
     OWNED_BUF struct buf text = BUF_CAPPED(4096);
     const char *line =
-        place >= 0 && file_read(about, &text, &ignored) ? strstr(buf_str(&text), "mnt_id:") : NULL;
+        handle >= 0 && file_read(about, &text, &ignored) ? strstr(buf_str(&text), "mnt_id:") : NULL;
     return line ? strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
@@ -46,7 +46,7 @@ bool mounts_is_tmpfs(int fd)
     return fstatfs(fd, &info) == 0 && info.f_type == TMPFS_MAGIC;
 }
 
-bool is_empty(const char *path)
+bool mounts_is_empty(const char *path)
 {
     struct err ignored;
     struct stat info;
@@ -80,7 +80,7 @@ static bool is_as_expected(const char *expectation, const char *path)
     return str_starts(expectation + 2, identity);
 }
 
-/* A mount lies on one spelling of a name, and a disk that ignores case has others. */
+/* A mount covers a name in one case only, and a disk that ignores case answers to the others. */
 static bool holds_in_other_case(const char *expectation, const char *target, bool is_hidden)
 {
     for (size_t length = 1; target[length - 1]; length++) {
@@ -89,7 +89,7 @@ static bool holds_in_other_case(const char *expectation, const char *target, boo
         OWNED char *other = part ? path_other_case(part) : NULL;
         OWNED char *path = other ? str_fmt("%s%s", other, target + length) : NULL;
         if (path && file_exists(AT_FDCWD, path) && !is_as_expected(expectation, path) &&
-            !(is_hidden && is_empty(path)))
+            !(is_hidden && mounts_is_empty(path)))
             return false;
         if (!target[length])
             break;
@@ -97,7 +97,7 @@ static bool holds_in_other_case(const char *expectation, const char *target, boo
     return true;
 }
 
-static void list(struct buf *report, const char *key, const char *target)
+static void report_target(struct buf *report, const char *key, const char *target)
 {
     if (report->len < LISTED_BYTES_MAX)
         field_add(report, key, target);
@@ -115,10 +115,10 @@ static void check_each(const struct frame *request, const char *key, struct buf 
             continue;
         if (str_starts(key, "respell")) {
             if (!holds_in_other_case(line, target, str_eq(key, "respell_hidden")))
-                list(report, "respelled", target);
-        } else if (str_eq(key, "empty") ? file_exists(AT_FDCWD, target) && !is_empty(target)
+                report_target(report, "respelled", target);
+        } else if (str_eq(key, "empty") ? file_exists(AT_FDCWD, target) && !mounts_is_empty(target)
                                         : !is_as_expected(line, target)) {
-            list(report, "broken", target);
+            report_target(report, "broken", target);
         }
     }
 }
@@ -144,7 +144,7 @@ bool mounts_watch_begin(struct err *err)
     return mount_table >= 0 || err_sys(err, "cannot watch the mounts");
 }
 
-void mounts_watch_repository(const char *path)
+static void mounts_watch_repository(const char *path)
 {
     OWNED char *dot_git = path_join(path, ".git");
     OWNED char *objects = path_join(dot_git, "objects");
@@ -167,4 +167,102 @@ static bool take_events(void)
 int64_t mounts_change_count(void)
 {
     return state_count_changes(take_events);
+}
+
+/* Worktrees and virtual environments hold absolute host paths; a link makes those work inside.
+ * Where the image has something at that path, nothing is done. */
+static bool link_host_path(const char *host_path, const char *target)
+{
+    if (host_path[0] != '/' || path_below("/workspace", host_path) || !path_is_dir(target) ||
+        !mounts_is_mount_point(target))
+        return false;
+    struct err ignored;
+    OWNED char *parent = path_parent(host_path);
+    OWNED_FD int folder = dir_make(parent, 0755, &ignored);
+    if (folder >= 0 && symlinkat(target, folder, path_name(host_path)) == 0)
+        return true;
+    OWNED char *real = realpath(host_path, NULL);
+    return str_eq(real, target);
+}
+
+static bool link_host_paths(const struct frame *setup, int info_dir, struct err *err)
+{
+    OWNED_STRS struct strs sources = {0};
+    OWNED_STRS struct strs targets = {0};
+    OWNED_BUF struct buf linked = {0};
+    field_all(setup, "bind_source", &sources);
+    field_all(setup, "bind_target", &targets);
+    (void)link_host_path(field_text(setup, "workspace"), PATH_WORKSPACE);
+    (void)link_host_path(field_text(setup, "projects"), PATH_PROJECTS);
+    for (size_t i = 0; i < sources.count && i < targets.count; i++) {
+        if (!link_host_path(sources.items[i], targets.items[i]))
+            continue;
+        field_add(&linked, "source", sources.items[i]);
+        field_add(&linked, "target", targets.items[i]);
+    }
+    return file_publish(info_dir, path_name(PATH_HOST_PATHS), &linked, 0644, err);
+}
+
+/* `git worktree prune` drops the record of a worktree whose .git it cannot see, so each of the
+ * host's that is not mounted gets an empty one. A read-only record would make `git gc` fail. */
+static void stand_in_for_worktrees(const struct frame *setup)
+{
+    struct err ignored;
+    OWNED_STRS struct strs worktrees = {0};
+    OWNED_FD int root = dir_open("/", &ignored);
+    field_all(setup, "worktree", &worktrees);
+    for (size_t i = 0; root >= 0 && i < worktrees.count; i++) {
+        const char *path = worktrees.items[i];
+        OWNED_FD int folder =
+            path_below("/workspace", path) ? -1 : dir_make_beneath(root, path, 0755, &ignored);
+        if (folder >= 0)
+            (void)file_write_new(folder, ".git", &(struct buf){0}, 0444, &ignored);
+    }
+}
+
+/* A link named for the folder's device and inode, to the top of the bind that it is in. */
+static bool link_folder_id(int info_dir, const char *kind, const char *path, const char *bind)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0)
+        return false;
+    OWNED char *name = str_fmt("%s%llu:%llu", kind, (unsigned long long)info.st_dev,
+                               (unsigned long long)info.st_ino);
+    return symlinkat(bind, info_dir, name) == 0;
+}
+
+static bool record_hooks_mounts(const struct frame *setup, int info_dir, struct err *err)
+{
+    OWNED_STRS struct strs hooks = {0};
+    OWNED_STRS struct strs binds = {0};
+    OWNED_STRS struct strs repositories = {0};
+    field_all(setup, "hooks", &hooks);
+    field_all(setup, "hooks_bind", &binds);
+    field_all(setup, "hooks_repository", &repositories);
+    if (!hooks.count)
+        return true;
+    OWNED_FD int folder = dir_make_beneath(info_dir, path_name(PATH_HOOKS_MOUNTS), 0755, err);
+    if (folder < 0)
+        return false;
+    for (size_t i = 0; i < hooks.count && i < binds.count && i < repositories.count; i++) {
+        if (!link_folder_id(folder, "", hooks.items[i], binds.items[i]))
+            continue;
+        mounts_watch_repository(repositories.items[i]);
+        (void)link_folder_id(folder, PATH_REPOSITORY_NOTE, repositories.items[i], binds.items[i]);
+        OWNED char *parent = path_parent(hooks.items[i]);
+        if (strstr(hooks.items[i], ".git/"))
+            (void)link_folder_id(folder, PATH_REPOSITORY_NOTE, parent, binds.items[i]);
+    }
+    return true;
+}
+
+bool shim_info_write(const struct frame *setup, struct err *err)
+{
+    OWNED_FD int info_dir = dir_make(PATH_MOUNTS, 0755, err);
+    if (info_dir < 0 || !link_host_paths(setup, info_dir, err) ||
+        !record_hooks_mounts(setup, info_dir, err))
+        return false;
+    stand_in_for_worktrees(setup);
+    return !field_count(setup, "hides_files") ||
+           file_publish(info_dir, path_name(PATH_HIDES_FILES), &(struct buf){0}, 0644, err);
 }

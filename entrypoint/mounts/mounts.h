@@ -5,7 +5,7 @@
 
 bool mounts_is_mount_point(const char *path);
 bool mounts_is_tmpfs(int fd);
-bool is_empty(const char *path); /* a file or a folder */
+bool mounts_is_empty(const char *path); /* a file or a folder */
 
 /* Checks what a SETUP or PROBE expects of the mounts. docs/protocol.md has the fields. */
 void mounts_check(const struct frame *request, struct buf *report);
@@ -13,5 +13,7 @@ void mounts_check(const struct frame *request, struct buf *report);
 /* Each command would pay for that check, so PID 1 has the kernel tell it when one is due: when a
  * mount comes off, or a repository that has one in it is renamed or removed. */
 bool mounts_watch_begin(struct err *err); /* before the first fork */
-void mounts_watch_repository(const char *path);
 int64_t mounts_change_count(void);
+
+/* Links the host's paths to their mounts, and writes what the shims of git and rm have to know. */
+bool shim_info_write(const struct frame *setup, struct err *err);

@@ -1,4 +1,4 @@
-#include "entrypoint/process/shared_state.h"
+#include "entrypoint/process/process.h"
 
 #include "protocol/paths.h"
 
@@ -77,7 +77,7 @@ bool state_set(enum state_slot slot, const struct strs *items, struct err *err)
     return true;
 }
 
-/* Replaced credentials stay known: they may still be valid, and in a shell's history. Each issuer
+/* Replaced credentials stay known: they may still be valid, and in a shell's history. Each provider
  * has a slot of its own, so that one that renews often pushes out no other's. */
 void state_remember_secret(size_t provider, const char *secret)
 {

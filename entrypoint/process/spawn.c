@@ -1,6 +1,9 @@
-#include "entrypoint/process/spawn.h"
+/* Starting programs: a run's command on pipes or a terminal, and tools such as git. */
+#include "entrypoint/process/process.h"
 
+#include "base/encode.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
 #include "protocol/paths.h"
@@ -17,15 +20,15 @@
 #include <unistd.h>
 
 /* Each standard stream: the command's end, and ours. */
-struct streams {
+struct stdio {
     int theirs[3], ours[3];
 };
 
-static void streams_close(struct streams *streams)
+static void stdio_close(struct stdio *stdio)
 {
     for (size_t i = 0; i < 3; i++) {
-        fd_close(&streams->theirs[i]);
-        fd_close(&streams->ours[i]);
+        fd_close(&stdio->theirs[i]);
+        fd_close(&stdio->ours[i]);
     }
 }
 
@@ -35,38 +38,37 @@ void terminal_resize(int terminal, int64_t rows, int64_t columns)
     ioctl(terminal, TIOCSWINSZ, &size);
 }
 
-static bool open_terminal(const struct run_request *request, struct streams *streams)
+static bool open_terminal(const struct run_request *request, struct stdio *stdio)
 {
     struct termios modes;
-    if (openpty(&streams->ours[1], &streams->theirs[1], NULL, NULL, NULL) < 0 ||
-        tcgetattr(streams->theirs[1], &modes) < 0)
+    if (openpty(&stdio->ours[1], &stdio->theirs[1], NULL, NULL, NULL) < 0 ||
+        tcgetattr(stdio->theirs[1], &modes) < 0)
         return false;
     modes.c_iflag |= IUTF8;
-    tcsetattr(streams->theirs[1], TCSANOW, &modes);
-    terminal_resize(streams->ours[1], request->rows, request->columns);
-    streams->ours[0] = dup(streams->ours[1]);
-    streams->theirs[0] = dup(streams->theirs[1]);
+    tcsetattr(stdio->theirs[1], TCSANOW, &modes);
+    terminal_resize(stdio->ours[1], request->rows, request->columns);
+    stdio->ours[0] = dup(stdio->ours[1]);
+    stdio->theirs[0] = dup(stdio->theirs[1]);
     if (!request->separate_stderr)
-        streams->theirs[2] = dup(streams->theirs[1]);
+        stdio->theirs[2] = dup(stdio->theirs[1]);
     return true;
 }
 
-static bool open_streams(const struct run_request *request, struct user user,
-                         struct streams *streams)
+static bool stdio_open(const struct run_request *request, struct user user, struct stdio *stdio)
 {
-    if (request->has_terminal && !open_terminal(request, streams))
+    if (request->has_terminal && !open_terminal(request, stdio))
         return false;
     for (size_t i = request->has_stdin || request->has_terminal ? 0 : 1; i < 3; i++) {
-        if (streams->theirs[i] < 0) {
+        if (stdio->theirs[i] < 0) {
             int ends[2];
             if (!fd_pipe(ends))
                 return false;
-            streams->theirs[i] = ends[i != 0];
-            streams->ours[i] = ends[i == 0];
+            stdio->theirs[i] = ends[i != 0];
+            stdio->ours[i] = ends[i == 0];
         }
         /* Opening /dev/stderr by name checks the owner. */
-        if (fchown(streams->theirs[i], user.uid, user.gid) < 0 ||
-            (streams->ours[i] >= 0 && !fd_set_nonblocking(streams->ours[i])))
+        if (fchown(stdio->theirs[i], user.uid, user.gid) < 0 ||
+            (stdio->ours[i] >= 0 && !fd_set_nonblocking(stdio->ours[i])))
             return false;
     }
     return true;
@@ -103,12 +105,12 @@ static bool lead_terminal(int terminal)
     return setsid() >= 0 && ioctl(terminal, TIOCSCTTY, 0) == 0;
 }
 
-static bool take_streams(const struct run_request *request, const struct streams *streams)
+static bool stdio_attach(const struct run_request *request, const struct stdio *stdio)
 {
-    if (streams->theirs[0] < 0 && !fd_to_null(STDIN_FILENO))
+    if (stdio->theirs[0] < 0 && !fd_to_null(STDIN_FILENO))
         return false;
     for (int i = 0; i < 3; i++)
-        if (streams->theirs[i] >= 0 && dup2(streams->theirs[i], i) < 0)
+        if (stdio->theirs[i] >= 0 && dup2(stdio->theirs[i], i) < 0)
             return false;
     if (is_job(request))
         return setpgid(0, 0) == 0 && tcsetpgrp(STDIN_FILENO, getpid()) == 0;
@@ -116,8 +118,8 @@ static bool take_streams(const struct run_request *request, const struct streams
 }
 
 /* Reports a failure on `report`, which closes by itself when the command starts. */
-static _Noreturn void become(const struct run_request *request, const struct strs *env,
-                             struct user user, const struct streams *streams, int report)
+static _Noreturn void exec_in_child(const struct run_request *request, const struct strs *env,
+                                    struct user user, const struct stdio *stdio, int report)
 {
     enum {
         REPORT = 3
@@ -125,7 +127,7 @@ static _Noreturn void become(const struct run_request *request, const struct str
     struct err err;
     int status = STATUS_FAILED;
     environ = env->items;
-    bool prepared = take_streams(request, streams) && dup3(report, REPORT, O_CLOEXEC) >= 0;
+    bool prepared = stdio_attach(request, stdio) && dup3(report, REPORT, O_CLOEXEC) >= 0;
     if (prepared) {
         report = REPORT;
         platform_close_from(REPORT + 1);
@@ -153,15 +155,15 @@ static bool cannot_start(struct run_result *result)
 bool spawn(const struct run_request *request, const struct strs *env, struct user user,
            struct command *command, struct run_result *result)
 {
-    CLEANUP(streams_close) struct streams streams = {{-1, -1, -1}, {-1, -1, -1}};
+    CLEANUP(stdio_close) struct stdio stdio = {{-1, -1, -1}, {-1, -1, -1}};
     int ends[2];
-    if (!open_streams(request, user, &streams) ||
-        (is_job(request) && !lead_terminal(streams.theirs[0])) || !fd_pipe(ends))
+    if (!stdio_open(request, user, &stdio) ||
+        (is_job(request) && !lead_terminal(stdio.theirs[0])) || !fd_pipe(ends))
         return cannot_start(result);
     OWNED_FD int report = ends[0];
     pid_t pid = fork();
     if (pid == 0)
-        become(request, env, user, &streams, ends[1]);
+        exec_in_child(request, env, user, &stdio, ends[1]);
     fd_close(&ends[1]);
     if (pid < 0)
         return cannot_start(result);
@@ -172,8 +174,65 @@ bool spawn(const struct run_request *request, const struct strs *env, struct use
     *command = (struct command){
         .pid = pid,
         .is_job = is_job(request),
-        .input = fd_move(&streams.ours[0]),
-        .outputs = {fd_move(&streams.ours[1]), fd_move(&streams.ours[2])},
+        .input = fd_move(&stdio.ours[0]),
+        .outputs = {fd_move(&stdio.ours[1]), fd_move(&stdio.ours[2])},
     };
     return true;
+}
+
+bool tool_exists(const char *name)
+{
+    const char *path = getenv("PATH");
+    OWNED_STRS struct strs folders = {0};
+    strs_split(&folders, path ? path : "", ":");
+    for (size_t i = 0; i < folders.count; i++) {
+        OWNED char *program = path_join(folders.items[i], name);
+        if (access(program, X_OK) == 0 && !path_is_dir(program))
+            return true;
+    }
+    return false;
+}
+
+int tool_exec(const char *const *argv)
+{
+    struct err err;
+    OWNED_BUF struct buf line = {0};
+    buf_add_shell_words(&line, (char *const *)argv);
+    log_note("+ %s", line.data);
+    int status = spawn_exec((struct user){getuid(), getgid()}, (char *const *)argv, &err);
+    log_error(&err);
+    return status;
+}
+
+static int status_of(pid_t child, const char *name)
+{
+    int status;
+    if (child > 0 && waitpid(child, &status, 0) == child)
+        return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+    struct err err;
+    err_sys(&err, "cannot run %s", name);
+    log_error(&err);
+    return STATUS_FAILED;
+}
+
+int tool_run(const char *const *argv)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(tool_exec(argv));
+    return status_of(child, argv[0]);
+}
+
+int tool_capture(const char *const *argv, struct buf *out)
+{
+    int ends[2] = {-1, -1};
+    pid_t child = fd_pipe(ends) ? fork() : -1;
+    if (child == 0)
+        _exit(dup2(ends[1], STDOUT_FILENO) < 0 || !fd_to_null(STDERR_FILENO) ? STATUS_FAILED
+                                                                             : tool_exec(argv));
+    fd_close(&ends[1]);
+    if (child > 0)
+        (void)fd_read_all(ends[0], out);
+    fd_close(&ends[0]);
+    return status_of(child, argv[0]);
 }

@@ -1,5 +1,7 @@
-#include "entrypoint/process/tree.h"
+/* Descendants and ancestors, read from /proc. */
+#include "entrypoint/process/process.h"
 
+#include "base/fd.h"
 #include "base/fs.h"
 #include "base/parse.h"
 
@@ -8,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -17,14 +20,15 @@
 #define OWN_NAME "sandbox-entrypo" /* as the kernel cuts it */
 
 enum {
-    STRAYS = -1 /* as a root */
+    ORPHANS = -1 /* as a root: what a killed session left to PID 1 */
 };
 
 struct process {
     pid_t pid, parent, session;
     int64_t cpu_ticks;
+    unsigned long long started;
     char name[TREE_NAME_SIZE];
-    bool ended, is_running, leads_terminal, is_stray, chosen;
+    bool ended, is_running, leads_terminal, is_orphan, chosen;
 };
 
 enum selection {
@@ -46,17 +50,15 @@ enum {
     TERMINAL,
     FIRST_TIME = 10, /* four: user and system, then the same of children that it has reaped */
     THREADS = 16,
+    STARTED = 18,
     RESIDENT_LIMIT = 21,
     FIELDS
 };
 
-static bool read_process(int proc, const char *name, struct process *process)
+static bool read_process(int64_t pid, struct process *process)
 {
-    int64_t pid;
-    if (!parse_count(name, INT32_MAX, &pid))
-        return false;
-    OWNED char *path = str_fmt("%s/stat", name);
-    OWNED_FD int file = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    OWNED char *path = str_fmt("/proc/%d/stat", (int)pid);
+    OWNED_FD int file = open(path, O_RDONLY | O_CLOEXEC);
     char line[1024] = "";
     if (file < 0 || read(file, line, sizeof line - 1) <= 0)
         return false;
@@ -75,10 +77,11 @@ static bool read_process(int proc, const char *name, struct process *process)
         .pid = (pid_t)pid,
         .parent = (pid_t)fields[PARENT],
         .session = (pid_t)fields[SESSION],
+        .started = fields[STARTED],
         .ended = state == 'Z' && fields[THREADS] <= 1,
         .is_running = state == 'R' || state == 'D',
         .leads_terminal = (int64_t)fields[SESSION] == pid && fields[TERMINAL] != 0,
-        .is_stray = fields[PARENT] == 1 && marker < MARK_PIDS && (int64_t)marker != pid,
+        .is_orphan = fields[PARENT] == 1 && marker < MARK_PIDS && (int64_t)marker != pid,
     };
     for (size_t i = FIRST_TIME; i < FIRST_TIME + 4; i++)
         process->cpu_ticks += (int64_t)fields[i];
@@ -110,8 +113,11 @@ static struct table table_read(void)
     if (proc >= 0)
         (void)dir_list(proc, &names, &ignored);
     struct table table = {mem_resize(NULL, names.count + 1, sizeof *table.rows), 0};
-    for (size_t i = 0; i < names.count; i++)
-        table.count += read_process(proc, names.items[i], &table.rows[table.count]);
+    for (size_t i = 0; i < names.count; i++) {
+        int64_t pid;
+        if (parse_count(names.items[i], INT32_MAX, &pid))
+            table.count += read_process(pid, &table.rows[table.count]);
+    }
     qsort(table.rows, table.count, sizeof *table.rows, by_pid);
     return table;
 }
@@ -125,18 +131,18 @@ static void choose_below(struct table *table, pid_t root)
             if (row->chosen)
                 continue;
             const struct process *parent = find(table, row->parent);
-            row->chosen = (root == STRAYS ? row->is_stray : row->parent == root) ||
+            row->chosen = (root == ORPHANS ? row->is_orphan : row->parent == root) ||
                           (parent && parent->chosen);
             grew = grew || row->chosen;
         }
     }
 }
 
-static pid_t spared;
+static pid_t exempt;
 
 void tree_exempt(pid_t helper)
 {
-    spared = helper;
+    exempt = helper;
 }
 
 /* Under `exec`, a terminal's leader is our session, and the command stands in for it. */
@@ -156,7 +162,7 @@ static bool is_selected(const struct table *table, const struct process *process
     return selection == ALL || !str_eq(process->name, OWN_NAME);
 }
 
-static size_t visit(pid_t root, int signal_number, enum selection selection)
+static size_t signal_selected(pid_t root, int signal_number, enum selection selection)
 {
     CLEANUP(table_free) struct table table = table_read();
     choose_below(&table, root);
@@ -164,7 +170,7 @@ static size_t visit(pid_t root, int signal_number, enum selection selection)
     size_t found = 0;
     for (const struct process *row = table.rows; row < table.rows + table.count; row++) {
         if (!row->chosen || row->ended || row->pid == 1 || row->pid == getpid() ||
-            row->pid == spared || !is_selected(&table, row, selection))
+            row->pid == exempt || !is_selected(&table, row, selection))
             continue;
         found++;
         if (signal_number) {
@@ -177,22 +183,22 @@ static size_t visit(pid_t root, int signal_number, enum selection selection)
 
 size_t tree_count(pid_t root)
 {
-    return visit(root, 0, ALL);
+    return signal_selected(root, 0, ALL);
 }
 
 size_t tree_count_programs(void)
 {
-    return visit(TREE_EVERYONE, 0, PROGRAMS);
+    return signal_selected(TREE_EVERYONE, 0, PROGRAMS);
 }
 
 size_t tree_signal(pid_t root, int signal_number)
 {
-    return visit(root, signal_number, ALL);
+    return signal_selected(root, signal_number, ALL);
 }
 
 void tree_hang_up(pid_t root)
 {
-    visit(root, SIGHUP, TERMINAL_LEADERS);
+    signal_selected(root, SIGHUP, TERMINAL_LEADERS);
 }
 
 static void add_to_branch(struct branch *branch, const struct process *process)
@@ -238,5 +244,51 @@ void tree_mark(void)
 
 size_t tree_kill_orphans(void)
 {
-    return visit(STRAYS, SIGKILL, ALL);
+    return signal_selected(ORPHANS, SIGKILL, ALL);
+}
+
+#define DETACHED "sandbox-own"
+
+enum {
+    ANCESTORS_MAX = 4096,
+    ATTEMPTS = 5
+};
+
+static char *unique_name(const struct process *process)
+{
+    return str_fmt("%d-%llu", process->pid, process->started);
+}
+
+char *ancestry_own_name(void)
+{
+    struct process own;
+    return read_process(getpid(), &own) ? unique_name(&own) : NULL;
+}
+
+/* False if an ancestor ended meanwhile, which has given its children another parent. */
+static bool add_ancestors(struct strs *names)
+{
+    struct process ancestor = {.parent = getppid()};
+    while (ancestor.parent > 1 && names->count < ANCESTORS_MAX) {
+        if (!read_process(ancestor.parent, &ancestor))
+            return false;
+        if (str_eq(ancestor.name, DETACHED))
+            break;
+        strs_keep(names, unique_name(&ancestor));
+    }
+    return true;
+}
+
+void ancestry_ancestors(struct strs *names)
+{
+    for (int attempt = 1; !add_ancestors(names) && attempt < ATTEMPTS; attempt++)
+        strs_free(names);
+}
+
+void ancestry_detach(bool detached)
+{
+    static char usual[16];
+    if (detached)
+        prctl(PR_GET_NAME, usual);
+    prctl(PR_SET_NAME, detached ? DETACHED : usual);
 }

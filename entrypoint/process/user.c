@@ -1,21 +1,27 @@
-#include "entrypoint/process/user.h"
+/* The user's account and folders, changing to it, and strict mode's loss of privileges. */
+#include "entrypoint/process/process.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "base/strs.h"
 #include "entrypoint/mounts/mounts.h"
 #include "protocol/conn.h"
 #include "protocol/paths.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,9 +70,11 @@ static bool add_account(struct user user, const char *name, struct err *err)
 {
     OWNED char *account = str_fmt("%s:x:%u:%u::" PATH_HOME ":/bin/bash", name, user.uid, user.gid);
     OWNED char *group = str_fmt(USER_NAME ":x:%u:", user.gid);
-    return put_first("/etc/passwd", account, err) &&
-           (user.uid == 0 || put_first("/etc/shadow", USER_NAME ":*:::::::", err)) &&
-           (user.gid == 0 || put_first("/etc/group", group, err));
+    if (!put_first("/etc/passwd", account, err))
+        return false;
+    if (user.uid != 0 && !put_first("/etc/shadow", USER_NAME ":*:::::::", err))
+        return false;
+    return user.gid == 0 || put_first("/etc/group", group, err);
 }
 
 /* A static program has no getpwuid. */
@@ -83,7 +91,7 @@ static bool is_account(uid_t uid)
 
 /* A new volume is root's. So is the image's home, when nothing is mounted there. A folder that the
  * image gives to one of its services, such as /var/lib/redis, stays that service's. */
-static bool give_folder(struct user user, const char *path, struct err *err)
+static bool chown_folder(struct user user, const char *path, struct err *err)
 {
     OWNED_FD int root = dir_open("/", err);
     OWNED_FD int folder = root < 0 ? -1 : dir_open_beneath(root, path, err);
@@ -105,15 +113,15 @@ static bool is_within(const struct strs *folders, const char *path)
 }
 
 /* The engine makes the parents of a mount as root too, such as ~/.config in a home volume. */
-static bool give_with_parents(struct user user, const struct strs *folders, const char *path,
-                              struct err *err)
+static bool chown_with_parents(struct user user, const struct strs *folders, const char *path,
+                               struct err *err)
 {
     OWNED char *parent = path_parent(path);
-    return give_folder(user, path, err) &&
-           (!is_within(folders, parent) || give_with_parents(user, folders, parent, err));
+    return chown_folder(user, path, err) &&
+           (!is_within(folders, parent) || chown_with_parents(user, folders, parent, err));
 }
 
-static bool give_folders(struct user user, struct err *err)
+static bool chown_folders(struct user user, struct err *err)
 {
     static const char *const unless_mounted[] = {PATH_HOME, PATH_WORKSPACE};
     const char *listed = getenv(VAR_OWN_FOLDERS);
@@ -123,7 +131,7 @@ static bool give_folders(struct user user, struct err *err)
         if (!mounts_is_mount_point(unless_mounted[i]))
             strs_add(&folders, unless_mounted[i]);
     for (size_t i = 0; i < folders.count; i++)
-        if (!give_with_parents(user, &folders, folders.items[i], err))
+        if (!chown_with_parents(user, &folders, folders.items[i], err))
             return false;
     return unsetenv(VAR_OWN_FOLDERS) == 0;
 }
@@ -134,10 +142,10 @@ bool user_set_up(struct user user, struct err *err)
     setenv("USER", name, 1);
     setenv("LOGNAME", name, 1);
     setenv("SHELL", "/bin/bash", 1);
-    return add_account(user, name, err) && give_folders(user, err);
+    return add_account(user, name, err) && chown_folders(user, err);
 }
 
-static _Noreturn void answer(struct user user, user_work *work, void *context, int reply)
+static _Noreturn void call_in_child(struct user user, user_work *work, void *context, int reply)
 {
     struct buf output = {0}, frame = {0};
     struct err err;
@@ -158,7 +166,7 @@ bool user_call(struct user user, user_work *work, void *context, int timeout_ms,
     OWNED_CONN struct conn conn = conn_from_fd(ends[0], FRAME_DATA_MAX, false);
     pid_t child = fork();
     if (child == 0)
-        answer(user, work, context, ends[1]);
+        call_in_child(user, work, context, ends[1]);
     fd_close(&ends[1]);
     if (child < 0)
         return err_sys(err, "cannot start a process");
@@ -175,4 +183,37 @@ bool user_call(struct user user, user_work *work, void *context, int timeout_ms,
     if (output)
         buf_add_bytes(output, reply.bytes, reply.length);
     return true;
+}
+
+/* The engine's own no-new-privileges would keep PID 1 from becoming root, so PID 1 sets it. */
+
+/* This also holds for a plain `docker exec`, which inherits nothing from us. */
+static bool disable_sudo(void)
+{
+    return (unlink("/etc/sudoers.d/sandbox") == 0 || errno == ENOENT) &&
+           (chmod("/usr/bin/sudo", 0) == 0 || errno == ENOENT);
+}
+
+/* PID 1 keeps its own capabilities. An exec grants only those of the two sets that are emptied
+ * here, even to uid 0. */
+static bool withhold_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    for (int bit = 0; prctl(PR_CAPBSET_READ, bit) >= 0; bit++)
+        if (prctl(PR_CAPBSET_DROP, bit) < 0)
+            return false;
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT(sets); i++)
+        sets[i].inheritable = 0;
+    return syscall(SYS_capset, &header, sets) == 0;
+}
+
+bool confine_if_strict(struct err *err)
+{
+    if (!str_eq(getenv(VAR_STRICT), "1") ||
+        (disable_sudo() && withhold_capabilities() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0))
+        return true;
+    return err_sys(err, "refusing to start in strict mode: cannot take privileges away");
 }

@@ -1,4 +1,4 @@
-#include "entrypoint/run/artifacts.h"
+#include "entrypoint/run/run.h"
 
 #include "base/clock.h"
 #include "base/fs.h"

@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/process/ancestry.h"
+#include "entrypoint/process/process.h"
 #include "policy/block/block.h"
 #include "protocol/paths.h"
 
@@ -35,7 +35,7 @@ char *blocking_find_program(const char *path, const char *name)
     return NULL;
 }
 
-static bool is_the_images(const char *path, const char *name)
+static bool is_image_shim(const char *path, const char *name)
 {
     OWNED char *found = blocking_find_program(path, name);
     OWNED char *real = found ? realpath(found, NULL) : NULL;
@@ -48,13 +48,13 @@ static void choose_shims(const struct strs *rules, const char *path, struct strs
     static const char *const in_image[] = {"git", "gh"};
     block_programs(rules, programs);
     for (size_t i = 0; i < COUNT(in_image); i++)
-        if (strs_has(programs, in_image[i]) && is_the_images(path, in_image[i]))
+        if (strs_has(programs, in_image[i]) && is_image_shim(path, in_image[i]))
             strs_remove(programs, in_image[i]);
     if (programs->count && !strs_has(programs, "sudo") && access("/usr/bin/sudo", X_OK) == 0)
         strs_add(programs, "sudo");
 }
 
-static void put_in_front(struct strs *env, const char *name, const char *folder)
+static void prepend_folder(struct strs *env, const char *name, const char *folder)
 {
     const char *before = strs_value(env, name);
     OWNED char *assignment =
@@ -80,19 +80,19 @@ static bool add_shims(int folder, const struct strs *rules, struct strs *env, st
             return err_sys(err, "cannot make a shim for %s", programs.items[i]);
     if (!strs_value(env, "PATH"))
         strs_assign(env, "PATH=" USUAL_PATH);
-    put_in_front(env, "PATH", path);
-    put_in_front(env, VAR_BLOCK_PATH, path);
+    prepend_folder(env, "PATH", path);
+    prepend_folder(env, VAR_BLOCK_PATH, path);
     return true;
 }
 
 /* Whatever the umask: sudo may run a shim as anyone. */
-static bool leave_file(const char *ending, const char *text, mode_t mode, char **path,
-                       struct err *err)
+static bool write_own_file(const char *suffix, const char *text, mode_t mode, char **path,
+                           struct err *err)
 {
     OWNED char *own = ancestry_own_name();
     if (!own)
         return err_sys(err, "cannot read /proc");
-    OWNED char *name = str_fmt("%s%s", own, ending);
+    OWNED char *name = str_fmt("%s%s", own, suffix);
     OWNED_FD int folder = dir_open(PATH_BLOCK, err);
     OWNED_FD int file = folder < 0 ? -1 : file_create(folder, name, mode, err);
     if (file < 0)
@@ -112,14 +112,15 @@ bool blocking_begin(struct blocking *blocking, const struct strs *rules, struct 
             return false;
     OWNED char *text = strs_join(rules, "\n");
     OWNED_FD int folder = blocking_make_folder(err) ? dir_open(PATH_BLOCK, err) : -1;
-    return (folder >= 0 && leave_file(BLOCKING_RULES, text, 0644, &blocking->rules_path, err) &&
-            add_shims(folder, rules, env, err)) ||
-           err_context(err, "cannot block commands, so nothing was started");
+    if (folder < 0 || !write_own_file(BLOCKING_RULES, text, 0644, &blocking->rules_path, err) ||
+        !add_shims(folder, rules, env, err))
+        return err_context(err, "cannot block commands, so nothing was started");
+    return true;
 }
 
 bool blocking_keep_log(struct blocking *blocking, struct err *err)
 {
-    return leave_file(BLOCKING_LOG, "", 0666, &blocking->log_path, err);
+    return write_own_file(BLOCKING_LOG, "", 0666, &blocking->log_path, err);
 }
 
 void blocking_read_log(const struct blocking *blocking, struct buf *log)

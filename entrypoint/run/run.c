@@ -1,14 +1,13 @@
+/* One run, from its request to its result. */
 #include "entrypoint/run/run.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "entrypoint/autosave/runner.h"
-#include "entrypoint/egress/refusals.h"
-#include "entrypoint/process/shared_state.h"
-#include "entrypoint/process/tree.h"
-#include "entrypoint/run/artifacts.h"
+#include "base/path.h"
+#include "entrypoint/autosave/autosave.h"
+#include "entrypoint/egress/egress.h"
+#include "entrypoint/process/process.h"
 #include "entrypoint/run/blocking.h"
-#include "entrypoint/run/oom.h"
 #include "entrypoint/run/supervise.h"
 #include "policy/env_guard.h"
 #include "protocol/paths.h"
@@ -18,6 +17,45 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+/* The number after label, which starts a line; 0 if there is none. */
+static int64_t read_number(const char *cgroup, const char *file, const char *label)
+{
+    struct err missing;
+    OWNED char *path = path_join(cgroup, file);
+    OWNED char *wanted = str_fmt("\n%s", label);
+    OWNED_BUF struct buf text = BUF_CAPPED(4096);
+    buf_add_char(&text, '\n');
+    const char *line = file_read(path, &text, &missing) ? strstr(text.data, wanted) : NULL;
+    return line ? strtoll(line + strlen(wanted), NULL, 10) : 0;
+}
+
+struct oom_events oom_events_read(const char *cgroup)
+{
+    return (struct oom_events){
+        .kills = read_number(cgroup, "memory.events", "oom_kill ") +
+                 read_number(cgroup, "memory/memory.oom_control", "oom_kill "),
+        .limit_hits = read_number(cgroup, "memory.events", "oom "),
+    };
+}
+
+/* cgroup v1 does not count limit hits, but knows the most that was ever in use. */
+static bool reached_v1_limit(const char *cgroup)
+{
+    int64_t limit = read_number(cgroup, "memory/memory.limit_in_bytes", "");
+    return limit && read_number(cgroup, "memory/memory.max_usage_in_bytes", "") >= limit / 10 * 9;
+}
+
+const char *oom_kill_reason(const char *cgroup, struct oom_events before)
+{
+    struct oom_events now = oom_events_read(cgroup);
+    if (now.kills <= before.kills)
+        return NULL;
+    if (now.limit_hits > before.limit_hits || reached_v1_limit(cgroup))
+        return "the memory limit killed a process; SANDBOX_MEMORY sets it";
+    return "the engine's machine ran out of memory, and its kernel killed a process; give it "
+           "more, or run less at once";
+}
 
 /* The image has only C.UTF-8. Under the host's name for it, programs stop complaining. */
 static void ensure_locale(const char *assignment)
@@ -149,7 +187,7 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
 bool run_serve(struct conn *conn, const struct frame *frame, struct user user, int signals,
                struct err *err)
 {
-    /* The link reuses the frame's memory for those that follow. */
+    /* The connection reuses the frame's memory for those that follow. */
     OWNED char *copy = str_ndup(frame->bytes, frame->length);
     OWNED_REQUEST struct run_request request = {0};
     OWNED_STRS struct strs env = {0};

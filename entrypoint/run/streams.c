@@ -1,4 +1,4 @@
-#include "entrypoint/run/streams.h"
+#include "entrypoint/run/supervise.h"
 
 #include "base/fd.h"
 
@@ -86,7 +86,8 @@ static size_t waiting_in(int pipe)
     return pipe >= 0 && ioctl(pipe, FIONREAD, &count) == 0 ? (size_t)count : 0;
 }
 
-/* Large buffers halve the cost of bulk output, but count against a limit, so they are earned. */
+/* Large buffers halve the cost of bulk output, but count against a limit, so only a busy pipe gets
+ * one. */
 static void enlarge(struct streams_pump *pump, size_t output)
 {
     int size = 4 * FRAME_DATA_MAX;

@@ -1,17 +1,143 @@
+/* Waits for a command and its output filters, and ends its process tree. */
 #include "entrypoint/run/supervise.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "entrypoint/egress/handoff.h"
-#include "entrypoint/process/shared_state.h"
-#include "entrypoint/process/tree.h"
-#include "entrypoint/run/output_filters.h"
+#include "base/strs.h"
+#include "entrypoint/egress/egress.h"
+#include "entrypoint/process/process.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* A filter is a process that a command left behind with a pipe as its stdin, as `exec > >(tee log)`
+ * does. It still has some of the command's output to write, and ends by itself after that. */
+
+struct filters {
+    bool is_unsettled;         /* a process has only just started, and may yet become one */
+    size_t count;              /* of their processes */
+    bool has_finishing;        /* nothing can write to its pipe any more */
+    bool has_busy;             /* it runs, or has input to read */
+    int64_t progress;          /* changes whenever one reads or computes */
+    char name[TREE_NAME_SIZE]; /* of one of them */
+    pid_t *others;             /* the caller's children that are no filters */
+    size_t other_count;
+};
+
+enum {
+    STARTING_TICKS = 5 /* of CPU time, in 1/100 s */
+};
+
+/* Without CAP_SYS_PTRACE, only a process's own user may look at its descriptors. */
+static int open_stdin_if_pipe(pid_t pid, struct stat *info)
+{
+    OWNED char *folder = str_fmt("/proc/%d", (int)pid);
+    OWNED char *path = str_fmt("%s/fd/0", folder);
+    if (stat(folder, info) < 0)
+        return -1;
+    gid_t gid = (gid_t)setfsgid(info->st_gid);
+    uid_t uid = (uid_t)setfsuid(info->st_uid);
+    OWNED_FD int handle = open(path, O_PATH | O_CLOEXEC);
+    setfsuid(uid);
+    setfsgid(gid);
+    if (handle < 0 || fstat(handle, info) < 0)
+        return -1;
+    OWNED char *own = str_fmt("/proc/self/fd/%d", handle);
+    errno = 0;
+    return S_ISFIFO(info->st_mode) ? open(own, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+}
+
+/* -1 unless the branch is a filter. sudo's own descriptors are hidden, and so are its child's
+ * until that has started the program. */
+static int open_input(const struct branch *branch, ino_t own_stdin, bool *is_hidden)
+{
+    struct stat info;
+    OWNED_FD int input = open_stdin_if_pipe(branch->pid, &info);
+    if (input < 0 && errno == EACCES && branch->child)
+        input = open_stdin_if_pipe(branch->child, &info);
+    *is_hidden = input < 0 && errno == EACCES;
+    return input >= 0 && info.st_ino != own_stdin ? fd_move(&input) : -1;
+}
+
+/* A named pipe shows no hang-up to a reader that came after its last writer. tee(2) tells, once the
+ * pipe is empty, and takes nothing out of it. */
+static bool has_no_writer(int input)
+{
+    struct pollfd state = {.fd = input};
+    int ends[2];
+    if (poll(&state, 1, 0) > 0)
+        return true;
+    if (!fd_pipe(ends))
+        return false;
+    bool is_at_end = tee(input, ends[1], 1, SPLICE_F_NONBLOCK) == 0;
+    close(ends[0]);
+    close(ends[1]);
+    return is_at_end;
+}
+
+static void add_filter(struct filters *filters, const struct branch *branch, int input)
+{
+    int unread = 0;
+    ioctl(input, FIONREAD, &unread);
+    filters->count += branch->size;
+    filters->has_finishing |= has_no_writer(input);
+    filters->has_busy |= branch->is_running || unread > 0;
+    filters->progress += branch->cpu_ticks + branch->pid - unread;
+    memcpy(filters->name, branch->name, sizeof filters->name);
+}
+
+static bool is_starting(const struct branch *branch, bool is_hidden)
+{
+    return (is_hidden && str_eq(branch->name, "sudo")) ||
+           (branch->is_running && branch->cpu_ticks < STARTING_TICKS);
+}
+
+static void filters_free(struct filters *filters)
+{
+    free(filters->others);
+    *filters = (struct filters){0};
+}
+
+/* Looks at the caller's children. own_stdin is the inode of the pipe that the command was given. */
+static void filters_find(ino_t own_stdin, struct filters *filters)
+{
+    size_t count;
+    OWNED struct branch *branches = tree_branches(getpid(), &count);
+    filters_free(filters);
+    filters->others = mem_resize(NULL, count + 1, sizeof *filters->others);
+    for (const struct branch *branch = branches; branch < branches + count; branch++) {
+        bool is_hidden;
+        OWNED_FD int input = open_input(branch, own_stdin, &is_hidden);
+        if (input >= 0) {
+            add_filter(filters, branch, input);
+            continue;
+        }
+        filters->others[filters->other_count++] = branch->pid;
+        filters->is_unsettled |= is_starting(branch, is_hidden);
+    }
+}
+
+/* Signals the others, with all that is below them. Returns how many processes that was. */
+static size_t filters_signal_others(const struct filters *filters, int signal_number)
+{
+    size_t signalled = filters->other_count;
+    for (size_t i = 0; i < filters->other_count; i++) {
+        signalled += tree_signal(filters->others[i], signal_number);
+        kill(filters->others[i], signal_number);
+        kill(filters->others[i], SIGCONT);
+    }
+    return signalled;
+}
 
 /* A tree that forks as it is being killed needs more than one round. */
 enum {
@@ -23,10 +149,10 @@ enum {
     FILTER_TOTAL_MS = 60000,
     FILTER_FED_MS = 2000 /* for one that a leftover of `exec` goes on writing to */
 };
-/* Somebody is there to see a shell lose its network, and an idle one should cost little. */
+/* The user of a shell notices a lost network, and an idle shell should cost little. */
 enum {
     GATE_CHECK_MS = 1000,
-    GATE_CHECK_ATTENDED_MS = 10000
+    GATE_CHECK_INTERACTIVE_MS = 10000
 };
 
 static size_t end_tree(struct supervisor *self)
@@ -60,7 +186,7 @@ static void cancel(struct supervisor *self, int64_t signal_number)
     cut_short(self, OUTCOME_CANCELLED, STATUS_SIGNAL + (int)(signal_number & 0x7f), "");
 }
 
-static void note_end(struct supervisor *self, int status)
+static void record_exit(struct supervisor *self, int status)
 {
     if (!self->cut_short && WIFSIGNALED(status))
         run_result_set(&self->result, OUTCOME_SIGNALLED, STATUS_SIGNAL + WTERMSIG(status), "");
@@ -85,7 +211,7 @@ static void reap(struct supervisor *self)
         if (pid != self->streams.command->pid || self->command_ended)
             continue;
         if (!WIFSTOPPED(status))
-            note_end(self, status);
+            record_exit(self, status);
         else if (self->streams.command->is_job && WSTOPSIG(status) == SIGTSTP)
             kill(-pid, SIGCONT); /* no shell is there to resume it */
     }
@@ -113,7 +239,7 @@ static void handle_host_frames(struct supervisor *self)
     }
 }
 
-static void keep_deadlines(struct supervisor *self)
+static void check_deadlines(struct supervisor *self)
 {
     if (clock_left_ms(self->timeout_at) == 0)
         cut_short(self, OUTCOME_TIMEOUT, STATUS_TIMEOUT, "");
@@ -128,8 +254,8 @@ static void keep_deadlines(struct supervisor *self)
 
 static void schedule_gate_check(struct supervisor *self)
 {
-    bool is_attended = self->request->mode != RUN_HEADLESS;
-    self->gate_check_at = clock_ms() + (is_attended ? GATE_CHECK_ATTENDED_MS : GATE_CHECK_MS);
+    bool is_interactive = self->request->mode != RUN_HEADLESS;
+    self->gate_check_at = clock_ms() + (is_interactive ? GATE_CHECK_INTERACTIVE_MS : GATE_CHECK_MS);
 }
 
 static void check_gate(struct supervisor *self)
@@ -161,7 +287,7 @@ static void step(struct supervisor *self)
     handle_host_frames(self);
     if (fds[STREAMS_POLLFDS].revents)
         reap(self);
-    keep_deadlines(self);
+    check_deadlines(self);
     check_gate(self);
 }
 

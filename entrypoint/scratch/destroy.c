@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/fs.h"
-#include "entrypoint/process/tree.h"
+#include "entrypoint/process/process.h"
 #include "protocol/paths.h"
 #include "protocol/scratch.h"
 

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "entrypoint/egress/handoff.h"
+#include "entrypoint/egress/egress.h"
 #include "entrypoint/scratch/git.h"
 #include "policy/agent.h"
 #include "protocol/paths.h"

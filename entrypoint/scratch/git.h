@@ -4,8 +4,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/strs.h"
-#include "entrypoint/process/user.h"
-#include "entrypoint/test_repo/tool.h"
+#include "entrypoint/process/process.h"
 
 /* A second link to the objects that came in, so that the work can be collected whatever has become
  * of the clone's own .git. */

@@ -1,7 +1,7 @@
 /* A scratch sandbox's clone: receiving it, handing back what was done in it, and removing it. */
 #pragma once
 
-#include "entrypoint/process/user.h"
+#include "entrypoint/process/process.h"
 #include "protocol/conn.h"
 
 /* A scratch sandbox has no volumes for logins. Whether a login may go into its home instead, as

@@ -66,8 +66,8 @@ static int wait_for(pid_t child)
 }
 
 /* Runs a command of our own in the caller's repository. paths and out may be NULL. */
-static bool ask(const struct git *git, const char *command, const struct strs *paths,
-                struct buf *out)
+static bool run_git(const struct git *git, const char *command, const struct strs *paths,
+                    struct buf *out)
 {
     OWNED_STRS struct strs argv = {0};
     OWNED_BUF struct buf unused = BUF_CAPPED(OUTPUT_MAX);
@@ -94,10 +94,10 @@ static bool ask(const struct git *git, const char *command, const struct strs *p
     return wait_for(child) == 0 && was_read;
 }
 
-static char *ask_line(const struct git *git, const char *command)
+static char *run_git_line(const struct git *git, const char *command)
 {
     OWNED_BUF struct buf out = BUF_CAPPED(PATH_MAX);
-    return ask(git, command, NULL, &out) && out.len ? str_ndup(out.data, out.len - 1) : NULL;
+    return run_git(git, command, NULL, &out) && out.len ? str_ndup(out.data, out.len - 1) : NULL;
 }
 
 static volatile pid_t running;
@@ -109,7 +109,7 @@ static void forward(int number)
 }
 
 /* The caller's command. Returns its wait status. Each of options is a further -c. */
-static int run(const struct git *git, const struct strs *options)
+static int run_command(const struct git *git, const struct strs *options)
 {
     OWNED_STRS struct strs argv = {0};
     for (size_t i = 0; git->argv[i]; i++) {
@@ -133,15 +133,6 @@ static int run(const struct git *git, const struct strs *options)
     int status = wait_for(child);
     running = 0;
     return status;
-}
-
-static int end_like(int status)
-{
-    if (!WIFSIGNALED(status))
-        return WEXITSTATUS(status);
-    (void)signal(WTERMSIG(status), SIG_DFL);
-    (void)raise(WTERMSIG(status));
-    return STATUS_SIGNAL + WTERMSIG(status);
 }
 
 /* Rewrites a file that holds one path, after prefix, to hold the host's. That works in here too. */
@@ -175,7 +166,8 @@ static void record_host_paths(const struct git *git)
 {
     struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(OUTPUT_MAX);
-    OWNED char *records = ask_line(git, "rev-parse --path-format=absolute --git-path worktrees");
+    OWNED char *records =
+        run_git_line(git, "rev-parse --path-format=absolute --git-path worktrees");
     OWNED_FD int folder = records ? dir_open(records, &ignored) : -1;
     OWNED_STRS struct strs names = {0};
     if (folder < 0 || !dir_list(folder, &names, &ignored) ||
@@ -216,7 +208,7 @@ static int make_excludes(const struct git *git, const char *top, const struct st
     const char *xdg = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     OWNED char *usual = xdg && *xdg ? path_join(xdg, "git/ignore")
                                     : path_join(home ? home : "", ".config/git/ignore");
-    OWNED char *named = ask_line(git, "config --type=path core.excludesFile");
+    OWNED char *named = run_git_line(git, "config --type=path core.excludesFile");
     (void)file_read(named ? named : usual, &text, &ignored);
     for (size_t i = 0; i < hidden->count; i++) {
         buf_add(&text, "\n/");
@@ -238,7 +230,7 @@ static bool lock(int file, int command, short type, off_t byte)
 
 static bool update_index(const struct git *git, const char *command, const struct strs *paths)
 {
-    for (int tries = 1; paths->count && !ask(git, command, paths, NULL); tries++) {
+    for (int tries = 1; paths->count && !run_git(git, command, paths, NULL); tries++) {
         if (tries == INDEX_LOCK_TRIES)
             return false;
         clock_sleep_ms(INDEX_LOCK_WAIT_MS);
@@ -252,7 +244,7 @@ static void list_tracked(const struct git *git, const char *top, const struct st
 {
     OWNED_BUF struct buf out = BUF_CAPPED(OUTPUT_MAX);
     if (paths->count)
-        (void)ask(git, "--literal-pathspecs ls-files -t -z --full-name --", paths, &out);
+        (void)run_git(git, "--literal-pathspecs ls-files -t -z --full-name --", paths, &out);
     for (size_t at = 0; at + 2 < out.len; at += strlen(out.data + at) + 1)
         if (out.data[at] == (skipped ? 'S' : 'H'))
             strs_keep(files, path_join(top, out.data + at + 2));
@@ -287,7 +279,7 @@ static int mark(const struct git *git, const char *top, const char *list, const 
 }
 
 /* `git mv` takes the bit along to a file's new name. */
-static void note_renamed(const struct git *git, const char *top, const struct strs *before,
+static void list_renamed(const struct git *git, const char *top, const struct strs *before,
                          int file)
 {
     OWNED_STRS struct strs hidden = {0};
@@ -347,7 +339,7 @@ static void unmark(const struct git *git, const char *top, const char *list, int
 /* A hidden file reads as empty, which git would commit. */
 static int run_beside_hidden(const struct git *git, const char *top, const struct strs *hidden)
 {
-    OWNED char *index = ask_line(git, "rev-parse --path-format=absolute --git-path index");
+    OWNED char *index = run_git_line(git, "rev-parse --path-format=absolute --git-path index");
     OWNED char *list = str_fmt("%s.sandbox-hidden", index ? index : "");
     OWNED_FD int marked = index ? mark(git, top, list, hidden) : -1;
     if (index && marked < 0 && errno != EROFS && errno != EACCES) {
@@ -363,7 +355,7 @@ static int run_beside_hidden(const struct git *git, const char *top, const struc
     if (excludes >= 0)
         strs_addf(&options, "core.excludesFile=/proc/%d/fd/%d", getpid(), excludes);
     setenv(VAR_MARKED, top, 1);
-    int status = run(git, &options);
+    int status = run_command(git, &options);
     if (marked < 0)
         return status;
     const char *command = git->argv[git->command_at];
@@ -371,7 +363,7 @@ static int run_beside_hidden(const struct git *git, const char *top, const struc
         unstage_hidden(git, top, hidden);
     if (status && is_one_of(command, "checkout cherry-pick merge pull rebase reset revert switch"))
         explain_failure(git, top, hidden);
-    note_renamed(git, top, hidden, marked);
+    list_renamed(git, top, hidden, marked);
     unmark(git, top, list, marked);
     return status;
 }
@@ -390,18 +382,18 @@ int shim_git(const char *real, char *const *argv)
     struct git git = {real, argv, is_dashed ? 0 : find_command(argv)};
     const char *command = is_dashed ? NULL : argv[git.command_at];
     if (str_eq(command, "worktree")) {
-        int status = run(&git, &(struct strs){0});
+        int status = run_command(&git, &(struct strs){0});
         record_host_paths(&git);
-        return end_like(status);
+        return shim_exit_like(status);
     }
     OWNED_STRS struct strs hidden = {0};
     OWNED char *top = access(PATH_HIDES_FILES, F_OK) == 0 && may_read_working_tree(command)
-                          ? ask_line(&git, "rev-parse --show-toplevel")
+                          ? run_git_line(&git, "rev-parse --show-toplevel")
                           : NULL;
     if (top && !str_eq(top, getenv(VAR_MARKED)))
         find_hidden(top, &hidden);
     if (hidden.count)
-        return end_like(run_beside_hidden(&git, top, &hidden));
+        return shim_exit_like(run_beside_hidden(&git, top, &hidden));
     shim_preload_rmdir();
     execv(real, argv);
     return shim_cannot_run("git");

@@ -34,8 +34,9 @@ __attribute__((constructor)) static void leave_environment(void)
         unsetenv("LD_PRELOAD");
 }
 
-/* Follows the note of that kind on a folder, if PID 1 left one. It leads to the folder's bind. */
-static bool read_note(int dir, const char *path, const char *kind, char bind[PATH_MAX])
+/* Reads the link that PID 1 named after this folder, if there is one. It leads to the folder's
+ * bind. */
+static bool read_bind_link(int dir, const char *path, const char *kind, char bind[PATH_MAX])
 {
     struct statx info;
     char note[sizeof PATH_HOOKS_MOUNTS + 64];
@@ -53,7 +54,7 @@ static bool read_note(int dir, const char *path, const char *kind, char bind[PAT
 static bool is_emptied(int dir, const char *path)
 {
     char bind[PATH_MAX];
-    bool is_hooks = read_note(dir, path, "", bind);
+    bool is_hooks = read_bind_link(dir, path, "", bind);
     int folder = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *stream = folder < 0 ? NULL : fdopendir(folder);
     if (!stream) {
@@ -99,7 +100,7 @@ static int remove_entry(int dir, const char *path, int flags, bool is_operand)
     if (result == 0 || !(flags & AT_REMOVEDIR) || (cause != EBUSY && cause != ENOTEMPTY))
         return result;
     char bind[PATH_MAX];
-    bool must_go = cause == ENOTEMPTY && read_note(dir, path, PATH_REPOSITORY_NOTE, bind);
+    bool must_go = cause == ENOTEMPTY && read_bind_link(dir, path, PATH_REPOSITORY_NOTE, bind);
     if (!is_emptied(dir, path) || (must_go && !move_away(bind, dir, path))) {
         errno = cause;
         return -1;

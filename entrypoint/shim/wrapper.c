@@ -1,7 +1,7 @@
 /* sandbox-block [--block RULE]... [--] CMD [ARG...]
  *
- * The caller's child passes signals on, and ends as CMD does. Between the two stands a keeper,
- * which holds the rules for as long as anything that CMD started is running. */
+ * This process passes signals on, and ends as CMD does. Its child, a subreaper, starts CMD and
+ * holds the rules for as long as anything that CMD started is running. */
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/platform.h"
@@ -27,10 +27,10 @@ struct wrapper_job {
     int signals;
 };
 
-/* From the keeper to the front. */
-struct ending {
+/* From the reaper to its parent. */
+struct exit_report {
     int status;
-    int keeper_stays;
+    int reaper_stays;
 };
 
 static int report(const struct err *err)
@@ -64,28 +64,28 @@ static bool take_signal(int signals, struct signalfd_siginfo *info)
     return read(signals, info, sizeof *info) == sizeof *info;
 }
 
-/* The front sends signals' numbers, and gets CMD's status. If it is killed, so is CMD. */
-static void watch(const struct wrapper_job *job, pid_t command, int front)
+/* The parent sends signals' numbers, and gets CMD's status. If it is killed, so is CMD. */
+static void watch(const struct wrapper_job *job, pid_t command, int parent)
 {
     for (pid_t ended = 0; ended >= 0;) {
-        struct pollfd fds[] = {{job->signals, POLLIN, 0}, {command ? front : -1, POLLIN, 0}};
+        struct pollfd fds[] = {{job->signals, POLLIN, 0}, {command ? parent : -1, POLLIN, 0}};
         struct signalfd_siginfo info;
         int status, number;
-        struct ending ending = {.status = -1};
+        struct exit_report exit_report = {.status = -1};
         poll(fds, COUNT(fds), -1);
         (void)take_signal(job->signals, &info);
-        if (fds[1].revents && read(front, &number, sizeof number) == sizeof number) {
+        if (fds[1].revents && read(parent, &number, sizeof number) == sizeof number) {
             kill(command, number);
         } else if (fds[1].revents) {
             kill(command, SIGKILL);
             command = 0;
         }
         while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
-            ending.status = ended == command ? status : ending.status;
-        if (ending.status == -1)
+            exit_report.status = ended == command ? status : exit_report.status;
+        if (exit_report.status == -1)
             continue;
-        ending.keeper_stays = ended == 0;
-        (void)fd_write_all(front, &ending, sizeof ending);
+        exit_report.reaper_stays = ended == 0;
+        (void)fd_write_all(parent, &exit_report, sizeof exit_report);
         command = 0;
     }
 }
@@ -100,7 +100,7 @@ static void close_all_but(int one, int other)
             close(fd);
 }
 
-static int keep(const struct wrapper_job *job, int front)
+static int run_reaper(const struct wrapper_job *job, int parent)
 {
     struct err err;
     OWNED_BLOCKING struct blocking blocking = {0};
@@ -120,30 +120,30 @@ static int keep(const struct wrapper_job *job, int front)
         err_sys(&err, "cannot start %.200s", job->command[0]);
         return report(&err);
     }
-    close_all_but(front, job->signals);
-    watch(job, command, front);
+    close_all_but(parent, job->signals);
+    watch(job, command, parent);
     return 0;
 }
 
-/* What the terminal sends, CMD has had already. */
-static int await_status(int signals, pid_t keeper, int to_keeper)
+/* The terminal's signals reach CMD directly, so they are not passed on. */
+static int await_status(int signals, pid_t reaper, int to_reaper)
 {
-    struct pollfd fds[] = {{signals, POLLIN, 0}, {to_keeper, POLLIN, 0}};
+    struct pollfd fds[] = {{signals, POLLIN, 0}, {to_reaper, POLLIN, 0}};
     struct signalfd_siginfo info;
     while (poll(fds, COUNT(fds), -1) < 0 || !fds[1].revents) {
         if (!take_signal(signals, &info) || info.ssi_signo == SIGCHLD || info.ssi_code == SI_KERNEL)
             continue;
         int number = (int)info.ssi_signo;
-        (void)send(to_keeper, &number, sizeof number, MSG_NOSIGNAL);
+        (void)send(to_reaper, &number, sizeof number, MSG_NOSIGNAL);
     }
-    struct ending ending = {.status = W_EXITCODE(STATUS_FAILED, 0)};
-    bool was_told = read(to_keeper, &ending, sizeof ending) == sizeof ending;
-    if (!ending.keeper_stays)
-        waitpid(keeper, was_told ? NULL : &ending.status, 0);
-    return ending.status;
+    struct exit_report exit_report = {.status = W_EXITCODE(STATUS_FAILED, 0)};
+    bool has_report = read(to_reaper, &exit_report, sizeof exit_report) == sizeof exit_report;
+    if (!exit_report.reaper_stays)
+        waitpid(reaper, has_report ? NULL : &exit_report.status, 0);
+    return exit_report.status;
 }
 
-static int end_as(int status)
+int shim_exit_like(int status)
 {
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
@@ -180,14 +180,14 @@ int wrapper_run(char *const *args)
         return report(&err);
     bool ready =
         take_over_signals(&job) && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
-    pid_t keeper = ready ? fork() : -1;
-    if (keeper < 0) {
+    pid_t reaper = ready ? fork() : -1;
+    if (reaper < 0) {
         err_sys(&err, "cannot start %.200s", job.command[0]);
         return report(&err);
     }
-    close(ends[keeper != 0]);
-    if (keeper == 0)
-        _exit(keep(&job, ends[1]));
+    close(ends[reaper != 0]);
+    if (reaper == 0)
+        _exit(run_reaper(&job, ends[1]));
     close_all_but(ends[0], job.signals);
-    return end_as(await_status(job.signals, keeper, ends[0]));
+    return shim_exit_like(await_status(job.signals, reaper, ends[0]));
 }

@@ -1,18 +1,33 @@
+/* Gathers the facts that the host's `verify` judges. */
 #include "entrypoint/verify/probe.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
+#include "base/path.h"
+#include "entrypoint/egress/egress.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/shared_state.h"
+#include "entrypoint/process/process.h"
+#include "policy/env_guard.h"
+#include "protocol/gate.h"
 #include "protocol/paths.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <mntent.h>
+#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,12 +37,231 @@ enum {
     CAPABILITY_BITS = 61
 };
 
+/* Adds what a program prints, run with the variables that a command would have. */
+static void probe_program(struct buf *report, const char *key, const char *const *argv)
+{
+    OWNED_STRS struct strs env = {0};
+    OWNED_BUF struct buf output = BUF_CAPPED(OUTPUT_MAX);
+    char **own_env = environ;
+    state_base_env(&env);
+    environ = env.items;
+    int status = tool_capture(argv, &output);
+    environ = own_env;
+    if (status != STATUS_FAILED)
+        field_add(report, key, buf_str(&output));
+}
+
+/* Variables and sockets that lead to the host. */
+
+enum {
+    ENVIRON_MAX = 4 << 20,
+    REPORTED_MAX = 20,
+    NEAR_DEPTH = 3,
+    DEPTH_MAX = 64,
+    SEARCH_TIMEOUT_MS = 15000
+};
+
+/* How editors and `docker exec -e` hand the host's credentials in. */
+static const char *const forwarding_variables[] = {
+    "SSH_AUTH_SOCK", "REMOTE_CONTAINERS_IPC", "VSCODE_GIT_ASKPASS_MAIN", "VSCODE_GIT_IPC_HANDLE",
+    "GH_TOKEN",
+};
+
+static const char *const socket_globs[] = {
+    "/run/docker.sock",       "/run/docker-host.sock",  "/run/podman/podman.sock",
+    "/run/containerd/*.sock", "/run/host-services/*",   "/run/user/*/keyring/ssh",
+    "/tmp/ssh-*/agent.*",     "/tmp/vscode-ssh-auth-*", "/tmp/vscode-remote-containers-ipc-*",
+    "/tmp/vscode-git-*",
+};
+
+static void report_once(struct strs *reported, struct buf *report, const char *key,
+                        const char *name)
+{
+    if (reported->count >= REPORTED_MAX || strs_has(reported, name))
+        return;
+    strs_add(reported, name);
+    field_add(report, key, name);
+}
+
+static void probe_variable(const char *patterns, const char *assignment, struct strs *reported,
+                           struct buf *report)
+{
+    struct err ignored;
+    size_t length = strcspn(assignment, "=");
+    char *name = str_ndup(assignment, length < 200 ? length : 200);
+    if (!env_guard_check(patterns, (char *[]){name, NULL}, &ignored))
+        report_once(reported, report, "refused_variable", name);
+    for (size_t i = 0; i < COUNT(forwarding_variables); i++)
+        if (str_eq(name, forwarding_variables[i]) && assignment[length] && assignment[length + 1])
+            report_once(reported, report, "forwarded", name);
+    free(name);
+}
+
+/* Adds a field for each way in that an editor or a `docker exec` has opened. Called both as root
+ * and as the user, since each may read only its own processes. */
+static void probe_processes(const char *refuse_patterns, struct buf *report)
+{
+    struct err ignored;
+    OWNED_FD int proc = dir_open("/proc", &ignored);
+    OWNED_STRS struct strs names = {0};
+    OWNED_STRS struct strs reported = {0};
+    if (proc < 0 || !dir_list(proc, &names, &ignored))
+        return;
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *path = str_fmt("/proc/%s/environ", names.items[i]);
+        OWNED_BUF struct buf env = BUF_CAPPED(ENVIRON_MAX);
+        if (!isdigit((unsigned char)*names.items[i]) || !file_read(path, &env, &ignored))
+            continue;
+        for (size_t at = 0; at < env.len; at += strlen(env.data + at) + 1)
+            probe_variable(refuse_patterns, env.data + at, &reported, report);
+    }
+}
+
+static bool is_socket(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISSOCK(info.st_mode);
+}
+
+/* A listener outside the container has no process id in here. Nothing is sent to it. */
+static bool leads_outside(const char *path)
+{
+    OWNED_FD int handle = open(path, O_PATH | O_CLOEXEC);
+    OWNED_FD int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", handle);
+    return connect(connection, (struct sockaddr *)&address, sizeof address) == 0 &&
+           getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid == 0;
+}
+
+struct search {
+    struct strs *reported;
+    struct buf *report;
+    int64_t deadline;
+};
+
+static bool search_folder(struct search *search, const char *path, int depth_left)
+{
+    DIR *folder = depth_left ? opendir(path) : NULL;
+    bool in_time = clock_left_ms(search->deadline) != 0;
+    for (const struct dirent *entry; folder && in_time && (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        /* git's own file system monitor listens in .git. */
+        if (entry->d_type == DT_REG || entry->d_type == DT_LNK || str_eq(name, ".") ||
+            str_eq(name, "..") || str_eq(name, ".git") || str_eq(name, "node_modules"))
+            continue;
+        OWNED char *inner = path_join(path, name);
+        if (entry->d_type == DT_DIR || !is_socket(inner))
+            in_time = search_folder(search, inner, depth_left - 1);
+        else if (str_ends(name, "docker.sock") || leads_outside(inner))
+            report_once(search->reported, search->report, "socket", inner);
+    }
+    if (folder)
+        closedir(folder);
+    return in_time;
+}
+
+static void search_mounts(struct search *search, const struct frame *request, const char *key,
+                          int depth)
+{
+    OWNED_STRS struct strs targets = {0};
+    field_all(request, key, &targets);
+    for (size_t i = 0; i < targets.count; i++)
+        if (!search_folder(search, targets.items[i], depth))
+            field_add(search->report, "sockets_cut", targets.items[i]);
+}
+
+static void probe_sockets(const struct frame *request, struct buf *report)
+{
+    OWNED_STRS struct strs reported = {0};
+    struct search search = {&reported, report, clock_ms() + SEARCH_TIMEOUT_MS};
+    search_mounts(&search, request, "sockets_near", NEAR_DEPTH);
+    search_mounts(&search, request, "sockets_in", DEPTH_MAX);
+    for (size_t i = 0; i < COUNT(socket_globs); i++) {
+        glob_t found = {0};
+        glob(socket_globs[i], 0, NULL, &found);
+        for (size_t k = 0; k < found.gl_pathc; k++)
+            if (is_socket(found.gl_pathv[k]))
+                report_once(&reported, report, "socket", found.gl_pathv[k]);
+        globfree(&found);
+    }
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    for (const struct mntent *mount; table && (mount = getmntent(table));)
+        if (is_socket(mount->mnt_dir))
+            report_once(&reported, report, "socket", mount->mnt_dir);
+    if (table)
+        endmntent(table);
+}
+
+/* The network. */
+
+static void probe_interfaces(struct buf *report)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0) {
+        field_add(report, "interface", "one that cannot be listed");
+        return;
+    }
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+        if (one->ifa_flags & IFF_UP && !(one->ifa_flags & IFF_LOOPBACK))
+            field_add(report, "interface", one->ifa_name);
+    freeifaddrs(all);
+}
+
+/* The gate must refuse it before it looks the host up. */
+static void try_url(const char *key, const char *url, const char *header, struct buf *report)
+{
+    probe_program(report, key,
+                  WORDS("/usr/bin/curl", "--disable", "--silent", "--max-time", "4", "--proxy",
+                        GATE_PROXY, "--noproxy", "", "--dump-header", "-", "--output", "/dev/null",
+                        "--header", header, "--url", url));
+}
+
+/* Each trial is "URL PLACEHOLDER". */
+static void try_logins(const struct frame *request, struct buf *report)
+{
+    OWNED_STRS struct strs trials = {0};
+    field_all(request, "stray_login", &trials);
+    for (size_t i = 0; i < trials.count; i++) {
+        size_t length = strcspn(trials.items[i], " ");
+        OWNED char *url = str_ndup(trials.items[i], length);
+        OWNED char *header = str_fmt("Authorization: Bearer%s", trials.items[i] + length);
+        try_url("stray_login", url, header, report);
+    }
+}
+
+static void probe_masked_variables(const struct frame *request, struct buf *report)
+{
+    OWNED_STRS struct strs names = {0};
+    OWNED_STRS struct strs env = {0};
+    field_all(request, "masked", &names);
+    state_base_env(&env);
+    for (size_t i = 0; i < names.count; i++)
+        if (strs_value(&env, names.items[i]))
+            field_add(report, "masked", strs_value(&env, names.items[i]));
+}
+
+static void probe_network(const struct frame *request, struct buf *report)
+{
+    probe_interfaces(report);
+    if (!handoff_is_expected())
+        return;
+    try_url("stray_request", field_text(request, "stray_request"), "Authorization:", report);
+    try_url("stray_push", field_text(request, "stray_push"), "Authorization:", report);
+    try_logins(request, report);
+    probe_masked_variables(request, report);
+}
+
+/* Credentials, git's identity and privileges. */
+
 static void probe_secrets(struct buf *report)
 {
     struct err ignored;
     OWNED_FD int folder = dir_open(PATH_SECRETS, &ignored);
     field_add_count(report, "secrets_in_memory", folder >= 0 && mounts_is_tmpfs(folder));
-    field_add_count(report, "secrets_empty", is_empty(PATH_SECRETS));
+    field_add_count(report, "secrets_empty", mounts_is_empty(PATH_SECRETS));
     OWNED_STRS struct strs piped = {0};
     state_get(STATE_SECRETS, &piped);
     field_add_all(report, "secret", &piped);
@@ -56,34 +290,13 @@ static void probe_gh_logins(struct buf *report)
     }
 }
 
-void probe_program(struct buf *report, const char *key, char *const *argv)
-{
-    OWNED_STRS struct strs env = {0};
-    OWNED_BUF struct buf output = BUF_CAPPED(OUTPUT_MAX);
-    int ends[2];
-    state_base_env(&env);
-    pid_t child = fd_pipe(ends) ? fork() : -1;
-    if (child == 0) {
-        if (dup2(ends[1], STDOUT_FILENO) >= 0 && fd_to_null(STDERR_FILENO) && chdir("/") == 0)
-            execve(argv[0], argv, env.items);
-        _exit(1);
-    }
-    if (child < 0)
-        return;
-    fd_close(&ends[1]);
-    (void)fd_read_all(ends[0], &output);
-    fd_close(&ends[0]);
-    waitpid(child, NULL, 0);
-    field_add(report, key, buf_str(&output));
-}
-
-/* What a command gets is settled when it is executed, so one is. */
+/* Privileges change at an exec, so they are read from a program that was just started. */
 static void probe_confinement(struct buf *report)
 {
     if (!getenv(VAR_STRICT))
         return;
-    probe_program(report, "status", (char *[]){"/bin/cat", "/proc/self/status", NULL});
-    probe_program(report, "sudo", (char *[]){"/usr/bin/sudo", "-n", "/bin/echo", "root", NULL});
+    probe_program(report, "status", WORDS("/bin/cat", "/proc/self/status"));
+    probe_program(report, "sudo", WORDS("/usr/bin/sudo", "-n", "/bin/echo", "root"));
 }
 
 static int do_nothing(void *unused)
@@ -110,14 +323,13 @@ static void probe_namespaces(struct buf *report)
 static bool probe_as_user(void *context, struct buf *report, struct err *err)
 {
     const struct frame *request = context;
-    (void)err;
+    if (chdir("/") < 0)
+        return err_sys(err, "cannot enter /");
     probe_gh_logins(report);
-    probe_program(report, "author", (char *[]){"/usr/bin/git", "var", "GIT_AUTHOR_IDENT", NULL});
-    probe_program(report, "committer",
-                  (char *[]){"/usr/bin/git", "var", "GIT_COMMITTER_IDENT", NULL});
-    probe_program(
-        report, "helpers",
-        (char *[]){"/usr/bin/git", "config", "--get-regexp", "^credential.*helper$", NULL});
+    probe_program(report, "author", WORDS("/usr/bin/git", "var", "GIT_AUTHOR_IDENT"));
+    probe_program(report, "committer", WORDS("/usr/bin/git", "var", "GIT_COMMITTER_IDENT"));
+    probe_program(report, "helpers",
+                  WORDS("/usr/bin/git", "config", "--get-regexp", "^credential.*helper$"));
     probe_processes(field_text(request, "refuse"), report);
     probe_network(request, report);
     probe_confinement(report);

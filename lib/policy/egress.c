@@ -1,11 +1,72 @@
 #include "policy/egress.h"
 
+#include "base/parse.h"
+#include "base/strs.h"
 #include "policy/agent.h"
-#include "policy/egress_rule.h"
+#include "policy/authority.h"
+#include "policy/github/wall.h"
+#include "policy/names.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* One pattern of hosts and ports. */
+
+struct egress_rule {
+    struct authority at; /* port 0 if none is given */
+    bool wildcard;       /* the names below at.host */
+    unsigned bits;       /* of an address: how many must agree */
+};
+
+/* IPv6 needs its brackets only before a port. */
+static bool parse_host_port(const char *text, struct authority *authority)
+{
+    OWNED char *bracketed = str_fmt("[%s]", text);
+    return authority_parse(text, strlen(text), 0, authority) ||
+           authority_parse(bracketed, strlen(bracketed), 0, authority);
+}
+
+static bool parse_range(const char *text, const char *slash, struct egress_rule *rule)
+{
+    OWNED char *network = str_ndup(text, (size_t)(slash - text));
+    OWNED char *length = str_ndup(slash + 1, strcspn(slash + 1, ":"));
+    const char *colon = strchr(slash, ':');
+    int64_t bits, port = 0, start = strchr(network, ':') ? 0 : ADDRESS_V4_AT;
+    if (!parse_host_port(network, &rule->at) || !rule->at.is_address || rule->at.port ||
+        !parse_count(length, ADDRESS_BITS - start, &bits) ||
+        (colon && !(parse_count(colon + 1, UINT16_MAX, &port) && port)))
+        return false;
+    rule->at.port = (unsigned)port;
+    rule->bits = (unsigned)(start + bits);
+    return !address_is_v4(&rule->at.address) || rule->bits >= ADDRESS_V4_AT;
+}
+
+/* HOST, *.DOMAIN, ADDRESS or ADDRESS/BITS, each with an optional :PORT. */
+static bool egress_rule_parse(const char *text, struct egress_rule *rule)
+{
+    *rule = (struct egress_rule){.wildcard = str_starts(text, "*."), .bits = ADDRESS_BITS};
+    const char *slash = strchr(text, '/');
+    if (slash)
+        return parse_range(text, slash, rule);
+    if (rule->wildcard)
+        return parse_host_port(text + strlen("*."), &rule->at) && !rule->at.is_address;
+    return parse_host_port(text, &rule->at);
+}
+
+static bool egress_rule_has_address(const struct egress_rule *rule, const struct address *address)
+{
+    return rule->at.is_address && address_is_v4(address) == address_is_v4(&rule->at.address) &&
+           address_within(address, &rule->at.address, rule->bits);
+}
+
+static bool egress_rule_has_host(const struct egress_rule *rule, const struct authority *target)
+{
+    if (target->is_address)
+        return egress_rule_has_address(rule, &target->address);
+    return rule->wildcard ? authority_is_subdomain(target->host, rule->at.host)
+                          : str_eq(target->host, rule->at.host);
+}
 
 #define GITHUB_HOSTS                                                               \
     "github.com:443 www.github.com:443 api.github.com:443 uploads.github.com:443 " \
@@ -36,8 +97,8 @@ static void lower(char *text)
 static bool refuse_url(const char *url, struct err *err)
 {
     const char *scheme = strstr(url, "://"), *start = scheme ? scheme + strlen("://") : url;
-    OWNED char *place = str_ndup(start, strcspn(start, "/?#"));
-    const char *user = strrchr(place, '@'), *host = user ? user + 1 : place;
+    OWNED char *authority_text = str_ndup(start, strcspn(start, "/?#"));
+    const char *user = strrchr(authority_text, '@'), *host = user ? user + 1 : authority_text;
     struct authority parsed;
     err_usage(err, "a URL is not a host");
     if (!authority_parse(host, strlen(host), 0, &parsed))
@@ -195,4 +256,40 @@ bool egress_bypasses_proxy(const char *no_proxy, const struct authority *target)
             return true;
     }
     return false;
+}
+
+/* The items of SANDBOX_MASK. */
+
+static bool refuse_form(struct err *err)
+{
+    /* Not quoted back, in case it is NAME=secret. */
+    err_usage(err, "an item is not VARIABLE@HOST[:PORT]");
+    return err_hint(err, "Give a variable's name and the one host that may see its value, such "
+                         "as API_KEY@api.example.com.");
+}
+
+bool egress_check_mask(char *item, struct err *err)
+{
+    size_t length = variable_name_length(item);
+    if (!length || item[length] != '@')
+        return refuse_form(err);
+    OWNED char *name = str_ndup(item, length);
+    char *host = item + length + 1;
+    struct authority target;
+    if (!authority_parse(host, strlen(host), 0, &target))
+        return refuse_form(err);
+    if (str_eq(name, "GH_TOKEN") || str_eq(name, "GITHUB_TOKEN") ||
+        github_host_of(target.host) != GITHUB_ELSEWHERE) {
+        err_usage(err, "%.120s@%s would go round the check of the GitHub account", name,
+                  target.host);
+        return err_hint(err, "Leave it out: the gate masks the account's GitHub token by itself.");
+    }
+    return egress_check_item(host, err);
+}
+
+char *egress_split_mask(const char *item, const char **host)
+{
+    size_t length = strcspn(item, "@");
+    *host = item + length + (item[length] == '@');
+    return str_ndup(item, length);
 }

@@ -21,7 +21,7 @@ bool egress_load(struct egress *egress, const struct strs *allow, const struct s
                  const char *package_hosts, struct err *err);
 void egress_free(struct egress *egress);
 
-/* A refusal adds to `why`, which may be NULL, one line that names the cause and the cure.
+/* A refusal adds to `why`, which may be NULL, one line that names the cause and the way on.
  * Ask this before any lookup, so that DNS is no way out. It is all that an address needs. */
 bool egress_allows(const struct egress *egress, const struct authority *target, struct buf *why);
 /* Ask this of each address that an allowed name resolves to, and connect to that very address. */

@@ -1,6 +1,7 @@
 #include "policy/git_names.h"
 
 #include "base/strs.h"
+#include "policy/url.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -65,19 +66,14 @@ const char *git_name_problem(const char *name, size_t length, bool is_link)
 
 char *git_url_public(const char *url)
 {
-    const char *mark = strstr(url, "://");
-    const char *host = mark ? mark + 3 : url;
-    size_t authority = strcspn(host, "/");
-    if (mark ? strncasecmp(url, "file:", 5) == 0 : !memchr(url, ':', authority))
+    struct url_parts parts = url_split(url);
+    if (parts.has_scheme ? strncasecmp(url, "file:", 5) == 0 : url[strcspn(url, ":/")] != ':')
         return NULL;
     if (strstr(url, "::"))
         return NULL; /* a remote helper's command line */
-    const char *user = str_starts(host, "git@") ? "git@" : "";
-    for (const char *at = host, *end = host + authority; at < end; at++)
-        if (*at == '@')
-            host = at + 1;
-    if (strchr(host, '@') && mark)
+    if (parts.has_scheme && strchr(parts.host, '@'))
         return NULL; /* a password with a slash in it */
-    return str_fmt("%.*s%s%.*s", mark ? (int)(mark + 3 - url) : 0, url, user,
-                   (int)strcspn(host, "?#"), host);
+    return str_fmt("%.*s%s%.*s", (int)(parts.user - url), url,
+                   str_starts(parts.user, "git@") ? "git@" : "", (int)strcspn(parts.host, "?#"),
+                   parts.host);
 }

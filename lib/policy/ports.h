@@ -1,5 +1,5 @@
-/* Published ports. A forwarder takes each one's connections on a port of its own, the inlet, so
- * that the server inside is free to listen on any of its addresses. */
+/* Published ports. A forwarder takes each one's connections on a port of its own, listen_port,
+ * so that the server inside is free to listen on any of its addresses. */
 #pragma once
 
 #include "base/buf.h"

@@ -2,6 +2,7 @@
 
 #include "base/strs.h"
 #include "policy/names.h"
+#include "policy/url.h"
 
 #include <string.h>
 #include <strings.h>
@@ -34,18 +35,14 @@ static bool is_github(const char *host, bool by_ssh)
 
 char *repo_host_path(const char *url)
 {
-    const char *scheme_end = strstr(url, "://");
-    const char *start = scheme_end ? scheme_end + strlen("://") : url;
-    for (const char *at = start; *at && *at != '/'; at++)
-        if (*at == '@')
-            start = at + 1;
-    const char *path = start + strcspn(start, scheme_end ? "/" : ":/");
-    if (path == start || *path != (scheme_end ? '/' : ':'))
+    struct url_parts parts = url_split(url);
+    const char *start = parts.host, *path = start + strcspn(start, parts.has_scheme ? "/" : ":/");
+    if (path == start || *path != (parts.has_scheme ? '/' : ':'))
         return NULL;
     OWNED char *host = str_ndup(start, strcspn(start, ":/"));
     path += 1 + strspn(path + 1, "/");
     OWNED char *bare = without_ending(path, strcspn(path, "?#"));
-    bool by_ssh = !scheme_end || str_starts(url, "ssh://");
+    bool by_ssh = !parts.has_scheme || str_starts(url, "ssh://");
     return str_fmt("%s/%s", is_github(host, by_ssh) ? GITHUB : host, bare);
 }
 

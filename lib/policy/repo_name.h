@@ -12,5 +12,5 @@ struct repo_name {
 /* What may hold a credential is refused, and is not quoted back. */
 bool repo_name_parse(const char *text, struct pool *pool, struct repo_name *repo, struct err *err);
 
-/* The place of a remote's URL, without any credential that it holds. NULL for a local path. */
+/* HOST/PATH of a remote's URL, without any credential that it holds. NULL for a local path. */
 char *repo_host_path(const char *url);

@@ -9,7 +9,6 @@
 
 enum {
     PROTOCOL_VERSION = 1,
-    PROTOCOL_VERSION_BLOCKING = 2, /* of a RUN with rules, which an earlier PID 1 would ignore */
     FRAME_HEAD = 8,
     FRAME_DATA_MAX = 256 << 10,  /* any frame from the container */
     FRAME_REQUEST_MAX = 4 << 20, /* any frame from the host; above any system's limit on argv */

@@ -12,7 +12,7 @@
 #define GATE_LOG_NAME "log"
 
 /* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
- * through the door, so that the gate accepts on it with no copy in between. */
+ * over a Unix socket, so that the gate accepts on it with no copy in between. */
 #define GATE_PORT 3128
 #define GATE_PROXY "http://127.0.0.1:3128"
 

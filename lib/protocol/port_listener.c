@@ -13,12 +13,12 @@ enum {
     ROUTES_MAX = 64 << 10
 };
 
-bool port_listeners_load(struct port_listeners *port_listeners, struct err *err)
+bool port_listeners_load(struct port_listeners *published, struct err *err)
 {
     const char *text = getenv(VAR_PORTS);
     for (size_t i = 0; i < PORTS_MAX; i++)
-        port_listeners->listeners[i] = -1;
-    return ports_parse(text ? text : "", text ? strlen(text) : 0, &port_listeners->ports, err);
+        published->listeners[i] = -1;
+    return ports_parse(text ? text : "", text ? strlen(text) : 0, &published->ports, err);
 }
 
 static bool prepare(int fd)
@@ -27,13 +27,13 @@ static bool prepare(int fd)
            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0;
 }
 
-bool port_listeners_listen(struct port_listeners *port_listeners, struct err *err)
+bool port_listeners_listen(struct port_listeners *published, struct err *err)
 {
-    for (size_t i = 0; i < port_listeners->ports.count; i++) {
-        const struct published_port *port = &port_listeners->ports.items[i];
+    for (size_t i = 0; i < published->ports.count; i++) {
+        const struct published_port *port = &published->ports.items[i];
         struct sockaddr_in address = {.sin_family = AF_INET,
                                       .sin_port = htons((uint16_t)port->listen_port)};
-        int fd = port_listeners->listeners[i] = socket(AF_INET, SOCK_STREAM, 0);
+        int fd = published->listeners[i] = socket(AF_INET, SOCK_STREAM, 0);
         if (!prepare(fd) || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
             bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
             return err_sys(err, "cannot listen on %u to forward port %u", port->listen_port,

@@ -10,8 +10,7 @@ struct port_listeners {
     int listeners[PORTS_MAX];
 };
 
-bool port_listeners_load(struct port_listeners *port_listeners,
-                         struct err *err); /* from the container's variable */
-bool port_listeners_listen(struct port_listeners *port_listeners, struct err *err);
+bool port_listeners_load(struct port_listeners *published, struct err *err); /* VAR_PORTS */
+bool port_listeners_listen(struct port_listeners *published, struct err *err);
 /* A connection that does not block, or -1. One from another container is dropped. */
 int port_listener_accept(int listener);

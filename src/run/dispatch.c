@@ -38,8 +38,7 @@ static enum run_stream_status send_run(struct conn *conn, const struct dispatch 
     OWNED_STRS struct strs rules = {0};
     if (!dispatch->is_own)
         blocked_rules(dispatch->sandbox, dispatch->request, &rules);
-    field_add_count(&payload, "version",
-                    rules.count ? PROTOCOL_VERSION_BLOCKING : PROTOCOL_VERSION);
+    field_add_count(&payload, "version", PROTOCOL_VERSION);
     field_add(&payload, "stamp", setup_id);
     /* By the settings as they are now: `up` may have raised them to the container's. */
     OWNED_STRS struct strs env = {0};

@@ -1,5 +1,5 @@
 /* Why the kernel killed a process, from the files of each version of cgroups. */
-#include "entrypoint/run/oom.h"
+#include "entrypoint/run/run.h"
 #include "tests/unit/test_autosave.h"
 
 #define V1_KILLS(count) "oom_kill_disable 0\nunder_oom 0\noom_kill " count "\n"

@@ -4,7 +4,7 @@
 #include "config/expand.h"
 #include "git/git.h"
 #include "os/proc.h"
-#include "policy/github/target.h"
+#include "policy/github/routes.h"
 #include "policy/names.h"
 #include "protocol/conn.h"
 #include "redact/redact.h"

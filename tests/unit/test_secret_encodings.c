@@ -1,4 +1,4 @@
-#include "gate/secret_encodings.h"
+#include "gate/vault.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

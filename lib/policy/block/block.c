@@ -1,11 +1,239 @@
 #include "policy/block/block.h"
 
-#include "policy/block/deploy.h"
-#include "policy/block/flags.h"
+#include "base/buf.h"
+#include "base/strs.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+
+/* Telling a command's flags, and their values, from its words. */
+
+enum flag_value {
+    FLAG_ALONE,
+    FLAG_TAKES_NEXT,
+    FLAG_UNKNOWN,
+};
+
+#define HELP "-h --help --version "
+
+static const struct {
+    const char *program;
+    enum flag_value usual;
+    const char *exceptions;
+} program_flags[] = {
+    {"git", FLAG_ALONE,
+     "-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix "
+     "--shallow-file"},
+    {"terraform", FLAG_ALONE, "-chdir"},
+    {"gh", FLAG_TAKES_NEXT, HELP},
+    {"aws", FLAG_TAKES_NEXT, HELP "--debug --no-* --cli-auto-prompt --v2-debug"},
+    {"az", FLAG_TAKES_NEXT, HELP "--debug --verbose --only-show-errors"},
+    {"gcloud", FLAG_TAKES_NEXT, HELP "-q -v --quiet --log-http --user-output-enabled --no-*"},
+    {"kubectl", FLAG_TAKES_NEXT,
+     HELP "-A --all-namespaces --insecure-skip-tls-verify --match-server-version "
+          "--warnings-as-errors --disable-compression"},
+};
+
+/* Whether word matches any of the globs, which have spaces between. */
+static bool flag_matches_globs(const char *word, const char *globs)
+{
+    OWNED_STRS struct strs each = {0};
+    strs_split(&each, globs, " ");
+    for (size_t i = 0; i < each.count; i++)
+        if (fnmatch(each.items[i], word, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool flag_is_flag(const char *arg)
+{
+    return arg[0] == '-' && arg[1];
+}
+
+/* For a flag that comes before the subcommand. With program NULL, only its form counts. */
+static enum flag_value flag_value_of(const char *program, const char *flag)
+{
+    if (strchr(flag, '=') || str_eq(flag, "--"))
+        return FLAG_ALONE;
+    for (size_t i = 0; i < COUNT(program_flags); i++) {
+        if (!str_eq(program, program_flags[i].program))
+            continue;
+        bool is_exception = flag_matches_globs(flag, program_flags[i].exceptions);
+        if (program_flags[i].usual == FLAG_ALONE)
+            return is_exception ? FLAG_TAKES_NEXT : FLAG_ALONE;
+        bool has_value = flag[1] != '-' && flag[2]; /* -nprod */
+        return is_exception || has_value ? FLAG_ALONE : FLAG_TAKES_NEXT;
+    }
+    return FLAG_UNKNOWN;
+}
+
+static bool sudo_runs_nothing(const char *flag)
+{
+    if (flag[1] == '-')
+        return flag_matches_globs(flag,
+                                  "--edit --list --validate --remove-timestamp --help --version");
+    return strcspn(flag, "elvKV") < strcspn(flag, "CDRTUghprtu");
+}
+
+static bool sudo_takes_next(const char *flag)
+{
+    if (flag[1] == '-')
+        return flag_matches_globs(flag,
+                                  "--close-from --chdir --chroot --command-timeout --other-user "
+                                  "--group --host --prompt --role --type --user");
+    return strcspn(flag, "CDRTUghprtu") + 1 == strlen(flag);
+}
+
+char *const *block_sudo_command(char *const *args)
+{
+    for (; *args && !str_eq(*args, "--"); args++) {
+        if (!flag_is_flag(*args) && (**args == '/' || !strchr(*args, '=')))
+            return args;
+        if (flag_is_flag(*args) && sudo_runs_nothing(*args))
+            return NULL;
+        if (flag_is_flag(*args) && sudo_takes_next(*args) && args[1])
+            args++;
+    }
+    return *args && args[1] ? args + 1 : NULL;
+}
+
+/* The rule BLOCK_DEPLOY: verbs that change something outside the sandbox. */
+
+#define END "$" /* stands after the last word */
+#define ANY "[!$]*"
+#define LATER "?*"
+#define GCLOUD_LOCAL "auth config components init info version help topic"
+
+enum {
+    WORDS_MAX = 10
+};
+
+enum verdict {
+    PASS,
+    DENY,
+    READ_ON
+};
+
+/* A command's words are taken in turn, without its flags, and the first row that fits one decides.
+ * The clouds have thousands of verbs, so there it is the reading ones that are listed. */
+static const struct row {
+    const char *program;
+    const char *after; /* a glob for the earlier words */
+    enum verdict verdict;
+    const char *words;
+} rows[] = {
+    {"git", "", DENY, "push"},
+
+    {"gh", "workflow", DENY, "run"},
+    {"gh", "release", PASS, "list ls view download verify verify-asset"},
+    {"gh", "release", DENY, "*"},
+
+    {"terraform", "", DENY, "apply destroy import refresh taint untaint force-unlock test"},
+    {"terraform", "state", DENY, "mv rm push replace-provider"},
+    {"terraform", "workspace", DENY, "new delete"},
+
+    {"kubectl", "", PASS,
+     "get describe logs top events explain diff wait version api-resources api-versions "
+     "cluster-info config kustomize completion options plugin help port-forward proxy __complete*"},
+    {"kubectl", "", READ_ON, "rollout auth"},
+    {"kubectl", "", DENY, ANY},
+    {"kubectl", LATER, PASS, "status history can-i whoami"},
+    {"kubectl", LATER, DENY, ANY},
+
+    {"aws", "", PASS, "configure help history login logout"},
+    {"aws", LATER, PASS,
+     "describe* list* get* head-* batch-get-* batch-describe-* admin-get-* admin-list-* search* "
+     "lookup-* filter-* select* query scan validate* estimate-* simulate-* preview-* check-* "
+     "download-* wait ls presign tail help login logout assume-role* update-kubeconfig"},
+    {"aws", LATER, DENY, ANY},
+
+    {"az", "", PASS, "login logout version help find config configure extension"},
+    {"az", "bicep", DENY, "publish"},
+    {"az", "bicep", PASS, "*"},
+    {"az", "account", PASS, "set clear"},
+    {"az", "cloud", PASS, "set"},
+    {"az", LATER, DENY, "create delete update set add remove"},
+    {"az", LATER, PASS,
+     "list list-* show show-* get get-* exists check-* wait validate what-if download "
+     "download-* tail logs login logout"},
+    {"az", "devops", PASS, "configure"},
+    {"az", "* export", PASS, END}, /* these two also name groups */
+    {"az", "* query", PASS, END},
+    {"az", "?* ?*", DENY, END},
+    {"az", "", DENY, "rest"},
+
+    {"gcloud", "", PASS, GCLOUD_LOCAL},
+    {"gcloud", "alpha", PASS, GCLOUD_LOCAL},
+    {"gcloud", "beta", PASS, GCLOUD_LOCAL},
+    {"gcloud", "alpha", READ_ON, ANY},
+    {"gcloud", "beta", READ_ON, ANY},
+    {"gcloud", LATER, DENY,
+     "create delete update deploy patch set add remove start stop reset resize restart restore "
+     "submit import enable disable execute call publish ssh scp cp mv rm rsync add-* set-* "
+     "remove-* create-* delete-* update-* upgrade run failover suspend resume pause cancel "
+     "rollback promote*"},
+    {"gcloud", LATER, PASS,
+     "list list-* describe describe-* get get-* search search-* print-* read tail log ls cat du "
+     "wait access"},
+    {"gcloud", "?* ?*", DENY, END},
+};
+
+/* With repeats. */
+static void deploy_programs(struct strs *names)
+{
+    for (size_t i = 0; i < COUNT(rows); i++)
+        strs_add(names, rows[i].program);
+}
+
+/* False if the command only asks for help. */
+static bool find_words(const char *program, char *const *args, struct strs *words)
+{
+    for (bool has_flags = true; *args; args++) {
+        if (!has_flags || !flag_is_flag(*args)) {
+            if (words->count < WORDS_MAX)
+                strs_add(words, *args);
+        } else if (str_eq(*args, "--")) {
+            has_flags = false;
+        } else if (flag_matches_globs(*args, "-h -help --help")) {
+            return false;
+        } else if (args[1] && !flag_is_flag(args[1]) &&
+                   flag_value_of(program, *args) == FLAG_TAKES_NEXT) {
+            args++;
+        }
+    }
+    if (str_eq(program, "aws") && words->count == 3 && str_eq(words->items[2], "help"))
+        return false;
+    strs_add(words, END);
+    return true;
+}
+
+static enum verdict verdict_on(const char *program, const char *earlier, const char *word)
+{
+    for (const struct row *row = rows; row < rows + COUNT(rows); row++)
+        if (str_eq(row->program, program) && fnmatch(row->after, earlier, 0) == 0 &&
+            flag_matches_globs(word, row->words))
+            return row->verdict;
+    return READ_ON;
+}
+
+/* As block_match. */
+static char *deploy_match(const char *program, char *const *args)
+{
+    OWNED_STRS struct strs words = {0};
+    OWNED_BUF struct buf read = {0};
+    enum verdict verdict = find_words(program, args, &words) ? READ_ON : PASS;
+    for (size_t i = 0; verdict == READ_ON && i < words.count; i++) {
+        verdict = verdict_on(program, buf_str(&read), words.items[i]);
+        if (i + 1 < words.count)
+            buf_addf(&read, "%s%s", i ? " " : "", words.items[i]);
+    }
+    return verdict == DENY ? str_fmt("%s %s", program, buf_str(&read)) : NULL;
+}
+
+/* Rules that name a program and its leading arguments. */
 
 #define PROGRAM_NAME "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._+-"
 
@@ -94,7 +322,7 @@ static bool matches(const struct strs *rule, char *const *args)
 }
 
 /* git gets its credentials this way, and a rule for gh is not one for git. */
-static bool is_spared(const struct strs *rule, char *const *args)
+static bool is_exempt(const struct strs *rule, char *const *args)
 {
     return str_eq(rule->items[0], "gh") && str_eq(args[0], "auth") &&
            str_eq(args[1], "git-credential") && !strs_has(rule, "git-credential");
@@ -108,7 +336,7 @@ static char *match_rule(const char *text, const char *program, char *const *args
         return NULL;
     if (str_eq(rule.items[0], BLOCK_DEPLOY))
         return deploy_match(program, args);
-    bool denies = str_eq(rule.items[0], program) && matches(&rule, args) && !is_spared(&rule, args);
+    bool denies = str_eq(rule.items[0], program) && matches(&rule, args) && !is_exempt(&rule, args);
     return denies ? strs_join(&rule, " ") : NULL;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/github/wall.h"
 
 enum {
     GRAPHQL_DEPTH_MAX = 128,
@@ -13,3 +14,8 @@ enum {
  * not known for sure, or is no string, object or null, is `true`.
  * NULL unless the whole is operations and fragments that every parser reads alike. */
 json_t *graphql_mutations(const char *bytes, size_t length, json_t *variables);
+
+/* What each of GitHub's GraphQL mutations takes. */
+
+/* Judges the body of a request to /graphql. Every operation in it counts, chosen or not. */
+bool github_mutations_allowed(const struct github_wall *wall, json_t *body, struct buf *why);

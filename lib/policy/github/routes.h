@@ -1,8 +1,47 @@
-/* GitHub's paths, and what it takes to use each. */
+/* What the files of the identity wall share. */
 #pragma once
 
-#include "policy/github/target.h"
+#include "base/strs.h"
 #include "policy/github/wall.h"
+
+/* The items of SANDBOX_GITHUB_PERMIT and SANDBOX_PUSH_OWNERS, and the refusals that name them. */
+
+enum github_permit {
+    PERMIT_WORKFLOWS = 1 << 0,
+    PERMIT_RELEASES = 1 << 1,
+    PERMIT_SECRETS = 1 << 2,
+    PERMIT_KEYS = 1 << 3,
+    PERMIT_MERGES = 1 << 4,
+    PERMIT_DELETION = 1 << 5,
+    PERMIT_ADMIN = 1 << 6,
+    PERMIT_UNSCOPED = 1 << 7,
+};
+
+/* Adds a printable line to `why`, and returns false. */
+bool github_refuse(struct buf *why, const char *format, ...) PRINTF(2, 3);
+
+bool github_has_permits(const struct github_wall *wall, unsigned permits, struct buf *why);
+bool github_has_owner(const struct github_wall *wall, const char *owner, struct buf *why);
+bool github_has_account(const struct github_wall *wall, struct buf *why);
+
+/* A request's path and query, read so that no other reading of them gets further. */
+
+struct github_target {
+    struct strs segments; /* decoded first and split afterwards; in lower case */
+    struct strs query;    /* see form_parse */
+    size_t plain;         /* how many leading segments were written with no escape */
+    bool odd;             /* servers differ on it: an empty segment, a backslash, double escapes */
+};
+#define OWNED_TARGET CLEANUP(github_target_free)
+
+/* False for what no client needs: no leading slash, a dot segment, a fragment, a bad escape. */
+bool github_target_parse(const char *text, struct github_target *target);
+void github_target_free(struct github_target *target);
+
+/* Adds NAME=VALUE for each parameter, decoded, with NAME in lower case and bare of any [index]. */
+void form_parse(const char *bytes, size_t length, struct strs *parameters);
+
+/* GitHub's paths, and what it takes to use each. */
 
 enum route_method {
     ON_READ = 1 << 0, /* GET, HEAD and OPTIONS */

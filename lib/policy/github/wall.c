@@ -1,11 +1,359 @@
 #include "policy/github/wall.h"
 
-#include "policy/github/headers.h"
-#include "policy/github/mutations.h"
-#include "policy/github/permits.h"
+#include "base/encode.h"
+#include "policy/authority.h"
+#include "policy/github/graphql.h"
 #include "policy/github/routes.h"
+#include "policy/names.h"
+#include "policy/url.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <strings.h>
+
+/* Which hosts are GitHub's. */
+
+static const struct {
+    const char *name;
+    enum github_host kind;
+} hosts[] = {
+    {"github.com", GITHUB_WEB},
+    {"www.github.com", GITHUB_WEB},
+    {"api.github.com", GITHUB_API},
+    {"uploads.github.com", GITHUB_UPLOADS},
+    {"gist.github.com", GITHUB_GIST},
+    {"codeload.github.com", GITHUB_FILES},
+    {"raw.githubusercontent.com", GITHUB_FILES},
+    {"gist.githubusercontent.com", GITHUB_FILES},
+    {"media.githubusercontent.com", GITHUB_FILES},
+    {"lfs.github.com", GITHUB_STORAGE},
+};
+
+enum github_host github_host_of(const char *host)
+{
+    for (size_t i = 0; i < COUNT(hosts); i++)
+        if (str_eq(host, hosts[i].name))
+            return hosts[i].kind;
+    /* They share their servers, so a tunnel to any of them would reach the rest. */
+    return authority_is_subdomain(host, "github.com") ||
+                   authority_is_subdomain(host, "githubusercontent.com")
+               ? GITHUB_OTHER
+               : GITHUB_ELSEWHERE;
+}
+
+bool github_gets_token(const char *host)
+{
+    enum github_host kind = github_host_of(host);
+    return kind != GITHUB_ELSEWHERE && kind != GITHUB_STORAGE && kind != GITHUB_OTHER;
+}
+
+bool github_check_connection(const char *host, unsigned port, bool tls, struct buf *why)
+{
+    if (github_host_of(host) == GITHUB_ELSEWHERE || (tls && port == 443))
+        return true;
+    buf_addf(why,
+             "The sandbox reaches %s only over HTTPS on port 443, where the gate can check each "
+             "request. Use an https:// address.",
+             host);
+    return false;
+}
+
+/* Permits and owners. */
+
+static const struct {
+    enum github_permit bit;
+    const char *name, *action;
+} permit_rows[] = {
+    {PERMIT_WORKFLOWS, "workflows", "start workflows"},
+    {PERMIT_RELEASES, "releases", "make or change releases"},
+    {PERMIT_SECRETS, "secrets", "handle secrets"},
+    {PERMIT_KEYS, "keys", "make or remove keys"},
+    {PERMIT_MERGES, "merges", "merge"},
+    {PERMIT_DELETION, "deletion", "delete or transfer a repository or a package"},
+    {PERMIT_ADMIN, "admin", "change settings or access"},
+    {PERMIT_UNSCOPED, "unscoped", "write where the gate cannot tell the owner"},
+};
+
+bool github_check_permit(char *item, struct err *err)
+{
+    OWNED_BUF struct buf names = {0};
+    for (char *at = item; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    for (size_t i = 0; i < COUNT(permit_rows); i++) {
+        if (str_eq(item, permit_rows[i].name))
+            return true;
+        buf_addf(&names, " %s", permit_rows[i].name);
+    }
+    err_usage(err, "there is no permit \"%.120s\"", item);
+    return err_hint(err, "Give any of:%s.", names.data);
+}
+
+bool github_check_owner(char *item, struct err *err)
+{
+    if (*item == '@')
+        memmove(item, item + 1, strlen(item));
+    if (account_name_is_valid(item))
+        return true;
+    err_usage(err, "\"%.120s\" is not a GitHub user or organisation",
+              strchr(item, '@') ? "an address" : item);
+    return err_hint(err, "Give each owner's name alone, such as octocat.");
+}
+
+bool github_refuse(struct buf *why, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    OWNED char *text = str_vfmt(format, args);
+    va_end(args);
+    buf_add_printable(why, text, strlen(text));
+    return false;
+}
+
+bool github_has_permits(const struct github_wall *wall, unsigned permits, struct buf *why)
+{
+    OWNED_STRS struct strs missing = {0};
+    const char *action = NULL;
+    for (size_t i = 0; i < COUNT(permit_rows); i++) {
+        if ((permits & permit_rows[i].bit) && !strs_has(wall->permits, permit_rows[i].name)) {
+            strs_add(&missing, permit_rows[i].name);
+            action = action ? action : permit_rows[i].action;
+        }
+    }
+    if (!action)
+        return true;
+    OWNED char *names = strs_join(&missing, " and ");
+    return github_refuse(why,
+                         "The sandbox may not %s on GitHub. To allow it, add %s to "
+                         "SANDBOX_GITHUB_PERMIT on the host.",
+                         action, names);
+}
+
+bool github_has_owner(const struct github_wall *wall, const char *owner, struct buf *why)
+{
+    for (size_t i = 0; i < wall->owners->count; i++)
+        if (strcasecmp(owner, wall->owners->items[i]) == 0)
+            return true;
+    if (!account_name_is_valid(owner))
+        return github_refuse(why,
+                             "The gate cannot tell which GitHub owner this writes to. Name one "
+                             "that is in SANDBOX_PUSH_OWNERS.");
+    return github_refuse(why,
+                         "The sandbox may not write to %s on GitHub. Work in a fork, or add %s to "
+                         "SANDBOX_PUSH_OWNERS on the host.",
+                         owner, owner);
+}
+
+bool github_has_account(const struct github_wall *wall, struct buf *why)
+{
+    if (!wall->account || !*wall->account)
+        return github_refuse(why, "The sandbox has no GitHub account. Run `gh auth login` and "
+                                  "`sandbox up` on the host.");
+    return github_has_owner(wall, wall->account, why);
+}
+
+/* A request's headers and parameters: whose credentials they carry, and whether they could make
+ * GitHub read the request otherwise than the gate does. Each refusal adds a line to `why`. */
+
+enum {
+    USER_NAME_MAX = 39, /* every token is longer */
+    TOKEN_TAIL_MIN = 30,
+};
+
+#define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
+/* They replace the method, the path or the host, or end the gate's view of the connection. */
+static const char *const overriding_headers[] = {
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+    "x-original-method",
+    "x-original-url",
+    "x-original-uri",
+    "x-rewrite-url",
+    "x-forwarded-host",
+    "x-forwarded-uri",
+    "x-forwarded-prefix",
+    "x-host",
+    "forwarded",
+    "upgrade",
+};
+static const char *const single_headers[] = {"authorization", "content-type", "content-encoding"};
+/* What GitHub sets for a visitor who is not logged in. */
+static const char *const anonymous_cookies[] = {
+    "_gh_sess",   "_octo", "_device_id", "logged_in", "color_mode", "preferred_color_mode",
+    "cpu_bucket", "tz",
+};
+static const char *const credential_parameters[] = {
+    "access_token",  "oauth_token",   "bearer_token", "private_token",
+    "refresh_token", "client_secret", "password",
+};
+static const char *const token_prefixes[] = {"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"};
+
+/* Many servers take _ for - in a header's name. */
+static bool is_named(const struct github_header *header, const char *name)
+{
+    const char *at = header->name;
+    while (*name && (*at == '_' ? '-' : tolower((unsigned char)*at)) == *name) {
+        at++;
+        name++;
+    }
+    return !*at && !*name;
+}
+
+static size_t count_headers(const struct github_request *request, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < request->header_count; i++)
+        count += is_named(&request->headers[i], name);
+    return count;
+}
+
+static const char *header_value(const struct github_request *request, const char *name)
+{
+    for (size_t i = 0; i < request->header_count; i++)
+        if (strcasecmp(request->headers[i].name, name) == 0)
+            return request->headers[i].value;
+    return "";
+}
+
+static bool holds_token(const char *text)
+{
+    for (size_t i = 0; i < COUNT(token_prefixes); i++)
+        for (const char *at = text; (at = strstr(at, token_prefixes[i])); at++)
+            if ((at == text || !isalnum((unsigned char)at[-1])) &&
+                strspn(at + strlen(token_prefixes[i]), WORD_CHARACTERS) >= TOKEN_TAIL_MIN)
+                return true;
+    return false;
+}
+
+static bool refuse_credentials(struct buf *why, const char *place)
+{
+    return github_refuse(why,
+                         "The sandbox may not bring credentials of its own to GitHub, and this "
+                         "request has some in %s. Use the login that git and gh already have; to "
+                         "change it, run `sandbox account use LOGIN` on the host.",
+                         place);
+}
+
+/* GitHub takes a token in either half, so the other half must not be able to hold one. */
+static bool is_basic_placeholder(const char *encoded, const char *placeholder)
+{
+    const char *password;
+    OWNED char *user = url_decode_basic_auth(encoded, &password);
+    if (!user)
+        return false;
+    if (str_eq(user, placeholder))
+        return !*password || str_eq(password, "x-oauth-basic") || str_eq(password, placeholder);
+    return str_eq(password, placeholder) && strlen(user) <= USER_NAME_MAX;
+}
+
+static bool has_scheme(const char *value, const char *scheme)
+{
+    return strncasecmp(value, scheme, strlen(scheme)) == 0 && value[strlen(scheme)] == ' ';
+}
+
+static bool is_ours(const char *value, const char *placeholder, enum github_host host)
+{
+    const char *rest = value + strcspn(value, " ");
+    rest += strspn(rest, " ");
+    if (host == GITHUB_STORAGE && has_scheme(value, "RemoteAuth"))
+        return !holds_token(rest);
+    if (!placeholder || !*placeholder)
+        return false;
+    if (has_scheme(value, "Basic"))
+        return is_basic_placeholder(rest, placeholder);
+    return (has_scheme(value, "token") || has_scheme(value, "Bearer")) && str_eq(rest, placeholder);
+}
+
+static bool is_anonymous(const char *header)
+{
+    OWNED_STRS struct strs cookies = {0};
+    strs_split(&cookies, header, ";, \t");
+    for (size_t i = 0; i < cookies.count; i++) {
+        bool known = false;
+        cookies.items[i][strcspn(cookies.items[i], "=")] = '\0';
+        for (size_t k = 0; k < COUNT(anonymous_cookies); k++)
+            known |= str_eq(cookies.items[i], anonymous_cookies[k]);
+        if (!known)
+            return false;
+    }
+    return true;
+}
+
+static bool check_header(const struct github_wall *wall, const struct github_header *header,
+                         enum github_host host, struct buf *why)
+{
+    for (size_t i = 0; i < COUNT(overriding_headers); i++)
+        if (is_named(header, overriding_headers[i]))
+            return github_refuse(why,
+                                 "The gate does not pass the header %s to GitHub. Leave it out.",
+                                 overriding_headers[i]);
+    if (is_named(header, "authorization"))
+        return is_ours(header->value, wall->placeholder, host) ||
+               refuse_credentials(why, "its Authorization header");
+    if (is_named(header, "cookie") && !is_anonymous(header->value))
+        return refuse_credentials(why, "a cookie");
+    if (is_named(header, "x-github-otp") || holds_token(header->value))
+        return refuse_credentials(why, "a header");
+    /* A header that Connection names is dropped on the way. */
+    if (is_named(header, "connection") && strcasestr(header->value, "content"))
+        return github_refuse(why, "The Connection header may not name the body's headers.");
+    return true;
+}
+
+static bool github_check_headers(const struct github_wall *wall,
+                                 const struct github_request *request, struct buf *why)
+{
+    enum github_host host = github_host_of(request->host);
+    for (size_t i = 0; i < COUNT(single_headers); i++)
+        if (count_headers(request, single_headers[i]) > 1)
+            return github_refuse(why, "The request has two %s headers. Send one.",
+                                 single_headers[i]);
+    for (size_t i = 0; i < request->header_count; i++)
+        if (!check_header(wall, &request->headers[i], host, why))
+            return false;
+    return true;
+}
+
+/* `parameters` are as form_parse gives them, from the query or from a body. */
+static bool github_check_parameters(const struct strs *parameters, enum github_host host,
+                                    struct buf *why)
+{
+    if (strs_value(parameters, "_method"))
+        return github_refuse(why,
+                             "The gate does not pass the parameter _method to GitHub. Send the "
+                             "request with that method.");
+    /* GitHub's redirects to a private file carry a `token` that is good for that file alone. */
+    bool found = host != GITHUB_FILES && host != GITHUB_OTHER && strs_value(parameters, "token");
+    for (size_t i = 0; i < COUNT(credential_parameters); i++)
+        found |= strs_value(parameters, credential_parameters[i]) != NULL;
+    for (size_t i = 0; i < parameters->count; i++)
+        found |= holds_token(parameters->items[i]);
+    return !found || refuse_credentials(why, "its parameters");
+}
+
+/* Whether a server could read the body as a form. */
+static bool github_body_is_form(const struct github_request *request)
+{
+    const char *type = header_value(request, "content-type");
+    return !isalpha((unsigned char)*type) || strcasestr(type, "form") ||
+           strcasestr(type, "multipart");
+}
+
+/* Whether the body's bytes are its text: not compressed, in parts or in another character set. */
+static bool github_check_body_readable(const struct github_request *request, struct buf *why)
+{
+    const char *type = header_value(request, "content-type");
+    if ((count_headers(request, "content-encoding") &&
+         strcasecmp(header_value(request, "content-encoding"), "identity") != 0) ||
+        strcasestr(type, "multipart") ||
+        (strcasestr(type, "charset") && !strcasestr(type, "utf-8")))
+        return github_refuse(why, "The gate has to read this request's body. Send it as JSON in "
+                                  "UTF-8, uncompressed.");
+    return true;
+}
+
+/* The verdict. */
 
 /* One request, as far as it has been read. */
 struct request_check {
@@ -24,7 +372,7 @@ static const char *const deciding_names[] = {
     "query", "variables", "organization", "org", "owner", "new_owner", "operation",
 };
 
-static bool read_method(struct request_check *request_check)
+static bool read_method(struct request_check *check)
 {
     static const struct {
         const char *name;
@@ -34,41 +382,38 @@ static bool read_method(struct request_check *request_check)
         {"PUT", ON_PUT},  {"PATCH", ON_PATCH}, {"DELETE", ON_DELETE},
     };
     for (size_t i = 0; i < COUNT(methods); i++) {
-        if (str_eq(request_check->request->method, methods[i].name)) {
-            request_check->method = methods[i].method;
+        if (str_eq(check->request->method, methods[i].name)) {
+            check->method = methods[i].method;
             return true;
         }
     }
-    return github_refuse(request_check->why, "The gate does not pass this method to GitHub.");
+    return github_refuse(check->why, "The gate does not pass this method to GitHub.");
 }
 
 /* An escape could move a segment's end. That is harmless only in the free part of a path that
  * stays with its owner however it is read: a file's, a branch's or a label's name. */
-static bool is_read_alike(const struct request_check *request_check)
+static bool is_read_alike(const struct request_check *check)
 {
-    const struct github_target *target = &request_check->target;
-    if (request_check->method == ON_READ || !request_check->route)
+    const struct github_target *target = &check->target;
+    if (check->method == ON_READ || !check->route)
         return true;
-    const char *pattern = request_check->route->pattern, *free_part = strstr(pattern, "**");
+    const char *pattern = check->route->pattern, *free_part = strstr(pattern, "**");
     size_t fixed = target->segments.count;
-    if (free_part && request_check->route->scope == SCOPE_OWNER)
+    if (free_part && check->route->scope == SCOPE_OWNER)
         for (fixed = 0; pattern < free_part; pattern++)
             fixed += *pattern == '/';
     return !target->odd && target->plain >= fixed;
 }
 
-static bool read_target(struct request_check *request_check)
+static bool read_target(struct request_check *check)
 {
-    if (github_target_parse(request_check->request->target, &request_check->target)) {
-        request_check->route = github_route_find(request_check->host, request_check->method,
-                                                 &request_check->target, &request_check->owner);
-        if (is_read_alike(request_check))
-            return github_check_parameters(&request_check->target.query, request_check->host,
-                                           request_check->why);
+    if (github_target_parse(check->request->target, &check->target)) {
+        check->route = github_route_find(check->host, check->method, &check->target, &check->owner);
+        if (is_read_alike(check))
+            return github_check_parameters(&check->target.query, check->host, check->why);
     }
-    return github_refuse(request_check->why,
-                         "This path can be read in more than one way. Write it with no "
-                         "dot segment, doubled slash or needless escape.");
+    return github_refuse(check->why, "This path can be read in more than one way. Write it with no "
+                                     "dot segment, doubled slash or needless escape.");
 }
 
 static bool is_fetch(const struct strs *query)
@@ -80,29 +425,28 @@ static bool is_fetch(const struct strs *query)
     return true;
 }
 
-static bool check_read(const struct request_check *request_check)
+static bool check_read(const struct request_check *check)
 {
-    const struct github_request *request = request_check->request;
-    const struct strs *segments = &request_check->target.segments;
+    const struct github_request *request = check->request;
+    const struct strs *segments = &check->target.segments;
     bool graphql = segments->count && segments->count <= 2 &&
                    str_starts(segments->items[segments->count - 1], "graphql");
-    if (graphql && request_check->host == GITHUB_API &&
-        (strs_value(&request_check->target.query, "query") || request->has_body))
-        return github_refuse(request_check->why,
-                             "The gate passes GraphQL only in the body of a POST.");
+    if (graphql && check->host == GITHUB_API &&
+        (strs_value(&check->target.query, "query") || request->has_body))
+        return github_refuse(check->why, "The gate passes GraphQL only in the body of a POST.");
     return true;
 }
 
 /* All that can be said without the body. */
-static bool check_route(const struct request_check *request_check)
+static bool check_route(const struct request_check *check)
 {
-    const struct github_route *route = request_check->route;
-    const struct github_wall *wall = request_check->wall;
-    struct buf *why = request_check->why;
-    if (request_check->method == ON_READ && !check_read(request_check))
+    const struct github_route *route = check->route;
+    const struct github_wall *wall = check->wall;
+    struct buf *why = check->why;
+    if (check->method == ON_READ && !check_read(check))
         return false;
     if (!route)
-        return request_check->method == ON_READ ||
+        return check->method == ON_READ ||
                github_refuse(why,
                              "The gate cannot tell which GitHub owner this writes to. Use git, "
                              "or a path of the API that names one in SANDBOX_PUSH_OWNERS.");
@@ -110,27 +454,28 @@ static bool check_route(const struct request_check *request_check)
         return github_refuse(why, "The sandbox may not log in to GitHub, or make or revoke tokens. "
                                   "Log in on the host, and run `sandbox up` there.");
     bool owned = route->scope == SCOPE_OWNER || route->scope == SCOPE_TRANSFER ||
-                 (route->scope == SCOPE_REFS && !is_fetch(&request_check->target.query));
-    return (!owned || github_has_owner(wall, request_check->owner, why)) &&
-           (route->scope != SCOPE_ACCOUNT || github_has_account(wall, why)) &&
-           github_has_permits(wall, route->permits, why);
+                 (route->scope == SCOPE_REFS && !is_fetch(&check->target.query));
+    if (owned && !github_has_owner(wall, check->owner, why))
+        return false;
+    if (route->scope == SCOPE_ACCOUNT && !github_has_account(wall, why))
+        return false;
+    return github_has_permits(wall, route->permits, why);
 }
 
-static bool body_decides(const struct request_check *request_check)
+static bool body_decides(const struct request_check *check)
 {
-    if (request_check->method == ON_READ)
+    if (check->method == ON_READ)
         return false;
-    enum route_scope scope = request_check->route->scope;
+    enum route_scope scope = check->route->scope;
     return scope == SCOPE_FORK || scope == SCOPE_TEMPLATE || scope == SCOPE_TRANSFER ||
            scope == SCOPE_LFS || scope == SCOPE_GRAPHQL;
 }
 
 /* GitHub reads JSON that is labelled as a form, as curl labels it, but may read the form too. */
-static bool may_be_form(const struct request_check *request_check)
+static bool may_be_form(const struct request_check *check)
 {
-    return request_check->method != ON_READ &&
-           (request_check->host == GITHUB_API || body_decides(request_check)) &&
-           github_body_is_form(request_check->request);
+    return check->method != ON_READ && (check->host == GITHUB_API || body_decides(check)) &&
+           github_body_is_form(check->request);
 }
 
 static bool has_deciding_name(const struct strs *parameters)
@@ -141,20 +486,18 @@ static bool has_deciding_name(const struct strs *parameters)
     return false;
 }
 
-static bool check_form(const struct request_check *request_check)
+static bool check_form(const struct request_check *check)
 {
     OWNED_STRS struct strs form = {0};
-    if (may_be_form(request_check))
-        form_parse(request_check->request->body, request_check->request->body_length, &form);
-    bool twofold = body_decides(request_check) &&
-                   (has_deciding_name(&form) || has_deciding_name(&request_check->target.query));
-    if (twofold)
-        (void)github_refuse(request_check->why,
-                            "The gate reads this request's parameters from JSON only.");
-    if (!twofold && github_check_parameters(&form, request_check->host, request_check->why))
+    if (may_be_form(check))
+        form_parse(check->request->body, check->request->body_length, &form);
+    bool is_ambiguous = body_decides(check) &&
+                        (has_deciding_name(&form) || has_deciding_name(&check->target.query));
+    if (is_ambiguous)
+        (void)github_refuse(check->why, "The gate reads this request's parameters from JSON only.");
+    if (!is_ambiguous && github_check_parameters(&form, check->host, check->why))
         return true;
-    return github_refuse(request_check->why,
-                         " Label a JSON body with Content-Type: application/json.");
+    return github_refuse(check->why, " Label a JSON body with Content-Type: application/json.");
 }
 
 static bool names_owner(json_t *body, const char *member)
@@ -163,43 +506,41 @@ static bool names_owner(json_t *body, const char *member)
     return value && !json_is_null(value) && !str_eq(json_string_value(value), "");
 }
 
-static bool check_named_owner(const struct request_check *request_check, json_t *body,
-                              const char *member)
+static bool check_named_owner(const struct request_check *check, json_t *body, const char *member)
 {
-    return github_has_owner(request_check->wall, json_text_at(body, member), request_check->why);
+    return github_has_owner(check->wall, json_text_at(body, member), check->why);
 }
 
-static bool check_json(const struct request_check *request_check, json_t *body)
+static bool check_json(const struct request_check *check, json_t *body)
 {
-    switch (request_check->route->scope) {
+    switch (check->route->scope) {
     case SCOPE_FORK:
-        return (!names_owner(body, "org") || check_named_owner(request_check, body, "org")) &&
+        return (!names_owner(body, "org") || check_named_owner(check, body, "org")) &&
                (!names_owner(body, "organization") ||
-                check_named_owner(request_check, body, "organization"));
+                check_named_owner(check, body, "organization"));
     case SCOPE_TEMPLATE:
-        return names_owner(body, "owner")
-                   ? check_named_owner(request_check, body, "owner")
-                   : github_has_account(request_check->wall, request_check->why);
+        return names_owner(body, "owner") ? check_named_owner(check, body, "owner")
+                                          : github_has_account(check->wall, check->why);
     case SCOPE_TRANSFER:
-        return check_named_owner(request_check, body, "new_owner");
+        return check_named_owner(check, body, "new_owner");
     case SCOPE_LFS:
         return str_eq(json_text_at(body, "operation"), "download") ||
-               github_has_owner(request_check->wall, request_check->owner, request_check->why);
+               github_has_owner(check->wall, check->owner, check->why);
     default:
-        return github_mutations_allowed(request_check->wall, body, request_check->why);
+        return github_mutations_allowed(check->wall, body, check->why);
     }
 }
 
-static bool check_body(const struct request_check *request_check)
+static bool check_body(const struct request_check *check)
 {
-    const struct github_request *request = request_check->request;
+    const struct github_request *request = check->request;
     if (request->body_length > GITHUB_BODY_MAX)
-        return github_refuse(request_check->why,
+        return github_refuse(check->why,
                              "The gate has to read this body, and reads at most %d MiB.",
                              GITHUB_BODY_MAX >> 20);
-    if (!check_form(request_check))
+    if (!check_form(check))
         return false;
-    if (!body_decides(request_check))
+    if (!body_decides(check))
         return true;
     OWNED_JSON json_t *body =
         request->body_length
@@ -207,33 +548,32 @@ static bool check_body(const struct request_check *request_check)
                          JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, NULL)
             : json_null();
     if (!json_is_object(body) && !json_is_null(body))
-        return github_refuse(request_check->why,
-                             "The gate has to read this request's body. Send one JSON "
-                             "object that has no member twice.");
-    return check_json(request_check, body);
+        return github_refuse(check->why, "The gate has to read this request's body. Send one JSON "
+                                         "object that has no member twice.");
+    return check_json(check, body);
 }
 
-static enum github_verdict decide(struct request_check *request_check)
+static enum github_verdict decide(struct request_check *check)
 {
-    const struct github_request *request = request_check->request;
-    if (!github_check_headers(request_check->wall, request, request_check->why) ||
-        !read_method(request_check) || !read_target(request_check) || !check_route(request_check))
+    const struct github_request *request = check->request;
+    if (!github_check_headers(check->wall, request, check->why) || !read_method(check) ||
+        !read_target(check) || !check_route(check))
         return GITHUB_REFUSE;
-    if (!body_decides(request_check) && !(may_be_form(request_check) && request->has_body))
+    if (!body_decides(check) && !(may_be_form(check) && request->has_body))
         return GITHUB_ALLOW;
-    if (!github_check_body_readable(request, request_check->why))
+    if (!github_check_body_readable(request, check->why))
         return GITHUB_REFUSE;
     if (!request->body)
         return GITHUB_NEEDS_BODY;
-    return check_body(request_check) ? GITHUB_ALLOW : GITHUB_REFUSE;
+    return check_body(check) ? GITHUB_ALLOW : GITHUB_REFUSE;
 }
 
 enum github_verdict github_check_request(const struct github_wall *wall,
                                          const struct github_request *request, struct buf *why)
 {
-    struct request_check request_check = {
+    struct request_check check = {
         .wall = wall, .request = request, .host = github_host_of(request->host), .why = why};
-    enum github_verdict verdict = decide(&request_check);
-    github_target_free(&request_check.target);
+    enum github_verdict verdict = decide(&check);
+    github_target_free(&check.target);
     return verdict;
 }

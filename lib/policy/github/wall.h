@@ -53,7 +53,7 @@ struct github_request {
 
 enum github_verdict {
     GITHUB_ALLOW,
-    GITHUB_REFUSE,     /* `why` has one printable line that names the cause and the cure */
+    GITHUB_REFUSE,     /* `why` has one printable line that names the cause and the way on */
     GITHUB_NEEDS_BODY, /* send nothing on; ask again with the body, and refuse one past the limit */
 };
 

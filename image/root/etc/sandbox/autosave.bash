@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Records an interactive shell's history and exported variables for autosave, on a tmpfs.
-# It runs at every prompt, so it uses builtins only. entrypoint/autosave/shells.h has the formats.
+# It runs at every prompt, so it uses builtins only. entrypoint/autosave/kind.h has the formats.
 
 [[ -z ${__sandbox_files-} ]] || return 0
 __sandbox_folder=/run/sandbox/save/shells
@@ -84,10 +84,6 @@ shopt -s histappend
 __sandbox_note start 2>/dev/null
 [[ ! -f ~/.sandbox_history ]] || builtin history -r ~/.sandbox_history
 
-# A later PROMPT_COMMAND=... sets only the first element. Before 5.1, bash runs only that one.
-if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then
-    PROMPT_COMMAND[0]=${PROMPT_COMMAND[0]-}
-    PROMPT_COMMAND+=('{ __sandbox_note prompt && :; } 2>/dev/null')
-else
-    PROMPT_COMMAND[0]='{ __sandbox_note prompt && :; } 2>/dev/null'$'\n'${PROMPT_COMMAND[0]-}
-fi
+# A later PROMPT_COMMAND=... sets only the first element.
+PROMPT_COMMAND[0]=${PROMPT_COMMAND[0]-}
+PROMPT_COMMAND+=('{ __sandbox_note prompt && :; } 2>/dev/null')

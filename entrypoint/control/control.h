@@ -1,0 +1,20 @@
+/* The control channel. docs/protocol.md describes the conversations. */
+#pragma once
+
+#include "entrypoint/process/process.h"
+
+/* The control channel has two sockets: one in the host's folder, and one for the relay. */
+
+enum {
+    SOCKETS = 2
+};
+
+/* A socket that this container does not have is -1. */
+bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err);
+
+/* The engine transport: the host starts this with an exec, and it joins its stdin and stdout to
+ * PID 1's socket. */
+bool sockets_relay(struct err *err);
+
+/* Serves one connection of the control channel, in a child of PID 1. */
+void session_serve(int connection, struct user user, int signals);

@@ -1,0 +1,31 @@
+/* The sandbox's side of the gate and of published ports. */
+#pragma once
+
+#include "base/err.h"
+#include "protocol/conn.h"
+#include "protocol/port_listener.h"
+
+/* The sandbox's one way out: a port on its own loopback, on which the gate accepts. */
+
+bool handoff_is_expected(void); /* the container was made to stand behind a gate */
+bool handoff_is_open(void);
+
+/* Hands the gate a listening socket, unless it still has one. gate_has_one is what it told the
+ * host. */
+bool handoff_open(bool gate_has_one, struct err *err);
+
+/* Has the system's bundle trust the gate's CA, in place of any earlier gate's. */
+bool ca_trust_install(const char *certificate, struct err *err);
+
+/* What the gate refused while a command ran. curl, pip and others show none of its reasons. */
+
+/* Where the gate's log ends now; -1 with no gate. */
+int64_t refusals_log_offset(void);
+/* Queues a NOTE about the first few hosts that were refused after offset, if any were. */
+void refusals_report(struct conn *conn, int64_t offset);
+
+/* Carries each connection to a published port on to the sandbox's own localhost. */
+
+/* For PID 1, which holds the listeners so that a forwarder can be replaced. */
+bool forwarder_prepare(struct port_listeners *published, struct err *err);
+_Noreturn void forwarder_run(const struct port_listeners *published);
