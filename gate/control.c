@@ -149,6 +149,7 @@ static bool handle_request(struct controller *controller, const struct frame *fr
 {
     if (field_count(frame, "version") != PROTOCOL_VERSION) {
         err_set(err, "the gate speaks another version of the protocol");
+        err_code(err, CODE_NEEDS_RECREATE);
         return err_hint(err, "Run `sandbox up --recreate`.");
     }
     switch (frame->type) {

@@ -151,6 +151,7 @@ static bool serve(struct conn *conn, struct user user, int signals, struct err *
         return false;
     if (field_count(&request, "version") != PROTOCOL_VERSION) {
         err_set(err, "the running sandbox was built by another version of this program");
+        err_code(err, CODE_NEEDS_RECREATE);
         return err_hint(err, "Run `sandbox up --recreate`.");
     }
     OWNED_FD int close_lock = request.type == FRAME_RUN ? close_lock_for_command() : -1;

@@ -74,12 +74,14 @@ bool handoff_open(bool gate_has_one, struct err *err)
         return true;
     if (listener < 0 || listen(listener, SOMAXCONN) < 0) {
         err_sys(err, "cannot open the gate's port, %d, inside the sandbox", GATE_PORT);
+        err_code(err, CODE_NEEDS_RECREATE);
         return err_hint(err, "End the process that has it, or run `sandbox up --recreate`.");
     }
     OWNED_FD int handoff = platform_connect_nofollow(PATH_GATE_HANDOFF "/" HANDOFF_SOCKET_NAME);
     if (handoff >= 0 && send_listener(handoff, listener))
         return true;
     err_set(err, "the gate does not answer the sandbox");
+    err_code(err, CODE_NOT_RUNNING);
     return err_hint(err, "Try again, or start afresh with `sandbox up --recreate`.");
 }
 

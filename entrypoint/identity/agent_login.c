@@ -3,7 +3,7 @@
 
 #include "base/digest.h"
 #include "base/fs.h"
-#include "base/json_wipe.h"
+#include "base/json.h"
 #include "base/path.h"
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/process/process.h"

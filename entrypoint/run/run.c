@@ -107,7 +107,7 @@ static void send_started(struct conn *conn, const struct run_request *request)
     for (size_t i = secrets.count;
          i-- && payload.len + strlen(secrets.items[i]) < FRAME_DATA_MAX / 2;)
         field_add(&payload, "secret", secrets.items[i]);
-    field_add_count(&payload, "answers_pings", 1);
+
     conn_queue(conn, FRAME_STARTED, &payload);
 }
 

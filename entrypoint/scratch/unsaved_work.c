@@ -197,9 +197,9 @@ static bool read_reflogs(struct search *self, struct err *err)
         id[ID_LENGTH] = *end = '\0';
         if (str_eq(ref, "refs/stash"))
             put(self->names, id, "a stash");
-        if (str_starts(ref, "refs/remotes/") && !str_eq(message, "update by push") && *message)
-            strs_add(self->fetched, id);
-        else if (str_starts(message, "fetch") && !str_starts(message, "fetch ."))
+        bool is_tracking =
+            str_starts(ref, "refs/remotes/") && !str_eq(message, "update by push") && *message;
+        if (is_tracking || (str_starts(message, "fetch") && !str_starts(message, "fetch .")))
             strs_add(self->fetched, id);
         if (get(later, ref) && !str_starts(get(later, ref), "checkout:"))
             put(self->replaced, id, "");

@@ -112,7 +112,8 @@ static void forward(int number)
 static int run_command(const struct git *git, const struct strs *options)
 {
     OWNED_STRS struct strs argv = {0};
-    for (size_t i = 0; git->argv[i]; i++) {
+    strs_add(&argv, git->argv[0]);
+    for (size_t i = 1; git->argv[i]; i++) {
         for (size_t each = 0; i == git->command_at && each < options->count; each++) {
             strs_add(&argv, "-c");
             strs_add(&argv, options->items[each]);

@@ -112,6 +112,7 @@ static int remove_entry(int dir, const char *path, int flags, bool is_operand)
     return 0;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's */
 int unlinkat(int dir, const char *path, int flags)
 {
     return remove_entry(dir, path, flags, dir == AT_FDCWD);

@@ -11,9 +11,30 @@
     OWNED char *name = str_vfmt(format, args); \
     va_end(args)
 
+static const char *const code_names[CODE_COUNT] = {
+    [CODE_SETTINGS] = "settings",
+    [CODE_ENGINE_UNREACHABLE] = "engine_unreachable",
+    [CODE_BUILD_FAILED] = "build_failed",
+    [CODE_NOT_RUNNING] = "not_running",
+    [CODE_NEEDS_RECREATE] = "needs_recreate",
+    [CODE_NOT_FOUND] = "not_found",
+    [CODE_BUSY] = "busy",
+    [CODE_PORT_TAKEN] = "port_taken",
+    [CODE_WRONG_ACCOUNT] = "wrong_account",
+    [CODE_BAD_TOKEN] = "bad_token",
+    [CODE_GITHUB_UNREACHABLE] = "github_unreachable",
+    [CODE_UNMERGED_WORK] = "unmerged_work",
+    [CODE_NOT_MERGED] = "not_merged",
+    [CODE_DAMAGED] = "damaged",
+    [CODE_DISK_FULL] = "disk_full",
+    [CODE_CANCELLED] = "cancelled",
+};
+
 static bool fail(struct err *err, enum err_kind kind, const char *prefix, const char *text)
 {
     err->kind = kind;
+    err->code = CODE_NONE;
+    err->is_transient = false;
     err->cause = 0;
     err->hint[0] = '\0';
     (void)snprintf(err->text, sizeof err->text, "%s%s", prefix, text);
@@ -32,7 +53,7 @@ bool err_sys(struct err *err, const char *format, ...)
     FORMATTED(text);
     err_set(err, "%s: %s", text, strerror(cause));
     err->cause = cause;
-    return false;
+    return err_code(err, cause == ENOSPC || cause == EDQUOT ? CODE_DISK_FULL : CODE_NONE);
 }
 
 bool err_usage(struct err *err, const char *format, ...)
@@ -60,4 +81,37 @@ bool err_hint(struct err *err, const char *format, ...)
     FORMATTED(hint);
     (void)snprintf(err->hint, sizeof err->hint, "%s", hint);
     return false;
+}
+
+bool err_code(struct err *err, enum err_code code)
+{
+    err->code = code;
+    return false;
+}
+
+bool err_transient(struct err *err)
+{
+    err->is_transient = true;
+    return false;
+}
+
+const char *err_code_name(const struct err *err)
+{
+    if (err->code)
+        return code_names[err->code];
+    return err->kind == ERR_USAGE ? "usage" : err->kind == ERR_REFUSED ? "refused" : "failed";
+}
+
+enum err_code err_code_from_name(const char *name)
+{
+    enum err_code code = CODE_COUNT - 1;
+    while (code && strcmp(code_names[code], name) != 0)
+        code--;
+    return code;
+}
+
+bool err_is_retryable(const struct err *err)
+{
+    return err->is_transient || err->code == CODE_BUSY || err->code == CODE_ENGINE_UNREACHABLE ||
+           err->code == CODE_GITHUB_UNREACHABLE;
 }

@@ -3,7 +3,6 @@
 
 #include "base/buf.h"
 #include "base/strs.h"
-
 #include <jansson.h>
 #include <stdint.h>
 
@@ -21,3 +20,6 @@ void buf_add_json(struct buf *out, const json_t *value, size_t flags);
 
 json_t *json_from_strs(const struct strs *list);
 void json_to_strs(json_t *array, struct strs *list); /* skips what is not a string */
+
+/* From now on jansson wipes the memory that it lets go. Call it before parsing a credential. */
+void json_wipe_on_free(void);

@@ -1,4 +1,4 @@
-#include "base/json_wipe.h"
+#include "base/json.h"
 
 #include "base/mem.h"
 #include "base/platform.h"

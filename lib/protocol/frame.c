@@ -87,6 +87,7 @@ void frame_add_error(struct buf *out, const struct err *err)
 {
     OWNED_BUF struct buf payload = {0};
     field_add_count(&payload, "kind", err->kind);
+    field_add(&payload, "code", err_code_name(err));
     field_add(&payload, "text", err->text);
     field_add(&payload, "cure", err->hint);
     frame_add(out, FRAME_ERROR, payload.data, payload.len);
@@ -97,5 +98,6 @@ bool frame_read_error(const struct frame *frame, struct err *err)
     err_set(err, "%s", field_text(frame, "text"));
     if (field_count(frame, "kind") == ERR_REFUSED)
         err->kind = ERR_REFUSED;
+    err->code = err_code_from_name(field_text(frame, "code"));
     return err_hint(err, "%s", field_text(frame, "cure"));
 }

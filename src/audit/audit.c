@@ -1,6 +1,7 @@
 /* When the baseline is taken, compared with, accepted and reverted to. */
-#include "audit/internal.h"
+#include "audit/audit.h"
 
+#include "audit/internal.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -11,6 +12,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 

@@ -1,11 +1,9 @@
 /* Reports what a container left for the host to run. docs/audit.md has the rules. */
 #pragma once
 
-#include "base/json.h"
-#include "config/layout.h"
 #include "config/mount_spec.h"
 #include "instance/sandbox.h"
-#include "os/job.h"
+#include "os/proc.h"
 
 enum audit_action {
     AUDIT_LIST,

@@ -1,11 +1,11 @@
 /* The stored baseline, one for each workspace in the state folder. */
 #include "audit/internal.h"
 
-#include "base/digest.h"
 #include "base/path.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define BASELINE_FILE "baseline.json"
@@ -136,6 +136,7 @@ static bool load(struct baseline *baseline, const char *folder, bool discard_dam
     }
     if (version < 1 && !missing && !discard_damaged) {
         err_set(err, "the audit's baseline in %s is damaged", folder);
+        err_code(err, CODE_DAMAGED);
         return err_hint(err, "Check the workspace by hand, then run `sandbox audit --accept`.");
     }
     baseline->exists = version >= 1;

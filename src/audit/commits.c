@@ -2,13 +2,13 @@
 #include "audit/internal.h"
 
 #include "audit/history.h"
-#include "base/digest.h"
 #include "base/path.h"
 #include "git/git.h"
 #include "mounts/mounts.h"
 
 #include <errno.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

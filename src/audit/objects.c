@@ -1,14 +1,14 @@
 #include "audit/history.h"
 
 #include "base/path.h"
-#include "base/platform.h"
-#include "os/job.h"
+#include "os/proc.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {

@@ -1,7 +1,6 @@
 /* For doctor: what of the work identity the sandbox could see. */
 #include "audit/internal.h"
 
-#include "base/path.h"
 #include "git/git.h"
 #include "mounts/mounts.h"
 #include "redact/redact.h"

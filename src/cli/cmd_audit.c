@@ -1,7 +1,8 @@
+#include "cli/command.h"
+
 #include "audit/audit.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "cli/command.h"
 #include "cli/output.h"
 #include "os/env.h"
 #include "os/prompt.h"

@@ -1,4 +1,5 @@
 #include "cli/complete.h"
+
 #include "cli/output.h"
 
 /* bash cuts words at = and :, so they are taken from the line itself. This works in bash 3.2. */

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+
 #include "cli/output.h"
 #include "container/editor_labels.h"
 #include "devcontainer/devcontainer.h"

@@ -1,4 +1,5 @@
 #include "cli/confirm.h"
+
 #include "cli/output.h"
 #include "identity/identity.h"
 #include "ops/down.h"

@@ -1,4 +1,5 @@
 #include "cli/run_flags.h"
+
 #include "run/foreground.h"
 
 static bool run(const struct args *args, int *status, struct err *err)

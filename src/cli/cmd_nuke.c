@@ -1,5 +1,6 @@
-#include "base/log.h"
 #include "cli/command.h"
+
+#include "base/log.h"
 #include "cli/output.h"
 #include "container/activity.h"
 #include "ops/down.h"

@@ -1,5 +1,6 @@
-#include "base/log.h"
 #include "cli/command.h"
+
+#include "base/log.h"
 #include "cli/output.h"
 #include "identity/identity.h"
 #include "image/image.h"

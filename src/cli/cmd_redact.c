@@ -1,6 +1,7 @@
+#include "cli/command.h"
+
 #include "base/fd.h"
 #include "base/platform.h"
-#include "cli/command.h"
 #include "os/env.h"
 #include "redact/redact.h"
 

@@ -1,7 +1,8 @@
+#include "cli/command.h"
+
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/parse.h"
-#include "cli/command.h"
 #include "cli/output.h"
 #include "run/record/runs.h"
 

@@ -1,10 +1,12 @@
+#include "cli/command.h"
+
 #include "base/encode.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "cli/output.h"
 #include "cli/run_flags.h"
 #include "identity/identity.h"
-#include "os/cancel.h"
+#include "os/signals.h"
 #include "run/foreground.h"
 #include "scratch/scratch.h"
 

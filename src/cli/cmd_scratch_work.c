@@ -1,6 +1,7 @@
+#include "cli/command.h"
+
 #include "base/encode.h"
 #include "base/log.h"
-#include "cli/command.h"
 #include "cli/output.h"
 #include "os/prompt.h"
 #include "scratch/scratch.h"

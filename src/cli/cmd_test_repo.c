@@ -1,4 +1,5 @@
 #include "cli/run_flags.h"
+
 #include "identity/identity.h"
 #include "policy/repo_name.h"
 #include "protocol/paths.h"

@@ -1,3 +1,5 @@
+#include "cli/command.h"
+
 #include "audit/audit.h"
 #include "base/log.h"
 #include "cli/confirm.h"

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+
 #include "cli/output.h"
 #include "cli/scratch_flags.h"
 #include "verify/verify.h"

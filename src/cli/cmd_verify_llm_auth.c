@@ -1,4 +1,5 @@
 #include "cli/output.h"
+
 #include "cli/run_flags.h"
 #include "ops/auth_check.h"
 

@@ -1,3 +1,5 @@
+#include "cli/command.h"
+
 #include "base/log.h"
 #include "cli/output.h"
 #include "cli/passphrase.h"

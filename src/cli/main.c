@@ -1,3 +1,5 @@
+#include "cli/command.h"
+
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/platform.h"

@@ -1,7 +1,7 @@
 #include "cli/output.h"
 
 #include "base/encode.h"
-#include "os/alarm.h"
+#include "os/signals.h"
 
 #include <stdio.h>
 #include <string.h>

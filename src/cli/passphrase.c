@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/parse.h"
-#include "os/fatal_signal.h"
+#include "os/signals.h"
 #include "os/text.h"
 
 #include <fcntl.h>

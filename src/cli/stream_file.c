@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/strs.h"
-#include "os/fatal_signal.h"
+#include "os/signals.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,6 +1,5 @@
 #include "config/envfile.h"
 
-#include "base/buf.h"
 #include "base/encode.h"
 #include "base/strs.h"
 #include "os/text.h"

@@ -1,6 +1,5 @@
 #include "config/pin.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -37,6 +36,7 @@ static bool refuse_damaged(const char *workspace, struct err *err)
 {
     OWNED char *path = state_path(PIN_KIND, state_key(workspace).text);
     err_set(err, "%s is damaged, so the GitHub account of %s is not known", path, workspace);
+    err_code(err, CODE_DAMAGED);
     return err_hint(err,
                     "Remove it, then name the right account with `sandbox account use LOGIN`.");
 }
@@ -45,7 +45,7 @@ bool pin_load(const char *workspace, struct pin *pin, struct err *err)
 {
     OWNED_JSON json_t *stored = NULL;
     if (!state_load(PIN_KIND, state_key(workspace).text, &stored, err))
-        return err->cause == EBADMSG ? refuse_damaged(workspace, err) : false;
+        return err->code == CODE_DAMAGED ? refuse_damaged(workspace, err) : false;
     if (stored && !is_whole(stored))
         return refuse_damaged(workspace, err);
     pin_free(pin);

@@ -1,7 +1,6 @@
 #include "config/setting_table.h"
 
 #include "base/parse.h"
-#include "base/strs.h"
 #include "policy/agent.h"
 #include "policy/agent_routes.h"
 #include "policy/block/block.h"

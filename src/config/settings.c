@@ -1,6 +1,5 @@
 #include "config/settings.h"
 
-#include "base/buf.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "config/embedded.h"

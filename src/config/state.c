@@ -5,8 +5,8 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "os/cancel.h"
 #include "os/env.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,7 +58,8 @@ bool state_load(const char *kind, const char *key, json_t **stored, struct err *
     }
     if (version < 1) {
         err_set(err, "%s is damaged", path);
-        err->cause = EBADMSG;
+        err_code(err, CODE_DAMAGED);
+
         return err_hint(err, "Remove it; the next `sandbox up` makes it again.");
     }
     *stored = json_incref(parsed);
@@ -140,6 +141,7 @@ static bool await_lock(int file, int kind, int64_t timeout_ms, struct err *err)
             return err_sys(err, "cannot take a lock");
         if (cancel_signal() || clock_ms() - began > timeout_ms) {
             err_set(err, "gave up waiting for another sandbox command (pid %ld)", holder_of(file));
+            err_code(err, CODE_BUSY);
             return err_hint(err, "Let it finish or end it, then try again.");
         }
         if (!mentioned && clock_ms() - began > LOCK_MENTION_MS) {

@@ -4,11 +4,11 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "container/seccomp.h"
-#include "instance/channel.h"
 #include "protocol/paths.h"
 
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -94,8 +94,10 @@ static bool report_failure(const struct helper_container *helper, struct err *er
     if (!*output)
         return err_set(err, "the container %s was stopped, or the engine went away", helper->name);
     err_set(err, "%.*s", (int)strcspn(output, "\n"), output);
-    return str_starts(output, HELPER_DISK_FULL) ? err_hint(err, "Make room on the engine's disk.")
-                                                : false;
+    if (!str_starts(output, HELPER_DISK_FULL))
+        return false;
+    err_code(err, CODE_DISK_FULL);
+    return err_hint(err, "Make room on the engine's disk.");
 }
 
 /* Takes what has come, which may be nothing. The end of the stream is always a failure. */

@@ -1,6 +1,5 @@
 #include "container/publish.h"
 
-#include "backend/docker/objects.h"
 #include "base/fd.h"
 #include "base/platform.h"
 #include "container/spec.h"
@@ -56,6 +55,7 @@ bool publish_choose(const struct sandbox *sandbox, const char *flags, json_t *ke
 static bool name_taken(const struct published_port *port, struct err *err)
 {
     err_set(err, "port %u is taken on the host", port->host);
+    err_code(err, CODE_PORT_TAKEN);
     return err_hint(err,
                     "End the program or sandbox that has it, or choose another, as in "
                     "`sandbox up -p %u:%u`.",

@@ -3,7 +3,6 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "config/state.h"
-#include "mounts/mounts.h"
 
 /* Linux's numbers, whatever the host's system is. */
 enum {

@@ -4,7 +4,6 @@
 #include "config/strict.h"
 #include "container/editor_labels.h"
 #include "container/publish.h"
-#include "instance/channel.h"
 #include "policy/capabilities.h"
 #include "protocol/gate.h"
 #include "protocol/scratch.h"

@@ -5,7 +5,6 @@
 #include "container/editor_labels.h"
 #include "identity/identity.h"
 #include "run/dispatch.h"
-#include "sandbox/up.h"
 
 static bool check_folder(const struct layout *layout, const char *folder, struct err *err)
 {
@@ -48,6 +47,7 @@ static bool check_found(const struct sandbox *sandbox, const char *folder, const
     if (json_array_size(containers))
         return true;
     err_set(err, "%s was not started for an editor in %s", sandbox->names.container, folder);
+    err_code(err, CODE_NEEDS_RECREATE);
     return err_hint(err, "Run `sandbox up --recreate` once, which ends what runs there, and "
                          "reopen. Or attach the editor to the running container.");
 }

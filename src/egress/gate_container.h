@@ -2,8 +2,6 @@
 #pragma once
 
 #include "container/spec.h"
-#include "instance/channel.h"
-#include "os/job.h"
 
 /* Returns when a gate is running. container is the sandbox's, or NULL if that is yet to be made. */
 bool gate_ensure(const struct container_spec *spec, json_t *container, struct err *err);

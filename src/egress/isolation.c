@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "config/saved_settings.h"
 #include "config/strict.h"
-#include "container/container.h"
 #include "container/spec.h"
 #include "egress/gate_state.h"
 

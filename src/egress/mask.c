@@ -5,9 +5,7 @@
 #include "egress/gate_state.h"
 #include "identity/agents.h"
 #include "os/env.h"
-#include "os/proc.h"
 #include "policy/env_forward.h"
-#include "policy/network.h"
 #include "policy/placeholder.h"
 
 #include <string.h>

@@ -1,7 +1,6 @@
 #include "git/git.h"
 
 #include "base/fs.h"
-#include "base/platform.h"
 #include "git/git2.h"
 
 #include <errno.h>
@@ -9,6 +8,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* gitformat-index(5) describes the format. */
 enum {

@@ -1,6 +1,5 @@
 #include "git/git.h"
 
-#include "base/strs.h"
 #include "policy/names.h"
 
 #include <ctype.h>

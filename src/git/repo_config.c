@@ -5,8 +5,8 @@
 #include "base/parse.h"
 #include "base/path.h"
 #include "git/git2.h"
-#include "os/alarm.h"
 #include "os/env.h"
+#include "os/signals.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -3,15 +3,12 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/json_wipe.h"
 #include "base/path.h"
 #include "base/platform.h"
 #include "mounts/mounts.h"
 #include "os/env.h"
-#include "os/proc.h"
 #include "policy/dotenv.h"
 #include "policy/env_guard.h"
-#include "protocol/frame.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -8,9 +8,6 @@
 #include "base/path.h"
 #include "mounts/mounts.h"
 #include "os/env.h"
-#include "os/http.h"
-#include "os/proc.h"
-#include "policy/names.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -252,6 +249,7 @@ bool github_verify(const struct settings *settings, struct secret *token, const 
     if (may_write)
         state_delete(KIND, key.hex);
     err_refuse(err, "the token from %s, which is not verified: %s", origin, why.text);
+    err_code(err, result == REJECTED ? CODE_BAD_TOKEN : CODE_GITHUB_UNREACHABLE);
     if (result == REJECTED)
         return err_hint(err, "Run `gh auth login`, or put a valid token in GH_TOKEN.");
     return err_hint(err, "Try again when GitHub answers. Behind a company proxy, set HTTPS_PROXY "

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "config/other_pins.h"
 #include "os/prompt.h"
-#include "policy/names.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,6 +28,7 @@ static bool refuse_other(const struct identity *identity, const char *expected, 
     const struct account *found = &identity->token_info.account;
     err_refuse(err, "the token from %s: it belongs to %s (id %lld), but %s %s",
                identity->token.origin, found->login, (long long)found->id, why, expected);
+    err_code(err, CODE_WRONG_ACCOUNT);
     return err_hint(err, "%s with `gh auth login`. To change accounts, see `sandbox help account`.",
                     str_eq(identity->token.origin, "GH_TOKEN")
                         ? "Put that account's token in GH_TOKEN, or unset it and log in"
@@ -42,6 +42,7 @@ static bool check_managed(const struct identity *identity, const char *named, st
         return true;
     err_refuse(err, "the token from %s: %s is an enterprise-managed login, so a work account",
                identity->token.origin, login);
+    err_code(err, CODE_WRONG_ACCOUNT);
     return err_hint(err,
                     "Log in to your personal account with `gh auth login`. If you do mean "
                     "this one, set SANDBOX_ACCOUNT=%s.",
@@ -222,6 +223,7 @@ static bool check_first_account(const struct sandbox *sandbox, const struct acco
         return true;
     err_refuse(err, "to pin %s to the GitHub account %s: %s is pinned to %s", workspace,
                account->login, differing->workspace, differing->account.login);
+    err_code(err, CODE_WRONG_ACCOUNT);
     return err_hint(err, "Choose with SANDBOX_ACCOUNT=%s or SANDBOX_ACCOUNT=%s.",
                     differing->account.login, account->login);
 }

@@ -2,7 +2,6 @@
 #include "identity/agents.h"
 
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/path.h"
 #include "os/env.h"
 #include "os/proc.h"

@@ -2,13 +2,10 @@
 
 #include "backend/docker/build_log.h"
 #include "backend/docker/tar.h"
-#include "base/buf.h"
 #include "base/encode.h"
-#include "base/fd.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "config/embedded.h"
-#include "config/settings.h"
 #include "os/env.h"
 #include "os/proc.h"
 #include "os/text.h"

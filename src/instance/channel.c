@@ -5,9 +5,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/layout.h"
 #include "config/state.h"
-#include "os/backoff.h"
 #include "policy/names.h"
 #include "protocol/paths.h"
 
@@ -63,7 +61,7 @@ bool channel_open_socket(const struct sandbox_address *address, struct conn *con
     int fd = platform_connect_nofollow(path);
     if (fd < 0) {
         err_sys(err, "cannot connect to %s", path);
-        return (err->cause == ECONNREFUSED || err->cause == ENOENT) && backoff_mark_retryable(err);
+        return (err->cause == ECONNREFUSED || err->cause == ENOENT) && err_transient(err);
     }
     conn_close(conn);
     *conn = conn_from_fd(fd, FRAME_DATA_MAX, false);
@@ -93,11 +91,11 @@ bool channel_request(struct conn *conn, struct frame *done, struct err *err)
     if (!conn_receive(conn, done, deadline, err)) {
         err_hint(err, "Try again, or start afresh with `sandbox up --recreate`.");
         err_context(err, "talking to the sandbox");
-        return conn->ended && backoff_mark_retryable(err);
+        return conn->ended && err_transient(err);
     }
     if (done->type == FRAME_ERROR) {
         frame_read_error(done, err);
-        return str_eq(err->text, INIT_LINE_STOPPING) && backoff_mark_retryable(err);
+        return str_eq(err->text, INIT_LINE_STOPPING) && err_transient(err);
     }
     return done->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
 }

@@ -1,7 +1,6 @@
 #include "instance/endpoint.h"
 
 #include "backend/docker/ssh.h"
-#include "config/state.h"
 
 /* A command such as `list` has read no settings, and must still run no ssh from the workspace. */
 static bool find_ssh(struct sandbox *sandbox, struct err *err)

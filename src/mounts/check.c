@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/state.h"
 #include "config/strict.h"
 #include "protocol/paths.h"
 
@@ -232,6 +231,7 @@ static bool refuse_lacking(struct mount_check *check, const struct mount *mount,
     check->lacking = mount;
     err_refuse(err, "to use %s as it is: %s is new or lost its mount, so the wall %s does not hold",
                container, mount->source, mount->protects ? mount->protects : "hidden-files");
+    err_code(err, CODE_NEEDS_RECREATE);
     return err_hint(err,
                     "Run `sandbox up --recreate`. It ends what runs there, after an autosave.");
 }

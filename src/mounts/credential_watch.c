@@ -79,6 +79,7 @@ bool credential_watch_allow_unpause(const struct sandbox *sandbox, const struct 
         return true;
     err_refuse(err, "to use %s: it is paused, since %s has become readable inside",
                sandbox->names.container, path);
+    err_code(err, CODE_NEEDS_RECREATE);
     return err_hint(err, PAUSED_HINT);
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"

@@ -1,12 +1,10 @@
 /* What is mounted into a sandbox, what is hidden and protected there, and the check from inside. */
 #pragma once
 
-#include "base/json.h"
-#include "config/layout.h"
 #include "config/mount_spec.h"
 #include "instance/channel.h"
 #include "instance/sandbox.h"
-#include "os/job.h"
+#include "os/proc.h"
 #include "policy/agent.h"
 
 /* One walk over the mounted folders, for what needs protecting there. */

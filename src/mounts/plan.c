@@ -3,10 +3,8 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "config/state.h"
 #include "config/strict.h"
 #include "os/env.h"
-#include "policy/agent.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/state.h"
 #include "config/strict.h"
 #include "git/git.h"
 #include "protocol/paths.h"

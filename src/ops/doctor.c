@@ -3,14 +3,12 @@
 #include "audit/audit.h"
 #include "backend/docker/tar.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "container/publish.h"
 #include "container/spec.h"
 #include "git/git2.h"
 #include "identity/identity.h"
 #include "image/image.h"
 #include "ops/doctor_layout.h"
-#include "os/libcurl.h"
 #include "policy/env_guard.h"
 
 #include <errno.h>
@@ -76,10 +74,7 @@ static void check_libraries(struct doctor *self)
 {
     struct err err;
     OWNED_BUF struct buf empty_archive = {0};
-    CURL *curl = libcurl_handle(&err);
-    if (curl)
-        libcurl.curl_easy_cleanup(curl);
-    if (curl && git2_load(&err) && tar_pack(NULL, 0, &empty_archive, &err))
+    if (http_load(&err) && git2_load(&err) && tar_pack(NULL, 0, &empty_archive, &err))
         pass(self, "libraries", "libcurl, libgit2 and libarchive load");
     else
         fail(self, "libraries", &err);

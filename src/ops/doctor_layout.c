@@ -1,7 +1,5 @@
 #include "ops/doctor_layout.h"
 
-#include "config/state.h"
-
 static json_t *describe_mounts(const struct mounts *mounts)
 {
     json_t *list = json_array();

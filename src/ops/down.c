@@ -9,7 +9,6 @@
 #include "egress/gate_container.h"
 #include "identity/identity.h"
 #include "image/image.h"
-#include "mounts/mounts.h"
 #include "os/backoff.h"
 #include "run/record/lock.h"
 #include "sandbox/discard.h"

@@ -24,6 +24,7 @@ static bool find_gated(struct sandbox *sandbox, json_t **container, struct err *
         return false;
     if (!container_is_up(*container)) {
         err_set(err, "%s is not up, so it has no gate", sandbox->names.container);
+        err_code(err, CODE_NOT_RUNNING);
         return err_hint(err, "Run `sandbox up --no-attach` with SANDBOX_NETWORK=allowlist.");
     }
     OWNED char *network = container_recorded_setting(*container, SET_NETWORK);
@@ -31,6 +32,7 @@ static bool find_gated(struct sandbox *sandbox, json_t **container, struct err *
         return true;
     err_set(err, "%s has no gate: its network is %s", sandbox->names.container,
             *network ? network : network_name(NETWORK_OPEN));
+    err_code(err, CODE_NEEDS_RECREATE);
     return err_hint(err, "Set SANDBOX_NETWORK=allowlist, and run `sandbox up --recreate`.");
 }
 

@@ -1,9 +1,7 @@
 #include "os/backoff.h"
 
 #include "base/clock.h"
-#include "os/cancel.h"
-
-#include <errno.h>
+#include "os/signals.h"
 
 enum {
     BACKOFF_TOTAL_MS = 15000, /* an engine's stop may take ten seconds */
@@ -11,17 +9,11 @@ enum {
     LONGEST_PAUSE_MS = 640
 };
 
-bool backoff_mark_retryable(struct err *err)
-{
-    err->cause = EINPROGRESS;
-    return false;
-}
-
 bool backoff_retry(struct backoff *backoff, const struct err *err)
 {
     if (!backoff->deadline)
         *backoff = (struct backoff){clock_ms() + BACKOFF_TOTAL_MS, FIRST_PAUSE_MS};
-    if (err->cause != EINPROGRESS || cancel_signal() || clock_left_ms(backoff->deadline) == 0)
+    if (!err->is_transient || cancel_signal() || clock_left_ms(backoff->deadline) == 0)
         return false;
     clock_sleep_ms(backoff->pause_ms);
     if (backoff->pause_ms < LONGEST_PAUSE_MS)

@@ -11,8 +11,5 @@ struct backoff {
     int pause_ms;
 };
 
-/* Marks a failure that is already set as one that may pass by itself. Always false. */
-bool backoff_mark_retryable(struct err *err);
-
-/* Pauses and says yes, unless the failure is of another sort, or patience has run out. */
+/* Pauses and says yes, unless the failure is not transient, or the time is up. */
 bool backoff_retry(struct backoff *backoff, const struct err *err);

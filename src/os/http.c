@@ -1,11 +1,115 @@
+#define CURL_DISABLE_TYPECHECK
 #include "os/http.h"
 
-#include "os/cancel.h"
-#include "os/libcurl.h"
+#include "base/fd.h"
+#include "os/dynload.h"
+#include "os/proc.h"
+#include "os/signals.h"
 
 #include <ctype.h>
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#undef curl_easy_setopt
+#undef curl_easy_getinfo
+
+#define LIBCURL_FUNCTIONS(X)                                                              \
+    X(curl_easy_init)                                                                     \
+    X(curl_easy_reset)                                                                    \
+    X(curl_easy_setopt)                                                                   \
+    X(curl_easy_getinfo)                                                                  \
+    X(curl_easy_perform)                                                                  \
+    X(curl_easy_send)                                                                     \
+    X(curl_easy_recv)                                                                     \
+    X(curl_easy_cleanup)                                                                  \
+    X(curl_easy_strerror)                                                                 \
+    X(curl_url)                                                                           \
+    X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free) X(curl_slist_append) \
+        X(curl_slist_free_all)
+#define SET(curl, option, value) libcurl.curl_easy_setopt((curl), CURLOPT_##option, (value))
+
+static struct {
+    LIBCURL_FUNCTIONS(DYNLOAD_MEMBER)
+} libcurl;
+
+#define SYMBOL(name) {#name, &libcurl.name},
+
+enum {
+    CONNECT_TIMEOUT_S = 10,
+    KEEPALIVE_S = 15
+};
+
+static CURL *libcurl_handle(struct err *err)
+{
+    if (!http_load(err))
+        return NULL;
+    CURL *curl = libcurl.curl_easy_init();
+    if (!curl)
+        err_set(err, "libcurl did not start");
+    return curl;
+}
+
+static int on_new_socket(void *context, curl_socket_t socket, curlsocktype purpose)
+{
+    (void)socket, (void)purpose;
+    const struct http_request *request = context;
+    return request->before_connect(request->connect_context) ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
+}
+
+static void use_tls(CURL *curl, const struct http_tls *tls)
+{
+    /* HTTP/2 cannot be taken over. */
+    SET(curl, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    SET(curl, SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    if (tls->authority) {
+        SET(curl, CAINFO, tls->authority);
+        SET(curl, CAPATH, (const char *)NULL);
+    }
+    SET(curl, SSLCERT, tls->certificate);
+    SET(curl, SSLKEY, tls->key);
+    SET(curl, KEYPASSWD, ""); /* or OpenSSL would prompt for one */
+    if (tls->unverified) {
+        SET(curl, SSL_VERIFYPEER, 0L);
+        SET(curl, SSL_VERIFYHOST, 0L);
+    }
+}
+
+static void libcurl_set_target(CURL *curl, const struct http_request *request, char *problem)
+{
+    *problem = '\0';
+    SET(curl, ERRORBUFFER, problem);
+    SET(curl, URL, request->url);
+    SET(curl, NOSIGNAL, 1L);
+    SET(curl, CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+    SET(curl, USERAGENT, "sandbox/" SANDBOX_VERSION);
+    if (request->no_proxy || request->unix_socket)
+        SET(curl, PROXY, "");
+    if (request->before_connect) {
+        SET(curl, SOCKOPTFUNCTION, on_new_socket);
+        SET(curl, SOCKOPTDATA, request);
+    }
+    if (request->unix_socket) {
+        SET(curl, UNIX_SOCKET_PATH, request->unix_socket);
+    } else {
+        SET(curl, TCP_KEEPALIVE, 1L);
+        SET(curl, TCP_KEEPIDLE, (long)KEEPALIVE_S);
+        SET(curl, TCP_KEEPINTVL, (long)KEEPALIVE_S);
+    }
+    if (request->tls)
+        use_tls(curl, request->tls);
+}
+
+static bool libcurl_failure(CURLcode code, const char *problem, struct err *err)
+{
+    bool is_plain = code == CURLE_COULDNT_CONNECT || !*problem;
+    return err_set(err, "%s", is_plain ? libcurl.curl_easy_strerror(code) : problem);
+}
 
 enum {
     BODY_MAX = 32 << 20,
@@ -189,4 +293,188 @@ void http_reply_free(struct http_reply *reply)
     strs_free(&reply->headers);
     buf_free(&reply->body);
     reply->status = 0;
+}
+
+/* Connections that another protocol takes over. Callers want a descriptor, so a process of its own
+ * carries one that is under TLS. */
+
+enum {
+    CHUNK = 64 << 10
+};
+
+/* One direction. Neither waits for the other. */
+struct direction {
+    char bytes[CHUNK];
+    size_t start, end;
+    bool ended;
+};
+
+struct pump {
+    CURL *curl;
+    int caller, peer;
+    struct direction out, in;
+};
+
+static bool is_empty(const struct direction *direction)
+{
+    return direction->start == direction->end;
+}
+
+/* Returns whether anything moved. The end of the caller's output is passed on as a half-close. */
+static bool move_out(struct pump *pump)
+{
+    struct direction *direction = &pump->out;
+    if (is_empty(direction) && !direction->ended) {
+        ssize_t got = read(pump->caller, direction->bytes, sizeof direction->bytes);
+        direction->start = 0;
+        direction->end = got > 0 ? (size_t)got : 0;
+        direction->ended = got == 0 || (got < 0 && !fd_would_block());
+        if (direction->ended)
+            shutdown(pump->peer, SHUT_WR);
+    }
+    if (is_empty(direction))
+        return false;
+    size_t sent = 0;
+    CURLcode code = libcurl.curl_easy_send(pump->curl, direction->bytes + direction->start,
+                                           direction->end - direction->start, &sent);
+    if (code != CURLE_OK && code != CURLE_AGAIN) {
+        /* The peer's last words may still be unread. */
+        shutdown(pump->caller, SHUT_RD);
+        direction->ended = true;
+        sent = direction->end - direction->start;
+    }
+    direction->start += sent;
+    return sent > 0;
+}
+
+static bool move_in(struct pump *pump)
+{
+    struct direction *direction = &pump->in;
+    if (is_empty(direction)) {
+        direction->start = direction->end = 0;
+        CURLcode code = libcurl.curl_easy_recv(pump->curl, direction->bytes,
+                                               sizeof direction->bytes, &direction->end);
+        direction->ended = code != CURLE_AGAIN && !direction->end;
+    }
+    if (is_empty(direction))
+        return false;
+    ssize_t wrote =
+        write(pump->caller, direction->bytes + direction->start, direction->end - direction->start);
+    direction->ended = wrote < 0 && !fd_would_block();
+    direction->start += wrote > 0 ? (size_t)wrote : 0;
+    return wrote > 0;
+}
+
+static void await_either(const struct pump *pump)
+{
+    struct pollfd fds[] = {{pump->peer, POLLOUT, 0}, {pump->peer, POLLIN, 0}};
+    if (is_empty(&pump->out))
+        fds[0] = (struct pollfd){pump->out.ended ? -1 : pump->caller, POLLIN, 0};
+    if (!is_empty(&pump->in))
+        fds[1] = (struct pollfd){pump->caller, POLLOUT, 0};
+    poll(fds, COUNT(fds), -1);
+}
+
+/* It outlives a Ctrl-C, which the caller has yet to pass on, and keeps nothing else open. */
+static _Noreturn void relay(CURL *curl, int caller, int peer)
+{
+    static struct pump pump;
+    pump = (struct pump){.curl = curl, .caller = caller, .peer = peer};
+    setsid();
+    (void)signal(SIGTERM, SIG_DFL);
+    int last = caller > peer ? caller : peer;
+    platform_close_from(last + 1);
+    for (int fd = 0; fd < last; fd++)
+        if (fd != caller && fd != peer)
+            close(fd);
+    while (!pump.in.ended) {
+        /* TLS may hold bytes that poll cannot see, so only a turn that moves nothing waits. */
+        bool moved_out = move_out(&pump), moved_in = move_in(&pump);
+        if (!moved_out && !moved_in && !pump.in.ended)
+            await_either(&pump);
+    }
+    _exit(0);
+}
+
+static int hand_to_relay(CURL *curl, int peer, struct err *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0) {
+        err_sys(err, "cannot make a socket");
+        return -1;
+    }
+    OWNED_FD int ours = ends[0];
+    OWNED_FD int theirs = ends[1];
+    fcntl(ours, F_SETFD, FD_CLOEXEC);
+    pid_t relay_pid = fd_set_nonblocking(theirs) ? proc_fork_orphan() : -1;
+    if (relay_pid == 0)
+        relay(curl, theirs, peer);
+    if (relay_pid < 0) {
+        err_sys(err, "cannot start a process");
+        return -1;
+    }
+    /* Or our copy of the session would say goodbye on the relay's connection. */
+    (void)fd_to_null(peer);
+    return fd_move(&ours);
+}
+
+static int take_socket(CURL *curl, bool is_tls, struct err *err)
+{
+    curl_socket_t socket = CURL_SOCKET_BAD;
+    libcurl.curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &socket);
+    if (is_tls && socket != CURL_SOCKET_BAD)
+        return hand_to_relay(curl, socket, err);
+    int fd = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        err_sys(err, "cannot keep the connection");
+    return fd;
+}
+
+int http_connect(const struct http_request *request, struct err *err)
+{
+    char problem[CURL_ERROR_SIZE];
+    CURL *curl = libcurl_handle(err);
+    if (!curl)
+        return -1;
+    libcurl_set_target(curl, request, problem);
+    SET(curl, CONNECT_ONLY, 1L);
+    CURLcode code = libcurl.curl_easy_perform(curl);
+    int fd = code == CURLE_OK ? take_socket(curl, request->tls != NULL, err) : -1;
+    if (code != CURLE_OK)
+        libcurl_failure(code, problem, err);
+    libcurl.curl_easy_cleanup(curl);
+    return fd;
+}
+
+bool http_load(struct err *err)
+{
+    static const struct dynload_symbol symbols[] = {LIBCURL_FUNCTIONS(SYMBOL)};
+    static bool loaded;
+    loaded = loaded || dynload_load(PLATFORM_LIBRARY("libcurl", "4"), CURL_LIBDIR, symbols,
+                                    COUNT(symbols), err);
+    return loaded;
+}
+
+static const char *url_part(CURLU *parsed, CURLUPart which, struct pool *pool)
+{
+    char *part = NULL;
+    libcurl.curl_url_get(parsed, which, &part, 0);
+    const char *copy = pool_fmt(pool, "%s", part ? part : "");
+    libcurl.curl_free(part);
+    return copy;
+}
+
+bool http_parse_url(const char *text, struct pool *pool, struct http_url *url, struct err *err)
+{
+    CURLU *parsed = http_load(err) ? libcurl.curl_url() : NULL;
+    if (!parsed)
+        return false;
+    CURLUcode code = libcurl.curl_url_set(parsed, CURLUPART_URL, text, 0);
+    *url = (struct http_url){url_part(parsed, CURLUPART_HOST, pool),
+                             url_part(parsed, CURLUPART_PORT, pool),
+                             url_part(parsed, CURLUPART_PATH, pool)};
+    libcurl.curl_url_cleanup(parsed);
+    if (code == CURLUE_BAD_PORT_NUMBER || str_eq(url->port, "0"))
+        return err_set(err, "its port is not a number from 1 to 65535");
+    return code == CURLUE_OK || err_set(err, "its host is neither a name nor an address");
 }

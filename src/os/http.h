@@ -1,8 +1,6 @@
 /* HTTP requests, through libcurl. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
 #include "base/secret.h"
 #include "base/strs.h"
 
@@ -58,3 +56,10 @@ void http_reply_free(struct http_reply *reply);
 /* A socket to the request's address, for a protocol that takes over from HTTP. Under TLS it is
  * plain all the same, and a shutdown of its writing side reaches the peer. */
 int http_connect(const struct http_request *request, struct err *err);
+
+bool http_load(struct err *err); /* every other call does so by itself */
+
+struct http_url {
+    const char *host, *port, *path; /* an IPv6 address keeps its brackets; port may be "" */
+};
+bool http_parse_url(const char *text, struct pool *pool, struct http_url *url, struct err *err);

@@ -3,9 +3,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/platform.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,4 +74,80 @@ pid_t proc_fork_orphan(void)
         continue;
     errno = EAGAIN;
     return status == 0 ? 1 : -1;
+}
+
+enum {
+    OUTPUT_MAX = 256 << 20
+};
+
+static _Noreturn void perform(enum job_kind kind, job_work *work, void *context, int reply)
+{
+    struct buf output = {0}, frame = {0};
+    struct err err = {0};
+    if (kind == JOB_DETACHED) {
+        setsid();
+        cancel_reset();
+    }
+    if (work(context, &output, &err))
+        frame_add(&frame, FRAME_DONE, output.data, output.len);
+    else /* whole, since the reader is this very program */
+        frame_add(&frame, FRAME_ERROR, &err, sizeof err);
+    _exit(!fd_write_all(reply, frame.data, frame.len));
+}
+
+bool job_start(struct job *job, enum job_kind kind, job_work *work, void *context, struct err *err)
+{
+    int ends[2];
+    if (!fd_pipe(ends))
+        return err_sys(err, "cannot make a pipe");
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        perform(kind, work, context, ends[1]);
+    }
+    fd_close(&ends[1]);
+    *job = (struct job){
+        .pid = pid > 0 ? pid : 0, .kind = kind, .conn = conn_from_fd(ends[0], OUTPUT_MAX, false)};
+    return pid > 0 || err_sys(err, "cannot start a process");
+}
+
+static void reap(struct job *job)
+{
+    while (job->pid && waitpid(job->pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    job->pid = 0;
+}
+
+bool job_finish(struct job *job, struct buf *output, struct err *err)
+{
+    if (!job->pid)
+        return true;
+    struct frame reply;
+    bool answered = conn_receive(&job->conn, &reply, 0, err);
+    reap(job);
+    if (!answered)
+        return err_set(err, "a helper process died");
+    if (reply.type != FRAME_DONE) {
+        memcpy(err, reply.bytes, sizeof *err);
+        return false;
+    }
+    if (output)
+        buf_add_bytes(output, reply.bytes, reply.length);
+    return true;
+}
+
+void job_release(struct job *job)
+{
+    if (job->kind == JOB_ATTACHED)
+        (void)job_finish(job, NULL, &(struct err){0});
+    else if (job->pid)
+        kill(job->pid, SIGKILL);
+    reap(job);
+    conn_close(&job->conn);
+}
+
+bool job_run(job_work *work, void *context, struct buf *output, struct err *err)
+{
+    OWNED_JOB struct job job = JOB_NONE;
+    return job_start(&job, JOB_DETACHED, work, context, err) && job_finish(&job, output, err);
 }

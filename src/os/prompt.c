@@ -2,7 +2,7 @@
 
 #include "base/encode.h"
 #include "base/fd.h"
-#include "os/cancel.h"
+#include "os/signals.h"
 
 #include <string.h>
 #include <strings.h>

@@ -17,5 +17,5 @@ struct artifacts {
 
 /* Takes a FILE or FILE_DATA frame. A file that cannot be written whole is removed and counted. It
  * fails only if the sandbox sends what it must not. */
-bool artifacts_take(struct artifacts *artifacts, const struct frame *frame, struct err *err);
-void artifacts_close(struct artifacts *artifacts);
+bool artifacts_take(struct artifacts *self, const struct frame *frame, struct err *err);
+void artifacts_close(struct artifacts *self);

@@ -3,9 +3,7 @@
 #include "base/log.h"
 #include "container/container.h"
 #include "egress/mask.h"
-#include "identity/identity.h"
-#include "mounts/mounts.h"
-#include "os/cancel.h"
+#include "os/signals.h"
 #include "policy/env_guard.h"
 #include "run/blocked.h"
 #include "sandbox/setup.h"
@@ -100,6 +98,7 @@ static enum run_stream_status try_once(struct dispatch *dispatch,
     OWNED_CONN struct conn conn = CONN_CLOSED;
     if (cancel_signal()) {
         err_set(err, "cancelled before the command started");
+        err_code(err, CODE_CANCELLED);
         return RUN_STREAM_FAILED;
     }
     if (!channel_open(&dispatch->cache.address, transport, &conn, err))
@@ -143,6 +142,7 @@ bool dispatch_save(struct sandbox *sandbox, struct save_result *saved, bool *wro
         return false;
     if (!container_is_up(container)) {
         err_set(err, "%s is not up, so there is nothing to save", sandbox->names.container);
+        err_code(err, CODE_NOT_RUNNING);
         return err_hint(err, "Earlier saves are in %s.", sandbox->layout.inbox);
     }
     struct sandbox_address address = channel_address_of(&sandbox->engine, container);

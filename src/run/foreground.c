@@ -1,7 +1,7 @@
 #include "run/foreground.h"
 
 #include "base/log.h"
-#include "os/cancel.h"
+#include "os/signals.h"
 #include "run/gate_restart.h"
 #include "run/record/summary.h"
 #include "run/terminal.h"

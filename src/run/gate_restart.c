@@ -4,8 +4,8 @@
 #include "base/fd.h"
 #include "config/saved_settings.h"
 #include "egress/gate_state.h"
-#include "os/cancel.h"
-#include "os/job.h"
+#include "os/proc.h"
+#include "os/signals.h"
 #include "scratch/up.h"
 
 #include <unistd.h>

@@ -3,10 +3,11 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/platform.h"
-#include "os/cancel.h"
+#include "os/signals.h"
 #include "run/record/lock.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/platform.h"
-#include "os/cancel.h"
+#include "os/signals.h"
 #include "run/terminal.h"
 
 #include <errno.h>
@@ -37,7 +37,7 @@ struct stream_state {
     const struct run_request *request;
     const struct run_callbacks *callbacks;
     struct run_result *result;
-    bool started, reading, cancel_sent, output_failed, pings;
+    bool started, reading, cancel_sent, output_failed;
     int silent_ticks;
     struct err output_error;
     size_t credit;
@@ -154,7 +154,7 @@ static void tick(struct stream_state *self)
         return;
     if (self->callbacks->tick)
         self->callbacks->tick(self->callbacks->tick_context);
-    if (self->pings && ++self->silent_ticks == PING_AFTER_TICKS)
+    if (self->conn->multiplexed && ++self->silent_ticks == PING_AFTER_TICKS)
         conn_queue(self->conn, FRAME_PING, NULL);
     if (self->silent_ticks > PING_AFTER_TICKS && is_paused(self->callbacks->address))
         self->silent_ticks = PING_AFTER_TICKS;
@@ -191,7 +191,7 @@ static void begin(struct stream_state *self, const struct frame *frame)
     self->started = true;
     self->reading = self->request->has_stdin;
     self->credit = STDIN_WINDOW;
-    self->pings = self->conn->multiplexed && field_count(frame, "answers_pings");
+
     self->tick_at = clock_ms() + RUN_STREAM_TICK_MS;
     self->deadline = timeout_at ? timeout_at + END_TIMEOUT_MS : 0;
     self->output_failed =
@@ -235,6 +235,7 @@ static enum run_stream_status cut_off(const struct stream_state *self, const cha
 {
     if (!self->started) {
         err_set(err, "the sandbox %s before the command started", how);
+        err_code(err, CODE_NOT_RUNNING);
         err_hint(err, "Run `sandbox up` to repair it, then try again.");
         return RUN_STREAM_FAILED;
     }

@@ -2,7 +2,6 @@
 
 #include "egress/gate_container.h"
 #include "image/image.h"
-#include "mounts/mounts.h"
 #include "sandbox/conn_cache.h"
 
 bool sandbox_discard(const struct sandbox *sandbox, json_t *container,

@@ -4,8 +4,6 @@
 #include "base/path.h"
 #include "config/strict.h"
 #include "egress/mask.h"
-#include "identity/identity.h"
-#include "mounts/mounts.h"
 #include "protocol/paths.h"
 #include "sandbox/unpause.h"
 

@@ -4,12 +4,9 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "config/strict.h"
-#include "container/container.h"
 #include "container/publish.h"
 #include "egress/gate_container.h"
 #include "egress/gate_state.h"
-#include "mounts/mounts.h"
-#include "sandbox/conn_cache.h"
 #include "sandbox/discard.h"
 
 #include <stdio.h>

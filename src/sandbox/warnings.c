@@ -1,7 +1,6 @@
 #include "sandbox/warnings.h"
 
 #include "base/log.h"
-#include "identity/identity.h"
 #include "protocol/paths.h"
 
 void up_warn_identity(const struct identity *identity)

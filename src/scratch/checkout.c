@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "os/backoff.h"
 #include "scratch/refs.h"
 #include "scratch/worktree.h"
 
@@ -14,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ATTRIBUTES ".gitattributes"
@@ -134,8 +134,8 @@ static bool load_attributes(struct plan *plan, struct err *err)
         return false;
     for (size_t i = 0; i < changes->count; i++) {
         const char *path = changes->items[i].path;
-        for (const char *end = path; end; end = strchr(end, '/') ? strchr(end, '/') + 1 : NULL) {
-            size_t length = (size_t)(end - path);
+        for (size_t length = 0, total = strlen(path); length < total;
+             length += strcspn(path + length, "/") + 1) {
             OWNED char *file = str_fmt("%.*s" ATTRIBUTES, (int)length, path);
             bool is_seen = i && strncmp(changes->items[i - 1].path, path, length) == 0;
             if (!is_seen && !add_attributes(plan, rules, file, err))
@@ -510,7 +510,7 @@ static bool move_aside(const struct plan *plan, size_t at, struct err *err)
     if (info.st_mtime == checked->tv_sec && PLATFORM_MODIFIED(&info).tv_nsec == checked->tv_nsec)
         return move(plan->staging, HERE, OLD, path, err);
     err_set(err, "%s changed meanwhile", path);
-    return backoff_mark_retryable(err);
+    return err_transient(err);
 }
 
 /* Removals come first, since a file may take a folder's place. */
@@ -621,7 +621,7 @@ static bool run_locked(struct staging_repo *staging, const struct checkout *chec
         return false;
     if (!oid_same(&head, &checkout->from)) {
         err_set(err, "HEAD moved meanwhile");
-        return backoff_mark_retryable(err);
+        return err_transient(err);
     }
     if (!worktree_read_index(staging, &plan.index, err) || !check_all(&plan, err))
         return false;

@@ -2,19 +2,15 @@
 #include "scratch/scratch.h"
 
 #include "backend/docker/copy.h"
-#include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "container/activity.h"
 #include "egress/gate_container.h"
 #include "image/image.h"
-#include "os/job.h"
 #include "sandbox/conn_cache.h"
 #include "scratch/merge.h"
 #include "scratch/storage.h"
-#include "scratch/work.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -91,7 +87,7 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
     const char *id = sandbox->names.scratch;
     if (!scratch_close(sandbox, scratch, closed, err) ||
         !scratch_fetch_work(sandbox, scratch, fetched, err)) {
-        if (err->cause == EBUSY)
+        if (err->code == CODE_BUSY)
             return false;
         OWNED char *cause = str_dup(err->text);
         err_refuse(err, "to destroy %s, since its work cannot be checked: %s", id, cause);
@@ -102,6 +98,7 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
         OWNED char *where =
             count ? str_fmt("%zu file%s", count, count == 1 ? "" : "s") : str_dup("commits");
         err_refuse(err, "to destroy %s: it has unmerged work in %s", id, where);
+        err_code(err, CODE_UNMERGED_WORK);
         return err_hint(err, "`sandbox scratch merge %s` brings it back, and --force drops it.",
                         id);
     }
@@ -109,6 +106,7 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
         return true;
     OWNED char *unsaved = strs_join(&fetched->work.unsaved, ", ");
     err_refuse(err, "to destroy %s: it has unmerged work outside HEAD: %s", id, unsaved);
+    err_code(err, CODE_UNMERGED_WORK);
     return err_hint(err, "Inside, bring that into the clone and merge; or add --force.");
 }
 
@@ -201,6 +199,7 @@ bool scratch_destroy(const char *id, bool force, struct err *err)
         const char *run = scratch_text(&scratch, "run");
         err_refuse(err, "to destroy %s: %s%s", id, *run ? "it is in use by the run " : "it is busy",
                    run);
+        err_code(err, CODE_BUSY);
         return err_hint(err, "Wait for that to end, or add --force.");
     }
     return (scratch.state ? destroy_recorded : destroy_unrecorded)(&scratch, force, err);

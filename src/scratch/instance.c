@@ -7,11 +7,10 @@
 #include "container/activity.h"
 #include "container/container.h"
 #include "egress/gate_container.h"
-#include "instance/channel.h"
 #include "os/backoff.h"
+#include "sandbox/conn_cache.h"
 #include "scratch/storage.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 void scratch_name(struct sandbox *sandbox, const char *id)
@@ -168,7 +167,7 @@ static bool refuse_while_busy(const struct sandbox *sandbox, json_t *container, 
     (void)activity_list(sandbox, container, &running, err); /* only for their names */
     OWNED char *text = running.count ? activity_text(&running) : str_dup("a command");
     err_refuse(err, "to destroy %s while these run in it: %s", sandbox->names.scratch, text);
-    err->cause = EBUSY;
+    err_code(err, CODE_BUSY);
     return err_hint(err,
                     "Let them end, or end them with `docker stop %s`, which keeps the work. "
                     "--force drops it.",

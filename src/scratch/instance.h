@@ -28,6 +28,6 @@ bool scratch_is_on_other_engine(const struct sandbox *sandbox, const struct scra
 bool scratch_start_container(const struct sandbox *sandbox, json_t *container, struct err *err);
 
 /* For the last look at the work: no command starts inside until link is closed. While anything
- * runs there it is refused, with the cause EBUSY. */
+ * runs there it is refused, with CODE_BUSY. */
 bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
                    struct err *err);

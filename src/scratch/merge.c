@@ -4,11 +4,9 @@
 #include "base/log.h"
 #include "container/activity.h"
 #include "os/backoff.h"
-#include "os/job.h"
-#include "scratch/changes.h"
+#include "os/proc.h"
 #include "scratch/refs.h"
 #include "scratch/scratch.h"
-#include "scratch/staging.h"
 
 #include <errno.h>
 
@@ -333,7 +331,7 @@ static bool attempt_with_retry(struct merge_state *self, struct err *err)
     struct backoff backoff = {0};
     for (int tries = 1; !attempt(self, err); tries++) {
         if (err->cause == ENOENT && tries < STAGING_TRIES)
-            backoff_mark_retryable(err);
+            err_transient(err);
         if (!backoff_retry(&backoff, err))
             return false;
         staging_close(self->staging);
@@ -383,6 +381,7 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
         return NULL;
     if (!work_is_finished(&fetched.work, err)) {
         err_context(err, "refusing to merge %s", scratch->id);
+        err_code(err, CODE_NOT_MERGED);
         err->kind = ERR_REFUSED;
         return NULL;
     }

@@ -1,10 +1,7 @@
 /* Works out the commit that brings a sandbox's work into the host's HEAD. */
 #include "scratch/merge.h"
 
-#include "scratch/changes.h"
 #include "scratch/refs.h"
-
-#include <stdlib.h>
 
 #define RESOLVE "Resolve it with"
 

@@ -1,10 +1,8 @@
 #include "scratch/refs.h"
 
 #include "backend/docker/tar.h"
-#include "base/json.h"
 #include "base/path.h"
 #include "container/helper.h"
-#include "os/backoff.h"
 #include "protocol/paths.h"
 #include "scratch/changes.h"
 
@@ -330,7 +328,7 @@ static bool stack_lock(const char *git_folder, struct stack *stack, struct err *
     stack->folder = parent < 0 ? -1 : dir_open_beneath(parent, "reftable", err);
     OWNED_FD int lock = stack->folder < 0 ? -1 : file_create(stack->folder, LOCK, 0666, err);
     stack->is_locked = lock >= 0;
-    return lock >= 0 || (err->cause == EEXIST && backoff_mark_retryable(err));
+    return lock >= 0 || (err->cause == EEXIST && err_transient(err));
 }
 
 /* A line is "STACK NAME BASE64". Each stack's list comes after its tables. */
@@ -368,7 +366,7 @@ static bool reftable_update(struct reftable *self, const char *name, const git_o
         return false;
     if (!oid_same(&now, from)) {
         err_set(err, "%s moved meanwhile", name);
-        return backoff_mark_retryable(err);
+        return err_transient(err);
     }
     if (!oid_is_none(to) && !git_ok(git2.git_odb_read(&commit, staging->objects, to), err, name))
         return false;
@@ -449,7 +447,7 @@ bool refs_update(const struct staging_repo *staging, const char *name, const git
     /* `git gc` also removes folders of refs that are empty. */
     bool may_pass = result == GIT_ELOCKED || result == GIT_EMODIFIED || result == GIT_EEXISTS ||
                     result == GIT_ENOTFOUND;
-    return may_pass && backoff_mark_retryable(err);
+    return may_pass && err_transient(err);
 }
 
 static int add_name(const char *name, void *names)

@@ -1,15 +1,11 @@
 /* Skills and agents' settings, as SCRATCH_FILE and SCRATCH_DATA frames. */
 #include "scratch/fill.h"
 
-#include "base/fs.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "mounts/mounts.h"
-#include "os/env.h"
 #include "os/text.h"
 #include "policy/env_guard.h"
-#include "protocol/frame.h"
 #include "protocol/paths.h"
 #include "protocol/scratch.h"
 

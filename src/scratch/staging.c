@@ -2,10 +2,8 @@
 
 #include "base/encode.h"
 #include "base/path.h"
-#include "config/state.h"
-#include "git/git.h"
-#include "os/alarm.h"
 #include "os/env.h"
+#include "os/signals.h"
 #include "scratch/refs.h"
 
 #include <errno.h>

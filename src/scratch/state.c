@@ -76,6 +76,7 @@ bool scratch_new(struct scratch *scratch, struct err *err)
 bool scratch_unknown(const char *id, struct err *err)
 {
     err_usage(err, "there is no scratch sandbox \"%.80s\"", id);
+    err_code(err, CODE_NOT_FOUND);
     return err_hint(err, "`sandbox scratch list` shows those that there are.");
 }
 

@@ -7,9 +7,10 @@
 #include "container/container.h"
 #include "egress/gate_container.h"
 #include "image/image.h"
-#include "policy/agent.h"
+#include "sandbox/conn_cache.h"
 #include "scratch/instance.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #define DRAFT "migration.tar"
@@ -156,6 +157,7 @@ static bool set_aside(const struct sandbox *sandbox, json_t *container, const ch
         OWNED char *text = activity_text(&running);
         err_refuse(err, "to upgrade the scratch sandbox %s while these run in it: %s",
                    sandbox->names.scratch, text);
+        err_code(err, CODE_BUSY);
         return err_hint(err,
                         "Let them end, or end them with `docker stop %s`, which keeps the work. "
                         "`docker exec -it %s tmux attach` joins a session.",

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "container/spec.h"
-#include "os/job.h"
-#include "sandbox/conn_cache.h"
 #include "scratch/state.h"
 
 #define PATH_SCRATCH_VOLUME "/workspace" /* the clone and the home */

@@ -7,9 +7,7 @@
 #include "os/backoff.h"
 #include "policy/agent.h"
 #include "policy/host_executed.h"
-#include "scratch/changes.h"
 #include "scratch/refs.h"
-#include "scratch/staging.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -466,7 +464,7 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lack
     if (!work_check(&fetched->staging, &fetched->work, &tree, err)) {
         bool may_help = !*lacks_all && err->cause == ENOENT;
         *lacks_all = true;
-        return may_help && backoff_mark_retryable(err);
+        return may_help && err_transient(err);
     }
     /* It only saves sending those objects again, so a full disk need not stand in the way. */
     if (*scratch_text(scratch, KEY_LACKS) && fetched->work.host_changes.count &&

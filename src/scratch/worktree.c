@@ -2,7 +2,6 @@
 
 #include "base/path.h"
 #include "mounts/mounts.h"
-#include "protocol/frame.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {

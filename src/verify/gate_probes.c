@@ -3,7 +3,6 @@
 
 #include "config/strict.h"
 #include "egress/isolation.h"
-#include "policy/agent.h"
 #include "policy/agent_routes.h"
 #include "policy/placeholder.h"
 

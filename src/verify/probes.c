@@ -1,10 +1,8 @@
 #include "verify/verify.h"
 
 #include "base/path.h"
-#include "config/state.h"
 #include "config/strict.h"
 #include "identity/identity.h"
-#include "mounts/mounts.h"
 #include "os/env.h"
 #include "policy/capabilities.h"
 #include "policy/env_guard.h"

@@ -5,7 +5,6 @@
 #include "egress/isolation.h"
 #include "egress/mask.h"
 #include "identity/identity.h"
-#include "instance/channel.h"
 #include "protocol/paths.h"
 #include "protocol/run.h"
 #include "verify/gate_probes.h"
@@ -104,6 +103,7 @@ static bool try_guard(struct probe_input *input, struct err *err)
     if (reply.type == FRAME_STALE) {
         err_set(err, "%s was started by something else, and is not set up",
                 input->sandbox->names.container);
+        err_code(err, CODE_NOT_RUNNING);
         return err_hint(err, "Run `sandbox up --no-attach` first.");
     }
     input->guard_refused = reply.type == FRAME_ERROR && field_count(&reply, "kind") == ERR_REFUSED;
@@ -156,6 +156,7 @@ static bool find_running(struct sandbox *sandbox, json_t **container, struct err
     if (container_is_up(*container))
         return true;
     err_set(err, "%s is not up, so there is nothing to probe", sandbox->names.container);
+    err_code(err, CODE_NOT_RUNNING);
     return err_hint(err, "Run `sandbox up --no-attach` first.");
 }
 
@@ -196,6 +197,7 @@ bool verify_if_strict(const struct sandbox *sandbox, json_t *container,
         err_refuse(err, "to run anything in strict mode: the wall %s is %s: %s",
                    json_text_at(wall, "name"), json_text_at(wall, "state"),
                    json_text_at(wall, "detail"));
+        err_code(err, CODE_NEEDS_RECREATE);
         return err_hint(err, "Remove the cause, then run `sandbox up --recreate`.");
     }
     return true;

@@ -1,8 +1,7 @@
 /* The file that `volumes export` writes. docs/volumes.md has the format. */
 #include "volumes/internal.h"
 
-#include "base/json.h"
-
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "container/activity.h"
 #include "container/helper.h"
-#include "os/job.h"
+#include "os/proc.h"
 
 #include <sodium.h>
 #include <stdio.h>

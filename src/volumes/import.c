@@ -271,6 +271,7 @@ static bool check_unused(const struct import *self, struct err *err)
     if (!user)
         return true;
     err_set(err, "%s is running, and uses the volumes", user);
+    err_code(err, CODE_BUSY);
     return err_hint(err, str_eq(user, self->sandbox->names.container) ? "Run `sandbox down` first."
                                                                       : "Stop it first.");
 }

@@ -1,8 +1,6 @@
 #include "volumes/internal.h"
 
-#include "base/buf.h"
 #include "base/log.h"
-#include "base/strs.h"
 #include "os/dynload.h"
 
 #include <archive.h>

@@ -8,7 +8,6 @@
 #include "identity/identity.h"
 #include "image/image.h"
 #include "mounts/mounts.h"
-#include "policy/agent.h"
 #include "protocol/paths.h"
 
 #include <unistd.h>

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "base/strs.h"
 
 #include <string.h>
 
@@ -98,6 +97,7 @@ static bool explain_failure(const struct build_log *log, struct err *err)
     const char *failure = buf_str(&log->failure), *point = strstr(failure, "returned a non-zero");
     err_set(err, "the image build failed at \"%.*s\": %.600s", STEP_WIDTH, step,
             point ? point : failure);
+    err_code(err, CODE_BUILD_FAILED);
     if (strstr(step, " FROM "))
         return err_hint(err, "Check SANDBOX_BASE_IMAGE, any SANDBOX_BUILDER_IMAGE, and the "
                              "engine's way to the registry. With no registry, a checkout's "

@@ -1,6 +1,5 @@
 #include "backend/docker/endpoint.h"
 
-#include "base/digest.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/path.h"

@@ -1,11 +1,7 @@
 #include "backend/docker/engine.h"
 
-#include "backend/docker/ssh.h"
-#include "base/clock.h"
-#include "base/fd.h"
 #include "base/parse.h"
 #include "base/platform.h"
-#include "os/backoff.h"
 #include "os/proc.h"
 
 #include <errno.h>
@@ -137,7 +133,7 @@ bool engine_failure(const struct http_reply *reply, struct err *err)
     const char *message = body ? json_text_at(body, "message") : buf_str(&reply->body);
     err_set(err, "the engine said: %.*s (%ld)", (int)strcspn(message, "\r\n"), message,
             reply->status);
-    return (reply->status == 404 || reply->status == 409) && backoff_mark_retryable(err);
+    return (reply->status == 404 || reply->status == 409) && err_transient(err);
 }
 
 bool engine_bad_reply(struct err *err)

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "os/backoff.h"
 
 #include <poll.h>
 #include <string.h>
@@ -62,7 +61,7 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
     if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
         err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
         if (str_starts(head.data, "HTTP/1.1 404") || str_starts(head.data, "HTTP/1.1 409"))
-            backoff_mark_retryable(err);
+            err_transient(err);
         return -1;
     }
     return fd_move(&fd);

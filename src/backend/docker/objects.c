@@ -147,7 +147,7 @@ bool container_create(const struct engine *engine, const char *name, const json_
     if (engine_call(engine, &call, NULL, err))
         return true;
     if (call.status == 404) /* another command has replaced the image */
-        backoff_mark_retryable(err);
+        err_transient(err);
     if (strstr(err->text, "bind source path does not exist")) {
         err_context(err, "the engine cannot mount what is on this machine");
         err_hint(err, ENGINE_CANNOT_MOUNT_HINT);

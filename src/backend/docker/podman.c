@@ -1,7 +1,5 @@
 #include "backend/docker/podman.h"
 
-#include "base/strs.h"
-
 #include <string.h>
 
 /* Podman joins the members of a mount into one line, unquoted, and parses that again. A folder's

@@ -1,14 +1,14 @@
 #include "backend/docker/ssh.h"
 
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/fs.h"
 #include "base/platform.h"
-#include "os/cancel.h"
 #include "os/proc.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>

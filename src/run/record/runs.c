@@ -54,6 +54,7 @@ bool runs_find(const struct runs *runs, const char *name, struct record *record,
         return run_lock_open_record(&runs->layout, runs->folder, path_name(path), record, err) ||
                err_context(err, "reading the run %s", path_name(path));
     err_set(err, "there is no run \"%.200s\" in %s", name, runs->layout.inbox);
+    err_code(err, CODE_NOT_FOUND);
     return err_hint(err, "`sandbox runs list` shows them.");
 }
 

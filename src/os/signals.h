@@ -1,9 +1,10 @@
-/* Whether this process has been asked to give up. Signals are global, so this is too. */
+/* Signals: requests to cancel, clean-up before a fatal one, and an alarm. They are global. */
 #pragma once
 
 #include "base/err.h"
 
 #include <poll.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -28,3 +29,15 @@ bool cancel_await(int fd, short events, int64_t deadline, struct err *err);
 
 /* Fills CANCEL_SOURCES entries that become ready when either answer may have changed. */
 void cancel_pollfds(struct pollfd *fds);
+
+/* What to do just before INT, TERM, HUP or QUIT ends the process; NULL for nothing. It runs in a
+ * signal handler. For commands that do not call cancel_on_signals. */
+void fatal_signal_set_handler(void (*handler)(void));
+
+/* A container can put a FIFO where libgit2 expects a file, and opening that would wait for ever.
+ * A signal makes such a call fail. Reading a regular file is never interrupted. */
+
+/* 0 for never. Returns the period that it replaces. A forked child does not inherit it. */
+int alarm_every(int seconds);
+int alarm_count(void);
+void alarm_hold(bool held); /* around a call that cannot be made again, such as stdio's */

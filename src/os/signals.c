@@ -1,11 +1,14 @@
-#include "os/cancel.h"
+#include "os/signals.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdlib.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static struct pollfd sources[CANCEL_SOURCES];
@@ -98,11 +101,65 @@ bool cancel_await(int fd, short events, int64_t deadline, struct err *err)
         if (fds[CANCEL_SOURCES].revents)
             return true;
     }
-    return err_set(err, "cancelled");
+    err_set(err, "cancelled");
+    return err_code(err, CODE_CANCELLED);
 }
 
 void cancel_pollfds(struct pollfd *fds)
 {
     for (nfds_t i = 0; i < CANCEL_SOURCES; i++)
         fds[i] = (struct pollfd){.fd = i < source_count ? sources[i].fd : -1, .events = POLLIN};
+}
+
+static void (*volatile fatal_handler)(void);
+
+static void handle_and_die(int number)
+{
+    if (fatal_handler)
+        fatal_handler();
+    (void)raise(number);
+}
+
+void fatal_signal_set_handler(void (*handler)(void))
+{
+    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    struct sigaction once = {.sa_handler = handle_and_die, .sa_flags = (int)SA_RESETHAND}, before;
+    fatal_handler = handler;
+    for (size_t i = 0; i < COUNT(fatal); i++)
+        if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(fatal[i], &once, NULL);
+}
+
+static volatile sig_atomic_t count;
+static int period;
+
+static void on_alarm(int number)
+{
+    (void)number;
+    count++;
+}
+
+int alarm_every(int seconds)
+{
+    int former = period;
+    period = seconds;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+    alarm_hold(false);
+    setitimer(ITIMER_REAL, &(struct itimerval){{seconds, 0}, {seconds, 0}}, NULL);
+    return former;
+}
+
+int alarm_count(void)
+{
+    return count;
+}
+
+void alarm_hold(bool held)
+{
+    if (!period)
+        return;
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGALRM);
+    sigprocmask(held ? SIG_BLOCK : SIG_UNBLOCK, &only, NULL);
 }
