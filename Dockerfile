@@ -21,4 +21,5 @@ RUN sh /usr/src/sandbox/install-tools
 COPY image/package_hosts.py /usr/src/sandbox/
 ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES} \
-    && mkdir -p /etc/sandbox && python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts
+    && mkdir -p /etc/sandbox && python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts \
+    && rm -rf /tmp/node-compile-cache

@@ -25,14 +25,14 @@ install: $(BUILD)/sandbox
 	@$< completion bash | $(call put,644,$(BASHDIR),sandbox)
 	@$< completion zsh | $(call put,644,$(ZSHDIR),_sandbox)
 	@$< completion fish | $(call put,644,$(FISHDIR),sandbox.fish)
-	@for page in README.md CHANGELOG.md LICENSE; do $(call put,644,$(DOCDIR),$$page) <$$page || exit; done
+	@for page in README.md LICENSE; do $(call put,644,$(DOCDIR),$$page) <$$page || exit; done
 	@for page in $(notdir $(PAGES)); do $(call put,644,$(DOCDIR)/docs,$$page) <docs/$$page || exit; done
 	@echo "Installed $(DESTDIR)$(BINDIR)/sandbox"
 
 uninstall:
 	rm -f "$(DESTDIR)$(BINDIR)/sandbox" "$(DESTDIR)$(MANDIR)/man1/sandbox.1" \
 		"$(DESTDIR)$(BASHDIR)/sandbox" "$(DESTDIR)$(ZSHDIR)/_sandbox" "$(DESTDIR)$(FISHDIR)/sandbox.fish"
-	@for page in README.md CHANGELOG.md LICENSE $(PAGES); do rm -f "$(DESTDIR)$(DOCDIR)/$$page" || exit; done
+	@for page in README.md LICENSE $(PAGES); do rm -f "$(DESTDIR)$(DOCDIR)/$$page" || exit; done
 	@rmdir "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" 2>/dev/null || true
 
 dist:

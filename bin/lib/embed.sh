@@ -1,8 +1,8 @@
 #!/bin/sh
-# Prints C source that holds the named files, as src/config/embedded.h declares them.
+# Prints C source that holds the named files, as src/config/config.h declares them.
 set -eu
 
-echo '#include "config/embedded.h"'
+echo '#include "config/config.h"'
 number=0
 for file; do
     number=$((number + 1))

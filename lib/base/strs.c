@@ -19,6 +19,12 @@ void strs_add(struct strs *list, const char *text)
     strs_keep(list, str_dup(text));
 }
 
+void strs_add_all(struct strs *list, const struct strs *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        strs_add(list, more->items[i]);
+}
+
 void strs_addf(struct strs *list, const char *format, ...)
 {
     va_list args;

@@ -12,6 +12,7 @@ struct strs {
 #define OWNED_STRS CLEANUP(strs_free)
 
 void strs_add(struct strs *list, const char *text);
+void strs_add_all(struct strs *list, const struct strs *more);
 void strs_keep(struct strs *list, char *text); /* takes ownership */
 void strs_addf(struct strs *list, const char *format, ...) PRINTF(2, 3);
 /* Adds the pieces of text between any of the separators, leaving out empty ones. */

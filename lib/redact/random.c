@@ -581,6 +581,8 @@ static size_t read_word(struct scan *scan, size_t at)
         return end; /* common in logs, so spare it the look at its label */
     if (stands_apart(text, word) && is_random_token(scan, word)) {
         word.end = text_skip(text_slice(text, 0, word.end + 2), word.end, is_padding);
+        word.start =
+            text_skip(text_slice(text, 0, word.end), word.start, is_mark); /* as of :- or // */
         scan_hide(scan, word);
     } else if (end - start >= SHORTEST_ROW && !is_digest &&
                text_all(scan_slice(scan, word), is_base64)) {

@@ -10,7 +10,6 @@
 
 #include <ctype.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -352,7 +351,7 @@ static bool prepare_run(struct audit *audit, const struct audit_request *request
         return false;
     if (!audit->baseline.exists) {
         take_baseline(audit, NULL);
-        allow_emails(audit, setting(&audit->scope->layout->settings, SET_GIT_EMAIL));
+        allow_emails(audit, audit->scope->layout->config->git_email);
     }
     scan_and_compare(audit, SCAN_FULL);
     for (size_t i = 0; i < request->paths.count; i++)
@@ -410,22 +409,12 @@ static struct audit_scope scope_of(const struct sandbox *sandbox, const char *lo
     return (struct audit_scope){&sandbox->layout, &sandbox->pin, login, others_up};
 }
 
-/* 2026-12-25T04:01:06.123456789Z; 0 if it is anything else. */
-static int64_t parse_time(const char *text)
+void audit_note_container(const struct sandbox *sandbox, const struct container_info *container)
 {
-    struct tm parts = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    if (!rest || !str_ends(rest, "Z") || parts.tm_year < 70)
-        return 0;
-    return (int64_t)timegm(&parts) * 1000000 + (int64_t)(strtod(rest, NULL) * 1e6);
-}
-
-void audit_note_container(const struct sandbox *sandbox, json_t *container)
-{
-    int64_t stopped = parse_time(json_text_at(container, "State.FinishedAt"));
-    struct audit_scope scope = scope_of(sandbox, object_label(container, LABEL_LOGIN), false);
+    int64_t stopped = container->finished_us;
+    struct audit_scope scope = scope_of(sandbox, label_of(&container->labels, LABEL_LOGIN), false);
     if (stopped && !container_is_up(container) &&
-        str_eq(object_label(container, LABEL_WORKSPACE), sandbox->layout.workspace))
+        str_eq(label_of(&container->labels, LABEL_WORKSPACE), sandbox->layout.workspace))
         save_stop(&scope, stopped + CLOCK_MARGIN_US);
 }
 
@@ -433,21 +422,18 @@ void audit_note_container(const struct sandbox *sandbox, json_t *container)
 static bool is_any_up(const struct sandbox *sandbox, const char *except)
 {
     struct err ignored;
-    OWNED_JSON json_t *workspace = json_text(sandbox->layout.workspace);
-    OWNED char *label = str_fmt(LABEL_WORKSPACE "=%s", json_string_value(workspace));
-    OWNED_JSON json_t *listed = NULL;
-    bool any = !object_list(&sandbox->engine, CONTAINER, label, &listed, &ignored);
-    size_t i;
-    json_t *row;
-    json_array_foreach (listed, i, row) {
-        OWNED_JSON json_t *container = NULL;
-        if (str_eq(object_label(row, LABEL_LOGIN), except) || *object_label(row, LABEL_SCRATCH))
+    OWNED char *label = str_fmt(LABEL_WORKSPACE "=%s", sandbox->layout.workspace);
+    OWNED_CONTAINERS struct container_list list = {0};
+    bool any = !container_list(&sandbox->engine, (struct container_filter){.label = label}, &list,
+                               &ignored);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct strs *labels = &list.items[i].labels;
+        OWNED_CONTAINER struct container_info container = {0};
+        if (str_eq(label_of(labels, LABEL_LOGIN), except) || *label_of(labels, LABEL_SCRATCH))
             continue;
-        if (!object_inspect(&sandbox->engine, CONTAINER, json_text_at(row, "Id"), &container,
-                            &ignored) ||
-            container_is_up(container))
-            any = true;
-        audit_note_container(sandbox, container);
+        any |= !container_inspect(&sandbox->engine, list.items[i].id, &container, &ignored) ||
+               container_is_up(&container);
+        audit_note_container(sandbox, &container);
     }
     return any;
 }
@@ -468,7 +454,7 @@ bool audit_begin_async(const struct sandbox *sandbox, const struct mounts *mount
                        struct err *err)
 {
     const char *login = sandbox->names.login;
-    OWNED char *email = identity_git_email(&sandbox->layout.settings, &sandbox->pin, login);
+    OWNED char *email = identity_git_email(sandbox->layout.config, &sandbox->pin, login);
     struct baseline_job baseline_job = {scope_of(sandbox, login, is_any_up(sandbox, login)),
                                         {mounts, email, getpid()}};
     return job_start(job, JOB_ATTACHED, run_baseline_job, &baseline_job, err);

@@ -1,8 +1,7 @@
 /* Reports what a container left for the host to run. docs/audit.md has the rules. */
 #pragma once
 
-#include "config/mount_spec.h"
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 #include "os/proc.h"
 
 enum audit_action {
@@ -28,8 +27,8 @@ void audit_delete(const char *workspace);
 json_t *audit_warnings(const struct layout *layout, const struct pin *pin, const char *git_email,
                        const struct strs *hidden);
 
-/* With a container that was just inspected, before it is removed or started. It may be NULL. */
-void audit_note_container(const struct sandbox *sandbox, json_t *container);
+/* With a container that was just inspected, before it is removed or started. There may be none. */
+void audit_note_container(const struct sandbox *sandbox, const struct container_info *container);
 
 /* Starts to take the baseline. The caller finishes the job before anything inside can write. */
 bool audit_begin_async(const struct sandbox *sandbox, const struct mounts *mounts, struct job *job,

@@ -1,9 +1,44 @@
-#include "cli/command.h"
+/* The table of commands, and reading a command line by it. */
+#include "cli/cli.h"
 
-#include "cli/suggest.h"
+#include "base/parse.h"
 
 #include <string.h>
 
+const struct command_group command_groups[] = {
+    {"Work in the sandbox", sandbox_commands},
+    {"Run agents and tests", run_commands},
+    {NULL, scratch_commands},
+    {"Check the walls", check_commands},
+    {NULL, net_commands},
+    {"Set up and remove", manage_commands},
+    {NULL, volumes_commands},
+    {"Other", redact_commands},
+    {NULL, completion_commands},
+    {NULL, help_commands},
+    {0},
+};
+
+const struct command *command_at(size_t index)
+{
+    for (const struct command_group *group = command_groups; group->commands; group++)
+        for (const struct command *command = group->commands; command->name; command++)
+            if (!index--)
+                return command;
+    return NULL;
+}
+
+const struct option option_workdir = {"workdir", 'w', "DIR",
+                                      "Run there; a relative path starts at the working folder"};
+const struct option option_env = {"env", 'e', "NAME[=VALUE]",
+                                  "Set a variable, or pass the host's; repeatable"};
+const struct option option_timeout = {"timeout", 0, "DURATION",
+                                      "End it after 90, 90s, 500ms, 5m, 2h or 7d"};
+const struct option option_block = {"block", 0, "RULE",
+                                    "Deny a command, such as git or \"git push\"; repeatable"};
+const struct option option_in = {"in", 0, "SCRATCH_ID", "Use that scratch sandbox"};
+const struct option option_agent_settings = {
+    "agent-settings", 0, "AGENT", "Copy in its settings and hooks, without secrets; repeatable"};
 const struct option option_json = {"json", 0, NULL, "Print the result as JSON"};
 
 static size_t words_matched(const char *name, char *const *argv)
@@ -19,10 +54,10 @@ static size_t words_matched(const char *name, char *const *argv)
 static size_t find_command(char *const *argv, struct args *args)
 {
     size_t best = 0;
-    for (size_t i = 0; commands[i]; i++) {
-        size_t words = words_matched(commands[i]->name, argv);
+    for (size_t i = 0; command_at(i); i++) {
+        size_t words = words_matched(command_at(i)->name, argv);
         if (words > best) {
-            args->command = commands[i];
+            args->command = command_at(i);
             best = words;
         }
     }
@@ -159,4 +194,18 @@ void args_all(const struct args *args, const struct option *option, struct strs 
     for (size_t i = 0; i < args->given.count; i++)
         if (value_at(args, i, option))
             strs_add(values, value_at(args, i, option));
+}
+
+bool args_read_command(const struct args *args, struct command_request *command, struct err *err)
+{
+    const char *timeout = args_last(args, &option_timeout);
+    command->scratch_id = args_last(args, &option_in);
+    command->workdir = args_last(args, &option_workdir);
+    strs_add_all(&command->argv, &args->operands);
+    args_all(args, &option_env, &command->env);
+    args_all(args, &option_block, &command->block);
+    if (!timeout || parse_duration(timeout, &command->timeout_ms))
+        return true;
+    err_usage(err, "--timeout: \"%.80s\" is not a duration", timeout);
+    return err_hint(err, "Write one such as 90, 90s, 500ms, 5m, 2h or 7d; 0 means no limit.");
 }

@@ -1,9 +1,6 @@
-#include "cli/command.h"
+#include "cli/cli.h"
 
-#include "base/fd.h"
-#include "base/platform.h"
 #include "os/env.h"
-#include "redact/redact.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -46,7 +43,7 @@ static ssize_t read_chunk(char *chunk)
     return length;
 }
 
-static bool redact(const struct args *args, int *status, struct err *err)
+static bool redact(const struct args *args, struct op *op, struct err *err)
 {
     (void)args;
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
@@ -62,7 +59,7 @@ static bool redact(const struct args *args, int *status, struct err *err)
         else
             redactor_finish(redactor, &out);
         if (!fd_write_all(STDOUT_FILENO, buf_str(&out), out.len)) {
-            *status = ERR_FAILURE;
+            op->status = ERR_FAILURE;
             /* A reader that has seen enough, such as head, needs no message. */
             return errno == EPIPE || err_sys(err, "cannot write to stdout");
         }
@@ -70,11 +67,14 @@ static bool redact(const struct args *args, int *status, struct err *err)
     return true;
 }
 
-const struct command cmd_redact = {
-    .name = "redact",
-    .summary = "Copy stdin to stdout with secrets replaced by [REDACTED]",
-    .details = "Secrets are known by their shape, by the name or flag before them, and by the\n"
-               "values of your own secret-named variables, such as GH_TOKEN. Each line is\n"
-               "written as soon as it is whole. No engine is needed.\n",
-    .run = redact,
+const struct command redact_commands[] = {
+    {
+        .name = "redact",
+        .summary = "Copy stdin to stdout with secrets replaced by [REDACTED]",
+        .details = "Secrets are known by their shape, by the name or flag before them, and by the\n"
+                   "values of your own secret-named variables, such as GH_TOKEN. Each line is\n"
+                   "written as soon as it is whole. No engine is needed.\n",
+        .run = redact,
+    },
+    {0},
 };

@@ -1,203 +1,175 @@
-#include "cli/command.h"
+/* The commands of scratch sandboxes. */
+#include "cli/cli.h"
 
 #include "base/encode.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "cli/output.h"
-#include "cli/run_flags.h"
-#include "identity/identity.h"
-#include "os/signals.h"
-#include "run/foreground.h"
-#include "scratch/scratch.h"
 
-#include <stdint.h>
-#include <string.h>
+#include <unistd.h>
 
 static const struct option force = {"force", 'f', NULL,
                                     "Even while it is in use, or has unmerged work"};
 static const struct option abandoned = {"abandoned", 0, NULL,
                                         "All that killed callers left behind"};
+static const struct option names = {"name-status", 0, NULL, "Only list the files"};
+static const struct option trust = {"trust", 0, NULL,
+                                    "Also write files that the host would execute"};
 
-static json_t *list_rows(struct err *err)
+static bool create(const struct args *args, struct op *op, struct err *err)
 {
-    OWNED_SANDBOX struct sandbox sandbox = {0};
-    bool ok = sandbox_open(&sandbox, err) && sandbox_connect(&sandbox, err) &&
-              identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, err);
-    return ok ? scratch_list(&sandbox, err) : NULL;
+    OWNED_STRS struct strs agents = {0};
+    args_all(args, &option_agent_settings, &agents);
+    return op_scratch_create(op, args->operands.count ? args->operands.items[0] : NULL, &agents,
+                             err);
 }
 
-static bool create(const struct args *args, int *status, struct err *err)
+static bool list(const struct args *args, struct op *op, struct err *err)
 {
-    OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_SCRATCH_REQUEST struct scratch_request request = {0};
-    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    const char *repository = args->operands.count ? args->operands.items[0] : NULL;
-    if (!sandbox_open(&sandbox, err) ||
-        !scratch_flags_request(args, repository, &sandbox, &request, err))
-        return false;
-    if (!cancel_on_signals())
-        return err_sys(err, "cannot watch for signals");
-    if (!scratch_create(&sandbox, &request, NULL, &scratch, &(struct conn_cache){0}, err)) {
-        *status = cancel_signal() ? STATUS_SIGNAL + cancel_signal() : 0;
-        return cancel_signal() ? err_set(err, "cancelled") : false;
-    }
-    OWNED_JSON json_t *result = json_pack("{s:s,s:s,s:s}", "id", scratch.id, "container",
-                                          sandbox.names.container, "repository", request.top);
-    if (args_has(args, &option_json))
-        print_json(result);
-    else
-        print_line("%s", scratch.id);
-    return true;
+    (void)args;
+    return op_scratch_list(op, err);
 }
 
-static bool list(const struct args *args, int *status, struct err *err)
+static void print_list(const struct args *args, const struct op *op)
 {
     static const struct column columns[] = {
         {"ID", "id"}, {"STATE", "state"}, {"CREATED", "created"}, {"REPOSITORY", "repository"}};
-    (void)status;
-    OWNED_JSON json_t *rows = list_rows(err);
-    if (!rows)
-        return false;
-    if (args_has(args, &option_json))
-        print_json(rows);
-    else if (json_array_size(rows))
-        print_table(rows, columns, COUNT(columns));
-    else
-        log_note("there is no scratch sandbox");
-    return true;
+    (void)args;
+    print_table(op, op->result, columns, COUNT(columns));
 }
 
-static bool choose_to_remove(const struct args *args, struct strs *ids, struct err *err)
+static bool attach(const struct args *args, struct op *op, struct err *err)
 {
-    for (size_t i = 0; i < args->operands.count; i++)
-        strs_add(ids, args->operands.items[i]);
-    if (!args_has(args, &abandoned))
-        return ids->count || err_usage(err, "scratch destroy needs ID... or --abandoned");
-    OWNED_JSON json_t *rows = list_rows(err);
+    OWNED_COMMAND_REQUEST struct command_request command = {0};
+    if (!args_read_command(args, &command, err))
+        return false;
+    command.scratch_id = args->operands.items[0];
+    strs_remove(&command.argv, command.scratch_id);
+    if (str_eq(args->operands.items[1], "--"))
+        strs_remove(&command.argv, "--");
+    return op_scratch_attach(op, &command, err);
+}
+
+static bool print_exactly(void *context, const char *bytes, size_t length)
+{
+    (void)context;
+    return print_bytes(bytes, length);
+}
+
+static bool print_escaped(void *context, const char *bytes, size_t length)
+{
+    OWNED_BUF struct buf text = {0};
+    buf_add_printable_lines(&text, bytes, length);
+    return print_exactly(context, buf_str(&text), text.len);
+}
+
+static bool diff(const struct args *args, struct op *op, struct err *err)
+{
+    patch_sink *write = op->is_json ? NULL : isatty(STDOUT_FILENO) ? print_escaped : print_exactly;
+    return op_scratch_diff(op, args->operands.items[0], args_has(args, &names), write, err);
+}
+
+static void print_names(const struct args *args, const struct op *op)
+{
     size_t i;
-    json_t *row;
-    json_array_foreach (rows, i, row)
-        if (str_eq(json_text_at(row, "state"), "abandoned") &&
-            !strs_has(ids, json_text_at(row, "id")))
-            strs_add(ids, json_text_at(row, "id"));
-    return rows != NULL;
+    json_t *file;
+    if (args_has(args, &names))
+        json_array_foreach (json_at(op->result, "files"), i, file)
+            print_line("%-8s  %s", json_text_at(file, "status"), json_text_at(file, "path"));
 }
 
-static bool destroy(const struct args *args, int *status, struct err *err)
+static bool merge(const struct args *args, struct op *op, struct err *err)
 {
-    OWNED_STRS struct strs ids = {0};
-    OWNED_STRS struct strs destroyed = {0};
-    if (!choose_to_remove(args, &ids, err))
-        return false;
-    for (size_t i = 0; i < ids.count; i++) {
-        if (!scratch_destroy(ids.items[i], args_has(args, &force), err)) {
-            log_error(err);
-            *status = (int)err->kind;
-            continue;
-        }
-        strs_add(&destroyed, ids.items[i]);
-        if (!args_has(args, &option_json))
-            print_line("destroyed %s", ids.items[i]);
-    }
-    OWNED_JSON json_t *result = json_pack("{s:o}", "destroyed", json_from_strs(&destroyed));
-    if (args_has(args, &option_json))
-        print_json(result);
-    return true;
+    return op_scratch_merge(op, args->operands.items[0], args_has(args, &trust), err);
 }
 
-/* The session is named after the program, so that asking for it again rejoins it. */
-static void ask_for_session(struct run_request *request, char *const *command, struct buf *name)
+static bool destroy(const struct args *args, struct op *op, struct err *err)
 {
-    static const char script[] =
-        "tmux has-session ${1:+-t \"=$1\"} 2>/dev/null && exit\n"
-        "command -v \"$2\" >/dev/null || { echo \"sandbox: $2: not found\" >&2; exit 127; }\n"
-        "exec tmux new-session -d -s \"${1:-shell}\" \"$3\"";
-    OWNED_BUF struct buf line = {0};
-    buf_add_shell_words(&line, *command ? command : (char *const[]){"bash", "-l", NULL});
-    for (const char *at = *command ? path_name(*command) : ""; *at; at++)
-        buf_add_bytes(name, strchr(".:;#\\$", *at) ? "_" : at, 1);
-    struct strs argv = {0};
-    const char *words[] = {
-        "/bin/sh", "-c", script, "sh", buf_str(name), *command ? *command : "bash", line.data};
-    for (size_t i = 0; i < COUNT(words); i++)
-        strs_add(&argv, words[i]);
-    strs_free(&request->argv);
-    request->argv = argv;
+    if (!args->operands.count && !args_has(args, &abandoned))
+        return err_usage(err, "scratch destroy needs ID... or --abandoned");
+    return op_scratch_destroy(op, &args->operands, args_has(args, &abandoned),
+                              args_has(args, &force), err);
 }
 
-/* Two commands: closing the terminal cancels only the second, and tmux's server is the first's. */
-static bool attach(const struct args *args, int *status, struct err *err)
+static void print_destroyed(const struct args *args, const struct op *op)
 {
-    OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_REQUEST struct run_request request = {.mode = RUN_EXEC};
-    OWNED_BUF struct buf name = {0};
-    struct dispatch dispatch = {.sandbox = &sandbox, .request = &request};
-    char *const *command = args->operands.items + 1;
-    if (!scratch_enter(args->operands.items[0], &sandbox, err) ||
-        !run_flags_read(args, &sandbox, &request, err))
-        return false;
-    ask_for_session(&request, command + str_eq(*command, "--"), &name);
-    if (!foreground_run(&dispatch, status, err))
-        return false;
-    if (*status)
-        return true;
-    foreground_prepare(&request);
-    if (!request.has_terminal) {
-        log_note("it runs in tmux; to join it, run `sandbox scratch attach %s` on a terminal",
-                 sandbox.names.scratch);
-        return true;
-    }
-    strs_free(&request.argv);
-    strs_split(&request.argv, "tmux attach-session", " ");
-    if (name.len)
-        strs_addf(&request.argv, "-t=%s", name.data);
-    return foreground_run(&dispatch, status, err);
+    size_t i;
+    json_t *id;
+    (void)args;
+    json_array_foreach (json_at(op->result, "destroyed"), i, id)
+        print_line("destroyed %s", json_string_value(id));
 }
 
-const struct command cmd_scratch = {
-    .name = "scratch",
-    .summary = "Work with scratch sandboxes; alone, list them",
-    .details = "A scratch sandbox has a private clone, a fresh home and the gate, and no mount\n"
-               "from the host. Run commands in it with `exec --in ID` or `run-headless --in ID`.\n",
-    .options = OPTIONS(&option_json),
-    .run = list,
-};
-
-const struct command cmd_scratch_create = {
-    .name = "scratch create",
-    .operands = "[REPO]",
-    .summary = "Make one from a repository, and print its id",
-    .details = "REPO is a folder, by default the current one. The clone has HEAD with your\n"
-               "uncommitted and untracked changes, and no ignored files, hooks or git config.\n",
-    .options = OPTIONS(&option_agent_settings, &option_json),
-    .most = 1,
-    .run = create,
-};
-
-const struct command cmd_scratch_list = {
-    .name = "scratch list",
-    .summary = "List them, with what killed callers left behind",
-    .options = OPTIONS(&option_json),
-    .run = list,
-};
-
-const struct command cmd_scratch_attach = {
-    .name = "scratch attach",
-    .operands = "ID [CMD [ARG...]]",
-    .summary = "Start or rejoin a command or shell in tmux inside",
-    .details = "Leave with Ctrl-b d, or by closing the terminal: the command goes on.\n",
-    .options = OPTIONS(&option_workdir, &option_env),
-    .least = 1,
-    .most = INT_MAX,
-    .runs_command = true,
-    .run = attach,
-};
-
-const struct command cmd_scratch_destroy = {
-    .name = "scratch destroy",
-    .operands = "ID...",
-    .summary = "Remove one, unless it is in use or has unmerged work",
-    .options = OPTIONS(&force, &abandoned, &option_json),
-    .most = SIZE_MAX,
-    .run = destroy,
+const struct command scratch_commands[] = {
+    {
+        .name = "scratch",
+        .summary = "Work with scratch sandboxes; alone, list them",
+        .details =
+            "A scratch sandbox has a private clone, a fresh home and the gate, and no mount\n"
+            "from the host. Run commands in it with `exec --in ID` or `run-headless --in ID`.\n",
+        .options = OPTIONS(&option_json),
+        .run = list,
+        .print = print_list,
+    },
+    {
+        .name = "scratch create",
+        .operands = "[REPO]",
+        .summary = "Make one from a repository, and print its id",
+        .details =
+            "REPO is a folder, by default the current one. The clone has HEAD with your\n"
+            "uncommitted and untracked changes, and no ignored files, hooks or git config.\n",
+        .options = OPTIONS(&option_agent_settings, &option_json),
+        .most = 1,
+        .run = create,
+    },
+    {
+        .name = "scratch list",
+        .summary = "List them, with what killed callers left behind",
+        .options = OPTIONS(&option_json),
+        .run = list,
+        .print = print_list,
+    },
+    {
+        .name = "scratch attach",
+        .operands = "ID [CMD [ARG...]]",
+        .summary = "Start or rejoin a command or shell in tmux inside",
+        .details = "Leave with Ctrl-b d, or by closing the terminal: the command goes on.\n",
+        .options = OPTIONS(&option_workdir, &option_env),
+        .least = 1,
+        .most = INT_MAX,
+        .runs_command = true,
+        .run = attach,
+    },
+    {
+        .name = "scratch diff",
+        .operands = "ID",
+        .summary = "Show what was changed inside, committed or not",
+        .details = "On a terminal, control characters are escaped. Elsewhere it prints the exact\n"
+                   "patch, for `git apply`.\n",
+        .options = OPTIONS(&names, &option_json),
+        .least = 1,
+        .most = 1,
+        .run = diff,
+        .print = print_names,
+    },
+    {
+        .name = "scratch merge",
+        .operands = "ID",
+        .summary = "Bring the work back as the branch sandbox/ID, and merge it",
+        .details =
+            "After a conflict, or with a dirty tree, your files stay as they were, the branch\n"
+            "stays too, and the status is 1. It also stops at the branch, with status 77, if\n"
+            "the work has a file that the host would execute, unless you agree.\n",
+        .options = OPTIONS(&trust, &option_json),
+        .least = 1,
+        .most = 1,
+        .run = merge,
+    },
+    {
+        .name = "scratch destroy",
+        .operands = "ID...",
+        .summary = "Remove one, unless it is in use or has unmerged work",
+        .options = OPTIONS(&force, &abandoned, &option_json),
+        .most = SIZE_MAX,
+        .run = destroy,
+        .print = print_destroyed,
+    },
+    {0},
 };

@@ -1,13 +1,7 @@
-#include "cli/command.h"
+#include "cli/cli.h"
 
-#include "base/fd.h"
 #include "base/log.h"
-#include "base/platform.h"
-#include "cli/complete.h"
-#include "cli/help.h"
-#include "cli/output.h"
-#include "cli/scratch_flags.h"
-#include "protocol/run.h"
+#include "os/prompt.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,51 +24,77 @@ static void prepare_process(void)
     log_keep_warnings();
 }
 
-static void print_candidates(char *const *words)
+/* Also where parsing failed before it came to the option. */
+static bool asks_for_json(char *const *argv)
 {
-    OWNED_STRS struct strs credentials = {0};
-    complete_words(words, &credentials);
-    for (size_t i = 0; i < credentials.count; i++) {
-        print_text(credentials.items[i]);
-        print_text("\n");
-    }
+    while (*argv && !str_eq(*argv, "--") && !str_eq(*argv, "--json"))
+        argv++;
+    return str_eq(*argv, "--json");
 }
 
-static bool run(char *const *argv, struct args *args, int *status, struct err *err)
+static bool run(char *const *argv, struct args *args, struct op *op, struct err *err)
 {
-    if (!argv[0] || str_eq(argv[0], "--help") || str_eq(argv[0], "-h"))
+    if (!argv[0] || str_eq(argv[0], "--help") || str_eq(argv[0], "-h")) {
         help_overview();
-    else if (str_eq(argv[0], "--version"))
+        op->status = argv[0] ? 0 : ERR_USAGE;
+    } else if (str_eq(argv[0], "--version")) {
         print_line("sandbox " SANDBOX_VERSION);
-    else if (str_eq(argv[0], "--complete"))
-        print_candidates(argv + 1);
-    else if (!args_parse(argv, args, err))
+    } else if (str_eq(argv[0], "--complete")) {
+        completion_print(argv + 1);
+    } else if (!args_parse(argv, args, err)) {
+        op->is_json = asks_for_json(argv);
         return false;
-    else if (args->wants_help)
+    } else if (args->wants_help) {
         help_command(args->command);
-    else
-        return args->command->run(args, status, err);
-    *status = argv[0] ? 0 : ERR_USAGE;
+    } else {
+        op->is_json = args_has(args, &option_json);
+        op->ask = prompt_is_possible() ? prompt_yes_no : NULL;
+        return args->command->run(args, op, err);
+    }
     return true;
+}
+
+/* `sandbox up` repairs no scratch sandbox. */
+static void adapt_hint(const struct args *args, struct err *err)
+{
+    const char *id = args_last(args, &option_in);
+    if (id && (err->code == CODE_NOT_RUNNING || err->code == CODE_NEEDS_RECREATE))
+        err_hint(err,
+                 "`sandbox exec --in %s true` starts and repairs it. Other walls need a new "
+                 "scratch sandbox.",
+                 id);
+}
+
+static void render(const struct args *args, const struct op *op, const struct err *failure)
+{
+    if (op->is_json && (op->result || failure)) {
+        OWNED_JSON json_t *json = op_to_json(op, failure);
+        print_json(json);
+    } else if (op->result && args->command->print) {
+        args->command->print(args, op);
+    } else if (op->summary) {
+        print_line("%s", op->summary);
+    }
 }
 
 int main(int argc, char **argv)
 {
     OWNED_ARGS struct args args = {0};
+    OWNED_OP struct op op = {0};
     struct err err, unwritten;
-    int status = 0;
     prepare_process();
-    bool ok = run(argv + (argc > 0), &args, &status, &err);
+    bool ok = run(argv + (argc > 0), &args, &op, &err);
     if (!ok)
-        scratch_flags_adapt_hint(&args, &err);
+        adapt_hint(&args, &err);
+    render(&args, &op, ok ? NULL : &err);
     bool written = output_flush(&unwritten);
     if (ok && written)
-        return status;
+        return op.status;
     if (!ok || unwritten.cause != EPIPE)
         log_error(ok ? &unwritten : &err);
     if (!ok && err.kind != ERR_FAILURE)
         return (int)err.kind;
-    if (status)
-        return status;
+    if (op.status)
+        return op.status;
     return args.command && args.command->runs_command ? STATUS_FAILED : ERR_FAILURE;
 }

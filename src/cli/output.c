@@ -1,6 +1,7 @@
-#include "cli/output.h"
+#include "cli/cli.h"
 
 #include "base/encode.h"
+#include "base/log.h"
 #include "os/signals.h"
 
 #include <stdio.h>
@@ -67,8 +68,12 @@ static char *cell_text(json_t *row, const struct column *column)
     return str_fmt("%.*s", CELL_MAX, json_string_length(value) ? json_string_value(value) : "-");
 }
 
-void print_table(json_t *rows, const struct column *columns, size_t count)
+void print_table(const struct op *op, json_t *rows, const struct column *columns, size_t count)
 {
+    if (op->summary) {
+        log_note("%s", op->summary);
+        return;
+    }
     OWNED size_t *widths = mem_alloc(count * sizeof *widths);
     for (size_t row = 0; row <= json_array_size(rows); row++) {
         for (size_t i = 0; i + 1 < count; i++) {

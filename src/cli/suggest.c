@@ -1,4 +1,5 @@
-#include "cli/suggest.h"
+/* What a mistyped word was probably meant to be. */
+#include "cli/cli.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -18,7 +19,7 @@ static bool same_letter(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* A slip adds, drops or changes a letter, or swaps two neighbours. */
+/* An edit adds, drops or changes a letter, or swaps two neighbours. */
 static size_t edit_distance(const char *a, const char *b)
 {
     size_t rows = strlen(a), columns = strlen(b), cost[WORD_MAX + 1][WORD_MAX + 1];
@@ -38,15 +39,16 @@ static size_t edit_distance(const char *a, const char *b)
     return cost[rows][columns];
 }
 
-const char *suggest_name(const char *word, const struct strs *names)
+/* The nearest name, or else the only one that word begins; NULL for none. */
+static const char *suggest_name(const char *word, const struct strs *names)
 {
     const char *nearest = NULL, *begun = NULL;
     size_t length = strlen(word), too_many = length < 6 ? 2 : 3, begins = 0;
     for (size_t i = 0; i < names->count; i++) {
-        size_t slips = edit_distance(word, names->items[i]);
-        if (slips < too_many) {
+        size_t edits = edit_distance(word, names->items[i]);
+        if (edits < too_many) {
             nearest = names->items[i];
-            too_many = slips;
+            too_many = edits;
         }
         if (length >= PREFIX_LEAST && str_starts(names->items[i], word) && !begins++)
             begun = names->items[i];
@@ -64,11 +66,11 @@ char *suggest_command(const char *word)
     OWNED_STRS struct strs names = {0};
     OWNED char *as_second = str_fmt(" %s", word);
     const char *unqualified = NULL;
-    for (size_t i = 0; commands[i]; i++) {
-        if (!strchr(commands[i]->name, ' ') == !strchr(word, ' '))
-            strs_add(&names, commands[i]->name);
-        if (!unqualified && str_ends(commands[i]->name, as_second))
-            unqualified = commands[i]->name;
+    for (size_t i = 0; command_at(i); i++) {
+        if (!strchr(command_at(i)->name, ' ') == !strchr(word, ' '))
+            strs_add(&names, command_at(i)->name);
+        if (!unqualified && str_ends(command_at(i)->name, as_second))
+            unqualified = command_at(i)->name;
     }
     strs_add(&names, "--version");
     strs_add(&names, "--help");
@@ -79,9 +81,9 @@ char *suggest_subcommand(const struct command *family, const char *word)
 {
     OWNED_STRS struct strs names = {0};
     OWNED char *prefix = str_fmt("sandbox %s ", family->name);
-    for (size_t i = 0; commands[i]; i++)
-        if (args_subcommand_name(family, commands[i]))
-            strs_add(&names, args_subcommand_name(family, commands[i]));
+    for (size_t i = 0; command_at(i); i++)
+        if (args_subcommand_name(family, command_at(i)))
+            strs_add(&names, args_subcommand_name(family, command_at(i)));
     return ask(prefix, suggest_name(word, &names));
 }
 

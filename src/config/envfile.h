@@ -1,8 +1,9 @@
-/* The syntax of a settings file: which NAME=value lines it has. Values stay as they were written,
- * with their quotes; expand.h gives them meaning. */
+/* The syntax of a settings file: its NAME=value lines, and the quotes, words and variables of a
+ * value. */
 #pragma once
 
 #include "base/err.h"
+#include "base/strs.h"
 
 enum {
     ENVFILE_MAX = 256 << 10,
@@ -32,5 +33,23 @@ bool envfile_parse(const char *bytes, size_t length, const char *file, struct po
 /* Puts the entry's file, line and name before the failure. Always false. */
 bool envfile_entry_context(const struct envfile_entry *entry, struct err *err);
 
-/* Whether the character at `at` opens a quotation. The apostrophe of O'Brien does not. */
-bool envfile_opens_quote(const char *start, const char *at);
+/* What a setting's value means: quotes, words, and $NAME, ${NAME} and ${NAME:-default}. */
+
+enum {
+    VALUE_MAX = 32 << 10
+};
+
+struct variables {
+    const char *(*get)(const void *context, const char *name); /* NULL if it is unset */
+    const void *context;
+};
+
+/* With variables NULL, a $ is only a character. A ~ is left for whoever knows whose home it is. */
+char *expand_value(const char *raw, const struct variables *variables, struct err *err);
+
+/* Splits on the separators, then expands each word, so a variable never adds a word. */
+bool expand_words(const char *raw, const char *separators, const struct variables *variables,
+                  struct strs *words, struct err *err);
+
+/* A file may quote a whole list. This takes such quotes off, and tells if they were single. */
+char *expand_unquote_whole(const char *raw, bool *literal);

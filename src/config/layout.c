@@ -4,11 +4,11 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/embedded.h"
 #include "config/mount_spec.h"
 #include "os/env.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -65,7 +65,18 @@ static void warn_of_unused(const struct envfile_entries *unused)
                     unused->items[i].file, unused->items[i].line, unused->items[i].name);
 }
 
-static bool read_settings(struct layout *layout, struct err *err)
+static char *const *environment_with(struct layout *layout, const struct strs *overrides)
+{
+    if (!overrides)
+        return environ;
+    for (size_t i = 0; environ[i]; i++)
+        strs_add(&layout->env, environ[i]);
+    for (size_t i = 0; i < overrides->count; i++)
+        strs_assign(&layout->env, overrides->items[i]);
+    return layout->env.items;
+}
+
+static bool read_settings(struct layout *layout, const struct strs *overrides, struct err *err)
 {
     const char *named = env_text("SANDBOX_CONFIG");
     OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
@@ -77,31 +88,36 @@ static bool read_settings(struct layout *layout, struct err *err)
         return err_hint(err, "Repair the settings file, or name another in SANDBOX_CONFIG.");
     }
     /* Noted even if it is missing: a container that can create it can choose the next mounts. */
-    layout->config = layout_resolve(layout, file, err);
-    bool needs_default = !*env_text(setting_rows[SET_WORKSPACE].name);
-    struct settings_sources sources = {file, buf_str(&text), text.len, environ,
-                                       needs_default ? default_workspace(layout) : NULL};
-    if (!layout->config || !settings_read(&sources, &layout->settings, err))
+    layout->settings_file = layout_resolve(layout, file, err);
+    const char *workspace = setting_rows[SET_WORKSPACE].name;
+    bool is_named = *env_text(workspace) || (overrides && strs_value(overrides, workspace));
+    struct config_sources sources = {file, buf_str(&text), text.len,
+                                     environment_with(layout, overrides),
+                                     is_named ? NULL : default_workspace(layout)};
+    const struct config *config =
+        layout->settings_file ? config_read(&sources, &layout->pool, err) : NULL;
+    if (!config)
         return false;
-    warn_of_unused(&layout->settings.unused);
-    for (size_t i = 0; i < layout->settings.overruled.count; i++)
+    layout->config = layout->requested = config;
+    warn_of_unused(&config->unused);
+    for (size_t i = 0; i < config->overruled.count; i++)
         log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
-                    layout->settings.overruled.items[i], file);
-    return mount_specs_check(&layout->settings, err);
+                    config->overruled.items[i], file);
+    return mount_specs_check(config, err);
 }
 
 static bool find_workspace(struct layout *layout, struct err *err)
 {
-    const char *named = layout->settings.values[SET_WORKSPACE];
+    const char *named = layout->config->text[SET_WORKSPACE];
     layout->workspace_is_fallback = layout->workspace_is_fallback && !named;
     layout->workspace =
-        layout_resolve(layout, named ? named : layout->settings.default_workspace, err);
+        layout_resolve(layout, named ? named : layout->config->default_workspace, err);
     return layout->workspace != NULL;
 }
 
 static bool find_projects(struct layout *layout, struct err *err)
 {
-    const char *named = layout->settings.values[SET_PROJECTS_DIR];
+    const char *named = layout->config->text[SET_PROJECTS_DIR];
     OWNED char *parent = path_parent(layout->workspace);
     OWNED char *sibling = path_join(parent, "projects");
     if (named ? !*named : !path_is_dir(sibling))
@@ -116,7 +132,7 @@ static bool find_projects(struct layout *layout, struct err *err)
 static const char *own_folder(struct layout *layout, enum setting which, const char *usual,
                               const char *suffix, struct err *err)
 {
-    const char *named = layout->settings.values[which];
+    const char *named = layout->config->text[which];
     OWNED char *path = env_absolute(named ? named : usual, layout->workspace);
     while (str_ends(path, "/") && path[1])
         path[strlen(path) - 1] = '\0';
@@ -137,19 +153,36 @@ static void drop_exposed_ca_file(struct layout *layout)
 {
     struct err ignored;
     OWNED_STRS struct strs places = {0};
-    const char *path = layout->settings.host_ca_file;
+    const char *path = layout->config->host_ca_file;
     char *real = path ? path_resolve(path, &places, &ignored) : NULL;
     if (real)
         strs_keep(&places, real);
-    for (size_t i = 0; i < places.count; i++)
-        if (layout_is_exposed(layout, places.items[i]))
-            layout->settings.host_ca_file = NULL;
+    for (size_t i = 0; i < places.count; i++) {
+        if (!layout_is_exposed(layout, places.items[i]))
+            continue;
+        struct config *without = pool_keep(&layout->pool, mem_alloc(sizeof *without));
+        *without = *layout->config;
+        without->host_ca_file = NULL;
+        layout->config = layout->requested = without;
+    }
 }
 
-bool layout_load(struct layout *layout, struct err *err)
+void layout_set(struct layout *layout, enum setting which, const char *text)
+{
+    layout->config = config_with(layout->config, which, text, &layout->pool);
+}
+
+void layout_restore(struct layout *layout, json_t *stored, unsigned flags)
+{
+    layout->config = config_restore(layout->config, stored, flags, &layout->pool);
+}
+
+bool layout_load(struct layout *layout, const struct strs *overrides, struct err *err)
 {
     find_checkout(layout);
-    if (!read_settings(layout, err) || !find_workspace(layout, err) || !find_projects(layout, err))
+    if (!read_settings(layout, overrides, err))
+        return err_code(err, CODE_SETTINGS);
+    if (!find_workspace(layout, err) || !find_projects(layout, err))
         return false;
     layout->inbox = own_folder(layout, SET_INBOX_DIR, DEFAULT_INBOX, "", err);
     if (!layout->inbox)
@@ -203,9 +236,9 @@ bool layout_check_tree(const struct layout *layout, const char *tree, struct err
 {
     if (!layout_check_width(tree, err))
         return false;
-    bool in_checkout = layout->checkout && path_below(layout->checkout, layout->config);
-    if (path_below(tree, layout->config) && !in_checkout) {
-        err_refuse(err, "settings from %s: the sandbox can write %s", layout->config, tree);
+    bool in_checkout = layout->checkout && path_below(layout->checkout, layout->settings_file);
+    if (path_below(tree, layout->settings_file) && !in_checkout) {
+        err_refuse(err, "settings from %s: the sandbox can write %s", layout->settings_file, tree);
         return err_hint(err, "Keep the file outside it, such as in ~/.config/sandbox.");
     }
     for (size_t i = 0; i < layout->links.count; i++) {
@@ -269,7 +302,7 @@ int layout_open_ignored(const struct layout *layout, const char *path, struct er
 
 void layout_free(struct layout *layout)
 {
-    settings_free(&layout->settings);
+    strs_free(&layout->env);
     strs_free(&layout->links);
     pool_free(&layout->pool);
 }

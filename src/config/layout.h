@@ -1,8 +1,8 @@
 /* Where things are on the host. Every path here is real: it has no link in it. */
 #pragma once
 
+#include "config/config.h"
 #include "config/pin.h"
-#include "config/settings.h"
 
 #include <sys/types.h>
 
@@ -10,20 +10,26 @@
 
 struct layout {
     struct pool pool;
-    struct settings settings;
+    const struct config *requested; /* what this caller's file and environment ask for */
+    const struct config *config; /* in force: a sandbox that exists may keep settings of its own */
     const char *program;
-    const char *checkout; /* the one that the program was built in; NULL if it is installed */
-    const char *config;   /* the user's settings file, which need not exist */
+    const char *checkout;      /* the one that the program was built in; NULL if it is installed */
+    const char *settings_file; /* the user's, which need not exist */
     const char *workspace;
     bool workspace_is_fallback; /* ~/oss, because the default was too wide */
     const char *projects;       /* NULL if there is none */
     const char *inbox;
     const char *home;  /* NULL until layout_choose_home */
+    struct strs env;   /* with overrides: the environment that the config reads */
     struct strs links; /* where each link that led to one of these lies */
 };
 
-/* Reads the settings and finds the folders. It creates nothing. */
-bool layout_load(struct layout *layout, struct err *err);
+/* Reads the settings and finds the folders. It creates nothing. overrides is optional:
+ * NAME=VALUE, in place of the environment's. */
+bool layout_load(struct layout *layout, const struct strs *overrides, struct err *err);
+/* These replace the config in force. */
+void layout_set(struct layout *layout, enum setting which, const char *text);
+void layout_restore(struct layout *layout, json_t *stored, unsigned flags);
 bool layout_choose_home(struct layout *layout, const struct pin *pin, const char *login,
                         struct err *err);
 void layout_free(struct layout *layout);

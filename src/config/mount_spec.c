@@ -1,8 +1,6 @@
 #include "config/mount_spec.h"
 
-#include "base/buf.h"
 #include "base/path.h"
-#include "config/expand.h"
 #include "os/env.h"
 #include "policy/names.h"
 #include "protocol/paths.h"
@@ -19,7 +17,7 @@ static const char *const kind_names[] = {
 };
 
 struct scope {
-    const struct settings *settings;
+    const struct config *config;
     const struct strs *derived;
 };
 
@@ -90,7 +88,7 @@ static const char *scope_get(const void *context, const char *name)
 {
     const struct scope *scope = context;
     const char *value = strs_value(scope->derived, name);
-    return value ? value : settings_variable(scope->settings, name);
+    return value ? value : config_variable(scope->config, name);
 }
 
 static char *clean_target(const char *written, struct err *err)
@@ -182,17 +180,17 @@ static bool read_one(const struct scope *scope, const struct envfile_entry *entr
     return true;
 }
 
-bool mount_specs_read(const struct settings *settings, const struct strs *derived,
+bool mount_specs_read(const struct config *config, const struct strs *derived,
                       struct mounts *mounts, struct err *err)
 {
-    struct scope scope = {settings, derived};
-    for (size_t i = 0; i < settings->mounts.count; i++)
-        if (!read_one(&scope, &settings->mounts.items[i], mounts, err))
-            return envfile_entry_context(&settings->mounts.items[i], err);
+    struct scope scope = {config, derived};
+    for (size_t i = 0; i < config->mounts.count; i++)
+        if (!read_one(&scope, &config->mounts.items[i], mounts, err))
+            return envfile_entry_context(&config->mounts.items[i], err);
     return true;
 }
 
-bool mount_specs_check(const struct settings *settings, struct err *err)
+bool mount_specs_check(const struct config *config, struct err *err)
 {
     static char *stand_ins[] = {
         "SANDBOX_LOGIN=login",        "SANDBOX_WORKSPACE=/workspace-dir",
@@ -200,5 +198,5 @@ bool mount_specs_check(const struct settings *settings, struct err *err)
         "SANDBOX_PROJECTS_DIR=",
     };
     OWNED_MOUNTS struct mounts mounts = {0};
-    return mount_specs_read(settings, &(struct strs){stand_ins, COUNT(stand_ins)}, &mounts, err);
+    return mount_specs_read(config, &(struct strs){stand_ins, COUNT(stand_ins)}, &mounts, err);
 }

@@ -1,7 +1,7 @@
 /* The mounts that the settings declare. */
 #pragma once
 
-#include "config/settings.h"
+#include "config/config.h"
 
 enum mount_kind {
     MOUNT_BIND,
@@ -50,8 +50,8 @@ void mounts_free(struct mounts *mounts);
 const char *mount_kind_name(enum mount_kind kind);
 
 /* derived has the values that are worked out for this instance, as NAME=VALUE. */
-bool mount_specs_read(const struct settings *settings, const struct strs *derived,
+bool mount_specs_read(const struct config *config, const struct strs *derived,
                       struct mounts *mounts, struct err *err);
 
 /* Finds the mistakes that do not depend on the instance. */
-bool mount_specs_check(const struct settings *settings, struct err *err);
+bool mount_specs_check(const struct config *config, struct err *err);

@@ -1,9 +1,8 @@
 /* What is kept about a workspace: its GitHub account, and the instances that have used it. */
 #pragma once
 
+#include "base/err.h"
 #include "base/json.h"
-#include "base/strs.h"
-#include "config/state.h"
 
 #define PIN_KIND "workspaces" /* of its record in the state folder */
 
@@ -32,3 +31,18 @@ int pin_lock(const char *workspace, struct err *err);
 
 struct account account_from_json(json_t *object);
 json_t *account_to_json(const struct account *account);
+
+/* The pins of the user's other workspaces. One whose folder is gone does not count, so a workspace
+ * that was moved gets its instance back. */
+
+struct other_pins {
+    struct pin *items;
+    size_t count;
+    struct pool pool;
+};
+#define OWNED_OTHER_PINS CLEANUP(other_pins_free)
+
+void other_pins_load(const char *workspace, struct other_pins *pins);
+void other_pins_free(struct other_pins *pins);
+
+bool other_pins_have_instance(const struct other_pins *pins, const char *login);

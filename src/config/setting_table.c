@@ -1,4 +1,5 @@
-#include "config/setting_table.h"
+/* Every setting, and which values it takes. Defaults are in mounts.env. */
+#include "config/config.h"
 
 #include "base/parse.h"
 #include "policy/agent.h"
@@ -8,7 +9,6 @@
 #include "policy/env_guard.h"
 #include "policy/github/wall.h"
 #include "policy/names.h"
-#include "policy/network.h"
 #include "policy/ports.h"
 
 #include <arpa/inet.h>
@@ -222,40 +222,69 @@ static bool check_switch(char *value, struct err *err)
     return expect(str_eq(value, "0") || str_eq(value, "1"), value, "1 or 0", err);
 }
 
+/* Where a setting's value goes in struct config, and as what. */
+#define AS(type, member) TYPE_##type, offsetof(struct config, member)
+
 const struct setting_row setting_rows[SETTING_COUNT] = {
-    [SET_LOGIN] = {"SANDBOX_LOGIN", SHAPE_TEXT, false, check_login},
-    [SET_ACCOUNT] = {"SANDBOX_ACCOUNT", SHAPE_TEXT, false, check_account},
-    [SET_WORKSPACE] = {"SANDBOX_WORKSPACE", SHAPE_PATH, false, NULL},
-    [SET_HOME_DIR] = {"SANDBOX_HOME_DIR", SHAPE_WORKSPACE_PATH, false, NULL},
-    [SET_INBOX_DIR] = {"SANDBOX_INBOX_DIR", SHAPE_WORKSPACE_PATH, false, NULL},
-    [SET_PROJECTS_DIR] = {"SANDBOX_PROJECTS_DIR", SHAPE_PATH, true, NULL},
-    [SET_REFUSE_PATTERNS] = {"SANDBOX_REFUSE_PATTERNS", SHAPE_LIST, true, check_patterns},
-    [SET_ENV_ALLOWLIST] = {"SANDBOX_ENV_ALLOWLIST", SHAPE_LIST, true, check_variable_glob},
-    [SET_GIT_NAME] = {"SANDBOX_GIT_NAME", SHAPE_TEXT, false, check_git_name},
-    [SET_GIT_EMAIL] = {"SANDBOX_GIT_EMAIL", SHAPE_TEXT, false, check_git_email},
-    [SET_GITHUB_API] = {"SANDBOX_GITHUB_API", SHAPE_TEXT, false, check_api},
-    [SET_BASE_IMAGE] = {"SANDBOX_BASE_IMAGE", SHAPE_TEXT, false, check_image},
-    [SET_BUILDER_IMAGE] = {"SANDBOX_BUILDER_IMAGE", SHAPE_TEXT, true, check_image},
-    [SET_PACKAGES] = {"SANDBOX_PACKAGES", SHAPE_LIST, true, check_package},
-    [SET_CA_FILE] = {"SANDBOX_CA_FILE", SHAPE_PATH, true, NULL},
-    [SET_HOSTS] = {"SANDBOX_HOSTS", SHAPE_LIST, true, check_host},
-    [SET_PORTS] = {"SANDBOX_PORTS", SHAPE_LIST, true, ports_check_item},
-    [SET_MEMORY] = {"SANDBOX_MEMORY", SHAPE_TEXT, true, check_memory},
-    [SET_CPUS] = {"SANDBOX_CPUS", SHAPE_TEXT, true, check_cpus},
-    [SET_PIDS] = {"SANDBOX_PIDS", SHAPE_TEXT, false, check_pids},
-    [SET_TRANSPORT] = {"SANDBOX_TRANSPORT", SHAPE_TEXT, false, check_transport},
-    [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", SHAPE_TEXT, false, check_log_limit},
-    [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", SHAPE_TEXT, false, check_seconds},
-    [SET_LLM] = {"SANDBOX_LLM", SHAPE_LIST, false, agent_check_choice},
-    [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", SHAPE_LIST, true, agent_check_permit},
-    [SET_SKILLS] = {"SANDBOX_SKILLS", SHAPE_FILE_LIST, true, check_host_path},
-    [SET_HIDE] = {"SANDBOX_HIDE", SHAPE_FILE_LIST, true, check_hide_glob},
-    [SET_REVEAL] = {"SANDBOX_REVEAL", SHAPE_FILE_LIST, true, check_hide_glob},
-    [SET_NETWORK] = {"SANDBOX_NETWORK", SHAPE_TEXT, false, check_network},
-    [SET_ALLOW] = {"SANDBOX_ALLOW", SHAPE_LIST, true, egress_check_item},
-    [SET_MASK] = {"SANDBOX_MASK", SHAPE_LIST, true, egress_check_mask},
-    [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", SHAPE_LIST, true, github_check_owner},
-    [SET_GITHUB_PERMIT] = {"SANDBOX_GITHUB_PERMIT", SHAPE_LIST, true, github_check_permit},
-    [SET_BLOCK] = {"SANDBOX_BLOCK", SHAPE_FILE_LIST, true, check_block_rule},
-    [SET_STRICT] = {"SANDBOX_STRICT", SHAPE_TEXT, false, check_switch},
+    [SET_LOGIN] = {"SANDBOX_LOGIN", AS(TEXT, login), .flags = FREE, check_login},
+    [SET_ACCOUNT] = {"SANDBOX_ACCOUNT", AS(TEXT, account), .flags = FREE_IF_UNSET, check_account},
+    [SET_WORKSPACE] = {"SANDBOX_WORKSPACE", AS(PATH, workspace), .flags = FREE},
+    [SET_HOME_DIR] = {"SANDBOX_HOME_DIR", AS(WORKSPACE_PATH, home_dir), .flags = FREE},
+    [SET_INBOX_DIR] = {"SANDBOX_INBOX_DIR", AS(WORKSPACE_PATH, inbox_dir), .flags = FREE},
+    [SET_PROJECTS_DIR] = {"SANDBOX_PROJECTS_DIR", AS(PATH, projects_dir),
+                          .flags = EMPTY_IS_OFF | FREE_IF_UNSET},
+    [SET_REFUSE_PATTERNS] = {"SANDBOX_REFUSE_PATTERNS", AS(JOINED_LIST, refuse_patterns),
+                             .flags = EMPTY_IS_OFF | PER_RUN, check_patterns},
+    [SET_ENV_ALLOWLIST] = {"SANDBOX_ENV_ALLOWLIST", AS(LIST, env_allowlist),
+                           .flags = EMPTY_IS_OFF | PER_RUN, check_variable_glob, ""},
+    [SET_GIT_NAME] = {"SANDBOX_GIT_NAME", AS(TEXT, git_name), .flags = FREE, check_git_name},
+    [SET_GIT_EMAIL] = {"SANDBOX_GIT_EMAIL", AS(TEXT, git_email), .flags = FREE, check_git_email},
+    [SET_GITHUB_API] = {"SANDBOX_GITHUB_API", AS(TEXT, github_api), .flags = FREE_IF_UNSET,
+                        check_api},
+    [SET_BASE_IMAGE] = {"SANDBOX_BASE_IMAGE", AS(TEXT, base_image),
+                        .flags = KEPT_BY_SCRATCH | FREE_IF_UNSET, check_image},
+    [SET_BUILDER_IMAGE] = {"SANDBOX_BUILDER_IMAGE", AS(TEXT, builder_image),
+                           .flags = EMPTY_IS_OFF | FREE_IF_UNSET, check_image},
+    [SET_PACKAGES] = {"SANDBOX_PACKAGES", AS(JOINED_LIST, packages),
+                      .flags = EMPTY_IS_OFF | KEPT_BY_SCRATCH | FREE, check_package},
+    [SET_CA_FILE] = {"SANDBOX_CA_FILE", AS(PATH, ca_file), .flags = EMPTY_IS_OFF | FREE_IF_UNSET},
+    [SET_HOSTS] = {"SANDBOX_HOSTS", AS(LIST, hosts),
+                   .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | FREE_IF_UNSET, check_host},
+    [SET_PORTS] = {"SANDBOX_PORTS", AS(JOINED_LIST, ports), .flags = EMPTY_IS_OFF | FREE,
+                   ports_check_item},
+    [SET_MEMORY] = {"SANDBOX_MEMORY", AS(SIZE, memory),
+                    .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | FREE, check_memory},
+    [SET_CPUS] = {"SANDBOX_CPUS", AS(BILLIONTHS, cpus),
+                  .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | FREE, check_cpus},
+    [SET_PIDS] = {"SANDBOX_PIDS", AS(COUNT, pids), .flags = FIXED | KEPT_BY_SCRATCH | FREE,
+                  check_pids},
+    [SET_TRANSPORT] = {"SANDBOX_TRANSPORT", AS(TRANSPORT, transport),
+                       .flags = KEPT_BY_SCRATCH | FREE, check_transport},
+    [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", AS(SIZE, log_limit), .flags = PER_RUN | FREE,
+                       check_log_limit},
+    [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", AS(COUNT, autosave_seconds),
+                              .flags = FIXED | FREE, check_seconds},
+    [SET_LLM] = {"SANDBOX_LLM", AS(LIST, llm), .flags = KEPT_BY_GATE, agent_check_choice, "none"},
+    [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", AS(LIST, llm_permit),
+                        .flags = EMPTY_IS_OFF | KEPT_BY_GATE, agent_check_permit, ""},
+    [SET_SKILLS] = {"SANDBOX_SKILLS", AS(FILE_LIST, skills), .flags = EMPTY_IS_OFF | FREE_IF_UNSET,
+                    check_host_path},
+    [SET_HIDE] = {"SANDBOX_HIDE", AS(FILE_LIST, hide), .flags = EMPTY_IS_OFF | FIXED,
+                  check_hide_glob},
+    [SET_REVEAL] = {"SANDBOX_REVEAL", AS(FILE_LIST, reveal), .flags = EMPTY_IS_OFF | FIXED,
+                    check_hide_glob, ""},
+    [SET_NETWORK] = {"SANDBOX_NETWORK", AS(NETWORK, network), .flags = KEPT_BY_SCRATCH,
+                     check_network, "none"},
+    [SET_ALLOW] = {"SANDBOX_ALLOW", AS(LIST, allow), .flags = EMPTY_IS_OFF | KEPT_BY_GATE,
+                   egress_check_item, ""},
+    [SET_MASK] = {"SANDBOX_MASK", AS(LIST, mask), .flags = EMPTY_IS_OFF | KEPT_BY_GATE,
+                  egress_check_mask},
+    [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", AS(LIST, push_owners),
+                         .flags = EMPTY_IS_OFF | KEPT_BY_GATE, github_check_owner, ""},
+    [SET_GITHUB_PERMIT] = {"SANDBOX_GITHUB_PERMIT", AS(LIST, github_permit),
+                           .flags = EMPTY_IS_OFF | KEPT_BY_GATE, github_check_permit, ""},
+    [SET_BLOCK] = {"SANDBOX_BLOCK", AS(FILE_LIST, block), .flags = EMPTY_IS_OFF | PER_RUN,
+                   check_block_rule},
+    [SET_STRICT] = {"SANDBOX_STRICT", AS(SWITCH, strict), .flags = KEPT_BY_SCRATCH, check_switch,
+                    "1"},
 };

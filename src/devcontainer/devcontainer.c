@@ -2,12 +2,10 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "container/editor_labels.h"
-#include "identity/identity.h"
-#include "mounts/mounts.h"
 #include "os/env.h"
 #include "os/text.h"
 #include "protocol/paths.h"
+#include "run/run.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -32,11 +30,11 @@ void devcontainer_free(struct devcontainer *file)
 static void add_variables(const struct layout *layout, struct strs *words)
 {
     static const char *const places[] = {"SANDBOX_CONFIG", "XDG_CONFIG_HOME", "XDG_STATE_HOME"};
-    const struct settings *settings = &layout->settings;
+    const struct config *config = layout->config;
     OWNED_STRS struct strs variables = {0};
     strs_addf(&variables, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
     for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (i != SET_WORKSPACE && settings->from_env[i])
+        if (i != SET_WORKSPACE && config->from_env[i])
             strs_addf(&variables, "%s=%s", setting_rows[i].name, env_text(setting_rows[i].name));
     for (char **variable = environ; *variable; variable++)
         if (str_starts(*variable, MOUNT_PREFIX))
@@ -48,8 +46,7 @@ static void add_variables(const struct layout *layout, struct strs *words)
     }
     strs_sort(&variables);
     strs_add(words, "env");
-    for (size_t i = 0; i < variables.count; i++)
-        strs_add(words, variables.items[i]);
+    strs_add_all(words, &variables);
 }
 
 /* Homebrew deletes a version's folder at an upgrade, and keeps a link to the current one. */
@@ -173,4 +170,51 @@ bool devcontainer_write(const struct sandbox *sandbox, const struct devcontainer
     OWNED_FD int folder = open_folder(sandbox, file, 0755, err);
     return (folder >= 0 && file_publish(folder, EDITOR_FILE, &text, 0644, err)) ||
            err_context(err, "writing %s", file->path);
+}
+
+static bool check_folder(const struct layout *layout, const char *folder, struct err *err)
+{
+    OWNED char *real = *folder == '/' ? path_resolve(folder, NULL, err) : NULL;
+    if (real && path_below(layout->workspace, real))
+        return true;
+    err_usage(err, "%s is not a folder's full path in the workspace %s", folder, layout->workspace);
+    return err_hint(err, "Run `sandbox devcontainer` in it again, or set SANDBOX_WORKSPACE.");
+}
+
+static bool check_found(const struct sandbox *sandbox, const char *folder, const char *id,
+                        struct err *err)
+{
+    OWNED char *label = str_fmt(LABEL_EDITOR_FOLDER "=%s", folder);
+    OWNED_CONTAINERS struct container_list list = {0};
+    /* Ours or not: the editor takes the first that it finds. */
+    if (!container_list(&sandbox->engine,
+                        (struct container_filter){.label = label, .with_foreign = true}, &list,
+                        err))
+        return false;
+    for (size_t i = 0; i < list.count; i++) {
+        const char *other = list.items[i].id;
+        if (str_eq(other, id))
+            continue;
+        err_refuse(err, "to let an editor in: it might take the container %.12s for the sandbox",
+                   other);
+        return err_hint(err, "That one was also made for %s. Remove it.", folder);
+    }
+    if (list.count)
+        return true;
+    err_set(err, "%s was not started for an editor in %s", sandbox->names.container, folder);
+    err_code(err, CODE_NEEDS_RECREATE);
+    return err_hint(err, "Run `sandbox up --recreate` once, which ends what runs there, and "
+                         "reopen. Or attach the editor to the running container.");
+}
+
+bool devcontainer_start(struct sandbox *sandbox, const char *folder, struct err *err)
+{
+    struct conn_cache cache;
+    sandbox->may_add_workspace = true;
+    return check_folder(&sandbox->layout, folder, err) &&
+           dispatch_guard(sandbox, &(struct strs){0}, err) &&
+           identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) &&
+           editor_save(sandbox->layout.workspace, sandbox->names.container, folder, err) &&
+           sandbox_up(sandbox, &(struct up_options){.is_explicit = true}, &cache, err) &&
+           check_found(sandbox, folder, cache.address.container_id, err);
 }

@@ -2,7 +2,7 @@
  * each repository that is cloned later. It has the editor run `up`, and then use that container. */
 #pragma once
 
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 
 struct devcontainer {
     char *folder; /* the current one if the sandbox has it, else the workspace */

@@ -1,12 +1,39 @@
-#include "egress/gate_container.h"
+/* The gate's container, the volume that it shares with the sandbox, and the host's state of it. */
+#include "egress/egress.h"
 
-#include "container/container.h"
-#include "container/publish.h"
-#include "egress/gate_state.h"
 #include "image/image.h"
 #include "protocol/gate.h"
 
+#include <sodium.h>
 #include <stdio.h>
+
+#define KIND "gates"
+
+json_t *gate_state_load(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON json_t *state = NULL;
+    if (!state_load(KIND, sandbox_key(sandbox).text, &state, err))
+        return NULL;
+    if (*json_text_at(state, GATE_SEED))
+        return json_incref(state);
+    unsigned char seed[GATE_SEED_BYTES];
+    char hex[2 * sizeof seed + 1];
+    randombytes_buf(seed, sizeof seed);
+    return json_pack("{s:s,s:[]}", GATE_SEED, sodium_bin2hex(hex, sizeof hex, seed, sizeof seed),
+                     GATE_GRANTED);
+}
+
+bool gate_state_exists(const struct sandbox *sandbox)
+{
+    struct err damaged;
+    OWNED_JSON json_t *state = NULL;
+    return !state_load(KIND, sandbox_key(sandbox).text, &state, &damaged) || state;
+}
+
+bool gate_state_save(const struct sandbox *sandbox, json_t *state, struct err *err)
+{
+    return state_save(KIND, sandbox_key(sandbox).text, state, err);
+}
 
 enum {
     GATE_PIDS = 256
@@ -28,137 +55,141 @@ struct sandbox_address gate_address(const struct sandbox *sandbox,
     return address;
 }
 
-static json_t *make_labels(const struct sandbox *sandbox)
+static void add_labels(const struct sandbox *sandbox, struct strs *labels)
 {
-    json_t *labels = container_spec_labels(sandbox);
-    json_object_set_new(labels, LABEL_ROLE, json_string(ROLE_GATE));
-    return labels;
+    sandbox_labels(sandbox, labels);
+    strs_assign(labels, LABEL_ROLE "=" ROLE_GATE);
 }
 
-static json_t *make_host_config(const struct container_spec *spec, json_t *container,
-                                const char *channel)
-{
-    OWNED_STRS struct strs hosts = {0};
-    container_spec_hosts(spec->sandbox, container, &hosts);
-    json_t *mounts = json_pack("[{s:s,s:s,s:s}]", "Type", "volume", "Source",
-                               spec->sandbox->names.gate, "Target", PATH_GATE_VOLUME);
-    if (*channel) {
-        OWNED char *folder = channel_folder(channel);
-        json_array_append_new(mounts, json_pack("{s:s,s:o,s:s}", "Type", "bind", "Source",
-                                                json_text(folder), "Target", PATH_CHANNEL));
-    }
-    json_t *host = json_pack(
-        "{s:b,s:b,s:[s],s:[s],s:i,s:o,s:o,s:{s:s}}", "Init", false, "ReadonlyRootfs", true,
-        "CapDrop", "ALL", "SecurityOpt", "no-new-privileges", "PidsLimit", GATE_PIDS, "ExtraHosts",
-        json_from_strs(&hosts), "Mounts", mounts, "Tmpfs", PATH_PRIVATE, "mode=1777,size=64k");
-    container_spec_adapt_to_engine(spec, host);
-    return host;
-}
-
-static bool make_from_image(const struct container_spec *spec, json_t *container,
-                            const char *image_id, struct err *err)
+/* It follows the sandbox's container if there is one, since the settings may have changed. */
+static bool create(const struct sandbox_spec *spec, const struct container_info *container,
+                   struct err *err)
 {
     const struct sandbox *sandbox = spec->sandbox;
-    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
-    OWNED char *channel = channel_beside(container ? address.channel : spec->channel);
-    json_t *labels = make_labels(sandbox);
-    json_object_set_new(labels, LABEL_CHANNEL, json_string(channel));
-    OWNED_JSON json_t *config =
-        json_pack("{s:s,s:s,s:o,s:s,s:o,s:o}", "Image", image_id, "Hostname", "gate", "User",
-                  container_spec_user(spec), "WorkingDir", "/", "Labels", labels, "HostConfig",
-                  make_host_config(spec, container, channel));
-    struct ports ports = container ? publish_recorded(container) : spec->ports;
-    publish_configure(&ports, true, config);
-    return channel_folder_make(channel, err) &&
-           container_create(&sandbox->engine, sandbox->names.gate, config, err);
-}
-
-static bool make(const struct container_spec *spec, json_t *container, struct err *err)
-{
-    OWNED_JSON json_t *image = NULL;
-    for (int attempt = 1;; attempt++) {
-        if (!image_ensure_gate(spec->sandbox, IMAGE_IF_NEEDED, &image, err))
-            return false;
-        if (make_from_image(spec, container, json_text_at(image, "Id"), err))
-            return true;
-        if (attempt == IMAGE_ATTEMPTS || !image_is_gone(&spec->sandbox->engine, image))
-            return false;
-    }
-}
-
-static bool remove_container(const struct sandbox *sandbox, json_t *gate, struct err *err)
-{
-    if (!object_remove(&sandbox->engine, CONTAINER, json_text_at(gate, "Id"), err))
+    OWNED_OBJECT struct object_info image = {0};
+    if (!image_ensure_gate(sandbox, IMAGE_IF_NEEDED, &image, err))
         return false;
-    struct sandbox_address address = channel_address_of(&sandbox->engine, gate);
+    struct sandbox_address address = channel_address_of(sandbox, container);
+    struct ports ports = container->state ? publish_recorded(container) : spec->ports;
+    OWNED char *channel = channel_beside(container->state ? address.channel : spec->channel.text);
+    OWNED char *folder = channel_folder(channel);
+    OWNED_CONTAINER_SPEC struct container_spec gate = {.name = sandbox->names.gate,
+                                                       .image = image.id,
+                                                       .hostname = "gate",
+                                                       .user = spec->user,
+                                                       .workdir = "/",
+                                                       .pids = GATE_PIDS,
+                                                       .has_network = true,
+                                                       .has_log = true,
+                                                       .is_read_only = true};
+    add_labels(sandbox, &gate.labels);
+    strs_addf(&gate.labels, LABEL_CHANNEL "=%s", channel);
+    container_hosts(sandbox, container, &gate.hosts);
+    container_mounts_add(
+        &gate.mounts, (struct container_mount){MOUNT_VOLUME, gate.name, PATH_GATE_VOLUME, false});
+    container_mounts_add(&gate.mounts, (struct container_mount){MOUNT_TMPFS, "mode=1777,size=64k",
+                                                                PATH_PRIVATE, false});
+    if (*channel)
+        container_mounts_add(&gate.mounts,
+                             (struct container_mount){MOUNT_BIND, folder, PATH_CHANNEL, false});
+    publish_configure(&ports, true, &gate);
+    return channel_folder_make(channel, err) && container_create(&sandbox->engine, &gate, err);
+}
+
+static bool remove_container(const struct sandbox *sandbox, const struct container_info *gate,
+                             struct err *err)
+{
+    if (!container_remove(&sandbox->engine, gate->id, err))
+        return false;
+    struct sandbox_address address = channel_address_of(sandbox, gate);
     channel_folder_remove(address.channel);
     image_remove_if_untagged(&sandbox->engine, address.image_id);
     return true;
 }
 
-bool gate_ensure(const struct container_spec *spec, json_t *container, struct err *err)
+bool gate_ensure(const struct sandbox_spec *spec, const struct container_info *container,
+                 struct err *err)
 {
     const struct sandbox *sandbox = spec->sandbox;
     const char *name = sandbox->names.gate;
-    OWNED_JSON json_t *gate = NULL;
-    if (!object_inspect(&sandbox->engine, CONTAINER, name, &gate, err))
+    OWNED_CONTAINER struct container_info gate = {0};
+    if (!container_inspect(&sandbox->engine, name, &gate, err))
         return false;
-    if (container && container_is_up(gate))
-        return !json_is_true(json_at(gate, "State.Paused")) ||
-               container_action(&sandbox->engine, name, "unpause", err);
-    return (!gate || remove_container(sandbox, gate, err)) && make(spec, container, err) &&
-           container_start(&sandbox->engine, name, err);
+    if (container->state && container_is_up(&gate))
+        return gate.state != CONTAINER_PAUSED || container_unpause(&sandbox->engine, name, err);
+    return (!gate.state || remove_container(sandbox, &gate, err)) && create(spec, container, err) &&
+           container_start_and_wait(&sandbox->engine, name, err);
 }
 
 struct gate_job {
-    const struct container_spec *spec;
-    json_t *container;
+    const struct sandbox_spec *spec;
+    const struct container_info *container;
 };
 
 static bool ensure(void *context, struct buf *output, struct err *err)
 {
     (void)output;
-    const struct gate_job *order = context;
-    return gate_ensure(order->spec, order->container, err);
+    const struct gate_job *job = context;
+    return gate_ensure(job->spec, job->container, err);
 }
 
 bool gate_ensure_volume(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *labels = make_labels(sandbox);
-    return sandbox_network(sandbox) != NETWORK_ALLOWLIST ||
-           volume_ensure(&sandbox->engine, sandbox->names.gate, labels, NULL, err);
+    OWNED_STRS struct strs labels = {0};
+    add_labels(sandbox, &labels);
+    return !sandbox_is_gated(sandbox) ||
+           volume_ensure(&sandbox->engine, sandbox->names.gate, &labels, NULL, err);
 }
 
-bool gate_ensure_async(const struct container_spec *spec, json_t *container, struct job *job,
-                       struct err *err)
+bool gate_ensure_async(const struct sandbox_spec *spec, const struct container_info *container,
+                       struct job *job, struct err *err)
 {
     const struct sandbox *sandbox = spec->sandbox;
-    if (sandbox_network(sandbox) != NETWORK_ALLOWLIST)
+    if (!sandbox_is_gated(sandbox))
         return true;
     return gate_ensure_volume(sandbox, err) &&
            job_start(job, JOB_ATTACHED, ensure, &(struct gate_job){spec, container}, err);
 }
 
-/* What only has the gate's name is somebody else's, and no reason to fail. */
-static bool find(const struct sandbox *sandbox, enum object_kind kind, json_t **object,
-                 struct err *err)
-{
-    return object_inspect(&sandbox->engine, kind, sandbox->names.gate, object, err) ||
-           err->kind == ERR_REFUSED;
-}
-
+/* Skip a container or volume that has the gate's name but not our label. */
 bool gate_stop(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *gate = NULL;
-    return find(sandbox, CONTAINER, &gate, err) && (!gate || remove_container(sandbox, gate, err));
+    OWNED_CONTAINER struct container_info gate = {0};
+    if (!container_inspect(&sandbox->engine, sandbox->names.gate, &gate, err))
+        return err->kind == ERR_REFUSED;
+    return !gate.state || remove_container(sandbox, &gate, err);
 }
 
 bool gate_remove(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *volume = NULL;
-    if (!gate_stop(sandbox, err) || !find(sandbox, VOLUME, &volume, err) ||
-        (volume && !object_remove(&sandbox->engine, VOLUME, sandbox->names.gate, err)))
+    const char *name = sandbox->names.gate;
+    OWNED_OBJECT struct object_info volume = {0};
+    if (!gate_stop(sandbox, err))
         return false;
-    gate_state_delete(sandbox);
+    if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err) && err->kind != ERR_REFUSED)
+        return false;
+    if (*volume.id && !object_remove(&sandbox->engine, VOLUME, name, err))
+        return false;
+    state_delete(KIND, sandbox_key(sandbox).text);
+    return true;
+}
+
+bool isolation_adopt(struct sandbox *sandbox, const struct container_info *container,
+                     struct err *err)
+{
+    struct layout *layout = &sandbox->layout;
+    struct isolation_level has = container_isolation(container);
+    bool raises_network = has.network > layout->config->network;
+    if (!raises_network && has.strict <= layout->config->strict)
+        return true;
+    OWNED_JSON json_t *state = gate_state_load(sandbox, err);
+    if (!state)
+        return false;
+    sandbox->adopted = true;
+    layout_restore(layout, state, KEPT_BY_GATE);
+    if (raises_network)
+        layout_set(layout, SET_NETWORK, network_name(has.network));
+    if (has.strict)
+        layout_set(layout, SET_STRICT, "1");
     return true;
 }

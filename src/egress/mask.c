@@ -1,8 +1,7 @@
-#include "egress/mask.h"
+#include "egress/egress.h"
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "egress/gate_state.h"
 #include "identity/agents.h"
 #include "os/env.h"
 #include "policy/env_forward.h"
@@ -41,7 +40,7 @@ static bool send_secret(struct gate_control *gate, const char *name, const char 
     if (!fd_send_all(gate->conn.fd, head.data, head.len) ||
         !fd_send_all(gate->conn.fd, real, strlen(real) + 1))
         return err_sys(err, "cannot give the gate the %s credential", name);
-    return channel_request(&gate->conn, &reply, err) || err_context(err, "masking %s", name);
+    return channel_reply(&gate->conn, &reply, err) || err_context(err, "masking %s", name);
 }
 
 bool mask_github(struct gate_control *gate, struct secret *real, struct secret **masked,
@@ -93,10 +92,10 @@ bool mask_agent(struct gate_control *gate, enum agent_id id, struct secret *real
     return ok;
 }
 
-void mask_names(const struct settings *settings, struct strs *names)
+void mask_names(const struct config *config, struct strs *names)
 {
     OWNED_STRS struct strs masks = {0};
-    setting_list(settings, SET_MASK, &masks);
+    strs_add_all(&masks, &config->mask);
     for (size_t i = 0; i < masks.count; i++) {
         *strchr(masks.items[i], '@') = '\0';
         if (!strs_has(names, masks.items[i]))
@@ -104,15 +103,13 @@ void mask_names(const struct settings *settings, struct strs *names)
     }
 }
 
-static char *hosts_of(const struct settings *settings, const char *variable)
+static char *hosts_of(const struct config *config, const char *variable)
 {
-    OWNED_STRS struct strs masks = {0};
     OWNED char *prefix = str_fmt("%s@", variable);
     struct buf hosts = {0};
-    setting_list(settings, SET_MASK, &masks);
-    for (size_t i = 0; i < masks.count; i++)
-        if (str_starts(masks.items[i], prefix))
-            buf_addf(&hosts, "%s ", masks.items[i] + strlen(prefix));
+    for (size_t i = 0; i < config->mask.count; i++)
+        if (str_starts(config->mask.items[i], prefix))
+            buf_addf(&hosts, "%s ", config->mask.items[i] + strlen(prefix));
     return buf_take(&hosts);
 }
 
@@ -143,7 +140,7 @@ static bool mask_variable(struct gate_control *gate, const char *variable, const
                           struct strs *env, struct err *err)
 {
     OWNED char *name = str_fmt("$%s", variable);
-    OWNED char *hosts = hosts_of(&gate->sandbox->layout.settings, variable);
+    OWNED char *hosts = hosts_of(gate->sandbox->layout.config, variable);
     const char *real = env_text(variable), *kept = held_placeholder(held, name);
     if (!*real) {
         if (kept && str_eq(json_text_at(gate->state, name), hosts)) {
@@ -167,7 +164,7 @@ bool mask_variables(struct gate_control *gate, const struct frame *probed, struc
     OWNED_STRS struct strs variables = {0};
     OWNED_STRS struct strs held = {0};
     field_all(probed, "secret", &held);
-    mask_names(&gate->sandbox->layout.settings, &variables);
+    mask_names(gate->sandbox->layout.config, &variables);
     for (size_t i = 0; i < variables.count; i++)
         if (!mask_variable(gate, variables.items[i], &held, env, err))
             return false;
@@ -180,12 +177,12 @@ bool mask_variables(struct gate_control *gate, const struct frame *probed, struc
     return true;
 }
 
-bool mask_check_env(const struct settings *settings, const struct strs *env, struct err *err)
+bool mask_check_env(const struct config *config, const struct strs *env, struct err *err)
 {
-    if (settings_network(settings) == NETWORK_OPEN)
+    if (config->network == NETWORK_OPEN)
         return true;
     OWNED_STRS struct strs masked = {0};
-    mask_names(settings, &masked);
+    mask_names(config, &masked);
     for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
         OWNED_STRS struct strs names = {0};
         strs_split(&names, providers[id]->variables, " ");
@@ -204,11 +201,11 @@ bool mask_check_env(const struct settings *settings, const struct strs *env, str
     return true;
 }
 
-void mask_filter_env(const struct settings *settings, const struct strs *env, struct strs *kept)
+void mask_filter_env(const struct config *config, const struct strs *env, struct strs *kept)
 {
     OWNED_STRS struct strs masked = {0};
-    bool is_open = settings_network(settings) == NETWORK_OPEN;
-    mask_names(settings, &masked);
+    bool is_open = config->network == NETWORK_OPEN;
+    mask_names(config, &masked);
     for (size_t i = 0; i < env->count; i++) {
         OWNED char *name = str_ndup(env->items[i], strcspn(env->items[i], "="));
         if (!strs_has(&masked, name) && (is_open || !network_is_proxy_variable(name)))
@@ -216,20 +213,19 @@ void mask_filter_env(const struct settings *settings, const struct strs *env, st
     }
 }
 
-char *unmasked_proxy_password(const struct settings *settings)
+char *unmasked_proxy_password(const struct config *config)
 {
-    OWNED_STRS struct strs allowlist = {0};
+
     OWNED_STRS struct strs allowed = {0};
     OWNED_STRS struct strs env = {0};
-    setting_list(settings, SET_ENV_ALLOWLIST, &allowlist);
-    env_forward_allowed(&allowlist, environ, &allowed);
-    mask_filter_env(settings, &allowed, &env);
+    env_forward_allowed(&config->env_allowlist, environ, &allowed);
+    mask_filter_env(config, &allowed, &env);
     return env_forward_proxy_with_password(&env);
 }
 
-void unmasked_proxy_warn(const struct settings *settings)
+void unmasked_proxy_warn(const struct config *config)
 {
-    OWNED char *name = unmasked_proxy_password(settings);
+    OWNED char *name = unmasked_proxy_password(config);
     if (name)
         log_warning("%s holds a proxy's password, which every program in the sandbox can read; "
                     "with SANDBOX_NETWORK=allowlist it stays in the gate",

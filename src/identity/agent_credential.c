@@ -33,10 +33,8 @@ static char *keychain_file(void)
 
 void agent_source_open(struct agent_source *source, const struct layout *layout, enum agent_id id)
 {
-    OWNED_STRS struct strs chosen = {0};
-    setting_list(&layout->settings, SET_LLM, &chosen);
-    *source =
-        (struct agent_source){.layout = layout, .id = id, .choice = agent_choice(&chosen, id)};
+    *source = (struct agent_source){
+        .layout = layout, .id = id, .choice = agent_choice(&layout->config->llm, id)};
     if (source->choice == AGENT_OFF)
         return;
     struct auth_locations *locations = &source->locations;
@@ -168,9 +166,8 @@ static bool read_variable(const struct search *search, const char *name, struct 
     while (length && isspace((unsigned char)value[length - 1]))
         length--;
     buf_add_bytes(text, value, length);
-    return !length ||
-           env_guard_check(setting(&search->source->layout->settings, SET_REFUSE_PATTERNS),
-                           (char *[]){assignment, NULL}, err);
+    return !length || env_guard_check(search->source->layout->config->refuse_patterns,
+                                      (char *[]){assignment, NULL}, err);
 }
 
 static const char *location_name(const struct auth_location *location)

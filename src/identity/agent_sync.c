@@ -187,9 +187,7 @@ bool agent_sync_has_changes(const struct agent_sync *agents)
 
 void agent_sync_add_fields(const struct agent_sync *agents, struct buf *payload)
 {
-    OWNED_STRS struct strs permits = {0};
-    setting_list(&agents->sandbox->layout.settings, SET_LLM_PERMIT, &permits);
-    field_add_all(payload, "llm_permit", &permits);
+    field_add_all(payload, "llm_permit", &agents->sandbox->layout.config->llm_permit);
     for (enum agent_id id = 0; id < AGENT_COUNT; id++)
         if (agents->to_send[id] && !agents->credentials[id].credential)
             field_add(payload, "withdraw", agent_table[id].name);

@@ -1,14 +1,8 @@
 /* The coding agents' logins. */
 #pragma once
 
-#include "base/json.h"
-#include "base/secret.h"
-#include "config/layout.h"
-#include "config/mount_spec.h"
-#include "config/state.h"
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 #include "policy/agent.h"
-#include "protocol/frame.h"
 
 /* What is particular to one agent's CLI. */
 

@@ -165,10 +165,10 @@ static enum result read_reply(const struct http_reply *reply, struct token_info 
     return UNAVAILABLE;
 }
 
-static enum result request_user(const struct settings *settings, struct secret *token,
-                                int timeout_s, struct token_info *token_info, struct err *err)
+static enum result request_user(const struct config *config, struct secret *token, int timeout_s,
+                                struct token_info *token_info, struct err *err)
 {
-    const char *api = setting(settings, SET_GITHUB_API), *ca_file = setting(settings, SET_CA_FILE);
+    const char *api = config->github_api, *ca_file = config->ca_file;
     OWNED char *url = str_fmt("%s/user", api);
     struct http_request request = {
         .method = "GET",
@@ -181,8 +181,8 @@ static enum result request_user(const struct settings *settings, struct secret *
     };
     OWNED_REPLY struct http_reply reply = {0};
     bool answered = http_send(&request, &reply, err);
-    if (!answered && reply.fault == HTTP_FAULT_PEER_UNVERIFIED && settings->host_ca_file) {
-        request.extra_ca_file = settings->host_ca_file;
+    if (!answered && reply.fault == HTTP_FAULT_PEER_UNVERIFIED && config->host_ca_file) {
+        request.extra_ca_file = config->host_ca_file;
         answered = http_send(&request, &reply, err);
     }
     if (answered)
@@ -202,15 +202,15 @@ static struct token_info load_cached(const char *key)
                                json_count_at(state, "checked_at")};
 }
 
-static struct digest key_of(const struct settings *settings, const char *token_digest)
+static struct digest key_of(const struct config *config, const char *token_digest)
 {
-    OWNED char *subject = str_fmt("%s %s", setting(settings, SET_GITHUB_API), token_digest);
+    OWNED char *subject = str_fmt("%s %s", config->github_api, token_digest);
     return digest_text(subject);
 }
 
-struct token_info github_load_cached(const struct settings *settings, const char *token_digest)
+struct token_info github_load_cached(const struct config *config, const char *token_digest)
 {
-    return load_cached(key_of(settings, token_digest).hex);
+    return load_cached(key_of(config, token_digest).hex);
 }
 
 static bool save_cached(const char *key, const struct token_info *token_info, struct err *err)
@@ -229,17 +229,17 @@ static bool must_check(enum github_check_policy policy, const struct token_info 
                                          : policy != GITHUB_CHECK_IF_UNSEEN;
 }
 
-bool github_verify(const struct settings *settings, struct secret *token, const char *origin,
+bool github_verify(const struct config *config, struct secret *token, const char *origin,
                    enum github_check_policy policy, struct token_info *token_info, struct err *err)
 {
-    struct digest key = key_of(settings, secret_digest(token).hex);
+    struct digest key = key_of(config, secret_digest(token).hex);
     *token_info = load_cached(key.hex);
     if (!must_check(policy, token_info))
         return true;
     bool seen = token_info->account.id != 0, may_write = policy != GITHUB_CHECK_UNCACHED;
     struct err why;
     enum result result =
-        request_user(settings, token, seen ? REPEAT_TIMEOUT_S : FIRST_TIMEOUT_S, token_info, &why);
+        request_user(config, token, seen ? REPEAT_TIMEOUT_S : FIRST_TIMEOUT_S, token_info, &why);
     if (result == VERIFIED)
         return !may_write || save_cached(key.hex, token_info, err);
     if (result == UNAVAILABLE && seen) {

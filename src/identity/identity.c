@@ -5,7 +5,6 @@
 #include "base/encode.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "config/other_pins.h"
 #include "os/prompt.h"
 
 #include <stdio.h>
@@ -72,14 +71,14 @@ static bool find_verified(const struct layout *layout, const struct strs *wanted
         return false;
     if (!identity->token.secret)
         return true;
-    return github_verify(&layout->settings, identity->token.secret, identity->token.origin, policy,
+    return github_verify(layout->config, identity->token.secret, identity->token.origin, policy,
                          &identity->token_info, err);
 }
 
 bool identity_resolve(const struct layout *layout, const struct pin *pin,
                       enum github_check_policy policy, struct identity *identity, struct err *err)
 {
-    const char *named = setting(&layout->settings, SET_ACCOUNT);
+    const char *named = layout->config->account;
     const char *names[] = {pin->gh_user, pin->account.login, named};
     OWNED_STRS struct strs wanted = {0};
     for (size_t i = 0; i < COUNT(names); i++)
@@ -105,7 +104,7 @@ static bool find_account_token(const struct layout *layout, const char *account,
         !find_verified(layout, &wanted, false, GITHUB_CHECK_ALWAYS, identity, err))
         return false;
     if (same_login(found->login, account))
-        return check_managed(identity, setting(&layout->settings, SET_ACCOUNT), err);
+        return check_managed(identity, layout->config->account, err);
     err_refuse(err, "to pin %s: neither GH_TOKEN nor gh holds a token of that account", account);
     return err_hint(err, "Log in to it with `gh auth login`, or put its token in GH_TOKEN.");
 }
@@ -142,10 +141,9 @@ char *identity_expiry_warning(const struct identity *identity)
                    clock_iso(token_info->expires_at * 1000000).text);
 }
 
-char *identity_git_name(const struct settings *settings, const struct pin *pin, const char *login)
+char *identity_git_name(const struct config *config, const struct pin *pin, const char *login)
 {
-    const char *choices[] = {setting(settings, SET_GIT_NAME), pin->account.name,
-                             pin->account.login};
+    const char *choices[] = {config->git_name, pin->account.name, pin->account.login};
     /* git strips these characters, and refuses a name that is then empty. */
     for (size_t i = 0; i < COUNT(choices); i++)
         if (choices[i][strspn(choices[i], " .,:;<>\"'\\\t\n")])
@@ -153,10 +151,10 @@ char *identity_git_name(const struct settings *settings, const struct pin *pin, 
     return str_dup(login);
 }
 
-char *identity_git_email(const struct settings *settings, const struct pin *pin, const char *login)
+char *identity_git_email(const struct config *config, const struct pin *pin, const char *login)
 {
-    if (*setting(settings, SET_GIT_EMAIL))
-        return str_dup(setting(settings, SET_GIT_EMAIL));
+    if (*config->git_email)
+        return str_dup(config->git_email);
     /* Without an account an address is still needed, or a repository's own work address would be
      * used. */
     if (!pin->account.id)
@@ -175,7 +173,7 @@ static void claim_folder(struct sandbox *sandbox, const char *path, enum setting
         return;
     strs_remove(&names, ".gitignore");
     strs_remove(&names, RUNS_FOLDER);
-    if (!names.count || !*sandbox_setting(sandbox, named_by))
+    if (!names.count || !*config_text(sandbox->layout.config, named_by))
         strs_add(&sandbox->pin.made, path);
 }
 
@@ -209,7 +207,7 @@ static bool check_first_account(const struct sandbox *sandbox, const struct acco
     OWNED_OTHER_PINS struct other_pins others = {0};
     const char *workspace = sandbox->layout.workspace;
     const struct pin *differing = NULL;
-    if (!account->id || sandbox->pin.account.id || *sandbox_setting(sandbox, SET_ACCOUNT))
+    if (!account->id || sandbox->pin.account.id || *sandbox->layout.config->account)
         return true;
     other_pins_load(workspace, &others);
     for (size_t i = 0; i < others.count; i++)
@@ -235,7 +233,7 @@ bool identity_register(struct sandbox *sandbox, const struct identity *identity,
         !check_first_account(sandbox, &identity->token_info.account, err))
         return false;
     bool newly_pinned = pin_account(identity, pin);
-    if (!*pin->login && !*sandbox_setting(sandbox, SET_LOGIN))
+    if (!*pin->login && !*sandbox->layout.config->login)
         (void)snprintf(pin->login, sizeof pin->login, "%s", sandbox->names.login);
     OWNED char *home = str_fmt("%s=%s", sandbox->names.login, sandbox->layout.home);
     strs_assign(&pin->homes, home);
@@ -287,4 +285,9 @@ bool identity_name_sandbox(struct sandbox *sandbox, enum github_check_policy pol
         policy != GITHUB_CHECK_NEVER)
         return false;
     return sandbox_name(sandbox, &identity.token_info.account, err);
+}
+
+bool identity_find_sandbox(struct sandbox *sandbox, struct err *err)
+{
+    return sandbox_connect(sandbox, err) && identity_name_sandbox(sandbox, GITHUB_CHECK_NEVER, err);
 }

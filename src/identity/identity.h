@@ -1,11 +1,7 @@
 /* The identity wall: which GitHub token may go into a workspace's sandbox. */
 #pragma once
 
-#include "base/secret.h"
-#include "config/layout.h"
-#include "config/pin.h"
-#include "config/settings.h"
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 
 /* The host's GitHub token: GH_TOKEN, else gh's for the wanted account, else gh's active one. */
 
@@ -38,11 +34,11 @@ enum github_check_policy {
 };
 
 /* With GITHUB_CHECK_NEVER, a token that was never verified leaves the account's id 0. */
-bool github_verify(const struct settings *settings, struct secret *token, const char *origin,
+bool github_verify(const struct config *config, struct secret *token, const char *origin,
                    enum github_check_policy policy, struct token_info *token_info, struct err *err);
 
 /* What GitHub said before of the token with this digest. */
-struct token_info github_load_cached(const struct settings *settings, const char *token_digest);
+struct token_info github_load_cached(const struct config *config, const char *token_digest);
 
 /* Reads either form of the GitHub-Authentication-Token-Expiration header; 0 if it is neither. */
 int64_t github_parse_expiry(const char *text);
@@ -63,8 +59,8 @@ void identity_free(struct identity *identity);
 char *identity_expiry_warning(const struct identity *identity);
 
 /* The name and address that commits made inside carry. */
-char *identity_git_name(const struct settings *settings, const struct pin *pin, const char *login);
-char *identity_git_email(const struct settings *settings, const struct pin *pin, const char *login);
+char *identity_git_name(const struct config *config, const struct pin *pin, const char *login);
+char *identity_git_email(const struct config *config, const struct pin *pin, const char *login);
 
 /* Writing the pin, for `up` and `account use`. */
 
@@ -82,3 +78,5 @@ bool identity_use_account(struct sandbox *sandbox, const char *login, struct err
 /* For a workspace with no pin, finds the name that `up` would choose. */
 bool identity_name_sandbox(struct sandbox *sandbox, enum github_check_policy policy,
                            struct err *err);
+/* Connects to the engine, and names the sandbox without asking GitHub. */
+bool identity_find_sandbox(struct sandbox *sandbox, struct err *err);

@@ -1,13 +1,9 @@
 #include "image/image.h"
 
-#include "backend/docker/build_log.h"
-#include "backend/docker/tar.h"
-#include "base/encode.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "config/embedded.h"
 #include "os/env.h"
-#include "os/proc.h"
+#include "os/tar.h"
 #include "os/text.h"
 #include "policy/env_forward.h"
 
@@ -39,9 +35,9 @@ static bool read_certificates(const char *path, struct strs *certificates, struc
 }
 
 /* Adds those of SANDBOX_CA_FILE, if that is set. */
-static bool ca_certificates(const struct settings *settings, struct buf *pem, struct err *err)
+static bool ca_certificates(const struct config *config, struct buf *pem, struct err *err)
 {
-    const char *path = setting(settings, SET_CA_FILE);
+    const char *path = config->ca_file;
     OWNED_STRS struct strs certificates = {0};
     if (*path && !read_certificates(path, &certificates, err)) {
         err->kind = ERR_USAGE;
@@ -54,10 +50,10 @@ static bool ca_certificates(const struct settings *settings, struct buf *pem, st
 }
 
 /* Adds those of the host's SSL_CERT_FILE that pem lacks. */
-static bool ca_host_certificates(const struct settings *settings, struct buf *pem, struct err *err)
+static bool ca_host_certificates(const struct config *config, struct buf *pem, struct err *err)
 {
     OWNED_STRS struct strs certificates = {0};
-    if (settings->host_ca_file && !read_certificates(settings->host_ca_file, &certificates, err))
+    if (config->host_ca_file && !read_certificates(config->host_ca_file, &certificates, err))
         return false;
     for (size_t i = 0; i < certificates.count; i++)
         if (!strstr(buf_str(pem), certificates.items[i]))
@@ -68,11 +64,8 @@ static bool ca_host_certificates(const struct settings *settings, struct buf *pe
 /* Building the images. */
 
 #define EXTRA_CA "image/trust/extra.crt"
+#define LABEL_INPUTS "sandbox.inputs" /* the digest of what it was built from */
 #define LABEL_HOST_CAS "sandbox.host-cas"
-
-enum {
-    BUILD_SILENCE_S = 15 * 60
-};
 
 /* files needs room for every embedded file: the settings are left out, and the CA comes in. */
 static size_t list_context(const struct image_inputs *inputs, struct tar_file *files)
@@ -96,45 +89,43 @@ static struct tar_file *room_for_context(void)
 }
 
 /* The variable was not set for us, so a bad value stops nothing. */
-static void add_host_cas(const struct settings *settings, struct image_inputs *inputs)
+static void add_host_cas(const struct config *config, struct image_inputs *inputs)
 {
     struct err err;
     struct buf *pem = &inputs->certificates;
     size_t before = pem->len;
-    if (!ca_host_certificates(settings, pem, &err))
+    if (!ca_host_certificates(config, pem, &err))
         log_warning("SSL_CERT_FILE is ignored: %s", err.text);
     if (pem->len > before)
         inputs->host_cas = digest_bytes(pem->data + before, pem->len - before);
 }
 
-static const char *builder_base(const struct settings *settings)
+static const char *builder_base(const struct config *config)
 {
-    const char *chosen = setting(settings, SET_BUILDER_IMAGE);
-    return *chosen ? chosen : setting(settings, SET_BASE_IMAGE);
+    const char *chosen = config->builder_image;
+    return *chosen ? chosen : config->base_image;
 }
 
 /* What the builder's and the gate's images are built from. No certificate has a bearing on them. */
-static struct digest programs_digest(const struct settings *settings)
+static struct digest programs_digest(const struct config *config)
 {
     OWNED_BUF struct buf listing = {0};
-    buf_addf(&listing, "%s\n", builder_base(settings));
+    buf_addf(&listing, "%s\n", builder_base(config));
     for (const struct embedded *file = embedded_files; file->path; file++)
         if (!str_eq(file->path, SHIPPED_SETTINGS))
             buf_addf(&listing, "%s %s\n", digest_bytes(file->bytes, file->length).hex, file->path);
     return digest_buf(&listing);
 }
 
-bool image_inputs_make(const struct settings *settings, struct image_inputs *inputs,
-                       struct err *err)
+bool image_inputs_make(const struct config *config, struct image_inputs *inputs, struct err *err)
 {
-    if (!ca_certificates(settings, &inputs->certificates, err))
+    if (!ca_certificates(config, &inputs->certificates, err))
         return false;
-    inputs->programs = programs_digest(settings);
-    OWNED char *listing =
-        str_fmt("%s\n%s\n%s\n%s", inputs->programs.hex, setting(settings, SET_BASE_IMAGE),
-                setting(settings, SET_PACKAGES), buf_str(&inputs->certificates));
+    inputs->programs = programs_digest(config);
+    OWNED char *listing = str_fmt("%s\n%s\n%s\n%s", inputs->programs.hex, config->base_image,
+                                  config->packages, buf_str(&inputs->certificates));
     inputs->digest = digest_text(listing);
-    add_host_cas(settings, inputs);
+    add_host_cas(config, inputs);
     return true;
 }
 
@@ -144,21 +135,21 @@ void image_inputs_free(struct image_inputs *inputs)
 }
 
 /* An editor or cron lacks the shell's SSL_CERT_FILE, and could not build without it. */
-static bool target_matches(const struct image_target *target, json_t *image)
+static bool target_matches(const struct image_target *target, const struct strs *labels)
 {
-    if (*target->host_cas.hex && !str_eq(object_label(image, LABEL_HOST_CAS), target->host_cas.hex))
+    if (*target->host_cas.hex && !str_eq(label_of(labels, LABEL_HOST_CAS), target->host_cas.hex))
         return false;
-    return str_eq(object_label(image, LABEL_INPUTS), target->inputs.hex);
+    return str_eq(label_of(labels, LABEL_INPUTS), target->inputs.hex);
 }
 
-bool image_inputs_matches(const struct image_inputs *inputs, json_t *image)
+bool image_inputs_matches(const struct image_inputs *inputs, const struct strs *labels)
 {
-    return target_matches(&(struct image_target){NULL, inputs->digest, inputs->host_cas}, image);
+    return target_matches(&(struct image_target){NULL, inputs->digest, inputs->host_cas}, labels);
 }
 
-bool image_inputs_matches_gate(const struct image_inputs *inputs, json_t *image)
+bool image_inputs_matches_gate(const struct image_inputs *inputs, const struct strs *labels)
 {
-    return target_matches(&(struct image_target){.inputs = inputs->programs}, image);
+    return target_matches(&(struct image_target){.inputs = inputs->programs}, labels);
 }
 
 /* One run of a Dockerfile. */
@@ -170,27 +161,15 @@ struct build {
 };
 
 /* The engine knows the proxy variables, and keeps them out of the image's history. */
-static json_t *build_arguments(const struct sandbox *sandbox, const struct build *build)
+static void add_arguments(const struct sandbox *sandbox, const struct build *build,
+                          struct strs *arguments)
 {
-    OWNED_STRS struct strs env = {0};
-    env_forward_proxies(environ, &env);
-    json_t *arguments =
-        json_pack("{s:s*,s:s*,s:s}", "BASE_IMAGE", build->base, "BUILDER", build->builder,
-                  "PACKAGES", sandbox_setting(sandbox, SET_PACKAGES));
-    for (size_t i = 0; i < env.count; i++) {
-        OWNED char *name = str_ndup(env.items[i], strcspn(env.items[i], "="));
-        json_object_set_new(arguments, name, json_text(strs_value(&env, name)));
-    }
-    return arguments;
-}
-
-static void add_json_parameter(struct buf *path, const char *name, json_t *value)
-{
-    OWNED_BUF struct buf text = {0};
-    buf_add_json(&text, value, JSON_COMPACT);
-    json_decref(value);
-    buf_addf(path, "&%s=", name);
-    buf_add_urlencoded(path, text.data);
+    env_forward_proxies(environ, arguments);
+    strs_addf(arguments, "PACKAGES=%s", sandbox->layout.config->packages);
+    if (build->base)
+        strs_addf(arguments, "BASE_IMAGE=%s", build->base);
+    if (build->builder)
+        strs_addf(arguments, "BUILDER=%s", build->builder);
 }
 
 /* id is optional. */
@@ -198,40 +177,20 @@ static bool run_build(const struct sandbox *sandbox, const struct image_inputs *
                       const struct build *build, struct buf *id, struct err *err)
 {
     OWNED struct tar_file *files = room_for_context();
-    OWNED_BUF struct buf context = {0};
-    if (!tar_pack(files, list_context(inputs, files), &context, err))
-        return false;
-    const struct image_target *target = build->target;
-    OWNED_BUF struct buf path = {0};
-    buf_addf(&path, "/build?version=1&forcerm=1&nocache=%d&dockerfile=", build->no_cache);
-    buf_add_urlencoded(&path, build->dockerfile);
-    add_json_parameter(&path, "buildargs", build_arguments(sandbox, build));
-    if (target) {
-        buf_add(&path, "&t=");
-        buf_add_urlencoded(&path, target->name);
-        add_json_parameter(&path, "labels",
-                           json_pack("{s:s,s:s,s:s}", LABEL_MANAGED, "1", LABEL_INPUTS,
-                                     target->inputs.hex, LABEL_HOST_CAS, target->host_cas.hex));
+    struct image_build request = {.dockerfile = build->dockerfile, .no_cache = build->no_cache};
+    add_arguments(sandbox, build, &request.arguments);
+    if (build->target) {
+        request.tag = build->target->name;
+        strs_add(&request.labels, LABEL_MANAGED "=1");
+        strs_addf(&request.labels, LABEL_INPUTS "=%s", build->target->inputs.hex);
+        strs_addf(&request.labels, LABEL_HOST_CAS "=%s", build->target->host_cas.hex);
     }
-    OWNED_BUILD_LOG struct build_log log = {0};
-    OWNED_REPLY struct http_reply reply = {0};
-    struct http_request request = {
-        .method = "POST",
-        .headers = ARGV("Content-Type: application/x-tar"),
-        .body = &context,
-        .silence_s = BUILD_SILENCE_S,
-        .stream = build_log_feed,
-        .context = &log,
-    };
-    if (!engine_send(&sandbox->engine, path.data, &request, &reply, err))
-        return false;
-    if (reply.status != 200)
-        return engine_failure(&reply, err);
-    if (!build_log_finish(&log, err))
-        return false;
-    if (id)
-        buf_add(id, log.image_id.data);
-    return true;
+    bool ok = tar_pack(files, list_context(inputs, files), &request.context, err) &&
+              image_build(&sandbox->engine, &request, id, err);
+    buf_free(&request.context);
+    strs_free(&request.arguments);
+    strs_free(&request.labels);
+    return ok;
 }
 
 /* Gives the tag to another login's image of the same inputs, if there is one. */
@@ -239,20 +198,16 @@ static bool reuse(const struct engine *engine, const struct image_target *target
                   struct err *err)
 {
     OWNED char *label = str_fmt(LABEL_INPUTS "=%s", target->inputs.hex);
-    OWNED_JSON json_t *images = NULL;
+    OWNED_OBJECTS struct object_list images = {0};
     if (!object_list(engine, IMAGE, label, &images, err))
         return false;
-    size_t i, k;
-    json_t *image, *name;
     /* By its name too: what a user builds or commits on top of ours inherits the label. */
-    json_array_foreach (images, i, image) {
-        if (!target_matches(target, image))
-            continue;
-        json_array_foreach (json_at(image, "RepoTags"), k, name) {
-            *found = json_is_string(name) &&
-                     str_ends(json_string_value(name), strrchr(target->name, '/'));
+    for (const struct object_info *image = images.items; image < images.items + images.count;
+         image++) {
+        for (size_t i = 0; target_matches(target, &image->labels) && i < image->tags.count; i++) {
+            *found = str_ends(image->tags.items[i], strrchr(target->name, '/'));
             if (*found)
-                return image_tag(engine, json_text_at(image, "Id"), target->name, err);
+                return image_tag(engine, image->id, target->name, err);
         }
     }
     return true;
@@ -261,17 +216,10 @@ static bool reuse(const struct engine *engine, const struct image_target *target
 void image_remove_if_untagged(const struct engine *engine, const char *id)
 {
     struct err ignored;
-    OWNED_JSON json_t *image = NULL;
-    if (*id && object_inspect(engine, IMAGE, id, &image, &ignored) && image &&
-        !json_array_size(json_at(image, "RepoTags")))
+    OWNED_OBJECT struct object_info image = {0};
+    if (*id && object_inspect(engine, IMAGE, id, &image, &ignored) && *image.id &&
+        !image.tags.count)
         (void)object_remove(engine, IMAGE, id, &ignored);
-}
-
-bool image_is_gone(const struct engine *engine, json_t *image)
-{
-    struct err ignored;
-    bool exists = true;
-    return image_exists(engine, json_text_at(image, "Id"), &exists, &ignored) && !exists;
 }
 
 /* An image that is wanted under a tag, and the way to build it. */
@@ -283,16 +231,16 @@ struct wanted {
     bool (*build)(const struct wanted *wanted, struct err *err);
 };
 
-static bool reuse_or_build(const struct wanted *wanted, json_t **image, struct err *err)
+static bool reuse_or_build(const struct wanted *wanted, struct object_info *image, struct err *err)
 {
     const struct engine *engine = &wanted->sandbox->engine;
     const char *name = wanted->target.name;
-    OWNED_JSON json_t *replaced = NULL;
+    OWNED_OBJECT struct object_info replaced = {0};
     bool found = false;
     if (!object_inspect(engine, IMAGE, name, &replaced, err))
         return false;
     if (wanted->policy == IMAGE_IF_NEEDED) {
-        found = target_matches(&wanted->target, replaced);
+        found = target_matches(&wanted->target, &replaced.labels);
         if (!found && !reuse(engine, &wanted->target, &found, err))
             return false;
     }
@@ -300,16 +248,19 @@ static bool reuse_or_build(const struct wanted *wanted, json_t **image, struct e
         return false;
     if (!object_inspect(engine, IMAGE, name, image, err))
         return false;
-    image_remove_if_untagged(engine, json_text_at(replaced, "Id"));
-    return *image || err_set(err, "the image %s was removed meanwhile", name);
+    image_remove_if_untagged(engine, replaced.id);
+    if (*image->id)
+        return true;
+    err_set(err, "the image %s was removed meanwhile", name);
+    return err_transient(err);
 }
 
 /* The lock keeps several commands from building the same image at once. */
-static bool ensure(const struct wanted *wanted, json_t **image, struct err *err)
+static bool ensure(const struct wanted *wanted, struct object_info *image, struct err *err)
 {
     if (!object_inspect(&wanted->sandbox->engine, IMAGE, wanted->target.name, image, err))
         return false;
-    if (wanted->policy == IMAGE_IF_NEEDED && target_matches(&wanted->target, *image))
+    if (wanted->policy == IMAGE_IF_NEEDED && target_matches(&wanted->target, &image->labels))
         return true;
     OWNED_FD int lock = state_lock("image", err);
     return lock >= 0 && reuse_or_build(wanted, image, err);
@@ -318,7 +269,7 @@ static bool ensure(const struct wanted *wanted, json_t **image, struct err *err)
 static bool build_builder(const struct wanted *wanted, struct err *err)
 {
     struct build build = {.dockerfile = "image/builder/Dockerfile",
-                          .base = builder_base(&wanted->sandbox->layout.settings),
+                          .base = builder_base(wanted->sandbox->layout.config),
                           .target = &wanted->target,
                           .no_cache = wanted->policy == IMAGE_REBUILD_FRESH};
     log_note("compiling the sandbox's programs in %s", wanted->target.name);
@@ -326,7 +277,7 @@ static bool build_builder(const struct wanted *wanted, struct err *err)
 }
 
 static bool ensure_builder(const struct sandbox *sandbox, const struct image_inputs *inputs,
-                           enum image_policy policy, json_t **image, struct err *err)
+                           enum image_policy policy, struct object_info *image, struct err *err)
 {
     struct image_target target = {.name = sandbox->names.builder_image, .inputs = inputs->programs};
     return reuse_or_build(&(struct wanted){sandbox, inputs, policy, target, build_builder}, image,
@@ -336,10 +287,10 @@ static bool ensure_builder(const struct sandbox *sandbox, const struct image_inp
 static bool copy_from_builder(const struct sandbox *sandbox, const struct image_inputs *inputs,
                               struct build build, struct err *err)
 {
-    OWNED_JSON json_t *builder = NULL;
+    OWNED_OBJECT struct object_info builder = {0};
     if (!ensure_builder(sandbox, inputs, IMAGE_IF_NEEDED, &builder, err))
         return false;
-    build.builder = json_text_at(builder, "Id");
+    build.builder = builder.id;
     return run_build(sandbox, inputs, &build, NULL, err);
 }
 
@@ -356,10 +307,10 @@ bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs 
 static bool build_default_image(const struct wanted *wanted, struct err *err)
 {
     const struct sandbox *sandbox = wanted->sandbox;
-    OWNED_JSON json_t *builder = NULL;
+    OWNED_OBJECT struct object_info builder = {0};
     OWNED_BUF struct buf tools_id = {0};
     struct build tools = {.dockerfile = "Dockerfile",
-                          .base = sandbox_setting(sandbox, SET_BASE_IMAGE),
+                          .base = sandbox->layout.config->base_image,
                           .no_cache = wanted->policy == IMAGE_REBUILD_FRESH};
     log_note("building the image %s; the first time takes a few minutes", wanted->target.name);
     if (!ensure_builder(sandbox, wanted->inputs, wanted->policy, &builder, err))
@@ -370,7 +321,7 @@ static bool build_default_image(const struct wanted *wanted, struct err *err)
 }
 
 bool image_ensure(const struct sandbox *sandbox, const struct image_inputs *inputs,
-                  enum image_policy policy, json_t **image, struct err *err)
+                  enum image_policy policy, struct object_info *image, struct err *err)
 {
     struct image_target target = {sandbox->names.image, inputs->digest, inputs->host_cas};
     return ensure(&(struct wanted){sandbox, inputs, policy, target, build_default_image}, image,
@@ -382,14 +333,14 @@ static bool build_gate(const struct wanted *wanted, struct err *err)
     struct build build = {.dockerfile = "image/gate/Dockerfile", .target = &wanted->target};
     OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
     log_note("building the image %s", wanted->target.name);
-    return image_inputs_make(&wanted->sandbox->layout.settings, &inputs, err) &&
+    return image_inputs_make(wanted->sandbox->layout.config, &inputs, err) &&
            copy_from_builder(wanted->sandbox, &inputs, build, err);
 }
 
-bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy, json_t **image,
-                       struct err *err)
+bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy,
+                       struct object_info *image, struct err *err)
 {
     struct image_target target = {.name = sandbox->names.gate_image,
-                                  .inputs = programs_digest(&sandbox->layout.settings)};
+                                  .inputs = programs_digest(sandbox->layout.config)};
     return ensure(&(struct wanted){sandbox, NULL, policy, target, build_gate}, image, err);
 }

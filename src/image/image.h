@@ -2,8 +2,7 @@
  * of each serves every login, which has its own tag for it. */
 #pragma once
 
-#include "base/digest.h"
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 
 struct image_inputs {
     struct buf certificates;
@@ -13,11 +12,11 @@ struct image_inputs {
 };
 #define OWNED_IMAGE_INPUTS CLEANUP(image_inputs_free)
 
-bool image_inputs_make(const struct settings *settings, struct image_inputs *inputs,
-                       struct err *err);
+bool image_inputs_make(const struct config *config, struct image_inputs *inputs, struct err *err);
 void image_inputs_free(struct image_inputs *inputs);
-bool image_inputs_matches(const struct image_inputs *inputs, json_t *image);
-bool image_inputs_matches_gate(const struct image_inputs *inputs, json_t *image);
+/* labels are an image's, or those of a container that was made from it. */
+bool image_inputs_matches(const struct image_inputs *inputs, const struct strs *labels);
+bool image_inputs_matches_gate(const struct image_inputs *inputs, const struct strs *labels);
 
 enum image_policy {
     IMAGE_IF_NEEDED, /* reuse any image with the same inputs */
@@ -27,11 +26,11 @@ enum image_policy {
 
 /* Afterwards the instance's tag names an image of these inputs, which *image describes. */
 bool image_ensure(const struct sandbox *sandbox, const struct image_inputs *inputs,
-                  enum image_policy policy, json_t **image, struct err *err);
+                  enum image_policy policy, struct object_info *image, struct err *err);
 
 /* Likewise for the gate's. No policy builds the builder again. */
-bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy, json_t **image,
-                       struct err *err);
+bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy,
+                       struct object_info *image, struct err *err);
 
 /* The tag that a build gives its image, and the digests that it labels it with. */
 struct image_target {
@@ -43,11 +42,6 @@ struct image_target {
 bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs *inputs,
                        const char *base_id, const struct image_target *target, struct err *err);
 
-/* A caller with other settings may move the login's tag, and remove the image as unused. */
-enum {
-    IMAGE_ATTEMPTS = 3
-};
-bool image_is_gone(const struct engine *engine, json_t *image);
 /* Removes an image of ours that has lost its last tag, unless a container still uses it. */
 void image_remove_if_untagged(const struct engine *engine, const char *id);
 

@@ -1,7 +1,6 @@
 /* Reads the package hosts and the CAs out of an image, for the gate. */
 #include "image/image.h"
 
-#include "backend/docker/copy.h"
 #include "base/fd.h"
 #include "os/backoff.h"
 #include "protocol/gate.h"
@@ -21,21 +20,22 @@ static char *reader_name(const struct sandbox *sandbox)
 
 static bool remove_reader(const struct engine *engine, const char *name, struct err *err)
 {
-    OWNED_JSON json_t *reader = NULL;
-    return object_inspect(engine, CONTAINER, name, &reader, err) &&
-           (!reader || object_remove(engine, CONTAINER, json_text_at(reader, "Id"), err));
+    OWNED_CONTAINER struct container_info reader = {0};
+    return container_inspect(engine, name, &reader, err) &&
+           (!reader.state || container_remove(engine, reader.id, err));
 }
 
 /* The engine gives an image's files only through a container. This one is never started. */
 static bool create_reader(const struct sandbox *sandbox, const char *name, const char *image_id,
                           struct err *err)
 {
-    OWNED_JSON json_t *spec =
-        json_pack("{s:s,s:{s:s,s:s,s:s}}", "Image", image_id, "Labels", LABEL_MANAGED, "1",
-                  LABEL_LOGIN, sandbox->names.login, LABEL_ROLE, ROLE_READER);
+    OWNED_CONTAINER_SPEC struct container_spec spec = {.name = name, .image = image_id};
+    strs_add(&spec.labels, LABEL_MANAGED "=1");
+    strs_addf(&spec.labels, LABEL_LOGIN "=%s", sandbox->names.login);
+    strs_add(&spec.labels, LABEL_ROLE "=" ROLE_READER);
     struct backoff backoff = {0};
     while (remove_reader(&sandbox->engine, name, err)) {
-        if (container_create(&sandbox->engine, name, spec, err))
+        if (container_create(&sandbox->engine, &spec, err))
             return true;
         if (!backoff_retry(&backoff, err))
             break;
@@ -54,10 +54,10 @@ static json_t *read_from_image(const struct sandbox *sandbox, const char *image_
     bool is_read = container_read_file(engine, name, PATH_PACKAGE_HOSTS, &hosts, err) &&
                    container_read_file(engine, name, PATH_CA_BUNDLE, &bundle, err);
     /* A 404 for a missing file and one for a missing container read the same. */
-    OWNED_JSON json_t *reader = NULL;
-    is_read = is_read && object_inspect(engine, CONTAINER, name, &reader, err) &&
-              (reader || err_set(err, "the container %s was removed meanwhile", name));
-    if (!object_remove(engine, CONTAINER, name, is_read ? err : &(struct err){0}) || !is_read)
+    OWNED_CONTAINER struct container_info reader = {0};
+    is_read = is_read && container_inspect(engine, name, &reader, err) &&
+              (reader.state || err_set(err, "the container %s was removed meanwhile", name));
+    if (!container_remove(engine, name, is_read ? err : &(struct err){0}) || !is_read)
         return NULL;
     return json_pack("{s:s,s:o,s:o}", "image_id", image_id, IMAGE_PACKAGE_HOSTS,
                      json_text(buf_str(&hosts)), IMAGE_CERTIFICATES, json_text(buf_str(&bundle)));

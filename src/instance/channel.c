@@ -1,29 +1,29 @@
-#include "instance/channel.h"
+/* The host's end of the control channel. docs/protocol.md describes the conversations. */
+#include "instance/instance.h"
 
-#include "backend/docker/objects.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/state.h"
-#include "policy/names.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     ANSWER_TIMEOUT_MS = 30000
 };
 
-struct sandbox_address channel_address_of(const struct engine *engine, json_t *container)
+struct sandbox_address channel_address_of(const struct sandbox *sandbox,
+                                          const struct container_info *container)
 {
-    struct sandbox_address address = {.engine = *engine};
-    const char *channel = object_label(container, LABEL_CHANNEL);
-    (void)snprintf(address.container_id, sizeof address.container_id, "%s",
-                   json_text_at(container, "Id"));
-    (void)snprintf(address.image_id, sizeof address.image_id, "%s",
-                   json_text_at(container, "Image"));
+    const struct config *config = sandbox->layout.config; /* a removal may do without */
+    struct sandbox_address address = {.engine = sandbox->engine,
+                                      .transport = config ? config->transport : TRANSPORT_AUTO};
+    const char *channel = label_of(&container->labels, LABEL_CHANNEL);
+    memcpy(address.container_id, container->id, sizeof address.container_id);
+    memcpy(address.image_id, container->image_id, sizeof address.image_id);
     if (volume_name_is_valid(channel))
         (void)snprintf(address.channel, sizeof address.channel, "%s", channel);
     return address;
@@ -51,7 +51,7 @@ void channel_folder_remove(const char *name)
         (void)dir_remove_tree(folder, name, &ignored);
 }
 
-bool channel_open_socket(const struct sandbox_address *address, struct conn *conn, struct err *err)
+static bool open_socket(const struct sandbox_address *address, struct conn *conn, struct err *err)
 {
     if (!*address->channel)
         return err_set(err, "this sandbox has no control socket");
@@ -63,39 +63,52 @@ bool channel_open_socket(const struct sandbox_address *address, struct conn *con
         err_sys(err, "cannot connect to %s", path);
         return (err->cause == ECONNREFUSED || err->cause == ENOENT) && err_transient(err);
     }
-    conn_close(conn);
     *conn = conn_from_fd(fd, FRAME_DATA_MAX, false);
     return true;
 }
 
-bool channel_open(const struct sandbox_address *address, const char *transport, struct conn *conn,
-                  struct err *err)
+bool channel_open(const struct sandbox_address *address, struct conn *conn, struct err *err)
 {
-    if (!str_eq(transport, "engine") && channel_open_socket(address, conn, err))
-        return true;
-    if (str_eq(transport, "socket"))
-        return err_hint(err, "Run `sandbox up --recreate`, or set SANDBOX_TRANSPORT=auto.");
-    int fd =
-        container_exec(&address->engine, address->container_id, PATH_ENTRYPOINT, "--relay", err);
-    if (fd < 0)
-        return err_context(err, "reaching the sandbox");
+    const struct engine *engine = &address->engine;
     conn_close(conn);
-    *conn = conn_from_fd(fd, FRAME_DATA_MAX, true);
-    return true;
+    if (address->transport != TRANSPORT_ENGINE && open_socket(address, conn, err))
+        return true;
+    if (address->transport != TRANSPORT_SOCKET)
+        return engine->backend->connect(engine, address->container_id, conn, err) ||
+               err_context(err, "reaching the sandbox");
+    err_code(err, CODE_NEEDS_RECREATE);
+    return err_hint(err, "Run `sandbox up --recreate`, or set SANDBOX_TRANSPORT=auto.");
 }
 
-bool channel_request(struct conn *conn, struct frame *done, struct err *err)
+void channel_queue(struct conn *conn, enum frame_type type, const struct buf *fields)
+{
+    OWNED_BUF struct buf payload = {0};
+    field_add_count(&payload, "version", PROTOCOL_VERSION);
+    if (fields)
+        buf_add_bytes(&payload, buf_str(fields), fields->len);
+    conn_queue(conn, type, &payload);
+}
+
+bool channel_reply(struct conn *conn, struct frame *reply, struct err *err)
 {
     int64_t deadline = clock_ms() + ANSWER_TIMEOUT_MS;
     (void)conn_send(conn, deadline, err); /* a peer that hung up early may still have said why */
-    if (!conn_receive(conn, done, deadline, err)) {
+    if (!conn_receive(conn, reply, deadline, err)) {
+        err_code(err, CODE_NOT_RUNNING);
         err_hint(err, "Try again, or start afresh with `sandbox up --recreate`.");
         err_context(err, "talking to the sandbox");
         return conn->ended && err_transient(err);
     }
-    if (done->type == FRAME_ERROR) {
-        frame_read_error(done, err);
+    if (reply->type == FRAME_ERROR) {
+        frame_read_error(reply, err);
         return str_eq(err->text, INIT_LINE_STOPPING) && err_transient(err);
     }
-    return done->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
+    return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
+}
+
+bool channel_request(struct conn *conn, enum frame_type type, const struct buf *fields,
+                     struct frame *reply, struct err *err)
+{
+    channel_queue(conn, type, fields);
+    return channel_reply(conn, reply, err);
 }

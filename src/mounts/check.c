@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/strict.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -14,32 +13,35 @@
 
 #define KIND "starts"
 
-bool mount_diff_has(json_t *container, const struct mount *mount)
+static const struct container_mount *find_mount(const struct container_info *container,
+                                                const char *target, bool is_tmpfs)
 {
-    if (mount->kind == MOUNT_TMPFS)
-        return json_object_get(json_at(container, "HostConfig.Tmpfs"), mount->target) != NULL;
-    size_t i;
-    json_t *made;
-    json_array_foreach (json_at(container, "Mounts"), i, made)
-        if (str_eq(json_string_value(json_object_get(made, "Destination")), mount->target))
-            /* By its end: a virtual machine may show the host's paths below a prefix. */
-            return json_is_true(json_object_get(made, "RW")) != mount->read_only &&
-                   (mount->kind != MOUNT_BIND ||
-                    str_ends(json_text_at(made, "Source"), mount_engine_source(mount)));
-    return false;
+    for (size_t i = 0; i < container->mounts.count; i++) {
+        const struct container_mount *made = &container->mounts.items[i];
+        if ((made->kind == MOUNT_TMPFS) == is_tmpfs && str_eq(made->target, target))
+            return made;
+    }
+    return NULL;
 }
 
-bool mount_diff_has_target(json_t *container, const char *target)
+bool mount_diff_has(const struct container_info *container, const struct mount *mount)
 {
-    size_t i;
-    json_t *made;
-    json_array_foreach (json_at(container, "Mounts"), i, made)
-        if (str_eq(json_text_at(made, "Destination"), target))
-            return true;
-    return false;
+    const struct container_mount *made =
+        find_mount(container, mount->target, mount->kind == MOUNT_TMPFS);
+    if (!made || mount->kind == MOUNT_TMPFS)
+        return made != NULL;
+    /* By its end: a virtual machine may show the host's paths below a prefix. */
+    return made->read_only == mount->read_only &&
+           (mount->kind != MOUNT_BIND || str_ends(made->source, mount_engine_source(mount)));
 }
 
-struct mount_diff mount_diff_of(json_t *container, const struct mount_plan *plan)
+bool mount_diff_has_target(const struct container_info *container, const char *target)
+{
+    return find_mount(container, target, false) != NULL;
+}
+
+struct mount_diff mount_diff_of(const struct container_info *container,
+                                const struct mount_plan *plan)
 {
     struct mount_diff diff = {0};
     for (size_t i = 0; i < plan->mounts.count; i++) {
@@ -50,19 +52,14 @@ struct mount_diff mount_diff_of(json_t *container, const struct mount_plan *plan
         diff.has_missing = true;
         diff.lacks_required = diff.lacks_required || !wall || wall->is_required;
     }
-    size_t i;
-    json_t *made;
-    json_array_foreach (json_at(container, "Mounts"), i, made) {
-        const char *target = json_text_at(made, "Destination");
-        const struct mount *planned = mounts_at(&plan->mounts, target);
-        if (str_eq(json_text_at(made, "Type"), "bind") && !str_eq(target, PATH_CHANNEL) &&
-            !(planned && str_ends(json_text_at(made, "Source"), mount_engine_source(planned))))
-            diff.has_stale = true;
+    for (size_t i = 0; i < container->mounts.count; i++) {
+        const struct container_mount *made = &container->mounts.items[i];
+        const struct mount *planned = mounts_at(&plan->mounts, made->target);
+        if (made->kind == MOUNT_BIND && !str_eq(made->target, PATH_CHANNEL))
+            diff.has_stale |= !planned || !str_ends(made->source, mount_engine_source(planned));
+        if (made->kind == MOUNT_TMPFS && !str_eq(made->target, PATH_RUNTIME))
+            diff.has_stale |= !planned;
     }
-    const char *tmpfs;
-    json_object_foreach (json_at(container, "HostConfig.Tmpfs"), tmpfs, made)
-        if (!str_eq(tmpfs, PATH_RUNTIME) && !mounts_at(&plan->mounts, tmpfs))
-            diff.has_stale = true;
     return diff;
 }
 
@@ -75,11 +72,11 @@ static char *source_signature(const struct mount *mount)
                    (unsigned long)PLATFORM_CHANGED(&info).tv_nsec);
 }
 
-bool mount_diff_save_start(const char *key, json_t *container, const struct mount_plan *plan,
-                           struct err *err)
+bool mount_diff_save_start(const char *key, const struct container_info *container,
+                           const struct mount_plan *plan, struct err *err)
 {
-    OWNED_JSON json_t *stored = json_pack(
-        "{s:s,s:{},s:{}}", "at", json_text_at(container, "State.StartedAt"), "sources", "named");
+    OWNED_JSON json_t *stored =
+        json_pack("{s:s,s:{},s:{}}", "at", container->started_at, "sources", "named");
     for (size_t i = 0; i < plan->mounts.count; i++) {
         const struct mount *mount = &plan->mounts.items[i];
         OWNED char *source = mount->protects || mount->is_entry ? source_signature(mount) : NULL;
@@ -97,12 +94,11 @@ json_t *mount_diff_load_start(const char *key)
     return state_load(KIND, key, &stored, &ignored) ? stored : NULL;
 }
 
-bool mount_diff_is_our_start(const char *key, json_t *container)
+bool mount_diff_is_our_start(const char *key, const struct container_info *container)
 {
     OWNED_JSON json_t *stored = mount_diff_load_start(key);
     /* With no state file, it was last started through another address of the same engine. */
-    return !stored ||
-           str_eq(json_text_at(stored, "at"), json_text_at(container, "State.StartedAt"));
+    return !stored || str_eq(json_text_at(stored, "at"), container->started_at);
 }
 
 enum source_state mount_diff_source_of(json_t *start, const struct mount *mount)
@@ -245,7 +241,7 @@ static bool must_repair(const struct mount_check *check, json_t *start, const st
     bool is_required = wall && wall->is_required &&
                        (mount_diff_has(check->container, mount) ||
                         !strs_has(&check->plan->scan.hidden_but_committed, mount->source));
-    return is_required || strict_is_on(&check->sandbox->layout.settings) ||
+    return is_required || check->sandbox->layout.config->strict ||
            (mount_diff_has(check->container, mount) &&
             (check->just_started || mount_diff_source_of(start, mount) == SOURCE_UNCHANGED));
 }

@@ -111,17 +111,16 @@ static void pause_for(struct watch *self, const char *path)
     OWNED_JSON json_t *stored = json_pack("{s:o}", "path", json_text(path));
     (void)state_save(PAUSED, sandbox_key(sandbox).text, stored, &err);
     /* It fails if another command's check was first, or if the engine cannot pause. */
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     const struct engine *engine = &self->address->engine;
     const char *id = self->address->container_id;
-    if (container_action(engine, id, "pause", &err) ||
-        (object_inspect(engine, CONTAINER, id, &container, &err) &&
-         json_is_true(json_at(container, "State.Paused")))) {
+    if (container_pause(engine, id, &err) ||
+        (container_inspect(engine, id, &container, &err) && container.state == CONTAINER_PAUSED)) {
         self->paused_for = str_dup(path);
         log_warning(
             "paused %s: %s holds a credential, and has become readable inside. " PAUSED_HINT,
             sandbox->names.container, path);
-    } else if (container_action(engine, id, "stop?t=1", &err)) {
+    } else if (container_stop(engine, id, 1, &err)) {
         log_warning("stopped %s: %s holds a credential, and had become readable inside",
                     sandbox->names.container, path);
     }
@@ -131,8 +130,7 @@ static void unpause(struct watch *self)
 {
     struct err ignored;
     state_delete(PAUSED, sandbox_key(self->sandbox).text);
-    (void)container_action(&self->address->engine, self->address->container_id, "unpause",
-                           &ignored);
+    (void)container_unpause(&self->address->engine, self->address->container_id, &ignored);
     log_note("%s runs again", self->sandbox->names.container);
     mem_release(&self->paused_for);
     self->paused_for = NULL;
@@ -145,14 +143,11 @@ static bool probe_mounts(const struct watch *self, const struct mount_plan *plan
     struct frame reply;
     OWNED_CONN struct conn conn = CONN_CLOSED;
     OWNED_BUF struct buf payload = {0};
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
     field_add_count(&payload, "only_mounts", 1);
     mount_check_request(&self->sandbox->layout, plan, CHECK_HIDDEN, false, &payload);
-    if (!channel_open(self->address, sandbox_setting(self->sandbox, SET_TRANSPORT), &conn,
-                      &ignored))
+    if (!channel_open(self->address, &conn, &ignored))
         return false;
-    conn_queue(&conn, FRAME_PROBE, &payload);
-    if (!channel_request(&conn, &reply, &ignored))
+    if (!channel_request(&conn, FRAME_PROBE, &payload, &reply, &ignored))
         return false;
     mount_report_read(&reply, conn.multiplexed, report);
     return true;

@@ -90,11 +90,11 @@ static bool load_list(const struct layout *layout, json_t *stored, const char *m
 /* *stored is NULL if there is none for these settings. */
 static bool load(const struct layout *layout, json_t **stored, struct err *err)
 {
-    OWNED_JSON json_t *patterns = json_text(layout->settings.values[SET_HIDE]);
+    OWNED_JSON json_t *patterns = json_text(layout->config->text[SET_HIDE]);
     if (!state_load(KIND, state_key(layout->workspace).text, stored, err))
         return false;
     if (!json_equal(json_object_get(*stored, "patterns"), patterns) ||
-        !str_eq(json_text_at(*stored, "revealed"), setting(&layout->settings, SET_REVEAL)))
+        !str_eq(json_text_at(*stored, "revealed"), config_text(layout->config, SET_REVEAL)))
         json_release(stored);
     return true;
 }
@@ -151,11 +151,10 @@ bool hidden_state_save(const struct layout *layout, const struct mount_scan *sca
     json_t *folders = json_object();
     note_folders(layout, &scan->hidden, folders);
     note_folders(layout, &scan->filtered, folders);
-    OWNED_JSON json_t *stored =
-        json_pack("{s:o,s:o,s:o,s:o,s:o}", "patterns", json_text(layout->settings.values[SET_HIDE]),
-                  "revealed", json_text(setting(&layout->settings, SET_REVEAL)), "paths",
-                  json_from_strs(&scan->hidden), "filtered", json_from_strs(&scan->filtered),
-                  "folders", folders);
+    OWNED_JSON json_t *stored = json_pack(
+        "{s:o,s:o,s:o,s:o,s:o}", "patterns", json_text(layout->config->text[SET_HIDE]), "revealed",
+        json_text(config_text(layout->config, SET_REVEAL)), "paths", json_from_strs(&scan->hidden),
+        "filtered", json_from_strs(&scan->filtered), "folders", folders);
     json_object_del(before, "version");
     return json_equal(before, stored) ||
            state_save(KIND, state_key(layout->workspace).text, stored, err);

@@ -1,9 +1,7 @@
 /* What is mounted into a sandbox, what is hidden and protected there, and the check from inside. */
 #pragma once
 
-#include "config/mount_spec.h"
-#include "instance/channel.h"
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 #include "os/proc.h"
 #include "policy/agent.h"
 
@@ -31,8 +29,8 @@ struct mount_scan {
 bool mount_scan_is_work(const struct layout *layout, const char *path);
 
 /* SANDBOX_HIDE's globs. One with a slash in it starts at top, which may be NULL. */
-void mount_scan_globs(const struct settings *settings, struct strs *globs);
-void mount_scan_revealed_globs(const struct settings *settings, struct strs *globs);
+void mount_scan_globs(const struct config *config, struct strs *globs);
+void mount_scan_revealed_globs(const struct config *config, struct strs *globs);
 
 /* The plan: the mounts that the settings declare, checked, and the walls on top. */
 
@@ -127,8 +125,9 @@ void mount_leftovers_remove(const struct layout *layout, const char *login);
 /* How an existing container's mounts compare with the plan. Repositories come and go while a
  * sandbox is up, and a container's mounts cannot change. */
 
-bool mount_diff_has(json_t *container, const struct mount *mount);
-bool mount_diff_has_target(json_t *container, const char *target); /* from whatever source */
+bool mount_diff_has(const struct container_info *container, const struct mount *mount);
+bool mount_diff_has_target(const struct container_info *container,
+                           const char *target); /* from whatever source */
 
 struct mount_diff {
     bool has_missing;    /* it lacks a mount of the plan */
@@ -136,13 +135,14 @@ struct mount_diff {
     bool has_stale;      /* it mounts something that is no longer in the plan */
 };
 
-struct mount_diff mount_diff_of(json_t *container, const struct mount_plan *plan);
+struct mount_diff mount_diff_of(const struct container_info *container,
+                                const struct mount_plan *plan);
 
 /* A plain `docker restart` mounts every source again by its path, unchecked: a stale one may by
  * then lead through a link. key names the instance. */
-bool mount_diff_save_start(const char *key, json_t *container, const struct mount_plan *plan,
-                           struct err *err);
-bool mount_diff_is_our_start(const char *key, json_t *container);
+bool mount_diff_save_start(const char *key, const struct container_info *container,
+                           const struct mount_plan *plan, struct err *err);
+bool mount_diff_is_our_start(const char *key, const struct container_info *container);
 void mount_diff_delete_start(const char *key);
 
 json_t *mount_diff_load_start(const char *key); /* NULL if none was saved */
@@ -186,7 +186,7 @@ void mount_report_free(struct mount_report *report);
 struct mount_check {
     const struct sandbox *sandbox;
     const struct mount_plan *plan;
-    json_t *container;
+    const struct container_info *container;
     bool just_started;
     bool may_restart;            /* if it is idle */
     const struct mount *lacking; /* filled in, with a refusal: a restart would mount it */

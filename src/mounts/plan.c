@@ -3,7 +3,6 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "config/strict.h"
 #include "os/env.h"
 #include "protocol/paths.h"
 
@@ -40,7 +39,7 @@ static bool read_declared(const struct layout *layout, const char *login, struct
     strs_addf(&derived, "%s=%s", setting_rows[SET_INBOX_DIR].name, layout->inbox);
     strs_addf(&derived, "%s=%s", setting_rows[SET_PROJECTS_DIR].name,
               layout->projects ? layout->projects : "");
-    return mount_specs_read(&layout->settings, &derived, mounts, err);
+    return mount_specs_read(layout->config, &derived, mounts, err);
 }
 
 static bool resolve_source(struct layout *layout, struct mount *mount, struct err *err)
@@ -161,7 +160,7 @@ static bool check_sources(struct layout *layout, const char *engine_socket,
     for (size_t i = 0; i < layout->links.count; i++)
         if (!check_other_workspaces(layout, layout->links.items[i], err))
             return false;
-    return check_other_workspaces(layout, layout->config, err);
+    return check_other_workspaces(layout, layout->settings_file, err);
 }
 
 bool mount_plan_make(struct layout *layout, const char *login, const char *engine_socket,
@@ -173,11 +172,11 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
     for (size_t i = 0; i < mounts->count; i++)
         if (mounts->items[i].kind == MOUNT_BIND && !resolve_source(layout, &mounts->items[i], err))
             return envfile_entry_context(mounts->items[i].declared, err);
-    if (settings_network(&layout->settings) != NETWORK_OPEN)
+    if (layout->config->network != NETWORK_OPEN)
         use_masked_volumes(mounts);
-    if (strict_is_on(&layout->settings))
+    if (layout->config->strict)
         leave_out_projects(layout, mounts);
-    const char *ca_file = setting(&layout->settings, SET_CA_FILE);
+    const char *ca_file = layout->config->ca_file;
     plan->copies = pool_keep(&mounts->pool, private_copies_folder(layout, login));
     if (*ca_file && !layout_resolve(layout, ca_file, err))
         return false;

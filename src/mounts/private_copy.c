@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/strict.h"
 #include "git/git.h"
 #include "protocol/paths.h"
 #include "redact/redact.h"
@@ -241,7 +240,7 @@ static void prune(const struct mount_plan *plan, const char *kind)
 void private_copies_prune(const struct layout *layout, const struct mount_plan *plan)
 {
     prune(plan, FILES);
-    if (!strict_is_on(&layout->settings)) /* which uses none, and may be on for a day only */
+    if (!layout->config->strict) /* which uses none, and may be on for a day only */
         prune(plan, HOOKS);
 }
 

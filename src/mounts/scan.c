@@ -5,7 +5,6 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/strict.h"
 #include "git/git.h"
 #include "policy/host_executed.h"
 #include "protocol/paths.h"
@@ -13,7 +12,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -457,22 +455,22 @@ static void visit(struct walk *walk, struct walk_position position)
     repo_index_free(&repository.tracked);
 }
 
-static void read_globs(const struct settings *settings, enum setting which, struct strs *globs)
+static void read_globs(const struct strs *patterns, struct strs *globs)
 {
-    setting_list(settings, which, globs);
+    strs_add_all(globs, patterns);
     for (size_t i = 0; i < globs->count; i++)
         for (char *glob = globs->items[i]; glob[1] && str_ends(glob, "/");)
             glob[strlen(glob) - 1] = '\0';
 }
 
-void mount_scan_globs(const struct settings *settings, struct strs *globs)
+void mount_scan_globs(const struct config *config, struct strs *globs)
 {
-    read_globs(settings, SET_HIDE, globs);
+    read_globs(&config->hide, globs);
 }
 
-void mount_scan_revealed_globs(const struct settings *settings, struct strs *globs)
+void mount_scan_revealed_globs(const struct config *config, struct strs *globs)
 {
-    read_globs(settings, SET_REVEAL, globs);
+    read_globs(&config->reveal, globs);
 }
 
 static bool is_mounted(const struct mounts *declared, const char *tree)
@@ -487,7 +485,7 @@ static bool is_mounted(const struct mounts *declared, const char *tree)
 
 static void walk_tree(const struct layout *layout, const char *tree, struct mount_scan *scan)
 {
-    const char *hide = layout->settings.values[SET_HIDE];
+    const char *hide = layout->config->text[SET_HIDE];
     bool hides = (!hide || *hide) && (tree == layout->workspace || tree == layout->projects);
     struct walk walk = {
         .layout = layout,
@@ -496,14 +494,14 @@ static void walk_tree(const struct layout *layout, const char *tree, struct moun
         .is_projects = tree == layout->projects,
         .hides_envrc = hides,
         .finds_credentials = hides && tree == layout->projects,
-        .finds_executed = strict_is_on(&layout->settings),
+        .finds_executed = layout->config->strict,
     };
     OWNED char *envrc = path_join(tree, ENVRC);
     if (hides) {
-        mount_scan_globs(&layout->settings, &walk.globs);
+        mount_scan_globs(layout->config, &walk.globs);
         watch(scan, envrc); /* which need not exist yet */
     }
-    mount_scan_revealed_globs(&layout->settings, &walk.revealed_globs);
+    mount_scan_revealed_globs(layout->config, &walk.revealed_globs);
     visit(&walk, (struct walk_position){.folder = tree});
     strs_free(&walk.globs);
     strs_free(&walk.revealed_globs);

@@ -183,7 +183,7 @@ bool skills_add(struct layout *layout, struct mounts *mounts, struct err *err)
 {
     struct skill_mounts self = {.layout = layout, .mounts = mounts};
     OWNED_STRS struct strs items = {0};
-    setting_list(&layout->settings, SET_SKILLS, &items);
+    strs_add_all(&items, &layout->config->skills);
     for (size_t i = 0; i < items.count; i++)
         if (!add_item(&self, items.items[i], err))
             return err_context(err, "%s", setting_rows[SET_SKILLS].name);

@@ -4,7 +4,6 @@
 #include "base/encode.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "config/strict.h"
 #include "git/git.h"
 
 #include <fcntl.h>
@@ -177,8 +176,8 @@ static bool protect_launcher(struct planner *self, struct err *err)
         repo_related_folders(layout->checkout, &own_paths);
     if (layout->program)
         strs_add(&own_paths, layout->program);
-    if (*setting(&layout->settings, SET_CA_FILE))
-        strs_add(&own_paths, setting(&layout->settings, SET_CA_FILE));
+    if (*layout->config->ca_file)
+        strs_add(&own_paths, layout->config->ca_file);
     for (size_t i = 0; i < own_paths.count; i++) {
         const char *own = own_folder_in(layout, own_paths.items[i]);
         if (own) {
@@ -421,13 +420,13 @@ static bool drop_non_utf8(struct mount_plan *plan, struct err *err)
 bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err *err)
 {
     struct mounts *mounts = &plan->mounts;
-    struct planner self = {layout, plan, strict_is_on(&layout->settings), {0}};
+    struct planner self = {layout, plan, layout->config->strict, {0}};
     if (!protect_launcher(&self, err) || !mount_scan_run(layout, mounts, &plan->scan, err))
         return false;
     OWNED char *runs = path_join(layout->inbox, RUNS_FOLDER);
     protect(&self, runs, WALL_RECORDS, READ_ONLY);
     /* A run with the network open may have printed a real token, in any encoding. */
-    if (settings_network(&layout->settings) != NETWORK_OPEN)
+    if (layout->config->network != NETWORK_OPEN)
         protect(&self, runs, WALL_RECORDS, HIDDEN);
     /* The engine takes each source as a path, so none may be swapped for a link. */
     for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++)

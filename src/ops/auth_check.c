@@ -1,9 +1,8 @@
-#include "ops/auth_check.h"
+/* `verify-llm-auth`: whether each agent's CLI works inside. */
+#include "ops/ops.h"
 
 #include "base/encode.h"
-#include "identity/agents.h"
-#include "redact/redact.h"
-#include "scratch/up.h"
+#include "run/run.h"
 
 #include <regex.h>
 #include <stdlib.h>
@@ -179,36 +178,39 @@ static json_t *describe(const struct auth_check *check)
                      check->status, "login", login, "detail", json_text(buf_str(&check->detail)));
 }
 
-bool auth_check_run(struct sandbox *sandbox, const struct run_request *base, json_t **rows,
-                    bool *ok, struct err *err)
+bool op_verify_llm_auth(struct op *op, const struct command_request *command, struct err *err)
 {
-    struct dispatch dispatch = {.sandbox = sandbox, .just_up = true, .is_own = true};
-    OWNED_AGENT_SYNC struct agent_sync agents = AGENT_SYNC(sandbox, SYNC_AT_COMMAND);
-    OWNED_STRS struct strs named = {0};
-    setting_list(&sandbox->layout.settings, SET_LLM, &named);
-    if (!dispatch_guard(sandbox, &base->env, err) ||
-        !scratch_or_sandbox_up(sandbox, &(struct up_options){0}, &dispatch.cache, err))
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_REQUEST struct run_request base = {0};
+    if (!op_prepare_run(command, false, &sandbox, &base, err))
+        return false;
+    struct dispatch dispatch = {.sandbox = &sandbox, .just_up = true, .is_own = true};
+    OWNED_AGENT_SYNC struct agent_sync agents = AGENT_SYNC(&sandbox, SYNC_AT_COMMAND);
+    if (!dispatch_guard(&sandbox, &base.env, err) ||
+        !sandbox_up(&sandbox, &(struct up_options){0}, &dispatch.cache, err))
         return false;
     if (!agent_sync_load(&agents))
         return err_set(err, "the sandbox was taken down");
     bool one_works = false, one_fails = false;
-    *rows = json_array();
+    OWNED_JSON json_t *rows = json_array();
     for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
         CLEANUP(auth_check_free)
         struct auth_check check = {.id = id,
                                    .auth_status = agent_sync_status(&agents, id),
                                    .redactor = redactor_new(),
                                    .output = BUF_CAPPED(OUTPUT_MAX)};
-        if (!ask(&dispatch, base, &check, err))
+        if (!ask(&dispatch, &base, &check, err))
             return false;
         evaluate(&check);
-        json_array_append_new(*rows, describe(&check));
+        json_array_append_new(rows, describe(&check));
         bool is_absent =
             str_eq(check.status, "not-installed") || str_eq(check.status, "no-credential");
         one_works |= check.result.status == 0;
         one_fails |=
-            check.result.status != 0 && (!is_absent || agent_choice(&named, id) == AGENT_EXPLICIT);
+            check.result.status != 0 &&
+            (!is_absent || agent_choice(&sandbox.layout.config->llm, id) == AGENT_EXPLICIT);
     }
-    *ok = one_works && !one_fails;
+    op->status = one_works && !one_fails ? 0 : ERR_FAILURE;
+    op->result = json_pack("{s:b,s:O}", "ok", !op->status, "providers", rows);
     return true;
 }

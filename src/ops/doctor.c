@@ -1,25 +1,65 @@
-#include "ops/doctor.h"
+/* `doctor`: {ok, checks: [{name, status, detail, cure}], layout}. It changes nothing. */
+#include "ops/ops.h"
 
-#include "audit/audit.h"
-#include "backend/docker/tar.h"
 #include "base/path.h"
-#include "container/publish.h"
-#include "container/spec.h"
-#include "git/git2.h"
-#include "identity/identity.h"
-#include "image/image.h"
-#include "ops/doctor_layout.h"
+#include "os/tar.h"
 #include "policy/env_guard.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
+
+static json_t *describe_mounts(const struct mounts *mounts)
+{
+    json_t *list = json_array();
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        json_array_append_new(
+            list, json_pack("{s:s,s:o,s:o,s:b,s:o}", "kind", mount_kind_name(mount->kind), "source",
+                            json_text(mount_engine_source(mount)), "target",
+                            json_text(mount->target), "read_only", mount->read_only, "setting",
+                            json_text(mount->declared ? mount->declared->name : NULL)));
+    return list;
+}
+
+static json_t *doctor_layout(const struct sandbox *sandbox, bool has_engine,
+                             const struct mounts *mounts)
+{
+    const struct layout *layout = &sandbox->layout;
+    OWNED char *state = state_folder();
+    OWNED char *engine = !has_engine ? NULL
+                         : sandbox->endpoint.remote.kind != REMOTE_NONE
+                             ? str_dup(sandbox->endpoint.address)
+                             : str_fmt("unix://%s", sandbox->engine.socket);
+    const struct {
+        const char *name, *value;
+    } rows[] = {
+        {"login", sandbox->names.login},
+        {"container", sandbox->names.container},
+        {"image", sandbox->names.image},
+        {"base_image", layout->config ? layout->config->text[SET_BASE_IMAGE] : NULL},
+        {"builder_image", layout->config ? layout->config->text[SET_BUILDER_IMAGE] : NULL},
+        {"engine", engine},
+        {"workspace", layout->workspace},
+        {"home", layout->home},
+        {"inbox", layout->inbox},
+        {"projects", layout->projects},
+        {"checkout", layout->checkout},
+        {"settings", layout->settings_file},
+        {"state", state},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT(rows); i++)
+        json_object_set_new(object, rows[i].name, json_text(rows[i].value));
+    json_object_set_new(object, "mounts", describe_mounts(mounts));
+    return object;
+}
 
 struct doctor {
     struct sandbox sandbox;
     struct image_inputs inputs;
     struct mount_plan plan;
-    struct container_spec spec;
-    json_t *image;
+    struct engine_traits traits;
+    struct object_info image;
     json_t *checks;
     bool has_settings, has_engine, has_plan, failed;
 };
@@ -53,15 +93,15 @@ static void check_settings(struct doctor *self)
     struct err err;
     const struct layout *layout = &self->sandbox.layout;
     self->has_settings = sandbox_open(&self->sandbox, &err) &&
-                         image_inputs_make(&layout->settings, &self->inputs, &err);
+                         image_inputs_make(layout->config, &self->inputs, &err);
     if (!self->has_settings)
         fail(self, "settings", &err);
-    else if (env_guard_is_off(setting(&layout->settings, SET_REFUSE_PATTERNS)))
+    else if (env_guard_is_off(layout->config->refuse_patterns))
         report(self, "settings", "warn", "the guard on variables is off",
                "Unset SANDBOX_REFUSE_PATTERNS to turn it on.");
     else
         pass(self, "settings", "%s",
-             access(layout->config, F_OK) == 0 ? layout->config : "defaults");
+             access(layout->settings_file, F_OK) == 0 ? layout->settings_file : "defaults");
 }
 
 static bool is_remote(const struct doctor *self)
@@ -84,9 +124,9 @@ static void check_engine(struct doctor *self)
 {
     struct err err;
     const struct engine *engine = &self->sandbox.engine;
-    const struct engine_traits *traits = &self->spec.traits;
+    const struct engine_traits *traits = &self->traits;
     self->has_engine =
-        sandbox_connect(&self->sandbox, &err) && engine_traits(engine, &self->spec.traits, &err);
+        sandbox_connect(&self->sandbox, &err) && engine_traits(engine, &self->traits, &err);
     if (!self->has_engine) {
         fail(self, "engine", &err);
         return;
@@ -172,7 +212,7 @@ static void check_exposure(struct doctor *self)
 {
     const struct sandbox *sandbox = &self->sandbox;
     const struct layout *layout = &sandbox->layout;
-    OWNED char *email = identity_git_email(&layout->settings, &sandbox->pin, sandbox->names.login);
+    OWNED char *email = identity_git_email(layout->config, &sandbox->pin, sandbox->names.login);
     const struct strs *lists[] = {&self->plan.scan.hidden, &self->plan.scan.filtered};
     OWNED_STRS struct strs covered = {0};
     for (size_t list = 0; list < COUNT(lists); list++) {
@@ -206,14 +246,14 @@ static void check_gate_image(struct doctor *self)
 {
     struct err err;
     const struct sandbox *sandbox = &self->sandbox;
-    OWNED_JSON json_t *image = NULL;
+    OWNED_OBJECT struct object_info image = {0};
     if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.gate_image, &image, &err))
         fail(self, "gate-image", &err);
-    else if (image_inputs_matches_gate(&self->inputs, image))
+    else if (image_inputs_matches_gate(&self->inputs, &image.labels))
         pass(self, "gate-image", "%s, %lld MB", sandbox->names.gate_image,
-             (long long)json_count_at(image, "Size") / 1000000);
-    else if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
-        report(self, "gate-image", "warn", image ? "its inputs have changed" : "not built yet",
+             (long long)image.size / 1000000);
+    else if (sandbox_is_gated(sandbox))
+        report(self, "gate-image", "warn", *image.id ? "its inputs have changed" : "not built yet",
                "The next start of a gate builds it.");
 }
 
@@ -221,18 +261,18 @@ static void check_images(struct doctor *self)
 {
     struct err err;
     const struct sandbox *sandbox = &self->sandbox;
-    const char *builder_base = sandbox_setting(sandbox, SET_BUILDER_IMAGE);
-    check_base_image(self, "base-image", sandbox_setting(sandbox, SET_BASE_IMAGE));
+    const char *builder_base = sandbox->layout.config->builder_image;
+    check_base_image(self, "base-image", sandbox->layout.config->base_image);
     if (*builder_base)
         check_base_image(self, "builder-image", builder_base);
     check_gate_image(self);
     if (!object_inspect(&sandbox->engine, IMAGE, sandbox->names.image, &self->image, &err))
         fail(self, "image", &err);
-    else if (image_inputs_matches(&self->inputs, self->image))
+    else if (image_inputs_matches(&self->inputs, &self->image.labels))
         pass(self, "image", "%s, %lld MB", sandbox->names.image,
-             (long long)json_count_at(self->image, "Size") / 1000000);
+             (long long)self->image.size / 1000000);
     else
-        report(self, "image", "warn", self->image ? "its inputs have changed" : "not built yet",
+        report(self, "image", "warn", *self->image.id ? "its inputs have changed" : "not built yet",
                is_remote(self) ? "The first scratch sandbox builds it."
                                : "`sandbox up` builds it.");
 }
@@ -240,33 +280,33 @@ static void check_images(struct doctor *self)
 static void check_container(struct doctor *self)
 {
     struct err err;
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     OWNED_STRS struct strs changed = {0};
-    if (!sandbox_inspect(&self->sandbox, &container, &err)) {
+    struct sandbox_spec spec;
+    if (!sandbox_inspect(&self->sandbox, &container, &err) ||
+        !sandbox_spec_init(&spec, &self->sandbox, &self->plan.mounts, &err)) {
         fail(self, "container", &err);
         return;
     }
-    self->spec.sandbox = &self->sandbox;
-    self->spec.plan = &self->plan;
-    self->spec.image_id = json_text_at(self->image, "Id");
-    struct ports *ports = &self->spec.ports;
-    if (!publish_choose(&self->sandbox, NULL, container, ports, &err) ||
-        !publish_check_free(&self->sandbox, ports, container, &err)) {
+    (void)snprintf(spec.image_id, sizeof spec.image_id, "%.95s", self->image.id);
+    struct ports *ports = &spec.ports;
+    if (!publish_choose(&self->sandbox, NULL, &container, ports, &err) ||
+        !publish_check_free(&self->sandbox, ports, &container, &err)) {
         fail(self, "ports", &err);
         return;
     }
-    if (container_is_up(container) && self->has_plan)
-        container_spec_drift(&self->spec, container, &changed);
+    if (container_is_up(&container) && self->has_plan)
+        sandbox_spec_drift(&spec, &container, &changed);
     OWNED char *names = strs_join(&changed, ", ");
     OWNED char *detail = str_fmt("up, but %s changed since it started", names);
     if (changed.count)
         report(self, "container", "warn", detail, "`sandbox up --recreate` applies that.");
     else
         pass(self, "container", "%s is %s", self->sandbox.names.container,
-             container_is_up(container) ? "up" : "down");
+             container_is_up(&container) ? "up" : "down");
 }
 
-json_t *doctor_run(void)
+void op_doctor(struct op *op)
 {
     struct doctor self = {.checks = json_array()};
     check_settings(&self);
@@ -282,11 +322,11 @@ json_t *doctor_run(void)
         check_images(&self);
     if (self.has_settings && self.has_engine && !is_remote(&self))
         check_container(&self);
-    json_t *result = json_pack("{s:b,s:o,s:o}", "ok", !self.failed, "checks", self.checks, "layout",
-                               doctor_layout(&self.sandbox, self.has_engine, &self.plan.mounts));
-    json_decref(self.image);
+    op->status = self.failed ? ERR_FAILURE : 0;
+    op->result = json_pack("{s:b,s:o,s:o}", "ok", !self.failed, "checks", self.checks, "layout",
+                           doctor_layout(&self.sandbox, self.has_engine, &self.plan.mounts));
+    object_info_free(&self.image);
     mount_plan_free(&self.plan);
     image_inputs_free(&self.inputs);
     sandbox_free(&self.sandbox);
-    return result;
 }

@@ -19,19 +19,19 @@
 #undef curl_easy_setopt
 #undef curl_easy_getinfo
 
-#define LIBCURL_FUNCTIONS(X)                                                              \
-    X(curl_easy_init)                                                                     \
-    X(curl_easy_reset)                                                                    \
-    X(curl_easy_setopt)                                                                   \
-    X(curl_easy_getinfo)                                                                  \
-    X(curl_easy_perform)                                                                  \
-    X(curl_easy_send)                                                                     \
-    X(curl_easy_recv)                                                                     \
-    X(curl_easy_cleanup)                                                                  \
-    X(curl_easy_strerror)                                                                 \
-    X(curl_url)                                                                           \
-    X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free) X(curl_slist_append) \
-        X(curl_slist_free_all)
+#define LIBCURL_FUNCTIONS(X) \
+    X(curl_easy_init)        \
+    X(curl_easy_reset)       \
+    X(curl_easy_setopt)      \
+    X(curl_easy_getinfo)     \
+    X(curl_easy_perform)     \
+    X(curl_easy_send)        \
+    X(curl_easy_recv)        \
+    X(curl_easy_cleanup)     \
+    X(curl_easy_strerror)    \
+    X(curl_url)              \
+    X(curl_url_set)          \
+    X(curl_url_get) X(curl_url_cleanup) X(curl_free) X(curl_slist_append) X(curl_slist_free_all)
 #define SET(curl, option, value) libcurl.curl_easy_setopt((curl), CURLOPT_##option, (value))
 
 static struct {

@@ -1,4 +1,4 @@
-#include "run/artifacts.h"
+#include "run/run.h"
 
 #include "base/fs.h"
 #include "base/path.h"

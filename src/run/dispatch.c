@@ -1,16 +1,27 @@
-#include "run/dispatch.h"
+/* Gets a command to the sandbox: by the connection cache if that holds, else by way of `up`. */
+#include "run/run.h"
 
+#include "base/clock.h"
+#include "base/fd.h"
 #include "base/log.h"
-#include "container/container.h"
-#include "egress/mask.h"
+#include "egress/egress.h"
 #include "os/signals.h"
+#include "policy/block/block.h"
 #include "policy/env_guard.h"
-#include "run/blocked.h"
-#include "sandbox/setup.h"
-#include "sandbox/unpause.h"
-#include "scratch/up.h"
 
-#include <stdio.h>
+#include <unistd.h>
+
+/* The setting's rules, else a scratch sandbox's usual ones, and then the request's own. */
+static void blocked_rules(const struct sandbox *sandbox, const struct run_request *request,
+                          struct strs *rules)
+{
+    const struct config *config = sandbox->layout.config;
+    strs_add_all(rules, &config->block);
+    bool is_off = config->text[SET_BLOCK] && !config->strict;
+    if (sandbox->names.scratch && !rules->count && !is_off)
+        strs_add(rules, BLOCK_DEPLOY);
+    strs_add_all(rules, &request->block);
+}
 
 /* A `down` can slip in between our `up` and our command. */
 enum {
@@ -19,41 +30,40 @@ enum {
 
 bool dispatch_guard(const struct sandbox *sandbox, const struct strs *env, struct err *err)
 {
-    const char *patterns = sandbox_setting(sandbox, SET_REFUSE_PATTERNS);
+    const char *patterns = sandbox->layout.config->refuse_patterns;
     OWNED_STRS struct strs masked = {0};
-    if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
-        mask_names(&sandbox->layout.settings, &masked);
+    if (sandbox_is_gated(sandbox))
+        mask_names(sandbox->layout.config, &masked);
     return env_guard_check(patterns, env->items, err) &&
            env_guard_check(patterns, masked.items, err) &&
-           mask_check_env(&sandbox->layout.settings, env, err);
+           mask_check_env(sandbox->layout.config, env, err);
 }
 
 static enum run_stream_status send_run(struct conn *conn, const struct dispatch *dispatch,
                                        const char *setup_id, const struct run_callbacks *callbacks,
                                        struct run_result *result, struct err *err)
 {
-    OWNED_BUF struct buf payload = BUF_CAPPED(FRAME_REQUEST_MAX);
+    OWNED_BUF struct buf payload = BUF_CAPPED(FRAME_REQUEST_MAX - sizeof "version=1");
     OWNED_STRS struct strs rules = {0};
     if (!dispatch->is_own)
         blocked_rules(dispatch->sandbox, dispatch->request, &rules);
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
     field_add(&payload, "stamp", setup_id);
     /* By the settings as they are now: `up` may have raised them to the container's. */
     OWNED_STRS struct strs env = {0};
     struct run_request request = *dispatch->request;
-    if (!mask_check_env(&dispatch->sandbox->layout.settings, &request.env, err))
+    if (!mask_check_env(dispatch->sandbox->layout.config, &request.env, err))
         return RUN_STREAM_FAILED;
-    mask_filter_env(&dispatch->sandbox->layout.settings, &request.env, &env);
+    mask_filter_env(dispatch->sandbox->layout.config, &request.env, &env);
     request.env = env;
     request.block = rules;
-    request.refuse_patterns = sandbox_setting(dispatch->sandbox, SET_REFUSE_PATTERNS);
+    request.refuse_patterns = dispatch->sandbox->layout.config->refuse_patterns;
     run_request_encode(&request, &payload);
     if (payload.overflowed) {
         err_usage(err, "the command and its variables pass the limit of %d bytes",
                   FRAME_REQUEST_MAX);
         return RUN_STREAM_FAILED;
     }
-    conn_queue(conn, FRAME_RUN, &payload);
+    channel_queue(conn, FRAME_RUN, &payload);
     sandbox_unpause_if_silent(dispatch->sandbox, &dispatch->cache.address, conn);
     return run_stream(conn, dispatch->request, callbacks, result, err);
 }
@@ -94,14 +104,13 @@ static enum run_stream_status try_once(struct dispatch *dispatch,
                                        const struct run_callbacks *callbacks,
                                        struct run_result *result, struct err *err)
 {
-    const char *transport = sandbox_setting(dispatch->sandbox, SET_TRANSPORT);
     OWNED_CONN struct conn conn = CONN_CLOSED;
     if (cancel_signal()) {
         err_set(err, "cancelled before the command started");
         err_code(err, CODE_CANCELLED);
         return RUN_STREAM_FAILED;
     }
-    if (!channel_open(&dispatch->cache.address, transport, &conn, err))
+    if (!channel_open(&dispatch->cache.address, &conn, err))
         return RUN_STREAM_STALE;
     struct digest setup_id = conn_cache_setup_id(&dispatch->cache);
     err_set(err, "the sandbox stopped before the command started");
@@ -124,8 +133,7 @@ bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbac
         state = try_once(dispatch, callbacks, result, err);
     for (int attempt = 0; state == RUN_STREAM_STALE && attempt < ATTEMPTS; attempt++) {
         dispatch->cache = (struct conn_cache){0};
-        if (!scratch_or_sandbox_up(dispatch->sandbox, &(struct up_options){0}, &dispatch->cache,
-                                   err))
+        if (!sandbox_up(dispatch->sandbox, &(struct up_options){0}, &dispatch->cache, err))
             return false;
         dispatch->just_up = true;
         state = try_once(dispatch, callbacks, result, err);
@@ -133,33 +141,61 @@ bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbac
     return state == RUN_STREAM_DONE;
 }
 
-bool dispatch_save(struct sandbox *sandbox, struct save_result *saved, bool *wrote, struct err *err)
+enum {
+    RETRY_MS = 10000,
+    SAME_OUTAGE_MS = 500
+};
+
+struct restart {
+    struct sandbox *sandbox;
+    const char *container_id;
+};
+
+/* With the rules that the gate last had, which may be newer than this command's settings. */
+static bool restart(void *context, struct buf *output, struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
-    if (!sandbox_connect(sandbox, err) ||
-        !identity_name_sandbox(sandbox, GITHUB_CHECK_NEVER, err) ||
-        !sandbox_inspect(sandbox, &container, err))
+    const struct restart *self = context;
+    struct sandbox *sandbox = self->sandbox;
+    OWNED_CONTAINER struct container_info container = {0};
+    (void)fd_to_null(STDIN_FILENO); /* the streams are the command's */
+    (void)fd_to_null(STDERR_FILENO);
+    OWNED_FD int lock = sandbox_connect(sandbox, err) ? sandbox_lock(sandbox, err) : -1;
+    if (lock < 0 || !sandbox_inspect(sandbox, &container, err))
         return false;
-    if (!container_is_up(container)) {
-        err_set(err, "%s is not up, so there is nothing to save", sandbox->names.container);
-        err_code(err, CODE_NOT_RUNNING);
-        return err_hint(err, "Earlier saves are in %s.", sandbox->layout.inbox);
+    if (!container_is_up(&container) || !str_eq(container.id, self->container_id))
+        return true;
+    OWNED_JSON json_t *state = gate_state_load(sandbox, err);
+    if (!state)
+        return false;
+    layout_restore(&sandbox->layout, state, KEPT_BY_GATE);
+    fd_close(&lock);
+    buf_add(output, "restarted");
+    return sandbox_up(sandbox, &(struct up_options){0}, &(struct conn_cache){0}, err);
+}
+
+char *gate_restart(struct sandbox *sandbox, const struct conn_cache *cache,
+                   struct gate_restarts *restarts)
+{
+    if (clock_ms() < restarts->retry_at)
+        return NULL;
+    struct err err;
+    struct time_text noticed = clock_iso(clock_wall_us());
+    struct restart request = {sandbox, cache->address.container_id};
+    OWNED_JOB struct job job = JOB_NONE;
+    OWNED_BUF struct buf done = {0};
+    if (job_start(&job, JOB_DETACHED, restart, &request, &err) &&
+        cancel_await(job.conn.fd, POLLIN, 0, &err) && job_finish(&job, &done, &err)) {
+        /* Reports that were sent meanwhile are of the same outage. */
+        *restarts = (struct gate_restarts){.retry_at = clock_ms() + SAME_OUTAGE_MS};
+        if (!done.len)
+            return NULL;
+        return str_fmt("the gate had stopped by %s, and was started again; there was no network "
+                       "in between",
+                       noticed.text);
     }
-    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
-    OWNED_CONN struct conn conn = CONN_CLOSED;
-    OWNED_BUF struct buf payload = {0};
-    struct frame done;
-    if (json_is_true(json_at(container, "State.Paused")))
-        sandbox_unpause(sandbox, &address);
-    if (!channel_open(&address, sandbox_setting(sandbox, SET_TRANSPORT), &conn, err))
-        return false;
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
-    conn_queue(&conn, FRAME_SAVE, &payload);
-    if (!channel_request(&conn, &done, err))
-        return err_context(err, "autosave failed");
-    *saved = (struct save_result){.received = true};
-    *wrote = field_count(&done, "wrote") != 0;
-    (void)snprintf(saved->folder, sizeof saved->folder, "%s", field_text(&done, "folder"));
-    (void)snprintf(saved->content, sizeof saved->content, "%s", field_text(&done, "content"));
-    return true;
+    restarts->retry_at = clock_ms() + RETRY_MS;
+    if (restarts->failures++)
+        return NULL;
+    return str_fmt("the gate had stopped by %s, and there is no network until it starts again: %s",
+                   noticed.text, err.text);
 }

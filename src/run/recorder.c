@@ -1,23 +1,23 @@
-#include "run/recorder.h"
+/* A recorded run: the recorder, and its caller's side. */
+#include "run/run.h"
 
 #include "base/clock.h"
+#include "base/encode.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "base/parse.h"
+#include "base/platform.h"
 #include "os/env.h"
 #include "os/signals.h"
-#include "run/artifacts.h"
-#include "run/blocked.h"
-#include "run/dispatch.h"
-#include "run/gate_restart.h"
-#include "run/record/lock.h"
-#include "run/record/log.h"
-#include "run/record/summary.h"
-#include "scratch/scratch.h"
-#include "scratch/up.h"
+#include "protocol/paths.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -36,6 +36,7 @@ struct recorder {
     struct artifacts artifacts;
     struct gate_restarts gate;
     bool has_started;
+    bool has_failed; /* to start it, for a reason of ours */
     size_t notes;
     int64_t timeout_at;
     struct buf denials;
@@ -54,13 +55,44 @@ static void recorder_free(struct recorder *self)
     scratch_free(&self->scratch);
 }
 
+/* FILE has the run's id, once its folder exists. STARTED says that a detached command has started.
+ * ERROR has a struct err. */
+static void tell_caller(const struct recorder *self, enum frame_type type, const void *bytes,
+                        size_t length)
+{
+    OWNED_BUF struct buf frame = {0};
+    frame_add(&frame, type, bytes, length);
+    (void)fd_write_all(self->caller, frame.data, frame.len);
+}
+
+/* A failure is a warning in the record. */
+static void blocked_write_log(struct record *record, const struct buf *log,
+                              struct redactor *redactor)
+{
+    OWNED_BUF struct buf clean = {0};
+    OWNED_BUF struct buf text = {0};
+    struct err err;
+    if (!log->len)
+        return;
+    redact_all(redactor, log->data, log->len, &clean);
+    buf_add_printable_lines(&text, buf_str(&clean), clean.len);
+    size_t count = 0;
+    for (size_t i = 0; i < text.len; i++)
+        count += text.data[i] == '\n';
+    if (!file_write_new(record->folder, BLOCKED_LOG, &text, 0600, &err))
+        strs_addf(&record->warnings, "commands were blocked, and their log is lost: %s", err.text);
+    else
+        strs_addf(&record->warnings, "%zu command%s blocked; see " BLOCKED_LOG "%s", count,
+                  count == 1 ? " was" : "s were",
+                  log->len >= BLOCKED_LOG_MAX / 2 ? ", which is full" : "");
+}
+
 static void gather_warnings(struct recorder *self)
 {
     OWNED_STRS struct strs raw = {0};
     OWNED_STRS struct strs clean = {0};
     log_kept_warnings(&raw);
-    for (size_t i = 0; i < self->record.warnings.count; i++)
-        strs_add(&raw, self->record.warnings.items[i]);
+    strs_add_all(&raw, &self->record.warnings);
     for (size_t i = 0; i < raw.count; i++) {
         OWNED_BUF struct buf text = {0};
         redact_all(self->redactor, raw.items[i], strlen(raw.items[i]), &text);
@@ -109,7 +141,7 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
     if (self->options.detach) {
         /* Whoever reads the caller's stderr waits until every copy of it is closed. */
         (void)fd_to_null(STDERR_FILENO);
-        (void)fd_write_all(self->caller, "\n", 1);
+        tell_caller(self, FRAME_STARTED, NULL, 0);
     }
     return true;
 }
@@ -258,6 +290,7 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
     } else {
         run_result_set(result, OUTCOME_NOT_STARTED, status_for(&err), err.text);
         *why = err;
+        self->has_failed = true;
     }
     /* Where a shell would have put it. */
     OWNED char *line = str_fmt("sandbox: %s\n", result->reason);
@@ -303,16 +336,18 @@ static bool finish(struct recorder *self, struct run_result *result, struct err 
     run_stream_drop_stuck_stderr(result);
     for (size_t i = 0; i < self->record.warnings.count; i++)
         log_warning("%s", self->record.warnings.items[i]);
-    if (*why->text)
+    if (self->has_failed)
+        tell_caller(self, FRAME_ERROR, why, sizeof *why);
+    else if (*why->text)
         log_error(why);
     return finished;
 }
 
-int recorder_run(struct sandbox *sandbox, const struct run_request *request,
-                 const struct headless_options *options, int caller)
+static int recorder_run(struct sandbox *sandbox, const struct run_request *request,
+                        const struct headless_options *options, int caller)
 {
     struct dispatch dispatch = {.sandbox = sandbox, .request = request};
-    int64_t log_limit = setting_number(&sandbox->layout.settings, SET_LOG_LIMIT, parse_size);
+    int64_t log_limit = sandbox->layout.config->log_limit;
     CLEANUP(recorder_free)
     struct recorder self = {
         .dispatch = &dispatch,
@@ -333,9 +368,8 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
     struct run_result result = {0};
     bool ok = fifo >= 0 && open_record(&self, sandbox, id, &err);
     if (ok) {
-        OWNED char *line = str_fmt("%s\n", id);
         cancel_on_fd(fifo);
-        (void)fd_write_all(caller, line, strlen(line));
+        tell_caller(&self, FRAME_FILE, id, strlen(id));
         add_secret_variables(self.redactor, request->env.items);
         add_secret_variables(self.redactor, environ);
         struct err why = {0};
@@ -347,6 +381,105 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
     run_lock_release(id);
     if (ok)
         return result.status;
-    log_error(&err);
+    tell_caller(&self, FRAME_ERROR, &err, sizeof err);
     return status_for(&err);
+}
+
+static _Noreturn void become_recorder(struct sandbox *sandbox, const struct run_request *request,
+                                      const struct headless_options *options, int caller)
+{
+    enum {
+        CALLER = 3
+    };
+    /* Its own session, so that it survives a kill of the caller's group; and none of the caller's
+     * descriptors, on whose closing somebody may be waiting. */
+    setsid();
+    dup2(caller, CALLER);
+    platform_close_from(CALLER + 1);
+    if (!fd_to_null(STDOUT_FILENO) || (!request->has_stdin && !fd_to_null(STDIN_FILENO)) ||
+        !cancel_on_signals())
+        _exit(STATUS_FAILED);
+    if (!options->detach)
+        cancel_on_fd(CALLER);
+    _exit(recorder_run(sandbox, request, options, CALLER));
+}
+
+/* The recorder's next frame, while signals go to it. False at its end. */
+static bool next_frame(struct headless *headless, struct frame *frame)
+{
+    for (bool passed_on = false; !conn_next(&headless->conn, frame);) {
+        struct pollfd fds[CANCEL_SOURCES + 1];
+        if (headless->conn.ended)
+            return false;
+        if (cancel_signal() && !passed_on)
+            passed_on = kill(headless->recorder, cancel_signal()) == 0;
+        cancel_pollfds(fds);
+        fds[CANCEL_SOURCES] = (struct pollfd){.fd = headless->conn.fd, .events = POLLIN};
+        poll(fds, COUNT(fds), -1);
+        if (fds[CANCEL_SOURCES].revents)
+            conn_fill(&headless->conn);
+    }
+    return true;
+}
+
+bool headless_start(struct sandbox *sandbox, const struct run_request *request,
+                    const struct headless_options *options, struct headless *headless,
+                    struct err *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
+        return err_sys(err, "cannot start the recorder");
+    *headless =
+        (struct headless){.recorder = fork(), .conn = conn_from_fd(ends[0], FRAME_DATA_MAX, false)};
+    if (headless->recorder == 0) {
+        close(ends[0]);
+        become_recorder(sandbox, request, options, ends[1]);
+    }
+    fd_close(&ends[1]);
+    if (headless->recorder < 0)
+        return err_sys(err, "cannot start the recorder");
+    /* Until the id comes, a signal simply ends us, which the recorder takes as a cancellation. */
+    struct frame frame = {0};
+    if (!next_frame(headless, &frame) || frame.type != FRAME_FILE) {
+        err_set(err, "the process that records the run died");
+        if (frame.type == FRAME_ERROR)
+            memcpy(err, frame.bytes, sizeof *err);
+        conn_close(&headless->conn);
+        return false;
+    }
+    (void)snprintf(headless->id, sizeof headless->id, "%.*s", (int)frame.length, frame.bytes);
+    return cancel_on_signals() || err_sys(err, "cannot watch for signals");
+}
+
+static int finish_lost(const struct sandbox *sandbox, const char *id)
+{
+    struct err err;
+    OWNED_FD int runs = -1;
+    OWNED_RECORD struct record record = RECORD_NONE;
+    log_note("the process that recorded the run died");
+    if (runs_folder_open(&sandbox->layout, &runs, &err) &&
+        run_lock_open_record(&sandbox->layout, runs, id, &record, &err) &&
+        record_is_finished(&record))
+        return (int)record_count(&record, "EXIT_CODE");
+    return STATUS_FAILED;
+}
+
+bool headless_wait(const struct sandbox *sandbox, struct headless *headless, int *status,
+                   struct err *err)
+{
+    bool ok = true, is_detached = false;
+    for (struct frame frame; !is_detached && next_frame(headless, &frame);) {
+        is_detached = frame.type == FRAME_STARTED && !cancel_signal();
+        ok = frame.type != FRAME_ERROR;
+        if (!ok)
+            memcpy(err, frame.bytes, sizeof *err);
+    }
+    conn_close(&headless->conn);
+    int ended = -1;
+    while (!is_detached && waitpid(headless->recorder, &ended, 0) < 0 && errno == EINTR)
+        continue;
+    *status = is_detached        ? 0
+              : WIFEXITED(ended) ? WEXITSTATUS(ended)
+                                 : finish_lost(sandbox, headless->id);
+    return ok;
 }

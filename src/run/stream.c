@@ -1,11 +1,9 @@
-#include "run/stream.h"
+#include "run/run.h"
 
-#include "backend/docker/objects.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/platform.h"
 #include "os/signals.h"
-#include "run/terminal.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -141,11 +139,10 @@ static void forward_input(struct stream_state *self)
 static bool is_paused(const struct sandbox_address *address)
 {
     struct err ignored;
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     return address &&
-           object_inspect(&address->engine, CONTAINER, address->container_id, &container,
-                          &ignored) &&
-           json_is_true(json_at(container, "State.Paused"));
+           container_inspect(&address->engine, address->container_id, &container, &ignored) &&
+           container.state == CONTAINER_PAUSED;
 }
 
 static void tick(struct stream_state *self)

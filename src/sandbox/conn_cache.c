@@ -1,25 +1,14 @@
-#include "sandbox/conn_cache.h"
+#include "sandbox/setup.h"
 
 #include "base/path.h"
 #include "base/platform.h"
-#include "config/embedded.h"
-#include "egress/mask.h"
-#include "identity/agents.h"
-#include "instance/endpoint.h"
-#include "mounts/mounts.h"
+#include "egress/egress.h"
 #include "os/env.h"
 #include "policy/env_forward.h"
 #include "run/record/record.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
-
-/* These travel with each command. */
-static bool is_per_run(enum setting which)
-{
-    return which == SET_ENV_ALLOWLIST || which == SET_REFUSE_PATTERNS || which == SET_LOG_LIMIT ||
-           which == SET_BLOCK;
-}
 
 static void add_line(struct buf *out, const char *text)
 {
@@ -39,11 +28,11 @@ static void add_file_identity(struct buf *out, const char *folder, const char *n
 }
 
 /* What the gate takes from the environment. */
-static void add_gate_variables(struct buf *out, const struct settings *settings)
+static void add_gate_variables(struct buf *out, const struct config *config)
 {
     OWNED_STRS struct strs masked = {0};
     OWNED_STRS struct strs proxies = {0};
-    mask_names(settings, &masked);
+    mask_names(config, &masked);
     env_forward_proxies(environ, &proxies);
     strs_sort(&proxies);
     for (size_t i = 0; i < masked.count; i++)
@@ -55,32 +44,32 @@ static void add_gate_variables(struct buf *out, const struct settings *settings)
 struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
 {
     const struct layout *layout = &sandbox->layout;
-    const struct settings *settings = &layout->settings;
+    const struct config *config = layout->config;
     OWNED_BUF struct buf all = {0};
     const char *facts[] = {embedded_checksum, layout->workspace, layout->projects, layout->inbox,
                            layout->home};
     for (size_t i = 0; i < COUNT(facts); i++)
         add_line(&all, facts[i]);
     for (enum setting which = 0; which < SETTING_COUNT; which++)
-        add_line(&all, is_per_run(which) ? NULL : settings->values[which]);
-    for (size_t i = 0; i < settings->mounts.count; i++)
-        add_line(&all, settings->mounts.items[i].raw);
-    for (size_t i = 0; i < settings->file_variables.count; i++)
-        add_line(&all, settings->file_variables.items[i]);
-    if (sandbox_network(sandbox) == NETWORK_ALLOWLIST)
-        add_gate_variables(&all, settings);
+        add_line(&all, setting_rows[which].flags & PER_RUN ? NULL : config->text[which]);
+    for (size_t i = 0; i < config->mounts.count; i++)
+        add_line(&all, config->mounts.items[i].raw);
+    for (size_t i = 0; i < config->file_variables.count; i++)
+        add_line(&all, config->file_variables.items[i]);
+    if (sandbox_is_gated(sandbox))
+        add_gate_variables(&all, config);
     /* So that the first command that brings one meets the set-up's warning. */
-    OWNED char *proxy_password = unmasked_proxy_password(settings);
+    OWNED char *proxy_password = unmasked_proxy_password(config);
     add_line(&all, proxy_password);
     buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
     add_file_identity(&all, layout->inbox, RUNS_FOLDER "/" RUNS_MARKER);
     return digest_buf(&all);
 }
 
-struct conn_cache conn_cache_for(const struct sandbox *sandbox, json_t *container,
-                                 struct secret *token)
+struct conn_cache conn_cache_for(const struct sandbox *sandbox,
+                                 const struct container_info *container, struct secret *token)
 {
-    return (struct conn_cache){.address = channel_address_of(&sandbox->engine, container),
+    return (struct conn_cache){.address = channel_address_of(sandbox, container),
                                .settings = conn_cache_settings_digest(sandbox),
                                .token = token ? secret_digest(token) : (struct digest){""}};
 }
@@ -107,6 +96,8 @@ bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
     COPY(cache->address.image_id, state, "image_id");
     COPY(cache->address.channel, state, "channel");
     COPY(cache->address.engine.socket, state, "socket");
+    cache->address.transport = sandbox->layout.config->transport;
+    cache->address.engine.backend = &docker_backend;
     cache->address.engine.remote = sandbox->endpoint.remote;
     cache->address.engine.api_minor = (int)json_count_at(state, "api_minor");
     const char *token = env_text("GH_TOKEN");

@@ -1,13 +1,51 @@
+/* Sets a running sandbox up: checks its mounts from inside, then sends the identity and the logins.
+ */
 #include "sandbox/setup.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/path.h"
-#include "config/strict.h"
-#include "egress/mask.h"
+#include "egress/egress.h"
+#include "identity/identity.h"
 #include "protocol/paths.h"
-#include "sandbox/unpause.h"
 
+#include <poll.h>
 #include <string.h>
+
+enum {
+    SILENCE_MS = 1000
+};
+
+static void unpause(const struct engine *engine, const char *name)
+{
+    struct err ignored;
+    OWNED_CONTAINER struct container_info container = {0};
+    if (container_inspect(engine, name, &container, &ignored) &&
+        container.state == CONTAINER_PAUSED && container_unpause(engine, name, &ignored))
+        log_note("%s was paused, and runs again", name);
+}
+
+void sandbox_unpause(const struct sandbox *sandbox, const struct sandbox_address *address)
+{
+    if (credential_watch_has_paused(sandbox))
+        return;
+    if (sandbox_is_gated(sandbox))
+        unpause(&address->engine, sandbox->names.gate);
+    unpause(&address->engine, sandbox->names.container);
+}
+
+void sandbox_unpause_if_silent(const struct sandbox *sandbox, const struct sandbox_address *address,
+                               struct conn *conn)
+{
+    struct err ignored;
+    int64_t deadline = clock_ms() + SILENCE_MS;
+    if (conn->multiplexed) /* the engine starts no relay in a paused container */
+        return;
+    (void)conn_send(conn, deadline, &ignored);
+    if (poll(&(struct pollfd){.fd = conn->fd, .events = POLLIN}, 1, clock_left_ms(deadline)) == 0)
+        sandbox_unpause(sandbox, address);
+}
 
 static void add_path(struct buf *payload, const char *key, const struct mount *bind,
                      const char *path)
@@ -54,7 +92,7 @@ static bool prepare_gate(const struct sandbox_setup *setup, struct gate_control 
     const struct sandbox *sandbox = setup->spec->sandbox;
     OWNED_STRS struct strs placeholders = {0};
     struct frame reply;
-    if (sandbox_network(sandbox) != NETWORK_ALLOWLIST)
+    if (!sandbox_is_gated(sandbox))
         return true;
     if (!gate_control_open(gate, sandbox, &setup->cache->address, err) ||
         !gate_control_send_rules(gate, setup->container, UPSTREAM_FROM_ENV, &reply, err))
@@ -75,13 +113,12 @@ static bool prepare_gate(const struct sandbox_setup *setup, struct gate_control 
 static void queue_setup(const struct sandbox_setup *setup, const struct agent_sync *agents,
                         const struct buf *of_gate, struct conn *conn)
 {
-    const struct mount_plan *plan = setup->spec->plan;
+    const struct mount_plan *plan = setup->plan;
     const struct sandbox *sandbox = setup->spec->sandbox;
     const struct layout *layout = &sandbox->layout;
-    OWNED char *name = identity_git_name(&layout->settings, &sandbox->pin, sandbox->names.login);
-    OWNED char *email = identity_git_email(&layout->settings, &sandbox->pin, sandbox->names.login);
+    OWNED char *name = identity_git_name(layout->config, &sandbox->pin, sandbox->names.login);
+    OWNED char *email = identity_git_email(layout->config, &sandbox->pin, sandbox->names.login);
     OWNED_BUF struct buf payload = {0};
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
     field_add(&payload, "stamp", conn_cache_setup_id(setup->cache).hex);
     field_add(&payload, "account", sandbox->pin.account.login);
     field_add_count(&payload, "account_id", sandbox->pin.account.id);
@@ -91,14 +128,14 @@ static void queue_setup(const struct sandbox_setup *setup, const struct agent_sy
     field_add(&payload, "projects", layout->projects ? layout->projects : "");
     field_add_all(&payload, "worktree", &plan->outside_worktrees);
     OWNED_STRS struct strs env = {0};
-    mask_filter_env(&layout->settings, setup->env, &env);
+    mask_filter_env(layout->config, setup->env, &env);
     field_add_all(&payload, "env", &env);
     buf_add_bytes(&payload, buf_str(of_gate), of_gate->len);
     mount_check_request(layout, plan, setup->just_started ? CHECK_STARTED : CHECK_WALLS,
                         setup->spec->traits.shares_kernel, &payload);
     describe_mounts(plan, &payload);
     agent_sync_add_fields(agents, &payload);
-    conn_queue(conn, FRAME_SETUP, &payload);
+    channel_queue(conn, FRAME_SETUP, &payload);
 }
 
 /* Straight from guarded memory to the socket, so that no buffer of ours holds a copy. */
@@ -117,17 +154,17 @@ static bool send_credential(struct conn *conn, const char *name, struct secret *
 static bool check_mounts(struct sandbox_setup *setup, const struct conn *conn,
                          const struct frame *reply, struct err *err)
 {
-    const struct container_spec *spec = setup->spec;
+
     OWNED_MOUNT_REPORT struct mount_report report = {0};
-    struct mount_check check = {.sandbox = spec->sandbox,
-                                .plan = spec->plan,
+    struct mount_check check = {.sandbox = setup->spec->sandbox,
+                                .plan = setup->plan,
                                 .container = setup->container,
                                 .just_started = setup->just_started,
                                 .may_restart = setup->may_restart};
     mount_report_read(reply, conn->multiplexed, &report);
     bool ok = mount_check_evaluate(&check, &report, err);
     setup->lacking = check.lacking;
-    setup->idle = report.is_idle;
+    setup->is_idle = report.is_idle;
     return ok;
 }
 
@@ -138,7 +175,7 @@ static bool send_github_token(struct conn *conn, const struct sandbox *sandbox,
     OWNED_SECRET struct secret *masked = NULL;
     if (gate->sandbox && !mask_github(gate, real, &masked, err))
         return false;
-    struct secret *token = sandbox_network(sandbox) == NETWORK_OPEN ? real : masked;
+    struct secret *token = sandbox->layout.config->network == NETWORK_OPEN ? real : masked;
     return !token || send_credential(conn, "github", token, err);
 }
 
@@ -149,7 +186,8 @@ static bool send_agent_credential(struct conn *conn, const struct agent_sync *ag
     OWNED_SECRET struct secret *masked = NULL;
     if (gate->sandbox && !mask_agent(gate, id, real, &masked, err))
         return false;
-    struct secret *credential = sandbox_network(agents->sandbox) == NETWORK_OPEN ? real : masked;
+    struct secret *credential =
+        agents->sandbox->layout.config->network == NETWORK_OPEN ? real : masked;
     return !credential || send_credential(conn, agent_table[id].name, credential, err);
 }
 
@@ -160,29 +198,29 @@ static bool commit(struct conn *conn, struct agent_sync *agents, struct gate_con
     for (enum agent_id id = 0; id < AGENT_COUNT; id++)
         if (agents->to_send[id] && !send_agent_credential(conn, agents, gate, id, err))
             return false;
-    conn_queue(conn, FRAME_COMMIT, NULL);
-    return channel_request(conn, &reply, err) && agent_sync_finish(agents, &reply, err);
+    return channel_request(conn, FRAME_COMMIT, NULL, &reply, err) &&
+           agent_sync_finish(agents, &reply, err);
 }
 
 bool sandbox_setup_run(struct sandbox_setup *setup, struct err *err)
 {
     const struct sandbox *sandbox = setup->spec->sandbox;
-    struct secret *token = setup->identity->token.secret;
+    struct secret *token = setup->token;
     OWNED_AGENT_SYNC struct agent_sync agents = AGENT_SYNC(sandbox, SYNC_AT_SETUP);
     OWNED_CONN struct conn conn = CONN_CLOSED;
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_BUF struct buf of_gate = {0};
     struct frame reply;
-    if (strict_is_on(&sandbox->layout.settings)) /* no warm command may come before `verify` */
+    if (sandbox->layout.config->strict) /* no warm command may come before `verify` */
         sandbox_invalidate_conn_cache(sandbox);
-    if (!mask_check_env(&sandbox->layout.settings, setup->env, err) ||
+    if (!mask_check_env(sandbox->layout.config, setup->env, err) ||
         !prepare_gate(setup, &gate, &agents, &of_gate, err) ||
-        !agent_sync_read_host(&agents, &setup->spec->plan->mounts, err) ||
-        !channel_open(&setup->cache->address, sandbox_setting(sandbox, SET_TRANSPORT), &conn, err))
+        !agent_sync_read_host(&agents, &setup->plan->mounts, err) ||
+        !channel_open(&setup->cache->address, &conn, err))
         return false;
-    unmasked_proxy_warn(&sandbox->layout.settings);
+    unmasked_proxy_warn(sandbox->layout.config);
     queue_setup(setup, &agents, &of_gate, &conn);
-    return channel_request(&conn, &reply, err) && check_mounts(setup, &conn, &reply, err) &&
+    return channel_reply(&conn, &reply, err) && check_mounts(setup, &conn, &reply, err) &&
            send_github_token(&conn, sandbox, &gate, token, err) &&
            commit(&conn, &agents, &gate, err);
 }
@@ -199,18 +237,16 @@ bool sandbox_setup_renew(struct agent_sync *agents, const struct conn_cache *cac
         return agent_sync_finish(agents, NULL, err);
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     /* The socket may by now be another container's, one that may have only placeholders. */
-    if (!channel_open(address, sandbox_setting(agents->sandbox, SET_TRANSPORT), &conn, err) ||
-        !conn_cache_is_current(agents->sandbox, address) ||
-        (sandbox_network(agents->sandbox) == NETWORK_ALLOWLIST &&
+    if (!channel_open(address, &conn, err) || !conn_cache_is_current(agents->sandbox, address) ||
+        (sandbox_is_gated(agents->sandbox) &&
          !gate_control_open(&gate, agents->sandbox, address, err)))
         return true;
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
     if (agents->trigger == SYNC_AT_COMMAND)
         field_add(&payload, "stamp", conn_cache_setup_id(cache).hex);
     agent_sync_add_fields(agents, &payload);
-    conn_queue(&conn, FRAME_RENEW, &payload);
+    channel_queue(&conn, FRAME_RENEW, &payload);
     if (agents->trigger == SYNC_AT_COMMAND)
         sandbox_unpause_if_silent(agents->sandbox, address, &conn);
     /* PID 1 agrees only if its mounts have been checked since it started. */
-    return !channel_request(&conn, &reply, err) || commit(&conn, agents, &gate, err);
+    return !channel_reply(&conn, &reply, err) || commit(&conn, agents, &gate, err);
 }

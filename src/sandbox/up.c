@@ -1,164 +1,426 @@
+/* `up`: open the sandbox, build its spec, let reconcile decide, apply that, and set it up. */
 #include "sandbox/up.h"
 
+#include "audit/audit.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "config/strict.h"
-#include "container/container.h"
-#include "container/publish.h"
-#include "egress/isolation.h"
-#include "instance/endpoint.h"
+#include "egress/egress.h"
 #include "os/backoff.h"
-#include "run/record/lock.h"
-#include "sandbox/setup.h"
-#include "sandbox/up_steps.h"
-#include "sandbox/warnings.h"
+#include "protocol/paths.h"
+#include "run/record/record.h"
+#include "sandbox/reconcile.h"
 #include "verify/verify.h"
 #include "volumes/volumes.h"
 
-static bool inspect_instance(struct up_state *self, struct err *err)
+#include <stdio.h>
+#include <string.h>
+
+/* Only a workspace's sandbox has mounts from the host, and with them an audit and ports. */
+static bool mounts_host(const struct up *up)
 {
-    return sandbox_inspect(self->sandbox, &self->container, err) &&
-           (!self->container || self->options->recreate ||
-            isolation_enforce(self->sandbox, self->container, err));
+    return !up->sandbox->names.scratch;
 }
 
-static bool lock_instance(struct up_state *self, struct err *err)
+static struct wanted wanted_of(const struct up *up)
 {
-    if (!sandbox_name(self->sandbox, &self->identity.token_info.account, err))
+    const struct config *config = up->sandbox->layout.config;
+    return (struct wanted){
+        {config->network, config->strict}, up->options->recreate, !mounts_host(up)};
+}
+
+static bool refuse(const struct up *up, enum reason reason, struct err *err)
+{
+    if (reason == REASON_LOST_MOUNT)
+        return false; /* the set-up has named it */
+    err_refuse(err, "to use %s as it is: it was started without the wall that %s asks for",
+               up->sandbox->names.container,
+               setting_rows[reason == REASON_LACKS_STRICT ? SET_STRICT : SET_NETWORK].name);
+    err_code(err, CODE_NEEDS_RECREATE);
+    return err_hint(err,
+                    "Run `sandbox up --recreate`. It ends what runs there, after an autosave.");
+}
+
+/* A refusal comes before the pin or an image is touched. A container with higher walls than the
+ * settings keeps them, even if it is stopped, so that a restart of the engine lowers none. */
+static bool inspect_workspace(struct up *up, struct err *err)
+{
+    struct sandbox *sandbox = up->sandbox;
+    if (!sandbox_inspect(sandbox, &up->container, err))
         return false;
-    self->instance_lock = sandbox_lock(self->sandbox, err);
-    if (self->instance_lock < 0)
+    struct wanted wanted = wanted_of(up);
+    struct isolation_level has = container_isolation(&up->container);
+    struct decision decision =
+        reconcile(&wanted, &(struct observed){.state = up->container.state, .isolation = has});
+    if (decision.action == ACTION_REFUSE)
+        return refuse(up, decision.reason, err);
+    if (wanted.recreate)
+        return true;
+    if (has.network > wanted.isolation.network || has.strict > wanted.isolation.strict)
+        log_warning("%s keeps the %sSANDBOX_NETWORK=%s and the rules that it was started with; "
+                    "`sandbox up --recreate` applies your settings",
+                    sandbox->names.container, has.strict ? "SANDBOX_STRICT=1, " : "",
+                    network_name(has.network));
+    return isolation_adopt(sandbox, &up->container, err);
+}
+
+static bool lock_workspace(struct up *up, struct err *err)
+{
+    struct sandbox *sandbox = up->sandbox;
+    if (!sandbox_name(sandbox, &up->identity.token_info.account, err))
         return false;
-    mount_leftovers_remove(&self->sandbox->layout, self->sandbox->names.login);
-    mount_hooks_write_back(&self->sandbox->layout, self->sandbox->names.login);
-    return inspect_instance(self, err);
+    up->lock = sandbox_lock(sandbox, err);
+    if (up->lock < 0)
+        return false;
+    mount_leftovers_remove(&sandbox->layout, sandbox->names.login);
+    mount_hooks_write_back(&sandbox->layout, sandbox->names.login);
+    return inspect_workspace(up, err);
 }
 
 /* Everything that can refuse comes before the pin is written. */
-static bool identify(struct up_state *self, struct err *err)
+static bool open_workspace(struct up *up, struct err *err)
 {
-    struct sandbox *sandbox = self->sandbox;
-    self->pin_lock = pin_lock(sandbox->layout.workspace, err);
-    if (self->pin_lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err))
+    struct sandbox *sandbox = up->sandbox;
+    struct layout *layout = &sandbox->layout;
+    if (!image_inputs_make(layout->config, &up->inputs, err) ||
+        !sandbox_require_local_engine(sandbox, err) || !sandbox_connect(sandbox, err))
         return false;
-    bool named = *sandbox_setting(sandbox, SET_LOGIN) || *sandbox->pin.login;
-    if (named && !lock_instance(self, err))
+    OWNED_FD int lock = pin_lock(layout->workspace, err);
+    if (lock < 0 || !pin_load(layout->workspace, &sandbox->pin, err))
         return false;
-    enum github_check_policy policy = !self->options->is_explicit        ? GITHUB_CHECK_IF_UNSEEN
-                                      : container_is_up(self->container) ? GITHUB_CHECK_IF_OLD
-                                                                         : GITHUB_CHECK_ALWAYS;
-    bool ok = identity_resolve(&sandbox->layout, &sandbox->pin, policy, &self->identity, err) &&
-              (named || lock_instance(self, err)) &&
-              mount_plan_make(&sandbox->layout, sandbox->names.login, sandbox->engine.socket,
-                              &self->plan, err) &&
-              identity_register(sandbox, &self->identity, err);
-    fd_close(&self->pin_lock);
-    return ok;
+    bool is_named = *layout->config->login || *sandbox->pin.login;
+    if (is_named && !lock_workspace(up, err))
+        return false;
+    enum github_check_policy policy = !up->options->is_explicit         ? GITHUB_CHECK_IF_UNSEEN
+                                      : container_is_up(&up->container) ? GITHUB_CHECK_IF_OLD
+                                                                        : GITHUB_CHECK_ALWAYS;
+    if (!identity_resolve(layout, &sandbox->pin, policy, &up->identity, err) ||
+        (!is_named && !lock_workspace(up, err)))
+        return false;
+    return mount_plan_make(layout, sandbox->names.login, sandbox->engine.socket, &up->plan, err) &&
+           identity_register(sandbox, &up->identity, err);
 }
 
-static bool run_setup(struct up_state *self, struct conn_cache *cache, bool may_restart,
-                      struct sandbox_setup *result, struct err *err)
+static const struct sandbox_kind workspace_kind = {.open = open_workspace,
+                                                   .inspect = inspect_workspace};
+
+static void warn_unused_rules(const struct sandbox *sandbox)
 {
-    *cache = conn_cache_for(self->sandbox, self->container, self->identity.token.secret);
-    *result = (struct sandbox_setup){.spec = &self->spec,
-                                     .container = self->container,
-                                     .identity = &self->identity,
-                                     .env = &self->options->env,
-                                     .cache = cache,
-                                     .may_restart = may_restart,
-                                     .just_started = self->started};
-    return sandbox_setup_run(result, err);
+    if (sandbox->layout.config->network != NETWORK_OPEN)
+        return;
+    if (sandbox->layout.config->mask.count)
+        log_warning("the variables of SANDBOX_MASK are left out: masking needs "
+                    "SANDBOX_NETWORK=allowlist");
+    if (sandbox->layout.config->text[SET_PUSH_OWNERS])
+        log_warning(
+            "SANDBOX_PUSH_OWNERS restricts nothing here: it needs SANDBOX_NETWORK=allowlist");
 }
 
-/* A file that the host replaces slips out from under its mount. A restart mounts it again and keeps
- * what is installed; a new container is for when that cannot do. Neither may end somebody's work.
- */
-static bool set_up(struct up_state *self, struct conn_cache *cache, struct err *err)
+static void warn_at_start(const struct sandbox *sandbox, const struct identity *identity,
+                          const struct mount_plan *plan)
 {
-    const struct sandbox *sandbox = self->sandbox;
-    struct sandbox_setup result;
-    struct mount_diff diff =
-        self->started ? (struct mount_diff){0} : mount_diff_of(self->container, &self->plan);
-    bool may_stop = !self->started && !self->has_drifted;
-    bool lacks_wall =
-        strict_is_on(&sandbox->layout.settings) ? diff.has_missing : diff.lacks_required;
-    if (run_setup(self, cache, may_stop, &result, err))
+    const struct layout *layout = &sandbox->layout;
+    if (!identity->token.secret)
+        log_warning("no GitHub token was found, so gh, pushes and private clones will not work%s; "
+                    "run `gh auth login` or set GH_TOKEN, then `sandbox up`",
+                    sandbox->layout.config->network == NETWORK_OPEN ? " without a login inside"
+                                                                    : "");
+    warn_unused_rules(sandbox);
+    if (layout->workspace_is_fallback)
+        log_note("the workspace is %s, since the default would hold your whole home folder",
+                 layout->workspace);
+    if (mounts_at(&plan->mounts, PATH_PROJECTS))
+        log_note("mounting the work projects in %s at " PATH_PROJECTS
+                 ", to be tested and not committed to",
+                 mounts_at(&plan->mounts, PATH_PROJECTS)->source);
+    if (plan->unprotected.count)
+        log_note(
+            "no mount can protect %s%s; `sandbox audit` watches, and `sandbox doctor` lists them",
+            plan->unprotected.items[0], plan->unprotected.count > 1 ? " and more" : "");
+    for (size_t i = 0; i < plan->worktrees_without_repo.count; i++)
+        log_note("git will not work inside in %s: it is a linked worktree of a repository that is "
+                 "not mounted",
+                 plan->worktrees_without_repo.items[i]);
+}
+
+static bool choose_ports(struct up *up, struct err *err)
+{
+    const struct container_info none = {0}, *container = &up->container;
+    const struct container_info *kept = up->options->recreate ? &none : container;
+    return publish_choose(up->sandbox, up->options->ports, kept, &up->spec.ports, err) &&
+           (container_is_up(kept) ||
+            publish_check_free(up->sandbox, &up->spec.ports,
+                               container_is_up(container) ? container : &none, err));
+}
+
+static bool ensure_image(struct up *up, struct err *err)
+{
+    OWNED_OBJECT struct object_info image = {0};
+    up->has_image = image_ensure(up->sandbox, &up->inputs, IMAGE_IF_NEEDED, &image, err);
+    (void)snprintf(up->spec.image_id, sizeof up->spec.image_id, "%.95s", image.id);
+    return up->has_image;
+}
+
+static bool build_spec(struct up *up, struct err *err)
+{
+    const struct container_info *container = &up->container;
+    up->has_image = false;
+    if (!sandbox_spec_init(&up->spec, up->sandbox, &up->plan.mounts, err))
+        return false;
+    up->spec.volumes = &up->volumes;
+    if (!mounts_host(up))
         return true;
-    if (!may_stop || !result.lacking || !result.idle)
+    if (!choose_ports(up, err))
         return false;
-    if (!diff.has_stale && !lacks_wall) {
-        log_note("restarting the idle %s: %s lost its mount", sandbox->names.container,
-                 result.lacking->source);
-        if (!container_stop(sandbox, self->container, &(struct save_result){0}, err))
+    /* A command does not wait for a build that it could not use. */
+    if (!container_is_up(container) || up->options->is_explicit)
+        return ensure_image(up, err);
+    if (image_inputs_matches(&up->inputs, &container->labels))
+        memcpy(up->spec.image_id, container->image_id, sizeof up->spec.image_id);
+    return true;
+}
+
+static struct observed observe(struct up *up)
+{
+    const struct container_info *container = &up->container;
+    struct observed observed = {.state = container->state,
+                                .isolation = container_isolation(container)};
+    strs_free(&up->changed);
+    if (!container->state || !mounts_host(up))
+        return observed;
+    audit_note_container(up->sandbox, container);
+    sandbox_spec_drift(&up->spec, container, &up->changed);
+    observed.settings_differ = up->changed.count != 0;
+    observed.mounts = mount_diff_of(container, &up->plan);
+    observed.started_elsewhere = observed.mounts.has_stale &&
+                                 !mount_diff_is_our_start(sandbox_key(up->sandbox).text, container);
+    return observed;
+}
+
+/* For a container that is up, whose gate may not be. */
+static bool keep(struct up *up, struct err *err)
+{
+    const struct sandbox *sandbox = up->sandbox;
+    OWNED char *changed = strs_join(&up->changed, ", ");
+    if (*changed)
+        log_warning("%s changed, and the running sandbox does not have that; "
+                    "`sandbox up --recreate` applies it%s",
+                    changed, up->options->ports ? ", given the same -p" : "");
+    if (up->container.state == CONTAINER_PAUSED &&
+        !credential_watch_allow_unpause(sandbox, &up->plan, err))
+        return false;
+    if (!container_resume(sandbox, &up->container, err))
+        return false;
+    if (mounts_host(up) && !mount_plan_refresh(&sandbox->layout, &up->plan, err))
+        return false;
+    return !sandbox_is_gated(sandbox) || gate_ensure(&up->spec, &up->container, err);
+}
+
+/* The gate starts, and the audit takes its baseline, while the container does. */
+static bool start(struct up *up, struct err *err)
+{
+    const struct sandbox *sandbox = up->sandbox;
+    bool is_new = up->is_new = !up->container.state;
+    OWNED_JOB struct job gate = JOB_NONE;
+    OWNED_JOB struct job baseline = JOB_NONE;
+    if (is_new && !up->has_image && !ensure_image(up, err))
+        return false;
+    /* Something else may have removed the last container, and left its state and its gate. In
+     * strict mode, no warm command may come before `verify`. */
+    if (is_new || sandbox->layout.config->strict)
+        conn_cache_delete(sandbox);
+    if (is_new && gate_state_exists(sandbox) && !gate_remove(sandbox, err))
+        return false;
+    if (!gate_ensure_async(&up->spec, &up->container, &gate, err))
+        return false;
+    if (mounts_host(up) && (!mount_plan_prepare(&sandbox->layout, &up->plan, err) ||
+                            !audit_begin_async(sandbox, &up->plan.mounts, &baseline, err)))
+        return false;
+    /* A stopped container may run what was left in it as soon as it starts. */
+    if (is_new ? !sandbox_spec_create(&up->spec, err) : !job_finish(&baseline, NULL, err))
+        return false;
+    up->started = true;
+    if (!container_resume(sandbox, &up->container, err) ||
+        !sandbox_inspect(sandbox, &up->container, err))
+        return false;
+    if (mounts_host(up) &&
+        !mount_diff_save_start(sandbox_key(sandbox).text, &up->container, &up->plan, err))
+        return false;
+    up->is_filled = up->kind->fill != NULL;
+    if (up->kind->fill && !up->kind->fill(up, err))
+        return false;
+    return job_finish(&baseline, NULL, err) && job_finish(&gate, NULL, err);
+}
+
+bool sandbox_discard(const struct sandbox *sandbox, const struct container_info *container,
+                     struct save_result *save_result, struct err *err)
+{
+    conn_cache_delete(sandbox);
+    mount_diff_delete_start(sandbox_key(sandbox).text);
+    if (container_is_up(container) &&
+        !container_stop_and_save(sandbox, container, save_result, err))
+        return false;
+    if (!container_remove(&sandbox->engine, container->id, err))
+        return false;
+    channel_folder_remove(channel_address_of(sandbox, container).channel);
+    mount_leftovers_remove(&sandbox->layout, sandbox->names.login);
+    mount_hooks_write_back(&sandbox->layout, sandbox->names.login);
+    if (!gate_remove(sandbox, err))
+        return false;
+    image_remove_if_untagged(&sandbox->engine, container->image_id);
+    return true;
+}
+
+/* lacking is the mount that was lost, if that is the reason. */
+static bool apply(struct up *up, struct decision decision, const struct mount *lacking,
+                  struct err *err)
+{
+    const struct sandbox *sandbox = up->sandbox;
+    const char *name = sandbox->names.container;
+    struct save_result saved = {0};
+    switch (decision.action) {
+    case ACTION_REFUSE:
+        return refuse(up, decision.reason, err);
+    case ACTION_KEEP:
+        return keep(up, err);
+    case ACTION_START:
+        return start(up, err);
+    case ACTION_RESTART:
+        log_note("restarting the idle %s: %s lost its mount", name, lacking ? lacking->source : "");
+        if (!container_stop_and_save(sandbox, &up->container, &saved, err))
             return false;
-    } else {
-        log_note("replacing the idle %s: it lacks the right mount for %s", sandbox->names.container,
-                 result.lacking->source);
-        if (!up_discard(self, err))
-            return false;
+        up->container.state = CONTAINER_STOPPED;
+        return start(up, err);
+    case ACTION_REPLACE:
+        break;
     }
-    return up_start(self, err) && run_setup(self, cache, false, &result, err);
+    if (lacking)
+        log_note("replacing the idle %s: it lacks the right mount for %s", name, lacking->source);
+    if (!sandbox_discard(sandbox, &up->container, &saved, err))
+        return false;
+    OWNED char *text = save_result_text(sandbox, &saved);
+    log_note("removed the old %s%s%s", name, saved.received ? "; " : "",
+             saved.received ? text : "");
+    container_info_free(&up->container);
+    return start(up, err);
 }
 
-static bool save_state(const struct up_state *self, const struct conn_cache *cache, struct err *err)
+/* It loops, since a lost mount and idleness are known only after a set-up. */
+static bool converge(struct up *up, struct conn_cache *cache, struct err *err)
 {
-    const struct sandbox *sandbox = self->sandbox;
-    mount_leftovers_save(&sandbox->layout, sandbox->names.login, &self->plan);
-    mount_hooks_save(&self->plan);
-    return credential_watch_save(sandbox, &self->plan, err) && conn_cache_save(sandbox, cache, err);
+    struct wanted wanted = wanted_of(up);
+    struct observed observed = observe(up);
+    struct secret *token = up->identity.token.secret;
+    /* Without a gate, a scratch sandbox gets no credential. */
+    bool takes_token = mounts_host(up) || wanted.isolation.network != NETWORK_OPEN;
+    for (struct sandbox_setup setup = {0};;) {
+        if (!apply(up, reconcile(&wanted, &observed), setup.lacking, err))
+            return false;
+        *cache = conn_cache_for(up->sandbox, &up->container, token);
+        setup = (struct sandbox_setup){.spec = &up->spec,
+                                       .plan = &up->plan,
+                                       .container = &up->container,
+                                       .token = takes_token ? token : NULL,
+                                       .env = &up->options->env,
+                                       .cache = cache,
+                                       .just_started = up->started && mounts_host(up),
+                                       .may_restart = !up->started && !observed.settings_differ};
+        if (sandbox_setup_run(&setup, err))
+            return true;
+        if (!setup.lacking)
+            return false;
+        observed.just_started = up->started;
+        observed.lost_mount = true;
+        observed.is_idle = setup.is_idle;
+    }
 }
 
-static bool verify_or_uncache(struct up_state *self, struct err *err)
+/* Leaves nothing running half set up. */
+static void undo_start(const struct up *up)
 {
-    if (verify_if_strict(self->sandbox, self->container, &self->plan, err))
+    const struct sandbox *sandbox = up->sandbox;
+    bool is_new = up->is_new;
+    struct err ignored;
+    if (up->started && is_new)
+        (void)container_remove(&sandbox->engine, sandbox->names.container, &ignored);
+    else if (up->started)
+        (void)container_stop(&sandbox->engine, sandbox->names.container, 1, &ignored);
+    if (sandbox_is_gated(sandbox))
+        (void)(is_new ? gate_remove(sandbox, &ignored) : gate_stop(sandbox, &ignored));
+}
+
+static bool verify_or_uncache(struct up *up, struct err *err)
+{
+    if (verify_if_strict(up->sandbox, &up->container, &up->plan, err))
         return true;
-    conn_cache_delete(self->sandbox);
+    conn_cache_delete(up->sandbox);
     return false;
 }
 
-static bool bring_up(struct up_state *self, struct conn_cache *cache, struct err *err)
+static bool save_state(const struct up *up, const struct conn_cache *cache, struct err *err)
 {
-    const struct sandbox *sandbox = self->sandbox;
-    OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
-    if (runs < 0 || (!container_is_up(self->container) && !volumes_recover_import(sandbox, err)) ||
-        !up_build_spec(self, err) || (self->container && !up_keep_or_discard(self, err)))
-        return false;
-    bool is_new = !self->container, was_up = container_is_up(self->container);
-    if ((was_up ? up_resume(self, err) : up_start(self, err)) && set_up(self, cache, err) &&
-        verify_or_uncache(self, err))
-        return save_state(self, cache, err);
-    if (self->started || !was_up)
-        up_undo_start(self, is_new);
-    return publish_explain(&self->spec.ports, err);
+    const struct sandbox *sandbox = up->sandbox;
+    if (!mounts_host(up))
+        return conn_cache_save(sandbox, cache, err);
+    mount_leftovers_save(&sandbox->layout, sandbox->names.login, &up->plan);
+    mount_hooks_save(&up->plan);
+    return credential_watch_save(sandbox, &up->plan, err) && conn_cache_save(sandbox, cache, err);
 }
 
-static bool bring_up_with_retry(struct up_state *self, struct conn_cache *cache, struct err *err)
+static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
 {
-    for (struct backoff backoff = {0}; !bring_up(self, cache, err);) {
-        self->started = false;
-        if (!backoff_retry(&backoff, err) || !inspect_instance(self, err))
+    const struct sandbox *sandbox = up->sandbox;
+    bool was_up = container_is_up(&up->container);
+    up->started = up->is_new = false;
+    if (mounts_host(up)) {
+        OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
+        if (runs < 0 || (!was_up && !volumes_recover_import(sandbox, err)))
             return false;
     }
-    return true;
+    if (!build_spec(up, err))
+        return false;
+    if (converge(up, cache, err) && (!up->kind->await_fill || up->kind->await_fill(up, err)) &&
+        verify_or_uncache(up, err))
+        return save_state(up, cache, err);
+    if (!mounts_host(up))
+        conn_cache_delete(sandbox);
+    if (up->started || up->is_new || !was_up)
+        undo_start(up);
+    return publish_explain(&up->spec.ports, err);
+}
+
+static void up_free(struct up *up)
+{
+    fd_close(&up->lock);
+    image_inputs_free(&up->inputs);
+    identity_free(&up->identity);
+    mount_plan_free(&up->plan);
+    strs_free(&up->volumes);
+    strs_free(&up->changed);
+    container_info_free(&up->container);
 }
 
 bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struct conn_cache *cache,
                 struct err *err)
 {
-    CLEANUP(up_state_free)
-    struct up_state self = {
-        .sandbox = sandbox, .options = options, .pin_lock = -1, .instance_lock = -1};
-    if (!image_inputs_make(&sandbox->layout.settings, &self.inputs, err) ||
-        !sandbox_require_local_engine(sandbox, err) || !sandbox_connect(sandbox, err) ||
-        !identify(&self, err))
+    CLEANUP(up_free)
+    struct up up = {.sandbox = sandbox,
+                    .options = options,
+                    .kind = sandbox->kind ? sandbox->kind : &workspace_kind,
+                    .lock = -1};
+    if (!up.kind->open(&up, err))
         return false;
-    up_warn_identity(&self.identity);
-    if (options->is_explicit || !container_is_up(self.container))
-        up_warn_start(sandbox, &self.identity, &self.plan);
-    run_lock_finish_lost(&sandbox->layout);
-    if (!bring_up_with_retry(&self, cache, err))
-        return false;
+    OWNED char *expiry = identity_expiry_warning(&up.identity);
+    if (expiry)
+        log_warning("%s", expiry);
+    if (options->is_explicit || up.kind->fill ||
+        (mounts_host(&up) && !container_is_up(&up.container)))
+        warn_at_start(sandbox, &up.identity, &up.plan);
+    if (mounts_host(&up))
+        run_lock_finish_lost(&sandbox->layout);
+    for (struct backoff backoff = {0}; !try_up(&up, cache, err);)
+        if (up.is_filled || !backoff_retry(&backoff, err) || !up.kind->inspect(&up, err))
+            return false;
     if (options->published)
-        *options->published = publish_recorded(self.container);
+        *options->published = publish_recorded(&up.container);
     return true;
 }

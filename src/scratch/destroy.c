@@ -1,15 +1,10 @@
 /* Removing a scratch sandbox without losing its work: for `destroy`, `nuke` and a --scratch run. */
 #include "scratch/scratch.h"
 
-#include "backend/docker/copy.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "container/activity.h"
-#include "egress/gate_container.h"
-#include "image/image.h"
-#include "sandbox/conn_cache.h"
+#include "egress/egress.h"
 #include "scratch/merge.h"
-#include "scratch/storage.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -31,13 +26,13 @@ static bool remove_gate(void *context, struct buf *output, struct err *err)
     return gate_stop(((const struct removal *)context)->sandbox, err);
 }
 
-static bool remove_container(const struct sandbox *sandbox, const char *name, json_t **container,
-                             struct err *err)
+static bool remove_container(const struct sandbox *sandbox, const char *name,
+                             struct container_info *container, struct err *err)
 {
     const struct engine *engine = &sandbox->engine;
-    if (!object_inspect(engine, CONTAINER, name, container, err))
+    if (!container_inspect(engine, name, container, err))
         return false;
-    return !*container || object_remove(engine, CONTAINER, json_text_at(*container, "Id"), err);
+    return !container->state || container_remove(engine, container->id, err);
 }
 
 /* Both containers go at once, and with no grace: there is nothing to autosave. */
@@ -47,16 +42,14 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     const struct removal *self = context;
     const struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job gate = JOB_NONE;
-    OWNED_JSON json_t *container = NULL;
-    OWNED_JSON json_t *old = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
+    OWNED_CONTAINER struct container_info old = {0};
     OWNED char *old_name = migrate_old_name(sandbox);
     scratch_set(self->scratch, "phase", PHASE_REMOVING);
     /* A full disk must not stand in the way. */
     if (self->scratch->state && scratch_save(self->scratch, err) && self->conn &&
-        self->conn->fd >= 0) {
-        conn_queue(self->conn, FRAME_SCRATCH_CLEAR, NULL);
-        (void)channel_request(self->conn, &(struct frame){0}, err);
-    }
+        self->conn->fd >= 0)
+        (void)channel_request(self->conn, FRAME_SCRATCH_CLEAR, NULL, &(struct frame){0}, err);
     conn_cache_delete(sandbox);
     if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err) ||
         !remove_container(sandbox, sandbox->names.container, &container, err) ||
@@ -65,12 +58,12 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     if (!storage_remove(sandbox, err) || !job_finish(&gate, NULL, err) ||
         !gate_remove(sandbox, err))
         return false;
-    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
+    struct sandbox_address address = channel_address_of(sandbox, &container);
     OWNED char *of_gate = str_fmt("%s-gate", sandbox_key(sandbox).text);
-    channel_folder_remove(container ? address.channel : sandbox_key(sandbox).text);
+    channel_folder_remove(container.state ? address.channel : sandbox_key(sandbox).text);
     channel_folder_remove(of_gate);
     image_remove_if_untagged(&sandbox->engine, address.image_id);
-    image_remove_if_untagged(&sandbox->engine, json_text_at(old, "Image"));
+    image_remove_if_untagged(&sandbox->engine, old.image_id);
     return scratch_delete_state(self->scratch, err);
 }
 
@@ -114,16 +107,18 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
  * stays unnamed if the engine has nothing of it. */
 static bool open_by_labels(const char *id, struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *containers = NULL;
-    OWNED_JSON json_t *volumes = NULL;
+    OWNED_CONTAINERS struct container_list containers = {0};
+    OWNED_OBJECTS struct object_list volumes = {0};
     OWNED char *label = str_fmt(LABEL_SCRATCH "=%s", id);
     if (!sandbox_connect(sandbox, err) ||
-        !object_list(&sandbox->engine, CONTAINER, label, &containers, err) ||
+        !container_list(&sandbox->engine, (struct container_filter){.label = label}, &containers,
+                        err) ||
         !object_list(&sandbox->engine, VOLUME, label, &volumes, err))
         return false;
-    json_t *found = json_array_get(json_array_size(containers) ? containers : volumes, 0);
-    const char *login = object_label(found, LABEL_LOGIN);
-    if (found && login_is_valid(login)) {
+    const char *login = containers.count ? label_of(&containers.items[0].labels, LABEL_LOGIN)
+                        : volumes.count  ? label_of(&volumes.items[0].labels, LABEL_LOGIN)
+                                         : "";
+    if (login_is_valid(login)) {
         sandbox->names = names_for(&sandbox->layout.pool, login);
         scratch_name(sandbox, id);
     }
@@ -138,10 +133,10 @@ static bool engine_has_files(const struct sandbox *sandbox, bool *has_files, str
     if (!storage_find(sandbox, has_files, err))
         return false;
     for (size_t i = 0; !*has_files && i < COUNT(containers); i++) {
-        OWNED_JSON json_t *container = NULL;
-        if (!object_inspect(&sandbox->engine, CONTAINER, containers[i], &container, err))
+        OWNED_CONTAINER struct container_info container = {0};
+        if (!container_inspect(&sandbox->engine, containers[i], &container, err))
             return false;
-        *has_files = container != NULL;
+        *has_files = container.state != CONTAINER_NONE;
     }
     return true;
 }
@@ -276,17 +271,17 @@ static bool save(const struct rescue *self, enum saved_as format, struct err *er
 
 static bool end_processes(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     OWNED_STRS struct strs running = {0};
     if (!sandbox_inspect(sandbox, &container, err) ||
-        !activity_list(sandbox, container, &running, err))
+        !activity_list(sandbox, &container, &running, err))
         return false;
     if (!running.count)
         return true;
     OWNED char *text = activity_text(&running);
     log_warning("ending what runs in %s: %s", sandbox->names.container, text);
-    return scratch_start_container(sandbox, container, err) &&
-           container_action(&sandbox->engine, sandbox->names.container, "stop?t=10", err);
+    return container_resume(sandbox, &container, err) &&
+           container_stop(&sandbox->engine, sandbox->names.container, 10, err);
 }
 
 static bool collect(struct rescue *self, struct err *err)
@@ -383,8 +378,7 @@ static bool keep_sandbox(const struct run_end *self, bool is_idle)
     (void)scratch_save(self->scratch, &ignored);
     if (!is_idle)
         return true;
-    (void)container_action(&self->sandbox->engine, self->sandbox->names.container, "stop?t=1",
-                           &ignored);
+    (void)container_stop(&self->sandbox->engine, self->sandbox->names.container, 1, &ignored);
     (void)gate_stop(self->sandbox, &ignored);
     return true;
 }

@@ -639,9 +639,9 @@ static bool refresh(const struct sandbox *sandbox, const struct scratch *scratch
                            err);
 }
 
-bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
-                  struct buf *fields, const struct buf *seed_files, struct conn *conn,
-                  struct err *err)
+bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,
+                  const struct container_info *container, struct buf *fields,
+                  const struct buf *seed_files, struct conn *conn, struct err *err)
 {
     const char *top = scratch_text(scratch, "repository");
     OWNED_FD int lock = staging_lock(top, STAGING_READING, err);

@@ -1,20 +1,16 @@
 /* What goes into a new scratch sandbox: the clone, skills and settings. */
 #pragma once
 
-#include "policy/agent.h"
-#include "protocol/conn.h"
-#include "redact/redact.h"
-#include "scratch/instance.h"
-#include "scratch/staging.h"
+#include "scratch/scratch.h"
 
 /* For a job: looks at the repository while the container starts. */
 bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
                      struct buf *fields, struct err *err);
 /* fields are scratch_prepare's. It returns once the files are inside, while git is still at work.
  */
-bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch, json_t *container,
-                  struct buf *fields, const struct buf *seed_files, struct conn *conn,
-                  struct err *err);
+bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,
+                  const struct container_info *container, struct buf *fields,
+                  const struct buf *seed_files, struct conn *conn, struct err *err);
 /* Notes in the record what the sandbox starts from. */
 bool scratch_await_clone(struct scratch *scratch, struct conn *conn, struct err *err);
 
@@ -36,7 +32,7 @@ struct seed_filter {
     char *inside;
 };
 
-struct seed_filter seed_filter_for(const struct settings *settings, enum agent_id id,
+struct seed_filter seed_filter_for(const struct config *config, enum agent_id id,
                                    const char *folder);
 void seed_filter_free(struct seed_filter *filter);
 

@@ -1,15 +1,13 @@
-#include "scratch/instance.h"
+/* A scratch sandbox as a `struct sandbox`: opening, finding and making one. */
+#include "scratch/scratch.h"
 
-#include "base/fd.h"
+#include "base/clock.h"
 #include "base/log.h"
-#include "config/saved_settings.h"
-#include "config/strict.h"
-#include "container/activity.h"
-#include "container/container.h"
-#include "egress/gate_container.h"
+#include "egress/egress.h"
 #include "os/backoff.h"
-#include "sandbox/conn_cache.h"
-#include "scratch/storage.h"
+#include "os/signals.h"
+#include "scratch/fill.h"
+#include "scratch/staging.h"
 
 #include <stdlib.h>
 
@@ -17,6 +15,7 @@ void scratch_name(struct sandbox *sandbox, const char *id)
 {
     struct names *names = &sandbox->names;
     struct pool *pool = &sandbox->layout.pool;
+    sandbox->kind = &scratch_kind;
     names->scratch = pool_fmt(pool, "%s", id);
     names->container = pool_fmt(pool, "%s-scratch-%s", names->login, id);
     names->gate = pool_fmt(pool, "%s-gate", names->container);
@@ -24,12 +23,11 @@ void scratch_name(struct sandbox *sandbox, const char *id)
 
 void scratch_choose_settings(struct sandbox *sandbox)
 {
-    struct settings *settings = &sandbox->layout.settings;
-    if (!*setting(settings, SET_NETWORK))
-        settings->values[SET_NETWORK] = network_name(NETWORK_ALLOWLIST);
-    if (sandbox_network(sandbox) != NETWORK_OPEN)
+    if (!sandbox->layout.config->text[SET_NETWORK])
+        layout_set(&sandbox->layout, SET_NETWORK, network_name(NETWORK_ALLOWLIST));
+    if (sandbox->layout.config->network != NETWORK_OPEN)
         return;
-    settings->values[SET_LLM] = "none";
+    layout_set(&sandbox->layout, SET_LLM, "none");
     log_warning("SANDBOX_NETWORK=open leaves the scratch sandbox without a gate, and so without "
                 "any login; SANDBOX_NETWORK=allowlist gives it both");
 }
@@ -37,54 +35,38 @@ void scratch_choose_settings(struct sandbox *sandbox)
 void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch)
 {
     json_t *values = json_object();
-    saved_settings_store(values, SAVED_FOR_SCRATCH, &sandbox->layout.settings);
+    config_store(sandbox->layout.config, values, KEPT_BY_GATE | KEPT_BY_SCRATCH);
     json_object_set_new(scratch->state, "settings", values);
 }
 
-static void restore_settings(struct settings *settings, const struct scratch *scratch)
-{
-    saved_settings_restore(json_at(scratch->state, "settings"), SAVED_FOR_SCRATCH, settings);
-    if (strict_is_on(settings))
-        strict_apply(settings);
-}
-
-static bool open_as_caller(const char *id, struct scratch *scratch, struct sandbox *sandbox,
-                           struct err *err)
+bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandbox, struct err *err)
 {
     if (!scratch_load(id, scratch, err))
         return false;
     if (!scratch->state)
         return scratch_unknown(id, err);
-    setenv(setting_rows[SET_WORKSPACE].name, scratch_text(scratch, "workspace"), 1);
-    setenv(setting_rows[SET_LOGIN].name, scratch_text(scratch, "login"), 1);
-    if (!sandbox_open(sandbox, err))
+    OWNED_STRS struct strs own = {0};
+    strs_addf(&own, "%s=%s", setting_rows[SET_WORKSPACE].name, scratch_text(scratch, "workspace"));
+    strs_addf(&own, "%s=%s", setting_rows[SET_LOGIN].name, scratch_text(scratch, "login"));
+    if (!sandbox_open_with(sandbox, &own, err))
         return false;
     scratch_name(sandbox, id);
-    return true;
-}
-
-bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandbox, struct err *err)
-{
-    if (!open_as_caller(id, scratch, sandbox, err))
-        return false;
-    restore_settings(&sandbox->layout.settings, scratch);
+    layout_restore(&sandbox->layout, json_at(scratch->state, "settings"),
+                   KEPT_BY_GATE | KEPT_BY_SCRATCH);
     return true;
 }
 
 bool scratch_enter(const char *id, struct sandbox *sandbox, struct err *err)
 {
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    struct settings *settings = &sandbox->layout.settings;
-    if (!open_as_caller(id, &scratch, sandbox, err))
+    if (!scratch_open(id, &scratch, sandbox, err))
         return false;
-    bool wants_strict = strict_is_on(settings);
-    enum network wanted = sandbox_network(sandbox);
-    restore_settings(settings, &scratch);
+    const struct config *requested = sandbox->layout.requested, *has = sandbox->layout.config;
     int64_t account = json_count_at(scratch.state, "account_id");
-    bool lacks_strict = wants_strict && !strict_is_on(settings);
+    bool lacks_strict = requested->strict && !has->strict;
     if (account && account != sandbox->pin.account.id)
         err_refuse(err, "to use %s: its workspace is now pinned to another account", id);
-    else if (lacks_strict || wanted > sandbox_network(sandbox))
+    else if (lacks_strict || requested->network > has->network)
         err_refuse(err, "to use %s: it was made without the wall that %s asks for", id,
                    setting_rows[lacks_strict ? SET_STRICT : SET_NETWORK].name);
     else
@@ -114,24 +96,23 @@ static bool explain_absence(const struct sandbox *sandbox, const struct scratch 
     return err_hint(err, "`sandbox scratch destroy %s` clears what is left.", scratch->id);
 }
 
-/* *container stays NULL if the volume is gone too. */
+/* There stays none if the volume is gone too. */
 static bool replace_lost_container(const struct sandbox *sandbox, const struct scratch *scratch,
-                                   json_t **container, struct err *err)
+                                   struct container_info *container, struct err *err)
 {
-    OWNED_SCRATCH_SPEC struct scratch_spec spec = {0};
     bool has_volume;
     if (!storage_find(sandbox, &has_volume, err))
         return false;
     if (!has_volume)
         return true;
     conn_cache_delete(sandbox);
-    if (!gate_stop(sandbox, err) || !storage_make_container(sandbox, scratch, &spec, NULL, err))
+    if (!gate_stop(sandbox, err) || !storage_make_container(sandbox, scratch, err))
         return err_context(err, "making a new container for %s", scratch->id);
     log_note("the container of %s was removed; a new one has its clone and home", scratch->id);
     return sandbox_inspect(sandbox, container, err);
 }
 
-int scratch_find(struct sandbox *sandbox, struct scratch *scratch, json_t **container,
+int scratch_find(struct sandbox *sandbox, struct scratch *scratch, struct container_info *container,
                  struct err *err)
 {
     OWNED_FD int lock = sandbox_connect(sandbox, err) ? sandbox_lock(sandbox, err) : -1;
@@ -143,25 +124,16 @@ int scratch_find(struct sandbox *sandbox, struct scratch *scratch, json_t **cont
         return -1;
     if (!sandbox_inspect(sandbox, container, err))
         return -1;
-    if (is_ready && !*container && !replace_lost_container(sandbox, scratch, container, err))
+    if (is_ready && !container->state && !replace_lost_container(sandbox, scratch, container, err))
         return -1;
-    if (is_ready && *container)
+    if (is_ready && container->state)
         return fd_move(&lock);
     explain_absence(sandbox, scratch, err);
     return -1;
 }
 
-bool scratch_start_container(const struct sandbox *sandbox, json_t *container, struct err *err)
-{
-    const struct engine *engine = &sandbox->engine;
-    if (container_is_up(container))
-        return !json_is_true(json_at(container, "State.Paused")) ||
-               container_action(engine, sandbox->names.container, "unpause", err);
-    return channel_folder_make(channel_address_of(engine, container).channel, err) &&
-           container_start(engine, sandbox->names.container, err);
-}
-
-static bool refuse_while_busy(const struct sandbox *sandbox, json_t *container, struct err *err)
+static bool refuse_while_busy(const struct sandbox *sandbox, const struct container_info *container,
+                              struct err *err)
 {
     OWNED_STRS struct strs running = {0};
     (void)activity_list(sandbox, container, &running, err); /* only for their names */
@@ -177,20 +149,17 @@ static bool refuse_while_busy(const struct sandbox *sandbox, json_t *container, 
 static bool try_closing(struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
                         struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     OWNED_FD int lock = scratch_find(sandbox, scratch, &container, err);
-    if (lock < 0 || !scratch_start_container(sandbox, container, err))
+    if (lock < 0 || !container_resume(sandbox, &container, err))
         return false;
-    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
-    if (!channel_open(&address, sandbox_setting(sandbox, SET_TRANSPORT), conn, err))
+    struct sandbox_address address = channel_address_of(sandbox, &container);
+    if (!channel_open(&address, conn, err))
         return false;
-    OWNED_BUF struct buf request = {0};
     struct frame reply;
-    field_add_count(&request, "version", PROTOCOL_VERSION);
-    conn_queue(conn, FRAME_SCRATCH_CLOSE, &request);
-    if (!channel_request(conn, &reply, err))
+    if (!channel_request(conn, FRAME_SCRATCH_CLOSE, NULL, &reply, err))
         return false;
-    return field_count(&reply, "idle") || refuse_while_busy(sandbox, container, err);
+    return field_count(&reply, "idle") || refuse_while_busy(sandbox, &container, err);
 }
 
 bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
@@ -200,4 +169,166 @@ bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn
         if (!backoff_retry(&backoff, err))
             return false;
     return true;
+}
+
+/* A sandbox that is being made. */
+struct creation {
+    struct sandbox *sandbox;
+    struct scratch *scratch;
+    const struct scratch_request *request;
+    const char *run;
+    int lock;
+    struct job packer;
+    struct conn cloning;
+};
+
+static bool survives_json(const char *path, struct err *err)
+{
+    OWNED_JSON json_t *text = json_text(path);
+    if (str_eq(json_string_value(text), path))
+        return true;
+    err_usage(err, "the path %s is not UTF-8", path);
+    return err_hint(err, "Rename the folder.");
+}
+
+bool scratch_request_prepare(struct sandbox *sandbox, const char *repository,
+                             const struct strs *agents, struct scratch_request *request,
+                             struct err *err)
+{
+    request->top = staging_find_top(&sandbox->layout, repository, err);
+    if (!request->top || !survives_json(request->top, err) ||
+        !survives_json(sandbox->layout.workspace, err))
+        return false;
+    scratch_choose_settings(sandbox);
+    return seed_files_pack(&sandbox->layout, agents, &request->seed_files, err);
+}
+
+void scratch_request_free(struct scratch_request *request)
+{
+    free(request->top);
+    buf_free(&request->seed_files);
+}
+
+static bool identify(struct up *up, const char *id, struct err *err)
+{
+    struct sandbox *sandbox = up->sandbox;
+    OWNED_FD int lock = pin_lock(sandbox->layout.workspace, err);
+    if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err))
+        return false;
+    if (!identity_resolve(&sandbox->layout, &sandbox->pin, GITHUB_CHECK_IF_UNSEEN, &up->identity,
+                          err) ||
+        !sandbox_name(sandbox, &up->identity.token_info.account, err))
+        return false;
+    scratch_name(sandbox, id);
+    mount_plan_for_scratch(&up->plan);
+    return identity_register(sandbox, &up->identity, err);
+}
+
+static bool inspect_existing(struct up *up, struct err *err)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    struct backoff backoff = {0};
+    do {
+        fd_close(&up->lock);
+        up->lock = scratch_find(up->sandbox, &scratch, &up->container, err);
+    } while (up->lock < 0 && backoff_retry(&backoff, err));
+    return up->lock >= 0;
+}
+
+static bool open_existing(struct up *up, struct err *err)
+{
+    return inspect_existing(up, err) && identify(up, up->sandbox->names.scratch, err);
+}
+
+const struct sandbox_kind scratch_kind = {.open = open_existing, .inspect = inspect_existing};
+
+/* Before any container, so that whatever a kill leaves behind can be found. */
+static bool write_record(const struct creation *self, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    const struct config *config = sandbox->layout.config;
+    struct scratch *scratch = self->scratch;
+    OWNED char *name = identity_git_name(config, &sandbox->pin, sandbox->names.login);
+    OWNED char *email = identity_git_email(config, &sandbox->pin, sandbox->names.login);
+    scratch_set(scratch, "login", sandbox->names.login);
+    scratch_set(scratch, "workspace", sandbox->layout.workspace);
+    scratch_set(scratch, "repository", self->request->top);
+    scratch_set(scratch, "engine", sandbox->endpoint.address);
+    scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
+    scratch_set(scratch, "git_name", name);
+    scratch_set(scratch, "git_email", email);
+    scratch_set(scratch, "run", self->run);
+    json_object_set_new(scratch->state, "account_id", json_integer(sandbox->pin.account.id));
+    scratch_save_settings(sandbox, scratch);
+    storage_choose(scratch, config->skills.count);
+    return scratch_save(scratch, err);
+}
+
+static bool pack(void *context, struct buf *fields, struct err *err)
+{
+    const struct creation *self = context;
+    return scratch_prepare(&self->sandbox->layout, self->request->top, self->scratch, fields, err);
+}
+
+/* The repository is packed while the container starts. */
+static bool open_new(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    struct sandbox *sandbox = up->sandbox;
+    OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
+    if (runs < 0 || !job_start(&self->packer, JOB_DETACHED, pack, self, err))
+        return false;
+    if (!sandbox_connect(sandbox, err) || !identify(up, self->scratch->id, err))
+        return false;
+    self->lock = sandbox_lock(sandbox, err);
+    if (self->lock < 0 || !write_record(self, err))
+        return false;
+    storage_list_volumes(sandbox, self->scratch, &up->volumes);
+    return image_inputs_make(sandbox->layout.config, &up->inputs, err);
+}
+
+static bool inspect_new(struct up *up, struct err *err)
+{
+    return sandbox_inspect(up->sandbox, &up->container, err);
+}
+
+/* The sandbox is then set up while git checks the files out. */
+static bool send_clone(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    OWNED_BUF struct buf fields = {0};
+    return cancel_await(self->packer.conn.fd, POLLIN, 0, err) &&
+           job_finish(&self->packer, &fields, err) &&
+           scratch_fill(up->sandbox, self->scratch, &up->container, &fields,
+                        &self->request->seed_files, &self->cloning, err);
+}
+
+static bool await_clone(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    return scratch_await_clone(self->scratch, &self->cloning, err);
+}
+
+bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
+                    struct scratch *scratch, struct conn_cache *cache, struct err *err)
+{
+    static const struct sandbox_kind new_kind = {open_new, inspect_new, send_clone, await_clone};
+    struct creation self = {sandbox, scratch, request, run, -1, JOB_NONE, CONN_CLOSED};
+    if (!scratch_new(scratch, err))
+        return false;
+    sandbox->kind = &new_kind;
+    bool ok = sandbox_up(sandbox, &(struct up_options){.context = &self}, cache, err);
+    job_release(&self.packer);
+    conn_close(&self.cloning);
+    OWNED_FD int lock = self.lock;
+    if (ok) {
+        scratch_set(scratch, "phase", PHASE_READY);
+        if (scratch_save(scratch, err))
+            return true;
+    }
+    struct err cleanup;
+    if (lock < 0 ? !scratch_delete_state(scratch, &cleanup)
+                 : !scratch_remove(sandbox, scratch, NULL, &cleanup))
+        log_warning("%s; `sandbox scratch destroy %s` tries again", cleanup.text, scratch->id);
+    return false;
 }

@@ -2,11 +2,8 @@
 #include "scratch/merge.h"
 
 #include "base/log.h"
-#include "container/activity.h"
 #include "os/backoff.h"
-#include "os/proc.h"
 #include "scratch/refs.h"
-#include "scratch/scratch.h"
 
 #include <errno.h>
 
@@ -363,9 +360,9 @@ static bool merge_work(void *context, struct buf *output, struct err *err)
 
 static bool list_running(const struct sandbox *sandbox, struct strs *running, struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     return sandbox_inspect(sandbox, &container, err) &&
-           activity_list(sandbox, container, running, err);
+           activity_list(sandbox, &container, running, err);
 }
 
 json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,

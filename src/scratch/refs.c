@@ -1,8 +1,8 @@
 #include "scratch/refs.h"
 
-#include "backend/docker/tar.h"
 #include "base/path.h"
-#include "container/helper.h"
+#include "instance/helper.h"
+#include "os/tar.h"
 #include "protocol/paths.h"
 #include "scratch/changes.h"
 
@@ -230,14 +230,13 @@ static bool add_tables(struct archive_files *files, const char *git_folder, cons
 static bool start_helper(struct reftable *self, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     if (self->container.fd >= 0)
         return true;
     if (!sandbox_inspect(sandbox, &container, err))
         return false;
     struct helper_job job = {.verb = "refs",
-                             .image = container ? json_text_at(container, "Image")
-                                                : sandbox->names.image,
+                             .image = container.state ? container.image_id : sandbox->names.image,
                              .volumes = &(struct strs){0},
                              .script = PATH_SCRIPTS "/reftable"};
     helper_remove(&self->container);

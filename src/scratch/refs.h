@@ -1,7 +1,7 @@
 /* The commits and refs of the host's repository. Refs and history_import need staging_open_host. */
 #pragma once
 
-#include "scratch/instance.h"
+#include "scratch/scratch.h"
 #include "scratch/staging.h"
 
 /* The newest commit that both reach, or zeros. It works in a shallow clone. */

@@ -1,9 +1,88 @@
-/* Listing, merging and removing scratch sandboxes. up.h makes them, and work.h reads their work. */
+/* Scratch sandboxes: making, opening, merging and removing them. work.h reads their work. */
 #pragma once
 
-#include "protocol/conn.h"
 #include "run/record/record.h"
-#include "scratch/instance.h"
+#include "sandbox/up.h"
+
+enum {
+    SCRATCH_ID_LENGTH = 8
+};
+
+/* The record's `phase`. Only a ready sandbox can hold work. */
+#define PHASE_CREATING "creating"
+#define PHASE_READY "ready"
+#define PHASE_REMOVING "removing"
+
+/* What the host keeps of one: its state, and a folder that holds its objects (see staging.h). */
+struct scratch {
+    char id[SCRATCH_ID_LENGTH + 1];
+    char *folder;
+    json_t *state; /* NULL if there is none */
+    int hold;
+};
+#define SCRATCH_NONE ((struct scratch){.hold = -1})
+#define OWNED_SCRATCH CLEANUP(scratch_free)
+
+bool scratch_id_is_valid(const char *id);
+void scratch_ids(struct strs *ids);
+
+/* Chooses an id and makes the folder, which counts as held until scratch_free. */
+bool scratch_new(struct scratch *scratch, struct err *err);
+bool scratch_load(const char *id, struct scratch *scratch, struct err *err);
+bool scratch_save(const struct scratch *scratch, struct err *err);
+bool scratch_delete_state(const struct scratch *scratch, struct err *err);
+void scratch_free(struct scratch *scratch);
+
+bool scratch_is_held(const struct scratch *scratch);   /* by a process that is alive */
+bool scratch_unknown(const char *id, struct err *err); /* always false */
+
+const char *scratch_text(const struct scratch *scratch, const char *key);
+void scratch_set(struct scratch *scratch, const char *key, const char *value);
+
+/* A scratch sandbox as a `struct sandbox`: its own names, and the walls that it was made with. */
+
+/* After sandbox_name. */
+void scratch_name(struct sandbox *sandbox, const char *id);
+
+/* Settles the settings of a new one, and notes them in its record. */
+void scratch_choose_settings(struct sandbox *sandbox);
+void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch);
+
+/* In place of sandbox_open, from any folder. The first is for running commands in it, and refuses
+ * one whose walls are lower than the caller's settings ask for. */
+bool scratch_enter(const char *id, struct sandbox *sandbox, struct err *err);
+bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandbox,
+                  struct err *err);
+
+/* Takes the sandbox's lock and reads the record again. It fails unless the sandbox is ready and on
+ * this engine. A container that was removed is made again. Returns the lock. */
+int scratch_find(struct sandbox *sandbox, struct scratch *scratch, struct container_info *container,
+                 struct err *err);
+bool scratch_is_on_other_engine(const struct sandbox *sandbox, const struct scratch *scratch);
+
+/* For the last look at the work: no command starts inside until conn is closed. While anything
+ * runs there it is refused, with CODE_BUSY. */
+bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
+                   struct err *err);
+
+/* All that can be found wrong before anything is made. */
+struct scratch_request {
+    char *top; /* of the repository */
+    struct buf seed_files;
+};
+#define OWNED_SCRATCH_REQUEST CLEANUP(scratch_request_free)
+
+/* It settles the sandbox's settings too. */
+bool scratch_request_prepare(struct sandbox *sandbox, const char *repository,
+                             const struct strs *agents, struct scratch_request *request,
+                             struct err *err);
+void scratch_request_free(struct scratch_request *request);
+
+/* run is the id of the one run that it is for, or NULL. A failure leaves nothing behind. */
+bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
+                    struct scratch *scratch, struct conn_cache *cache, struct err *err);
+
+extern const struct sandbox_kind scratch_kind; /* of one that exists */
 
 struct merge_options {
     bool trusts_all;         /* whether files that the host would execute may be written */
@@ -41,3 +120,31 @@ bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err
  * False if there is no patch, or if it has conflict markers. */
 bool scratch_finish_run(struct sandbox *sandbox, struct scratch *scratch, struct record *record,
                         struct err *err);
+
+/* A scratch sandbox's volumes, which hold its work, and the container that is made around them. */
+
+#define PATH_SCRATCH_VOLUME "/workspace" /* the clone and the home */
+
+/* Notes in the record, without saving it, which volumes the sandbox has. */
+void storage_choose(struct scratch *scratch, bool has_skills);
+bool storage_is_chosen(const struct scratch *scratch); /* not in a record of version 0.1.0 */
+
+/* Whether the volume with the clone is on the engine. */
+bool storage_find(const struct sandbox *sandbox, bool *found, struct err *err);
+bool storage_holds_clone(const char *volume); /* of a volume with a scratch sandbox's label */
+
+void storage_list_volumes(const struct sandbox *sandbox, const struct scratch *scratch,
+                          struct strs *list); /* NAME=TARGET */
+/* Makes the container again, and does not start it. */
+bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
+                            struct err *err);
+
+/* Once no container uses them. */
+bool storage_remove(const struct sandbox *sandbox, struct err *err);
+
+/* Version 0.1.0 kept the work in the container. This copies its files into volumes, under a
+ * container of the current image. The old container stays, stopped, until the sandbox is destroyed.
+ * One that is cut short starts again. It does nothing if there is no old container. */
+bool migrate_scratch(struct sandbox *sandbox, struct scratch *scratch, struct err *err);
+
+char *migrate_old_name(const struct sandbox *sandbox); /* of that container */

@@ -1,9 +1,9 @@
 /* Skills and agents' settings, as SCRATCH_FILE and SCRATCH_DATA frames. */
 #include "scratch/fill.h"
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "mounts/mounts.h"
 #include "os/text.h"
 #include "policy/env_guard.h"
 #include "protocol/paths.h"
@@ -21,12 +21,12 @@ enum {
     DEPTH_MAX = 32,
 };
 
-struct seed_filter seed_filter_for(const struct settings *settings, enum agent_id id,
+struct seed_filter seed_filter_for(const struct config *config, enum agent_id id,
                                    const char *folder)
 {
-    struct seed_filter filter = {redactor_new(), setting(settings, SET_REFUSE_PATTERNS), folder,
+    struct seed_filter filter = {redactor_new(), config->refuse_patterns, folder,
                                  path_join(PATH_HOME, agent_table[id].folder)};
-    for (char *const *variable = settings->env; variable && *variable; variable++) {
+    for (char *const *variable = config->env; variable && *variable; variable++) {
         const char *equals = strchr(*variable, '=');
         if (equals && redact_name_is_secret(*variable, (size_t)(equals - *variable)))
             redactor_add_secret(filter.redactor, equals + 1, strlen(equals + 1));
@@ -260,7 +260,7 @@ static bool add_settings(struct packer self, const char *agent, struct err *err)
     OWNED char *folder = path_resolve(named, NULL, err);
     OWNED_STRS struct strs names = {0};
     CLEANUP(seed_filter_free)
-    struct seed_filter filter = seed_filter_for(&self.layout->settings, id, named);
+    struct seed_filter filter = seed_filter_for(self.layout->config, id, named);
     size_t before = self.frames->len;
     self.filter = &filter;
     strs_split(&names, agent_table[id].settings, " ");
@@ -279,7 +279,7 @@ bool seed_files_pack(struct layout *layout, const struct strs *agents, struct bu
                      struct err *err)
 {
     struct packer self = {.layout = layout, .frames = frames};
-    mount_scan_globs(&layout->settings, &self.hide);
+    mount_scan_globs(layout->config, &self.hide);
     bool ok = add_skills(&self, layout, err);
     for (size_t i = 0; ok && i < agents->count; i++)
         ok = add_settings(self, agents->items[i], err);

@@ -1,11 +1,9 @@
 /* Each scratch sandbox's record, and the list of them all. */
-#include "scratch/state.h"
+#include "scratch/scratch.h"
 
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "scratch/scratch.h"
-#include "scratch/storage.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -166,37 +164,36 @@ static json_t *describe(const struct sandbox *sandbox, const struct scratch *scr
     return row;
 }
 
-/* "" for what holds no work, such as a gate. */
-static const char *state_on_engine(enum object_kind kind, json_t *object)
+/* By id. A gate or its volume may be all that is left of one, and has the state "". */
+static void add_known(json_t *known, const struct strs *labels, const char *state)
 {
-    if (!str_eq(object_label(object, LABEL_ROLE), ROLE_SCRATCH))
-        return "";
-    if (kind == VOLUME)
-        return storage_holds_clone(object) ? "stopped" : "";
-    const char *state = json_text_at(object, "State");
-    return str_eq(state, "running") || str_eq(state, "paused") ? state : "stopped";
+    const char *id = label_of(labels, LABEL_SCRATCH);
+    const char *so_far = json_text_at(json_object_get(known, id), "state");
+    if (!str_eq(label_of(labels, LABEL_ROLE), ROLE_SCRATCH))
+        state = "";
+    if (scratch_id_is_valid(id) && (!*so_far || (*state && str_eq(so_far, "stopped"))))
+        json_object_set_new(known, id,
+                            json_pack("{s:s,s:s,s:s}", "state", state, "login",
+                                      label_of(labels, LABEL_LOGIN), "workspace",
+                                      label_of(labels, LABEL_WORKSPACE)));
 }
 
-/* By id. A gate or its volume may be all that is left of one. */
-static bool ask_engine(const struct engine *engine, enum object_kind kind, json_t *known,
-                       struct err *err)
+static bool ask_engine(const struct engine *engine, json_t *known, struct err *err)
 {
-    OWNED_JSON json_t *objects = NULL;
-    if (!object_list(engine, kind, LABEL_SCRATCH, &objects, err))
+    OWNED_CONTAINERS struct container_list containers = {0};
+    OWNED_OBJECTS struct object_list volumes = {0};
+    if (!container_list(engine, (struct container_filter){.label = LABEL_SCRATCH}, &containers,
+                        err) ||
+        !object_list(engine, VOLUME, LABEL_SCRATCH, &volumes, err))
         return false;
-    size_t i;
-    json_t *object;
-    json_array_foreach (objects, i, object) {
-        const char *id = object_label(object, LABEL_SCRATCH);
-        const char *state = state_on_engine(kind, object);
-        const char *so_far = json_text_at(json_object_get(known, id), "state");
-        bool says_more = !*so_far || (*state && str_eq(so_far, "stopped"));
-        if (scratch_id_is_valid(id) && says_more)
-            json_object_set_new(known, id,
-                                json_pack("{s:s,s:s,s:s}", "state", state, "login",
-                                          object_label(object, LABEL_LOGIN), "workspace",
-                                          object_label(object, LABEL_WORKSPACE)));
+    for (size_t i = 0; i < containers.count; i++) {
+        const struct container_info *container = &containers.items[i];
+        add_known(known, &container->labels,
+                  container_is_up(container) ? container->status : "stopped");
     }
+    for (size_t i = 0; i < volumes.count; i++)
+        add_known(known, &volumes.items[i].labels,
+                  storage_holds_clone(volumes.items[i].id) ? "stopped" : "");
     return true;
 }
 
@@ -213,8 +210,7 @@ json_t *scratch_list(const struct sandbox *sandbox, struct err *err)
 {
     OWNED_JSON json_t *known = json_object();
     OWNED_STRS struct strs ids = {0};
-    if (!ask_engine(&sandbox->engine, CONTAINER, known, err) ||
-        !ask_engine(&sandbox->engine, VOLUME, known, err))
+    if (!ask_engine(&sandbox->engine, known, err))
         return NULL;
     scratch_ids(&ids);
     const char *id;

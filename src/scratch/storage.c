@@ -1,14 +1,8 @@
-#include "scratch/storage.h"
+#include "scratch/scratch.h"
 
-#include "backend/docker/copy.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "container/activity.h"
-#include "container/container.h"
-#include "egress/gate_container.h"
-#include "image/image.h"
-#include "sandbox/conn_cache.h"
-#include "scratch/instance.h"
+#include "egress/egress.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -22,29 +16,6 @@ static const struct {
 static char *volume_name(const struct sandbox *sandbox, size_t which)
 {
     return str_fmt("%s-%s", sandbox->names.container, volumes[which].suffix);
-}
-
-void scratch_spec_free(struct scratch_spec *spec)
-{
-    mount_plan_free(&spec->plan);
-    json_release(&spec->image);
-    json_release(&spec->container_spec.volumes);
-    *spec = (struct scratch_spec){0};
-}
-
-bool scratch_spec_load(const struct sandbox *sandbox, json_t *container, struct scratch_spec *spec,
-                       struct err *err)
-{
-    /* The socket's folder would be a mount from the host, so it has to be asked for. */
-    bool has_socket = str_eq(sandbox_setting(sandbox, SET_TRANSPORT), "socket");
-    scratch_spec_free(spec);
-    mount_plan_for_scratch(&spec->plan);
-    spec->channel = sandbox_key(sandbox);
-    spec->container_spec = (struct container_spec){.sandbox = sandbox,
-                                                   .plan = &spec->plan,
-                                                   .channel = has_socket ? spec->channel.text : "",
-                                                   .image_id = json_text_at(container, "Image")};
-    return engine_traits(&sandbox->engine, &spec->container_spec.traits, err);
 }
 
 void storage_choose(struct scratch *scratch, bool has_skills)
@@ -62,70 +33,53 @@ bool storage_is_chosen(const struct scratch *scratch)
 bool storage_find(const struct sandbox *sandbox, bool *found, struct err *err)
 {
     OWNED char *name = volume_name(sandbox, 0);
-    OWNED_JSON json_t *volume = NULL;
+    OWNED_OBJECT struct object_info volume = {0};
     bool ok = object_inspect(&sandbox->engine, VOLUME, name, &volume, err);
-    *found = volume != NULL;
+    *found = *volume.id;
     return ok;
 }
 
-bool storage_holds_clone(json_t *volume)
+bool storage_holds_clone(const char *volume)
 {
-    return str_ends(json_text_at(volume, "Name"), volumes[0].suffix);
+    return str_ends(volume, volumes[0].suffix);
 }
 
-static bool ensure_volumes(const struct scratch *scratch, struct container_spec *container_spec,
-                           struct err *err)
+void storage_list_volumes(const struct sandbox *sandbox, const struct scratch *scratch,
+                          struct strs *list)
 {
-    const struct sandbox *sandbox = container_spec->sandbox;
-    OWNED_JSON json_t *labels = container_spec_labels(sandbox);
-    container_spec->volumes = json_object();
     for (size_t i = 0; i < COUNT(volumes); i++) {
         OWNED char *name = volume_name(sandbox, i);
-        if (!json_is_true(json_at(json_at(scratch->state, "volumes"), volumes[i].suffix)))
-            continue;
-        if (!volume_ensure(&sandbox->engine, name, labels, NULL, err))
-            return false;
-        json_object_set_new(container_spec->volumes, name, json_string(volumes[i].target));
+        if (json_is_true(json_at(json_at(scratch->state, "volumes"), volumes[i].suffix)))
+            strs_addf(list, "%s=%s", name, volumes[i].target);
     }
-    return true;
-}
-
-static bool make_from_image(struct scratch_spec *spec, struct job *gate, struct err *err)
-{
-    struct container_spec *container_spec = &spec->container_spec;
-    container_spec->image_id = json_text_at(spec->image, "Id");
-    bool has_gate = gate ? gate_ensure_async(container_spec, NULL, gate, err)
-                         : gate_ensure_volume(container_spec->sandbox, err);
-    return has_gate && container_create_from_spec(container_spec, err);
 }
 
 bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
-                            struct scratch_spec *spec, struct job *gate, struct err *err)
+                            struct err *err)
 {
     OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
-    if (!image_inputs_make(&sandbox->layout.settings, &inputs, err) ||
-        !scratch_spec_load(sandbox, NULL, spec, err) ||
-        !ensure_volumes(scratch, &spec->container_spec, err))
+    OWNED_OBJECT struct object_info image = {0};
+    OWNED_PLAN struct mount_plan plan = {0};
+    OWNED_STRS struct strs list = {0};
+    struct sandbox_spec spec;
+    mount_plan_for_scratch(&plan);
+    storage_list_volumes(sandbox, scratch, &list);
+    if (!image_inputs_make(sandbox->layout.config, &inputs, err) ||
+        !image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &image, err) ||
+        !sandbox_spec_init(&spec, sandbox, &plan.mounts, err))
         return false;
-    for (int attempt = 1;; attempt++) {
-        if (!image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &spec->image, err))
-            return false;
-        if (make_from_image(spec, gate, err))
-            return true;
-        if (attempt == IMAGE_ATTEMPTS || !image_is_gone(&sandbox->engine, spec->image))
-            return false;
-        if (gate)
-            job_release(gate);
-    }
+    spec.volumes = &list;
+    (void)snprintf(spec.image_id, sizeof spec.image_id, "%.95s", image.id);
+    return gate_ensure_volume(sandbox, err) && sandbox_spec_create(&spec, err);
 }
 
 bool storage_remove(const struct sandbox *sandbox, struct err *err)
 {
     for (size_t i = 0; i < COUNT(volumes); i++) {
         OWNED char *name = volume_name(sandbox, i);
-        OWNED_JSON json_t *volume = NULL;
+        OWNED_OBJECT struct object_info volume = {0};
         if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err) ||
-            (volume && !object_remove(&sandbox->engine, VOLUME, name, err)))
+            (*volume.id && !object_remove(&sandbox->engine, VOLUME, name, err)))
             return false;
     }
     return true;
@@ -146,8 +100,8 @@ char *migrate_old_name(const struct sandbox *sandbox)
     return str_fmt("%s-old", sandbox->names.container);
 }
 
-static bool set_aside(const struct sandbox *sandbox, json_t *container, const char *old_name,
-                      struct err *err)
+static bool set_aside(const struct sandbox *sandbox, const struct container_info *container,
+                      const char *old_name, struct err *err)
 {
     const char *name = sandbox->names.container;
     OWNED_STRS struct strs running = {0};
@@ -163,20 +117,20 @@ static bool set_aside(const struct sandbox *sandbox, json_t *container, const ch
                         "`docker exec -it %s tmux attach` joins a session.",
                         name, name);
     }
-    OWNED char *rename = str_fmt("rename?name=%s", old_name);
-    if (json_is_true(json_at(container, "State.Paused")) &&
-        !container_action(&sandbox->engine, name, "unpause", err))
+
+    if (container->state == CONTAINER_PAUSED && !container_unpause(&sandbox->engine, name, err))
         return false;
-    return container_action(&sandbox->engine, name, "stop?t=5", err) &&
-           container_action(&sandbox->engine, name, rename, err);
+    return container_stop(&sandbox->engine, name, 5, err) &&
+           container_rename(&sandbox->engine, name, old_name, err);
 }
 
-static void keep_limits(struct settings *settings, json_t *old)
+static void keep_limits(struct layout *layout, const struct container_info *old)
 {
     static const enum setting limits[] = {SET_MEMORY, SET_CPUS, SET_PIDS};
-    for (size_t i = 0; i < COUNT(limits); i++)
-        settings->values[limits[i]] =
-            pool_keep(&settings->pool, container_recorded_setting(old, limits[i]));
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        OWNED char *text = container_recorded_setting(old, limits[i]);
+        layout_set(layout, limits[i], text);
+    }
 }
 
 static bool copy_files(const struct sandbox *sandbox, const struct scratch *scratch,
@@ -201,17 +155,17 @@ static bool copy_files(const struct sandbox *sandbox, const struct scratch *scra
     return true;
 }
 
-static bool move_into_volumes(struct sandbox *sandbox, struct scratch *scratch, json_t *old,
-                              const char *old_name, struct err *err)
+static bool move_into_volumes(struct sandbox *sandbox, struct scratch *scratch,
+                              const struct container_info *old, const char *old_name,
+                              struct err *err)
 {
-    OWNED_SCRATCH_SPEC struct scratch_spec spec = {0};
     conn_cache_delete(sandbox);
     if (!gate_stop(sandbox, err) || !storage_remove(sandbox, err))
         return false;
-    keep_limits(&sandbox->layout.settings, old);
+    keep_limits(&sandbox->layout, old);
     scratch_save_settings(sandbox, scratch);
     storage_choose(scratch, true);
-    return storage_make_container(sandbox, scratch, &spec, NULL, err) &&
+    return storage_make_container(sandbox, scratch, err) &&
            copy_files(sandbox, scratch, old_name, err) && scratch_save(scratch, err);
 }
 
@@ -219,18 +173,17 @@ bool migrate_scratch(struct sandbox *sandbox, struct scratch *scratch, struct er
 {
     const struct engine *engine = &sandbox->engine;
     OWNED char *old_name = migrate_old_name(sandbox);
-    OWNED_JSON json_t *old = NULL;
-    OWNED_JSON json_t *named = NULL;
-    if (!object_inspect(engine, CONTAINER, old_name, &old, err) ||
-        !sandbox_inspect(sandbox, &named, err))
+    OWNED_CONTAINER struct container_info old = {0};
+    OWNED_CONTAINER struct container_info named = {0};
+    if (!container_inspect(engine, old_name, &old, err) || !sandbox_inspect(sandbox, &named, err))
         return false;
-    if (!old && !named)
+    if (!old.state && !named.state)
         return true;
     /* Beside an old one, the other is what an earlier try had begun to fill. */
-    if (old ? !object_remove(engine, CONTAINER, sandbox->names.container, err)
-            : !set_aside(sandbox, named, old_name, err))
+    if (old.state ? !container_remove(engine, sandbox->names.container, err)
+                  : !set_aside(sandbox, &named, old_name, err))
         return false;
-    if (!move_into_volumes(sandbox, scratch, old ? old : named, old_name, err))
+    if (!move_into_volumes(sandbox, scratch, old.state ? &old : &named, old_name, err))
         return err_context(err, "upgrading the scratch sandbox %s, whose work is safe in %s",
                            scratch->id, old_name);
     log_note("upgraded the scratch sandbox %s: its clone, home and /tmp were copied, and what apt "

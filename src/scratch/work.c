@@ -3,9 +3,7 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "base/path.h"
-#include "instance/channel.h"
 #include "os/backoff.h"
-#include "policy/agent.h"
 #include "policy/host_executed.h"
 #include "scratch/refs.h"
 
@@ -194,8 +192,7 @@ void work_list_beyond_patch(struct staging_repo *staging, const struct work *wor
         strs_add(list, unfinished.text);
     else if (work_is_only_committed(staging, work))
         strs_add(list, "commits whose changes are no longer in the files");
-    for (size_t i = 0; i < work->unsaved.count; i++)
-        strs_add(list, work->unsaved.items[i]);
+    strs_add_all(list, &work->unsaved);
 }
 
 struct printing {
@@ -355,16 +352,15 @@ json_t *work_describe(const struct staging_repo *staging, const struct changes *
     return files;
 }
 
-bool scratch_send_request(const struct sandbox *sandbox, json_t *container, enum frame_type type,
-                          const struct buf *fields, struct conn *conn, struct err *err)
+bool scratch_send_request(const struct sandbox *sandbox, const struct container_info *container,
+                          enum frame_type type, const struct buf *fields, struct conn *conn,
+                          struct err *err)
 {
-    struct sandbox_address address = channel_address_of(&sandbox->engine, container);
-    OWNED_BUF struct buf payload = {0};
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
-    buf_add_bytes(&payload, fields->data, fields->len);
-    if (!channel_open(&address, sandbox_setting(sandbox, SET_TRANSPORT), conn, err))
+    struct sandbox_address address = channel_address_of(sandbox, container);
+
+    if (!channel_open(&address, conn, err))
         return false;
-    conn_queue(conn, type, &payload);
+    channel_queue(conn, type, fields);
     return true;
 }
 
@@ -372,10 +368,7 @@ bool scratch_reply_is_done(const struct frame *reply, struct err *err)
 {
     if (reply->type != FRAME_ERROR)
         return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
-    frame_read_error(reply, err);
-    if (err->kind != ERR_REFUSED)
-        err->kind = ERR_FAILURE;
-    return false;
+    return frame_read_error(reply, err);
 }
 
 static bool store_object(void *staging, enum object_parser_type kind, const char *bytes,
@@ -438,10 +431,10 @@ bool scratch_open_staging(const struct sandbox *sandbox, const struct scratch *s
 static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lacks_all,
                     struct fetched_work *fetched, struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     OWNED_BUF struct buf request = {0};
     fetched->lock = scratch_find(sandbox, scratch, &container, err);
-    if (fetched->lock < 0 || !scratch_start_container(sandbox, container, err))
+    if (fetched->lock < 0 || !container_resume(sandbox, &container, err))
         return false;
     field_add(&request, "head", scratch_text(scratch, "base"));
     field_add(&request, "tree", scratch_text(scratch, "start"));
@@ -449,7 +442,7 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lack
     field_add_count(&request, "file_max", STAGING_FILE_MAX);
     field_add_count(&request, "bytes_max", STAGING_BYTES_MAX);
     /* The sandbox sets to work while libgit2 loads. */
-    if (!scratch_send_request(sandbox, container, FRAME_SCRATCH_COLLECT, &request, &fetched->conn,
+    if (!scratch_send_request(sandbox, &container, FRAME_SCRATCH_COLLECT, &request, &fetched->conn,
                               err) ||
         !conn_send(&fetched->conn, clock_ms() + SCRATCH_SILENCE_MS, err))
         return false;

@@ -1,9 +1,8 @@
 /* What was done in a scratch sandbox: fetching it, and making a patch of it. */
 #pragma once
 
-#include "protocol/conn.h"
 #include "scratch/changes.h"
-#include "scratch/instance.h"
+#include "scratch/scratch.h"
 
 /* In the record: what the store lacks of the start, as SCRATCH_COLLECT takes it. */
 #define KEY_LACKS "lacks"
@@ -13,8 +12,9 @@ enum {
 };
 
 /* Opens conn, and queues the request. */
-bool scratch_send_request(const struct sandbox *sandbox, json_t *container, enum frame_type type,
-                          const struct buf *fields, struct conn *conn, struct err *err);
+bool scratch_send_request(const struct sandbox *sandbox, const struct container_info *container,
+                          enum frame_type type, const struct buf *fields, struct conn *conn,
+                          struct err *err);
 bool scratch_reply_is_done(const struct frame *reply, struct err *err);
 
 /* The work is the difference between start and tree. */

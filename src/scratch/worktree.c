@@ -292,10 +292,10 @@ bool worktree_make_index(const struct staging_repo *staging, const struct repo_i
 
 struct hide_rules hide_rules_for(const struct layout *layout, const char *top)
 {
-    const char *hide = layout->settings.values[SET_HIDE];
+    const char *hide = layout->config->text[SET_HIDE];
     struct hide_rules rules = {.layout = layout, .top = top, .hides_envrc = !hide || *hide};
-    mount_scan_globs(&layout->settings, &rules.hidden);
-    mount_scan_revealed_globs(&layout->settings, &rules.revealed);
+    mount_scan_globs(layout->config, &rules.hidden);
+    mount_scan_revealed_globs(layout->config, &rules.revealed);
     return rules;
 }
 

@@ -1,8 +1,7 @@
 /* How `verify` judges the network, the gate and strict mode. */
-#include "verify/gate_probes.h"
+#include "verify/verify.h"
 
-#include "config/strict.h"
-#include "egress/isolation.h"
+#include "instance/container.h"
 #include "policy/agent_routes.h"
 #include "policy/placeholder.h"
 
@@ -12,14 +11,9 @@
 #define REFUSED "X-Sandbox-Gate: refused"
 #define CUT_OFF "the gate is down, so the sandbox is cut off; the next command repairs it"
 
-static bool is_gated(const struct probe_input *input)
-{
-    return sandbox_network(input->sandbox) == NETWORK_ALLOWLIST;
-}
-
 static enum probe_state without_gate(const struct probe_input *input, struct buf *detail)
 {
-    if (sandbox_network(input->sandbox) == NETWORK_OPEN)
+    if (input->sandbox->layout.config->network == NETWORK_OPEN)
         return PROBE_NOT_ENABLED;
     if (*field_text(&input->report, "interface"))
         return probe_result(PROBE_BROKEN, detail, "the sandbox has a network of its own");
@@ -41,9 +35,9 @@ struct digest probe_unmask(const struct probe_input *input, const char *token)
 static enum probe_state no_route(const struct probe_input *input, struct buf *detail)
 {
     const char *interface = field_text(&input->report, "interface");
-    if (sandbox_network(input->sandbox) == NETWORK_OPEN)
+    if (input->sandbox->layout.config->network == NETWORK_OPEN)
         return without_gate(input, detail);
-    if (*interface || !str_eq(json_text_at(input->container, "HostConfig.NetworkMode"), "none"))
+    if (*interface || input->container->has_network)
         return probe_result(PROBE_BROKEN, detail,
                             "the sandbox has a network (%s); `sandbox up --recreate` takes it away",
                             *interface ? interface : "by its configuration");
@@ -64,7 +58,7 @@ static char *gate_list(const struct probe_input *input, const char *key)
 
 static enum probe_state allowlist(const struct probe_input *input, struct buf *detail)
 {
-    if (!is_gated(input))
+    if (!sandbox_is_gated(input->sandbox))
         return without_gate(input, detail);
     if (!field_count(&input->gate_report, "door"))
         return probe_result(PROBE_BROKEN, detail, CUT_OFF);
@@ -87,20 +81,18 @@ static bool holds_other_than_placeholders(const struct probe_input *input, const
 
 static const char *open_mode_volume(const struct probe_input *input)
 {
-    size_t i;
-    json_t *made;
-    json_array_foreach (json_at(input->container, "Mounts"), i, made) {
-        const char *name = json_text_at(made, "Name");
-        if (*name && !str_ends(name, MASKED_SUFFIX) &&
-            mount_holds_credentials(&(struct mount){.target = json_text_at(made, "Destination")}))
-            return name;
+    for (size_t i = 0; i < input->container->mounts.count; i++) {
+        const struct container_mount *made = &input->container->mounts.items[i];
+        if (made->kind == MOUNT_VOLUME && !str_ends(made->source, MASKED_SUFFIX) &&
+            mount_holds_credentials(&(struct mount){.target = made->target}))
+            return made->source;
     }
     return NULL;
 }
 
 static enum probe_state masking(const struct probe_input *input, struct buf *detail)
 {
-    if (sandbox_network(input->sandbox) == NETWORK_OPEN)
+    if (input->sandbox->layout.config->network == NETWORK_OPEN)
         return without_gate(input, detail);
     if (open_mode_volume(input))
         return probe_result(PROBE_BROKEN, detail,
@@ -120,7 +112,7 @@ static enum probe_state masking(const struct probe_input *input, struct buf *det
 
 static enum probe_state push_owners(const struct probe_input *input, struct buf *detail)
 {
-    if (!is_gated(input))
+    if (!sandbox_is_gated(input->sandbox))
         return without_gate(input, detail);
     if (!field_count(&input->gate_report, "door"))
         return probe_result(PROBE_BROKEN, detail, CUT_OFF);
@@ -172,7 +164,7 @@ static bool holds_agents_login(const struct probe_input *input)
 
 static enum probe_state connectors(const struct probe_input *input, struct buf *detail)
 {
-    if (!is_gated(input) || !holds_agents_login(input))
+    if (!sandbox_is_gated(input->sandbox) || !holds_agents_login(input))
         return PROBE_NOT_ENABLED;
     OWNED_STRS struct strs trials = {0};
     OWNED_STRS struct strs answers = {0};
@@ -197,9 +189,10 @@ static enum probe_state strict(const struct probe_input *input, struct buf *deta
 {
     static const char *const lines[] = {"\nCapPrm:\t0000000000000000\n",
                                         "\nCapBnd:\t0000000000000000\n", "\nNoNewPrivs:\t1\n"};
-    if (!strict_is_on(&input->sandbox->layout.settings))
+    if (!input->sandbox->layout.config->strict)
         return PROBE_NOT_ENABLED;
-    if (isolation_missing_setting(input->sandbox, input->container))
+    struct isolation_level has = container_isolation(input->container);
+    if (!has.strict || has.network < input->sandbox->layout.config->network)
         return probe_result(PROBE_BROKEN, detail, "the sandbox was not started in strict mode");
     for (size_t i = 0; i < COUNT(lines); i++)
         if (!strstr(field_text(&input->report, "status"), lines[i]))

@@ -1,10 +1,8 @@
 #include "verify/verify.h"
 
 #include "base/path.h"
-#include "config/strict.h"
 #include "identity/identity.h"
 #include "os/env.h"
-#include "policy/capabilities.h"
 #include "policy/env_guard.h"
 #include "policy/placeholder.h"
 #include "protocol/paths.h"
@@ -41,7 +39,7 @@ static enum probe_state token_identity(const struct probe_input *input, struct b
     field_all(&input->report, "token", &tokens);
     for (size_t i = 0; i < tokens.count; i++) {
         struct digest real = probe_unmask(input, tokens.items[i]);
-        struct token_info token_info = github_load_cached(&sandbox->layout.settings, real.hex);
+        struct token_info token_info = github_load_cached(sandbox->layout.config, real.hex);
         if (!token_info.account.id && placeholder_matches(tokens.items[i]))
             continue; /* it stands for nothing */
         if (!token_info.account.id)
@@ -66,7 +64,7 @@ static enum probe_state git_identity(const struct probe_input *input, struct buf
     static const char *const roles[] = {"author", "committer"};
     const struct sandbox *sandbox = input->sandbox;
     OWNED char *email =
-        identity_git_email(&sandbox->layout.settings, &sandbox->pin, sandbox->names.login);
+        identity_git_email(sandbox->layout.config, &sandbox->pin, sandbox->names.login);
     OWNED char *bracketed = str_fmt("<%s>", email);
     for (size_t i = 0; i < COUNT(roles); i++) {
         const char *ident = field_text(&input->report, roles[i]);
@@ -80,7 +78,7 @@ static enum probe_state git_identity(const struct probe_input *input, struct buf
 static enum probe_state guard(const struct probe_input *input, struct buf *detail)
 {
     OWNED char *names = listed(input, "refused_variable");
-    if (env_guard_is_off(sandbox_setting(input->sandbox, SET_REFUSE_PATTERNS)))
+    if (env_guard_is_off(input->sandbox->layout.config->refuse_patterns))
         return probe_result(PROBE_OFF, detail, "SANDBOX_REFUSE_PATTERNS is empty");
     if (!input->guard_refused)
         return probe_result(PROBE_BROKEN, detail, "PID 1 ran a command that had GITHUB_TOKEN");
@@ -106,10 +104,10 @@ static enum probe_state configuration(const struct probe_input *input, struct bu
     field_all(&input->report, "token", &secrets);
     field_all(&input->report, "secret", &secrets);
     strs_add(&secrets, env_text("GH_TOKEN"));
-    buf_add_json(&text, input->container, JSON_COMPACT);
-    buf_add_json(&text, input->image, JSON_COMPACT);
-    if (input->gate)
-        buf_add_json(&text, input->gate, JSON_COMPACT);
+    buf_add_json(&text, input->container->raw, JSON_COMPACT);
+    buf_add_json(&text, input->image->raw, JSON_COMPACT);
+    if (input->gate->raw)
+        buf_add_json(&text, input->gate->raw, JSON_COMPACT);
     for (size_t i = 0; i < secrets.count; i++)
         if (strlen(secrets.items[i]) >= 8 && strstr(text.data, secrets.items[i]))
             return probe_result(PROBE_BROKEN, detail,
@@ -152,13 +150,11 @@ static enum probe_state forwarding(const struct probe_input *input, struct buf *
 
 static enum probe_state host_home(const struct probe_input *input, struct buf *detail)
 {
-    size_t i;
-    json_t *made;
     struct err unused;
-    json_array_foreach (json_at(input->container, "Mounts"), i, made) {
-        const char *source = json_text_at(made, "Source"),
-                   *target = json_text_at(made, "Destination");
-        if (!str_eq(json_text_at(made, "Type"), "bind"))
+    for (size_t i = 0; i < input->container->mounts.count; i++) {
+        const struct container_mount *made = &input->container->mounts.items[i];
+        const char *source = made->source, *target = made->target;
+        if (made->kind != MOUNT_BIND)
             continue;
         if (!layout_check_width(source, &unused))
             return probe_result(PROBE_BROKEN, detail, "%s, which holds your home, is mounted at %s",
@@ -224,11 +220,11 @@ enum probe_state probe_wall(const struct probe_input *input, const struct wall *
                             struct buf *detail)
 {
     const struct mount_plan *plan = input->plan;
-    const struct settings *settings = &input->sandbox->layout.settings;
-    bool must_be_whole = wall->is_required || strict_is_on(settings);
+    const struct config *config = input->sandbox->layout.config;
+    bool must_be_whole = wall->is_required || config->strict;
     const char *newer = NULL;
     size_t probed = 0;
-    if (wall->is_strict_only && !strict_is_on(settings))
+    if (wall->is_strict_only && !config->strict)
         return PROBE_NOT_ENABLED;
     for (size_t i = 0; i < plan->mounts.count; i++) {
         const struct mount *mount = &plan->mounts.items[i];
@@ -260,14 +256,14 @@ enum probe_state probe_wall(const struct probe_input *input, const struct wall *
         return probe_result(
             PROBE_PARTIAL, detail,
             "%s came after the sandbox started, and is protected from the next start on", newer);
-    if (wall == &walls[WALL_HIDDEN] && settings->values[SET_HIDE] && !*settings->values[SET_HIDE])
+    if (wall == &walls[WALL_HIDDEN] && config->text[SET_HIDE] && !*config->text[SET_HIDE])
         return probe_result(PROBE_OFF, detail, "SANDBOX_HIDE is empty");
     probe_result(PROBE_HOLDS, detail, "%s (%zu probed", wall->promise, probed);
     if (wall == &walls[WALL_HOOKS] && plan->tracked_hooks)
         probe_result(PROBE_HOLDS, detail,
                      "; %zu that git tracks are source code, and stay writable",
                      plan->tracked_hooks);
-    if (wall == &walls[WALL_HIDDEN] && *setting(settings, SET_REVEAL))
+    if (wall == &walls[WALL_HIDDEN] && *config_text(config, SET_REVEAL))
         probe_result(PROBE_HOLDS, detail, "; not those of SANDBOX_REVEAL");
     return probe_result(PROBE_HOLDS, detail, ")");
 }

@@ -1,13 +1,10 @@
 #include "verify/verify.h"
 
 #include "base/clock.h"
-#include "config/strict.h"
-#include "egress/isolation.h"
-#include "egress/mask.h"
+#include "egress/egress.h"
 #include "identity/identity.h"
 #include "protocol/paths.h"
 #include "protocol/run.h"
-#include "verify/gate_probes.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 30000
@@ -16,8 +13,8 @@ enum {
 static bool open_conn(const struct probe_input *input, struct conn *conn, struct err *err)
 {
     const struct sandbox *sandbox = input->sandbox;
-    struct sandbox_address address = channel_address_of(&sandbox->engine, input->container);
-    return channel_open(&address, sandbox_setting(sandbox, SET_TRANSPORT), conn, err);
+    struct sandbox_address address = channel_address_of(sandbox, input->container);
+    return channel_open(&address, conn, err);
 }
 
 /* The shipped mounts are large, and hold what people put there themselves. */
@@ -37,7 +34,7 @@ static void add_socket_folders(const struct probe_input *input, struct buf *payl
 static void add_gate_requests(const struct probe_input *input, struct buf *payload)
 {
     OWNED_STRS struct strs masked = {0};
-    mask_names(&input->sandbox->layout.settings, &masked);
+    mask_names(input->sandbox->layout.config, &masked);
     field_add_all(payload, "masked", &masked);
     field_add(payload, "stray_request", "http://sandbox-verify.invalid/");
     field_add(payload, "stray_push",
@@ -50,21 +47,20 @@ static void add_gate_requests(const struct probe_input *input, struct buf *paylo
 static void probe_gate(struct probe_input *input, struct gate_control *gate)
 {
     const struct sandbox *sandbox = input->sandbox;
-    struct sandbox_address address = channel_address_of(&sandbox->engine, input->container);
+    struct sandbox_address address = channel_address_of(sandbox, input->container);
     struct err silent;
     struct frame report;
-    if (container_is_up(input->gate) && !json_is_true(json_at(input->gate, "State.Paused")) &&
+    if (input->gate->state == CONTAINER_RUNNING &&
         gate_control_open(gate, sandbox, &address, &silent) &&
         gate_control_request(gate, FRAME_GATE_PROBE, NULL, &report, &silent))
         input->gate_report = report;
 }
 
-/* The report stays in the link's memory. */
+/* The report stays in the connection's memory. */
 static bool probe_sandbox(struct probe_input *input, struct conn *conn, struct err *err)
 {
     OWNED_BUF struct buf payload = {0};
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
-    field_add(&payload, "refuse", sandbox_setting(input->sandbox, SET_REFUSE_PATTERNS));
+    field_add(&payload, "refuse", input->sandbox->layout.config->refuse_patterns);
     struct engine_traits traits;
     if (!engine_traits(&input->sandbox->engine, &traits, err))
         return false;
@@ -74,8 +70,7 @@ static bool probe_sandbox(struct probe_input *input, struct conn *conn, struct e
     add_gate_requests(input, &payload);
     if (!open_conn(input, conn, err))
         return false;
-    conn_queue(conn, FRAME_PROBE, &payload);
-    if (!channel_request(conn, &input->report, err))
+    if (!channel_request(conn, FRAME_PROBE, &payload, &input->report, err))
         return false;
     mount_report_read(&input->report, conn->multiplexed, &input->mounts);
     return true;
@@ -85,17 +80,16 @@ static bool probe_sandbox(struct probe_input *input, struct conn *conn, struct e
 static bool try_guard(struct probe_input *input, struct err *err)
 {
     OWNED_REQUEST struct run_request request = {
-        .workdir = "/", .refuse_patterns = sandbox_setting(input->sandbox, SET_REFUSE_PATTERNS)};
+        .workdir = "/", .refuse_patterns = input->sandbox->layout.config->refuse_patterns};
     OWNED_BUF struct buf payload = {0};
     OWNED_CONN struct conn conn = CONN_CLOSED;
     strs_add(&request.argv, "/bin/true");
     strs_add(&request.env, "GITHUB_TOKEN=");
-    field_add_count(&payload, "version", PROTOCOL_VERSION);
     field_add_count(&payload, "is_probe", 1);
     run_request_encode(&request, &payload);
     if (!open_conn(input, &conn, err))
         return false;
-    conn_queue(&conn, FRAME_RUN, &payload);
+    channel_queue(&conn, FRAME_RUN, &payload);
     struct frame reply;
     int64_t deadline = clock_ms() + ANSWER_TIMEOUT_MS;
     if (!conn_send(&conn, deadline, err) || !conn_receive(&conn, &reply, deadline, err))
@@ -147,32 +141,30 @@ static json_t *evaluate(const struct probe_input *input)
     return findings;
 }
 
-static bool find_running(struct sandbox *sandbox, json_t **container, struct err *err)
+static bool find_running(struct sandbox *sandbox, struct container_info *container, struct err *err)
 {
-    if (!sandbox_connect(sandbox, err) ||
-        !identity_name_sandbox(sandbox, GITHUB_CHECK_NEVER, err) ||
-        !sandbox_inspect(sandbox, container, err))
+    if (!identity_find_sandbox(sandbox, err) || !sandbox_inspect(sandbox, container, err))
         return false;
-    if (container_is_up(*container))
+    if (container_is_up(container))
         return true;
     err_set(err, "%s is not up, so there is nothing to probe", sandbox->names.container);
     err_code(err, CODE_NOT_RUNNING);
     return err_hint(err, "Run `sandbox up --no-attach` first.");
 }
 
-bool verify_container(const struct sandbox *sandbox, json_t *container,
+bool verify_container(const struct sandbox *sandbox, const struct container_info *container,
                       const struct mount_plan *plan, json_t **findings, struct err *err)
 {
-    OWNED_JSON json_t *image = NULL;
-    OWNED_JSON json_t *gate = NULL;
-    if (!object_inspect(&sandbox->engine, IMAGE, json_text_at(container, "Image"), &image, err) ||
-        (sandbox_network(sandbox) == NETWORK_ALLOWLIST &&
-         !object_inspect(&sandbox->engine, CONTAINER, sandbox->names.gate, &gate, err)))
+    OWNED_OBJECT struct object_info image = {0};
+    OWNED_CONTAINER struct container_info gate = {0};
+    if (!object_inspect(&sandbox->engine, IMAGE, container->image_id, &image, err) ||
+        (sandbox_is_gated(sandbox) &&
+         !container_inspect(&sandbox->engine, sandbox->names.gate, &gate, err)))
         return false;
     OWNED_CONN struct conn conn = CONN_CLOSED;
     OWNED_GATE_CONTROL struct gate_control control = GATE_CONTROL_CLOSED;
     struct probe_input input = {
-        .sandbox = sandbox, .plan = plan, .container = container, .image = image, .gate = gate};
+        .sandbox = sandbox, .plan = plan, .container = container, .image = &image, .gate = &gate};
     probe_gate(&input, &control);
     bool ok = probe_sandbox(&input, &conn, err) && try_guard(&input, err);
     if (ok)
@@ -181,10 +173,10 @@ bool verify_container(const struct sandbox *sandbox, json_t *container,
     return ok;
 }
 
-bool verify_if_strict(const struct sandbox *sandbox, json_t *container,
+bool verify_if_strict(const struct sandbox *sandbox, const struct container_info *container,
                       const struct mount_plan *plan, struct err *err)
 {
-    if (!strict_is_on(&sandbox->layout.settings))
+    if (!sandbox->layout.config->strict)
         return true;
     OWNED_JSON json_t *findings = NULL;
     if (!verify_container(sandbox, container, plan, &findings, err))
@@ -205,12 +197,12 @@ bool verify_if_strict(const struct sandbox *sandbox, json_t *container,
 
 bool verify_sandbox(struct sandbox *sandbox, json_t **findings, struct err *err)
 {
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     OWNED_PLAN struct mount_plan plan = {0};
     if (sandbox->names.scratch)
         mount_plan_for_scratch(&plan);
-    return find_running(sandbox, &container, err) && isolation_adopt(sandbox, container, err) &&
+    return find_running(sandbox, &container, err) && isolation_adopt(sandbox, &container, err) &&
            (sandbox->names.scratch || mount_plan_make(&sandbox->layout, sandbox->names.login,
                                                       sandbox->engine.socket, &plan, err)) &&
-           verify_container(sandbox, container, &plan, findings, err);
+           verify_container(sandbox, &container, &plan, findings, err);
 }

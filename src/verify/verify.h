@@ -1,16 +1,15 @@
-/* `sandbox verify`: gathers evidence from the live sandbox, then judges each wall by it. */
+/* `sandbox verify`: probes the live sandbox, then evaluates each wall. */
 #pragma once
 
 #include "mounts/mounts.h"
-#include "protocol/frame.h"
 
 struct probe_input {
     const struct sandbox *sandbox;
     const struct mount_plan *plan;
-    json_t *container, *image;  /* as the engine describes them */
+    const struct container_info *container, *gate; /* there may be no gate */
+    const struct object_info *image;
     struct frame report;        /* what PID 1 saw */
     struct mount_report mounts; /* that report's part on the mounts */
-    json_t *gate;               /* its container; NULL if there is none */
     struct frame gate_report;   /* empty if it did not answer */
     bool guard_refused;         /* a command that carried a refused variable */
 };
@@ -40,8 +39,11 @@ enum probe_state probe_wall(const struct probe_input *input, const struct wall *
 /* {ok, walls: [{name, state, detail}]}. It repairs nothing, and does not ask GitHub. */
 bool verify_sandbox(struct sandbox *sandbox, json_t **findings, struct err *err);
 /* The same, of a container that is known to be up. */
-bool verify_container(const struct sandbox *sandbox, json_t *container,
+bool verify_container(const struct sandbox *sandbox, const struct container_info *container,
                       const struct mount_plan *plan, json_t **findings, struct err *err);
 /* In strict mode, a wall that does not hold is a refusal. */
-bool verify_if_strict(const struct sandbox *sandbox, json_t *container,
+bool verify_if_strict(const struct sandbox *sandbox, const struct container_info *container,
                       const struct mount_plan *plan, struct err *err);
+
+/* Asks PID 1 to try each agent's placeholder on paths where the gate must refuse it. */
+void probe_add_agent_requests(const struct probe_input *input, struct buf *payload);

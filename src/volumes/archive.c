@@ -1,6 +1,8 @@
 /* The file that `volumes export` writes. docs/volumes.md has the format. */
 #include "volumes/internal.h"
 
+#include "volumes/volumes.h"
+
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>

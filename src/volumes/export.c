@@ -5,9 +5,10 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "container/activity.h"
-#include "container/helper.h"
+#include "instance/container.h"
+#include "instance/helper.h"
 #include "os/proc.h"
+#include "volumes/volumes.h"
 
 #include <sodium.h>
 #include <stdio.h>
@@ -35,7 +36,7 @@ static bool unpause_at_end(void *context, struct buf *output, struct err *err)
     struct guard *guard = context;
     fd_close(&guard->ends[1]);
     (void)fd_read_all(guard->ends[0], output);
-    return container_action(guard->engine, guard->container, "unpause", err);
+    return container_unpause(guard->engine, guard->container, err);
 }
 
 static bool start_guard(const struct engine *engine, const char *container, struct pause *pause,
@@ -58,18 +59,18 @@ static void pause_end(struct pause *pause)
     job_release(&pause->guard);
 }
 
-static bool is_in_volumes(const char *path, json_t *container, const struct strs *volumes)
+static bool is_in_volumes(const char *path, const struct container_info *container,
+                          const struct strs *volumes)
 {
-    size_t i;
-    json_t *mount;
-    json_array_foreach (json_at(container, "Mounts"), i, mount)
-        if (strs_has(volumes, json_text_at(mount, "Name")) &&
-            path_below(json_text_at(mount, "Destination"), path))
+    for (size_t i = 0; i < container->mounts.count; i++) {
+        const struct container_mount *mount = &container->mounts.items[i];
+        if (strs_has(volumes, mount->source) && path_below(mount->target, path))
             return true;
+    }
     return false;
 }
 
-static bool list_open_files(struct helper_container *helper, json_t *container,
+static bool list_open_files(struct helper_container *helper, const struct container_info *container,
                             const struct strs *volumes, struct strs *open, struct err *err)
 {
     OWNED_BUF struct buf printed = BUF_CAPPED(LISTING_MAX);
@@ -83,7 +84,7 @@ static bool list_open_files(struct helper_container *helper, json_t *container,
     return true;
 }
 
-static bool await_writers(const struct sandbox *sandbox, json_t *container,
+static bool await_writers(const struct sandbox *sandbox, const struct container_info *container,
                           struct helper_container *helper, const struct strs *volumes,
                           struct err *err)
 {
@@ -102,10 +103,10 @@ static bool await_writers(const struct sandbox *sandbox, json_t *container,
                         names);
             return true;
         }
-        if (!container_action(engine, name, "unpause", err))
+        if (!container_unpause(engine, name, err))
             return false;
         clock_sleep_ms(1 + (int)randombytes_uniform(RETRY_MAX_MS)); /* out of step with a loop */
-        if (!container_action(engine, name, "pause", err))
+        if (!container_pause(engine, name, err))
             return false;
     }
 }
@@ -117,24 +118,24 @@ static bool pause_begin(const struct sandbox *sandbox, const char *image,
 {
     const struct engine *engine = &sandbox->engine;
     const char *name = sandbox->names.container;
-    OWNED_JSON json_t *container = NULL;
+    OWNED_CONTAINER struct container_info container = {0};
     OWNED_HELPER struct helper_container helper = HELPER_NONE;
-    if (!object_inspect(engine, CONTAINER, name, &container, err))
+    if (!container_inspect(engine, name, &container, err))
         return err->kind == ERR_REFUSED;
-    if (!container_is_up(container) || json_is_true(json_at(container, "State.Paused")))
+    if (container.state != CONTAINER_RUNNING)
         return true;
     struct helper_job job = {.verb = "writers",
                              .image = image,
                              .volumes = &(struct strs){0},
-                             .processes_of = json_text_at(container, "Id")};
+                             .processes_of = container.id};
     if (!start_guard(engine, name, pause, err) || !helper_start(sandbox, &job, &helper, err))
         return false;
-    if (!container_action(engine, name, "pause", err)) {
+    if (!container_pause(engine, name, err)) {
         log_note("%s; a file that changes meanwhile fails the export", err->text);
         return true;
     }
     log_note("%s is running, and is paused until the export ends", name);
-    return await_writers(sandbox, container, &helper, volumes, err);
+    return await_writers(sandbox, &container, &helper, volumes, err);
 }
 
 static bool choose_volumes(const struct sandbox *sandbox, const struct volume_set *set,
@@ -143,13 +144,13 @@ static bool choose_volumes(const struct sandbox *sandbox, const struct volume_se
     OWNED_STRS struct strs left = {0};
     for (size_t i = 0; i < set->volumes.count; i++) {
         const char *name = set->volumes.items[i];
-        OWNED_JSON json_t *volume = NULL;
+        OWNED_OBJECT struct object_info volume = {0};
         if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err)) {
             if (err->kind != ERR_REFUSED)
                 return false;
             log_note("leaving out %s, which sandbox did not make", name);
         }
-        if (volume)
+        if (*volume.id)
             strs_add(with_secrets || !strs_has(&set->with_secrets, name) ? chosen : &left, name);
     }
     OWNED char *names = strs_join(&left, ", ");
@@ -164,10 +165,10 @@ static bool choose_volumes(const struct sandbox *sandbox, const struct volume_se
 static bool find_account(const struct sandbox *sandbox, struct manifest *manifest, struct err *err)
 {
     for (size_t i = 0; i < manifest->volumes.count && !manifest->account_id; i++) {
-        OWNED_JSON json_t *volume = NULL;
+        OWNED_OBJECT struct object_info volume = {0};
         CLEANUP(pin_free) struct pin pin = {0};
         if (!object_inspect(&sandbox->engine, VOLUME, manifest->volumes.items[i], &volume, err) ||
-            !volume_set_load_pin(volume, &pin, err))
+            !volume_set_load_pin(&volume, &pin, err))
             return false;
         manifest->account_id = pin.account.id;
     }
@@ -191,7 +192,7 @@ static bool pack(const struct sandbox *sandbox, const struct volume_set *set, ch
 {
     OWNED_HELPER struct helper_container helper = HELPER_NONE;
     struct helper_job job = {.verb = "pack",
-                             .image = json_text_at(set->image, "Id"),
+                             .image = set->image.id,
                              .volumes = &(struct strs){&volume, 1},
                              .option = archive->encrypted ? NULL : "without-tokens"};
     struct repack repack = {
@@ -219,7 +220,7 @@ bool volumes_export(struct sandbox *sandbox, struct secret *passphrase, struct b
         return false;
     fd_close(&set.lock); /* the reader may be an import of this login, on another engine */
     CLEANUP(pause_end) struct pause pause = {.guard = JOB_NONE, .held = -1};
-    if (!pause_begin(sandbox, json_text_at(set.image, "Id"), &manifest.volumes, &pause, err))
+    if (!pause_begin(sandbox, set.image.id, &manifest.volumes, &pause, err))
         return false;
     (void)snprintf(manifest.login, sizeof manifest.login, "%s", sandbox->names.login);
     manifest.user = set.user;

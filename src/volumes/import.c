@@ -5,10 +5,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "container/helper.h"
-#include "container/spec.h"
 #include "identity/identity.h"
+#include "instance/helper.h"
 #include "os/backoff.h"
+#include "volumes/volumes.h"
 
 #include <stdio.h>
 
@@ -32,14 +32,14 @@ struct import_txn {
 static bool create_marker(const struct sandbox *sandbox, const char *step,
                           const struct import_txn *txn, struct err *err)
 {
-    OWNED_JSON json_t *config = helper_spec(sandbox, txn->image, step);
     OWNED char *name = str_fmt("%s-%s", sandbox->names.login, step);
     OWNED char *all = strs_join(&txn->volumes, " ");
     OWNED char *fresh = strs_join(&txn->new_volumes, " ");
-    json_object_update_new(json_at(config, "Labels"),
-                           json_pack("{s:s,s:s,s:s}", LABEL_IMPORT, txn->id, LABEL_VOLUMES, all,
-                                     LABEL_NEW_VOLUMES, str_eq(step, BEGUN) ? fresh : ""));
-    return container_create(&sandbox->engine, name, config, err);
+    OWNED_CONTAINER_SPEC struct container_spec spec = helper_spec(sandbox, name, txn->image, step);
+    strs_addf(&spec.labels, LABEL_IMPORT "=%s", txn->id);
+    strs_addf(&spec.labels, LABEL_VOLUMES "=%s", all);
+    strs_addf(&spec.labels, LABEL_NEW_VOLUMES "=%s", str_eq(step, BEGUN) ? fresh : "");
+    return container_create(&sandbox->engine, &spec, err);
 }
 
 /* After this, finishing or recovering undoes the import and removes the new volumes. */
@@ -80,58 +80,58 @@ static bool import_txn_clear_staging(const struct sandbox *sandbox, const struct
     return run_helper(sandbox, &job, occupied, err);
 }
 
-static bool list_containers(const struct sandbox *sandbox, json_t **containers, struct err *err)
+static bool list_containers(const struct sandbox *sandbox, struct container_list *list,
+                            struct err *err)
 {
     OWNED char *label = str_fmt(LABEL_TRANSFER "=%s", sandbox->names.login);
-    return object_list(&sandbox->engine, CONTAINER, label, containers, err);
+    return container_list(&sandbox->engine, (struct container_filter){.label = label}, list, err);
 }
 
-static bool remove_container(const struct sandbox *sandbox, json_t *container, struct err *err)
+static bool remove_container(const struct sandbox *sandbox, const struct container_info *container,
+                             struct err *err)
 {
-    return !container ||
-           object_remove(&sandbox->engine, CONTAINER, json_text_at(container, "Id"), err);
+    return !container->state || container_remove(&sandbox->engine, container->id, err);
 }
 
 /* An export holds no lock, since it may be piped into an import of the same login. */
-static bool is_exporting(json_t *container)
+static bool is_exporting(const struct container_info *container)
 {
-    const char *state = json_text_at(container, "State");
-    bool is_starting = str_eq(state, "created") &&
-                       clock_wall_s() - json_count_at(container, "Created") < STARTING_S;
-    const char *step = object_label(container, LABEL_TRANSFER_STEP);
+    bool is_starting =
+        container->state == CONTAINER_CREATED && clock_wall_s() - container->created_s < STARTING_S;
+    const char *step = label_of(&container->labels, LABEL_TRANSFER_STEP);
     return (str_eq(step, "pack") || str_eq(step, "writers")) &&
-           (is_starting || str_eq(state, "running"));
+           (is_starting || container->state == CONTAINER_RUNNING);
 }
 
 /* Mounting a volume that is gone would make it again, without our labels. */
-static bool list_existing_volumes(const struct sandbox *sandbox, json_t *marker,
-                                  struct strs *volumes, struct err *err)
+static bool list_existing_volumes(const struct sandbox *sandbox,
+                                  const struct container_info *marker, struct strs *volumes,
+                                  struct err *err)
 {
     OWNED_STRS struct strs names = {0};
-    strs_split(&names, object_label(marker, LABEL_VOLUMES), " ");
+    strs_split(&names, label_of(&marker->labels, LABEL_VOLUMES), " ");
     for (size_t i = 0; i < names.count; i++) {
-        OWNED_JSON json_t *volume = NULL;
+        OWNED_OBJECT struct object_info volume = {0};
         if (volume_name_is_valid(names.items[i]) &&
             !object_inspect(&sandbox->engine, VOLUME, names.items[i], &volume, err))
             return false;
-        if (volume)
+        if (*volume.id)
             strs_add(volumes, names.items[i]);
     }
     return true;
 }
 
-static bool apply_marker(const struct sandbox *sandbox, json_t *marker, const char *verb,
-                         struct err *err)
+static bool apply_marker(const struct sandbox *sandbox, const struct container_info *marker,
+                         const char *verb, struct err *err)
 {
     OWNED_STRS struct strs volumes = {0};
     OWNED_STRS struct strs occupied = {0};
     OWNED_STRS struct strs fresh = {0};
-    struct helper_job job = {
-        .verb = verb, .image = json_text_at(marker, "ImageID"), .volumes = &volumes};
+    struct helper_job job = {.verb = verb, .image = marker->image_id, .volumes = &volumes};
     if (!list_existing_volumes(sandbox, marker, &volumes, err) ||
         !run_helper(sandbox, &job, &occupied, err))
         return false;
-    strs_split(&fresh, object_label(marker, LABEL_NEW_VOLUMES), " ");
+    strs_split(&fresh, label_of(&marker->labels, LABEL_NEW_VOLUMES), " ");
     for (size_t i = 0; i < volumes.count; i++)
         if (strs_has(&fresh, volumes.items[i]) && !strs_has(&occupied, volumes.items[i]) &&
             !object_remove(&sandbox->engine, VOLUME, volumes.items[i], err))
@@ -139,32 +139,33 @@ static bool apply_marker(const struct sandbox *sandbox, json_t *marker, const ch
     return true;
 }
 
-/* committed is optional. */
-static bool commit_or_undo(const struct sandbox *sandbox, json_t *begun, json_t *committed,
-                           bool prints_note, struct err *err)
+/* There may be no "committed" marker. */
+static bool commit_or_undo(const struct sandbox *sandbox, const struct container_info *begun,
+                           const struct container_info *committed, bool prints_note,
+                           struct err *err)
 {
     if (prints_note)
         log_note("%s an import of volumes that was interrupted",
-                 committed ? "finishing" : "undoing");
-    bool applied = committed ? apply_marker(sandbox, committed, "commit", err)
-                             : apply_marker(sandbox, begun, "discard", err);
+                 committed->state ? "finishing" : "undoing");
+    bool applied = committed->state ? apply_marker(sandbox, committed, "commit", err)
+                                    : apply_marker(sandbox, begun, "discard", err);
     /* The "begun" marker goes first: left alone, it would mean "undo". */
     if (applied && remove_container(sandbox, begun, err) &&
         remove_container(sandbox, committed, err))
         return true;
     err_hint(err, "Nothing is lost; the next `sandbox up` tries again.");
-    return err_context(err, "%s the import", committed ? "finishing" : "undoing");
+    return err_context(err, "%s the import", committed->state ? "finishing" : "undoing");
 }
 
 static bool finish_import(const struct sandbox *sandbox, bool prints_note, struct err *err)
 {
-    OWNED_JSON json_t *containers = NULL;
-    json_t *begun = NULL, *committed = NULL, *container;
-    size_t i;
-    if (!list_containers(sandbox, &containers, err))
+    OWNED_CONTAINERS struct container_list list = {0};
+    const struct container_info none = {0}, *begun = &none, *committed = &none;
+    if (!list_containers(sandbox, &list, err))
         return false;
-    json_array_foreach (containers, i, container) {
-        const char *step = object_label(container, LABEL_TRANSFER_STEP);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct container_info *container = &list.items[i];
+        const char *step = label_of(&container->labels, LABEL_TRANSFER_STEP);
         if (str_eq(step, BEGUN))
             begun = container;
         else if (str_eq(step, COMMITTED))
@@ -173,12 +174,13 @@ static bool finish_import(const struct sandbox *sandbox, bool prints_note, struc
             return false;
     }
     /* The engine may act on a killed import's last request after that import was undone. */
-    if (!str_eq(object_label(begun, LABEL_IMPORT), object_label(committed, LABEL_IMPORT))) {
+    if (!str_eq(label_of(&begun->labels, LABEL_IMPORT),
+                label_of(&committed->labels, LABEL_IMPORT))) {
         if (!remove_container(sandbox, committed, err))
             return false;
-        committed = NULL;
+        committed = &none;
     }
-    return !begun || commit_or_undo(sandbox, begun, committed, prints_note, err);
+    return !begun->state || commit_or_undo(sandbox, begun, committed, prints_note, err);
 }
 
 static bool import_txn_finish(const struct sandbox *sandbox, struct err *err)
@@ -193,10 +195,10 @@ bool volumes_recover_import(const struct sandbox *sandbox, struct err *err)
 
 bool volumes_abort_import(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *containers = NULL;
-    bool ok = list_containers(sandbox, &containers, err);
-    for (size_t i = 0; ok && i < json_array_size(containers); i++)
-        ok = remove_container(sandbox, json_array_get(containers, i), err);
+    OWNED_CONTAINERS struct container_list list = {0};
+    bool ok = list_containers(sandbox, &list, err);
+    for (size_t i = 0; ok && i < list.count; i++)
+        ok = remove_container(sandbox, &list.items[i], err);
     return ok;
 }
 
@@ -217,8 +219,8 @@ static void import_free(struct import *self)
 }
 
 /* The identity wall: an import must not bring in another account's logins. */
-static bool check_account(const struct import *self, const char *volume, json_t *existing,
-                          struct err *err)
+static bool check_account(const struct import *self, const char *volume,
+                          const struct object_info *existing, struct err *err)
 {
     const struct sandbox *sandbox = self->sandbox;
     CLEANUP(pin_free) struct pin pin = {0};
@@ -249,16 +251,16 @@ static bool check_account(const struct import *self, const char *volume, json_t 
 static bool choose_volume_name(struct import *self, const char *theirs, struct err *err)
 {
     OWNED char *name = manifest_rename(&self->manifest, theirs, self->sandbox->names.login);
-    OWNED_JSON json_t *volume = NULL;
+    OWNED_OBJECT struct object_info volume = {0};
     if (!strs_has(&self->set.volumes, name) || strs_has(&self->txn.volumes, name)) {
         err_refuse(err, "to import %s: no setting here mounts a volume %s", theirs, name);
         return err_hint(err, "Copy its SANDBOX_MOUNT_ setting from where it was exported.");
     }
     if (!object_inspect(&self->sandbox->engine, VOLUME, name, &volume, err) ||
-        (strs_has(&self->set.with_secrets, name) && !check_account(self, name, volume, err)))
+        (strs_has(&self->set.with_secrets, name) && !check_account(self, name, &volume, err)))
         return false;
     strs_add(&self->txn.volumes, name);
-    if (!volume)
+    if (!*volume.id)
         strs_add(&self->txn.new_volumes, name);
     return true;
 }
@@ -303,16 +305,17 @@ static bool prepare(struct import *self, struct err *err)
             return false;
     if (!check_unused(self, err) || !volume_set_ensure_image(self->sandbox, &self->set, err))
         return false;
-    self->txn.image = json_text_at(self->set.image, "Id");
+    self->txn.image = self->set.image.id;
     return true;
 }
 
 static bool prepare_volumes(const struct import *self, bool replace, struct err *err)
 {
-    OWNED_JSON json_t *labels = container_spec_labels(self->sandbox);
+    OWNED_STRS struct strs labels = {0};
     OWNED_STRS struct strs occupied = {0};
+    sandbox_labels(self->sandbox, &labels);
     for (size_t i = 0; i < self->txn.new_volumes.count; i++)
-        if (!volume_ensure(&self->sandbox->engine, self->txn.new_volumes.items[i], labels, NULL,
+        if (!volume_ensure(&self->sandbox->engine, self->txn.new_volumes.items[i], &labels, NULL,
                            err))
             return false;
     if (self->txn.new_volumes.count < self->txn.volumes.count &&

@@ -1,8 +1,8 @@
 /* Shared by the files of this folder. */
 #pragma once
 
-#include "policy/names.h"
-#include "volumes/volumes.h"
+#include "base/byte_stream.h"
+#include "instance/instance.h"
 
 /* Reads a volume's untrusted tar, and writes one that is safe to unpack: a single tree in
  * depth-first order, so that no entry lies beyond a link. */
@@ -51,7 +51,7 @@ struct volume_set {
     struct strs with_secrets; /* those of them that hold logins */
     struct owner user;
     int lock;
-    json_t *image;
+    struct object_info image;
 };
 #define VOLUME_SET_NONE ((struct volume_set){.lock = -1})
 #define OWNED_VOLUME_SET CLEANUP(volume_set_free)
@@ -69,6 +69,6 @@ bool volume_set_find_container(const struct sandbox *sandbox, const struct strs 
                                char **name, struct err *err);
 
 /* The pin of the workspace that a volume was made for, which need not be the caller's. */
-bool volume_set_load_pin(json_t *volume, struct pin *pin, struct err *err);
+bool volume_set_load_pin(const struct object_info *volume, struct pin *pin, struct err *err);
 
 json_t *volume_set_report(const char *volume, const struct repack *repack);

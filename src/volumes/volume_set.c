@@ -1,7 +1,6 @@
 /* An instance's volumes, as export and import both need them. */
 #include "volumes/internal.h"
 
-#include "base/encode.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -9,6 +8,7 @@
 #include "image/image.h"
 #include "mounts/mounts.h"
 #include "protocol/paths.h"
+#include "volumes/volumes.h"
 
 #include <unistd.h>
 
@@ -17,7 +17,7 @@ void volume_set_free(struct volume_set *set)
     strs_free(&set->volumes);
     strs_free(&set->with_secrets);
     fd_close(&set->lock);
-    json_release(&set->image);
+    object_info_free(&set->image);
 }
 
 static void add(struct volume_set *set, const char *volume, bool has_secrets)
@@ -78,7 +78,7 @@ bool volume_set_open(struct sandbox *sandbox, struct volume_set *set, struct err
 bool volume_set_ensure_image(const struct sandbox *sandbox, struct volume_set *set, struct err *err)
 {
     OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
-    return image_inputs_make(&sandbox->layout.settings, &inputs, err) &&
+    return image_inputs_make(sandbox->layout.config, &inputs, err) &&
            image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &set->image, err);
 }
 
@@ -86,25 +86,19 @@ bool volume_set_find_container(const struct sandbox *sandbox, const struct strs 
                                char **name, struct err *err)
 {
     for (size_t i = 0; i < volumes->count && !*name; i++) {
-        OWNED char *filter = str_fmt("{\"volume\":[\"%s\"]}", volumes->items[i]);
-        OWNED_BUF struct buf path = {0};
-        OWNED_JSON json_t *running = NULL;
-        buf_add(&path, "/containers/json?filters=");
-        buf_add_urlencoded(&path, filter);
-        if (!engine_call(&sandbox->engine,
-                         &(struct engine_call){.method = "GET", .path = path.data}, &running, err))
+        OWNED_CONTAINERS struct container_list running = {0};
+        struct container_filter filter = {.volume = volumes->items[i], .with_foreign = true};
+        if (!container_list(&sandbox->engine, filter, &running, err))
             return false;
-        json_t *names = json_at(json_array_get(running, 0), "Names");
-        const char *first = json_string_value(json_array_get(names, 0));
-        if (first)
-            *name = str_dup(first + (*first == '/'));
+        if (running.count)
+            *name = str_dup(running.items[0].name);
     }
     return true;
 }
 
-bool volume_set_load_pin(json_t *volume, struct pin *pin, struct err *err)
+bool volume_set_load_pin(const struct object_info *volume, struct pin *pin, struct err *err)
 {
-    return !volume || pin_load(object_label(volume, LABEL_WORKSPACE), pin, err);
+    return !*volume->id || pin_load(label_of(&volume->labels, LABEL_WORKSPACE), pin, err);
 }
 
 json_t *volume_set_report(const char *volume, const struct repack *repack)

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/byte_stream.h"
-#include "base/secret.h"
-#include "instance/sandbox.h"
+#include "instance/instance.h"
 
 #include <sodium.h>
 

@@ -126,7 +126,8 @@ def test_the_container_suits_the_engines_security(world, option, user, security,
         world.become(1000, 1000)
         assert world.sh("touch made; echo $(id -u):$(id -g)") == user
     config = inspect(world)["HostConfig"]
-    assert (config["SecurityOpt"] or [], config["UsernsMode"]) == (security, userns)
+    options = [each for each in config["SecurityOpt"] if not each.startswith("seccomp=")]
+    assert (options, config["UsernsMode"]) == (security, userns)
 
 
 @pytest.mark.once

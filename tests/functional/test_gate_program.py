@@ -301,7 +301,7 @@ def test_a_server_must_prove_its_name(gate, origin):
     assert_refused(ask(gate.secure(misnamed), "/", misnamed), "mismatch", status=502)
     with Gate() as wary:
         done = wary.rules(allow=[origin.secret], host=HOSTS)
-        (wary.root / "etc/ssl/certs/ca-certificates.crt").write_text(done["authority"][0])
+        wary.rules(allow=[origin.secret], host=HOSTS, certificates=done["authority"][0])
         wary.mask("$KEY", origin.secret)
         assert_refused(ask(wary.secure(origin.secret), "/", origin.secret), "certificate",
                        "SANDBOX_CA_FILE", status=502)

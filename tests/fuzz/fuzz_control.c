@@ -2,7 +2,7 @@
  * success only if a frame said so; and a request that PID 1 accepts means the same sent again. */
 #include "base/fd.h"
 #include "fuzz.h"
-#include "run/stream.h"
+#include "run/run.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -87,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         if (kind->record ? kind->record(&autosave, changes, &err)
                          : kind_snapshot(kind, &autosave, &changes->after, &err))
             changes_find(changes);
-        kind_trace(kind, &autosave, changes);
+        kind_find_origins(kind, &autosave, changes);
     }
     history_read(&autosave, &report.history);
     report_filter(&report);

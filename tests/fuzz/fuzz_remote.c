@@ -1,5 +1,5 @@
 /* No part of an engine's address can be an option of ssh, shell over there, or another host. */
-#include "backend/docker/remote.h"
+#include "backend/docker/internal.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -9,11 +9,11 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
-static bool has_clean_values(const struct settings *settings)
+static bool has_clean_values(const struct config *settings)
 {
     for (enum setting which = 0; which < SETTING_COUNT; which++)
-        for (const char *at = setting(settings, which); *at; at++)
-            if (iscntrl((unsigned char)*at) && setting_rows[which].shape != SHAPE_FILE_LIST)
+        for (const char *at = config_text(settings, which); *at; at++)
+            if (iscntrl((unsigned char)*at) && setting_rows[which].type != TYPE_FILE_LIST)
                 return false;
     return true;
 }
@@ -21,11 +21,12 @@ static bool has_clean_values(const struct settings *settings)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     static char *env[] = {"HOME=/home/ann", "ODD=a 'b\" $c", "SANDBOX_CPUS=2", NULL};
-    struct settings_sources sources = {FILE_NAME, (const char *)bytes, length, env, "/oss"};
-    OWNED_SETTINGS struct settings settings = {0};
+    struct config_sources sources = {FILE_NAME, (const char *)bytes, length, env, "/oss"};
+    OWNED_POOL struct pool pool = {0};
     struct err err;
-    bool sound = settings_read(&sources, &settings, &err) && mount_specs_check(&settings, &err)
-                     ? has_clean_values(&settings) && str_eq(setting(&settings, SET_CPUS), "2")
+    const struct config *settings = config_read(&sources, &pool, &err);
+    bool sound = settings && mount_specs_check(settings, &err)
+                     ? has_clean_values(settings) && str_eq(config_text(settings, SET_CPUS), "2")
                      : err.kind == ERR_USAGE && strstr(err.text, "mounts.env");
     if (!sound)
         abort();

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "cli/command.h"
+#include "cli/cli.h"
 
 static struct err err;
 

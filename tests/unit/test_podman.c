@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "backend/docker/podman.h"
+#include "backend/docker/internal.h"
 
 static json_t *spec_with(const char *host_config)
 {

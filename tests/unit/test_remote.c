@@ -1,4 +1,4 @@
-#include "backend/docker/remote.h"
+#include "backend/docker/internal.h"
 #include "unit.h"
 
 static void an_address_gives_a_url_and_a_verdict(void **state)

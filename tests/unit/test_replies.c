@@ -1,8 +1,7 @@
 /* What the engine and GitHub send. */
 #include "unit.h"
 
-#include "backend/docker/build_log.h"
-#include "backend/docker/engine.h"
+#include "backend/docker/internal.h"
 #include "identity/identity.h"
 
 #define STREAM(text) "{\"stream\":\"" text "\"}\r\n"

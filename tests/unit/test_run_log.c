@@ -1,6 +1,6 @@
 /* A log's head and tail, for each size around its limit and however the output is cut up. */
 #include "base/fd.h"
-#include "run/record/log.h"
+#include "run/record/record.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

@@ -10,28 +10,30 @@
 #define FILE_NAME "/config/mounts.env"
 
 static struct err err;
+static struct pool pool;
 
 static bool read_bytes(const char *bytes, size_t length, const char *variable,
-                       struct settings *settings)
+                       const struct config **settings)
 {
     static char *env[] = {"SET=set", "EMPTY=", "SPACED=/a b", NULL, NULL};
     env[3] = (char *)variable;
-    struct settings_sources sources = {FILE_NAME, bytes, length, env, "/default"};
-    return settings_read(&sources, settings, &err) && mount_specs_check(settings, &err);
+    struct config_sources sources = {FILE_NAME, bytes, length, env, "/default"};
+    *settings = config_read(&sources, &pool, &err);
+    return *settings && mount_specs_check(*settings, &err);
 }
 
 static void assert_gives(const char *text, const char *variable, enum setting which,
                          const char *wanted)
 {
-    OWNED_SETTINGS struct settings settings = {0};
+    const struct config *settings;
     if (!read_bytes(text, strlen(text), variable, &settings))
         fail_msg("%s: %s", text, err.text);
-    assert_string_equal(setting(&settings, which), wanted);
+    assert_string_equal(config_text(settings, which), wanted);
 }
 
 static void assert_fails(const char *text, const char *cause)
 {
-    OWNED_SETTINGS struct settings settings = {0};
+    const struct config *settings;
     if (read_bytes(text, strlen(text), NULL, &settings))
         fail_msg("%.200s was accepted", text);
     assert_int_equal(err.kind, ERR_USAGE);
@@ -69,15 +71,15 @@ static void utf16_is_read_and_binary_is_not(void **state)
     buf_add(&wide, "\xff\xfe");
     for (const char *at = "SANDBOX_GIT_NAME=Zo\xeb\r\n"; *at; at++)
         buf_add_bytes(&wide, (char[]){*at, 0}, 2);
-    OWNED_SETTINGS struct settings settings = {0};
+    const struct config *settings;
     assert_true(read_bytes(wide.data, wide.len, NULL, &settings));
-    assert_string_equal(setting(&settings, SET_GIT_NAME), "Zoë");
+    assert_string_equal(config_text(settings, SET_GIT_NAME), "Zoë");
     static const char big_endian[] = "\xfe\xff\0A\xd8\x3d\xde\x00\xd8\x3d\0B\0";
     OWNED_BUF struct buf text = {0};
     text_normalize(big_endian, sizeof big_endian - 1, &text);
     assert_string_equal(buf_str(&text), "A\U0001f600"
                                         "B"); /* less the half pair and half unit */
-    OWNED_SETTINGS struct settings binary = {0};
+    const struct config *binary;
     assert_false(read_bytes("A=\0\1", 4, NULL, &binary));
     assert_contains(err.text, "not a text file");
 }
@@ -117,7 +119,7 @@ static void each_mistake_is_named_with_its_line(void **state)
 static bool reads_as_plain_list(enum setting which, const char *line, bool from_env,
                                 const char *plain)
 {
-    OWNED_SETTINGS struct settings settings = {0};
+    const struct config *settings;
     const char *text = from_env ? "" : line;
     if (!read_bytes(text, strlen(text), from_env ? line : NULL, &settings)) {
         assert_int_equal(err.kind, ERR_USAGE);
@@ -126,7 +128,7 @@ static bool reads_as_plain_list(enum setting which, const char *line, bool from_
     }
     OWNED_STRS struct strs items = {0};
     /* The guard's patterns are also split at |. */
-    strs_split(&items, setting(&settings, which), which == SET_REFUSE_PATTERNS ? " |" : " \n");
+    strs_split(&items, config_text(settings, which), which == SET_REFUSE_PATTERNS ? " |" : " \n");
     OWNED char *joined = strs_join(&items, " ");
     if (!str_eq(joined, plain))
         fail_msg("%s was read as: %s", line, joined);
@@ -164,9 +166,10 @@ static void every_list_in_another_notation_is_read_or_refused(void **state)
         {"", "\uff0c", ""},  {"", " \u201c", "\u201d"},
     };
     for (enum setting which = 0; which < SETTING_COUNT; which++) {
-        enum setting_shape shape = setting_rows[which].shape;
+        enum setting_type type = setting_rows[which].type;
         /* Skills are paths that must exist, which `up` checks. */
-        if ((shape != SHAPE_LIST && shape != SHAPE_FILE_LIST) || which == SET_SKILLS)
+        if ((type != TYPE_LIST && type != TYPE_JOINED_LIST && type != TYPE_FILE_LIST) ||
+            which == SET_SKILLS)
             continue;
         const char *const *items = samples[which];
         assert_non_null(items[0]);
@@ -235,12 +238,12 @@ static void mounts_are_split_before_variables_expand(void **state)
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         OWNED char *text = str_fmt("SANDBOX_MOUNT_HOME=%s\nSANDBOX_MOUNT_INBOX=", cases[i][0]);
-        OWNED_SETTINGS struct settings settings = {0};
+        const struct config *settings;
         OWNED_MOUNTS struct mounts mounts = {0};
         OWNED_STRS struct strs derived = {0};
         strs_split(&derived, "SANDBOX_LOGIN=ann SANDBOX_PROJECTS_DIR=", " ");
         assert_true(read_bytes(text, strlen(text), NULL, &settings));
-        assert_true(mount_specs_read(&settings, &derived, &mounts, &err));
+        assert_true(mount_specs_read(settings, &derived, &mounts, &err));
         const struct mount *mount = mounts_at(&mounts, cases[i][2]);
         assert_true(mount && mount->read_only && str_eq(mount->source, cases[i][1]));
         assert_null(mounts_covering(&mounts, "/workspace/inbox"));
@@ -291,6 +294,29 @@ static void a_strict_file_yields_only_to_a_higher_wall(void **state)
     assert_fails("SANDBOX_NETWORK=closed", "not a valid value");
 }
 
+static void a_change_makes_a_new_config_with_typed_values(void **state)
+{
+    (void)state;
+    const char *file = "SANDBOX_MEMORY=1g\nSANDBOX_CPUS=0.5\nSANDBOX_HIDE=\nSANDBOX_ALLOW=a.test";
+    const struct config *requested;
+    assert_true(read_bytes(file, strlen(file), "SANDBOX_TRANSPORT=Engine", &requested));
+    assert_int_equal(requested->memory, 1 << 30);
+    assert_int_equal(requested->cpus, 500000000);
+    assert_int_equal(requested->transport, TRANSPORT_ENGINE);
+
+    const struct config *strict = config_with(requested, SET_STRICT, "1", &pool);
+    assert_true(strict->strict && strict->network == NETWORK_ALLOWLIST && !strict->text[SET_HIDE]);
+    assert_true(!requested->strict && requested->network == NETWORK_OPEN);
+
+    OWNED_JSON json_t *stored = json_object();
+    config_store(config_with(requested, SET_ALLOW, "b.test c.test", &pool), stored, KEPT_BY_GATE);
+    json_object_set_new(stored, "SANDBOX_MEMORY", json_string("2g"));
+    const struct config *restored = config_restore(requested, stored, KEPT_BY_GATE, &pool);
+    assert_int_equal(restored->allow.count, 2);
+    assert_int_equal(restored->memory, 1 << 30);
+    assert_int_equal(requested->allow.count, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +329,7 @@ int main(void)
         cmocka_unit_test(paths_start_at_the_file_and_variables_give_the_value_in_force),
         cmocka_unit_test(mounts_are_split_before_variables_expand),
         cmocka_unit_test(a_bad_mount_is_refused),
+        cmocka_unit_test(a_change_makes_a_new_config_with_typed_values),
         cmocka_unit_test(a_strict_file_yields_only_to_a_higher_wall),
     };
     setenv("HOME", "/home/ann", 1);

@@ -3,7 +3,7 @@
 #include "base/platform.h"
 #include "config/pin.h"
 #include "config/state.h"
-#include "scratch/state.h"
+#include "scratch/scratch.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

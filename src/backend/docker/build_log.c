@@ -1,7 +1,6 @@
-#include "backend/docker/build_log.h"
+#include "backend/docker/internal.h"
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/log.h"
 
 #include <string.h>

@@ -1,12 +1,14 @@
-#include "backend/docker/endpoint.h"
+/* Choosing the engine as the docker CLI does, and the address of a remote one. */
+#include "backend/docker/internal.h"
 
 #include "base/fs.h"
-#include "base/json.h"
 #include "base/path.h"
 #include "os/env.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define UNIX_SCHEME "unix://"
@@ -144,4 +146,144 @@ void endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets)
         if (*folder && access(path, F_OK) == 0)
             strs_add(sockets, path);
     }
+}
+
+#define ADDRESS_FORMS "Write unix://PATH, tcp://HOST[:PORT] or ssh://[USER@]HOST[:PORT]."
+#define NAME "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+
+enum {
+    ADDRESS_MAX = 1024
+};
+
+/* The address is not quoted back, in case it holds a password. */
+static bool reject(struct err *err, const char *problem)
+{
+    err_set(err, "%s", problem);
+    return err_hint(err, ADDRESS_FORMS);
+}
+
+static bool is_word(const char *text, const char *alphabet)
+{
+    return *text != '-' && !text[strspn(text, alphabet)];
+}
+
+/* libcurl takes no @ in a user, which ssh does. Returns what follows the user. */
+static const char *read_user(char *text, struct remote_engine *remote, struct err *err)
+{
+    char *at = strrchr(text, '@');
+    remote->user = at ? text : "";
+    if (!at)
+        return text;
+    *at = '\0';
+    if (remote->kind != REMOTE_SSH || strchr(text, ':'))
+        reject(err, "an address takes no password, and only ssh:// takes a user");
+    else if (!*text || !is_word(text, NAME "@+"))
+        reject(err, "its user is not a login name");
+    else
+        return at + 1;
+    return NULL;
+}
+
+static bool read_location(const char *text, struct pool *pool, struct remote_engine *remote,
+                          struct err *err)
+{
+    bool has_host = *text && *text != ':' && *text != '/';
+    OWNED char *whole = str_fmt("http://%s%s", has_host ? "" : "localhost", text);
+    struct http_url url;
+    if (!is_word(text + strcspn(text, "/"), NAME "/"))
+        return reject(err, "its path may hold only letters, digits and ._-/");
+    if (!is_word(text, NAME "/:[]") || (!has_host && remote->kind == REMOTE_SSH))
+        return reject(err, "its host is neither a name nor an address");
+    if (!http_parse_url(whole, pool, &url, err))
+        return *err->hint ? false : err_hint(err, ADDRESS_FORMS);
+
+    bool is_six = *url.host == '[';
+    struct in6_addr six;
+    struct in_addr four;
+    remote->host =
+        is_six ? pool_fmt(pool, "%.*s", (int)strlen(url.host) - 2, url.host + 1) : url.host;
+    if (is_six && inet_pton(AF_INET6, remote->host, &six) != 1)
+        return reject(err, "its host is neither a name nor an address");
+    remote->is_loopback =
+        is_six ? IN6_IS_ADDR_LOOPBACK(&six)
+               : !strcasecmp(url.host, "localhost") ||
+                     (inet_pton(AF_INET, url.host, &four) == 1 && str_starts(url.host, "127."));
+    int length = (int)strlen(url.path);
+    while (length && url.path[length - 1] == '/')
+        length--;
+    remote->path = pool_fmt(pool, "%.*s", length, url.path);
+    remote->port = url.port;
+    const char *port = *url.port ? url.port : remote->has_tls ? "2376" : "2375";
+    bool is_ssh = remote->kind == REMOTE_SSH;
+    remote->authority = is_ssh ? "engine" : pool_fmt(pool, "%s:%s", url.host, port);
+    remote->url = pool_fmt(pool, "http%s://%s%s", remote->has_tls ? "s" : "", remote->authority,
+                           is_ssh ? "" : remote->path);
+    return true;
+}
+
+bool remote_read_address(const char *bytes, size_t length, struct pool *pool,
+                         struct remote_engine *remote, struct err *err)
+{
+    if (length > ADDRESS_MAX || memchr(bytes, '\0', length))
+        return reject(err, "it is too long, or is not text");
+    char *text = pool_keep(pool, str_ndup(bytes, length));
+    char *after_scheme = strstr(text, "://");
+    struct remote_engine parsed = *remote;
+    parsed.kind = str_starts(text, "ssh://") ? REMOTE_SSH : REMOTE_TCP;
+    parsed.has_tls = parsed.has_tls && parsed.kind == REMOTE_TCP;
+    if (after_scheme ? parsed.kind != REMOTE_SSH && !str_starts(text, "tcp://") : *text == '/')
+        return reject(err, "it does not start with unix://, tcp:// or ssh://");
+    const char *location =
+        read_user(after_scheme ? after_scheme + strlen("://") : text, &parsed, err);
+    if (!location || !read_location(location, pool, &parsed, err))
+        return false;
+    *remote = parsed;
+    return true;
+}
+
+bool remote_check_private(const struct remote_engine *remote, struct err *err)
+{
+    if (remote->kind != REMOTE_TCP || remote->is_loopback ||
+        (remote->has_tls && !remote->tls.unverified))
+        return true;
+    err_refuse(err, "to use the engine on %s %s: your code and credentials would travel that way",
+               remote->host,
+               remote->has_tls ? "without verifying its certificate" : "without encryption");
+    return err_hint(err, REMOTE_TLS_HINT);
+}
+
+void remote_set_target(const struct remote_engine *remote, struct http_request *request)
+{
+    request->keep_connection = true;
+    request->no_proxy = remote->is_loopback;
+    request->tls = remote->has_tls ? &remote->tls : NULL;
+    if (remote->kind == REMOTE_SSH)
+        ssh_set_target(remote, request);
+}
+
+bool remote_recover(const struct remote_engine *remote, enum http_fault fault, int attempt,
+                    struct err *err)
+{
+    if (remote->kind == REMOTE_NONE || *err->hint)
+        return false;
+    if (remote->kind == REMOTE_SSH)
+        return ssh_recover(remote, attempt, err);
+    if (fault == HTTP_FAULT_PEER_UNVERIFIED)
+        return err_hint(err,
+                        "Its certificate must name %s, be in date, and come from the authority in "
+                        "%s/ca.pem.",
+                        remote->host, remote->tls_folder);
+    if (fault == HTTP_FAULT_TLS_FILES)
+        return err_hint(err,
+                        "ca.pem, cert.pem and key.pem in %s must be readable PEM files, and the "
+                        "key the certificate's, with no passphrase.",
+                        remote->tls_folder);
+    /* An engine that turns a client down may reset the connection before its alert is read. */
+    if (remote->has_tls && fault == HTTP_FAULT_CUT_OFF)
+        return err_hint(err,
+                        "It wants a cert.pem and key.pem in %s from an authority that it trusts.",
+                        remote->tls_folder);
+    return err_hint(err,
+                    "Check that the machine is in reach, and that its engine listens there %s TLS.",
+                    remote->has_tls ? "with" : "without");
 }

@@ -1,10 +1,15 @@
-#include "backend/docker/engine.h"
+/* Requests to the Engine API. */
+#include "backend/docker/internal.h"
 
+#include "base/clock.h"
+#include "base/encode.h"
+#include "base/fd.h"
 #include "base/parse.h"
 #include "base/platform.h"
 #include "os/proc.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,10 +83,9 @@ static bool try_remote(const struct remote_engine *remote, struct engine *engine
     return negotiate(&reply, engine, err);
 }
 
-bool engine_connect(const struct endpoint *endpoint, struct engine *engine, struct err *err)
+static bool find_engine(const struct endpoint *endpoint, struct engine *engine, struct err *err)
 {
     OWNED_STRS struct strs sockets = {0};
-    *engine = (struct engine){0};
     if (endpoint->remote.kind != REMOTE_NONE)
         return remote_check_private(&endpoint->remote, err) &&
                (try_remote(&endpoint->remote, engine, err) ||
@@ -101,7 +105,15 @@ bool engine_connect(const struct endpoint *endpoint, struct engine *engine, stru
                        endpoint->origin);
 }
 
-char *engine_set_target(const struct engine *engine, const char *path, struct http_request *request)
+bool engine_connect(const struct endpoint *endpoint, struct engine *engine, struct err *err)
+{
+    *engine = (struct engine){.backend = &docker_backend};
+    return find_engine(endpoint, engine, err) ||
+           (err->kind == ERR_FAILURE && err_code(err, CODE_ENGINE_UNREACHABLE));
+}
+
+static char *engine_set_target(const struct engine *engine, const char *path,
+                               struct http_request *request)
 {
     bool is_remote = engine->remote.kind != REMOTE_NONE;
     char *url = str_fmt("%s/v1.%d%s", is_remote ? engine->remote.url : "http://engine",
@@ -169,6 +181,42 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
     return !reply || *reply || err_set(err, "the engine's reply to %s is not JSON", call->path);
 }
 
+bool engine_get(const struct engine *engine, const char *path, const char *key, json_t **object,
+                struct err *err)
+{
+    struct engine_call call = {.method = "GET", .path = path, .tolerate = {404}};
+    return engine_call(engine, &call, object, err) &&
+           (!*object || *json_text_at(*object, key) || engine_bad_reply(err));
+}
+
+void engine_add_parameter(struct buf *path, const char *name, json_t *value)
+{
+    OWNED_BUF struct buf text = {0};
+    buf_add_json(&text, value, JSON_COMPACT);
+    json_decref(value);
+    buf_addf(path, "&%s=", name);
+    buf_add_urlencoded(path, text.data);
+}
+
+void engine_read_labels(json_t *object, struct strs *labels)
+{
+    json_t *map = json_at(object, json_at(object, "Labels") ? "Labels" : "Config.Labels"), *value;
+    const char *name;
+    json_object_foreach (map, name, value)
+        if (json_is_string(value) && !strchr(name, '='))
+            strs_addf(labels, "%s=%s", name, json_string_value(value));
+}
+
+json_t *engine_json_map(const struct strs *assignments)
+{
+    json_t *map = json_object();
+    for (size_t i = 0; i < assignments->count; i++) {
+        OWNED char *name = str_ndup(assignments->items[i], strcspn(assignments->items[i], "="));
+        json_object_set_new(map, name, json_text(assignments->items[i] + strlen(name) + 1));
+    }
+    return map;
+}
+
 static bool has_option(json_t *info, const char *name)
 {
     size_t i;
@@ -181,7 +229,11 @@ static bool has_option(json_t *info, const char *name)
 
 bool engine_traits(const struct engine *engine, struct engine_traits *traits, struct err *err)
 {
+    static struct engine_traits known; /* a process uses one engine */
     OWNED_JSON json_t *info = NULL;
+    *traits = known;
+    if (*known.product)
+        return true;
     if (!engine_call(engine, &(struct engine_call){.method = "GET", .path = "/info"}, &info, err))
         return false;
     if (!*json_text_at(info, "ServerVersion"))
@@ -200,6 +252,11 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
                             str_eq(json_text_at(info, "KernelVersion"), host.release);
     (void)snprintf(traits->product, sizeof traits->product, "%.30s on %.60s",
                    json_text_at(info, "ServerVersion"), system);
+    /* Rootless Podman claims limits that it lacks. */
+    bool has_cgroups = !traits->rootless || !str_eq(json_text_at(info, "CgroupVersion"), "1");
+    traits->limits_memory = has_cgroups && !json_is_false(json_at(info, "MemoryLimit"));
+    traits->limits_cpus = has_cgroups && !json_is_false(json_at(info, "CpuCfsQuota"));
+    known = *traits;
     return true;
 }
 
@@ -208,4 +265,66 @@ const char *engine_advice(const struct engine_traits *traits, bool on_macos)
     return on_macos && traits->docker_desktop
                ? "OrbStack is a lighter engine that works the same way."
                : NULL;
+}
+
+enum {
+    HEAD_MAX = 8192
+};
+
+/* Byte by byte, because what follows the head belongs to the caller. */
+static bool read_head(int fd, struct buf *head, struct err *err)
+{
+    int64_t deadline = clock_ms() + (int64_t)ENGINE_CALL_TIMEOUT_S * 1000;
+    while (!str_ends(buf_str(head), "\r\n\r\n")) {
+        char byte;
+        ssize_t got = read(fd, &byte, 1);
+        if (got > 0)
+            buf_add_char(head, byte);
+        if (head->overflowed || got == 0 || (got < 0 && !fd_would_block()))
+            return err_set(err, "the engine broke off its reply");
+        if (got < 0 &&
+            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_left_ms(deadline)) == 0)
+            return err_set(err, "the engine did not answer in time");
+    }
+    return true;
+}
+
+static int open_stream(const struct http_request *address, const char *request, struct buf *head,
+                       struct err *err)
+{
+    OWNED_FD int fd = http_connect(address, err);
+    buf_free(head);
+    *head = BUF_CAPPED(HEAD_MAX);
+    if (fd >= 0 && (!fd_set_nonblocking(fd) || !fd_send_all(fd, request, strlen(request)))) {
+        err_sys(err, "cannot write to the engine");
+        return -1;
+    }
+    return fd >= 0 && read_head(fd, head, err) ? fd_move(&fd) : -1;
+}
+
+int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err)
+{
+    struct http_request address = {0};
+    OWNED char *url = engine_set_target(engine, path, &address);
+    const struct remote_engine *remote = &engine->remote;
+    OWNED char *request =
+        str_fmt("POST %s/v1.%d%s HTTP/1.1\r\nHost: %s\r\n"
+                "Connection: Upgrade\r\nUpgrade: tcp\r\n"
+                "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+                remote->kind == REMOTE_TCP ? remote->path : "", engine->api_minor, path,
+                remote->kind == REMOTE_TCP ? remote->authority : "engine", strlen(json), json);
+    OWNED_BUF struct buf head = {0};
+    OWNED_FD int fd = -1;
+    if (!remote_check_private(&engine->remote, err))
+        return -1;
+    for (int attempt = 1; (fd = open_stream(&address, request, &head, err)) < 0; attempt++)
+        if (!remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err))
+            return -1;
+    if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {
+        err_set(err, "the engine said: %.*s", (int)strcspn(head.data, "\r"), head.data);
+        if (str_starts(head.data, "HTTP/1.1 404") || str_starts(head.data, "HTTP/1.1 409"))
+            err_transient(err);
+        return -1;
+    }
+    return fd_move(&fd);
 }

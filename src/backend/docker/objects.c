@@ -1,123 +1,127 @@
-#include "backend/docker/objects.h"
+/* Images and volumes. */
+#include "backend/docker/internal.h"
 
-#include "backend/docker/podman.h"
 #include "base/encode.h"
-#include "os/backoff.h"
+#include "os/proc.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static const struct {
-    const char *name, *address, *inspect, *list, *remove, *key;
-} kinds[] = {
-    [CONTAINER] = {"container", "/containers", "/json", "/json?all=1&", "?force=1", "Id"},
-    [IMAGE] = {"image", "/images", "/json", "/json?", "", "Id"},
-    [VOLUME] = {"volume", "/volumes", "", "?", "", "Name"},
+enum {
+    BUILD_SILENCE_S = 15 * 60
 };
 
-const char *object_kind_name(enum object_kind kind)
+static const struct {
+    const char *name, *address, *suffix, *key;
+} kinds[] = {
+    [IMAGE] = {"image", "/images", "/json", "Id"},
+    [VOLUME] = {"volume", "/volumes", "", "Name"},
+};
+
+void object_info_free(struct object_info *object)
 {
-    return kinds[kind].name;
+    strs_free(&object->labels);
+    strs_free(&object->tags);
+    json_decref(object->raw);
+    *object = (struct object_info){0};
 }
 
-const char *object_label(json_t *object, const char *label)
+void object_list_free(struct object_list *list)
 {
-    json_t *labels = json_at(object, "Labels");
-    const char *value = json_string_value(
-        json_object_get(labels ? labels : json_at(object, "Config.Labels"), label));
-    return value ? value : "";
+    for (size_t i = 0; i < list->count; i++)
+        object_info_free(&list->items[i]);
+    free(list->items);
 }
 
-static bool check_ours(enum object_kind kind, const char *name, json_t *object, struct err *err)
+static void read_object(enum object_kind kind, json_t *reply, struct object_info *object)
 {
-    /* A container inherits its image's labels, so one made by `docker run` lacks only the login. */
-    if (str_eq(object_label(object, LABEL_MANAGED), "1") &&
-        (kind == IMAGE || *object_label(object, LABEL_LOGIN)))
-        return true;
-    err_refuse(err, "to touch the %s %s, which sandbox did not make", kinds[kind].name, name);
-    return err_hint(err, "Rename or remove it yourself, or choose another SANDBOX_LOGIN.");
+    object_info_free(object);
+    (void)snprintf(object->id, sizeof object->id, "%s", json_text_at(reply, kinds[kind].key));
+    object->size = json_count_at(reply, "Size");
+    object->raw = json_incref(reply);
+    engine_read_labels(reply, &object->labels);
+    json_to_strs(json_at(reply, "RepoTags"), &object->tags);
 }
 
-/* Taken at its word, a garbled reply would read as "not ours" or as "none". */
-static bool is_whole(enum object_kind kind, json_t *object, struct err *err)
+static bool check_ours(enum object_kind kind, const char *name, json_t *reply, struct err *err)
 {
-    return *json_text_at(object, kinds[kind].key) || engine_bad_reply(err);
+    OWNED_STRS struct strs labels = {0};
+    engine_read_labels(reply, &labels);
+    return (str_eq(label_of(&labels, LABEL_MANAGED), "1") &&
+            (kind == IMAGE || *label_of(&labels, LABEL_LOGIN))) ||
+           backend_refuse_foreign(kinds[kind].name, name, err);
 }
 
 static bool inspect(const struct engine *engine, enum object_kind kind, const char *name,
-                    json_t **object, struct err *err)
+                    json_t **reply, struct err *err)
 {
-    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].address, name, kinds[kind].inspect);
-    struct engine_call call = {.method = "GET", .path = path, .tolerate = {404}};
-    return (engine_call(engine, &call, object, err) &&
-            (!*object || is_whole(kind, *object, err))) ||
+    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].address, name, kinds[kind].suffix);
+    return engine_get(engine, path, kinds[kind].key, reply, err) ||
            err_context(err, "inspecting the %s %s", kinds[kind].name, name);
 }
 
 bool object_inspect(const struct engine *engine, enum object_kind kind, const char *name,
-                    json_t **object, struct err *err)
+                    struct object_info *object, struct err *err)
 {
-    OWNED_JSON json_t *found = NULL;
-    if (!inspect(engine, kind, name, &found, err) || (found && !check_ours(kind, name, found, err)))
+    OWNED_JSON json_t *reply = NULL;
+    if (!inspect(engine, kind, name, &reply, err) || (reply && !check_ours(kind, name, reply, err)))
         return false;
-    json_decref(*object);
-    *object = json_incref(found);
+    read_object(kind, reply, object);
     return true;
 }
 
 bool image_exists(const struct engine *engine, const char *name, bool *exists, struct err *err)
 {
-    OWNED_JSON json_t *found = NULL;
-    if (!inspect(engine, IMAGE, name, &found, err))
+    OWNED_JSON json_t *reply = NULL;
+    if (!inspect(engine, IMAGE, name, &reply, err))
         return false;
-    *exists = found != NULL;
+    *exists = reply != NULL;
     return true;
 }
 
 bool object_list(const struct engine *engine, enum object_kind kind, const char *label,
-                 json_t **objects, struct err *err)
+                 struct object_list *list, struct err *err)
 {
-    OWNED_JSON json_t *filters = json_pack("{s:[s,s*]}", "label", LABEL_MANAGED "=1", label);
-    OWNED_BUF struct buf filter_text = {0};
     OWNED_BUF struct buf path = {0};
-    buf_add_json(&filter_text, filters, JSON_COMPACT);
-    buf_addf(&path, "%s%sfilters=", kinds[kind].address, kinds[kind].list);
-    buf_add_urlencoded(&path, filter_text.data);
     OWNED_JSON json_t *reply = NULL;
+    buf_addf(&path, "%s%s?all=0", kinds[kind].address, kinds[kind].suffix);
+    engine_add_parameter(&path, "filters",
+                         json_pack("{s:[s,s*]}", "label", LABEL_MANAGED "=1", label));
     bool ok =
         engine_call(engine, &(struct engine_call){.method = "GET", .path = path.data}, &reply, err);
-    json_t *list = kind == VOLUME ? json_object_get(reply, "Volumes") : reply;
-    ok = ok && (json_is_array(list) || json_is_null(list) || engine_bad_reply(err));
-    for (size_t i = 0; ok && i < json_array_size(list); i++)
-        ok = is_whole(kind, json_array_get(list, i), err);
-    if (!ok)
-        return err_context(err, "listing each %s", kinds[kind].name);
-    *objects = json_is_array(list) ? json_incref(list) : json_array();
-    return true;
+    json_t *rows = kind == VOLUME ? json_object_get(reply, "Volumes") : reply;
+    ok = ok && (json_is_array(rows) || json_is_null(rows) || engine_bad_reply(err));
+    list->items = mem_alloc((json_array_size(rows) + 1) * sizeof *list->items);
+    for (size_t i = 0; ok && i < json_array_size(rows); i++) {
+        read_object(kind, json_array_get(rows, i), &list->items[list->count++]);
+        ok = *list->items[i].id || engine_bad_reply(err);
+    }
+    return ok || err_context(err, "listing each %s", kinds[kind].name);
 }
 
 bool object_remove(const struct engine *engine, enum object_kind kind, const char *name,
                    struct err *err)
 {
-    OWNED char *path = str_fmt("%s/%s%s", kinds[kind].address, name, kinds[kind].remove);
+    OWNED char *path = str_fmt("%s/%s", kinds[kind].address, name);
     struct engine_call call = {.method = "DELETE", .path = path, .tolerate = {404}};
-    struct backoff backoff = {0};
-    do {
-        if (engine_call(engine, &call, NULL, err))
-            return true;
-    } while (kind == CONTAINER && backoff_retry(&backoff, err)); /* it is on its way out */
-    if (call.status == 409 && kind != CONTAINER)
+    if (engine_call(engine, &call, NULL, err))
+        return true;
+    if (call.status == 409)
         err_hint(err, "Remove the container that uses it, then try again.");
     return err_context(err, "removing the %s %s", kinds[kind].name, name);
 }
 
-bool volume_ensure(const struct engine *engine, const char *name, json_t *labels, bool *ours,
-                   struct err *err)
+bool volume_ensure(const struct engine *engine, const char *name, const struct strs *labels,
+                   bool *ours, struct err *err)
 {
-    OWNED_JSON json_t *spec = json_pack("{s:s,s:O}", "Name", name, "Labels", labels);
+    OWNED_JSON json_t *body =
+        json_pack("{s:s,s:o}", "Name", name, "Labels", engine_json_map(labels));
     OWNED_JSON json_t *volume = NULL;
-    struct engine_call call = {.method = "POST", .path = "/volumes/create", .body = spec};
-    if (!inspect(engine, VOLUME, name, &volume, err) ||
-        (!volume && (!engine_call(engine, &call, &volume, err) || !is_whole(VOLUME, volume, err))))
+    struct engine_call call = {.method = "POST", .path = "/volumes/create", .body = body};
+    bool ok = inspect(engine, VOLUME, name, &volume, err) &&
+              (volume || engine_call(engine, &call, &volume, err));
+    if (!ok || (!*json_text_at(volume, "Name") && !engine_bad_reply(err)))
         return err_context(err, "preparing the volume %s", name);
     bool is_ours = check_ours(VOLUME, name, volume, err);
     if (ours)
@@ -134,58 +138,35 @@ bool image_tag(const struct engine *engine, const char *id, const char *name, st
            err_context(err, "naming the image %s", name);
 }
 
-bool container_create(const struct engine *engine, const char *name, const json_t *spec,
-                      struct err *err)
+bool image_build(const struct engine *engine, const struct image_build *build, struct buf *id,
+                 struct err *err)
 {
-    OWNED char *path = str_fmt("/containers/create?name=%s", name);
-    OWNED_JSON json_t *body = json_deep_copy(spec);
-    if (engine->remote.kind != REMOTE_NONE)
-        json_object_set_new(body, "OpenStdin", json_true()); /* for container_attach */
-    if (engine->is_podman && !podman_adapt(body, err))
-        return false;
-    struct engine_call call = {.method = "POST", .path = path, .body = body};
-    if (engine_call(engine, &call, NULL, err))
-        return true;
-    if (call.status == 404) /* another command has replaced the image */
-        err_transient(err);
-    if (strstr(err->text, "bind source path does not exist")) {
-        err_context(err, "the engine cannot mount what is on this machine");
-        err_hint(err, ENGINE_CANNOT_MOUNT_HINT);
+    OWNED_BUF struct buf path = {0};
+    buf_addf(&path, "/build?version=1&forcerm=1&nocache=%d&dockerfile=", build->no_cache);
+    buf_add_urlencoded(&path, build->dockerfile);
+    engine_add_parameter(&path, "buildargs", engine_json_map(&build->arguments));
+    if (build->tag) {
+        buf_add(&path, "&t=");
+        buf_add_urlencoded(&path, build->tag);
+        engine_add_parameter(&path, "labels", engine_json_map(&build->labels));
     }
-    return err_context(err, "creating the container %s", name);
-}
-
-bool container_action(const struct engine *engine, const char *name, const char *action,
-                      struct err *err)
-{
-    OWNED char *path = str_fmt("/containers/%s/%s", name, action);
-    return engine_call(engine, &(struct engine_call){.method = "POST", .path = path}, NULL, err) ||
-           err_context(err, "cannot %.*s %s", (int)strcspn(action, "?"), action, name);
-}
-
-/* The engine sees that a listener has left only at the end of its input. Without that, an ssh
- * session would stay for as long as the container. */
-int container_attach(const struct engine *engine, const char *name, struct err *err)
-{
-    OWNED char *path = str_fmt("/containers/%s/attach?stream=1&stdout=1&stderr=1%s", name,
-                               engine->remote.kind != REMOTE_NONE ? "&stdin=1" : "");
-    return engine_hijack(engine, path, "", err);
-}
-
-int container_exec(const struct engine *engine, const char *name, const char *program,
-                   const char *argument, struct err *err)
-{
-    OWNED char *create = str_fmt("/containers/%s/exec", name);
-    OWNED_JSON json_t *spec = json_pack("{s:b,s:b,s:b,s:b,s:s,s:s,s:[s,s]}", "AttachStdin", true,
-                                        "AttachStdout", true, "AttachStderr", true, "Tty", false,
-                                        "User", "0:0", "WorkingDir", "/", "Cmd", program, argument);
-    OWNED_JSON json_t *made = NULL;
-    struct engine_call call = {.method = "POST", .path = create, .body = spec};
-    if (!engine_call(engine, &call, &made, err))
-        return -1;
-    OWNED_BUF struct buf start = {0};
-    buf_add(&start, "/exec/");
-    buf_add_urlencoded(&start, json_text_at(made, "Id"));
-    buf_add(&start, "/start");
-    return engine_hijack(engine, start.data, "{\"Detach\":false,\"Tty\":false}", err);
+    OWNED_BUILD_LOG struct build_log log = {0};
+    OWNED_REPLY struct http_reply reply = {0};
+    struct http_request request = {
+        .method = "POST",
+        .headers = ARGV("Content-Type: application/x-tar"),
+        .body = &build->context,
+        .silence_s = BUILD_SILENCE_S,
+        .stream = build_log_feed,
+        .context = &log,
+    };
+    if (!engine_send(engine, path.data, &request, &reply, err))
+        return false;
+    if (reply.status != 200)
+        return engine_failure(&reply, err);
+    if (!build_log_finish(&log, err))
+        return false;
+    if (id)
+        buf_add(id, log.image_id.data);
+    return true;
 }

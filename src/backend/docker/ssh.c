@@ -1,4 +1,6 @@
-#include "backend/docker/ssh.h"
+/* Connections through the user's own ssh, which runs `docker system dial-stdio` over there. They
+ * share a login, which ssh keeps for a minute after the last of them. */
+#include "backend/docker/internal.h"
 
 #include "base/clock.h"
 #include "base/fs.h"
@@ -85,7 +87,7 @@ char *ssh_make_folder(const char *wanted, struct err *err)
     return NULL;
 }
 
-/* Of several commands at once, each takes the first free seat, and neighbours share a login. */
+/* Of several commands at once, each takes the first free slot, and neighbours share a login. */
 static int mux_slot = -1;
 
 static void take_mux_slot(const struct remote_engine *remote)
@@ -100,8 +102,8 @@ static void take_mux_slot(const struct remote_engine *remote)
     }
 }
 
-/* Whatever the user's configuration says, nothing of this machine is offered to that one, and the
- * stream stays a plain one. */
+/* Whatever the user's configuration stderr_pipe, nothing of this machine is offered to that one,
+ * and the stream stays a plain one. */
 static void make_argv(const struct remote_engine *remote, bool may_ask, struct strs *argv)
 {
     strs_add(argv, remote->ssh_program);
@@ -137,7 +139,7 @@ static _Noreturn void exec_ssh(const struct strs *argv)
     _exit(127);
 }
 
-static _Noreturn void serve_one(const struct remote_engine *remote, int listener, int says)
+static _Noreturn void serve_one(const struct remote_engine *remote, int listener, int stderr_pipe)
 {
     OWNED_STRS struct strs argv = {0};
     make_argv(remote, false, &argv);
@@ -147,7 +149,7 @@ static _Noreturn void serve_one(const struct remote_engine *remote, int listener
     int stream = poll(&fd, 1, ACCEPT_WAIT_MS) > 0 ? accept(listener, NULL, NULL) : -1;
     unlink(socket_path.sun_path);
     if (stream < 0 || dup2(stream, STDIN_FILENO) < 0 || dup2(stream, STDOUT_FILENO) < 0 ||
-        dup2(says, STDERR_FILENO) < 0)
+        dup2(stderr_pipe, STDERR_FILENO) < 0)
         _exit(127);
     exec_ssh(&argv);
 }
@@ -163,7 +165,7 @@ static bool listen_once(const void *context)
         return false;
     ssh_stderr = output[0];
     connector = getpid();
-    OWNED_FD int says = output[1];
+    OWNED_FD int stderr_pipe = output[1];
     OWNED_FD int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     unlink(socket_path.sun_path);
     if (listener < 0 || bind(listener, (struct sockaddr *)&socket_path, sizeof socket_path) < 0 ||
@@ -171,7 +173,7 @@ static bool listen_once(const void *context)
         return false;
     pid_t child = proc_fork_orphan();
     if (child == 0)
-        serve_one(remote, listener, says);
+        serve_one(remote, listener, stderr_pipe);
     return child > 0;
 }
 

@@ -1,7 +1,8 @@
-#include "run/record/log.h"
+#include "run/record/record.h"
 
 #include "base/fd.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 enum {

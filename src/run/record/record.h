@@ -1,9 +1,11 @@
 /* A run's folder in the inbox; docs/runs.md has the format. Containers see it read-only. */
 #pragma once
 
-#include "base/buf.h"
 #include "config/layout.h"
 #include "protocol/run.h"
+#include "redact/redact.h"
+
+#include <stdint.h>
 
 #define RECORD_COMMAND "command.txt"
 #define RECORD_META "meta.env"
@@ -70,3 +72,81 @@ bool record_is_finished(const struct record *record);
 bool record_finish(struct record *record, struct err *err);
 
 json_t *record_to_json(const struct record *record);
+
+/* One of a run's two logs. Past its limit it has the output's head, a line that marks the gap, and
+ * the output's tail, and still no more bytes than the limit. */
+
+#define RUN_LOG_GAP "\n[sandbox: output past SANDBOX_LOG_LIMIT is left out here]\n"
+
+struct run_log {
+    int file;
+    int64_t limit;
+    int64_t size;    /* of the output, kept or not */
+    struct buf tail; /* ends with what is to follow the gap */
+    bool is_dirty;   /* the file lacks some of that */
+};
+#define RUN_LOG(bytes) ((struct run_log){.file = -1, .limit = (bytes)})
+
+/* These leave the cause of a failure in errno. */
+bool run_log_add(struct run_log *log, const char *bytes, size_t length);
+bool run_log_write_tail(struct run_log *log); /* in place, so it needs no room on the disk */
+
+void run_log_close(struct run_log *log);
+
+/* Where the gap starts in a log that passed this limit. A tiny one has only its head. */
+int64_t run_log_head_size(int64_t limit);
+
+/* Whether a run is alive. Its recorder holds a FIFO open, where no container can reach it. The
+ * kernel closes it however the recorder ends, and a byte written to it cancels the run. */
+
+int run_lock_acquire(const char *id, struct err *err); /* before the run's folder exists */
+void run_lock_release(const char *id);                 /* after its exit_code does */
+
+/* False if nobody holds it. */
+bool run_lock_cancel(const char *id, int signal_number);
+
+/* Opens a run's record. If it has no holder and no exit_code, it is first finished as lost. */
+bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
+                          struct record *record, struct err *err);
+
+/* Settles the workspace's runs whose recorders have died. It does not read finished ones. */
+void run_lock_finish_lost(const struct layout *layout);
+
+/* Adds the ids of the workspace's runs whose commands have started in that container. */
+void run_lock_list_running(const struct layout *layout, const char *container, struct strs *ids);
+
+/* The workspace's recorded runs, as `sandbox runs` sees them. */
+
+struct runs {
+    struct layout layout;
+    int folder; /* -1 if there has been no run */
+};
+#define RUNS_NONE ((struct runs){.folder = -1})
+#define OWNED_RUNS CLEANUP(runs_close)
+
+bool runs_open(struct runs *runs, struct err *err);
+void runs_close(struct runs *runs);
+
+bool runs_ids(const struct runs *runs, struct strs *ids, struct err *err); /* oldest first */
+
+/* name is a run's id, or its folder as `run-headless` printed it. */
+bool runs_find(const struct runs *runs, const char *name, struct record *record, struct err *err);
+
+/* Pauses briefly, then looks at the run again. */
+bool runs_refresh(const struct runs *runs, struct record *record, struct err *err);
+bool runs_await(const struct runs *runs, struct record *record, struct err *err);
+
+/* Asks the run's recorder to end it, and does not wait. */
+bool runs_cancel(const struct runs *runs, struct record *record, struct err *err);
+
+/* Removes the runs that finished longer ago than age_ms, and adds their ids to removed. */
+bool runs_prune(const struct runs *runs, int64_t age_ms, struct strs *removed, struct err *err);
+
+/* A run's summary.md: filtered, and safe to paste where Markdown is shown. */
+
+/* The output is shown only if the redactor knows the sandbox's credentials. */
+bool summary_write_record(const struct record *record, struct redactor *redactor, bool show_output,
+                          struct err *err);
+
+/* One sentence on how the run ended. */
+char *summary_sentence(const struct run_result *result);

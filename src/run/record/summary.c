@@ -1,9 +1,9 @@
-#include "run/record/summary.h"
+#include "run/record/record.h"
 
 #include "base/encode.h"
 #include "base/fs.h"
-#include "run/record/log.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,0 +1,225 @@
+/* The commands of recorded runs. */
+#include "cli/cli.h"
+
+#include "base/log.h"
+#include "base/parse.h"
+
+#include <unistd.h>
+
+static const struct option artifact = {"artifact", 0, "GLOB",
+                                       "Keep matching files of the working folder; repeatable"};
+static const struct option use_stdin = {"stdin", 0, NULL,
+                                        "Give it your stdin, which is else closed"};
+static const struct option tee_option = {"tee", 0, NULL, "Copy its output to stderr"};
+static const struct option detach = {"detach", 0, NULL, "Return once it has started"};
+static const struct option option_scratch = {
+    "scratch", 0, NULL, "Use a new scratch sandbox, and keep only changes.patch"};
+static const struct option folder = {"workdir", 'w', "DIR", "Test this folder of the checkout"};
+static const struct option follow = {"follow", 'f', NULL, "Keep printing until the run ends"};
+static const struct option older_than = {"older-than", 0, "DURATION",
+                                         "How long ago they must have ended; required"};
+
+static void print_folder(const char *path)
+{
+    print_line("%s", path);
+    (void)output_flush(&(struct err){0}); /* main reports it, when the run is over */
+}
+
+static void headless_request_free(struct headless_request *request)
+{
+    command_request_free(&request->command);
+    strs_free(&request->artifacts);
+    strs_free(&request->agent_settings);
+}
+
+static bool run_headless(const struct args *args, struct op *op, struct err *err)
+{
+    CLEANUP(headless_request_free)
+    struct headless_request request = {.has_stdin = args_has(args, &use_stdin),
+                                       .tee = args_has(args, &tee_option),
+                                       .detach = args_has(args, &detach),
+                                       .new_scratch = args_has(args, &option_scratch),
+                                       .started = op->is_json ? NULL : print_folder};
+    if (request.new_scratch && args_has(args, &option_in))
+        return err_usage(
+            err, "give --scratch for a new scratch sandbox or --in for one that exists, not both");
+    if (!request.new_scratch && args_has(args, &option_agent_settings))
+        return err_usage(err, "--agent-settings needs --scratch");
+    if (request.detach && (request.tee || (request.has_stdin && isatty(STDIN_FILENO)))) {
+        err_usage(err, "a detached run cannot use --tee, or a terminal as --stdin");
+        return err_hint(err, "Follow it with `sandbox runs logs -f ID`.");
+    }
+    args_all(args, &artifact, &request.artifacts);
+    args_all(args, &option_agent_settings, &request.agent_settings);
+    return args_read_command(args, &request.command, err) && op_run_headless(op, &request, err);
+}
+
+static bool test_repo(const struct args *args, struct op *op, struct err *err)
+{
+    CLEANUP(headless_request_free)
+    struct headless_request request = {.tee = true, .started = op->is_json ? NULL : print_folder};
+    return args_read_command(args, &request.command, err) && op_test_repo(op, &request, err);
+}
+
+static bool list(const struct args *args, struct op *op, struct err *err)
+{
+    (void)args;
+    return op_runs_list(op, err);
+}
+
+static void print_list(const struct args *args, const struct op *op)
+{
+    static const struct column columns[] = {
+        {"RUN", "run_id"},     {"OUTCOME", "outcome"}, {"STATUS", "exit_code"},
+        {"MS", "duration_ms"}, {"COMMAND", "command"},
+    };
+    (void)args;
+    print_table(op, op->result, columns, COUNT(columns));
+}
+
+static bool show(const struct args *args, struct op *op, struct err *err)
+{
+    return op_runs_show(op, args->operands.items[0], err);
+}
+
+static void print_record(const struct args *args, const struct op *op)
+{
+    (void)args;
+    const char *key;
+    json_t *value;
+    json_object_foreach (op->result, key, value) {
+        OWNED_BUF struct buf text = {0};
+        for (size_t i = 0; i < json_array_size(value); i++)
+            print_line("%-14s %s", key, json_string_value(json_array_get(value, i)));
+        if (!json_is_string(value))
+            buf_add_json(&text, value, 0);
+        if (!json_is_null(value) && !json_is_array(value))
+            print_line("%-14s %s", key, text.len ? text.data : json_string_value(value));
+    }
+}
+
+static bool logs(const struct args *args, struct op *op, struct err *err)
+{
+    (void)op;
+    return op_runs_logs(args->operands.items[0], args_has(args, &follow),
+                        (int[]){STDOUT_FILENO, STDERR_FILENO}, err);
+}
+
+static bool wait_for(const struct args *args, struct op *op, struct err *err)
+{
+    return op_runs_wait(op, args->operands.items[0], err);
+}
+
+static void print_warnings(const struct args *args, const struct op *op)
+{
+    size_t i;
+    json_t *warning;
+    (void)args;
+    json_array_foreach (json_at(op->result, "warnings"), i, warning)
+        log_warning("%s", json_string_value(warning));
+}
+
+static bool cancel(const struct args *args, struct op *op, struct err *err)
+{
+    return op_runs_cancel(op, args->operands.items[0], err);
+}
+
+static bool prune(const struct args *args, struct op *op, struct err *err)
+{
+    const char *age = args_last(args, &older_than);
+    int64_t age_ms;
+    if (age && parse_duration(age, &age_ms))
+        return op_runs_prune(op, age_ms, err);
+    err_usage(err, "runs prune needs --older-than with a duration");
+    return err_hint(err, "Write one such as 90s, 2h or 7d.");
+}
+
+const struct command run_commands[] = {
+    {
+        .name = "run-headless",
+        .operands = "CMD [ARG...]",
+        .summary = "Run a command and keep a whole record of it",
+        .details = "Prints the run's folder as it starts, and exits with the command's status.\n"
+                   "The record is whole once its exit_code file exists. What the command leaves\n"
+                   "running is ended, as is all of it if you are killed.\n",
+        .options = OPTIONS(RUN_FLAGS, &artifact, &use_stdin, &tee_option, &detach, &option_scratch,
+                           &option_agent_settings, &option_json),
+        .least = 1,
+        .most = INT_MAX,
+        .runs_command = true,
+        .run = run_headless,
+    },
+    {
+        .name = "runs",
+        .summary = "Work with recorded runs; alone, list them",
+        .details = "An ID is a run's id, or its folder as run-headless printed it.\n",
+        .options = OPTIONS(&option_json),
+        .run = list,
+        .print = print_list,
+    },
+    {
+        .name = "runs list",
+        .summary = "List the runs, oldest first",
+        .options = OPTIONS(&option_json),
+        .run = list,
+        .print = print_list,
+    },
+    {
+        .name = "runs show",
+        .summary = "Show a run's record",
+        .options = OPTIONS(&option_json),
+        .operands = "ID",
+        .least = 1,
+        .most = 1,
+        .run = show,
+        .print = print_record,
+    },
+    {
+        .name = "runs logs",
+        .summary = "Print a run's stdout and stderr on your own",
+        .options = OPTIONS(&follow),
+        .operands = "ID",
+        .least = 1,
+        .most = 1,
+        .run = logs,
+    },
+    {
+        .name = "runs wait",
+        .summary = "Wait for a run, and exit with its status",
+        .options = OPTIONS(&option_json),
+        .operands = "ID",
+        .least = 1,
+        .most = 1,
+        .run = wait_for,
+        .print = print_warnings,
+    },
+    {
+        .name = "runs cancel",
+        .summary = "End a run's whole process tree, and wait for its record",
+        .options = OPTIONS(&option_json),
+        .operands = "ID",
+        .least = 1,
+        .most = 1,
+        .run = cancel,
+    },
+    {
+        .name = "runs prune",
+        .summary = "Remove finished runs that are older than a duration",
+        .options = OPTIONS(&older_than, &option_json),
+        .run = prune,
+    },
+    {
+        .name = "test-repo",
+        .operands = "NAME | OWNER/NAME | URL",
+        .summary = "Clone a repository, install what it needs and run its tests",
+        .details = "A checkout of it in the workspace or the projects folder is tested as it is.\n"
+                   "A bare NAME is the pinned account's. It knows npm, pnpm, yarn, Python, cargo,\n"
+                   "go and make. Exits with the tests' status, and keeps a record of the run.\n",
+        .options = OPTIONS(&folder, &option_env, &option_timeout, &option_block, &option_json),
+        .least = 1,
+        .most = 1,
+        .runs_command = true,
+        .run = test_repo,
+    },
+    {0},
+};

@@ -1,0 +1,34 @@
+#include "ops/ops.h"
+
+#include "base/log.h"
+
+#include <stdlib.h>
+
+void op_free(struct op *op)
+{
+    json_decref(op->result);
+    free(op->summary);
+}
+
+json_t *op_to_json(const struct op *op, const struct err *failure)
+{
+    if (json_is_array(op->result) && !failure)
+        return json_incref(op->result);
+    json_t *object = json_is_object(op->result) ? json_copy(op->result) : json_object();
+    OWNED_STRS struct strs warnings = {0};
+    log_kept_warnings(&warnings);
+    if (warnings.count && !json_object_get(object, "warnings"))
+        json_object_set_new(object, "warnings", json_from_strs(&warnings));
+    if (failure)
+        json_object_set_new(object, "error",
+                            json_pack("{s:s,s:o,s:o,s:b}", "code", err_code_name(failure),
+                                      "message", json_text(failure->text), "hint",
+                                      json_text(failure->hint), "retryable",
+                                      err_is_retryable(failure)));
+    return object;
+}
+
+bool op_open_sandbox(const char *scratch_id, struct sandbox *sandbox, struct err *err)
+{
+    return scratch_id ? scratch_enter(scratch_id, sandbox, err) : sandbox_open(sandbox, err);
+}

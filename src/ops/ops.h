@@ -1,0 +1,138 @@
+/* One function for each operation. It takes a request, and gives a result or an error with a code.
+ * It prints no result: that is the caller's to render. A process performs one operation, since
+ * signals and the collected warnings (base/log.h) are global. */
+#pragma once
+
+#include "audit/audit.h"
+#include "scratch/work.h"
+
+struct op {
+    /* From the caller. */
+    bool is_json; /* a program reads the result, and not a person */
+    bool (*ask)(const char *format, ...)
+        PRINTF(1, 2); /* for a yes or no; NULL if nobody is there */
+
+    /* Filled in, at times also after a failure. */
+    json_t *result;
+    char *summary; /* optional: one line for a person */
+    int status;    /* for the process to exit with; after a failure, 0 leaves it to the error */
+};
+#define OWNED_OP CLEANUP(op_free)
+void op_free(struct op *op);
+/* The result, with `warnings` if there were any, and with `error` unless failure is NULL. */
+json_t *op_to_json(const struct op *op, const struct err *failure);
+
+/* sandbox_open, or with an id scratch_enter. */
+bool op_open_sandbox(const char *scratch_id, struct sandbox *sandbox, struct err *err);
+
+/* run.c: commands inside. */
+
+struct command_request {
+    const char *scratch_id, *workdir; /* optional */
+    struct strs argv;
+    struct strs env; /* NAME=VALUE, or a NAME of the host's */
+    struct strs block;
+    int64_t timeout_ms;
+};
+#define OWNED_COMMAND_REQUEST CLEANUP(command_request_free)
+void command_request_free(struct command_request *command);
+/* Opens the sandbox, and fills in all of the run but its mode and streams. */
+bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
+                    struct sandbox *sandbox, struct run_request *run, struct err *err);
+
+struct headless_request {
+    struct command_request command;
+    struct strs artifacts, agent_settings;
+    bool has_stdin, tee, detach, new_scratch;
+    void (*started)(const char *folder); /* optional: the run's folder exists */
+};
+
+/* These two run on the process's own streams. */
+bool op_exec(struct op *op, const struct command_request *command, struct err *err);
+bool op_scratch_attach(struct op *op, const struct command_request *command, struct err *err);
+/* The result is the record, with is_json. */
+bool op_run_headless(struct op *op, const struct headless_request *request, struct err *err);
+/* The command's argv is the repository, and its workdir a folder of the checkout. */
+bool op_test_repo(struct op *op, const struct headless_request *request, struct err *err);
+
+/* runs.c: their records. run is an id, or a folder as run-headless printed it. */
+
+bool op_runs_list(struct op *op, struct err *err);
+bool op_runs_show(struct op *op, const char *run, struct err *err);
+bool op_runs_wait(struct op *op, const char *run, struct err *err);
+bool op_runs_cancel(struct op *op, const char *run, struct err *err);
+bool op_runs_prune(struct op *op, int64_t age_ms, struct err *err);
+/* Copies its stdout and stderr to these two descriptors. */
+bool op_runs_logs(const char *run, bool follow, const int fds[2], struct err *err);
+
+/* sandbox.c: the workspace's sandbox. */
+
+struct up_request {
+    struct command_request command; /* its variables */
+    struct strs ports;
+    bool recreate, yes;
+    void (*ready)(const struct op *op); /* optional: called before a shell opens. NULL opens none */
+};
+bool op_up(struct op *op, const struct up_request *request, struct err *err);
+bool op_down(struct op *op, bool yes, struct err *err);
+bool op_save(struct op *op, struct err *err);
+bool op_rebuild(struct op *op, bool no_cache, struct err *err);
+bool op_list(struct op *op, struct err *err);
+bool op_account(struct op *op, const char *use /* optional */, struct err *err);
+
+struct devcontainer_request {
+    const char *start; /* optional: the folder of an editor that is starting */
+    bool check, force;
+};
+bool op_devcontainer(struct op *op, const struct devcontainer_request *request, struct err *err);
+
+/* Removes the container, if there is one. *was is "up", "stopped" or "down". */
+bool op_discard(struct sandbox *sandbox, const char **was, struct save_result *saved,
+                struct err *err);
+
+/* nuke.c. It goes on past what it cannot remove. */
+bool op_nuke(struct op *op, bool all, bool yes, struct err *err);
+
+/* scratch.c */
+
+/* repository is optional. Each of agents may name several, with commas. */
+bool op_prepare_scratch(struct sandbox *sandbox, const char *repository, const struct strs *agents,
+                        struct scratch_request *request, struct err *err);
+bool op_scratch_create(struct op *op, const char *repository, const struct strs *agents,
+                       struct err *err);
+bool op_scratch_list(struct op *op, struct err *err);
+/* Without names_only, the patch goes to write; or into the result, if that is NULL. */
+bool op_scratch_diff(struct op *op, const char *id, bool names_only, patch_sink *write,
+                     struct err *err);
+bool op_scratch_merge(struct op *op, const char *id, bool trust, struct err *err);
+bool op_scratch_destroy(struct op *op, const struct strs *ids, bool abandoned, bool force,
+                        struct err *err);
+
+/* net.c. Each first repairs a gate that has died. scratch_id is optional. */
+
+bool op_net_rules(struct op *op, const char *scratch_id, struct err *err);
+bool op_net_allow(struct op *op, const char *scratch_id, const struct strs *hosts, struct err *err);
+/* Calls show with each decision, oldest first, until it fails. */
+typedef bool net_show(json_t *decision, struct err *err);
+bool op_net_log(const char *scratch_id, bool follow, net_show *show, struct err *err);
+
+/* check.c, doctor.c and auth_check.c. A finding gives the status 1. */
+
+bool op_verify(struct op *op, const char *scratch_id, struct err *err);
+/* Its paths may be relative. confirm is optional, and is shown a revert's dry run first. */
+bool op_audit(struct op *op, const struct audit_request *request,
+              bool (*confirm)(json_t *plan, struct err *err), struct err *err);
+void op_doctor(struct op *op);
+/* An agent's status command passes a dead token, so each is asked a real question. */
+bool op_verify_llm_auth(struct op *op, const struct command_request *command, struct err *err);
+
+/* volumes.c */
+
+struct volumes_request {
+    const char *path; /* - is the standard stream */
+    bool credentials, replace;
+    struct secret *passphrase; /* optional */
+    struct secret *(*ask_passphrase)(bool is_new, struct err *err);
+};
+bool op_volumes_export(struct op *op, const struct volumes_request *request, struct err *err);
+bool op_volumes_import(struct op *op, const struct volumes_request *request, struct err *err);

@@ -1,0 +1,129 @@
+/* Running a command in a sandbox, in the foreground or with a record. */
+#pragma once
+
+#include "scratch/scratch.h"
+
+enum {
+    RUN_STREAM_TICK_MS = 5000
+};
+
+/* The host's side of one run: input in, output out, cancellation, and the result. */
+struct run_callbacks {
+    /* Called once, before any input is read. */
+    bool (*started)(void *context, const struct frame *frame, struct err *err);
+    /* Output, notes and artifacts. A failure ends the run, which then never reads as a success. */
+    bool (*output)(void *context, const struct frame *frame, struct err *err);
+    void *context;
+    /* Optional. Called every RUN_STREAM_TICK_MS while the command runs, and never for a short one.
+     */
+    void (*tick)(void *context);
+    void *tick_context;
+    const struct sandbox_address
+        *address; /* optional: silence is then no fault while it is paused */
+};
+
+enum run_stream_status {
+    RUN_STREAM_DONE,  /* result says how it ended */
+    RUN_STREAM_STALE, /* nothing ran: the sandbox has to be set up again */
+    RUN_STREAM_FAILED /* nothing ran, as far as we know; err says why */
+};
+
+/* The RUN frame must already be queued. */
+enum run_stream_status run_stream(struct conn *conn, const struct run_request *request,
+                                  const struct run_callbacks *callbacks, struct run_result *result,
+                                  struct err *err);
+
+/* Writes to a descriptor of the caller's, which may be slow. Once the run is cancelled or past
+ * timeout_at (0 for never), a reader that has stopped is given up on, with the cause ETIMEDOUT. */
+bool run_stream_write(int fd, const char *bytes, size_t length, int64_t timeout_at,
+                      struct err *err);
+
+/* When a run that starts now times out; 0 for never. */
+int64_t run_stream_timeout_at(const struct run_request *request);
+
+/* After a run that was cut short, our last messages must not wait on a stderr that nobody reads. */
+void run_stream_drop_stuck_stderr(const struct run_result *result);
+
+/* Gets a command to the sandbox: by the warm path if that holds, else by way of `up`. */
+
+struct dispatch {
+    struct sandbox *sandbox;
+    const struct run_request *request;
+    struct conn_cache cache; /* filled in, unless just_up says that it is */
+    bool just_up;
+    bool is_own; /* a check of ours, which the user's rules do not block */
+};
+
+/* False if the command did not start for a reason of ours; else result says how it ended. */
+bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbacks,
+                  struct run_result *result, struct err *err);
+
+/* The guard, on the host: it spares a refused command the start of a container. */
+bool dispatch_guard(const struct sandbox *sandbox, const struct strs *env, struct err *err);
+
+/* Bringing back a gate that has died under a command. */
+
+struct gate_restarts {
+    int64_t retry_at;
+    int failures;
+};
+
+/* Returns a warning that says what came of it, or NULL if there is nothing new to say. It leaves a
+ * sandbox alone that is going down. */
+char *gate_restart(struct sandbox *sandbox, const struct conn_cache *cache,
+                   struct gate_restarts *restarts);
+
+/* A command on the caller's own streams: `exec`, and the shell of `up`. */
+
+/* Asks for a terminal if the caller has one, and for stdin. */
+void foreground_prepare(struct run_request *request);
+
+bool foreground_run(struct dispatch *dispatch, int *status, struct err *err);
+
+struct terminal_size {
+    int rows, columns;
+};
+struct terminal_size terminal_size(void);
+
+/* A recorded run. A forked recorder sees it through, and outlives a caller that is killed, so that
+ * whoever waits for exit_code gets one. */
+
+struct headless_options {
+    bool tee;                              /* copy the output to stderr */
+    bool detach;                           /* go on without the caller */
+    const struct scratch_request *scratch; /* optional: a sandbox for this run alone */
+};
+
+struct headless {
+    pid_t recorder;
+    struct conn conn;
+    char id[64];
+};
+
+/* Returns once the run's folder exists. */
+bool headless_start(struct sandbox *sandbox, const struct run_request *request,
+                    const struct headless_options *options, struct headless *headless,
+                    struct err *err);
+/* Passes signals on until the run ends, or, if it is detached, until its command has started. It
+ * fails if the command did not start for a reason of ours. */
+bool headless_wait(const struct sandbox *sandbox, struct headless *headless, int *status,
+                   struct err *err);
+
+/* Stores the artifacts that a recorded run's sandbox sends. */
+
+struct artifacts {
+    const struct run_request *request;
+    const struct record *record;
+    int folder, file; /* of the one that is arriving; -1 if it is being dropped */
+    char *name;
+    int64_t count, bytes;
+    int64_t unwritten;  /* how many could not be stored */
+    struct err failure; /* of the first of those */
+};
+#define ARTIFACTS(for_request, in_record) \
+    ((struct artifacts){.request = (for_request), .record = (in_record), .folder = -1, .file = -1})
+
+/* Takes a FILE or FILE_DATA frame. A file that cannot be written whole is removed and counted. It
+ * fails only if the sandbox sends what it must not. */
+bool artifacts_take(struct artifacts *self, const struct frame *frame, struct err *err);
+void artifacts_close(struct artifacts *self);
