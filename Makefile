@@ -17,7 +17,7 @@ LINK_HARDENING := -Wl,-z,relro,-z,now,-z,noexecstack
 STATIC = $(if $(wildcard $(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static) $(LINK_HARDENING)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-# libcurl, libgit2 and libarchive are loaded on demand (src/os/dynload.h): only their headers count.
+# libcurl, libgit2 and libarchive are loaded on demand (src/os/dynload.c): only their headers count.
 LINKED := jansson libsodium
 LOADED := libcurl libgit2 libarchive
 ifeq ($(shell uname -s),Darwin)

@@ -1,18 +1,11 @@
 /* sandbox-entrypoint [--serve | --relay | CMD [ARG...]]: PID 1, its main loop and its stop. */
-#include "base/clock.h"
-#include "base/err.h"
-#include "base/fd.h"
-#include "base/log.h"
-#include "base/parse.h"
 #include "base/platform.h"
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/control/control.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/process.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/test_repo/test_repo.h"
-#include "policy/env_guard.h"
 #include "protocol/paths.h"
 
 #include <poll.h>

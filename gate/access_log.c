@@ -1,11 +1,5 @@
 #include "gate/gate.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fs.h"
-#include "base/json.h"
-#include "gate/limits.h"
-#include "protocol/gate.h"
 #include "redact/redact.h"
 
 #include <fcntl.h>
@@ -27,9 +21,8 @@ static size_t whole_lines(const struct buf *text)
 
 static void read_lines(int folder, const char *name, struct buf *lines)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(LIMIT_LOG_BYTES);
-    if (file_read_beneath(folder, name, &text, &ignored))
+    if (file_read_beneath(folder, name, &text, ERR_IGNORED))
         buf_add_bytes(lines, text.data, whole_lines(&text));
 }
 

@@ -1,16 +1,14 @@
 /* A client's phases and timeouts, and the answers that the gate gives itself. */
 #include "gate/client.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/json.h"
 #include "policy/github/wall.h"
 
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    REASON_MAX = 600
+    REASON_MAX = 600,
+    TURNS = 16, /* then the others get theirs */
 };
 
 void client_log(struct client *client, const char *outcome, const char *masked, const char *why)
@@ -84,10 +82,6 @@ bool client_deny(struct client *client, int status, const char *format, ...)
     client->cut_short = true;
     return client_enter(client, CLIENT_FLUSHING);
 }
-
-enum {
-    TURNS = 16 /* then the others get theirs */
-};
 
 static int timeout_for(const struct timeouts *timeouts, enum client_phase phase)
 {

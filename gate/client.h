@@ -4,7 +4,6 @@
 
 #include "gate/gate.h"
 #include "gate/message.h"
-#include "gate/peer.h"
 
 /* Reaching a target that the allowlist has: resolving it, the address rule, each address in turn,
  * the upstream proxy, and TLS. */

@@ -1,8 +1,6 @@
 /* From a request's first byte to its verdict. Nothing is resolved or sent before that. */
 #include "gate/client.h"
 
-#include "policy/agent.h"
-#include "policy/agent_routes.h"
 #include "policy/github/wall.h"
 
 #include <string.h>

@@ -1,10 +1,6 @@
 /* The host's connections. docs/protocol.md describes the requests. */
 #include "gate/gate.h"
 
-#include "base/fs.h"
-#include "policy/agent.h"
-#include "protocol/conn.h"
-
 #include <sodium.h>
 #include <string.h>
 #include <unistd.h>

@@ -1,13 +1,6 @@
 /* Connecting upstream: name lookups, the upstream proxy, and the steps of a dial. */
 #include "gate/client.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "gate/gate.h"
-#include "gate/vault.h"
-#include "policy/egress.h"
-#include "policy/url.h"
-
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -20,7 +13,13 @@
 
 enum {
     THREADS_MAX = 64,
-    STACK_BYTES = 512 << 10
+    STACK_BYTES = 512 << 10,
+    HTTP_PORT = 80,
+    RETRY_LOOKUP_MS = 20,
+    /* Behind a proxy, the local resolver may never answer for an outside name. */
+    RESOLVER_DOWN_AFTER_MS = 1000,
+    RESOLVER_DOWN_FOR_MS = 60000,
+    PROXY_WANTS_CREDENTIALS = 407,
 };
 
 struct lookup {
@@ -127,10 +126,6 @@ static void lookup_end(struct lookup **lookup)
 
 #define SCHEME "http://"
 
-enum {
-    HTTP_PORT = 80
-};
-
 static struct secret *basic_credentials(const char *user, size_t length)
 {
     OWNED_BUF struct buf pair = {0};
@@ -195,14 +190,6 @@ void buf_add_proxy_credentials(struct buf *out, const struct upstream_proxy *pro
     secret_close(proxy->credentials);
     buf_add(out, "\r\n");
 }
-
-enum {
-    RETRY_LOOKUP_MS = 20,
-    /* Behind a proxy, the local resolver may never answer for an outside name. */
-    RESOLVER_DOWN_AFTER_MS = 1000,
-    RESOLVER_DOWN_FOR_MS = 60000,
-    PROXY_WANTS_CREDENTIALS = 407,
-};
 
 void dial_begin(struct dial *dial, struct gate *gate, const struct authority *target,
                 enum dial_kind kind, const struct waker *waker)

@@ -1,7 +1,5 @@
 #include "gate/gate.h"
 
-#include "base/fd.h"
-
 #include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -1,16 +1,11 @@
 /* The gate: one thread, one event loop. docs/gate.md says what it does. */
 #pragma once
 
-#include "base/err.h"
-#include "base/secret.h"
 #include "gate/limits.h"
 #include "gate/peer.h"
 #include "gate/tls.h"
 #include "gate/vault.h"
-#include "policy/authority.h"
-#include "policy/egress.h"
-#include "protocol/frame.h"
-#include "protocol/port_listener.h"
+#include "protocol/protocol.h"
 
 #include <sys/queue.h>
 #include <sys/types.h>

@@ -2,9 +2,6 @@
  * comes is inside the sandbox, so all that they can choose is where their own traffic enters. */
 #include "gate/gate.h"
 
-#include "base/fd.h"
-#include "gate/peer.h"
-
 #include <errno.h>
 #include <netinet/in.h>
 #include <string.h>

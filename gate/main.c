@@ -1,6 +1,4 @@
 /* sandbox-gate [--root FOLDER]. With a folder, it runs outside a container, beneath that. */
-#include "base/fd.h"
-#include "base/log.h"
 #include "base/platform.h"
 #include "gate/gate.h"
 

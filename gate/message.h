@@ -2,8 +2,6 @@
  * apart and written anew, and the body is framed anew. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/strs.h"
 #include "gate/peer.h"
 
 #include <llhttp.h>

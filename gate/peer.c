@@ -1,6 +1,5 @@
 #include "gate/peer.h"
 
-#include "base/fd.h"
 #include "gate/limits.h"
 
 #include <fcntl.h>

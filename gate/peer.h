@@ -2,7 +2,7 @@
  * Its owner is woken on edges only, and must then go on until nothing moves. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/base.h"
 
 #include <event2/event.h>
 #include <openssl/ssl.h>

@@ -2,9 +2,6 @@
  * joins the host's next client to it. No descriptor goes inward. */
 #include "gate/gate.h"
 
-#include "base/fd.h"
-#include "gate/peer.h"
-
 enum {
     TURNS = 16
 };

@@ -1,9 +1,5 @@
 #include "gate/tls.h"
 
-#include "base/clock.h"
-#include "base/digest.h"
-#include "base/strs.h"
-
 #include <openssl/core_names.h>
 #include <openssl/param_build.h>
 #include <openssl/pem.h>

@@ -1,10 +1,8 @@
 /* The gate's certificates and TLS contexts. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "policy/authority.h"
-#include "protocol/gate.h"
+#include "policy/policy.h"
+#include "protocol/paths.h"
 
 #include <openssl/ssl.h>
 

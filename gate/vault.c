@@ -1,8 +1,6 @@
 #include "gate/vault.h"
 
-#include "base/encode.h"
 #include "policy/github/wall.h"
-#include "policy/url.h"
 
 #include <ctype.h>
 #include <sodium.h>
@@ -14,7 +12,8 @@
 #define BASE64 sodium_base64_VARIANT_ORIGINAL
 
 enum {
-    ENCODING_MIN = 4 /* a shorter piece of base64 turns up anywhere */
+    ENCODING_MIN = 4, /* a shorter piece of base64 turns up anywhere */
+    HTTPS_PORT = 443,
 };
 
 void buf_add_base64(struct buf *out, const char *bytes, size_t length)
@@ -91,10 +90,6 @@ const char *secret_encodings_find(const struct buf *encodings, const char *text,
 }
 
 /* The store. */
-
-enum {
-    HTTPS_PORT = 443
-};
 
 static void entry_free(struct vault_entry *entry)
 {

@@ -1,10 +1,7 @@
 /* The real credentials, and the one place where a placeholder turns into one. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/secret.h"
-#include "base/strs.h"
-#include "policy/authority.h"
+#include "policy/policy.h"
 
 /* The forms in which a secret might turn up in text: plain, URL-encoded, or in base64. A list of
  * them has each ended by NUL. */

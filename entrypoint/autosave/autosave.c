@@ -2,13 +2,8 @@
  * that differed, and stands in while the kind's store cannot be read. */
 #include "entrypoint/autosave/autosave.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fs.h"
 #include "entrypoint/autosave/report.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/process.h"
-#include "protocol/frame.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -39,8 +34,7 @@ static bool load(int state, const struct kind *kind, const char *which, struct i
 {
     OWNED char *name = str_fmt("%s.%s", kind->name, which);
     OWNED_BUF struct buf encoded = {0};
-    struct err ignored;
-    if (file_read_beneath(state, name, &encoded, &ignored) && items_decode(&encoded, items))
+    if (file_read_beneath(state, name, &encoded, ERR_IGNORED) && items_decode(&encoded, items))
         return true;
     items_free(items);
     return false;
@@ -68,11 +62,10 @@ bool autosave_begin(const struct autosave *autosave, struct err *err)
 static bool compare(const struct autosave *autosave, int state, const struct kind *kind,
                     struct changes *changes, struct err *err)
 {
-    struct err ignored;
     bool has_first = load(state, kind, FIRST, &changes->before);
     bool readable = kind_snapshot(kind, autosave, &changes->after, err);
     if (readable && !has_first) {
-        (void)store(state, kind, FIRST, &changes->after, &ignored);
+        (void)store(state, kind, FIRST, &changes->after, ERR_IGNORED);
         return true;
     }
     if (!readable) {
@@ -84,7 +77,7 @@ static bool compare(const struct autosave *autosave, int state, const struct kin
     changes_find(changes);
     OWNED char *last = str_fmt("%s." LAST, kind->name);
     if (changes->count || file_exists(state, last))
-        (void)store(state, kind, LAST, &changes->after, &ignored);
+        (void)store(state, kind, LAST, &changes->after, ERR_IGNORED);
     return true;
 }
 

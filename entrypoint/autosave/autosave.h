@@ -3,9 +3,6 @@
  * state between calls lives in files. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/strs.h"
 #include "entrypoint/process/process.h"
 #include "redact/redact.h"
 

@@ -1,6 +1,5 @@
 /* The files in ~/bin and ~/.local/bin. A small file is known by its content, so touching it is no
  * change. A large one is known by its size and time, so it costs nothing to look at. */
-#include "base/digest.h"
 #include "entrypoint/autosave/kind.h"
 
 #include <fcntl.h>
@@ -37,9 +36,8 @@ static void add_regular(struct walk *walk, int dir, const char *name, const stru
 {
     OWNED_POOL struct pool pool = {0};
     OWNED_BUF struct buf content = BUF_CAPPED(SMALL_MAX);
-    struct err ignored;
     const char *type = info->st_size > SMALL_MAX ? "large" : "unreadable";
-    if (info->st_size <= SMALL_MAX && file_read_beneath(dir, name, &content, &ignored)) {
+    if (info->st_size <= SMALL_MAX && file_read_beneath(dir, name, &content, ERR_IGNORED)) {
         const char *bytes = buf_str(&content);
         item.fingerprint = pool_fmt(&pool, "%.32s", digest_buf(&content).hex);
         type = strlen(bytes) == content.len ? TEXT : "binary";
@@ -68,9 +66,8 @@ static void add_link(struct walk *walk, int dir, const char *name, struct item i
 
 static void add_folder(struct walk *walk, int dir, const char *label, int depth)
 {
-    struct err ignored;
     OWNED_STRS struct strs names = {0};
-    if (dir < 0 || !dir_list(dir, &names, &ignored))
+    if (dir < 0 || !dir_list(dir, &names, ERR_IGNORED))
         return;
     for (size_t i = 0; i < names.count && ++walk->seen <= FILES_MAX; i++) {
         const char *name = names.items[i];
@@ -86,7 +83,7 @@ static void add_folder(struct walk *walk, int dir, const char *label, int depth)
             items_add(walk->files, (struct item){.name = path, .detail = "special file"});
         } else if (depth < DEPTH_MAX && *name != '.' && !str_eq(name, "__pycache__") &&
                    !str_eq(name, "node_modules")) {
-            OWNED_FD int inner = dir_open_beneath(dir, name, &ignored);
+            OWNED_FD int inner = dir_open_beneath(dir, name, ERR_IGNORED);
             add_folder(walk, inner, path, depth + 1);
         }
     }

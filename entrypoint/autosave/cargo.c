@@ -1,6 +1,5 @@
 /* What `cargo install` records in .crates2.json. */
 #include "entrypoint/autosave/kind.h"
-#include "policy/url.h"
 
 #include <string.h>
 

@@ -1,10 +1,5 @@
 #include "entrypoint/autosave/report.h"
 
-#include "base/clock.h"
-#include "base/digest.h"
-#include "base/encode.h"
-#include "base/fs.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -74,9 +69,8 @@ static bool digest_eq(struct digest a, struct digest b)
 
 static bool folder_state_read(int state, const char *name, struct folder_state *published)
 {
-    struct err ignored;
     OWNED_BUF struct buf bytes = BUF_CAPPED(sizeof *published);
-    if (!file_read_beneath(state, name, &bytes, &ignored) || bytes.len != sizeof *published)
+    if (!file_read_beneath(state, name, &bytes, ERR_IGNORED) || bytes.len != sizeof *published)
         return false;
     memcpy(published, bytes.data, sizeof *published);
     published->folder[sizeof published->folder - 1] = '\0';
@@ -85,15 +79,14 @@ static bool folder_state_read(int state, const char *name, struct folder_state *
 
 static bool is_untouched(const struct inbox *inbox, const struct folder_state *published)
 {
-    struct err ignored;
     OWNED_STRS struct strs listing = {0};
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int folder = dir_open_beneath(inbox->dir, published->folder, &ignored);
-    if (folder < 0 || !dir_list(folder, &names, &ignored))
+    OWNED_FD int folder = dir_open_beneath(inbox->dir, published->folder, ERR_IGNORED);
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
-        if (!file_read_beneath(folder, names.items[i], &content, &ignored))
+        if (!file_read_beneath(folder, names.items[i], &content, ERR_IGNORED))
             return false;
         list_file(&listing, names.items[i], &content);
     }
@@ -103,11 +96,10 @@ static bool is_untouched(const struct inbox *inbox, const struct folder_state *p
 /* The folder is hidden before it is emptied, so that nobody sees half of it. */
 static void remove_published(const struct inbox *inbox)
 {
-    struct err ignored;
     struct folder_state old;
     if (folder_state_read(inbox->state, PUBLISHED, &old) && is_untouched(inbox, &old) &&
         renameat(inbox->dir, old.folder, inbox->dir, inbox->draft) == 0)
-        (void)dir_remove_tree(inbox->dir, inbox->draft, &ignored);
+        (void)dir_remove_tree(inbox->dir, inbox->draft, ERR_IGNORED);
     (void)unlinkat(inbox->state, PUBLISHED, 0);
 }
 
@@ -120,9 +112,8 @@ static void commit_pending(const struct inbox *inbox)
 /* Finishes or undoes a save that was killed. */
 static void recover(const struct inbox *inbox)
 {
-    struct err ignored;
     struct folder_state pending;
-    (void)dir_remove_tree(inbox->dir, inbox->draft, &ignored);
+    (void)dir_remove_tree(inbox->dir, inbox->draft, ERR_IGNORED);
     if (!folder_state_read(inbox->state, PENDING, &pending))
         return;
     if (is_untouched(inbox, &pending))
@@ -134,15 +125,14 @@ static void recover(const struct inbox *inbox)
 /* Those of instances that were killed and never started again. */
 static void remove_stale_drafts(int dir)
 {
-    struct err ignored;
     struct stat info;
     OWNED_STRS struct strs names = {0};
-    (void)dir_list(dir, &names, &ignored);
+    (void)dir_list(dir, &names, ERR_IGNORED);
     for (size_t i = 0; i < names.count; i++)
         if (str_starts(names.items[i], DRAFT_PREFIX) &&
             fstatat(dir, names.items[i], &info, AT_SYMLINK_NOFOLLOW) == 0 &&
             clock_wall_s() - info.st_mtime > DRAFT_STALE_S)
-            (void)dir_remove_tree(dir, names.items[i], &ignored);
+            (void)dir_remove_tree(dir, names.items[i], ERR_IGNORED);
 }
 
 static bool write_draft(const struct inbox *inbox, const struct saved_files *files, struct err *err)

@@ -1,8 +1,6 @@
 /* The table of kinds, their snapshots and differences, and readers for their stores. */
 #include "entrypoint/autosave/kind.h"
 
-#include "base/strs.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -219,9 +217,8 @@ void scan_head(const char *path, struct buf *out)
 
 json_t *scan_json(const char *path)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = {0};
-    return scan_file(path, SCAN_JSON_MAX, &text, &ignored) ? json_from_buf(&text) : NULL;
+    return scan_file(path, SCAN_JSON_MAX, &text, ERR_IGNORED) ? json_from_buf(&text) : NULL;
 }
 
 static char *cut_line(char **cursor)

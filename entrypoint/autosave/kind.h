@@ -1,11 +1,6 @@
 /* What the kinds of saved things (apt.c, pip.c and so on) are written with. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/path.h"
 #include "entrypoint/autosave/autosave.h"
 
 /* A snapshot of one kind of thing, and the difference between two. */

@@ -1,7 +1,6 @@
 /* Global npm packages: each is a folder, or a link to one, in a prefix's lib/node_modules. */
 #include "entrypoint/autosave/kind.h"
 
-#include "base/path.h"
 #include "protocol/paths.h"
 
 #include <stdlib.h>
@@ -57,9 +56,8 @@ static char *origin_of(const char *log, const char *name, const char *wanted)
 
 static void add_log(const char *path, struct items *origins)
 {
-    struct err unread;
     OWNED_BUF struct buf text = {0};
-    if (!is_global_installation(path) || !scan_file(path, SCAN_DATABASE_MAX, &text, &unread))
+    if (!is_global_installation(path) || !scan_file(path, SCAN_DATABASE_MAX, &text, ERR_IGNORED))
         return;
     const char *log = buf_str(&text);
     if (!strstr(log, " verbose exit 0\n"))

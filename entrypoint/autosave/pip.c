@@ -1,5 +1,4 @@
 /* Python distributions outside virtual environments, and pipx's applications. */
-#include "base/encode.h"
 #include "entrypoint/autosave/kind.h"
 
 #include <ctype.h>

@@ -1,8 +1,6 @@
 /* Writes the files of a save, with secrets filtered out. */
 #include "entrypoint/autosave/report.h"
 
-#include "base/encode.h"
-
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,6 +89,9 @@ void report_add_content(struct buf *out, const struct report *report)
 enum {
     CONTEXT = 3,
     CELLS_MAX = 1 << 22, /* past this, the lines that differ are shown as one replacement */
+    FORMAT = 1,
+    LISTED_MAX = 100,
+    RECENT_COMMAND_BYTES = 2000,
 };
 
 struct span {
@@ -207,12 +208,6 @@ void diff_write(const struct report *report, const struct section *section, stru
 }
 
 /* summary.md. Every name and value stands in a code span, where Markdown means nothing. */
-
-enum {
-    FORMAT = 1,
-    LISTED_MAX = 100,
-    RECENT_COMMAND_BYTES = 2000,
-};
 
 static void add_span(const struct report *report, struct buf *out, const char *text)
 {

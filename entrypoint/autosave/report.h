@@ -6,7 +6,6 @@
  * at a time, and a piece that it alters is quoted anew or left out. */
 #pragma once
 
-#include "entrypoint/autosave/autosave.h"
 #include "entrypoint/autosave/kind.h"
 
 struct section {

@@ -11,7 +11,8 @@
 #define SAVED_HISTORY_STAMP "#1\n"
 
 enum {
-    SAVED_HISTORY_MAX = 256 << 10
+    SAVED_HISTORY_MAX = 256 << 10,
+    PLAIN_WORD_MAX = 10,
 };
 
 struct history_entry {
@@ -76,8 +77,7 @@ void history_read(const struct autosave *autosave, struct history *history)
     scan_paths(autosave->state, SHELLS "/*.history", &paths);
     for (size_t i = 0; i < paths.count; i++) {
         OWNED_BUF struct buf text = {0};
-        struct err ignored;
-        if (scan_file(paths.items[i], SCAN_DATABASE_MAX, &text, &ignored))
+        if (scan_file(paths.items[i], SCAN_DATABASE_MAX, &text, ERR_IGNORED))
             add_shell(&entries, pool_keep(&entries.texts, buf_take(&text)),
                       strtoll(path_name(paths.items[i]), NULL, 10));
     }
@@ -109,30 +109,25 @@ static void add_earlier(struct buf *saved_history, const char *text)
 /* A convenience: a save does not fail over it. */
 void history_save_copy(const struct autosave *autosave, const struct history *history)
 {
-    struct err ignored;
-    OWNED_FD int home = dir_open(autosave->home, &ignored);
-    OWNED_FD int state = dir_open(autosave->state, &ignored);
+    OWNED_FD int home = dir_open(autosave->home, ERR_IGNORED);
+    OWNED_FD int state = dir_open(autosave->state, ERR_IGNORED);
     OWNED_BUF struct buf present = BUF_CAPPED(SAVED_HISTORY_MAX);
     OWNED_BUF struct buf saved_history = {0};
     if (!history->count || home < 0 || state < 0)
         return;
-    if (!file_read_beneath(home, SAVED_HISTORY, &present, &ignored))
+    if (!file_read_beneath(home, SAVED_HISTORY, &present, ERR_IGNORED))
         buf_free(&present);
     if (!file_exists(state, SAVED_HISTORY_EARLIER))
-        (void)file_publish(state, SAVED_HISTORY_EARLIER, &present, 0600, &ignored);
-    if (!file_read_beneath(state, SAVED_HISTORY_EARLIER, &saved_history, &ignored))
+        (void)file_publish(state, SAVED_HISTORY_EARLIER, &present, 0600, ERR_IGNORED);
+    if (!file_read_beneath(state, SAVED_HISTORY_EARLIER, &saved_history, ERR_IGNORED))
         return;
     add_earlier(&saved_history, buf_str(&history->text));
     if (!str_eq(buf_str(&saved_history), buf_str(&present)))
-        (void)file_publish(home, SAVED_HISTORY, &saved_history, 0600, &ignored);
+        (void)file_publish(home, SAVED_HISTORY, &saved_history, 0600, ERR_IGNORED);
 }
 
 /* Variables that were exported, changed or unset at a prompt. What a shell was started with, or got
  * from its start-up files, is not in the log. */
-
-enum {
-    PLAIN_WORD_MAX = 10
-};
 
 struct log_entry {
     const char *name;
@@ -217,9 +212,8 @@ void variables_add_secrets(const struct autosave *autosave)
             add_secrets(autosave->redactor, equals + 1);
     }
     OWNED_BUF struct buf log = {0};
-    struct err ignored;
     struct log_entry entry;
-    (void)read_log(autosave, &log, &ignored);
+    (void)read_log(autosave, &log, ERR_IGNORED);
     for (size_t at = 0; next_entry(&log, &at, &entry);)
         for (size_t i = 0; i < COUNT(entry.values); i++)
             if (entry.values[i] && is_secret(entry.name))

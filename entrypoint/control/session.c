@@ -1,20 +1,13 @@
 /* A session: the process that answers one connection of the host's. */
 #include "entrypoint/control/control.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fd.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/identity/identity.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/process.h"
 #include "entrypoint/run/run.h"
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/verify/probe.h"
-#include "protocol/conn.h"
 #include "protocol/paths.h"
 
 enum {

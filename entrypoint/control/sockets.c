@@ -1,7 +1,5 @@
 #include "entrypoint/control/control.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
 #include "base/platform.h"
 #include "entrypoint/mounts/mounts.h"
 #include "protocol/paths.h"

@@ -1,9 +1,7 @@
 /* The sandbox's side of the gate and of published ports. */
 #pragma once
 
-#include "base/err.h"
-#include "protocol/conn.h"
-#include "protocol/port_listener.h"
+#include "protocol/protocol.h"
 
 /* The sandbox's one way out: a port on its own loopback, on which the gate accepts. */
 

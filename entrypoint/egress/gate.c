@@ -1,14 +1,7 @@
 /* Hands the gate its port, trusts its CA, and reports what it refused. */
 #include "entrypoint/egress/egress.h"
 
-#include "base/fd.h"
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/path.h"
 #include "base/platform.h"
-#include "base/strs.h"
-#include "policy/network.h"
-#include "protocol/gate.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -22,7 +15,10 @@
 #include <unistd.h>
 
 enum {
-    GATE_TIMEOUT_MS = 10000
+    GATE_TIMEOUT_MS = 10000,
+    BUNDLE_MAX = 16 << 20,
+    REPORTED_MAX = 3,
+    READ_MAX = 4 << 20,
 };
 
 bool handoff_is_expected(void)
@@ -88,10 +84,6 @@ bool handoff_open(bool gate_has_one, struct err *err)
 /* From here update-ca-certificates puts it back. Running that ourselves would take a second. */
 #define GATE_CA_FILE "/usr/local/share/ca-certificates/sandbox-gate.crt"
 
-enum {
-    BUNDLE_MAX = 16 << 20
-};
-
 static bool write_system_file(const char *path, const struct buf *content, struct err *err)
 {
     OWNED char *parent = path_parent(path);
@@ -122,11 +114,6 @@ bool ca_trust_install(const char *certificate, struct err *err)
 }
 
 #define GATE_LOG PATH_GATE_HANDOFF "/" GATE_LOG_NAME
-
-enum {
-    REPORTED_MAX = 3,
-    READ_MAX = 4 << 20
-};
 
 int64_t refusals_log_offset(void)
 {

@@ -1,8 +1,7 @@
 #include "entrypoint/egress/egress.h"
 
-#include "base/fd.h"
 #include "base/platform.h"
-#include "protocol/gate.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,14 +1,8 @@
 /* Writes an agent's login into its CLI's own file, in its volume. */
 #include "entrypoint/identity/identity.h"
 
-#include "base/digest.h"
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/path.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/process.h"
 #include "entrypoint/scratch/scratch.h"
-#include "policy/dotenv.h"
 #include "protocol/paths.h"
 
 #include <string.h>
@@ -112,11 +106,10 @@ struct volume {
 /* Logins in a form that agent_table has no store for. */
 static bool has_unusual_login(const struct volume *volume)
 {
-    struct err ignored;
     if (agent_table[volume->id].encrypted_auth_file)
         return file_exists(volume->folder, agent_table[volume->id].encrypted_auth_file);
     OWNED_JSON json_t *auth = volume->id == AGENT_CODEX
-                                  ? auth_store_read_json(volume->folder, "auth.json", &ignored)
+                                  ? auth_store_read_json(volume->folder, "auth.json", ERR_IGNORED)
                                   : NULL;
     const char *mode = json_text_at(auth, "auth_mode");
     return *mode && !str_starts(mode, "chatgpt") && !str_eq(mode, "apikey");

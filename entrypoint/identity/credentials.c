@@ -1,10 +1,7 @@
 /* Receives the host's credentials, and has them installed. */
 #include "entrypoint/identity/identity.h"
 
-#include "base/fs.h"
-#include "base/secret.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/process.h"
 #include "entrypoint/scratch/scratch.h"
 #include "protocol/paths.h"
 

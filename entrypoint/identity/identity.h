@@ -1,12 +1,7 @@
 /* Credentials cross the tmpfs: written there as they arrive, installed, overwritten, unlinked. */
 #pragma once
 
-#include "base/err.h"
-#include "base/json.h"
-#include "base/strs.h"
 #include "entrypoint/process/process.h"
-#include "policy/agent.h"
-#include "protocol/frame.h"
 
 /* Takes a CREDENTIAL frame: a name, NUL, and the credential. */
 bool credential_receive(struct user user, const struct frame *frame, struct err *err);

@@ -1,13 +1,7 @@
 /* The settings that set-up writes for the agents' CLIs and for pnpm. */
 #include "entrypoint/identity/identity.h"
 
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/path.h"
-#include "entrypoint/process/process.h"
-#include "policy/agent_routes.h"
 #include "protocol/paths.h"
-#include "protocol/scratch.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -143,18 +137,17 @@ enum {
 /* A file that is a link or cannot be read is left alone. */
 void pnpm_set_store(void)
 {
-    struct err ignored;
     OWNED_BUF struct buf before = BUF_CAPPED(PNPM_CONFIG_MAX);
-    OWNED_FD int home = dir_open(PATH_HOME, &ignored);
-    OWNED_FD int folder = home < 0 ? -1 : dir_make_beneath(home, ".config/pnpm", 0755, &ignored);
+    OWNED_FD int home = dir_open(PATH_HOME, ERR_IGNORED);
+    OWNED_FD int folder = home < 0 ? -1 : dir_make_beneath(home, ".config/pnpm", 0755, ERR_IGNORED);
     if (folder < 0)
         return;
     if (file_exists(folder, PNPM_CONFIG) &&
-        !file_read_beneath(folder, PNPM_CONFIG, &before, &ignored))
+        !file_read_beneath(folder, PNPM_CONFIG, &before, ERR_IGNORED))
         return;
     if (strstr(buf_str(&before), "store-dir"))
         return;
     OWNED_BUF struct buf after = {0};
     buf_addf(&after, "store-dir=" PATH_TOOLCHAINS "/pnpm/store\n%s", buf_str(&before));
-    (void)file_publish(folder, PNPM_CONFIG, &after, 0600, &ignored);
+    (void)file_publish(folder, PNPM_CONFIG, &after, 0600, ERR_IGNORED);
 }

@@ -1,8 +1,6 @@
 /* Checks and watches the mounts, and tells the shims about them. */
 #include "entrypoint/mounts/mounts.h"
 
-#include "base/fs.h"
-#include "base/path.h"
 #include "entrypoint/process/process.h"
 #include "protocol/paths.h"
 
@@ -24,12 +22,12 @@ enum {
 /* Device numbers cannot tell a bind from what is around it, and statx is too new. */
 static long mount_id(const char *path)
 {
-    struct err ignored;
     OWNED_FD int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     OWNED char *about = str_fmt("/proc/self/fdinfo/%d", handle);
     OWNED_BUF struct buf text = BUF_CAPPED(4096);
-    const char *line =
-        handle >= 0 && file_read(about, &text, &ignored) ? strstr(buf_str(&text), "mnt_id:") : NULL;
+    const char *line = handle >= 0 && file_read(about, &text, ERR_IGNORED)
+                           ? strstr(buf_str(&text), "mnt_id:")
+                           : NULL;
     return line ? strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
@@ -48,12 +46,11 @@ bool mounts_is_tmpfs(int fd)
 
 bool mounts_is_empty(const char *path)
 {
-    struct err ignored;
     struct stat info;
-    OWNED_FD int folder = dir_open(path, &ignored);
+    OWNED_FD int folder = dir_open(path, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
     if (folder >= 0)
-        return dir_list(folder, &names, &ignored) && !names.count;
+        return dir_list(folder, &names, ERR_IGNORED) && !names.count;
     return stat(path, &info) == 0 && info.st_size == 0;
 }
 
@@ -176,9 +173,8 @@ static bool link_host_path(const char *host_path, const char *target)
     if (host_path[0] != '/' || path_below("/workspace", host_path) || !path_is_dir(target) ||
         !mounts_is_mount_point(target))
         return false;
-    struct err ignored;
     OWNED char *parent = path_parent(host_path);
-    OWNED_FD int folder = dir_make(parent, 0755, &ignored);
+    OWNED_FD int folder = dir_make(parent, 0755, ERR_IGNORED);
     if (folder >= 0 && symlinkat(target, folder, path_name(host_path)) == 0)
         return true;
     OWNED char *real = realpath(host_path, NULL);
@@ -207,16 +203,15 @@ static bool link_host_paths(const struct frame *setup, int info_dir, struct err 
  * host's that is not mounted gets an empty one. A read-only record would make `git gc` fail. */
 static void stand_in_for_worktrees(const struct frame *setup)
 {
-    struct err ignored;
     OWNED_STRS struct strs worktrees = {0};
-    OWNED_FD int root = dir_open("/", &ignored);
+    OWNED_FD int root = dir_open("/", ERR_IGNORED);
     field_all(setup, "worktree", &worktrees);
     for (size_t i = 0; root >= 0 && i < worktrees.count; i++) {
         const char *path = worktrees.items[i];
         OWNED_FD int folder =
-            path_below("/workspace", path) ? -1 : dir_make_beneath(root, path, 0755, &ignored);
+            path_below("/workspace", path) ? -1 : dir_make_beneath(root, path, 0755, ERR_IGNORED);
         if (folder >= 0)
-            (void)file_write_new(folder, ".git", &(struct buf){0}, 0444, &ignored);
+            (void)file_write_new(folder, ".git", &(struct buf){0}, 0444, ERR_IGNORED);
     }
 }
 

@@ -1,7 +1,7 @@
 /* What is mounted where, as seen from inside. */
 #pragma once
 
-#include "protocol/frame.h"
+#include "protocol/protocol.h"
 
 bool mounts_is_mount_point(const char *path);
 bool mounts_is_tmpfs(int fd);

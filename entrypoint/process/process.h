@@ -1,11 +1,7 @@
 /* Users, child processes, process trees, and the memory that PID 1's children share. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/strs.h"
-#include "policy/agent.h"
-#include "protocol/run.h"
+#include "protocol/protocol.h"
 
 #include <stdbool.h>
 #include <stddef.h>

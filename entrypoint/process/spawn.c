@@ -1,10 +1,6 @@
 /* Starting programs: a run's command on pipes or a terminal, and tools such as git. */
 #include "entrypoint/process/process.h"
 
-#include "base/encode.h"
-#include "base/fd.h"
-#include "base/log.h"
-#include "base/path.h"
 #include "base/platform.h"
 #include "protocol/paths.h"
 

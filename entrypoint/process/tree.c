@@ -1,10 +1,6 @@
 /* Descendants and ancestors, read from /proc. */
 #include "entrypoint/process/process.h"
 
-#include "base/fd.h"
-#include "base/fs.h"
-#include "base/parse.h"
-
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,7 +16,9 @@
 #define OWN_NAME "sandbox-entrypo" /* as the kernel cuts it */
 
 enum {
-    ORPHANS = -1 /* as a root: what a killed session left to PID 1 */
+    ORPHANS = -1, /* as a root: what a killed session left to PID 1 */
+    ANCESTORS_MAX = 4096,
+    ATTEMPTS = 5,
 };
 
 struct process {
@@ -107,11 +105,10 @@ static void table_free(struct table *table)
 
 static struct table table_read(void)
 {
-    struct err ignored;
-    OWNED_FD int proc = dir_open("/proc", &ignored);
+    OWNED_FD int proc = dir_open("/proc", ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
     if (proc >= 0)
-        (void)dir_list(proc, &names, &ignored);
+        (void)dir_list(proc, &names, ERR_IGNORED);
     struct table table = {mem_resize(NULL, names.count + 1, sizeof *table.rows), 0};
     for (size_t i = 0; i < names.count; i++) {
         int64_t pid;
@@ -248,11 +245,6 @@ size_t tree_kill_orphans(void)
 }
 
 #define DETACHED "sandbox-own"
-
-enum {
-    ANCESTORS_MAX = 4096,
-    ATTEMPTS = 5
-};
 
 static char *unique_name(const struct process *process)
 {

@@ -1,13 +1,8 @@
 /* The user's account and folders, changing to it, and strict mode's loss of privileges. */
 #include "entrypoint/process/process.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "base/platform.h"
-#include "base/strs.h"
 #include "entrypoint/mounts/mounts.h"
-#include "protocol/conn.h"
 #include "protocol/paths.h"
 
 #include <errno.h>

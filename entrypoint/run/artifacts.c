@@ -1,8 +1,5 @@
 #include "entrypoint/run/run.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/json.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -31,9 +28,8 @@ struct collector {
 static void send_frame(struct collector *collector, enum frame_type type, const void *bytes,
                        size_t length)
 {
-    struct err ignored;
     frame_add(&collector->conn->out, type, bytes, length);
-    if (!conn_send(collector->conn, clock_ms() + HOST_TIMEOUT_MS, &ignored))
+    if (!conn_send(collector->conn, clock_ms() + HOST_TIMEOUT_MS, ERR_IGNORED))
         collector->host_gone = true;
 }
 
@@ -157,9 +153,8 @@ void workdir_close(struct workdir *workdir)
 /* The command may have made the folder anew, as `rm -rf build; mkdir build` does. */
 static int open_again(const struct workdir *workdir)
 {
-    struct err gone;
-    OWNED_FD int root = workdir->real_path ? dir_open("/", &gone) : -1;
-    return root < 0 ? -1 : dir_open_beneath(root, workdir->real_path, &gone);
+    OWNED_FD int root = workdir->real_path ? dir_open("/", ERR_IGNORED) : -1;
+    return root < 0 ? -1 : dir_open_beneath(root, workdir->real_path, ERR_IGNORED);
 }
 
 static void note_total(struct collector *collector, size_t count, const char *what)

@@ -1,8 +1,5 @@
 #include "entrypoint/run/blocking.h"
 
-#include "base/digest.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "entrypoint/process/process.h"
 #include "policy/block/block.h"
 #include "protocol/paths.h"
@@ -125,10 +122,9 @@ bool blocking_keep_log(struct blocking *blocking, struct err *err)
 
 void blocking_read_log(const struct blocking *blocking, struct buf *log)
 {
-    struct err ignored;
-    OWNED_FD int folder = blocking->log_path ? dir_open(PATH_BLOCK, &ignored) : -1;
+    OWNED_FD int folder = blocking->log_path ? dir_open(PATH_BLOCK, ERR_IGNORED) : -1;
     if (folder >= 0)
-        (void)file_read_beneath(folder, path_name(blocking->log_path), log, &ignored);
+        (void)file_read_beneath(folder, path_name(blocking->log_path), log, ERR_IGNORED);
 }
 
 void blocking_end(struct blocking *blocking)

@@ -2,9 +2,7 @@
  * name, where a shim looks for each of its ancestors. It must be a subreaper. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/strs.h"
+#include "base/base.h"
 
 #define BLOCKING_RULES ".rules"
 #define BLOCKING_LOG ".log"

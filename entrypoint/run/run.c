@@ -1,15 +1,10 @@
 /* One run, from its request to its result. */
 #include "entrypoint/run/run.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/egress/egress.h"
-#include "entrypoint/process/process.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/run/supervise.h"
-#include "policy/env_guard.h"
 #include "protocol/paths.h"
 
 #include <stdlib.h>
@@ -21,12 +16,11 @@
 /* The number after label, which starts a line; 0 if there is none. */
 static int64_t read_number(const char *cgroup, const char *file, const char *label)
 {
-    struct err missing;
     OWNED char *path = path_join(cgroup, file);
     OWNED char *wanted = str_fmt("\n%s", label);
     OWNED_BUF struct buf text = BUF_CAPPED(4096);
     buf_add_char(&text, '\n');
-    const char *line = file_read(path, &text, &missing) ? strstr(text.data, wanted) : NULL;
+    const char *line = file_read(path, &text, ERR_IGNORED) ? strstr(text.data, wanted) : NULL;
     return line ? strtoll(line + strlen(wanted), NULL, 10) : 0;
 }
 

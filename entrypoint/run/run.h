@@ -2,8 +2,6 @@
 #pragma once
 
 #include "entrypoint/process/process.h"
-#include "protocol/conn.h"
-#include "protocol/run.h"
 
 #include <stdint.h>
 

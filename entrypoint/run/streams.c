@@ -1,7 +1,5 @@
 #include "entrypoint/run/supervise.h"
 
-#include "base/fd.h"
-
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>

@@ -1,11 +1,7 @@
 /* Waits for a command and its output filters, and ends its process tree. */
 #include "entrypoint/run/supervise.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/strs.h"
 #include "entrypoint/egress/egress.h"
-#include "entrypoint/process/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "entrypoint/process/process.h"
-#include "protocol/conn.h"
 
 #include <poll.h>
 

@@ -1,12 +1,8 @@
 /* SCRATCH_COLLECT: makes a tree of the clone's files, and sends the objects that are new. */
 #include "entrypoint/scratch/scratch.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "entrypoint/scratch/git.h"
 #include "entrypoint/scratch/snapshot.h"
-#include "protocol/scratch.h"
+#include "protocol/paths.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -95,24 +91,22 @@ static bool list_files(struct scan *scan, const char *const *words, struct buf *
 /* git does not look into the folder of a submodule that was never fetched. */
 static bool has_unseen_files(const char *submodule)
 {
-    struct err ignored;
-    OWNED_FD int folder = dir_open(submodule, &ignored);
+    OWNED_FD int folder = dir_open(submodule, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    return folder >= 0 && !file_exists(folder, ".git") && dir_list(folder, &names, &ignored) &&
+    return folder >= 0 && !file_exists(folder, ".git") && dir_list(folder, &names, ERR_IGNORED) &&
            names.count;
 }
 
 /* Beyond the commit that the clone names, and those of the submodule's remotes. */
 static bool has_own_commits(const char *submodule, const char *commit)
 {
-    struct err unread;
     OWNED char *dot_git = str_fmt("%s/.git", submodule);
     if (!file_exists(AT_FDCWD, dot_git))
         return false;
     OWNED char *own = git_line_in(submodule,
                                   WORDS("rev-list", "-1", "--ignore-missing", "--branches",
                                         "--reflog", "--not", "--remotes", "--tags", commit),
-                                  &unread);
+                                  ERR_IGNORED);
     return !own || *own;
 }
 
@@ -146,19 +140,17 @@ static bool review_index(struct scan *scan, struct err *err)
 
 static bool is_linked_worktree(const char *folder)
 {
-    struct err ignored;
     OWNED char *path = str_fmt("%s.git", folder);
     OWNED_BUF struct buf content = BUF_CAPPED(GIT_FILE_MAX);
-    return file_read(path, &content, &ignored) && strstr(buf_str(&content), "/.git/worktrees/");
+    return file_read(path, &content, ERR_IGNORED) && strstr(buf_str(&content), "/.git/worktrees/");
 }
 
 void snapshot_check_worktree(struct snapshot *snapshot, const char *path)
 {
-    struct err unread;
     OWNED char *text = str_fmt("changes in the worktree %.200s", path);
     if (strs_has(&snapshot->unsaved, text))
         return;
-    OWNED char *change = git_line_in(path, WORDS("status", "--porcelain", "-unormal"), &unread);
+    OWNED char *change = git_line_in(path, WORDS("status", "--porcelain", "-unormal"), ERR_IGNORED);
     if (!change || *change)
         strs_add(&snapshot->unsaved, text);
 }
@@ -167,10 +159,9 @@ void snapshot_check_worktree(struct snapshot *snapshot, const char *path)
  * files out. Once the index has a file in it, even one that is not there, it is a plain folder. */
 static void add_nested_repository(struct scan *scan, const char *folder, struct buf *entries)
 {
-    struct err unread;
     OWNED char *absent = str_fmt("%s.sandbox-absent", folder);
     OWNED char *commit =
-        git_line_in(folder, WORDS("rev-list", "-1", "--all", "--not", "--remotes"), &unread);
+        git_line_in(folder, WORDS("rev-list", "-1", "--all", "--not", "--remotes"), ERR_IGNORED);
     index_info_add(entries, "100644", EMPTY_BLOB, absent);
     if (!commit || *commit)
         strs_addf(&scan->snapshot->unsaved, "the commits of the repository %.200s", folder);
@@ -379,21 +370,20 @@ static bool open_spare(struct snapshot *snapshot, struct err *err)
 static bool open_repository(struct snapshot *snapshot, const char *index, struct buf *report,
                             struct err *err)
 {
-    struct err none;
     setenv("GIT_DIR", PATH_PROJECT "/.git", 1);
     setenv("GIT_WORK_TREE", PATH_PROJECT, 1);
     snapshot->git_folder = git_line(WORDS("rev-parse", "--absolute-git-dir"), err);
     if (!snapshot->git_folder && !open_spare(snapshot, err))
         return false;
-    snapshot->head = git_line(WORDS("rev-parse", "--verify", "-q", "HEAD^{commit}"), &none);
+    snapshot->head = git_line(WORDS("rev-parse", "--verify", "-q", "HEAD^{commit}"), ERR_IGNORED);
     if (!snapshot->head)
         snapshot->head = str_dup("");
     /* A repository that was made anew never had the start, so it has not left it. */
     const char *base = snapshot->base;
     if (*base && !str_eq(base, snapshot->head) &&
-        !git_run(WORDS("merge-base", "--is-ancestor", base, "HEAD"), NULL, NULL, &none))
+        !git_run(WORDS("merge-base", "--is-ancestor", base, "HEAD"), NULL, NULL, ERR_IGNORED))
         field_add_count(report, "left_base",
-                        git_run(WORDS("cat-file", "-e", base), NULL, NULL, &none));
+                        git_run(WORDS("cat-file", "-e", base), NULL, NULL, ERR_IGNORED));
     OWNED char *objects = path_join(snapshot->git_folder, "objects");
     setenv("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects, 1);
     setenv("GIT_OBJECT_DIRECTORY", PATH_SCRATCH_STORE "/objects", 1);

@@ -1,12 +1,7 @@
 /* Keeps commands out from the last check for work until the removal, and clears the clone. */
 #include "entrypoint/scratch/scratch.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/fs.h"
-#include "entrypoint/process/process.h"
 #include "protocol/paths.h"
-#include "protocol/scratch.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -24,8 +19,7 @@ enum {
 
 int close_lock_for_command(void)
 {
-    struct err ignored;
-    OWNED_FD int lock = dir_open(PATH_PRIVATE, &ignored);
+    OWNED_FD int lock = dir_open(PATH_PRIVATE, ERR_IGNORED);
     return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) == 0 ? fd_move(&lock) : -1;
 }
 

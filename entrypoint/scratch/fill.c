@@ -1,14 +1,9 @@
 /* SCRATCH_FILL: receives the host's repository, and makes the clone of it. */
 #include "entrypoint/scratch/scratch.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/scratch/git.h"
-#include "policy/agent.h"
 #include "protocol/paths.h"
-#include "protocol/scratch.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -57,8 +52,7 @@ static void start_free(struct start *start)
 
 static char *line_or_empty(const char *const *words)
 {
-    struct err none;
-    char *line = git_line(words, &none);
+    char *line = git_line(words, ERR_IGNORED);
     return line ? line : str_dup("");
 }
 
@@ -293,9 +287,8 @@ static bool init(const struct frame *fill, const struct start *start, struct err
 /* Files that a partial clone never fetched are left out, as in a sparse checkout. */
 static bool check_out(const char *tree, struct err *err)
 {
-    struct err none;
     OWNED_BUF struct buf absent = {0};
-    if (!file_read(PATH_INCOMING "/" GIT_ABSENT, &absent, &none) || !absent.len)
+    if (!file_read(PATH_INCOMING "/" GIT_ABSENT, &absent, ERR_IGNORED) || !absent.len)
         return git_run(WORDS("read-tree", "-u", "--reset", tree), NULL, NULL, err);
     return git_run(WORDS("read-tree", tree), NULL, NULL, err) &&
            index_update("--skip-worktree", &absent, err) &&

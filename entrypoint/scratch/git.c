@@ -1,10 +1,6 @@
 #include "entrypoint/scratch/git.h"
 
-#include "base/fd.h"
-#include "base/strs.h"
 #include "protocol/paths.h"
-#include "protocol/run.h"
-#include "protocol/scratch.h"
 
 #include <signal.h>
 #include <stdio.h>

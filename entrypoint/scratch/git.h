@@ -1,9 +1,6 @@
 /* git, run for ourselves: with no hook, and none of the user's variables. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/strs.h"
 #include "entrypoint/process/process.h"
 
 /* A second link to the objects that came in, so that the work can be collected whatever has become

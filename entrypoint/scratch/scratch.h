@@ -2,7 +2,6 @@
 #pragma once
 
 #include "entrypoint/process/process.h"
-#include "protocol/conn.h"
 
 /* A scratch sandbox has no volumes for logins. Whether a login may go into its home instead, as
  * only a placeholder may. */

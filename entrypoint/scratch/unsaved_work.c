@@ -2,10 +2,6 @@
  * from the objects that are new, so no ref has to name them. */
 #include "entrypoint/scratch/snapshot.h"
 
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/path.h"
-
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -211,10 +207,9 @@ static bool read_reflogs(struct search *self, struct err *err)
 /* The default branch and the tags are no more the sandbox's own than what it has fetched. */
 static void read_kept_refs(struct search *self)
 {
-    struct err none;
     OWNED_BUF struct buf text = {0};
     OWNED_STRS struct strs lines = {0};
-    if (file_read(PATH_KEPT_REFS, &text, &none))
+    if (file_read(PATH_KEPT_REFS, &text, ERR_IGNORED))
         strs_split(&lines, buf_str(&text), "\n");
     for (size_t i = 0; i < lines.count; i++)
         strs_addf(self->fetched, "%.*s", ID_LENGTH, lines.items[i]);
@@ -223,11 +218,10 @@ static void read_kept_refs(struct search *self)
 /* A line of FETCH_HEAD has an id, two tabs, and a description that ends with the remote. */
 static void read_fetch_head(struct search *self)
 {
-    struct err none;
     OWNED char *path = path_join(self->snapshot->git_folder, "FETCH_HEAD");
     OWNED_BUF struct buf text = {0};
     OWNED_STRS struct strs lines = {0};
-    if (file_read(path, &text, &none))
+    if (file_read(path, &text, ERR_IGNORED))
         strs_split(&lines, buf_str(&text), "\n");
     for (size_t i = 0; i < lines.count; i++)
         if (strlen(lines.items[i]) > ID_LENGTH && !str_ends(lines.items[i], " of ."))
@@ -239,10 +233,9 @@ static void name_autostashes(struct search *self)
     static const char *const files[] = {"rebase-merge/autostash", "rebase-apply/autostash",
                                         "MERGE_AUTOSTASH"};
     for (size_t i = 0; i < COUNT(files); i++) {
-        struct err none;
         OWNED char *path = path_join(self->snapshot->git_folder, files[i]);
         OWNED_BUF struct buf id = {0};
-        if (!file_read(path, &id, &none))
+        if (!file_read(path, &id, ERR_IGNORED))
             continue;
         buf_truncate(&id, strcspn(buf_str(&id), "\n"));
         put(self->names, buf_str(&id), "an autostash");
@@ -351,7 +344,6 @@ static bool check_worktrees(struct search *self, struct err *err)
 /* git stores only a pointer to a file that it has given to LFS. */
 static void check_lfs(struct search *self)
 {
-    struct err none;
     OWNED char *folder = path_join(self->snapshot->git_folder, "lfs/objects");
     OWNED_BUF struct buf paths = {0};
     OWNED_BUF struct buf filters = {0};
@@ -359,7 +351,8 @@ static void check_lfs(struct search *self)
          at = json_object_iter_next(self->changed, at))
         list_add(&paths, json_object_iter_key(at));
     if (path_is_dir(folder))
-        (void)git_run(WORDS("check-attr", "-z", "--stdin", "filter"), &paths, &filters, &none);
+        (void)git_run(WORDS("check-attr", "-z", "--stdin", "filter"), &paths, &filters,
+                      ERR_IGNORED);
     for (const char *path = NULL, *value; (path = list_next(&filters, path)); path = value) {
         value = list_next(&filters, list_next(&filters, path));
         if (!value)

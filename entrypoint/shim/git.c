@@ -1,12 +1,7 @@
 #include "entrypoint/shim/shim.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "protocol/frame.h"
 #include "protocol/paths.h"
-#include "protocol/run.h"
+#include "protocol/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -139,13 +134,12 @@ static int run_command(const struct git *git, const struct strs *options)
 /* Rewrites a file that holds one path, after prefix, to hold the host's. That works in here too. */
 static void use_host_path(const struct frame *host_paths, const char *file, const char *prefix)
 {
-    struct err ignored;
     OWNED_STRS struct strs sources = {0};
     OWNED_STRS struct strs targets = {0};
     OWNED_BUF struct buf text = BUF_CAPPED(PATH_MAX);
     OWNED char *parent = path_parent(file);
-    OWNED_FD int folder = dir_open(parent, &ignored);
-    if (folder < 0 || !file_read(file, &text, &ignored) || !str_starts(buf_str(&text), prefix))
+    OWNED_FD int folder = dir_open(parent, ERR_IGNORED);
+    if (folder < 0 || !file_read(file, &text, ERR_IGNORED) || !str_starts(buf_str(&text), prefix))
         return;
     field_all(host_paths, "source", &sources);
     field_all(host_paths, "target", &targets);
@@ -160,25 +154,24 @@ static void use_host_path(const struct frame *host_paths, const char *file, cons
     OWNED_BUF struct buf changed = {0};
     buf_addf(&changed, "%s%s/%s", prefix, sources.items[deepest],
              path_below(targets.items[deepest], path));
-    (void)file_publish(folder, path_name(file), &changed, 0666, &ignored);
+    (void)file_publish(folder, path_name(file), &changed, 0666, ERR_IGNORED);
 }
 
 static void record_host_paths(const struct git *git)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(OUTPUT_MAX);
     OWNED char *records =
         run_git_line(git, "rev-parse --path-format=absolute --git-path worktrees");
-    OWNED_FD int folder = records ? dir_open(records, &ignored) : -1;
+    OWNED_FD int folder = records ? dir_open(records, ERR_IGNORED) : -1;
     OWNED_STRS struct strs names = {0};
-    if (folder < 0 || !dir_list(folder, &names, &ignored) ||
-        !file_read(PATH_HOST_PATHS, &text, &ignored))
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED) ||
+        !file_read(PATH_HOST_PATHS, &text, ERR_IGNORED))
         return;
     struct frame host_paths = {.bytes = buf_str(&text), .length = text.len};
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *pointer = str_fmt("%s/%s/gitdir", records, names.items[i]);
         OWNED_BUF struct buf dot_git = BUF_CAPPED(PATH_MAX);
-        if (!file_read(pointer, &dot_git, &ignored) || !str_starts(buf_str(&dot_git), "/"))
+        if (!file_read(pointer, &dot_git, ERR_IGNORED) || !str_starts(buf_str(&dot_git), "/"))
             continue;
         buf_truncate(&dot_git, strcspn(dot_git.data, "\n"));
         use_host_path(&host_paths, dot_git.data, "gitdir: ");
@@ -204,13 +197,12 @@ static void find_hidden(const char *top, struct strs *paths)
 /* The user's own global excludes, and the hidden files, which must not be added or stashed. */
 static int make_excludes(const struct git *git, const char *top, const struct strs *hidden)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(OUTPUT_MAX);
     const char *xdg = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     OWNED char *usual = xdg && *xdg ? path_join(xdg, "git/ignore")
                                     : path_join(home ? home : "", ".config/git/ignore");
     OWNED char *named = run_git_line(git, "config --type=path core.excludesFile");
-    (void)file_read(named ? named : usual, &text, &ignored);
+    (void)file_read(named ? named : usual, &text, ERR_IGNORED);
     for (size_t i = 0; i < hidden->count; i++) {
         buf_add(&text, "\n/");
         for (const char *c = path_below(top, hidden->items[i]); *c; c++)

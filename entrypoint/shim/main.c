@@ -2,17 +2,10 @@
  * is apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
 #include "entrypoint/shim/shim.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fd.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
 #include "entrypoint/process/process.h"
 #include "entrypoint/run/blocking.h"
 #include "policy/block/block.h"
 #include "protocol/paths.h"
-#include "protocol/run.h"
 #include "redact/redact.h"
 
 #include <errno.h>
@@ -93,10 +86,9 @@ static void denial_log(const struct strs *ancestors, const char *denied, char *c
 static void gather_rules(const struct strs *ancestors, struct strs *rules)
 {
     for (size_t i = 0; i < ancestors->count; i++) {
-        struct err none;
         OWNED char *path = str_fmt(PATH_BLOCK "/%s" BLOCKING_RULES, ancestors->items[i]);
         OWNED_BUF struct buf text = BUF_CAPPED(FRAME_REQUEST_MAX);
-        if (file_read(path, &text, &none))
+        if (file_read(path, &text, ERR_IGNORED))
             strs_split(rules, buf_str(&text), "\n");
     }
 }

@@ -1,7 +1,7 @@
 /* sandbox-block. Each call returns an exit status, unless it becomes another program. */
 #pragma once
 
-#include "base/strs.h"
+#include "base/base.h"
 
 int shim_cannot_run(const char *name); /* after a failed exec */
 int shim_exit_like(int status);        /* raises the signal, if one ended the child */

@@ -2,12 +2,10 @@
  *
  * This process passes signals on, and ends as CMD does. Its child, a subreaper, starts CMD and
  * holds the rules for as long as anything that CMD started is running. */
-#include "base/fd.h"
-#include "base/log.h"
 #include "base/platform.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/shim/shim.h"
-#include "protocol/run.h"
+#include "protocol/protocol.h"
 
 #include <poll.h>
 #include <signal.h>

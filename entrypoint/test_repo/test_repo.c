@@ -1,15 +1,8 @@
 /* `sandbox test-repo`: finds or clones a checkout, works out its kind, and runs its tests. */
 #include "entrypoint/test_repo/test_repo.h"
 
-#include "base/digest.h"
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/log.h"
-#include "base/path.h"
 #include "entrypoint/process/process.h"
-#include "policy/repo_name.h"
 #include "protocol/paths.h"
-#include "protocol/run.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
@@ -27,7 +20,8 @@
 #define CLONE ".cache"
 
 enum {
-    REMOTES_MAX = 1 << 20
+    REMOTES_MAX = 1 << 20,
+    MARKER_FILE_MAX = 4 << 20,
 };
 
 static bool is_checkout(const char *path)
@@ -128,14 +122,13 @@ static bool clone_to(const char *path, const char *url, int temporary, const cha
 static bool clone_once(const char *path, const struct repo_name *repo, const char *url,
                        struct err *err)
 {
-    struct err ignored;
     OWNED char *temporary_path = str_fmt(PATH_WORKSPACE "/.%s.cloning", repo->name);
     OWNED_FD int temporary = lock_temporary(temporary_path, err);
     if (temporary < 0)
         return false;
     bool ok = is_checkout_of(path, repo) || (check_vacant(path, repo, err) &&
                                              clone_to(path, url, temporary, temporary_path, err));
-    (void)dir_remove_tree(temporary, CLONE, &ignored);
+    (void)dir_remove_tree(temporary, CLONE, ERR_IGNORED);
     rmdir(temporary_path);
     return ok;
 }
@@ -188,18 +181,13 @@ struct project {
 #define REQUIREMENTS(name) .argv = PIP("-r", name), .when = MARKERS({.file = name})
 #define GROUP(name) .argv = PIP("--group", name), .when = has_groups, .may_fail = true
 
-enum {
-    MARKER_FILE_MAX = 4 << 20
-};
-
 static bool marker_is_in(const char *folder, const struct marker *marker)
 {
-    struct err ignored;
     OWNED char *path = path_join(folder, marker->file);
     OWNED_BUF struct buf content = BUF_CAPPED(MARKER_FILE_MAX);
     if (!marker->text)
         return access(path, F_OK) == 0;
-    return file_read(path, &content, &ignored) && strstr(buf_str(&content), marker->text);
+    return file_read(path, &content, ERR_IGNORED) && strstr(buf_str(&content), marker->text);
 }
 
 static bool markers_are_in(const char *folder, const struct marker *markers)
@@ -391,8 +379,7 @@ static int fail(const struct err *err, int status)
 static void restore_environment(void)
 {
     static struct buf given;
-    struct err ignored;
-    if (prctl(PR_SET_DUMPABLE, 1) < 0 || !file_read("/proc/self/environ", &given, &ignored))
+    if (prctl(PR_SET_DUMPABLE, 1) < 0 || !file_read("/proc/self/environ", &given, ERR_IGNORED))
         return;
     for (size_t at = 0; at < given.len; at += strlen(given.data + at) + 1)
         putenv(given.data + at);

@@ -1,14 +1,8 @@
 /* Gathers the facts that the host's `verify` judges. */
 #include "entrypoint/verify/probe.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/process/process.h"
-#include "policy/env_guard.h"
-#include "protocol/gate.h"
 #include "protocol/paths.h"
 
 #include <ctype.h>
@@ -34,7 +28,12 @@
 enum {
     PROBE_TIMEOUT_MS = 10000,
     OUTPUT_MAX = 16 << 10,
-    CAPABILITY_BITS = 61
+    CAPABILITY_BITS = 61,
+    ENVIRON_MAX = 4 << 20,
+    REPORTED_MAX = 20,
+    NEAR_DEPTH = 3,
+    DEPTH_MAX = 64,
+    SEARCH_TIMEOUT_MS = 15000,
 };
 
 /* Adds what a program prints, run with the variables that a command would have. */
@@ -52,14 +51,6 @@ static void probe_program(struct buf *report, const char *key, const char *const
 }
 
 /* Variables and sockets that lead to the host. */
-
-enum {
-    ENVIRON_MAX = 4 << 20,
-    REPORTED_MAX = 20,
-    NEAR_DEPTH = 3,
-    DEPTH_MAX = 64,
-    SEARCH_TIMEOUT_MS = 15000
-};
 
 /* How editors and `docker exec -e` hand the host's credentials in. */
 static const char *const forwarding_variables[] = {
@@ -86,10 +77,9 @@ static void report_once(struct strs *reported, struct buf *report, const char *k
 static void probe_variable(const char *patterns, const char *assignment, struct strs *reported,
                            struct buf *report)
 {
-    struct err ignored;
     size_t length = strcspn(assignment, "=");
     char *name = str_ndup(assignment, length < 200 ? length : 200);
-    if (!env_guard_check(patterns, (char *[]){name, NULL}, &ignored))
+    if (!env_guard_check(patterns, (char *[]){name, NULL}, ERR_IGNORED))
         report_once(reported, report, "refused_variable", name);
     for (size_t i = 0; i < COUNT(forwarding_variables); i++)
         if (str_eq(name, forwarding_variables[i]) && assignment[length] && assignment[length + 1])
@@ -101,16 +91,15 @@ static void probe_variable(const char *patterns, const char *assignment, struct 
  * and as the user, since each may read only its own processes. */
 static void probe_processes(const char *refuse_patterns, struct buf *report)
 {
-    struct err ignored;
-    OWNED_FD int proc = dir_open("/proc", &ignored);
+    OWNED_FD int proc = dir_open("/proc", ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
     OWNED_STRS struct strs reported = {0};
-    if (proc < 0 || !dir_list(proc, &names, &ignored))
+    if (proc < 0 || !dir_list(proc, &names, ERR_IGNORED))
         return;
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *path = str_fmt("/proc/%s/environ", names.items[i]);
         OWNED_BUF struct buf env = BUF_CAPPED(ENVIRON_MAX);
-        if (!isdigit((unsigned char)*names.items[i]) || !file_read(path, &env, &ignored))
+        if (!isdigit((unsigned char)*names.items[i]) || !file_read(path, &env, ERR_IGNORED))
             continue;
         for (size_t at = 0; at < env.len; at += strlen(env.data + at) + 1)
             probe_variable(refuse_patterns, env.data + at, &reported, report);
@@ -258,8 +247,7 @@ static void probe_network(const struct frame *request, struct buf *report)
 
 static void probe_secrets(struct buf *report)
 {
-    struct err ignored;
-    OWNED_FD int folder = dir_open(PATH_SECRETS, &ignored);
+    OWNED_FD int folder = dir_open(PATH_SECRETS, ERR_IGNORED);
     field_add_count(report, "secrets_in_memory", folder >= 0 && mounts_is_tmpfs(folder));
     field_add_count(report, "secrets_empty", mounts_is_empty(PATH_SECRETS));
     OWNED_STRS struct strs piped = {0};

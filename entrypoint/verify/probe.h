@@ -3,6 +3,5 @@
 #pragma once
 
 #include "entrypoint/process/process.h"
-#include "protocol/conn.h"
 
 bool probe_serve(struct conn *conn, const struct frame *request, struct user user, struct err *err);

@@ -1,4 +1,4 @@
-#include "base/digest.h"
+#include "base/base.h"
 
 #include <sodium.h>
 #include <string.h>

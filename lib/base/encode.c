@@ -1,6 +1,4 @@
-#include "base/encode.h"
-
-#include "base/strs.h"
+#include "base/base.h"
 
 #include <ctype.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "base/fd.h"
+#include "base/base.h"
 
 #include "base/platform.h"
 

@@ -1,6 +1,5 @@
-#include "base/fs.h"
+#include "base/base.h"
 
-#include "base/clock.h"
 #include "base/platform.h"
 
 #include <errno.h>

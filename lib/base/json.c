@@ -1,6 +1,4 @@
-#include "base/json.h"
-
-#include "base/encode.h"
+#include "base/base.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
-#include "base/json.h"
+#include "base/base.h"
 
-#include "base/mem.h"
 #include "base/platform.h"
 
 #include <jansson.h>

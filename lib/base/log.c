@@ -1,8 +1,4 @@
-#include "base/log.h"
-
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fd.h"
+#include "base/base.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "base/mem.h"
+#include "base/base.h"
 
 #include <sodium.h>
 #include <stdint.h>

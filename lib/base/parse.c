@@ -1,6 +1,4 @@
-#include "base/parse.h"
-
-#include "base/mem.h"
+#include "base/base.h"
 
 #include <ctype.h>
 #include <strings.h>

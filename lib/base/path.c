@@ -1,7 +1,5 @@
-#include "base/path.h"
+#include "base/base.h"
 
-#include "base/buf.h"
-#include "base/fs.h"
 #include "base/platform.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #include "base/platform.h"
 
 #ifdef __linux__
-#include "base/fd.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <fcntl.h>

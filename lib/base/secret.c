@@ -1,7 +1,4 @@
-#include "base/secret.h"
-
-#include "base/clock.h"
-#include "base/fd.h"
+#include "base/base.h"
 
 #include <ctype.h>
 #include <poll.h>

@@ -1,6 +1,4 @@
-#include "base/strs.h"
-
-#include "base/buf.h"
+#include "base/base.h"
 
 #include <stdlib.h>
 #include <string.h>

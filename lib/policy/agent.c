@@ -1,7 +1,8 @@
-#include "policy/agent.h"
+#include "policy/policy.h"
 
-#include "base/buf.h"
-#include "policy/agent_routes.h"
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
 
 const struct agent agent_table[AGENT_COUNT] = {
     [AGENT_CLAUDE] =
@@ -90,4 +91,142 @@ enum agent_choice agent_choice(const struct strs *setting, enum agent_id id)
     if (strs_has(setting, agent_table[id].name))
         return AGENT_EXPLICIT;
     return strs_has(setting, "auto") ? AGENT_IF_PERSONAL : AGENT_OFF;
+}
+
+#define ANTHROPIC "api.anthropic.com"
+#define CHATGPT "chatgpt.com"
+#define OPENAI "api.openai.com"
+#define GEMINI "generativelanguage.googleapis.com"
+#define CODE_ASSIST "cloudcode-pa.googleapis.com"
+#define PATH_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789/_-.:"
+
+struct route {
+    const char *host;
+    const char *method; /* NULL for any */
+    const char *path;   /* a glob in which * also spans slashes */
+    const char *permit; /* NULL for what inference needs */
+};
+
+/* The first row that fits decides. */
+static const struct route routes[] = {
+    {ANTHROPIC, NULL, "/v1/messages", NULL},
+    {ANTHROPIC, NULL, "/v1/messages/count_tokens", NULL},
+    {ANTHROPIC, NULL, "/v1/messages/evaluate_safeguards", NULL},
+    {ANTHROPIC, NULL, "/v1/messages/threads*", NULL},
+    {ANTHROPIC, "GET", "/v1/models*", NULL},
+    /* The plan, its models and limits, and what an organisation forbids. */
+    {ANTHROPIC, "GET", "/api/oauth/profile", NULL},
+    {ANTHROPIC, "GET", "/api/oauth/usage", NULL},
+    {ANTHROPIC, "GET", "/api/claude_cli_profile", NULL},
+    {ANTHROPIC, "GET", "/api/claude_cli/bootstrap", NULL},
+    {ANTHROPIC, "GET", "/api/claude_code_penguin_mode", NULL},
+    {ANTHROPIC, "GET", "/api/claude_code/policy_limits", NULL},
+    {ANTHROPIC, "GET", "/api/claude_code/settings", NULL},
+    {ANTHROPIC, NULL, "/v1/mcp_servers*", AGENT_PERMIT_CONNECTORS},
+    {ANTHROPIC, NULL, "/v1/mcp/*", AGENT_PERMIT_CONNECTORS},
+    {ANTHROPIC, NULL, "/v1/code/mcp*", AGENT_PERMIT_CONNECTORS},
+    {AGENT_CONNECTORS_HOST, NULL, "/*", AGENT_PERMIT_CONNECTORS},
+    {ANTHROPIC, NULL, "/v1/code/sessions*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, NULL, "/v1/code/*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, NULL, "/v1/sessions*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, NULL, "/v1/session_ingress/*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, NULL, "/v1/environment*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, NULL, "/v1/files*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, NULL, "/v1/ultrareview/*", AGENT_PERMIT_CLOUD},
+    {ANTHROPIC, "GET", "/api/oauth/organizations/*", AGENT_PERMIT_CLOUD},
+
+    {CHATGPT, NULL, "/backend-api/codex/responses", NULL},
+    {CHATGPT, NULL, "/backend-api/codex/responses/*", NULL},
+    {CHATGPT, "GET", "/backend-api/codex/models", NULL},
+    {CHATGPT, "GET", "/backend-api/wham/accounts/check", NULL},
+    {CHATGPT, "GET", "/backend-api/wham/usage", NULL},
+    {CHATGPT, "GET", "/backend-api/wham/config/*", NULL},
+    {CHATGPT, NULL, "/backend-api/ps/mcp", AGENT_PERMIT_CONNECTORS},
+    {CHATGPT, NULL, "/backend-api/ps/*", AGENT_PERMIT_CONNECTORS},
+    {CHATGPT, NULL, "/backend-api/connectors/*", AGENT_PERMIT_CONNECTORS},
+    {CHATGPT, NULL, "/backend-api/wham/apps*", AGENT_PERMIT_CONNECTORS},
+    {CHATGPT, NULL, "/backend-api/wham/tasks*", AGENT_PERMIT_CLOUD},
+    {CHATGPT, NULL, "/backend-api/wham/environments*", AGENT_PERMIT_CLOUD},
+    {CHATGPT, NULL, "/backend-api/wham/remote/*", AGENT_PERMIT_CLOUD},
+    {OPENAI, NULL, "/v1/responses", NULL},
+    {OPENAI, NULL, "/v1/responses/*", NULL},
+    {OPENAI, NULL, "/v1/chat/completions", NULL},
+    {OPENAI, "GET", "/v1/models*", NULL},
+
+    {GEMINI, NULL, "/v1*/models/*:generateContent", NULL},
+    {GEMINI, NULL, "/v1*/models/*:streamGenerateContent", NULL},
+    {GEMINI, NULL, "/v1*/models/*:countTokens", NULL},
+    {GEMINI, NULL, "/v1*/models/*:batchEmbedContents", NULL},
+    {GEMINI, "GET", "/v1beta/models*", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:generateContent", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:streamGenerateContent", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:countTokens", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:loadCodeAssist", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:onboardUser", NULL},
+    {CODE_ASSIST, "GET", "/v1internal/operations/*", NULL}, /* waits for onboardUser */
+    {CODE_ASSIST, NULL, "/v1internal:retrieveUserQuota", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:listExperiments", NULL},
+    {CODE_ASSIST, NULL, "/v1internal:fetchAdminControls", NULL},
+    {"oauth2.googleapis.com", NULL, "/tokeninfo", NULL},
+    {"www.googleapis.com", "GET", "/oauth2/v2/userinfo", NULL},
+};
+
+bool agent_check_permit(char *item, struct err *err)
+{
+    for (char *at = item; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (str_eq(item, AGENT_PERMIT_CONNECTORS) || str_eq(item, AGENT_PERMIT_CLOUD))
+        return true;
+    err_usage(err, "there is no permit \"%.120s\"", item);
+    return err_hint(err, "Give " AGENT_PERMIT_CONNECTORS ", " AGENT_PERMIT_CLOUD " or both.");
+}
+
+/* With an escape, a dot segment or a parameter, the server might read another path than we do. */
+static bool is_plain(const char *path)
+{
+    return !path[strspn(path, PATH_CHARACTERS)] && !strstr(path, "/.") && !strstr(path, "//");
+}
+
+static const struct route *find_route(const char *host, const char *method, const char *path)
+{
+    if (!is_plain(path))
+        return NULL;
+    for (const struct route *route = routes; route < routes + COUNT(routes); route++)
+        if (str_eq(route->host, host) && (!route->method || str_eq(route->method, method)) &&
+            fnmatch(route->path, path, 0) == 0)
+            return route;
+    return NULL;
+}
+
+bool agent_route_allowed(const char *host, const char *method, const char *target,
+                         const struct strs *permits, struct buf *why)
+{
+    OWNED char *path = str_ndup(target, strcspn(target, "?"));
+    const struct route *route = find_route(host, method, path);
+    if (route && (!route->permit || strs_has(permits, route->permit)))
+        return true;
+    if (route)
+        buf_addf(why,
+                 "The agent's login may not be used for this. To allow it, add %s to "
+                 "SANDBOX_LLM_PERMIT on the host.",
+                 route->permit);
+    else
+        buf_addf(why,
+                 "The agent's login is only for inference on %s. For anything else, name a key in "
+                 "SANDBOX_MASK on the host.",
+                 host);
+    return false;
+}
+
+void agent_refused_urls(const char *host, const struct strs *permits, struct strs *urls)
+{
+    OWNED_STRS struct strs covered = {0};
+    strs_addf(urls, "https://%s/sandbox-verify", host);
+    for (const struct route *route = routes; route < routes + COUNT(routes); route++) {
+        if (!route->permit || !str_eq(route->host, host) || strs_has(permits, route->permit) ||
+            strs_has(&covered, route->permit))
+            continue;
+        strs_add(&covered, route->permit);
+        strs_addf(urls, "https://%s%.*s", host, (int)strcspn(route->path, "*"), route->path);
+    }
 }

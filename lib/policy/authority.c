@@ -1,8 +1,4 @@
-#include "policy/authority.h"
-
-#include "base/mem.h"
-#include "base/parse.h"
-#include "base/strs.h"
+#include "policy/policy.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -1,4 +1,4 @@
-#include "policy/capabilities.h"
+#include "policy/policy.h"
 
 #include <stddef.h>
 

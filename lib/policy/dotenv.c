@@ -1,6 +1,4 @@
-#include "policy/dotenv.h"
-
-#include "base/strs.h"
+#include "policy/policy.h"
 
 #include <string.h>
 

@@ -1,11 +1,6 @@
-#include "policy/egress.h"
+#include "policy/policy.h"
 
-#include "base/parse.h"
-#include "base/strs.h"
-#include "policy/agent.h"
-#include "policy/authority.h"
 #include "policy/github/wall.h"
-#include "policy/names.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,4 @@
-#include "policy/git_names.h"
-
-#include "base/strs.h"
-#include "policy/url.h"
+#include "policy/policy.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "policy/host_executed.h"
+#include "policy/policy.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,4 @@
-#include "policy/names.h"
-
-#include "base/buf.h"
-#include "base/strs.h"
+#include "policy/policy.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,6 +1,4 @@
-#include "policy/network.h"
-
-#include "base/strs.h"
+#include "policy/policy.h"
 
 #include <string.h>
 #include <strings.h>

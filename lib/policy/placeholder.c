@@ -1,7 +1,4 @@
-#include "policy/placeholder.h"
-
-#include "base/digest.h"
-#include "base/strs.h"
+#include "policy/policy.h"
 
 #include <string.h>
 

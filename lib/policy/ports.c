@@ -1,7 +1,4 @@
-#include "policy/ports.h"
-
-#include "base/parse.h"
-#include "base/strs.h"
+#include "policy/policy.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,4 @@
-#include "policy/repo_name.h"
-
-#include "base/strs.h"
-#include "policy/names.h"
-#include "policy/url.h"
+#include "policy/policy.h"
 
 #include <string.h>
 #include <strings.h>

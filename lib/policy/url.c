@@ -1,4 +1,4 @@
-#include "policy/url.h"
+#include "policy/policy.h"
 
 #include <sodium.h>
 #include <stdlib.h>

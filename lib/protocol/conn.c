@@ -1,7 +1,4 @@
-#include "protocol/conn.h"
-
-#include "base/clock.h"
-#include "base/fd.h"
+#include "protocol/protocol.h"
 
 #include <poll.h>
 #include <stdlib.h>

@@ -1,6 +1,4 @@
-#include "protocol/frame.h"
-
-#include "base/parse.h"
+#include "protocol/protocol.h"
 
 #include <string.h>
 

@@ -48,3 +48,56 @@
 
 /* Its ERROR to any request but a run, once it has been told to stop. */
 #define INIT_LINE_STOPPING "the sandbox is stopping"
+
+/* Where the gate and the sandbox meet. docs/protocol.md describes the conversations. */
+
+#define PATH_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* @packages, one HOST:PORT to a line */
+
+/* One volume, which the gate may write and the sandbox may not. */
+#define PATH_GATE_VOLUME "/var/lib/sandbox-gate" /* in the gate */
+#define PATH_GATE_HANDOFF PATH_PRIVATE "/gate"   /* in the sandbox */
+#define HANDOFF_SOCKET_NAME "door"
+#define GATE_LOG_NAME "log"
+
+/* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
+ * over a Unix socket, so that the gate accepts on it with no copy in between. */
+#define GATE_PORT 3128
+#define GATE_PROXY "http://127.0.0.1:3128"
+
+enum handoff_message {
+    HANDOFF_PROXY = 'P',    /* from PID 1, with the listening socket */
+    HANDOFF_ACCEPTED = 'A', /* from the gate */
+    HANDOFF_INBOUND = 'I',  /* from the forwarder, which then waits for a published port's index */
+};
+
+enum {
+    GATE_SEED_BYTES = 32
+};
+
+/* Where things are in a scratch sandbox. docs/protocol.md describes the conversations. */
+
+#define PATH_PROJECT "/workspace/project"
+
+#define VAR_SCRATCH_ID "SANDBOX_ID"
+#define VAR_SCRATCH_MODE "SANDBOX_MODE"
+
+/* The `place` of a SCRATCH_FILE. */
+#define DEST_GIT "git"     /* a git folder that stands in for the host's */
+#define DEST_RULES "rules" /* its working tree: a .gitignore or .gitattributes, only to read */
+#define DEST_TREE "tree"   /* its working tree: a file to add */
+#define DEST_AGENT_FILES "offered" /* root's, in PATH_AGENT_FILES */
+#define DEST_HOME "home"
+
+/* Files of our own in DEST_GIT. */
+#define GIT_ENTRIES "entries" /* the host's index, for `update-index -z --index-info` */
+#define GIT_ABSENT "absent"   /* the paths whose content a partial clone has not fetched */
+#define GIT_GLOBAL_ATTRIBUTES "info/global-attributes"
+#define GIT_LOCAL_IGNORE "ignore"     /* a core.excludesFile that may not stay in the sandbox */
+#define GIT_WORKTREE "worktrees/host" /* where the HEAD of a linked worktree is */
+
+/* The `answer` to SCRATCH_ASK has one of these digits for each `path`. */
+enum {
+    ANSWER_PLAIN = '0',
+    ANSWER_IGNORED = 1, /* bits */
+    ANSWER_FILTERED = 2
+};

@@ -1,6 +1,4 @@
-#include "protocol/port_listener.h"
-
-#include "base/fs.h"
+#include "protocol/protocol.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -47,9 +45,8 @@ int port_listener_accept(int listener)
     struct sockaddr_in peer = {0}, own = {0};
     OWNED_FD int fd = accept(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
     OWNED_BUF struct buf routes = BUF_CAPPED(ROUTES_MAX);
-    struct err ignored;
     if (!prepare(fd) || getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) < 0 ||
-        !file_read("/proc/net/route", &routes, &ignored) ||
+        !file_read("/proc/net/route", &routes, ERR_IGNORED) ||
         ports_is_neighbour(buf_str(&routes), peer.sin_addr.s_addr, own.sin_addr.s_addr))
         return -1;
     return fd_move(&fd);

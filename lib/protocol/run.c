@@ -1,4 +1,4 @@
-#include "protocol/run.h"
+#include "protocol/protocol.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,5 @@
 /* Private keys in PEM and OpenPGP armour. Only what looks like a row is replaced, so a log prefix
  * stays, and a key that lacks its END line costs no other text. */
-#include "base/mem.h"
 #include "redact/scan.h"
 
 enum {

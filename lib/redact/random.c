@@ -2,7 +2,6 @@
  * credential, whatever syntax stands between them: `var fooToken string = "v"`, `Unseal Key 2: v`.
  * The other takes long words anywhere, if their alphabet and label are not those of a digest, an id
  * or encoded data. */
-#include "base/mem.h"
 #include "redact/values.h"
 #include "redact/vendors.h"
 

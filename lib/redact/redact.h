@@ -2,7 +2,7 @@
  * input is cut into pieces. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/base.h"
 
 #define REDACTED "[REDACTED]"
 

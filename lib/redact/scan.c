@@ -1,6 +1,5 @@
 /* Reads a line: resolves its escapes, calls the rules, and collects what they hide. */
 #include "redact/scan.h"
-#include "base/mem.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,5 @@
 /* Secrets that are known by their place in a syntax: URLs, HTTP headers, command lines, .pgpass,
  * .netrc and Bundler's configuration. */
-#include "base/mem.h"
 #include "redact/values.h"
 
 enum {

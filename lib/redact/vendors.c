@@ -1,6 +1,6 @@
 /* Tokens that are known by their prefix, wherever they stand. */
 #include "redact/vendors.h"
-#include "base/mem.h"
+
 #include "redact/scan.h"
 
 enum {

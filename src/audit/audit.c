@@ -2,10 +2,6 @@
 #include "audit/audit.h"
 
 #include "audit/internal.h"
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "identity/identity.h"
 
 #include <ctype.h>
@@ -421,17 +417,16 @@ void audit_note_container(const struct sandbox *sandbox, const struct container_
 /* Whether an instance other than `except` is up on the workspace. In doubt, one is. */
 static bool is_any_up(const struct sandbox *sandbox, const char *except)
 {
-    struct err ignored;
     OWNED char *label = str_fmt(LABEL_WORKSPACE "=%s", sandbox->layout.workspace);
     OWNED_CONTAINERS struct container_list list = {0};
     bool any = !container_list(&sandbox->engine, (struct container_filter){.label = label}, &list,
-                               &ignored);
+                               ERR_IGNORED);
     for (size_t i = 0; i < list.count; i++) {
         const struct strs *labels = &list.items[i].labels;
         OWNED_CONTAINER struct container_info container = {0};
         if (str_eq(label_of(labels, LABEL_LOGIN), except) || *label_of(labels, LABEL_SCRATCH))
             continue;
-        any |= !container_inspect(&sandbox->engine, list.items[i].id, &container, &ignored) ||
+        any |= !container_inspect(&sandbox->engine, list.items[i].id, &container, ERR_IGNORED) ||
                container_is_up(&container);
         audit_note_container(sandbox, &container);
     }
@@ -475,9 +470,8 @@ void audit_after_down(const struct sandbox *sandbox)
 
 json_t *audit_run(struct sandbox *sandbox, const struct audit_request *request, struct err *err)
 {
-    struct err ignored;
     /* An engine that does not answer may still be running containers. */
-    bool any_up = !sandbox_connect(sandbox, &ignored) || is_any_up(sandbox, NULL);
+    bool any_up = !sandbox_connect(sandbox, ERR_IGNORED) || is_any_up(sandbox, NULL);
     struct audit_scope scope = scope_of(sandbox, NULL, any_up);
     return run_request(&scope, request, err);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "instance/instance.h"
-#include "os/proc.h"
 
 enum audit_action {
     AUDIT_LIST,

@@ -1,8 +1,6 @@
 /* The stored baseline, one for each workspace in the state folder. */
 #include "audit/internal.h"
 
-#include "base/path.h"
-
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -218,12 +216,11 @@ void baseline_close(struct baseline *baseline)
 
 void audit_delete(const char *workspace)
 {
-    struct err ignored;
     OWNED char *folder = folder_of(workspace);
     OWNED char *all = path_parent(folder);
-    OWNED_FD int dir = dir_open(all, &ignored);
+    OWNED_FD int dir = dir_open(all, ERR_IGNORED);
     if (dir >= 0)
-        (void)dir_remove_tree(dir, path_name(folder), &ignored);
+        (void)dir_remove_tree(dir, path_name(folder), ERR_IGNORED);
 }
 
 bool baseline_is_current(const struct baseline *baseline)
@@ -242,7 +239,6 @@ void baseline_adopt(struct baseline *baseline, const struct audit_scan *scan)
 
 void baseline_drop_unused_copies(const struct baseline *baseline)
 {
-    struct err ignored;
     OWNED_JSON json_t *used = json_object();
     OWNED_STRS struct strs names = {0};
     const char *key;
@@ -256,7 +252,7 @@ void baseline_drop_unused_copies(const struct baseline *baseline)
         json_array_foreach (json_at(value, "displaced"), i, item)
             json_object_set_new(used, json_text_at(item, "copy"), json_true());
     }
-    (void)dir_list(baseline->copies, &names, &ignored);
+    (void)dir_list(baseline->copies, &names, ERR_IGNORED);
     for (size_t i = 0; i < names.count; i++)
         if (!json_object_get(used, names.items[i]))
             unlinkat(baseline->copies, names.items[i], 0);
@@ -264,9 +260,8 @@ void baseline_drop_unused_copies(const struct baseline *baseline)
 
 bool baseline_read_copy(const struct baseline *baseline, json_t *item, struct buf *out)
 {
-    struct err ignored;
     const char *name = json_text_at(item, "copy");
-    return *name && file_read_beneath(baseline->copies, name, out, &ignored) &&
+    return *name && file_read_beneath(baseline->copies, name, out, ERR_IGNORED) &&
            str_eq(digest_buf(out).hex, name);
 }
 

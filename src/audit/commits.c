@@ -2,7 +2,6 @@
 #include "audit/internal.h"
 
 #include "audit/history.h"
-#include "base/path.h"
 #include "git/git.h"
 #include "mounts/mounts.h"
 
@@ -101,13 +100,12 @@ static bool note_logged(void *context, const struct reflog_entry *entry, struct 
 
 static bool read_reflogs(struct work_tree *tree)
 {
-    struct err ignored;
     const struct strs *roots = tree->scan->roots;
     const char *common = tree->objects.git_folder;
     tree->logged = json_object();
-    return reflog_walk(roots, common, 0, note_logged, tree, &ignored) &&
+    return reflog_walk(roots, common, 0, note_logged, tree, ERR_IGNORED) &&
            (str_eq(common, tree->git_folder) ||
-            reflog_walk(roots, tree->git_folder, 0, note_logged, tree, &ignored));
+            reflog_walk(roots, tree->git_folder, 0, note_logged, tree, ERR_IGNORED));
 }
 
 static bool was_made_inside(const struct work_tree *tree, const char *id, const char *commit)
@@ -128,13 +126,12 @@ static bool was_made_inside(const struct work_tree *tree, const char *id, const 
 static char *parent_with(struct work_tree *tree, const char *commit, const char *name,
                          const struct tree_file *file)
 {
-    struct err ignored;
     for (const char *line = strchr(commit, '\n'); line && str_starts(line, "\nparent ");
          line = strchr(line + 1, '\n')) {
         const char *id = line + strlen("\nparent ");
         OWNED char *parent = str_ndup(id, strcspn(id, "\n"));
         struct tree_file theirs;
-        if (objects_find_file(&tree->objects, parent, name, &theirs, &ignored) &&
+        if (objects_find_file(&tree->objects, parent, name, &theirs, ERR_IGNORED) &&
             str_eq(theirs.id, file->id) && theirs.mode == file->mode)
             return str_dup(parent);
     }
@@ -146,7 +143,6 @@ static char *parent_with(struct work_tree *tree, const char *commit, const char 
 static bool came_from_elsewhere(struct work_tree *tree, const char *name,
                                 const struct tree_file *file)
 {
-    struct err ignored;
     /* With no history to go by, a clone's files are in its pack. */
     if (!tree->head)
         return !objects_written_us(&tree->objects, file->id);
@@ -157,7 +153,7 @@ static bool came_from_elsewhere(struct work_tree *tree, const char *name,
     OWNED char *id = str_dup(tree->head);
     for (int i = 0; id && i < ANCESTORS_MAX; i++) {
         OWNED_BUF struct buf commit = {0};
-        if (!objects_read(&tree->objects, id, GIT_OBJECT_COMMIT, &commit, &ignored))
+        if (!objects_read(&tree->objects, id, GIT_OBJECT_COMMIT, &commit, ERR_IGNORED))
             return false;
         if (!was_made_inside(tree, id, buf_str(&commit)))
             return true;

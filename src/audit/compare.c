@@ -1,7 +1,6 @@
 /* Turns the differences between the baseline and a scan into findings. */
 #include "audit/internal.h"
 
-#include "base/path.h"
 #include "git/git.h"
 #include "redact/redact.h"
 
@@ -231,7 +230,6 @@ static json_t *config_values_of(const struct baseline *baseline, json_t *item)
 /* A submodule's git folder names its work tree, whose .git file names it back, or is gone. */
 static bool is_submodule_link(const struct subject *subject, const char *key, json_t *values)
 {
-    struct err ignored;
     OWNED char *folder = path_parent(subject->path);
     const char *value = json_string_value(json_array_get(values, 0));
     if (!str_eq(key, "core.worktree") || !audit_is_module_folder(folder) ||
@@ -240,7 +238,7 @@ static bool is_submodule_link(const struct subject *subject, const char *key, js
     if (!value)
         return true;
     OWNED char *named = path_join(folder, value);
-    OWNED char *tree = path_resolve(named, NULL, &ignored);
+    OWNED char *tree = path_resolve(named, NULL, ERR_IGNORED);
     OWNED char *file = tree ? path_join(tree, ".git") : NULL;
     OWNED char *back = file ? audit_scan_pointer(subject->scan, file, GIT_FILE_PREFIX) : NULL;
     struct stat info;

@@ -3,7 +3,6 @@
 
 #include "audit/audit.h"
 #include "audit/scan.h"
-#include "base/digest.h"
 
 /* The baseline: what a scan is compared with. */
 

@@ -1,8 +1,5 @@
 #include "audit/history.h"
 
-#include "base/path.h"
-#include "os/proc.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -38,11 +35,11 @@ static bool work_in_child(void *context, struct buf *output, struct err *err)
 
 json_t *objects_in_child(json_t *(*work)(void *context), void *context)
 {
-    struct err ignored;
     OWNED_JOB struct job job = JOB_NONE;
     OWNED_BUF struct buf text = {0};
-    if (!job_start(&job, JOB_ATTACHED, work_in_child, &(struct child){work, context}, &ignored) ||
-        !job_finish(&job, &text, &ignored))
+    if (!job_start(&job, JOB_ATTACHED, work_in_child, &(struct child){work, context},
+                   ERR_IGNORED) ||
+        !job_finish(&job, &text, ERR_IGNORED))
         return NULL;
     return json_bytes_load(&text);
 }
@@ -67,11 +64,10 @@ int64_t objects_written_us(const struct objects *objects, const char *id)
 
 bool objects_written_outside(const struct objects *objects, const char *id)
 {
-    struct err ignored;
     unsigned char header[2];
     OWNED char *path = loose_path(objects, id);
-    OWNED_FD int folder = roots_open_parent(objects->roots, path, &ignored);
-    OWNED_FD int file = folder < 0 ? -1 : file_open_beneath(folder, path_name(path), &ignored);
+    OWNED_FD int folder = roots_open_parent(objects->roots, path, ERR_IGNORED);
+    OWNED_FD int file = folder < 0 ? -1 : file_open_beneath(folder, path_name(path), ERR_IGNORED);
     return file >= 0 && read(file, header, sizeof header) == sizeof header &&
            header[1] >> 6 != ZLIB_LEVELS_2_TO_5;
 }

@@ -1,7 +1,5 @@
 #include "audit/history.h"
 
-#include "base/parse.h"
-#include "base/path.h"
 #include "git/git.h"
 
 #include <ctype.h>

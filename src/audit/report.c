@@ -1,8 +1,6 @@
 /* Findings as text, as JSON and as patches. */
 #include "audit/internal.h"
 
-#include "base/encode.h"
-#include "base/log.h"
 #include "git/git.h"
 #include "git/git2.h"
 #include "redact/redact.h"

@@ -1,8 +1,6 @@
 /* `audit --revert`. */
 #include "audit/internal.h"
 
-#include "base/clock.h"
-#include "base/path.h"
 #include "git/git.h"
 
 #include <fcntl.h>

@@ -1,6 +1,5 @@
 #include "audit/scan.h"
 
-#include "base/path.h"
 #include "base/platform.h"
 #include "protocol/paths.h"
 
@@ -58,8 +57,7 @@ int roots_open_parent(const struct strs *roots, const char *path, struct err *er
 
 bool roots_stat(const struct strs *roots, const char *path, struct stat *info)
 {
-    struct err ignored;
-    OWNED_FD int folder = roots_open_parent(roots, path, &ignored);
+    OWNED_FD int folder = roots_open_parent(roots, path, ERR_IGNORED);
     return folder >= 0 && fstatat(folder, path_name(path), info, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -72,9 +70,8 @@ bool roots_read(const struct strs *roots, const char *path, struct buf *out, str
 char *roots_pointer(const struct strs *roots, const struct layout *layout, const char *file,
                     const char *prefix, struct strs *links)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(PATH_MAX);
-    if (!roots_read(roots, file, &text, &ignored) || !str_starts(buf_str(&text), prefix))
+    if (!roots_read(roots, file, &text, ERR_IGNORED) || !str_starts(buf_str(&text), prefix))
         return NULL;
     while (text.len && (text.data[text.len - 1] == '\n' || text.data[text.len - 1] == '\r'))
         buf_truncate(&text, text.len - 1);
@@ -86,7 +83,7 @@ char *roots_pointer(const struct strs *roots, const struct layout *layout, const
                        : in_workspace           ? path_join(layout->workspace, in_workspace)
                        : in_projects            ? path_join(layout->projects, in_projects)
                                                 : path_join(folder, named);
-    return path_resolve(path, links, &ignored);
+    return path_resolve(path, links, ERR_IGNORED);
 }
 
 bool roots_is_other_case(const char *path, const char *other)

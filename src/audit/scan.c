@@ -1,10 +1,6 @@
 /* Scans the roots for everything that the host would act on. */
 #include "audit/scan.h"
 
-#include "base/clock.h"
-#include "base/digest.h"
-#include "base/path.h"
-#include "policy/host_executed.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -53,10 +49,9 @@ static bool points_two_up(const struct audit_scan *scan, const char *path)
 
 static bool has_no_exec_line(const struct audit_scan *scan, const char *path)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
     OWNED_STRS struct strs lines = {0};
-    if (!roots_read(scan->roots, path, &text, &ignored) || strlen(buf_str(&text)) != text.len)
+    if (!roots_read(scan->roots, path, &text, ERR_IGNORED) || strlen(buf_str(&text)) != text.len)
         return false;
     strs_split(&lines, buf_str(&text), "\r\n");
     for (size_t i = 0; i < lines.count; i++) {
@@ -172,10 +167,9 @@ void audit_scan_add_error(struct audit_scan *scan, const char *path, const struc
 static void add_link(struct audit_scan *scan, enum audit_kind kind, const char *path,
                      enum found_by found_by)
 {
-    struct err ignored;
     struct stat info;
     char target[PATH_MAX] = "";
-    OWNED_FD int folder = roots_open_parent(scan->roots, path, &ignored);
+    OWNED_FD int folder = roots_open_parent(scan->roots, path, ERR_IGNORED);
     if (folder < 0 || fstatat(folder, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0 ||
         readlinkat(folder, path_name(path), target, sizeof target - 1) < 0)
         return;
@@ -185,11 +179,10 @@ static void add_link(struct audit_scan *scan, enum audit_kind kind, const char *
 
 static bool is_plainly_real(struct audit_scan *scan, const char *path)
 {
-    struct err ignored;
     struct stat info;
     if (strstr(path, "//") || strstr(path, "/./") || str_ends(path, "/") || str_ends(path, "."))
         return false;
-    int folder = audit_scan_parent(scan, path, &ignored);
+    int folder = audit_scan_parent(scan, path, ERR_IGNORED);
     if (folder < 0)
         return false;
     if (fstatat(folder, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0)
@@ -217,13 +210,12 @@ char *audit_scan_resolve(struct audit_scan *scan, enum audit_kind kind, const ch
 bool audit_scan_keep_copy(const struct audit_scan *scan, const char *digest,
                           const struct buf *content)
 {
-    struct err ignored;
     struct stat info;
     if (scan->copies < 0)
         return false;
     if (fstatat(scan->copies, digest, &info, 0) == 0 && (size_t)info.st_size == content->len)
         return true;
-    if (!file_publish(scan->copies, digest, content, 0600, &ignored))
+    if (!file_publish(scan->copies, digest, content, 0600, ERR_IGNORED))
         return false;
     strs_add(scan->new_copies, digest);
     return true;

@@ -3,8 +3,6 @@
  * and `reach` is an enum found_by. */
 #pragma once
 
-#include "base/fs.h"
-#include "base/json.h"
 #include "config/layout.h"
 #include "config/mount_spec.h"
 

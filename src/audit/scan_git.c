@@ -1,10 +1,7 @@
 /* The part of the scan that knows git's files. */
 #include "audit/internal.h"
 
-#include "base/path.h"
-#include "base/platform.h"
 #include "git/git.h"
-#include "os/env.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -82,7 +79,6 @@ static void read_outside(struct reading *reading, const char *file, const char *
 static void read_config(struct reading *reading, const char *file, enum found_by found_by,
                         int depth)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = {0};
     json_t *seen = json_object_get(reading->seen, file);
     if (seen && json_integer_value(seen) <= depth)
@@ -95,7 +91,7 @@ static void read_config(struct reading *reading, const char *file, enum found_by
             json_object_set_new(item, "unread", json_true());
         return;
     }
-    OWNED char *real = path_resolve(file, NULL, &ignored);
+    OWNED char *real = path_resolve(file, NULL, ERR_IGNORED);
     if (real && !roots_find(reading->scan->roots, real))
         read_outside(reading, file, real, depth);
 }
@@ -380,12 +376,11 @@ json_t *audit_scan_git_folder(struct audit_scan *scan, const char *folder, enum 
 static void add_repository(struct audit_scan *scan, const char *folder, const struct stat *info,
                            enum found_by found_by)
 {
-    struct err ignored;
     struct stat made;
     OWNED char *inode = str_fmt("%llu", (unsigned long long)info->st_ino);
     OWNED char *description = path_join(folder, "description");
     json_t *item = audit_scan_add(scan, KIND_REPOSITORY, folder, inode, info, found_by);
-    int dir = audit_scan_parent(scan, description, &ignored);
+    int dir = audit_scan_parent(scan, description, ERR_IGNORED);
     bool has_one = dir >= 0 && fstatat(dir, "description", &made, AT_SYMLINK_NOFOLLOW) == 0;
     json_object_set_new(item, "made", json_integer(has_one ? PLATFORM_MODIFIED(&made).tv_nsec : 0));
 }
@@ -397,8 +392,7 @@ void audit_scan_work_tree(struct audit_scan *scan, const char *folder, enum foun
     OWNED char *real = audit_scan_resolve(scan, KIND_GIT_FILE, named, &found_by);
     json_t *record = NULL;
     if (!real) {
-        struct err ignored;
-        OWNED char *outside = path_resolve(named, NULL, &ignored);
+        OWNED char *outside = path_resolve(named, NULL, ERR_IGNORED);
         if (outside && !roots_find(scan->roots, outside))
             record = scan_outside_git_folder(scan, outside);
     } else if (!roots_stat(scan->roots, real, &info)) {

@@ -86,12 +86,11 @@ static void each_entry(struct review *review,
     const char *key;
     json_t *item;
     json_object_foreach (review->scan.items, key, item) {
-        struct err ignored;
         const char *path = json_text_at(item, "path");
         OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
         OWNED_GITCONFIG struct gitconfig config = {0};
         if (audit_item_kind(item) == KIND_CONFIG &&
-            roots_read(review->scan.roots, path, &text, &ignored))
+            roots_read(review->scan.roots, path, &text, ERR_IGNORED))
             (void)gitconfig_parse(&text, &config);
         for (size_t i = 0; i < config.count; i++)
             if (config.entries[i].value)
@@ -101,14 +100,13 @@ static void each_entry(struct review *review,
 
 static void check_tokens(struct review *review, const struct strs *hidden)
 {
-    struct err ignored;
     OWNED_REDACTOR struct redactor *redactor = redactor_new();
     strs_sort(&review->scan.env_files);
     for (size_t i = 0; i < review->scan.env_files.count; i++) {
         const char *path = review->scan.env_files.items[i];
         OWNED_BUF struct buf text = BUF_CAPPED(AUDIT_FILE_MAX);
         OWNED_BUF struct buf clean = {0};
-        if (roots_find(hidden, path) || !roots_read(review->scan.roots, path, &text, &ignored))
+        if (roots_find(hidden, path) || !roots_read(review->scan.roots, path, &text, ERR_IGNORED))
             continue;
         redact_all(redactor, buf_str(&text), text.len, &clean);
         OWNED char *detail =

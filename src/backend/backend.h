@@ -3,10 +3,7 @@
 #pragma once
 
 #include "config/mount_spec.h"
-#include "os/http.h"
-#include "policy/capabilities.h"
-#include "policy/ports.h"
-#include "protocol/conn.h"
+#include "os/os.h"
 
 /* On everything that we make. What lacks LABEL_MANAGED is never changed or removed. */
 #define LABEL_MANAGED "sandbox.managed"

@@ -1,8 +1,6 @@
 /* The table of commands, and reading a command line by it. */
 #include "cli/cli.h"
 
-#include "base/parse.h"
-
 #include <string.h>
 
 const struct command_group command_groups[] = {

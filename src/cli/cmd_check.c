@@ -1,9 +1,6 @@
 /* The commands that check the walls and the set-up. */
 #include "cli/cli.h"
 
-#include "base/log.h"
-#include "os/prompt.h"
-
 #include <stdio.h>
 
 enum {

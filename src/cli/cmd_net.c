@@ -1,8 +1,6 @@
 /* The commands of the gate. */
 #include "cli/cli.h"
 
-#include "base/log.h"
-
 #include <string.h>
 
 static const struct option follow = {"follow", 'f', NULL, "Keep printing until the gate stops"};

@@ -1,7 +1,5 @@
 #include "cli/cli.h"
 
-#include "os/env.h"
-
 #include <errno.h>
 #include <poll.h>
 #include <string.h>

@@ -1,9 +1,6 @@
 /* The commands of recorded runs. */
 #include "cli/cli.h"
 
-#include "base/log.h"
-#include "base/parse.h"
-
 #include <unistd.h>
 
 static const struct option artifact = {"artifact", 0, "GLOB",
@@ -22,7 +19,7 @@ static const struct option older_than = {"older-than", 0, "DURATION",
 static void print_folder(const char *path)
 {
     print_line("%s", path);
-    (void)output_flush(&(struct err){0}); /* main reports it, when the run is over */
+    (void)output_flush(ERR_IGNORED); /* main reports it, when the run is over */
 }
 
 static void headless_request_free(struct headless_request *request)

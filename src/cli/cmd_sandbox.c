@@ -1,8 +1,6 @@
 /* The commands of everyday work. */
 #include "cli/cli.h"
 
-#include "base/log.h"
-
 static const struct option no_attach = {"no-attach", 0, NULL, "Return when it is ready; no shell"};
 static const struct option recreate = {"recreate", 0, NULL,
                                        "Replace the container, to apply changed settings"};

@@ -1,8 +1,6 @@
 /* The commands of scratch sandboxes. */
 #include "cli/cli.h"
 
-#include "base/encode.h"
-
 #include <unistd.h>
 
 static const struct option force = {"force", 'f', NULL,

@@ -2,11 +2,6 @@
  * from argv. */
 #include "cli/cli.h"
 
-#include "base/log.h"
-#include "base/parse.h"
-#include "os/signals.h"
-#include "os/text.h"
-
 #include <fcntl.h>
 #include <string.h>
 #include <termios.h>

@@ -1,8 +1,5 @@
 #include "cli/cli.h"
 
-#include "base/log.h"
-#include "os/prompt.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>

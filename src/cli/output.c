@@ -1,9 +1,5 @@
 #include "cli/cli.h"
 
-#include "base/encode.h"
-#include "base/log.h"
-#include "os/signals.h"
-
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>

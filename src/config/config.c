@@ -1,10 +1,6 @@
 #include "config/config.h"
 
-#include "base/parse.h"
-#include "base/path.h"
-#include "os/env.h"
-#include "policy/env_guard.h"
-#include "policy/names.h"
+#include "os/os.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,9 +2,8 @@
  * a change makes a new one. */
 #pragma once
 
-#include "base/json.h"
 #include "config/envfile.h"
-#include "policy/network.h"
+#include "policy/policy.h"
 
 #include <stddef.h>
 #include <stdint.h>

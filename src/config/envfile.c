@@ -1,8 +1,6 @@
 #include "config/envfile.h"
 
-#include "base/encode.h"
-#include "os/text.h"
-#include "policy/names.h"
+#include "os/os.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,8 +2,7 @@
  * value. */
 #pragma once
 
-#include "base/err.h"
-#include "base/strs.h"
+#include "base/base.h"
 
 enum {
     ENVFILE_MAX = 256 << 10,

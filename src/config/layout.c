@@ -1,11 +1,7 @@
 #include "config/layout.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "config/mount_spec.h"
-#include "os/env.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,8 +23,7 @@ const char *layout_resolve(struct layout *layout, const char *path, struct err *
 
 static bool holds_home(const char *real)
 {
-    struct err ignored;
-    OWNED char *home = path_resolve(env_home(), NULL, &ignored);
+    OWNED char *home = path_resolve(env_home(), NULL, ERR_IGNORED);
     return path_below(real, home ? home : env_home()) != NULL;
 }
 
@@ -151,10 +146,9 @@ static const char *own_folder(struct layout *layout, enum setting which, const c
 /* The gate trusts these CAs, so the sandbox must not be able to add one. */
 static void drop_exposed_ca_file(struct layout *layout)
 {
-    struct err ignored;
     OWNED_STRS struct strs places = {0};
     const char *path = layout->config->host_ca_file;
-    char *real = path ? path_resolve(path, &places, &ignored) : NULL;
+    char *real = path ? path_resolve(path, &places, ERR_IGNORED) : NULL;
     if (real)
         strs_keep(&places, real);
     for (size_t i = 0; i < places.count; i++) {
@@ -322,10 +316,9 @@ char *layout_find_program(const struct layout *layout, const char *name)
     char *rest = NULL;
     for (char *folder = strtok_r(folders, ":", &rest); folder;
          folder = strtok_r(NULL, ":", &rest)) {
-        struct err ignored;
         OWNED_STRS struct strs links = {0};
         OWNED char *path = path_join(folder, name);
-        OWNED char *real = *folder == '/' ? path_resolve(path, &links, &ignored) : NULL;
+        OWNED char *real = *folder == '/' ? path_resolve(path, &links, ERR_IGNORED) : NULL;
         /* By the name that was found: snap and version managers go by argv[0]. */
         if (real && is_trusted_program(layout, real, &links))
             return str_dup(path);

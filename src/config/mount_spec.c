@@ -1,8 +1,6 @@
 #include "config/mount_spec.h"
 
-#include "base/path.h"
-#include "os/env.h"
-#include "policy/names.h"
+#include "os/os.h"
 #include "protocol/paths.h"
 
 #include <stdlib.h>

@@ -1,7 +1,5 @@
 #include "config/pin.h"
 
-#include "base/fs.h"
-#include "base/path.h"
 #include "config/state.h"
 
 #include <stdio.h>
@@ -107,13 +105,12 @@ static void add_pin(struct other_pins *pins, const char *file, const char *but)
 
 void other_pins_load(const char *workspace, struct other_pins *pins)
 {
-    struct err ignored;
     OWNED char *state = state_folder();
     OWNED char *path = path_join(state, PIN_KIND);
-    OWNED_FD int folder = dir_open(path, &ignored);
+    OWNED_FD int folder = dir_open(path, ERR_IGNORED);
     OWNED_STRS struct strs files = {0};
     if (folder >= 0)
-        (void)dir_list(folder, &files, &ignored);
+        (void)dir_list(folder, &files, ERR_IGNORED);
     for (size_t i = 0; i < files.count; i++)
         add_pin(pins, files.items[i], workspace);
 }

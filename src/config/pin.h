@@ -1,8 +1,7 @@
 /* What is kept about a workspace: its GitHub account, and the instances that have used it. */
 #pragma once
 
-#include "base/err.h"
-#include "base/json.h"
+#include "base/base.h"
 
 #define PIN_KIND "workspaces" /* of its record in the state folder */
 

@@ -1,15 +1,8 @@
 /* Every setting, and which values it takes. Defaults are in mounts.env. */
 #include "config/config.h"
 
-#include "base/parse.h"
-#include "policy/agent.h"
-#include "policy/agent_routes.h"
 #include "policy/block/block.h"
-#include "policy/egress.h"
-#include "policy/env_guard.h"
 #include "policy/github/wall.h"
-#include "policy/names.h"
-#include "policy/ports.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

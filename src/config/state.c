@@ -1,12 +1,6 @@
 #include "config/state.h"
 
-#include "base/clock.h"
-#include "base/digest.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "os/env.h"
-#include "os/signals.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,9 +73,8 @@ static int make_synced_folder(const char *path, struct err *err)
 
 static bool is_unchanged(const char *path, const struct buf *text)
 {
-    struct err missing;
     OWNED_BUF struct buf before = BUF_CAPPED(RECORD_MAX);
-    return file_read(path, &before, &missing) && before.len == text->len &&
+    return file_read(path, &before, ERR_IGNORED) && before.len == text->len &&
            str_eq(buf_str(&before), buf_str(text));
 }
 

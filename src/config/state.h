@@ -1,8 +1,7 @@
 /* What the host remembers, under $XDG_STATE_HOME/sandbox. No container sees any of it. */
 #pragma once
 
-#include "base/err.h"
-#include "base/json.h"
+#include "base/base.h"
 
 enum {
     STATE_VERSION = 1,

@@ -1,9 +1,5 @@
 #include "devcontainer/devcontainer.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "os/env.h"
-#include "os/text.h"
 #include "protocol/paths.h"
 #include "run/run.h"
 

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "instance/container.h"
-#include "os/proc.h"
-#include "policy/agent.h"
 
 /* Returns when a gate is running. container is the sandbox's, which may be yet to be made. */
 bool gate_ensure(const struct sandbox_spec *spec, const struct container_info *container,
@@ -54,10 +52,6 @@ void gate_control_close(struct gate_control *gate);
 /* fields is optional. The reply is valid until the next request. */
 bool gate_control_request(struct gate_control *gate, enum frame_type type, const struct buf *fields,
                           struct frame *reply, struct err *err);
-
-/* The items of SANDBOX_ALLOW, with the masked variables' hosts and those from `net allow`. */
-void gate_allowed(const struct sandbox *sandbox, json_t *state, struct strs *items);
-void gate_owners(const struct sandbox *sandbox, struct strs *owners);
 
 enum upstream {
     UPSTREAM_FROM_ENV, /* the upstream proxy is the one that our variables name, if any do */

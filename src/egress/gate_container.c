@@ -2,7 +2,7 @@
 #include "egress/egress.h"
 
 #include "image/image.h"
-#include "protocol/gate.h"
+#include "protocol/paths.h"
 
 #include <sodium.h>
 #include <stdio.h>

@@ -1,9 +1,6 @@
 #include "egress/egress.h"
 
 #include "image/image.h"
-#include "os/env.h"
-#include "policy/agent_routes.h"
-#include "policy/env_forward.h"
 
 #include <string.h>
 
@@ -30,7 +27,8 @@ bool gate_control_request(struct gate_control *gate, enum frame_type type, const
     return channel_request(&gate->conn, type, fields, reply, err) || err_context(err, "the gate");
 }
 
-void gate_allowed(const struct sandbox *sandbox, json_t *state, struct strs *items)
+/* The items of SANDBOX_ALLOW, with the masked variables' hosts and those from `net allow`. */
+static void gate_allowed(const struct sandbox *sandbox, json_t *state, struct strs *items)
 {
     const struct config *config = sandbox->layout.config;
     strs_add_all(items, &config->allow);
@@ -41,7 +39,7 @@ void gate_allowed(const struct sandbox *sandbox, json_t *state, struct strs *ite
     json_to_strs(json_at(state, GATE_GRANTED), items);
 }
 
-void gate_owners(const struct sandbox *sandbox, struct strs *owners)
+static void gate_owners(const struct sandbox *sandbox, struct strs *owners)
 {
     if (sandbox->layout.config->text[SET_PUSH_OWNERS])
         strs_add_all(owners, &sandbox->layout.config->push_owners);

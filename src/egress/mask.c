@@ -1,11 +1,6 @@
 #include "egress/egress.h"
 
-#include "base/fd.h"
-#include "base/log.h"
 #include "identity/agents.h"
-#include "os/env.h"
-#include "policy/env_forward.h"
-#include "policy/placeholder.h"
 
 #include <string.h>
 

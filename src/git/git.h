@@ -2,8 +2,6 @@
  * and trusts no answer given here. */
 #pragma once
 
-#include "base/json.h"
-#include "base/strs.h"
 #include "config/layout.h"
 
 #include <stdint.h>

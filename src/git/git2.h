@@ -1,7 +1,7 @@
 /* libgit2, loaded on demand. After git2_load, call git2.git_whatever(...). */
 #pragma once
 
-#include "os/dynload.h"
+#include "os/os.h"
 
 #include <git2.h>
 #include <git2/sys/commit.h>

@@ -1,6 +1,5 @@
 #include "git/git.h"
 
-#include "base/fs.h"
 #include "git/git2.h"
 
 #include <errno.h>
@@ -192,11 +191,10 @@ static bool read_index(int git_folder, const char *name, size_t id_size, struct 
 
 static size_t id_size_of(const char *repository)
 {
-    struct err ignored;
     OWNED char *path = repo_git_folder(repository);
-    OWNED_FD int folder = path ? dir_open(path, &ignored) : -1;
+    OWNED_FD int folder = path ? dir_open(path, ERR_IGNORED) : -1;
     OWNED_BUF struct buf config = BUF_CAPPED(CONFIG_MAX);
-    bool is_sha256 = folder >= 0 && file_read_beneath(folder, "config", &config, &ignored) &&
+    bool is_sha256 = folder >= 0 && file_read_beneath(folder, "config", &config, ERR_IGNORED) &&
                      strcasestr(buf_str(&config), "objectformat = sha256");
     return is_sha256 ? SHA256_SIZE : SHA1_SIZE;
 }
@@ -210,9 +208,8 @@ static int by_path(const void *a, const void *b)
 
 bool repo_index_read(const char *repository, struct repo_index *files)
 {
-    struct err ignored;
     OWNED char *path = repo_own_git_folder(repository);
-    OWNED_FD int folder = path ? dir_open(path, &ignored) : -1;
+    OWNED_FD int folder = path ? dir_open(path, ERR_IGNORED) : -1;
     if (folder < 0 || !read_index(folder, "index", id_size_of(repository), files)) {
         repo_index_free(files);
         return false;
@@ -266,10 +263,9 @@ static bool repo_index_has_blob(const struct repo_index *files, const unsigned c
 
 bool repo_has_content(const struct repo_index *tracked, const char *path)
 {
-    struct err ignored;
     OWNED_BUF struct buf content = BUF_CAPPED(HASHED_MAX);
     git_oid id;
-    return tracked->count && file_read(path, &content, &ignored) && git2_load(&ignored) &&
+    return tracked->count && file_read(path, &content, ERR_IGNORED) && git2_load(ERR_IGNORED) &&
            git2.git_odb_hash(&id, buf_str(&content), content.len, GIT_OBJECT_BLOB) == 0 &&
            repo_index_has_blob(tracked, id.id);
 }

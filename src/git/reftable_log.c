@@ -1,6 +1,6 @@
 #include "git/git.h"
 
-#include "os/dynload.h"
+#include "os/os.h"
 
 #include <sodium.h>
 #include <stdint.h>

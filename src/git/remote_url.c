@@ -1,7 +1,5 @@
 #include "git/git.h"
 
-#include "policy/names.h"
-
 #include <ctype.h>
 #include <string.h>
 

@@ -1,12 +1,7 @@
 /* git's configuration files as libgit2 parses them. */
 #include "git/git.h"
 
-#include "base/fs.h"
-#include "base/parse.h"
-#include "base/path.h"
 #include "git/git2.h"
-#include "os/env.h"
-#include "os/signals.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -82,13 +77,12 @@ static bool glob_matches(const char *pattern, const char *text, bool ignores_cas
 
 static bool git_folder_matches(const struct source *source, const char *pattern, bool ignores_case)
 {
-    struct err ignored;
     bool is_anchored = *pattern == '/' || str_starts(pattern, "~/") || str_starts(pattern, "./");
     OWNED char *full = is_anchored
                            ? env_absolute(pattern + (*pattern == '.' ? 2 : 0), source->folder)
                            : str_fmt("**/%s", pattern);
     /* Ours is a real path, and the pattern may lead there through a link. */
-    OWNED char *real = is_anchored ? path_resolve(full, NULL, &ignored) : NULL;
+    OWNED char *real = is_anchored ? path_resolve(full, NULL, ERR_IGNORED) : NULL;
     OWNED char *glob =
         str_fmt("%s%s", real ? real : full, real && str_ends(pattern, "/") ? "/" : "");
     return glob_matches(glob, source->loader->own, ignores_case);
@@ -97,10 +91,9 @@ static bool git_folder_matches(const struct source *source, const char *pattern,
 static bool branch_matches(const struct loader *loader, const char *pattern)
 {
     static const char prefix[] = "ref: refs/heads/";
-    struct err ignored;
     OWNED char *path = path_join(loader->own, "HEAD");
     OWNED_BUF struct buf head = BUF_CAPPED(PATH_MAX);
-    if (!file_read(path, &head, &ignored) || !str_starts(buf_str(&head), prefix))
+    if (!file_read(path, &head, ERR_IGNORED) || !str_starts(buf_str(&head), prefix))
         return false;
     buf_truncate(&head, strcspn(head.data, "\n"));
     return glob_matches(pattern, head.data + strlen(prefix), false);

@@ -1,14 +1,7 @@
 /* Finds an agent's login on the host, and decides whether it goes into the sandbox. */
 #include "identity/agents.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "mounts/mounts.h"
-#include "os/env.h"
-#include "policy/dotenv.h"
-#include "policy/env_guard.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,10 +1,5 @@
 #include "identity/agents.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/log.h"
-#include "os/env.h"
-
 #define KIND "logins"
 
 /* A login may be in a keychain other than login.keychain-db, the only one that is watched. */
@@ -22,9 +17,8 @@ void agent_sync_free(struct agent_sync *agents)
 
 bool agent_sync_load(struct agent_sync *agents)
 {
-    struct err ignored;
     json_release(&agents->state);
-    return state_load(KIND, sandbox_key(agents->sandbox).text, &agents->state, &ignored) &&
+    return state_load(KIND, sandbox_key(agents->sandbox).text, &agents->state, ERR_IGNORED) &&
            agents->state;
 }
 

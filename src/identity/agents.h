@@ -2,7 +2,6 @@
 #pragma once
 
 #include "instance/instance.h"
-#include "policy/agent.h"
 
 /* What is particular to one agent's CLI. */
 

@@ -1,13 +1,7 @@
 /* Finds the host's GitHub token, and asks GitHub whose it is. */
 #include "identity/identity.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/parse.h"
-#include "base/path.h"
 #include "mounts/mounts.h"
-#include "os/env.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -52,12 +46,12 @@ static void make_gh_env(struct strs *env)
 /* Logins compare without case, but `gh auth token --user` wants the spelling in gh's own file. */
 static char *spelled_as_gh_does(const char *name)
 {
-    struct err ignored;
     OWNED char *folder = mount_plan_gh_config_folder();
     OWNED char *path = path_join(folder, "hosts.yml");
     OWNED char *key = str_fmt(" %s:", name);
     OWNED_BUF struct buf hosts = BUF_CAPPED(HOSTS_MAX);
-    const char *found = file_read(path, &hosts, &ignored) ? strcasestr(buf_str(&hosts), key) : NULL;
+    const char *found =
+        file_read(path, &hosts, ERR_IGNORED) ? strcasestr(buf_str(&hosts), key) : NULL;
     return str_ndup(found ? found + 1 : name, strlen(name));
 }
 
@@ -194,9 +188,8 @@ static enum result request_user(const struct config *config, struct secret *toke
 /* A cache entry that cannot be read only means that GitHub must be asked. */
 static struct token_info load_cached(const char *key)
 {
-    struct err ignored;
     OWNED_JSON json_t *state = NULL;
-    (void)state_load(KIND, key, &state, &ignored);
+    (void)state_load(KIND, key, &state, ERR_IGNORED);
     return (struct token_info){account_from_json(json_at(state, "account")),
                                json_count_at(state, "expires_at"),
                                json_count_at(state, "checked_at")};

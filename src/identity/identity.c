@@ -1,12 +1,6 @@
 /* Checks the token against the pinned account, and writes the pin. */
 #include "identity/identity.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "os/prompt.h"
-
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -166,10 +160,10 @@ char *identity_git_email(const struct config *config, const struct pin *pin, con
 /* `nuke --all` removes only folders that held nothing of the user's when we began to use them. */
 static void claim_folder(struct sandbox *sandbox, const char *path, enum setting named_by)
 {
-    struct err ignored;
-    OWNED_FD int folder = layout_open(&sandbox->layout, path, 0, &ignored);
+    OWNED_FD int folder = layout_open(&sandbox->layout, path, 0, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    if (strs_has(&sandbox->pin.made, path) || (folder >= 0 && !dir_list(folder, &names, &ignored)))
+    if (strs_has(&sandbox->pin.made, path) ||
+        (folder >= 0 && !dir_list(folder, &names, ERR_IGNORED)))
         return;
     strs_remove(&names, ".gitignore");
     strs_remove(&names, RUNS_FOLDER);

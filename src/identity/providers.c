@@ -1,11 +1,6 @@
 /* Where each agent's CLI keeps its login, and which part of it may go into the sandbox. */
 #include "identity/agents.h"
 
-#include "base/clock.h"
-#include "base/path.h"
-#include "os/env.h"
-#include "os/proc.h"
-
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -103,8 +98,7 @@ static void codex_list_locations(const char *folder, struct auth_locations *loca
     *location++ = (struct auth_location){
         .file = pool_fmt(pool, "%s/%s", folder, agent_table[AGENT_CODEX].auth_file)};
     if (locations->has_keychain) {
-        struct err ignored;
-        OWNED char *real = path_resolve(folder, NULL, &ignored);
+        OWNED char *real = path_resolve(folder, NULL, ERR_IGNORED);
         *location++ = (struct auth_location){
             .service = "Codex Auth",
             .account = pool_fmt(pool, "cli|%.16s", digest_text(real ? real : folder).hex),

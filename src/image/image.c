@@ -1,12 +1,5 @@
 #include "image/image.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "os/env.h"
-#include "os/tar.h"
-#include "os/text.h"
-#include "policy/env_forward.h"
-
 #include <string.h>
 
 /* The CAs that the user has added. Only certificates are taken from a file: such files often hold a
@@ -215,11 +208,10 @@ static bool reuse(const struct engine *engine, const struct image_target *target
 
 void image_remove_if_untagged(const struct engine *engine, const char *id)
 {
-    struct err ignored;
     OWNED_OBJECT struct object_info image = {0};
-    if (*id && object_inspect(engine, IMAGE, id, &image, &ignored) && *image.id &&
+    if (*id && object_inspect(engine, IMAGE, id, &image, ERR_IGNORED) && *image.id &&
         !image.tags.count)
-        (void)object_remove(engine, IMAGE, id, &ignored);
+        (void)object_remove(engine, IMAGE, id, ERR_IGNORED);
 }
 
 /* An image that is wanted under a tag, and the way to build it. */

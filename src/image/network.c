@@ -1,9 +1,7 @@
 /* Reads the package hosts and the CAs out of an image, for the gate. */
 #include "image/image.h"
 
-#include "base/fd.h"
-#include "os/backoff.h"
-#include "protocol/gate.h"
+#include "protocol/paths.h"
 
 #define KIND "images"
 #define ROLE_READER "image-reader"
@@ -57,7 +55,7 @@ static json_t *read_from_image(const struct sandbox *sandbox, const char *image_
     OWNED_CONTAINER struct container_info reader = {0};
     is_read = is_read && container_inspect(engine, name, &reader, err) &&
               (reader.state || err_set(err, "the container %s was removed meanwhile", name));
-    if (!container_remove(engine, name, is_read ? err : &(struct err){0}) || !is_read)
+    if (!container_remove(engine, name, is_read ? err : ERR_IGNORED) || !is_read)
         return NULL;
     return json_pack("{s:s,s:o,s:o}", "image_id", image_id, IMAGE_PACKAGE_HOSTS,
                      json_text(buf_str(&hosts)), IMAGE_CERTIFICATES, json_text(buf_str(&bundle)));

@@ -1,10 +1,6 @@
 /* The host's end of the control channel. docs/protocol.md describes the conversations. */
 #include "instance/instance.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -44,11 +40,10 @@ bool channel_folder_make(const char *name, struct err *err)
 
 void channel_folder_remove(const char *name)
 {
-    struct err ignored;
     OWNED char *shared = state_shared_folder();
-    OWNED_FD int folder = *name ? dir_open(shared, &ignored) : -1;
+    OWNED_FD int folder = *name ? dir_open(shared, ERR_IGNORED) : -1;
     if (folder >= 0)
-        (void)dir_remove_tree(folder, name, &ignored);
+        (void)dir_remove_tree(folder, name, ERR_IGNORED);
 }
 
 static bool open_socket(const struct sandbox_address *address, struct conn *conn, struct err *err)

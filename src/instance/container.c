@@ -1,9 +1,6 @@
 /* Starting and stopping the container, and what runs in it. */
 #include "instance/container.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/path.h"
 #include "protocol/paths.h"
 #include "run/record/record.h"
 
@@ -16,7 +13,8 @@
 enum {
     READY_TIMEOUT_MS = 60000,
     FINAL_OUTPUT_TIMEOUT_MS = 2000,
-    OUTPUT_MAX = 64 << 10
+    OUTPUT_MAX = 64 << 10,
+    NAMES_SHOWN = 12,
 };
 
 struct attachment {
@@ -135,10 +133,6 @@ char *save_result_text(const struct sandbox *sandbox, const struct save_result *
                    save_result->folder);
 }
 
-enum {
-    NAMES_SHOWN = 12
-};
-
 static void add_program(const char *line, struct strs *names)
 {
     if (str_starts(line, PATH_ENTRYPOINT " --") || str_ends(line, "<defunct>"))
@@ -169,12 +163,11 @@ bool activity_list(const struct sandbox *sandbox, const struct container_info *c
 
 bool activity_inspect(struct sandbox *sandbox, struct strs *names, struct err *err)
 {
-    struct err ignored;
     OWNED_CONTAINER struct container_info container = {0};
     if (!sandbox_connect(sandbox, err))
         return false;
-    if (sandbox->names.login && sandbox_inspect(sandbox, &container, &ignored))
-        (void)activity_list(sandbox, &container, names, &ignored);
+    if (sandbox->names.login && sandbox_inspect(sandbox, &container, ERR_IGNORED))
+        (void)activity_list(sandbox, &container, names, ERR_IGNORED);
     return true;
 }
 

@@ -1,7 +1,5 @@
 #include "instance/helper.h"
 
-#include "base/fd.h"
-#include "base/path.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -235,5 +233,5 @@ bool root_cleanup_empty_folder(const struct sandbox *sandbox, int parent, const 
     if (!container_create(engine, &spec, err))
         return false;
     bool ran = container_start(engine, name, err) && container_wait(engine, name, err);
-    return container_remove(engine, name, ran ? err : &(struct err){0}) && ran;
+    return container_remove(engine, name, ran ? err : ERR_IGNORED) && ran;
 }

@@ -2,7 +2,6 @@
  * of the host's, no log. It runs image/root/usr/local/lib/sandbox/porter. */
 #pragma once
 
-#include "base/byte_stream.h"
 #include "instance/instance.h"
 
 /* In place of LABEL_LOGIN, so that no such container is taken for a sandbox. */

@@ -1,9 +1,5 @@
 #include "instance/instance.h"
 
-#include "base/encode.h"
-#include "base/path.h"
-#include "os/env.h"
-
 bool sandbox_open(struct sandbox *sandbox, struct err *err)
 {
     return sandbox_open_with(sandbox, NULL, err);

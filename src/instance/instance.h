@@ -4,7 +4,6 @@
 #include "backend/docker/docker.h"
 #include "config/layout.h"
 #include "config/state.h"
-#include "policy/names.h"
 
 #define LABEL_ROLE "sandbox.role" /* on what is not an instance's own sandbox */
 #define ROLE_GATE "gate"
@@ -30,7 +29,7 @@ struct sandbox {
 };
 #define OWNED_SANDBOX CLEANUP(sandbox_free)
 
-/* Reads the settings and the pin, and names the instance if they settle that. It changes nothing,
+/* Reads the settings and the pin, and names the instance if either has a name. It changes nothing,
  * and asks neither the engine nor GitHub. */
 bool sandbox_open(struct sandbox *sandbox, struct err *err);
 bool sandbox_open_with(struct sandbox *sandbox, const struct strs *overrides, struct err *err);

@@ -1,10 +1,7 @@
 /* Which ports a sandbox publishes on the host's loopback. */
 #include "instance/container.h"
 
-#include "base/fd.h"
-#include "base/platform.h"
-#include "protocol/gate.h"
-#include "protocol/port_listener.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -16,9 +13,8 @@
 struct ports publish_recorded(const struct container_info *container)
 {
     struct ports ports = {.count = 0};
-    struct err ignored;
     OWNED char *text = container_recorded_setting(container, SET_PORTS);
-    (void)ports_parse(text, strlen(text), &ports, &ignored);
+    (void)ports_parse(text, strlen(text), &ports, ERR_IGNORED);
     return ports;
 }
 
@@ -88,10 +84,9 @@ static bool has_host_port(const struct ports *ports, unsigned port)
 /* One that outlived its sandbox holds that one's ports until it is replaced. */
 static bool gate_holds(const struct sandbox *sandbox, unsigned port)
 {
-    struct err ignored;
     OWNED_CONTAINER struct container_info gate = {0};
     OWNED char *wanted = str_fmt("%u", port);
-    return container_inspect(&sandbox->engine, sandbox->names.gate, &gate, &ignored) &&
+    return container_inspect(&sandbox->engine, sandbox->names.gate, &gate, ERR_IGNORED) &&
            container_is_up(&gate) && strs_has(&gate.host_ports, wanted);
 }
 

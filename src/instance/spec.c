@@ -1,9 +1,7 @@
 /* The container that the settings ask for, and how an existing one differs from it. */
 #include "instance/container.h"
 
-#include "base/log.h"
-#include "protocol/gate.h"
-#include "protocol/scratch.h"
+#include "protocol/paths.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,10 +1,6 @@
 /* Compares a container's mounts with the plan: by the engine's account, and by PID 1's. */
 #include "mounts/internal.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -24,7 +20,7 @@ static const struct container_mount *find_mount(const struct container_info *con
     return NULL;
 }
 
-bool mount_diff_has(const struct container_info *container, const struct mount *mount)
+static bool mount_diff_has(const struct container_info *container, const struct mount *mount)
 {
     const struct container_mount *made =
         find_mount(container, mount->target, mount->kind == MOUNT_TMPFS);
@@ -87,11 +83,10 @@ bool mount_diff_save_start(const char *key, const struct container_info *contain
     return state_save(KIND, key, stored, err);
 }
 
-json_t *mount_diff_load_start(const char *key)
+static json_t *mount_diff_load_start(const char *key)
 {
-    struct err ignored;
     json_t *stored = NULL;
-    return state_load(KIND, key, &stored, &ignored) ? stored : NULL;
+    return state_load(KIND, key, &stored, ERR_IGNORED) ? stored : NULL;
 }
 
 bool mount_diff_is_our_start(const char *key, const struct container_info *container)
@@ -101,7 +96,7 @@ bool mount_diff_is_our_start(const char *key, const struct container_info *conta
     return !stored || str_eq(json_text_at(stored, "at"), container->started_at);
 }
 
-enum source_state mount_diff_source_of(json_t *start, const struct mount *mount)
+static enum source_state mount_diff_source_of(json_t *start, const struct mount *mount)
 {
     const char *was = json_text_at(json_at(start, "sources"), state_key(mount->source).text);
     OWNED char *now = source_signature(mount);
@@ -116,7 +111,6 @@ enum source_state mount_diff_source_of(json_t *start, const struct mount *mount)
 static void filter_unreported(const char *key, json_t *start, const struct strs *paths,
                               struct strs *unreported)
 {
-    struct err ignored;
     json_t *named = json_at(start, "named");
     for (size_t i = 0; i < paths->count; i++) {
         struct state_key name = state_key(paths->items[i]);
@@ -126,7 +120,7 @@ static void filter_unreported(const char *key, json_t *start, const struct strs 
         json_object_set_new(named, name.text, json_true());
     }
     if (named && unreported->count)
-        (void)state_save(KIND, key, start, &ignored);
+        (void)state_save(KIND, key, start, ERR_IGNORED);
 }
 
 void mount_diff_delete_start(const char *key)
@@ -139,15 +133,14 @@ void mount_diff_delete_start(const char *key)
 static char *source_identity(const struct layout *layout, const struct mount_plan *plan,
                              const struct mount *mount)
 {
-    struct err ignored;
     struct stat info = {0};
     const char *source = mount_engine_source(mount);
     const struct mount *bind = mounts_declared_above(&plan->mounts, mount->target);
     OWNED char *parent = path_parent(source);
     const char *top = bind && path_below(bind->source, parent) ? bind->source : parent;
-    OWNED_FD int outer = layout_open(layout, top, 0, &ignored);
+    OWNED_FD int outer = layout_open(layout, top, 0, ERR_IGNORED);
     OWNED_FD int folder =
-        outer < 0 ? -1 : dir_open_beneath(outer, path_below(top, parent), &ignored);
+        outer < 0 ? -1 : dir_open_beneath(outer, path_below(top, parent), ERR_IGNORED);
     if (folder >= 0)
         (void)fstatat(folder, path_name(source), &info, AT_SYMLINK_NOFOLLOW);
     else if (!layout_is_exposed(layout, parent) && top == parent)

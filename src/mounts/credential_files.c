@@ -1,8 +1,5 @@
 #include "mounts/internal.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "os/text.h"
 #include "redact/redact.h"
 #include "redact/vendors.h"
 
@@ -199,10 +196,9 @@ static size_t occurrences(const char *text, const char *part)
 
 bool credential_file_has_token(const char *path)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(SCANNED_MAX);
     OWNED_BUF struct buf filtered = {0};
-    (void)read_regular_file(path, &text, &ignored); /* of a long file, its start */
+    (void)read_regular_file(path, &text, ERR_IGNORED); /* of a long file, its start */
     if (!filter_changes(&text, &filtered))
         return false;
     for (size_t i = 0; i < VENDOR_SHAPE_COUNT; i++)
@@ -214,9 +210,8 @@ bool credential_file_has_token(const char *path)
 
 bool credential_file_has_token_or_key(const char *path)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(SCANNED_MAX);
-    if (!read_regular_file(path, &text, &ignored) || strlen(buf_str(&text)) != text.len)
+    if (!read_regular_file(path, &text, ERR_IGNORED) || strlen(buf_str(&text)) != text.len)
         return false;
     return strstr(buf_str(&text), " PRIVATE KEY-----") || credential_file_has_token(path);
 }

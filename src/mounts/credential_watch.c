@@ -1,10 +1,5 @@
 #include "mounts/internal.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/platform.h"
-
 #include <string.h>
 #include <unistd.h>
 
@@ -20,9 +15,8 @@ enum {
 
 static json_t *load(const char *kind, const struct sandbox *sandbox)
 {
-    struct err ignored;
     json_t *stored = NULL;
-    return state_load(kind, sandbox_key(sandbox).text, &stored, &ignored) ? stored : NULL;
+    return state_load(kind, sandbox_key(sandbox).text, &stored, ERR_IGNORED) ? stored : NULL;
 }
 
 static void list_hidden(const struct mount_plan *plan, struct strs *sources)
@@ -128,9 +122,8 @@ static void pause_for(struct watch *self, const char *path)
 
 static void unpause(struct watch *self)
 {
-    struct err ignored;
     state_delete(PAUSED, sandbox_key(self->sandbox).text);
-    (void)container_unpause(&self->address->engine, self->address->container_id, &ignored);
+    (void)container_unpause(&self->address->engine, self->address->container_id, ERR_IGNORED);
     log_note("%s runs again", self->sandbox->names.container);
     mem_release(&self->paused_for);
     self->paused_for = NULL;
@@ -139,15 +132,14 @@ static void unpause(struct watch *self)
 static bool probe_mounts(const struct watch *self, const struct mount_plan *plan,
                          struct mount_report *report)
 {
-    struct err ignored;
     struct frame reply;
     OWNED_CONN struct conn conn = CONN_CLOSED;
     OWNED_BUF struct buf payload = {0};
     field_add_count(&payload, "only_mounts", 1);
     mount_check_request(&self->sandbox->layout, plan, CHECK_HIDDEN, false, &payload);
-    if (!channel_open(self->address, &conn, &ignored))
+    if (!channel_open(self->address, &conn, ERR_IGNORED))
         return false;
-    if (!channel_request(&conn, FRAME_PROBE, &payload, &reply, &ignored))
+    if (!channel_request(&conn, FRAME_PROBE, &payload, &reply, ERR_IGNORED))
         return false;
     mount_report_read(&reply, conn.multiplexed, report);
     return true;
@@ -156,10 +148,9 @@ static bool probe_mounts(const struct watch *self, const struct mount_plan *plan
 /* False if it could not tell, so that it is tried again. */
 static bool scan(struct watch *self, struct mount_plan *plan)
 {
-    struct err ignored;
     struct sandbox *sandbox = self->sandbox;
     OWNED_MOUNT_REPORT struct mount_report report = {0};
-    if (!mount_plan_make(&sandbox->layout, sandbox->names.login, NULL, plan, &ignored))
+    if (!mount_plan_make(&sandbox->layout, sandbox->names.login, NULL, plan, ERR_IGNORED))
         return false;
     if (self->paused_for && needs_hiding(plan, self->paused_for))
         return true;

@@ -1,11 +1,5 @@
 #include "mounts/internal.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/platform.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -103,10 +97,9 @@ bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struc
 
 static void remove_ours(int all, int copy, const char *list)
 {
-    struct err ignored;
     OWNED_BUF struct buf text = BUF_CAPPED(OURS_MAX);
     OWNED_JSON json_t *stored =
-        file_read_beneath(all, list, &text, &ignored) ? json_from_buf(&text) : NULL;
+        file_read_beneath(all, list, &text, ERR_IGNORED) ? json_from_buf(&text) : NULL;
     OWNED_STRS struct strs names = {0};
     json_to_strs(stored, &names);
     for (size_t i = 0; i < names.count; i++) {

@@ -1,10 +1,6 @@
 /* Remembers which files were hidden or filtered. */
 #include "mounts/internal.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>

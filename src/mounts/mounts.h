@@ -2,8 +2,6 @@
 #pragma once
 
 #include "instance/instance.h"
-#include "os/proc.h"
-#include "policy/agent.h"
 
 /* One walk over the mounted folders, for what needs protecting there. */
 
@@ -125,7 +123,6 @@ void mount_leftovers_remove(const struct layout *layout, const char *login);
 /* How an existing container's mounts compare with the plan. Repositories come and go while a
  * sandbox is up, and a container's mounts cannot change. */
 
-bool mount_diff_has(const struct container_info *container, const struct mount *mount);
 bool mount_diff_has_target(const struct container_info *container,
                            const char *target); /* from whatever source */
 
@@ -145,8 +142,6 @@ bool mount_diff_save_start(const char *key, const struct container_info *contain
 bool mount_diff_is_our_start(const char *key, const struct container_info *container);
 void mount_diff_delete_start(const char *key);
 
-json_t *mount_diff_load_start(const char *key); /* NULL if none was saved */
-
 /* What has become of the host's file under a mount since that start. */
 enum source_state {
     SOURCE_UNCHANGED,
@@ -154,7 +149,6 @@ enum source_state {
     SOURCE_REPLACED,
     SOURCE_NEW,
 };
-enum source_state mount_diff_source_of(json_t *start, const struct mount *mount);
 
 /* PID 1's check of the plan's mounts, and what a missing one means. */
 

@@ -1,9 +1,6 @@
 /* Builds the list of mounts from the settings, and creates their sources and mount points. */
 #include "mounts/internal.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "os/env.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>

@@ -2,10 +2,6 @@
  * that the sandbox may write. The copies lie beside the tool's state, and outlast `down`. */
 #include "mounts/internal.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "git/git.h"
 #include "protocol/paths.h"
 #include "redact/redact.h"
@@ -167,9 +163,8 @@ static void remove_deleted(const struct hooks_update *update, int copy)
     const char *path;
     json_t *state;
     json_object_foreach (update->before, path, state) {
-        struct err ignored;
         OWNED char *parent = path_parent(path);
-        OWNED_FD int folder = dir_open_beneath(copy, parent, &ignored);
+        OWNED_FD int folder = dir_open_beneath(copy, parent, ERR_IGNORED);
         if (folder >= 0 && !json_object_get(update->after, path))
             (void)unlinkat(folder, path_name(path), 0);
     }
@@ -179,19 +174,18 @@ static void remove_deleted(const struct hooks_update *update, int copy)
  * files in the copy stay. */
 static bool update_hooks(int copies, const struct mount *mount, struct err *err)
 {
-    struct err ignored;
     const char *name = path_name(mount->copy);
     OWNED char *copied_list = str_fmt("%s" COPIED, name);
     OWNED_BUF struct buf text = BUF_CAPPED(COPIED_MAX);
     OWNED_STRS struct strs names = {0};
     if (file_exists(copies, name))
-        (void)file_read_beneath(copies, copied_list, &text, &ignored);
+        (void)file_read_beneath(copies, copied_list, &text, ERR_IGNORED);
     OWNED_FD int to = dir_make_beneath(copies, name, 0755, err);
     OWNED_FD int from = open(mount->source, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (to < 0)
         return false;
     if (from >= 0)
-        (void)dir_list(from, &names, &ignored);
+        (void)dir_list(from, &names, ERR_IGNORED);
     OWNED_JSON json_t *before = text.len ? json_from_buf(&text) : json_object();
     OWNED_JSON json_t *after = json_object();
     struct hooks_update update = {mount->source, before, after};
@@ -223,17 +217,16 @@ bool private_copies_update(const struct mount_plan *plan, struct err *err)
 
 static void prune(const struct mount_plan *plan, const char *kind)
 {
-    struct err ignored;
     OWNED char *path = path_join(plan->copies, kind);
-    OWNED_FD int folder = dir_open(path, &ignored);
+    OWNED_FD int folder = dir_open(path, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    if (folder < 0 || !dir_list(folder, &names, &ignored))
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
         return;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         OWNED char *copy = str_fmt("%s/%.*s", path, (int)strcspn(name, "."), name);
         if (!mount_of_copy(plan, copy))
-            (void)dir_remove_tree(folder, name, &ignored);
+            (void)dir_remove_tree(folder, name, ERR_IGNORED);
     }
 }
 
@@ -246,36 +239,33 @@ void private_copies_prune(const struct layout *layout, const struct mount_plan *
 
 void private_copies_delete(const struct layout *layout)
 {
-    struct err ignored;
     OWNED char *path = workspace_copies(layout);
     OWNED char *parent = path_parent(path);
-    OWNED_FD int folder = dir_open(parent, &ignored);
+    OWNED_FD int folder = dir_open(parent, ERR_IGNORED);
     if (folder < 0)
         return;
-    (void)dir_remove_tree(folder, path_name(path), &ignored);
+    (void)dir_remove_tree(folder, path_name(path), ERR_IGNORED);
     (void)rmdir(parent);
 }
 
 /* A state file in the instance's folder of copies; an empty object if it is missing or damaged. */
 static json_t *load_state(const char *copies, const char *name)
 {
-    struct err ignored;
     OWNED char *path = path_join(copies, name);
     OWNED_BUF struct buf text = BUF_CAPPED(STATE_MAX);
-    json_t *stored = file_read(path, &text, &ignored) ? json_from_buf(&text) : NULL;
+    json_t *stored = file_read(path, &text, ERR_IGNORED) ? json_from_buf(&text) : NULL;
     return stored ? stored : json_object();
 }
 
 /* The folder does not exist until something is copied, and then there is nothing to save. */
 static void save_state(const char *copies, const char *name, json_t *stored)
 {
-    struct err ignored;
     OWNED_JSON json_t *before = load_state(copies, name);
-    OWNED_FD int folder = json_equal(before, stored) ? -1 : dir_open(copies, &ignored);
+    OWNED_FD int folder = json_equal(before, stored) ? -1 : dir_open(copies, ERR_IGNORED);
     OWNED_BUF struct buf text = BUF_CAPPED(STATE_MAX);
     buf_add_json(&text, stored, JSON_COMPACT);
     if (folder >= 0)
-        (void)file_publish(folder, name, &text, 0600, &ignored);
+        (void)file_publish(folder, name, &text, 0600, ERR_IGNORED);
 }
 
 /* A hook that is written inside goes to the private copy. Once git tracks it, it is source code,
@@ -407,12 +397,11 @@ static bool was_mounted_on(json_t *repositories, const char *path)
 /* Whether it is a hooks folder that was mounted on, or holds nothing but the way to some. */
 static bool is_stub(json_t *repositories, const char *path, int depth)
 {
-    struct err ignored;
     OWNED_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     OWNED_STRS struct strs names = {0};
     if (folder < 0 || was_mounted_on(repositories, path))
         return folder >= 0;
-    if (depth == STUB_DEPTH_MAX || !dir_list(folder, &names, &ignored))
+    if (depth == STUB_DEPTH_MAX || !dir_list(folder, &names, ERR_IGNORED))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *inner = path_join(path, names.items[i]);
@@ -425,9 +414,8 @@ static bool is_stub(json_t *repositories, const char *path, int depth)
 /* The sandbox can move a folder here, and must not get a hidden file deleted that way. */
 static bool holds_hidden_file(const struct layout *layout, const char *path)
 {
-    struct err ignored;
     OWNED_STRS struct strs hidden = {0};
-    if (!hidden_state_load(layout, &hidden, &hidden, &ignored))
+    if (!hidden_state_load(layout, &hidden, &hidden, ERR_IGNORED))
         return true;
     for (size_t i = 0; i < hidden.count; i++)
         if (path_below(path, hidden.items[i]))
@@ -438,14 +426,13 @@ static bool holds_hidden_file(const struct layout *layout, const char *path)
 /* From the top of its bind, through no link. */
 static void remove_stub(const struct layout *layout, const struct strs *binds, const char *path)
 {
-    struct err ignored;
     OWNED char *parent = path_parent(path);
     for (size_t i = 0; i < binds->count; i++) {
         const char *below = path_below(binds->items[i], parent);
-        OWNED_FD int top = below ? layout_open(layout, binds->items[i], 0, &ignored) : -1;
-        OWNED_FD int folder = top >= 0 ? dir_open_beneath(top, below, &ignored) : -1;
+        OWNED_FD int top = below ? layout_open(layout, binds->items[i], 0, ERR_IGNORED) : -1;
+        OWNED_FD int folder = top >= 0 ? dir_open_beneath(top, below, ERR_IGNORED) : -1;
         if (folder >= 0 && file_exists(folder, path_name(path)) && !holds_hidden_file(layout, path))
-            (void)dir_remove_tree(folder, path_name(path), &ignored);
+            (void)dir_remove_tree(folder, path_name(path), ERR_IGNORED);
     }
 }
 
@@ -453,10 +440,9 @@ static void remove_stub(const struct layout *layout, const struct strs *binds, c
 static void empty_removed(const struct layout *layout, json_t *repositories,
                           const struct strs *binds, const char *removed)
 {
-    struct err ignored;
     OWNED_FD int folder = open(removed, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     OWNED_STRS struct strs names = {0};
-    if (folder < 0 || !dir_list(folder, &names, &ignored))
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
         return;
     strs_remove(&names, ".gitignore");
     bool is_empty = true;

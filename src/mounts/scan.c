@@ -1,12 +1,7 @@
 /* One walk over the mounted folders, for the repositories and credentials in them. */
 #include "mounts/internal.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "git/git.h"
-#include "policy/host_executed.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -199,9 +194,8 @@ static void add_once(struct strs *list, const char *path)
 /* A mount cannot cover a link, so this gives the link's target. */
 static char *real_file(const char *path, bool may_be_folder)
 {
-    struct err ignored;
     struct stat info;
-    OWNED char *real = path_resolve(path, NULL, &ignored);
+    OWNED char *real = path_resolve(path, NULL, ERR_IGNORED);
     /* But a link could make a whole folder vanish, so a folder counts only by its own name. */
     if (real && lstat(real, &info) == 0 &&
         (S_ISREG(info.st_mode) || (may_be_folder && S_ISDIR(info.st_mode) && str_eq(real, path))))

@@ -1,11 +1,6 @@
 /* SANDBOX_SKILLS: the user's skills and instruction files, each a read-only mount of its own. */
 #include "mounts/internal.h"
 
-#include "base/encode.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "os/env.h"
-
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>

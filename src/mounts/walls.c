@@ -1,9 +1,6 @@
 /* The mounts that protect parts of the declared binds, wherever each part shows inside. */
 #include "mounts/internal.h"
 
-#include "base/encode.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "git/git.h"
 
 #include <fcntl.h>
@@ -151,9 +148,8 @@ static void note_unprotected(struct mount_plan *plan, const char *path, const st
 static void protect_existing(struct planner *self, const char *path, enum wall_id wall,
                              enum protection protection)
 {
-    struct err ignored;
     struct stat info;
-    OWNED char *real = path_resolve(path, NULL, &ignored);
+    OWNED char *real = path_resolve(path, NULL, ERR_IGNORED);
     if (real && lstat(real, &info) == 0 && (S_ISDIR(info.st_mode) || S_ISREG(info.st_mode)))
         protect(self, real, wall, protection);
 }
@@ -230,12 +226,11 @@ static void mount_over_hooks(struct planner *self, const char *repository, const
  * it with hooks in it. */
 static void protect_hooks(struct planner *self, const char *repository, const char *hooks)
 {
-    struct err ignored;
     struct stat info;
     struct mount_plan *plan = self->plan;
     const struct wall *wall = &walls[WALL_HOOKS];
     OWNED_STRS struct strs links = {0};
-    OWNED char *real = path_resolve(hooks, &links, &ignored);
+    OWNED char *real = path_resolve(hooks, &links, ERR_IGNORED);
     if (self->is_strict && links.count && mount_plan_exposes(plan, links.items[0]))
         note_unprotected(plan, links.items[0], wall); /* no mount holds a link in place */
     if (!real || !mount_plan_exposes(plan, real))

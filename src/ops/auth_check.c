@@ -1,7 +1,6 @@
 /* `verify-llm-auth`: whether each agent's CLI works inside. */
 #include "ops/ops.h"
 
-#include "base/encode.h"
 #include "run/run.h"
 
 #include <regex.h>

@@ -1,8 +1,6 @@
 /* `verify` and `audit`. */
 #include "ops/ops.h"
 
-#include "base/path.h"
-#include "os/env.h"
 #include "verify/verify.h"
 
 bool op_verify(struct op *op, const char *scratch_id, struct err *err)

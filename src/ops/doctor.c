@@ -1,10 +1,6 @@
 /* `doctor`: {ok, checks: [{name, status, detail, cure}], layout}. It changes nothing. */
 #include "ops/ops.h"
 
-#include "base/path.h"
-#include "os/tar.h"
-#include "policy/env_guard.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>

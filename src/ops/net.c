@@ -1,9 +1,7 @@
 /* Operations on a running gate. */
 #include "ops/ops.h"
 
-#include "base/clock.h"
 #include "egress/egress.h"
-#include "policy/egress.h"
 
 #include <string.h>
 

@@ -2,8 +2,6 @@
  */
 #include "ops/ops.h"
 
-#include "base/log.h"
-#include "base/path.h"
 #include "egress/egress.h"
 #include "instance/helper.h"
 #include "volumes/volumes.h"
@@ -237,9 +235,8 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
 
 static void name_what_runs(struct sandbox *sandbox, const char *verb)
 {
-    struct err ignored;
     OWNED_STRS struct strs running = {0};
-    (void)activity_inspect(sandbox, &running, &ignored);
+    (void)activity_inspect(sandbox, &running, ERR_IGNORED);
     OWNED char *text = activity_text(&running);
     if (running.count)
         log_warning("%s what runs in %s: %s", verb, sandbox->names.container, text);
@@ -247,10 +244,9 @@ static void name_what_runs(struct sandbox *sandbox, const char *verb)
 
 static void name_what_runs_in_scratch(const char *id)
 {
-    struct err ignored;
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    if (scratch_open(id, &scratch, &sandbox, &ignored))
+    if (scratch_open(id, &scratch, &sandbox, ERR_IGNORED))
         name_what_runs(&sandbox, "would end");
 }
 

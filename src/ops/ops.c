@@ -1,7 +1,5 @@
 #include "ops/ops.h"
 
-#include "base/log.h"
-
 #include <stdlib.h>
 
 void op_free(struct op *op)

@@ -1,6 +1,6 @@
 /* One function for each operation. It takes a request, and gives a result or an error with a code.
  * It prints no result: that is the caller's to render. A process performs one operation, since
- * signals and the collected warnings (base/log.h) are global. */
+ * signals and the collected warnings  are global. */
 #pragma once
 
 #include "audit/audit.h"

@@ -1,16 +1,8 @@
 /* Operations that run a command inside. */
 #include "ops/ops.h"
 
-#include "base/encode.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "os/env.h"
 #include "policy/block/block.h"
-#include "policy/env_forward.h"
-#include "policy/env_guard.h"
-#include "policy/repo_name.h"
 #include "protocol/paths.h"
-#include "protocol/scratch.h"
 #include "run/run.h"
 
 #include <string.h>
@@ -40,10 +32,9 @@ static char *follow_host_link(const struct layout *layout, const char *workdir)
     if (*workdir != '/' || path_below("/workspace", workdir))
         return str_dup(workdir);
     for (size_t length = 0; workdir[length];) {
-        struct err ignored;
         length += 1 + strcspn(workdir + length + 1, "/");
         OWNED char *start = str_ndup(workdir, length);
-        OWNED char *real = path_resolve(start, NULL, &ignored);
+        OWNED char *real = path_resolve(start, NULL, ERR_IGNORED);
         if (real && (path_below(layout->workspace, real) ||
                      (layout->projects && path_below(layout->projects, real))))
             return str_fmt("%s%s", real, workdir + length);
@@ -167,7 +158,7 @@ static bool run_recorded(struct op *op, const struct headless_request *request,
     bool ran = headless_wait(sandbox, &headless, &op->status, err);
     if (!op->is_json)
         return ran;
-    struct err *why = ran ? err : &(struct err){0};
+    struct err *why = ran ? err : ERR_IGNORED;
     OWNED_FD int runs = -1;
     OWNED_RECORD struct record record = RECORD_NONE;
     if (!runs_folder_open(layout, &runs, why) ||
@@ -201,11 +192,10 @@ bool op_run_headless(struct op *op, const struct headless_request *request, stru
  * fail in the same way, and the run's record will say why. */
 static void add_account(struct sandbox *sandbox, struct strs *argv)
 {
-    struct err ignored;
     OWNED_IDENTITY struct identity identity = {0};
     const char *login = sandbox->pin.account.login;
     if (!*login && identity_resolve(&sandbox->layout, &sandbox->pin, GITHUB_CHECK_IF_UNSEEN,
-                                    &identity, &ignored))
+                                    &identity, ERR_IGNORED))
         login = identity.token_info.account.login;
     strs_add(argv, *login ? login : sandbox->layout.config->account);
 }

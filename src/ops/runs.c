@@ -1,8 +1,6 @@
 /* Operations on the records of runs. */
 #include "ops/ops.h"
 
-#include "base/log.h"
-
 #include <unistd.h>
 
 bool op_runs_list(struct op *op, struct err *err)

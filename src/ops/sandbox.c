@@ -1,12 +1,8 @@
 /* Operations on a workspace's sandbox. */
 #include "ops/ops.h"
 
-#include "base/log.h"
 #include "devcontainer/devcontainer.h"
 #include "egress/egress.h"
-#include "os/backoff.h"
-#include "os/env.h"
-#include "policy/env_forward.h"
 #include "run/run.h"
 
 #include <stdio.h>

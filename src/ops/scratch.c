@@ -1,11 +1,6 @@
 /* Operations on scratch sandboxes. */
 #include "ops/ops.h"
 
-#include "base/encode.h"
-#include "base/log.h"
-#include "os/env.h"
-#include "os/signals.h"
-
 enum {
     PATHS_SHOWN = 10
 };

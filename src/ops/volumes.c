@@ -1,7 +1,6 @@
 /* `volumes export` and `volumes import`, and the file or standard stream that they use. */
 #include "ops/ops.h"
 
-#include "os/signals.h"
 #include "volumes/volumes.h"
 
 #include <fcntl.h>

@@ -1,7 +1,4 @@
-#include "os/backoff.h"
-
-#include "base/clock.h"
-#include "os/signals.h"
+#include "os/os.h"
 
 enum {
     BACKOFF_TOTAL_MS = 15000, /* an engine's stop may take ten seconds */

@@ -1,4 +1,4 @@
-#include "os/dynload.h"
+#include "os/os.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -1,6 +1,4 @@
-#include "os/env.h"
-
-#include "base/path.h"
+#include "os/os.h"
 
 #include <pwd.h>
 #include <stdlib.h>

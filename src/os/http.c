@@ -1,10 +1,5 @@
 #define CURL_DISABLE_TYPECHECK
-#include "os/http.h"
-
-#include "base/fd.h"
-#include "os/dynload.h"
-#include "os/proc.h"
-#include "os/signals.h"
+#include "os/os.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -42,7 +37,10 @@ static struct {
 
 enum {
     CONNECT_TIMEOUT_S = 10,
-    KEEPALIVE_S = 15
+    KEEPALIVE_S = 15,
+    BODY_MAX = 32 << 20,
+    HEADERS_MAX = 200,
+    CHUNK = 64 << 10,
 };
 
 static CURL *libcurl_handle(struct err *err)
@@ -110,11 +108,6 @@ static bool libcurl_failure(CURLcode code, const char *problem, struct err *err)
     bool is_plain = code == CURLE_COULDNT_CONNECT || !*problem;
     return err_set(err, "%s", is_plain ? libcurl.curl_easy_strerror(code) : problem);
 }
-
-enum {
-    BODY_MAX = 32 << 20,
-    HEADERS_MAX = 200
-};
 
 struct transfer {
     CURL *curl;
@@ -298,10 +291,6 @@ void http_reply_free(struct http_reply *reply)
 /* Connections that another protocol takes over. Callers want a descriptor, so a process of its own
  * carries one that is under TLS. */
 
-enum {
-    CHUNK = 64 << 10
-};
-
 /* One direction. Neither waits for the other. */
 struct direction {
     char bytes[CHUNK];
@@ -338,7 +327,7 @@ static bool move_out(struct pump *pump)
     CURLcode code = libcurl.curl_easy_send(pump->curl, direction->bytes + direction->start,
                                            direction->end - direction->start, &sent);
     if (code != CURLE_OK && code != CURLE_AGAIN) {
-        /* The peer's last words may still be unread. */
+        /* What the peer sent last may still be unread. */
         shutdown(pump->caller, SHUT_RD);
         direction->ended = true;
         sent = direction->end - direction->start;

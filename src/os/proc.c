@@ -1,9 +1,4 @@
-#include "os/proc.h"
-
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/platform.h"
-#include "os/signals.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -139,7 +134,7 @@ bool job_finish(struct job *job, struct buf *output, struct err *err)
 void job_release(struct job *job)
 {
     if (job->kind == JOB_ATTACHED)
-        (void)job_finish(job, NULL, &(struct err){0});
+        (void)job_finish(job, NULL, ERR_IGNORED);
     else if (job->pid)
         kill(job->pid, SIGKILL);
     reap(job);

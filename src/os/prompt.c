@@ -1,8 +1,4 @@
-#include "os/prompt.h"
-
-#include "base/encode.h"
-#include "base/fd.h"
-#include "os/signals.h"
+#include "os/os.h"
 
 #include <string.h>
 #include <strings.h>
@@ -15,7 +11,6 @@ bool prompt_is_possible(void)
 
 bool prompt_yes_no(const char *format, ...)
 {
-    struct err ignored;
     va_list args;
     va_start(args, format);
     OWNED char *question = str_vfmt(format, args);
@@ -27,7 +22,7 @@ bool prompt_yes_no(const char *format, ...)
         return false;
     /* Not through stdio, which would take what is typed ahead for a shell that follows. */
     char answer[256] = "";
-    if (!cancel_await(STDIN_FILENO, POLLIN, 0, &ignored) ||
+    if (!cancel_await(STDIN_FILENO, POLLIN, 0, ERR_IGNORED) ||
         read(STDIN_FILENO, answer, sizeof answer - 1) <= 0)
         return false;
     return strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0;

@@ -1,7 +1,4 @@
-#include "os/signals.h"
-
-#include "base/clock.h"
-#include "base/fd.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <poll.h>

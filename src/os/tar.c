@@ -1,6 +1,4 @@
-#include "os/tar.h"
-
-#include "os/dynload.h"
+#include "os/os.h"
 
 #include <archive.h>
 #include <archive_entry.h>

@@ -1,4 +1,4 @@
-#include "os/text.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <iconv.h>

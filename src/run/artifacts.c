@@ -1,8 +1,5 @@
 #include "run/run.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,13 +1,8 @@
 /* Gets a command to the sandbox: by the connection cache if that holds, else by way of `up`. */
 #include "run/run.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/log.h"
 #include "egress/egress.h"
-#include "os/signals.h"
 #include "policy/block/block.h"
-#include "policy/env_guard.h"
 
 #include <unistd.h>
 

@@ -1,11 +1,6 @@
 /* A command on the caller's own streams and terminal: `exec`, and the shell of `up`. */
 #include "run/run.h"
 
-#include "base/fd.h"
-#include "base/log.h"
-#include "base/platform.h"
-#include "os/signals.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <sys/ioctl.h>

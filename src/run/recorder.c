@@ -1,13 +1,6 @@
 /* A recorded run: the recorder, and its caller's side. */
 #include "run/run.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/platform.h"
-#include "os/env.h"
-#include "os/signals.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -165,7 +158,6 @@ static void add_note(struct recorder *self, char *text)
 static bool on_output(void *context, const struct frame *frame, struct err *err)
 {
     struct recorder *self = context;
-    struct err unread;
     switch (frame->type) {
     case FRAME_STDOUT:
     case FRAME_STDERR:
@@ -173,8 +165,8 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
             return false;
         /* The record matters more than the copy. */
         self->options.tee =
-            self->options.tee &&
-            run_stream_write(STDERR_FILENO, frame->bytes, frame->length, self->timeout_at, &unread);
+            self->options.tee && run_stream_write(STDERR_FILENO, frame->bytes, frame->length,
+                                                  self->timeout_at, ERR_IGNORED);
         return true;
     case FRAME_BLOCKED:
         buf_add_bytes(&self->denials, frame->bytes, frame->length);

@@ -1,10 +1,5 @@
 #include "run/run.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/platform.h"
-#include "os/signals.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -138,10 +133,9 @@ static void forward_input(struct stream_state *self)
 /* As during an export of its volumes. */
 static bool is_paused(const struct sandbox_address *address)
 {
-    struct err ignored;
     OWNED_CONTAINER struct container_info container = {0};
     return address &&
-           container_inspect(&address->engine, address->container_id, &container, &ignored) &&
+           container_inspect(&address->engine, address->container_id, &container, ERR_IGNORED) &&
            container.state == CONTAINER_PAUSED;
 }
 

@@ -1,10 +1,6 @@
 #include "sandbox/setup.h"
 
-#include "base/path.h"
-#include "base/platform.h"
 #include "egress/egress.h"
-#include "os/env.h"
-#include "policy/env_forward.h"
 #include "run/record/record.h"
 
 #include <stdio.h>
@@ -41,7 +37,7 @@ static void add_gate_variables(struct buf *out, const struct config *config)
         add_line(out, proxies.items[i]);
 }
 
-struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
+static struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
 {
     const struct layout *layout = &sandbox->layout;
     const struct config *config = layout->config;
@@ -85,10 +81,9 @@ struct digest conn_cache_setup_id(const struct conn_cache *cache)
 
 bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
 {
-    struct err ignored;
     OWNED_JSON json_t *state = NULL;
-    if (!sandbox->names.login || !sandbox_choose_endpoint(sandbox, &ignored) ||
-        !state_load(CONN_CACHE_KIND, sandbox_key(sandbox).text, &state, &ignored) || !state)
+    if (!sandbox->names.login || !sandbox_choose_endpoint(sandbox, ERR_IGNORED) ||
+        !state_load(CONN_CACHE_KIND, sandbox_key(sandbox).text, &state, ERR_IGNORED) || !state)
         return false;
     COPY(cache->settings.hex, state, "settings");
     COPY(cache->token.hex, state, "token_digest");
@@ -108,9 +103,8 @@ bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
 
 bool conn_cache_is_current(const struct sandbox *sandbox, const struct sandbox_address *address)
 {
-    struct err ignored;
     OWNED_JSON json_t *state = NULL;
-    return state_load(CONN_CACHE_KIND, sandbox_key(sandbox).text, &state, &ignored) &&
+    return state_load(CONN_CACHE_KIND, sandbox_key(sandbox).text, &state, ERR_IGNORED) &&
            str_eq(json_text_at(state, "container_id"), address->container_id);
 }
 

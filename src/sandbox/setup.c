@@ -2,10 +2,6 @@
  */
 #include "sandbox/setup.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/log.h"
-#include "base/path.h"
 #include "egress/egress.h"
 #include "identity/identity.h"
 #include "protocol/paths.h"
@@ -19,10 +15,9 @@ enum {
 
 static void unpause(const struct engine *engine, const char *name)
 {
-    struct err ignored;
     OWNED_CONTAINER struct container_info container = {0};
-    if (container_inspect(engine, name, &container, &ignored) &&
-        container.state == CONTAINER_PAUSED && container_unpause(engine, name, &ignored))
+    if (container_inspect(engine, name, &container, ERR_IGNORED) &&
+        container.state == CONTAINER_PAUSED && container_unpause(engine, name, ERR_IGNORED))
         log_note("%s was paused, and runs again", name);
 }
 
@@ -38,11 +33,10 @@ void sandbox_unpause(const struct sandbox *sandbox, const struct sandbox_address
 void sandbox_unpause_if_silent(const struct sandbox *sandbox, const struct sandbox_address *address,
                                struct conn *conn)
 {
-    struct err ignored;
     int64_t deadline = clock_ms() + SILENCE_MS;
     if (conn->multiplexed) /* the engine starts no relay in a paused container */
         return;
-    (void)conn_send(conn, deadline, &ignored);
+    (void)conn_send(conn, deadline, ERR_IGNORED);
     if (poll(&(struct pollfd){.fd = conn->fd, .events = POLLIN}, 1, clock_left_ms(deadline)) == 0)
         sandbox_unpause(sandbox, address);
 }

@@ -14,8 +14,6 @@ struct conn_cache {
     struct digest token;    /* of the one that went in; empty if none did */
 };
 
-struct digest conn_cache_settings_digest(const struct sandbox *sandbox);
-
 /* Of a container that is about to be set up, with a token that may be NULL. */
 struct conn_cache conn_cache_for(const struct sandbox *sandbox,
                                  const struct container_info *container, struct secret *token);

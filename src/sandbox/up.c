@@ -2,10 +2,7 @@
 #include "sandbox/up.h"
 
 #include "audit/audit.h"
-#include "base/fd.h"
-#include "base/log.h"
 #include "egress/egress.h"
-#include "os/backoff.h"
 #include "protocol/paths.h"
 #include "run/record/record.h"
 #include "sandbox/reconcile.h"
@@ -339,13 +336,12 @@ static void undo_start(const struct up *up)
 {
     const struct sandbox *sandbox = up->sandbox;
     bool is_new = up->is_new;
-    struct err ignored;
     if (up->started && is_new)
-        (void)container_remove(&sandbox->engine, sandbox->names.container, &ignored);
+        (void)container_remove(&sandbox->engine, sandbox->names.container, ERR_IGNORED);
     else if (up->started)
-        (void)container_stop(&sandbox->engine, sandbox->names.container, 1, &ignored);
+        (void)container_stop(&sandbox->engine, sandbox->names.container, 1, ERR_IGNORED);
     if (sandbox_is_gated(sandbox))
-        (void)(is_new ? gate_remove(sandbox, &ignored) : gate_stop(sandbox, &ignored));
+        (void)(is_new ? gate_remove(sandbox, ERR_IGNORED) : gate_stop(sandbox, ERR_IGNORED));
 }
 
 static bool verify_or_uncache(struct up *up, struct err *err)

@@ -1,7 +1,5 @@
 #include "scratch/changes.h"
 
-#include "policy/git_names.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -458,7 +456,6 @@ static void list_side(const struct staging_repo *staging, const git_oid *ancesto
                       const git_oid *other_tree, const struct changes *side,
                       const struct changes *other, struct strs *paths)
 {
-    struct err unknown;
     bool other_adds = changes_have_new_files(other);
     for (size_t i = 0; i < side->count; i++) {
         const struct change *change = &side->items[i];
@@ -467,7 +464,7 @@ static void list_side(const struct staging_repo *staging, const git_oid *ancesto
         if (!also)
             is_uncertain =
                 !change->before.mode && other_adds &&
-                is_in_removed_folder(staging, ancestor, other_tree, change->path, &unknown);
+                is_in_removed_folder(staging, ancestor, other_tree, change->path, ERR_IGNORED);
         else if (!change->after.mode)
             is_uncertain = may_be_renamed(side, change);
         else

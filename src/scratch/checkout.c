@@ -2,8 +2,6 @@
  * with the old ones, and moves the index and HEAD. */
 #include "scratch/merge.h"
 
-#include "base/clock.h"
-#include "base/path.h"
 #include "scratch/refs.h"
 #include "scratch/worktree.h"
 
@@ -102,9 +100,9 @@ static bool add_attributes(struct plan *plan, git_index *rules, const char *path
     const struct change *change = changes_at(plan->changes, path);
     struct version version =
         change ? change->after : worktree_staged(repo_index_find(&plan->index, path));
-    struct err none;
     OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
-    if (!change && !version.mode && file_read_beneath(plan->staging->tree, path, &text, &none)) {
+    if (!change && !version.mode &&
+        file_read_beneath(plan->staging->tree, path, &text, ERR_IGNORED)) {
         version.mode = GIT_FILEMODE_BLOB;
         if (!git_ok(git2.git_odb_write(&version.id, plan->staging->objects, buf_str(&text),
                                        text.len, GIT_OBJECT_BLOB),
@@ -161,13 +159,12 @@ static bool needs_git(const struct plan *plan, const char *path)
 
 static void load_cone(struct plan *plan)
 {
-    struct err none;
     const struct repo_config *config = &plan->staging->config;
     OWNED char *path = path_join(plan->staging->git_folder, "info/sparse-checkout");
     OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
     if (repo_config_bool(config, "core.sparsecheckout", false) &&
         repo_config_bool(config, "core.sparsecheckoutcone", false) &&
-        file_read(path, &text, &none) && !strchr(buf_str(&text), '\\'))
+        file_read(path, &text, ERR_IGNORED) && !strchr(buf_str(&text), '\\'))
         strs_split(&plan->cone, buf_str(&text), "\r\n");
     if (!strs_has(&plan->cone, "!/*/"))
         strs_free(&plan->cone);
@@ -196,11 +193,10 @@ static bool is_removed(struct plan *plan, const char *path, const struct stat *i
         return !change->after.mode || change->before.mode == GIT_FILEMODE_COMMIT;
     OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(plan->staging->tree);
     for (size_t i = 0; i < changes->count; i++) {
-        struct err unread;
         struct stat other;
         change = &changes->items[i];
         if (!change->after.mode && strcasecmp(change->path, path) == 0 &&
-            dir_cursor_stat(&cursor, change->path, &other, &unread) && other.st_mode &&
+            dir_cursor_stat(&cursor, change->path, &other, ERR_IGNORED) && other.st_mode &&
             other.st_ino == info->st_ino)
             return true;
     }
@@ -210,10 +206,9 @@ static bool is_removed(struct plan *plan, const char *path, const struct stat *i
 /* Whether no file will be left below path once the removals are done. */
 static bool is_vacated(struct plan *plan, const char *path)
 {
-    struct err unread;
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int folder = dir_open_beneath(plan->staging->tree, path, &unread);
-    if (folder < 0 || !dir_list(folder, &names, &unread))
+    OWNED_FD int folder = dir_open_beneath(plan->staging->tree, path, ERR_IGNORED);
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         struct stat info;
@@ -357,8 +352,7 @@ static int open_parent(const struct staging_repo *staging, const char *root, con
 static bool stat_in(const struct staging_repo *staging, const char *root, const char *path,
                     struct stat *info)
 {
-    struct err none;
-    OWNED_FD int folder = open_parent(staging, root, path, 0, &none);
+    OWNED_FD int folder = open_parent(staging, root, path, 0, ERR_IGNORED);
     return folder >= 0 && fstatat(folder, path_name(path), info, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -371,10 +365,9 @@ static bool has_file(const struct staging_repo *staging, const char *root, const
 /* Removes a folder that holds only folders. */
 static void remove_if_empty(int parent, const char *name)
 {
-    struct err ignored;
-    OWNED_FD int folder = dir_open_beneath(parent, name, &ignored);
+    OWNED_FD int folder = dir_open_beneath(parent, name, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    if (folder < 0 || !dir_list(folder, &names, &ignored))
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
         return;
     for (size_t i = 0; i < names.count; i++)
         remove_if_empty(folder, names.items[i]);
@@ -396,11 +389,10 @@ static bool move(const struct staging_repo *staging, const char *from, const cha
 /* A submodule's folder goes only if it is empty, as with git. */
 static void remove_empty_folders(const struct staging_repo *staging, const char *path)
 {
-    struct err ignored;
     OWNED char *rest = str_fmt("%s/", path);
     for (char *slash; (slash = strrchr(rest, '/'));) {
         *slash = '\0';
-        OWNED_FD int folder = open_parent(staging, HERE, rest, 0, &ignored);
+        OWNED_FD int folder = open_parent(staging, HERE, rest, 0, ERR_IGNORED);
         if (folder >= 0 && unlinkat(folder, path_name(rest), AT_REMOVEDIR) < 0 && errno != ENOENT)
             return;
     }
@@ -546,24 +538,24 @@ static bool swap_files(const struct plan *plan, struct err *err)
 static bool restore_files(const struct plan *plan)
 {
     const struct staging_repo *staging = plan->staging;
-    struct err ignored;
     bool is_whole = true;
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
         bool was_moved = is_written(plan, i) && !has_file(staging, NEW, change->path);
         if (was_moved)
-            (void)move(staging, HERE, NEW, change->path, &ignored);
+            (void)move(staging, HERE, NEW, change->path, ERR_IGNORED);
         if (was_moved || change->after.mode == GIT_FILEMODE_COMMIT)
             remove_empty_folders(staging, change->path);
     }
     for (size_t i = 0; i < plan->changes->count; i++) {
         const struct change *change = &plan->changes->items[i];
         if (has_file(staging, OLD, change->path) &&
-            !move(staging, OLD, HERE, change->path, &ignored))
+            !move(staging, OLD, HERE, change->path, ERR_IGNORED))
             is_whole = false;
-        OWNED_FD int submodule = change->before.mode == GIT_FILEMODE_COMMIT && !plan->skipped[i]
-                                     ? dir_make_beneath(staging->tree, change->path, 0777, &ignored)
-                                     : -1;
+        OWNED_FD int submodule =
+            change->before.mode == GIT_FILEMODE_COMMIT && !plan->skipped[i]
+                ? dir_make_beneath(staging->tree, change->path, 0777, ERR_IGNORED)
+                : -1;
     }
     return is_whole;
 }
@@ -587,7 +579,6 @@ static bool take_lock(int git_folder, bool *is_taken, struct err *err)
 static bool move_index_and_head(const struct plan *plan, const struct checkout *checkout,
                                 int git_folder, struct err *err)
 {
-    struct err ignored;
     struct stat old;
     OWNED_BUF struct buf before = BUF_CAPPED(INDEX_MAX);
     OWNED_BUF struct buf after = BUF_CAPPED(INDEX_MAX);
@@ -603,7 +594,7 @@ static bool move_index_and_head(const struct plan *plan, const struct checkout *
         return true;
     if (!had_index)
         (void)unlinkat(git_folder, "index", 0);
-    else if (file_publish(git_folder, "index", &before, mode, &ignored))
+    else if (file_publish(git_folder, "index", &before, mode, ERR_IGNORED))
         (void)utimensat(git_folder, "index",
                         (struct timespec[]){plan->index.written, plan->index.written}, 0);
     return false;

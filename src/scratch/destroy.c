@@ -1,8 +1,6 @@
 /* Removing a scratch sandbox without losing its work: for `destroy`, `nuke` and a --scratch run. */
 #include "scratch/scratch.h"
 
-#include "base/log.h"
-#include "base/path.h"
 #include "egress/egress.h"
 #include "scratch/merge.h"
 
@@ -371,15 +369,14 @@ static void add_cautions(const struct fetched_work *fetched, struct buf *fields)
  * False if somebody has destroyed it. */
 static bool keep_sandbox(const struct run_end *self, bool is_idle)
 {
-    struct err ignored;
-    if (!scratch_load(self->scratch->id, self->scratch, &ignored) || !self->scratch->state)
+    if (!scratch_load(self->scratch->id, self->scratch, ERR_IGNORED) || !self->scratch->state)
         return false;
     scratch_set(self->scratch, "run", NULL);
-    (void)scratch_save(self->scratch, &ignored);
+    (void)scratch_save(self->scratch, ERR_IGNORED);
     if (!is_idle)
         return true;
-    (void)container_stop(&self->sandbox->engine, self->sandbox->names.container, 1, &ignored);
-    (void)gate_stop(self->sandbox, &ignored);
+    (void)container_stop(&self->sandbox->engine, self->sandbox->names.container, 1, ERR_IGNORED);
+    (void)gate_stop(self->sandbox, ERR_IGNORED);
     return true;
 }
 

@@ -2,12 +2,7 @@
  * inside reads the refs, and decides what is ignored and how a file is stored. */
 #include "scratch/fill.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "os/signals.h"
-#include "policy/git_names.h"
-#include "protocol/scratch.h"
+#include "protocol/paths.h"
 #include "scratch/refs.h"
 #include "scratch/work.h"
 #include "scratch/worktree.h"
@@ -56,19 +51,18 @@ static void add_text(struct packer *self, const char *path, const char *text)
 static void copy_refs(struct packer *self, int git_folder, const char *prefix, const char *path,
                       int depth)
 {
-    struct err none;
     OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
     OWNED_STRS struct strs names = {0};
     OWNED char *target = str_fmt("%s%s", prefix, path);
     if (str_ends(path, ".lock") || depth > REF_DEPTH_MAX)
         return;
-    if (file_read_beneath(git_folder, path, &content, &none)) {
+    if (file_read_beneath(git_folder, path, &content, ERR_IGNORED)) {
         add_file(self, target, &content);
         return;
     }
-    OWNED_FD int folder = dir_open_beneath(git_folder, path, &none);
+    OWNED_FD int folder = dir_open_beneath(git_folder, path, ERR_IGNORED);
     if (folder >= 0)
-        (void)dir_list(folder, &names, &none);
+        (void)dir_list(folder, &names, ERR_IGNORED);
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *inner = path_join(path, names.items[i]);
         copy_refs(self, git_folder, prefix, inner, depth + 1);
@@ -115,15 +109,14 @@ static bool add_refs(struct packer *self, struct err *err)
 static void read_rules(const struct packer *self, const char *path, bool is_chosen_inside,
                        struct buf *rules, struct buf *foreign)
 {
-    struct err none;
     OWNED_STRS struct strs links = {0};
     OWNED_STRS struct strs lines = {0};
     OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
-    OWNED char *real = path_resolve(path, &links, &none);
+    OWNED char *real = path_resolve(path, &links, ERR_IGNORED);
     for (size_t i = 0; i < links.count; i++)
         is_chosen_inside = is_chosen_inside || layout_is_exposed(self->layout, links.items[i]);
     struct buf *out = is_chosen_inside ? foreign : rules;
-    if (out && real && file_read(real, &text, &none))
+    if (out && real && file_read(real, &text, ERR_IGNORED))
         strs_split(&lines, buf_str(&text) + (str_starts(buf_str(&text), "\xef\xbb\xbf") ? 3 : 0),
                    "\n");
     for (size_t i = 0; i < lines.count; i++)
@@ -295,7 +288,6 @@ struct sender {
 static bool push(struct conn *conn, struct err *err)
 {
     struct frame reply;
-    struct err silent;
     do {
         if (!conn->out.len)
             return true;
@@ -303,7 +295,7 @@ static bool push(struct conn *conn, struct err *err)
             return false;
     } while (conn_flush(conn));
     err_set(err, "the connection closed");
-    while (conn_receive(conn, &reply, clock_ms() + 1000, &silent))
+    while (conn_receive(conn, &reply, clock_ms() + 1000, ERR_IGNORED))
         if (reply.type == FRAME_ERROR)
             return scratch_reply_is_done(&reply, err);
     return false;
@@ -477,10 +469,9 @@ static bool ask(struct conn *conn, const struct strs *paths, struct buf *answers
 /* Like git, it passes over a folder that it may not read. */
 static void enter_folder(struct selection *self, const char *path, struct buf *next)
 {
-    struct err unread;
     OWNED_STRS struct strs names = {0};
-    OWNED_FD int folder = dir_open_beneath(self->tree, path, &unread);
-    if (folder < 0 || !dir_list(folder, &names, &unread)) {
+    OWNED_FD int folder = dir_open_beneath(self->tree, path, ERR_IGNORED);
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED)) {
         log_note("%s: it cannot be read, so it is not copied", path);
         return;
     }

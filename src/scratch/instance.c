@@ -1,11 +1,7 @@
 /* A scratch sandbox as a `struct sandbox`: opening, finding and making one. */
 #include "scratch/scratch.h"
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "egress/egress.h"
-#include "os/backoff.h"
-#include "os/signals.h"
 #include "scratch/fill.h"
 #include "scratch/staging.h"
 
@@ -21,7 +17,7 @@ void scratch_name(struct sandbox *sandbox, const char *id)
     names->gate = pool_fmt(pool, "%s-gate", names->container);
 }
 
-void scratch_choose_settings(struct sandbox *sandbox)
+static void scratch_choose_settings(struct sandbox *sandbox)
 {
     if (!sandbox->layout.config->text[SET_NETWORK])
         layout_set(&sandbox->layout, SET_NETWORK, network_name(NETWORK_ALLOWLIST));

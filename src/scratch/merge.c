@@ -1,8 +1,6 @@
 /* `scratch merge`, and what the record keeps of earlier merges. */
 #include "scratch/merge.h"
 
-#include "base/log.h"
-#include "os/backoff.h"
 #include "scratch/refs.h"
 
 #include <errno.h>
@@ -396,7 +394,6 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
 bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scratch,
                        struct fetched_work *fetched)
 {
-    struct err unknown;
     struct staging_repo *staging = &fetched->staging;
     const struct work *work = &fetched->work;
     git_oid head, branch, tip = saved_oid(scratch, TIP, &work->base);
@@ -409,8 +406,9 @@ bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scra
     if (oid_same(&tip, &work->base))
         return true;
     OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
-    if (!open_host(sandbox, scratch, staging, &unknown) ||
-        !refs_read(staging, "HEAD", &head, &unknown) || !refs_read(staging, ref, &branch, &unknown))
+    if (!open_host(sandbox, scratch, staging, ERR_IGNORED) ||
+        !refs_read(staging, "HEAD", &head, ERR_IGNORED) ||
+        !refs_read(staging, ref, &branch, ERR_IGNORED))
         return false;
     git_oid branch_tip = saved_oid(scratch, BRANCH_TIP, &tip),
             merged = saved_oid(scratch, MERGED, &work->base);
@@ -420,7 +418,7 @@ bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scra
     /* After a switch to another branch, or a rebase, ours still has it and then stays. */
     if (oid_same(&merged, &tip) && history_reaches(staging, &branch, &commit))
         return true;
-    return three_way_is_contained(staging, &work->base, &tip, &head, &unknown);
+    return three_way_is_contained(staging, &work->base, &tip, &head, ERR_IGNORED);
 }
 
 void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct scratch *scratch,

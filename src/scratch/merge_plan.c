@@ -46,10 +46,9 @@ static bool load_sides(const struct staging_repo *staging, const struct merge *m
 static bool is_uncommitted(const struct staging_repo *staging, const struct merge *merge,
                            const struct sides *sides, const char *path)
 {
-    struct err unknown;
     struct version ours;
     const struct change *host_change = changes_at(&merge->work->host_changes, path);
-    return host_change && changes_tree_version(staging, &sides->ours, path, &ours, &unknown) &&
+    return host_change && changes_tree_version(staging, &sides->ours, path, &ours, ERR_IGNORED) &&
            version_same(&ours, &host_change->before);
 }
 
@@ -295,13 +294,12 @@ static bool has_part_of_merged(struct staging_repo *staging, const struct merge 
 bool merge_find_earlier(struct staging_repo *staging, const struct merge *merge,
                         enum earlier_merge *earlier, struct err *err)
 {
-    struct err unknown;
     const git_oid *base = &merge->work->base;
     bool has_part = false;
     if (oid_same(&merge->merged, base) || history_reaches(staging, &merge->head, &merge->merged))
         *earlier = EARLIER_IN_HEAD;
     else if (history_reaches(staging, &merge->head, &merge->merged_as) ||
-             three_way_is_contained(staging, base, &merge->merged, &merge->head, &unknown))
+             three_way_is_contained(staging, base, &merge->merged, &merge->head, ERR_IGNORED))
         *earlier = EARLIER_REBASED;
     else if (has_part_of_merged(staging, merge, &has_part, err))
         *earlier = has_part ? EARLIER_IN_PART : EARLIER_UNDONE;
@@ -313,9 +311,8 @@ bool merge_find_earlier(struct staging_repo *staging, const struct merge *merge,
 static bool has_changes_of(const struct staging_repo *staging, const struct merge *merge,
                            const git_oid *adopted, const git_oid *in)
 {
-    struct err unknown;
     git_oid fork = history_fork_point(staging, &merge->work->base, adopted);
-    return three_way_is_contained(staging, &fork, adopted, in, &unknown);
+    return three_way_is_contained(staging, &fork, adopted, in, ERR_IGNORED);
 }
 
 /* Commits that were pulled inside and merged, and then reset away inside, would be reverted. */

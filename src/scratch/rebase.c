@@ -1,7 +1,6 @@
 /* Turns a sandbox's work into commits of our own making, in the store. */
 #include "scratch/merge.h"
 
-#include "base/encode.h"
 #include "scratch/refs.h"
 #include "scratch/worktree.h"
 
@@ -51,7 +50,6 @@ static bool commit_list_has(const struct commit_list *list, const git_oid *id)
  * sandbox's commit that it was made from. */
 static bool host_has(const struct rebaser *self, const git_oid *commit)
 {
-    struct err unknown;
     bool is_reached;
     if (!git2.git_odb_exists(self->staging->stored, commit))
         return false;
@@ -60,7 +58,7 @@ static bool host_has(const struct rebaser *self, const git_oid *commit)
         if (history_reaches(self->staging, &pulled, commit))
             return true;
     }
-    return !refs_reach(self->staging, &self->work->base, commit, &is_reached, &unknown) ||
+    return !refs_reach(self->staging, &self->work->base, commit, &is_reached, ERR_IGNORED) ||
            is_reached;
 }
 

@@ -1,8 +1,6 @@
 #include "scratch/refs.h"
 
-#include "base/path.h"
 #include "instance/helper.h"
-#include "os/tar.h"
 #include "protocol/paths.h"
 #include "scratch/changes.h"
 
@@ -289,19 +287,18 @@ static bool reftable_list_tips(struct reftable *self, struct strs *ids, struct e
 
 static bool reftable_is_checked_out(struct reftable *self, const char *name)
 {
-    struct err unknown;
     OWNED char *all = path_join(self->staging->common, "worktrees");
     OWNED char *wanted = str_fmt("%s\n", name);
-    OWNED_FD int folder = dir_open(all, &unknown);
+    OWNED_FD int folder = dir_open(all, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    if (folder >= 0 && !dir_list(folder, &names, &unknown))
+    if (folder >= 0 && !dir_list(folder, &names, ERR_IGNORED))
         return true;
     for (size_t i = 0; i <= names.count; i++) {
         CLEANUP(archive_files_free) struct archive_files files = {0};
         OWNED char *worktree =
             i ? path_join(all, names.items[i - 1]) : str_dup(self->staging->common);
         OWNED_BUF struct buf reply = {0};
-        if (!ask(self, worktree, &files, "branch\n", &reply, &unknown) ||
+        if (!ask(self, worktree, &files, "branch\n", &reply, ERR_IGNORED) ||
             str_eq(buf_str(&reply), wanted))
             return true;
     }

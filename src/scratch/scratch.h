@@ -23,9 +23,6 @@ struct scratch {
 #define SCRATCH_NONE ((struct scratch){.hold = -1})
 #define OWNED_SCRATCH CLEANUP(scratch_free)
 
-bool scratch_id_is_valid(const char *id);
-void scratch_ids(struct strs *ids);
-
 /* Chooses an id and makes the folder, which counts as held until scratch_free. */
 bool scratch_new(struct scratch *scratch, struct err *err);
 bool scratch_load(const char *id, struct scratch *scratch, struct err *err);
@@ -44,8 +41,7 @@ void scratch_set(struct scratch *scratch, const char *key, const char *value);
 /* After sandbox_name. */
 void scratch_name(struct sandbox *sandbox, const char *id);
 
-/* Settles the settings of a new one, and notes them in its record. */
-void scratch_choose_settings(struct sandbox *sandbox);
+/* Notes in its state the settings that it keeps. */
 void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch);
 
 /* In place of sandbox_open, from any folder. The first is for running commands in it, and refuses
@@ -72,7 +68,7 @@ struct scratch_request {
 };
 #define OWNED_SCRATCH_REQUEST CLEANUP(scratch_request_free)
 
-/* It settles the sandbox's settings too. */
+/* It also gives the sandbox a scratch sandbox's default settings. */
 bool scratch_request_prepare(struct sandbox *sandbox, const char *repository,
                              const struct strs *agents, struct scratch_request *request,
                              struct err *err);

@@ -1,13 +1,7 @@
 /* Skills and agents' settings, as SCRATCH_FILE and SCRATCH_DATA frames. */
 #include "scratch/fill.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "os/text.h"
-#include "policy/env_guard.h"
 #include "protocol/paths.h"
-#include "protocol/scratch.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,9 +1,5 @@
 #include "scratch/staging.h"
 
-#include "base/encode.h"
-#include "base/path.h"
-#include "os/env.h"
-#include "os/signals.h"
 #include "scratch/refs.h"
 
 #include <errno.h>
@@ -110,11 +106,10 @@ static bool add_source(struct staging_repo *staging, const struct layout *layout
     if (strs_has(&staging->sources, real) || staging->sources.count == SOURCES_MAX)
         return true;
     strs_add(&staging->sources, real);
-    struct err none;
-    OWNED_FD int folder = dir_open(real, &none);
+    OWNED_FD int folder = dir_open(real, ERR_IGNORED);
     OWNED_BUF struct buf text = BUF_CAPPED(64 << 10);
     OWNED_STRS struct strs alternates = {0};
-    if (folder >= 0 && file_read_beneath(folder, "info/alternates", &text, &none))
+    if (folder >= 0 && file_read_beneath(folder, "info/alternates", &text, ERR_IGNORED))
         strs_split(&alternates, buf_str(&text), "\r\n");
     for (size_t i = 0; i < alternates.count; i++) {
         OWNED char *alternate = path_join(real, alternates.items[i]);
@@ -241,8 +236,7 @@ bool staging_reopen(const struct layout *layout, const char *top, const char *co
     staging_arm_fifo_alarm();
     if (!git2_load(err))
         return false;
-    struct err gone;
-    OWNED_FD int found = *common ? layout_open(layout, common, 0, &gone) : -1;
+    OWNED_FD int found = *common ? layout_open(layout, common, 0, ERR_IGNORED) : -1;
     if (found >= 0 && file_exists(found, "objects")) {
         staging->git_folder = str_dup(common);
         staging->common = str_dup(common);
@@ -421,9 +415,8 @@ bool git_folder_check(const struct staging_repo *staging, const struct layout *l
 
 static void add_real(struct strs *paths, const char *path, const char *folder)
 {
-    struct err ignored;
     OWNED char *full = env_absolute(path, folder);
-    OWNED char *real = path_resolve(full, NULL, &ignored);
+    OWNED char *real = path_resolve(full, NULL, ERR_IGNORED);
     if (real && !strs_has(paths, real))
         strs_add(paths, real);
 }
@@ -435,15 +428,14 @@ void git_folder_executed(const struct staging_repo *staging, struct strs *paths)
     for (size_t i = 0; i < staging->config.files.count; i++)
         add_real(paths, staging->config.files.items[i], NULL);
 
-    struct err none;
     const char *named = repo_config_text(&staging->config, "core.hookspath");
     OWNED char *hooks =
         *named ? env_absolute(named, staging->top) : path_join(staging->common, "hooks");
-    OWNED_FD int folder = dir_open(hooks, &none);
+    OWNED_FD int folder = dir_open(hooks, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
     add_real(paths, hooks, NULL);
     if (folder >= 0)
-        (void)dir_list(folder, &names, &none);
+        (void)dir_list(folder, &names, ERR_IGNORED);
     for (size_t i = 0; i < names.count; i++)
         add_real(paths, names.items[i], hooks);
 }

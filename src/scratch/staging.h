@@ -3,7 +3,6 @@
  * merge writes the repository. */
 #pragma once
 
-#include "base/fs.h"
 #include "git/git.h"
 #include "git/git2.h"
 

@@ -1,10 +1,6 @@
 /* Each scratch sandbox's record, and the list of them all. */
 #include "scratch/scratch.h"
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/path.h"
-
 #include <errno.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -31,19 +27,18 @@ static void locate(struct scratch *scratch, const char *id)
     scratch->folder = path_join(all, copy);
 }
 
-bool scratch_id_is_valid(const char *id)
+static bool scratch_id_is_valid(const char *id)
 {
     return strlen(id) == SCRATCH_ID_LENGTH && strspn(id, "0123456789abcdef") == SCRATCH_ID_LENGTH;
 }
 
 /* By their folders, which come before the records and go after them. */
-void scratch_ids(struct strs *ids)
+static void scratch_ids(struct strs *ids)
 {
-    struct err none;
     OWNED char *all = all_folder();
-    OWNED_FD int folder = dir_open(all, &none);
+    OWNED_FD int folder = dir_open(all, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    if (folder < 0 || !dir_list(folder, &names, &none))
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
         return;
     for (size_t i = 0; i < names.count; i++)
         if (scratch_id_is_valid(names.items[i]))
@@ -119,8 +114,7 @@ void scratch_free(struct scratch *scratch)
 
 bool scratch_is_held(const struct scratch *scratch)
 {
-    struct err gone;
-    OWNED_FD int folder = dir_open(scratch->folder, &gone);
+    OWNED_FD int folder = dir_open(scratch->folder, ERR_IGNORED);
     return folder >= 0 && flock(folder, LOCK_SH | LOCK_NB) < 0;
 }
 

@@ -1,7 +1,5 @@
 #include "scratch/scratch.h"
 
-#include "base/fs.h"
-#include "base/log.h"
 #include "egress/egress.h"
 
 #include <stdio.h>

@@ -1,10 +1,5 @@
 #include "scratch/work.h"
 
-#include "base/clock.h"
-#include "base/parse.h"
-#include "base/path.h"
-#include "os/backoff.h"
-#include "policy/host_executed.h"
 #include "scratch/refs.h"
 
 #include <errno.h>
@@ -119,10 +114,9 @@ static bool check_old_versions(const struct staging_repo *staging, const struct 
 /* After a rebase or an amend, head has the changes of base although it does not descend from it. */
 static bool has_changes_of_base(struct staging_repo *staging, const struct work *work)
 {
-    struct err unknown;
     git_oid fork = history_fork_point(staging, &work->head, &work->base);
     return !oid_is_none(&fork) && !oid_same(&fork, &work->head) &&
-           three_way_is_contained(staging, &fork, &work->base, &work->head, &unknown);
+           three_way_is_contained(staging, &fork, &work->base, &work->head, ERR_IGNORED);
 }
 
 /* Takes the sandbox's word for its tree, and fills in the changes and our own tree. It fails, with
@@ -166,13 +160,12 @@ bool work_is_finished(const struct work *work, struct err *err)
 
 bool work_is_only_committed(struct staging_repo *staging, const struct work *work)
 {
-    struct err unread;
     git_oid head;
     OWNED_CHANGES struct changes changes = {0};
     if (oid_is_none(&work->head) || oid_same(&work->head, &work->base))
         return false;
-    if (!staging_tree_of(staging, &work->head, &head, &unread) ||
-        !changes_between(staging, &work->start, &head, &changes, &unread))
+    if (!staging_tree_of(staging, &work->head, &head, ERR_IGNORED) ||
+        !changes_between(staging, &work->start, &head, &changes, ERR_IGNORED))
         return true;
     for (size_t i = 0; i < changes.count; i++) {
         const struct change *host_change = changes_at(&work->host_changes, changes.items[i].path);

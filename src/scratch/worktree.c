@@ -1,6 +1,5 @@
 #include "scratch/worktree.h"
 
-#include "base/path.h"
 #include "mounts/mounts.h"
 
 #include <errno.h>
@@ -107,13 +106,12 @@ static bool has_mode(const struct staging_repo *staging, const struct stat *info
 static bool read_content(const struct staging_repo *staging, const char *path,
                          const struct stat *info, struct buf *content)
 {
-    struct err unread;
     if (!S_ISLNK(info->st_mode))
         return info->st_size <= STAGING_FILE_MAX &&
-               file_read_beneath(staging->tree, path, content, &unread);
+               file_read_beneath(staging->tree, path, content, ERR_IGNORED);
     char target[PATH_MAX];
     OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
-    OWNED_FD int folder = dir_open_beneath(staging->tree, parent, &unread);
+    OWNED_FD int folder = dir_open_beneath(staging->tree, parent, ERR_IGNORED);
     ssize_t length = folder < 0 ? -1 : readlinkat(folder, path_name(path), target, sizeof target);
     if (length > 0)
         buf_add_bytes(content, target, (size_t)length);
@@ -163,10 +161,9 @@ bool worktree_is_unchanged(const struct staging_repo *staging, const struct repo
 bool worktree_has(const struct staging_repo *staging, const char *path,
                   const struct version *version)
 {
-    struct err unread;
     struct stat info;
     OWNED_DIR_CURSOR struct dir_cursor cursor = DIR_CURSOR_IN(staging->tree);
-    if (staging->tree < 0 || !dir_cursor_stat(&cursor, path, &info, &unread))
+    if (staging->tree < 0 || !dir_cursor_stat(&cursor, path, &info, ERR_IGNORED))
         return false;
     if (!version->mode)
         return !info.st_mode || S_ISDIR(info.st_mode);
@@ -224,11 +221,10 @@ static git_index_entry kept_entry(const struct staging_repo *staging,
                                   const struct repo_index *index, struct dir_cursor *cursor,
                                   const struct repo_index_entry *file)
 {
-    struct err unread;
     struct stat info;
     git_index_entry entry = entry_from(file);
     if (file->modified >= (uint32_t)index->written.tv_sec &&
-        dir_cursor_stat(cursor, file->path, &info, &unread) &&
+        dir_cursor_stat(cursor, file->path, &info, ERR_IGNORED) &&
         !worktree_is_unchanged(staging, index, file, &info))
         entry.file_size = 0;
     return entry;
@@ -238,9 +234,8 @@ static git_index_entry new_entry(const struct repo_index *index, struct dir_curs
                                  const struct change *change, bool is_skipped)
 {
     const struct repo_index_entry *old = repo_index_find(index, change->path);
-    struct err unread;
     struct stat info = {0};
-    (void)dir_cursor_stat(cursor, change->path, &info, &unread);
+    (void)dir_cursor_stat(cursor, change->path, &info, ERR_IGNORED);
     git_index_entry entry = entry_from(&(struct repo_index_entry){
         .path = change->path,
         .mode = change->after.mode,
@@ -363,10 +358,9 @@ static void add_entry(struct scan *self, const struct repo_index_entry *file)
 
 static void note_filters(struct scan *self, const char *path)
 {
-    struct err unread;
     OWNED_BUF struct buf text = BUF_CAPPED(ATTRIBUTES_MAX);
     if (str_eq(path_name(path), ".gitattributes") &&
-        file_read_beneath(self->staging->tree, path, &text, &unread) &&
+        file_read_beneath(self->staging->tree, path, &text, ERR_IGNORED) &&
         strstr(buf_str(&text), "filter="))
         field_add(self->fields, "filtered", path);
 }

@@ -1,7 +1,6 @@
 /* The host's index and working tree. Files are read by descriptor, and no link is ever followed. */
 #pragma once
 
-#include "git/git.h"
 #include "scratch/changes.h"
 
 #define CHECKOUT_FOLDER ".sandbox-merge.tmp" /* at the top of the working tree, for a moment */
@@ -44,7 +43,6 @@ struct hide_rules {
     struct strs hidden, revealed;
     bool hides_envrc;
 };
-#define OWNED_HIDE_RULES CLEANUP(hide_rules_free)
 struct hide_rules hide_rules_for(const struct layout *layout, const char *top);
 void hide_rules_free(struct hide_rules *rules);
 bool hide_rules_match(const struct hide_rules *rules, const char *path);

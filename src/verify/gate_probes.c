@@ -2,8 +2,6 @@
 #include "verify/verify.h"
 
 #include "instance/container.h"
-#include "policy/agent_routes.h"
-#include "policy/placeholder.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,10 +1,6 @@
 #include "verify/verify.h"
 
-#include "base/path.h"
 #include "identity/identity.h"
-#include "os/env.h"
-#include "policy/env_guard.h"
-#include "policy/placeholder.h"
 #include "protocol/paths.h"
 
 #include <string.h>
@@ -150,13 +146,12 @@ static enum probe_state forwarding(const struct probe_input *input, struct buf *
 
 static enum probe_state host_home(const struct probe_input *input, struct buf *detail)
 {
-    struct err unused;
     for (size_t i = 0; i < input->container->mounts.count; i++) {
         const struct container_mount *made = &input->container->mounts.items[i];
         const char *source = made->source, *target = made->target;
         if (made->kind != MOUNT_BIND)
             continue;
-        if (!layout_check_width(source, &unused))
+        if (!layout_check_width(source, ERR_IGNORED))
             return probe_result(PROBE_BROKEN, detail, "%s, which holds your home, is mounted at %s",
                                 source, target);
         const struct mount *planned = mounts_covering(&input->plan->mounts, target);

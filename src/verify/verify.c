@@ -1,10 +1,8 @@
 #include "verify/verify.h"
 
-#include "base/clock.h"
 #include "egress/egress.h"
 #include "identity/identity.h"
 #include "protocol/paths.h"
-#include "protocol/run.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 30000
@@ -48,11 +46,10 @@ static void probe_gate(struct probe_input *input, struct gate_control *gate)
 {
     const struct sandbox *sandbox = input->sandbox;
     struct sandbox_address address = channel_address_of(sandbox, input->container);
-    struct err silent;
     struct frame report;
     if (input->gate->state == CONTAINER_RUNNING &&
-        gate_control_open(gate, sandbox, &address, &silent) &&
-        gate_control_request(gate, FRAME_GATE_PROBE, NULL, &report, &silent))
+        gate_control_open(gate, sandbox, &address, ERR_IGNORED) &&
+        gate_control_request(gate, FRAME_GATE_PROBE, NULL, &report, ERR_IGNORED))
         input->gate_report = report;
 }
 
@@ -152,8 +149,9 @@ static bool find_running(struct sandbox *sandbox, struct container_info *contain
     return err_hint(err, "Run `sandbox up --no-attach` first.");
 }
 
-bool verify_container(const struct sandbox *sandbox, const struct container_info *container,
-                      const struct mount_plan *plan, json_t **findings, struct err *err)
+/* The same, of a container that is known to be up. */
+static bool verify_container(const struct sandbox *sandbox, const struct container_info *container,
+                             const struct mount_plan *plan, json_t **findings, struct err *err)
 {
     OWNED_OBJECT struct object_info image = {0};
     OWNED_CONTAINER struct container_info gate = {0};

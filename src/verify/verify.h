@@ -38,9 +38,6 @@ enum probe_state probe_wall(const struct probe_input *input, const struct wall *
 
 /* {ok, walls: [{name, state, detail}]}. It repairs nothing, and does not ask GitHub. */
 bool verify_sandbox(struct sandbox *sandbox, json_t **findings, struct err *err);
-/* The same, of a container that is known to be up. */
-bool verify_container(const struct sandbox *sandbox, const struct container_info *container,
-                      const struct mount_plan *plan, json_t **findings, struct err *err);
 /* In strict mode, a wall that does not hold is a refusal. */
 bool verify_if_strict(const struct sandbox *sandbox, const struct container_info *container,
                       const struct mount_plan *plan, struct err *err);

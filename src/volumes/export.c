@@ -1,13 +1,8 @@
 /* `volumes export`. A running sandbox is paused while its volumes are read. */
 #include "volumes/internal.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/log.h"
-#include "base/path.h"
 #include "instance/container.h"
 #include "instance/helper.h"
-#include "os/proc.h"
 #include "volumes/volumes.h"
 
 #include <sodium.h>
@@ -53,9 +48,8 @@ static bool start_guard(const struct engine *engine, const char *container, stru
 
 static void pause_end(struct pause *pause)
 {
-    struct err not_paused;
     fd_close(&pause->held);
-    (void)job_finish(&pause->guard, NULL, &not_paused);
+    (void)job_finish(&pause->guard, NULL, ERR_IGNORED);
     job_release(&pause->guard);
 }
 
@@ -179,10 +173,9 @@ static bool find_account(const struct sandbox *sandbox, struct manifest *manifes
 
 static bool explain_failure(const struct sandbox *sandbox, char *volume, struct err *err)
 {
-    struct err ignored;
     OWNED char *user = NULL;
     if (!*err->hint &&
-        volume_set_find_container(sandbox, &(struct strs){&volume, 1}, &user, &ignored) && user)
+        volume_set_find_container(sandbox, &(struct strs){&volume, 1}, &user, ERR_IGNORED) && user)
         err_hint(err, "If %s wrote to it meanwhile, stop that and try again.", user);
     return err_context(err, "exporting %s", volume);
 }

@@ -3,11 +3,8 @@
  * any later command can undo or finish it. */
 #include "volumes/internal.h"
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "identity/identity.h"
 #include "instance/helper.h"
-#include "os/backoff.h"
 #include "volumes/volumes.h"
 
 #include <stdio.h>

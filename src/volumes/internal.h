@@ -1,7 +1,6 @@
 /* Shared by the files of this folder. */
 #pragma once
 
-#include "base/byte_stream.h"
 #include "instance/instance.h"
 
 /* Reads a volume's untrusted tar, and writes one that is safe to unpack: a single tree in

@@ -1,8 +1,5 @@
 #include "volumes/internal.h"
 
-#include "base/log.h"
-#include "os/dynload.h"
-
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>

@@ -1,9 +1,6 @@
 /* An instance's volumes, as export and import both need them. */
 #include "volumes/internal.h"
 
-#include "base/fd.h"
-#include "base/log.h"
-#include "base/path.h"
 #include "identity/identity.h"
 #include "image/image.h"
 #include "mounts/mounts.h"

@@ -1,7 +1,6 @@
 /* `volumes export` and `volumes import`. docs/volumes.md has the format of their file. */
 #pragma once
 
-#include "base/byte_stream.h"
 #include "instance/instance.h"
 
 #include <sodium.h>

@@ -1,5 +1,4 @@
 /* Takes the snapshot that PID 1 takes at the start, into the folder that is named. */
-#include "base/log.h"
 #include "entrypoint/autosave/autosave.h"
 #include "protocol/paths.h"
 

@@ -1,12 +1,7 @@
 /* A command line, one word to a line, is wrong usage or fits its command; what is to be run keeps
  * its words. Each word is also tried as each kind of value that a flag or an operand can be. */
-#include "base/parse.h"
 #include "cli/cli.h"
 #include "fuzz.h"
-#include "policy/env_forward.h"
-#include "policy/env_guard.h"
-#include "policy/names.h"
-#include "policy/repo_name.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* What a build's messages come to does not depend on how they are cut. */
 #include "backend/docker/internal.h"
-#include "base/strs.h"
 
 #include <stdint.h>
 #include <stdlib.h>

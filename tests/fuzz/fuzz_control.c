@@ -1,6 +1,5 @@
 /* The control channel from both sides. Whatever a container sends, the host takes a run for a
  * success only if a frame said so; and a request that PID 1 accepts means the same sent again. */
-#include "base/fd.h"
 #include "fuzz.h"
 #include "run/run.h"
 

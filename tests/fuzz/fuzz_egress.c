@@ -1,7 +1,8 @@
 /* A host has one spelling, the resolver reads it as we do, and each refusal's cure works.
  * The first line is a target, and the rest are items. */
 #include "fuzz.h"
-#include "policy/egress.h"
+
+#include "policy/policy.h"
 
 #include <arpa/inet.h>
 #include <string.h>

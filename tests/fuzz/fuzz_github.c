@@ -1,7 +1,6 @@
 /* A refusal is one printable line, a permit only ever allows more, and with no owners no push and
  * no change to a repository's contents passes. The input is the host, the method, the target and
  * the headers, each on a line, then an empty line and the body. */
-#include "base/encode.h"
 #include "fuzz.h"
 #include "policy/github/wall.h"
 

@@ -1,5 +1,6 @@
 /* Only a document that spells "mutation" has any, and none can hide one that follows it. */
 #include "fuzz.h"
+
 #include "policy/github/graphql.h"
 
 #include <string.h>

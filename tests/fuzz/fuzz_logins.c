@@ -1,9 +1,9 @@
 /* Whatever a credential file holds, no refresh token crosses; a .env file loses only the variable
  * that is asked for; and GitHub's word on a token is read within bounds. */
 #include "fuzz.h"
+
 #include "identity/agents.h"
 #include "identity/identity.h"
-#include "policy/dotenv.h"
 
 #include <string.h>
 

@@ -1,6 +1,4 @@
 /* Puts the input in the place of every file that autosave parses, and writes the report. */
-#include "base/encode.h"
-#include "base/fs.h"
 #include "entrypoint/autosave/report.h"
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "policy/ports.h"
+#include "policy/policy.h"
 
 #include <stdlib.h>
 #include <string.h>

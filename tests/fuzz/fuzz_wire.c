@@ -1,7 +1,5 @@
 /* Whatever a peer sends, and however it is cut, a link yields the same frames, and they decode. */
-#include "base/fd.h"
-#include "protocol/conn.h"
-#include "protocol/run.h"
+#include "protocol/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 /* Stands in for libFuzzer's main, so that any compiler can replay a corpus. */
-#include "base/fs.h"
-#include "base/log.h"
+#include "base/base.h"
 
 #include <stdint.h>
 #include <stdio.h>

@@ -44,6 +44,8 @@ find lib src entrypoint gate -name '*.[ch]' -exec grep -HnE '^ *# *include *"|^#
             complain(page ": the folder of " place[1] " has no row")
         else if (split($0, part, "\"") > 1 && (part[2] ~ /\.\./ || !((own, row_of(part[2])) in allowed)))
             complain($0 ": not among the folders that " folder[own] " may use")
+        else if (part[2] ~ /\/internal\.h$/ && row_of(part[2]) != own)
+            complain($0 ": that header is private to its folder")
     }
     END {
         for (name in folder)
@@ -51,3 +53,9 @@ find lib src entrypoint gate -name '*.[ch]' -exec grep -HnE '^ *# *include *"|^#
                 complain(page ": there is no " folder[name])
         exit status
     }' "$page" -
+
+if grep -rnE --include='*.[ch]' --exclude-dir=docker \
+    '"(/containers|/images|/exec|(HostConfig|State|Config|Labels|RepoTags|Mounts|Id)[."])' src >&2; then
+    echo "Docker's field names and URLs belong in src/backend/docker" >&2
+    exit 1
+fi

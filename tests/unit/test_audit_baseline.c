@@ -1,8 +1,6 @@
 #include "unit.h"
 
 #include "audit/internal.h"
-#include "base/digest.h"
-#include "base/platform.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,7 +2,6 @@
 
 #include "audit/history.h"
 #include "audit/internal.h"
-#include "audit/scan.h"
 #include "git/git.h"
 
 #define ID "0123456789abcdef0123456789abcdef01234567"

@@ -1,7 +1,6 @@
 /* A scratch system, home and inbox for autosave's tests. Paths are relative to their folder. */
 #pragma once
 
-#include "base/fs.h"
 #include "entrypoint/autosave/autosave.h"
 #include "tests/unit/unit.h"
 

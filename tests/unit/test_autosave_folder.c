@@ -1,7 +1,7 @@
 /* The life of a stay's folder, and what may not get into it. */
 #include "tests/unit/test_autosave.h"
 
-#include "base/clock.h"
+#include "base/base.h"
 
 #include <signal.h>
 #include <sys/resource.h>

@@ -1,8 +1,6 @@
 #include "unit.h"
 
-#include "base/encode.h"
-#include "base/parse.h"
-#include "base/path.h"
+#include "base/base.h"
 
 struct pair {
     const char *given, *wanted;

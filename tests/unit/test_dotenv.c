@@ -1,4 +1,4 @@
-#include "policy/dotenv.h"
+#include "policy/policy.h"
 #include "unit.h"
 
 static void a_file_reads_the_same_however_it_was_saved(void **state)

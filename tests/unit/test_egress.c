@@ -1,5 +1,5 @@
-#include "policy/egress.h"
 #include "policy/github/wall.h"
+#include "policy/policy.h"
 #include "unit.h"
 
 #include <arpa/inet.h>

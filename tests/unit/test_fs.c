@@ -1,7 +1,6 @@
 #include "unit.h"
 
-#include "base/fs.h"
-#include "base/path.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,6 @@
 /* The gate's time limits, each shortened in turn while the others stay long. */
 #include "tests/unit/test_gate.h"
 
-#include "base/clock.h"
 #include "gate/client.h"
 #include "tests/unit/unit.h"
 

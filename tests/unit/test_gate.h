@@ -2,7 +2,6 @@
  * the test's, so that nothing is resolved and nothing leaves. */
 #pragma once
 
-#include "base/fs.h"
 #include "gate/gate.h"
 
 #include <netinet/in.h>

@@ -1,4 +1,4 @@
-#include "base/json.h"
+#include "base/base.h"
 #include "test_github.h"
 
 #define POST "POST api.github.com/graphql"

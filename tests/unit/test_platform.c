@@ -1,8 +1,6 @@
 #include "unit.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/path.h"
+#include "base/base.h"
 #include "base/platform.h"
 
 #include <fcntl.h>

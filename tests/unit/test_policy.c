@@ -1,8 +1,6 @@
 #include "unit.h"
 
-#include "policy/env_forward.h"
-#include "policy/env_guard.h"
-#include "policy/names.h"
+#include "policy/policy.h"
 
 #define ENV(...) ((char *[]){__VA_ARGS__, NULL})
 

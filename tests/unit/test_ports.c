@@ -1,4 +1,4 @@
-#include "policy/ports.h"
+#include "policy/policy.h"
 #include "tests/unit/unit.h"
 
 #include <arpa/inet.h>

@@ -1,12 +1,7 @@
 /* Round trips over random text. SANDBOX_TEST_SEED picks other text than the usual. */
-#include "base/encode.h"
-#include "base/fd.h"
-#include "config/envfile.h"
 #include "git/git.h"
-#include "os/proc.h"
+#include "os/os.h"
 #include "policy/github/routes.h"
-#include "policy/names.h"
-#include "protocol/conn.h"
 #include "redact/redact.h"
 #include "unit.h"
 

@@ -1,5 +1,4 @@
-#include "base/strs.h"
-#include "policy/repo_name.h"
+#include "policy/policy.h"
 #include "unit.h"
 
 static void every_form_gives_one_place(void **state)

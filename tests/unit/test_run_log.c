@@ -1,5 +1,4 @@
 /* A log's head and tail, for each size around its limit and however the output is cut up. */
-#include "base/fd.h"
 #include "run/record/record.h"
 #include "tests/unit/unit.h"
 

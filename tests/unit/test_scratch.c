@@ -1,5 +1,3 @@
-#include "base/strs.h"
-#include "policy/git_names.h"
 #include "scratch/fill.h"
 #include "scratch/work.h"
 #include "unit.h"
@@ -94,7 +92,8 @@ static void settings_lose_their_secrets_in_every_format(void **state)
         {"settings.json", "{\"headers\": {\"Authorization\": \"hunter2\", \"Accept\": \"kept\"}}"},
         {"hook.sh", "echo kept known-hunter2-value\r\n"},
     };
-    struct config config = {.refuse_patterns = "", .env = (char *[]){"MY_TOKEN=known-hunter2-value", NULL}};
+    struct config config = {.refuse_patterns = "",
+                            .env = (char *[]){"MY_TOKEN=known-hunter2-value", NULL}};
     CLEANUP(seed_filter_free)
     struct seed_filter filter = seed_filter_for(&config, AGENT_CODEX, "/h/.codex");
     for (size_t i = 0; i < COUNT(rows); i++) {

@@ -1,9 +1,7 @@
 #include "unit.h"
 
-#include "base/buf.h"
 #include "config/mount_spec.h"
-#include "os/text.h"
-#include "policy/env_guard.h"
+#include "os/os.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,4 @@
 /* What state_save_synced brings to the disk, and in which order. */
-#include "base/fs.h"
-#include "base/platform.h"
-#include "config/pin.h"
-#include "config/state.h"
 #include "scratch/scratch.h"
 #include "tests/unit/unit.h"
 

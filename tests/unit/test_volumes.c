@@ -1,6 +1,5 @@
 #include "unit.h"
 
-#include "base/strs.h"
 #include "volumes/internal.h"
 #include "volumes/volumes.h"
 

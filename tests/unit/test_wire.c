@@ -1,7 +1,4 @@
-#include "base/clock.h"
-#include "base/fd.h"
-#include "protocol/conn.h"
-#include "protocol/run.h"
+#include "protocol/protocol.h"
 #include "unit.h"
 
 #include <sys/socket.h>

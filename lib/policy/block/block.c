@@ -1,8 +1,5 @@
 #include "policy/block/block.h"
 
-#include "base/buf.h"
-#include "base/strs.h"
-
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdbool.h>
@@ -108,7 +105,8 @@ char *const *block_sudo_command(char *const *args)
 #define GCLOUD_LOCAL "auth config components init info version help topic"
 
 enum {
-    WORDS_MAX = 10
+    WORDS_MAX = 10,
+    PROGRAM_NAME_MAX = 100,
 };
 
 enum verdict {
@@ -236,10 +234,6 @@ static char *deploy_match(const char *program, char *const *args)
 /* Rules that name a program and its leading arguments. */
 
 #define PROGRAM_NAME "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._+-"
-
-enum {
-    PROGRAM_NAME_MAX = 100
-};
 
 static const char *problem_with(const char *rule, const struct strs *words)
 {

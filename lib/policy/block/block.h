@@ -2,8 +2,7 @@
  * or BLOCK_DEPLOY. */
 #pragma once
 
-#include "base/err.h"
-#include "base/strs.h"
+#include "base/base.h"
 
 #define BLOCK_DEPLOY "@deploy"
 

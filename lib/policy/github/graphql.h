@@ -1,7 +1,6 @@
 /* Finds the mutations in a GraphQL document. */
 #pragma once
 
-#include "base/json.h"
 #include "policy/github/wall.h"
 
 enum {

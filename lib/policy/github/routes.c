@@ -1,8 +1,7 @@
 /* Reads a request's path, and finds its row in the tables of GitHub's routes. */
 #include "policy/github/routes.h"
 
-#include "base/buf.h"
-#include "policy/url.h"
+#include "policy/policy.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 /* What the files of the identity wall share. */
 #pragma once
 
-#include "base/strs.h"
 #include "policy/github/wall.h"
 
 /* The items of SANDBOX_GITHUB_PERMIT and SANDBOX_PUSH_OWNERS, and the refusals that name them. */
@@ -32,7 +31,6 @@ struct github_target {
     size_t plain;         /* how many leading segments were written with no escape */
     bool odd;             /* servers differ on it: an empty segment, a backslash, double escapes */
 };
-#define OWNED_TARGET CLEANUP(github_target_free)
 
 /* False for what no client needs: no leading slash, a dot segment, a fragment, a bad escape. */
 bool github_target_parse(const char *text, struct github_target *target);

@@ -1,11 +1,8 @@
 #include "policy/github/wall.h"
 
-#include "base/encode.h"
-#include "policy/authority.h"
 #include "policy/github/graphql.h"
 #include "policy/github/routes.h"
-#include "policy/names.h"
-#include "policy/url.h"
+#include "policy/policy.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,9 +1,7 @@
 /* The identity wall: what the gate lets through to GitHub. docs/github.md lists the rules. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/strs.h"
+#include "base/base.h"
 
 /* These check an item of SANDBOX_PUSH_OWNERS or SANDBOX_GITHUB_PERMIT, and tidy it in place. */
 bool github_check_owner(char *item, struct err *err);

@@ -1,8 +1,5 @@
 #include "backend/docker/internal.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-
 #include <string.h>
 
 enum {

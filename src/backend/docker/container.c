@@ -1,10 +1,6 @@
 /* The Docker back end's row, and what else can be done with a container. */
 #include "backend/docker/internal.h"
 
-#include "base/encode.h"
-#include "base/fd.h"
-#include "os/backoff.h"
-#include "os/tar.h"
 #include "protocol/paths.h"
 
 #include <errno.h>

@@ -1,8 +1,6 @@
 /* Turns a container_spec into the request that creates it. */
 #include "backend/docker/internal.h"
 
-#include "base/fs.h"
-#include "base/path.h"
 #include "config/state.h"
 
 #include <string.h>

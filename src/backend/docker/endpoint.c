@@ -1,10 +1,6 @@
 /* Choosing the engine as the docker CLI does, and the address of a remote one. */
 #include "backend/docker/internal.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "os/env.h"
-
 #include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
@@ -14,7 +10,8 @@
 #define UNIX_SCHEME "unix://"
 
 enum {
-    CONFIG_MAX = 8 << 20
+    CONFIG_MAX = 8 << 20,
+    ADDRESS_MAX = 1024,
 };
 
 static const struct {
@@ -150,10 +147,6 @@ void endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets)
 
 #define ADDRESS_FORMS "Write unix://PATH, tcp://HOST[:PORT] or ssh://[USER@]HOST[:PORT]."
 #define NAME "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
-
-enum {
-    ADDRESS_MAX = 1024
-};
 
 /* The address is not quoted back, in case it holds a password. */
 static bool reject(struct err *err, const char *problem)

@@ -1,13 +1,6 @@
 /* Requests to the Engine API. */
 #include "backend/docker/internal.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fd.h"
-#include "base/parse.h"
-#include "base/platform.h"
-#include "os/proc.h"
-
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>

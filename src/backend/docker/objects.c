@@ -1,9 +1,6 @@
 /* Images and volumes. */
 #include "backend/docker/internal.h"
 
-#include "base/encode.h"
-#include "os/proc.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

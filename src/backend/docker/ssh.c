@@ -2,12 +2,6 @@
  * share a login, which ssh keeps for a minute after the last of them. */
 #include "backend/docker/internal.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/platform.h"
-#include "os/proc.h"
-#include "os/signals.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -93,7 +87,7 @@ static int mux_slot = -1;
 static void take_mux_slot(const struct remote_engine *remote)
 {
     for (int number = 0; mux_slot < 0; number++) {
-        OWNED char *path = str_fmt("%s/seat-%d", remote->ssh_folder, number);
+        OWNED char *path = str_fmt("%s/slot-%d", remote->ssh_folder, number);
         int lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600); /* held until we exit */
         if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             mux_slot = number;
@@ -102,8 +96,8 @@ static void take_mux_slot(const struct remote_engine *remote)
     }
 }
 
-/* Whatever the user's configuration stderr_pipe, nothing of this machine is offered to that one,
- * and the stream stays a plain one. */
+/* Whatever the user's configuration says, no agent, display or port is forwarded, and the stream
+ * stays a plain one. */
 static void make_argv(const struct remote_engine *remote, bool may_ask, struct strs *argv)
 {
     strs_add(argv, remote->ssh_program);

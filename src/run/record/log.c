@@ -1,7 +1,5 @@
 #include "run/record/record.h"
 
-#include "base/fd.h"
-
 #include <stdio.h>
 #include <unistd.h>
 

@@ -1,11 +1,5 @@
 #include "run/record/record.h"
 
-#include "base/clock.h"
-#include "base/encode.h"
-#include "base/fs.h"
-#include "base/parse.h"
-#include "base/path.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -101,10 +95,9 @@ bool record_create(const struct layout *layout, const char *id, const struct run
 
 void record_discard(const struct layout *layout, struct record *record)
 {
-    struct err ignored;
     OWNED_FD int runs = -1;
-    if (record->folder >= 0 && runs_folder_open(layout, &runs, &ignored) && runs >= 0)
-        (void)dir_remove_tree(runs, record->id, &ignored);
+    if (record->folder >= 0 && runs_folder_open(layout, &runs, ERR_IGNORED) && runs >= 0)
+        (void)dir_remove_tree(runs, record->id, ERR_IGNORED);
 }
 
 bool record_open(const struct layout *layout, int runs, const char *id, struct record *record,
@@ -141,10 +134,9 @@ void record_free(struct record *record)
 
 void record_save_draft(const struct record *record)
 {
-    struct err ignored;
     OWNED_BUF struct buf meta = {0};
     record_render_meta(record, &meta);
-    (void)file_publish(record->folder, META_DRAFT, &meta, 0600, &ignored);
+    (void)file_publish(record->folder, META_DRAFT, &meta, 0600, ERR_IGNORED);
 }
 
 bool record_is_finished(const struct record *record)
@@ -332,9 +324,8 @@ json_t *record_to_json(const struct record *record)
     }
     if (running)
         json_object_set_new(object, "outcome", json_string("running"));
-    struct err ignored;
     OWNED_BUF struct buf command = BUF_CAPPED((size_t)FRAME_REQUEST_MAX * 4);
-    if (file_read_beneath(record->folder, RECORD_COMMAND, &command, &ignored) && command.len)
+    if (file_read_beneath(record->folder, RECORD_COMMAND, &command, ERR_IGNORED) && command.len)
         buf_truncate(&command, command.len - 1);
     json_object_set_new(object, "command", json_text(buf_str(&command)));
     json_object_set_new(object, "folder", json_text(record->path));

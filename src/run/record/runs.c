@@ -1,9 +1,6 @@
 /* Finding runs, and telling whether one is alive. */
 #include "run/record/record.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "config/state.h"
 
 #include <ctype.h>
@@ -48,7 +45,8 @@ static int open_holder(const char *id)
     return open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-bool run_lock_cancel(const char *id, int signal_number)
+/* False if nobody holds it. */
+static bool run_lock_cancel(const char *id, int signal_number)
 {
     OWNED_FD int fifo = open_holder(id);
     unsigned char byte = (unsigned char)signal_number;
@@ -77,13 +75,12 @@ static bool is_orphan(const struct record *record)
 static void note_log_sizes(struct record *record)
 {
     for (size_t i = 0; i < COUNT(record_logs); i++) {
-        struct err ignored;
         struct stat info;
         if (fstatat(record->folder, record_logs[i].file, &info, AT_SYMLINK_NOFOLLOW) == 0)
             record_set_count(record, record_logs[i].size_name, info.st_size);
         else
             (void)file_write_new(record->folder, record_logs[i].file, &(struct buf){0}, 0600,
-                                 &ignored);
+                                 ERR_IGNORED);
     }
 }
 
@@ -122,17 +119,16 @@ bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
 /* running is optional, and gets the ids of those that go on in container. */
 static void check_all(const struct layout *layout, const char *container, struct strs *running)
 {
-    struct err ignored;
     OWNED char *path = fifo_path("");
-    OWNED_FD int folder = dir_open(path, &ignored);
+    OWNED_FD int folder = dir_open(path, ERR_IGNORED);
     OWNED_FD int runs = -1;
     OWNED_STRS struct strs ids = {0};
-    if (folder < 0 || !dir_list(folder, &ids, &ignored) ||
-        !runs_folder_open(layout, &runs, &ignored))
+    if (folder < 0 || !dir_list(folder, &ids, ERR_IGNORED) ||
+        !runs_folder_open(layout, &runs, ERR_IGNORED))
         return;
     for (size_t i = 0; runs >= 0 && i < ids.count; i++) {
         OWNED_RECORD struct record record = RECORD_NONE;
-        if (!run_lock_open_record(layout, runs, ids.items[i], &record, &ignored))
+        if (!run_lock_open_record(layout, runs, ids.items[i], &record, ERR_IGNORED))
             continue;
         if (record_is_finished(&record))
             run_lock_release(record.id);
@@ -232,12 +228,11 @@ bool runs_cancel(const struct runs *runs, struct record *record, struct err *err
 
 static bool ended_by(const struct runs *runs, const char *id, int64_t cutoff_s)
 {
-    struct err ignored;
     struct stat info;
     OWNED char *marker = path_join(id, RECORD_EXIT_CODE);
     OWNED_RECORD struct record record = RECORD_NONE;
     if (!file_exists(runs->folder, marker))
-        (void)runs_find(runs, id, &record, &ignored); /* a lost run begins to age */
+        (void)runs_find(runs, id, &record, ERR_IGNORED); /* a lost run begins to age */
     return fstatat(runs->folder, marker, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
            info.st_mtime <= cutoff_s;
 }

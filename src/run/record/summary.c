@@ -1,8 +1,5 @@
 #include "run/record/record.h"
 
-#include "base/encode.h"
-#include "base/fs.h"
-
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -68,9 +65,8 @@ static void add_log(struct buf *out, const struct record *record, size_t which,
                     struct redactor *redactor)
 {
     const char *name = record_logs[which].file;
-    struct err ignored;
     struct stat info;
-    OWNED_FD int file = file_open_beneath(record->folder, name, &ignored);
+    OWNED_FD int file = file_open_beneath(record->folder, name, ERR_IGNORED);
     OWNED_BUF struct buf raw = BUF_CAPPED(WINDOW);
     OWNED_BUF struct buf clean = {0};
     if (file < 0 || fstat(file, &info) < 0)
@@ -101,10 +97,9 @@ static void add_log(struct buf *out, const struct record *record, size_t which,
 
 static void add_command(struct buf *out, const struct record *record, struct redactor *redactor)
 {
-    struct err ignored;
     OWNED_BUF struct buf raw = BUF_CAPPED((size_t)FRAME_REQUEST_MAX * 4);
     OWNED_BUF struct buf clean = {0};
-    if (!file_read_beneath(record->folder, RECORD_COMMAND, &raw, &ignored))
+    if (!file_read_beneath(record->folder, RECORD_COMMAND, &raw, ERR_IGNORED))
         return;
     OWNED_BUF struct buf typed = {0};
     /* The filter knows quotes as people type them, not as '\'' spells them inside a word. */

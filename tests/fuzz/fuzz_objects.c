@@ -1,7 +1,4 @@
 /* What a sandbox's objects come to does not depend on how they are cut. */
-#include "base/digest.h"
-#include "base/strs.h"
-#include "policy/git_names.h"
 #include "scratch/work.h"
 
 #include <stdlib.h>
