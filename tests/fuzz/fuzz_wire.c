@@ -7,7 +7,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
 enum {
-    CHUNK_MAX = 512 /* fits any pipe */
+    PIECE_MAX = 512 /* fits any pipe */
 };
 
 static void decode(const struct frame *given)
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     for (int multiplexed = 0; multiplexed < 2; multiplexed++) {
         OWNED_BUF struct buf coarse = {0};
         OWNED_BUF struct buf fine = {0};
-        receive(bytes, length, CHUNK_MAX, multiplexed, &coarse);
+        receive(bytes, length, PIECE_MAX, multiplexed, &coarse);
         receive(bytes, length, 1 + length % 11, multiplexed, &fine);
         if (coarse.len != fine.len || memcmp(buf_str(&coarse), buf_str(&fine), fine.len) != 0)
             abort();

@@ -1,12 +1,13 @@
 /* cmocka, with the headers that it needs before it. */
 #pragma once
 
-#include <cmocka.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+#include <cmocka.h>
 
 #define assert_contains(text, part)                              \
     do {                                                         \

@@ -106,7 +106,8 @@ void run_lock_release(const char *id);                 /* after its exit_code do
 bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
                           struct record *record, struct err *err);
 
-/* Finishes, as lost, the workspace's runs whose recorders have died. It does not read finished ones. */
+/* Finishes, as lost, the workspace's runs whose recorders have died. It does not read finished
+ * ones. */
 void run_lock_finish_lost(const struct layout *layout);
 
 /* Adds the ids of the workspace's runs whose commands have started in that container. */
