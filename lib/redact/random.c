@@ -558,6 +558,15 @@ static bool is_all_hex(struct text word)
     return true;
 }
 
+/* A colour that starts after a plain word parts it from what follows. */
+static size_t skip_word_before_colour(const struct scan *scan, size_t start)
+{
+    for (size_t at = start; at < start + LONGEST_PREFIX && is_lower(text_at(scan->text, at));)
+        if (scan_word_starts(scan, ++at) && text_is_wordy(text_slice(scan->text, start, at)))
+            return at;
+    return start;
+}
+
 /* Hides the word around the block at `at` if it is a token. Returns where it ends. */
 static size_t read_word(struct scan *scan, size_t at)
 {
@@ -573,6 +582,7 @@ static size_t read_word(struct scan *scan, size_t at)
     bool follows_escape = text_at(text, start - 1) == '\\' && is_one_of(text.bytes[start], "nrt");
     bool is_diff_sign = !start && is_one_of(text.bytes[0], "+-");
     word.start += follows_escape || is_diff_sign;
+    word.start = skip_word_before_colour(scan, word.start);
     if (word.end - word.start < BLOCK)
         return end;
     bool is_digest = is_all_hex(scan_slice(scan, word));
@@ -582,6 +592,7 @@ static size_t read_word(struct scan *scan, size_t at)
         word.end = text_skip(text_slice(text, 0, word.end + 2), word.end, is_padding);
         word.start =
             text_skip(text_slice(text, 0, word.end), word.start, is_mark); /* as of :- or // */
+        word.start += text_has(text, word.start - 2, " -p");               /* a password's option */
         scan_hide(scan, word);
     } else if (end - start >= SHORTEST_ROW && !is_digest &&
                text_all(scan_slice(scan, word), is_base64)) {

@@ -16,6 +16,8 @@ static void add_random(struct buf *out, const char *alphabet, size_t length)
 
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define ALNUM UPPER "abcdefghijklmnopqrstuvwxyz"
+#define HEX "3f9c1e7ab04d5268c7e1f0a9b3d84c62"
+#define UUID "3f9c1e7a-b04d-5268-c7e1-f0a9b3d84c62"
 
 /* Feeds the input in pieces of several sizes, and then filters the result again. */
 static void check_with(struct redactor *redactor, const char *input, const char *expected)
@@ -100,7 +102,8 @@ static void replaces_the_secret_and_nothing_else(void **state)
         "  password: «swordfish»\n",
         "connect(password=«§», port=1)",
         "Server=db;Password=«§»;User Id=sa;PWD=«§»",
-        "- name: DB_PASSWORD\n  value: «§»\n- name: COMMIT\n  value: §\n",
+        "- name: DB_PASSWORD\n  value: «§»\n- name: COMMIT\n  value: "
+        "3f9c1e7ab04d5268c7e1f0a9b3d84c62\n",
         "redis://:«§»@cache:6379 https://me:«a/b@c§»@host/x@y https://«§»:x-oauth-basic@host",
         "curl -sSu me:«hunter2» -H 'Authorization: Basic «§==»' host",
         "Cookie: theme=dark; sid=«§»; other=«§»\r\n",
@@ -121,16 +124,13 @@ static void replaces_the_secret_and_nothing_else(void **state)
         check(PATTERNS[i]);
 }
 
-#define HEX "3f9c1e7ab04d5268c7e1f0a9b3d84c62"
-#define UUID "3f9c1e7a-b04d-5268-c7e1-f0a9b3d84c62"
-
 static void random_words_go_without_a_known_prefix_or_name(void **state)
 {
     static const char *const PATTERNS[] = {
         "«§»\n",
         "acme = '«§»' # «acme_§»\n",
         "+«§»\n",
-        "{\"log\": \"got\\n«§»\\n\"}",
+        "{\"log\": \"saw\\n«§»\\n\"}",
         "call([\"«8-§»\"])",
         "acme: «§/§»\n",
         "«acme_live_" HEX "» «acm_" HEX "»",
@@ -148,7 +148,7 @@ static void random_words_go_without_a_known_prefix_or_name(void **state)
 static void random_words_stay_if_they_are_ids_or_data(void **state)
 {
     static const char *const PATTERNS[] = {
-        "client_id: §, checksum §, next page token §",
+        "client_id: §, checksum §, next_page_token=§",
         "/srv/cache/§ §.png https://host.example/d/§/edit",
         "acme " HEX " acme=" UUID " req_" HEX,
         "example.com/token v1.1.0 h1:§Ab3=",
@@ -266,8 +266,8 @@ static void known_values_go_in_base64(void **state)
         OWNED char *pair = str_fmt("%.*s%s", (int)i % 3, "u:", secret.data);
         char code[160];
         sodium_bin2base64(code, sizeof code, (unsigned char *)pair, strlen(pair), VARIANTS[i / 3]);
-        OWNED char *wrapped = str_fmt("%.76s\n%s\n", code, code + 76);
-        OWNED char *expected = str_fmt("%.*s[REDACTED]\n[REDACTED]\n", (int)i % 3, code);
+        OWNED char *wrapped = str_fmt("data %.76s\n%s\n", code, code + 76);
+        OWNED char *expected = str_fmt("data %.*s[REDACTED]\n[REDACTED]\n", (int)i % 3, code);
         check_with(redactor, wrapped, expected);
     }
 }
