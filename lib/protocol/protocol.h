@@ -54,6 +54,8 @@ enum frame_type {
     FRAME_EXIT = 74,
     FRAME_BLOCKED = 75,
     FRAME_GATE_DOWN = 76,
+    /* From a run's recorder, to its caller. */
+    FRAME_RUN_ID = 96,
 };
 
 struct frame {

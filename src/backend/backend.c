@@ -67,3 +67,20 @@ bool container_inspect(const struct engine *engine, const char *name,
     found = (struct container_info){0};
     return true;
 }
+
+bool container_create(const struct engine *engine, const struct container_spec *spec,
+                      struct err *err)
+{
+    return engine->backend->create(engine, spec, err);
+}
+
+bool container_list(const struct engine *engine, struct container_filter filter,
+                    struct container_list *list, struct err *err)
+{
+    return engine->backend->list(engine, filter, list, err);
+}
+
+bool container_remove(const struct engine *engine, const char *name, struct err *err)
+{
+    return engine->backend->remove(engine, name, err);
+}

@@ -133,7 +133,9 @@ struct backend {
 /* name is a name or an id. *container is replaced. One that is not ours is refused. */
 bool container_inspect(const struct engine *engine, const char *name,
                        struct container_info *container, struct err *err);
-#define container_create(engine, ...) (engine)->backend->create(engine, __VA_ARGS__)
-#define container_list(engine, ...) (engine)->backend->list(engine, __VA_ARGS__)
-#define container_remove(engine, ...) (engine)->backend->remove(engine, __VA_ARGS__)
+bool container_create(const struct engine *engine, const struct container_spec *spec,
+                      struct err *err);
+bool container_list(const struct engine *engine, struct container_filter filter,
+                    struct container_list *list, struct err *err);
+bool container_remove(const struct engine *engine, const char *name, struct err *err);
 bool backend_refuse_foreign(const char *kind, const char *name, struct err *err); /* false */

@@ -57,8 +57,8 @@ static void adapt_hint(const struct args *args, struct err *err)
     const char *id = args_last(args, &option_in);
     if (id && (err->code == CODE_NOT_RUNNING || err->code == CODE_NEEDS_RECREATE))
         err_hint(err,
-                 "`sandbox exec --in %s true` starts and repairs it. Other walls need a new "
-                 "scratch sandbox.",
+                 "`sandbox exec --in %s true` starts and repairs it. To change its network or "
+                 "strict mode, make a new scratch sandbox.",
                  id);
 }
 

@@ -190,9 +190,9 @@ static bool is_overruled(const struct envfile_entry *entry, bool is_in_file)
     if (which == SETTING_COUNT)
         return str_starts(entry->name, MOUNT_PREFIX);
     const struct setting_row *row = &setting_rows[which];
-    if (row->flags & FREE_IF_UNSET)
+    if (row->flags & UNLOCKED_IF_UNSET)
         return is_in_file || (which == SET_PROJECTS_DIR && !*entry->raw);
-    return !(row->flags & FREE) && !str_eq(entry->raw, row->strictest);
+    return !(row->flags & UNLOCKED) && !str_eq(entry->raw, row->strictest);
 }
 
 static void add_environment(struct reader *reader, struct envfile_entries *entries)

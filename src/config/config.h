@@ -102,8 +102,8 @@ enum setting_flag {
     KEPT_BY_GATE = 1 << 3,    /* a rule of the gate, which a caller with laxer settings adopts */
     KEPT_BY_SCRATCH = 1 << 4, /* a scratch sandbox keeps it, as it does the gate's rules */
     /* If the user's file is strict, the environment cannot change a setting that lacks both: */
-    FREE = 1 << 5,
-    FREE_IF_UNSET = 1 << 6, /* unless the file sets it */
+    UNLOCKED = 1 << 5,
+    UNLOCKED_IF_UNSET = 1 << 6, /* unless the file sets it */
 };
 
 struct setting_row {

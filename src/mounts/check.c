@@ -217,7 +217,7 @@ static bool refuse_lacking(struct mount_check *check, const struct mount *mount,
                    mount->target);
         return err_hint(err, "The engine must see this machine's files at the same paths.");
     }
-    check->lacking = mount;
+    check->lost_mount = mount;
     err_refuse(err, "to use %s as it is: %s is new or lost its mount, so the wall %s does not hold",
                container, mount->source, mount->protects ? mount->protects : "hidden-files");
     err_code(err, CODE_NEEDS_RECREATE);

@@ -182,8 +182,8 @@ struct mount_check {
     const struct mount_plan *plan;
     const struct container_info *container;
     bool just_started;
-    bool may_restart;            /* if it is idle */
-    const struct mount *lacking; /* filled in, with a refusal: a restart would mount it */
+    bool may_restart;               /* if it is idle */
+    const struct mount *lost_mount; /* filled in, with a refusal: a restart would mount it */
 };
 
 /* Refuses, or goes on and prints each unprotected path once for each start. */

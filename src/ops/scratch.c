@@ -155,15 +155,15 @@ static bool is_untrusted(json_t *report)
 static void warn_of_merge(json_t *report)
 {
     OWNED char *running = some_of(json_at(report, "running"));
-    OWNED char *mixed_files = some_of(json_at(report, "entangled"));
+    OWNED char *entangled = some_of(json_at(report, "entangled"));
     OWNED char *undone = some_of(json_at(report, "undone_inside"));
     warn_of_files(json_at(report, "files"), json_at(report, "left_inside"));
     if (*running)
         log_warning("the work may be half done, since this is still running inside%s", running);
-    if (*mixed_files)
+    if (*entangled)
         log_note("the work builds on changes that you had not committed, so the branch has those "
                  "too%s",
-                 mixed_files);
+                 entangled);
     if (*undone)
         log_warning(
             "changes of yours that went in uncommitted were deleted or reverted inside, and "

@@ -361,7 +361,7 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
     bool ok = fifo >= 0 && open_record(&self, sandbox, id, &err);
     if (ok) {
         cancel_on_fd(fifo);
-        tell_caller(&self, FRAME_FILE, id, strlen(id));
+        tell_caller(&self, FRAME_RUN_ID, id, strlen(id));
         add_secret_variables(self.redactor, request->env.items);
         add_secret_variables(self.redactor, environ);
         struct err why = {0};
@@ -432,7 +432,7 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
         return err_sys(err, "cannot start the recorder");
     /* Until the id comes, a signal simply ends us, which the recorder takes as a cancellation. */
     struct frame frame = {0};
-    if (!next_frame(headless, &frame) || frame.type != FRAME_FILE) {
+    if (!next_frame(headless, &frame) || frame.type != FRAME_RUN_ID) {
         err_set(err, "the process that records the run died");
         if (frame.type == FRAME_ERROR)
             memcpy(err, frame.bytes, sizeof *err);

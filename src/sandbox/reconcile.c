@@ -39,6 +39,7 @@ struct decision reconcile(const struct wanted *wanted, const struct observed *ob
         return (struct decision){ACTION_REFUSE, REASON_LACKS_STRICT};
     if (wanted->isolation.network > observed->isolation.network)
         return (struct decision){ACTION_REFUSE, REASON_LACKS_NETWORK_WALL};
+    /* The engine has mounted a path that we no longer check, and it may lead anywhere by now. */
     if (observed->mounts.has_stale && observed->started_elsewhere)
         return (struct decision){ACTION_REPLACE, REASON_MOUNTS_DIFFER};
     return (struct decision){ACTION_KEEP,

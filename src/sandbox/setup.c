@@ -94,9 +94,11 @@ static bool prepare_gate(const struct sandbox_setup *setup, struct gate_control 
     field_add(fields, "authority", field_text(&reply, "authority"));
     if (!gate_control_request(gate, FRAME_GATE_PROBE, NULL, &reply, err))
         return false;
-    field_add_count(fields, "door", field_count(&reply, "door"));
-    /* Such a caller comes this way with each command, and may lack the keys that others gave. */
-    if (sandbox->adopted && field_count(&reply, "door"))
+    int64_t proxy_is_listening = field_count(&reply, "door");
+    field_add_count(fields, "door", proxy_is_listening);
+    /* A caller whose settings are laxer than the container's runs the set-up with each command,
+     * and may lack the keys that other callers gave. */
+    if (sandbox->adopted && proxy_is_listening)
         agents->trigger = SYNC_AT_COMMAND;
     if (!mask_variables(gate, &reply, &placeholders, err))
         return false;
@@ -157,7 +159,7 @@ static bool check_mounts(struct sandbox_setup *setup, const struct conn *conn,
                                 .may_restart = setup->may_restart};
     mount_report_read(reply, conn->multiplexed, &report);
     bool ok = mount_check_evaluate(&check, &report, err);
-    setup->lacking = check.lacking;
+    setup->lost_mount = check.lost_mount;
     setup->is_idle = report.is_idle;
     return ok;
 }

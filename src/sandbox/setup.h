@@ -43,7 +43,7 @@ struct sandbox_setup {
     bool may_restart;  /* for a mount that is no wall, if nothing runs */
 
     /* Filled in when a mount is not as planned. No credential has then been sent. */
-    const struct mount *lacking;
+    const struct mount *lost_mount;
     bool is_idle; /* nothing runs in the sandbox */
 };
 

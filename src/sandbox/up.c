@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* Only a workspace's sandbox has mounts from the host, and with them an audit and ports. */
-static bool mounts_host(const struct up *up)
+static bool is_workspace_sandbox(const struct up *up)
 {
     return !up->sandbox->names.scratch;
 }
@@ -22,7 +22,7 @@ static struct wanted wanted_of(const struct up *up)
 {
     const struct config *config = up->sandbox->layout.config;
     return (struct wanted){
-        {config->network, config->strict}, up->options->recreate, !mounts_host(up)};
+        {config->network, config->strict}, up->options->recreate, !is_workspace_sandbox(up)};
 }
 
 static bool refuse(const struct up *up, enum reason reason, struct err *err)
@@ -164,7 +164,7 @@ static bool build_spec(struct up *up, struct err *err)
     if (!sandbox_spec_init(&up->spec, up->sandbox, &up->plan.mounts, err))
         return false;
     up->spec.volumes = &up->volumes;
-    if (!mounts_host(up))
+    if (!is_workspace_sandbox(up))
         return true;
     if (!choose_ports(up, err))
         return false;
@@ -182,7 +182,7 @@ static struct observed observe(struct up *up)
     struct observed observed = {.state = container->state,
                                 .isolation = container_isolation(container)};
     strs_free(&up->changed);
-    if (!container->state || !mounts_host(up))
+    if (!container->state || !is_workspace_sandbox(up))
         return observed;
     audit_note_container(up->sandbox, container);
     sandbox_spec_drift(&up->spec, container, &up->changed);
@@ -207,7 +207,7 @@ static bool keep(struct up *up, struct err *err)
         return false;
     if (!container_resume(sandbox, &up->container, err))
         return false;
-    if (mounts_host(up) && !mount_plan_refresh(&sandbox->layout, &up->plan, err))
+    if (is_workspace_sandbox(up) && !mount_plan_refresh(&sandbox->layout, &up->plan, err))
         return false;
     return !sandbox_is_gated(sandbox) || gate_ensure(&up->spec, &up->container, err);
 }
@@ -229,8 +229,8 @@ static bool start(struct up *up, struct err *err)
         return false;
     if (!gate_ensure_async(&up->spec, &up->container, &gate, err))
         return false;
-    if (mounts_host(up) && (!mount_plan_prepare(&sandbox->layout, &up->plan, err) ||
-                            !audit_begin_async(sandbox, &up->plan.mounts, &baseline, err)))
+    if (is_workspace_sandbox(up) && (!mount_plan_prepare(&sandbox->layout, &up->plan, err) ||
+                                     !audit_begin_async(sandbox, &up->plan.mounts, &baseline, err)))
         return false;
     /* A stopped container may run what was left in it as soon as it starts. */
     if (is_new ? !sandbox_spec_create(&up->spec, err) : !job_finish(&baseline, NULL, err))
@@ -239,7 +239,7 @@ static bool start(struct up *up, struct err *err)
     if (!container_resume(sandbox, &up->container, err) ||
         !sandbox_inspect(sandbox, &up->container, err))
         return false;
-    if (mounts_host(up) &&
+    if (is_workspace_sandbox(up) &&
         !mount_diff_save_start(sandbox_key(sandbox).text, &up->container, &up->plan, err))
         return false;
     up->is_filled = up->kind->fill != NULL;
@@ -267,8 +267,7 @@ bool sandbox_discard(const struct sandbox *sandbox, const struct container_info 
     return true;
 }
 
-/* lacking is the mount that was lost, if that is the reason. */
-static bool apply(struct up *up, struct decision decision, const struct mount *lacking,
+static bool apply(struct up *up, struct decision decision, const struct mount *lost_mount,
                   struct err *err)
 {
     const struct sandbox *sandbox = up->sandbox;
@@ -282,7 +281,8 @@ static bool apply(struct up *up, struct decision decision, const struct mount *l
     case ACTION_START:
         return start(up, err);
     case ACTION_RESTART:
-        log_note("restarting the idle %s: %s lost its mount", name, lacking ? lacking->source : "");
+        log_note("restarting the idle %s: %s lost its mount", name,
+                 lost_mount ? lost_mount->source : "");
         if (!container_stop_and_save(sandbox, &up->container, &saved, err))
             return false;
         up->container.state = CONTAINER_STOPPED;
@@ -290,8 +290,11 @@ static bool apply(struct up *up, struct decision decision, const struct mount *l
     case ACTION_REPLACE:
         break;
     }
-    if (lacking)
-        log_note("replacing the idle %s: it lacks the right mount for %s", name, lacking->source);
+    if (lost_mount)
+        log_note("replacing the idle %s: it lacks the right mount for %s", name,
+                 lost_mount->source);
+    else if (decision.reason == REASON_MOUNTS_DIFFER && container_is_up(&up->container))
+        log_note("replacing %s: it was restarted outside this tool, with an outdated mount", name);
     if (!sandbox_discard(sandbox, &up->container, &saved, err))
         return false;
     OWNED char *text = save_result_text(sandbox, &saved);
@@ -308,9 +311,9 @@ static bool converge(struct up *up, struct conn_cache *cache, struct err *err)
     struct observed observed = observe(up);
     struct secret *token = up->identity.token.secret;
     /* Without a gate, a scratch sandbox gets no credential. */
-    bool takes_token = mounts_host(up) || wanted.isolation.network != NETWORK_OPEN;
+    bool takes_token = is_workspace_sandbox(up) || wanted.isolation.network != NETWORK_OPEN;
     for (struct sandbox_setup setup = {0};;) {
-        if (!apply(up, reconcile(&wanted, &observed), setup.lacking, err))
+        if (!apply(up, reconcile(&wanted, &observed), setup.lost_mount, err))
             return false;
         *cache = conn_cache_for(up->sandbox, &up->container, token);
         setup = (struct sandbox_setup){.spec = &up->spec,
@@ -319,11 +322,11 @@ static bool converge(struct up *up, struct conn_cache *cache, struct err *err)
                                        .token = takes_token ? token : NULL,
                                        .env = &up->options->env,
                                        .cache = cache,
-                                       .just_started = up->started && mounts_host(up),
+                                       .just_started = up->started && is_workspace_sandbox(up),
                                        .may_restart = !up->started && !observed.settings_differ};
         if (sandbox_setup_run(&setup, err))
             return true;
-        if (!setup.lacking)
+        if (!setup.lost_mount)
             return false;
         observed.just_started = up->started;
         observed.lost_mount = true;
@@ -355,7 +358,7 @@ static bool verify_or_uncache(struct up *up, struct err *err)
 static bool save_state(const struct up *up, const struct conn_cache *cache, struct err *err)
 {
     const struct sandbox *sandbox = up->sandbox;
-    if (!mounts_host(up))
+    if (!is_workspace_sandbox(up))
         return conn_cache_save(sandbox, cache, err);
     mount_leftovers_save(&sandbox->layout, sandbox->names.login, &up->plan);
     mount_hooks_save(&up->plan);
@@ -367,7 +370,7 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
     const struct sandbox *sandbox = up->sandbox;
     bool was_up = container_is_up(&up->container);
     up->started = up->is_new = false;
-    if (mounts_host(up)) {
+    if (is_workspace_sandbox(up)) {
         OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
         if (runs < 0 || (!was_up && !volumes_recover_import(sandbox, err)))
             return false;
@@ -377,7 +380,7 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
     if (converge(up, cache, err) && (!up->kind->await_fill || up->kind->await_fill(up, err)) &&
         verify_or_uncache(up, err))
         return save_state(up, cache, err);
-    if (!mounts_host(up))
+    if (!is_workspace_sandbox(up))
         conn_cache_delete(sandbox);
     if (up->started || up->is_new || !was_up)
         undo_start(up);
@@ -409,9 +412,9 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     if (expiry)
         log_warning("%s", expiry);
     if (options->is_explicit || up.kind->fill ||
-        (mounts_host(&up) && !container_is_up(&up.container)))
+        (is_workspace_sandbox(&up) && !container_is_up(&up.container)))
         warn_at_start(sandbox, &up.identity, &up.plan);
-    if (mounts_host(&up))
+    if (is_workspace_sandbox(&up))
         run_lock_finish_lost(&sandbox->layout);
     for (struct backoff backoff = {0}; !try_up(&up, cache, err);)
         if (up.is_filled || !backoff_retry(&backoff, err) || !up.kind->inspect(&up, err))

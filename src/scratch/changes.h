@@ -1,5 +1,5 @@
-/* Comparing and merging trees, in the store. A tree from a sandbox is only ever read here: the
- * trees that we keep are built again from the changes that passed. */
+/* Comparing and merging trees, in the staging repository. A tree from a sandbox is only ever read
+ * here: the trees that we keep are built again from the changes that passed. */
 #pragma once
 
 #include "scratch/staging.h"

@@ -606,7 +606,6 @@ static bool run_locked(struct staging_repo *staging, const struct checkout *chec
     CLEANUP(plan_free)
     struct plan plan = {staging, checkout->changes, blocker,
                         .cursor = DIR_CURSOR_IN(staging->tree)};
-    struct err ignored; /* the next merge removes what is left */
     git_oid head;
     if (!refs_read(staging, "HEAD", &head, err))
         return false;
@@ -623,8 +622,11 @@ static bool run_locked(struct staging_repo *staging, const struct checkout *chec
     bool has_new_files = write_new_files(&plan, err);
     bool ok = has_new_files && swap_files(&plan, err) &&
               move_index_and_head(&plan, checkout, git_folder, err);
-    if (ok || !has_new_files || restore_files(&plan))
-        (void)dir_remove_tree(staging->tree, CHECKOUT_FOLDER, &ignored);
+    if (!ok && has_new_files && !restore_files(&plan))
+        return err_hint(err, "Some files could not be put back from " OLD ". They had no "
+                             "uncommitted changes, so merge again or `git restore` them.");
+    (void)dir_remove_tree(staging->tree, CHECKOUT_FOLDER, ERR_IGNORED); /* or the next merge will */
+
     return ok;
 }
 

@@ -229,7 +229,7 @@ static char *hint_for(const struct merge_state *self, const struct merge *merge)
 {
     if (!merge->blocker.why)
         return NULL;
-    if (!oid_is_none(&merge->branch_tip))
+    if (!oid_is_none(&merge->branch_commit))
         return str_fmt("%s `git merge %s`.", merge->blocker.hint, self->branch);
     return str_fmt(
         "HEAD no longer has %.12s, which the sandbox started from, so a branch would bring "
@@ -240,13 +240,13 @@ static char *hint_for(const struct merge_state *self, const struct merge *merge)
 
 static void report_outcome(struct merge_state *self, const struct merge *merge)
 {
-    bool has_branch = !oid_is_none(&merge->branch_tip);
+    bool has_branch = !oid_is_none(&merge->branch_commit);
     const char *outcome = oid_same(&merge->result, &merge->head) ? "up-to-date" : "merged";
     OWNED char *hint = hint_for(self, merge);
     json_object_update_new(
         self->report,
         json_pack("{s:s?,s:s?,s:s,s:s?,s:s?,s:o}", "branch", has_branch ? self->branch : NULL,
-                  "commit", has_branch ? oid_text(&merge->branch_tip).text : NULL, "outcome",
+                  "commit", has_branch ? oid_text(&merge->branch_commit).text : NULL, "outcome",
                   merge->blocker.why ? merge->blocker.outcome : outcome, "reason",
                   merge->blocker.why, "hint", hint, "paths",
                   json_from_strs(&merge->blocker.paths)));
@@ -265,7 +265,7 @@ static bool plan(struct merge_state *self, const git_oid *branch, struct merge *
     merge_blocker_add(&merge->blocker, "dirty", "the worktree that it came from is gone",
                       "In another worktree, run", staging->top);
     if (oid_is_none(&self->work->base) || git2.git_odb_exists(staging->stored, &self->work->base))
-        merge->branch_tip = merge->tip;
+        merge->branch_commit = merge->tip;
     return true;
 }
 
@@ -279,8 +279,8 @@ static bool apply_to_head(struct merge_state *self, struct merge *merge, const g
 {
     if (!plan(self, branch, merge, err))
         return false;
-    bool has_branch = !oid_is_none(&merge->branch_tip);
-    if (has_branch && !set_branch(self, branch, &merge->branch_tip, err))
+    bool has_branch = !oid_is_none(&merge->branch_commit);
+    if (has_branch && !set_branch(self, branch, &merge->branch_commit, err))
         return false;
     if (!check_out(self, merge, err))
         return has_branch && !*err->hint &&
@@ -291,7 +291,7 @@ static bool apply_to_head(struct merge_state *self, struct merge *merge, const g
         return true;
     save_oid(self->scratch, MERGED, &self->rebase.tip);
     save_oid(self->scratch, MERGED_HEAD, &self->rebase.head);
-    save_oid(self->scratch, MERGED_AS, &merge->branch_tip);
+    save_oid(self->scratch, MERGED_AS, &merge->branch_commit);
     return scratch_save(self->scratch, err);
 }
 
@@ -315,7 +315,7 @@ static bool attempt(struct merge_state *self, struct err *err)
     rebase_list_undone(self->staging, self->work, &undone);
     json_object_update_new(self->report, json_pack("{s:s,s:o,s:o}", "work_commit",
                                                    oid_text(&self->rebase.tip).text, "entangled",
-                                                   json_from_strs(&self->rebase.mixed_files),
+                                                   json_from_strs(&self->rebase.entangled),
                                                    "undone_inside", json_from_strs(&undone)));
     return true;
 }

@@ -9,9 +9,9 @@ struct rebase {
     const char *name; /* of the sandbox, for the commit of what was not committed */
     /* Where to go on from, and then the result. Both are the work's base at first. */
     git_oid tip;
-    git_oid head;            /* the sandbox's HEAD */
-    struct strs adopted;     /* the host's own commits that tip reaches and base does not */
-    struct strs mixed_files; /* where the uncommitted changes that went in could not be taken out */
+    git_oid head;          /* the sandbox's HEAD */
+    struct strs adopted;   /* the host's own commits that tip reaches and base does not */
+    struct strs entangled; /* where the uncommitted changes that went in could not be taken out */
 };
 void rebase_free(struct rebase *rebase);
 
@@ -29,7 +29,7 @@ void rebase_list_undone(const struct staging_repo *staging, const struct work *w
 struct merge_blocker {
     const char *outcome; /* conflict, dirty or untrusted; NULL if nothing is in the way */
     const char *why;
-    const char *hint;
+    const char *hint; /* ends in "run": the report adds the git command */
     struct strs paths;
 };
 
@@ -46,8 +46,8 @@ struct merge {
     git_oid merged;    /* the rebase's tip when it was last merged, or else the work's base */
     git_oid merged_as; /* the commit that HEAD got for that */
 
-    git_oid branch_tip; /* zeros if any branch would bring back commits that HEAD has dropped */
-    git_oid result;     /* HEAD's next commit; zeros if there is a blocker */
+    git_oid branch_commit; /* zeros if any branch would bring back commits that HEAD has dropped */
+    git_oid result;        /* HEAD's next commit; zeros if there is a blocker */
     struct merge_blocker blocker;
 };
 
@@ -61,7 +61,7 @@ enum earlier_merge {
 bool merge_find_earlier(struct staging_repo *staging, const struct merge *merge,
                         enum earlier_merge *earlier, struct err *err);
 
-/* It writes only to the store. */
+/* It writes only to the staging repository. */
 bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *err);
 
 struct checkout {

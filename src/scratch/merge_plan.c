@@ -25,7 +25,7 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
             continue;
         /* A file that was renamed inside has the uncommitted change under its new name. */
         bool is_gone = !theirs.mode && (may_rename || version_same(&ours, &host_change->after));
-        if (is_gone || strs_has(&merge->rebase->mixed_files, host_change->path))
+        if (is_gone || strs_has(&merge->rebase->entangled, host_change->path))
             changes_add(&corrections, host_change->path, host_change->before, host_change->after);
     }
     return !corrections.count ||
@@ -224,7 +224,7 @@ static bool plan_rebase(struct staging_repo *staging, struct merge *merge, const
     OWNED_STRS struct strs commits = {0};
     git_oid ancestor, tree;
     merge->tip = merge->rebase->tip;
-    merge->branch_tip = (git_oid){0};
+    merge->branch_commit = (git_oid){0};
     for (size_t i = 0; i < adopted->count; i++) {
         git_oid commit = oid_from(adopted->items[i]);
         if (!history_reaches(staging, &merge->head, &commit) &&
@@ -247,7 +247,7 @@ static bool plan_rebase(struct staging_repo *staging, struct merge *merge, const
         if (!rebase_commit(staging, merge, from, &commit, err))
             return false;
     }
-    merge->branch_tip = merge->result;
+    merge->branch_commit = merge->result;
     return true;
 }
 
@@ -340,7 +340,7 @@ bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *e
     bool has_base = history_reaches(staging, &merge->head, base);
     enum earlier_merge earlier;
     if (history_reaches(staging, &merge->head, &merge->tip)) {
-        merge->branch_tip = merge->tip;
+        merge->branch_commit = merge->tip;
         merge->result = merge->head;
         return true;
     }
@@ -356,7 +356,7 @@ bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *e
         ok = plan_rebase(staging, merge, &merge->merged, err);
     else
         ok = has_base ? plan_merge(staging, merge, err) : plan_rebase(staging, merge, base, err);
-    if (has_base && oid_is_none(&merge->branch_tip))
-        merge->branch_tip = merge->tip;
+    if (has_base && oid_is_none(&merge->branch_commit))
+        merge->branch_commit = merge->tip;
     return ok;
 }

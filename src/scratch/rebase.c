@@ -1,4 +1,4 @@
-/* Turns a sandbox's work into commits of our own making, in the store. */
+/* Turns a sandbox's work into commits of our own making, in the staging repository. */
 #include "scratch/merge.h"
 
 #include "scratch/refs.h"
@@ -25,7 +25,7 @@ struct rebaser {
 void rebase_free(struct rebase *rebase)
 {
     strs_free(&rebase->adopted);
-    strs_free(&rebase->mixed_files);
+    strs_free(&rebase->entangled);
 }
 
 struct commit_list {
@@ -130,7 +130,7 @@ void rebase_list_undone(const struct staging_repo *staging, const struct work *w
 static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, bool is_last,
                                   git_oid *result, struct err *err)
 {
-    struct strs *mixed_files = &self->rebase->mixed_files;
+    struct strs *entangled = &self->rebase->entangled;
     OWNED_CHANGES struct changes all = {0};
     OWNED_CHANGES struct changes kept = {0};
     if (!changes_between(self->staging, &self->base_tree, tree, &all, err))
@@ -143,8 +143,8 @@ static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, boo
         if (host_change && change.after.mode &&
             !undo_host_change(self->staging, host_change, &change.after)) {
             if (is_last)
-                strs_add(mixed_files, change.path);
-            else if (!strs_has(mixed_files, change.path))
+                strs_add(entangled, change.path);
+            else if (!strs_has(entangled, change.path))
                 continue;
         }
         changes_add(&kept, change.path, change.before, change.after);

@@ -93,7 +93,7 @@ static bool import_object(const struct staging_repo *staging, const git_oid *id,
                   err, "writing to the repository");
 }
 
-/* Only what is in the store can be new to the repository. */
+/* Only what is in the staging repository can be new to the repository. */
 static bool is_missing(const struct staging_repo *staging, const git_oid *id)
 {
     return git2.git_odb_exists(staging->received, id) && !git2.git_odb_exists(staging->stored, id);

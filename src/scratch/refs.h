@@ -14,7 +14,7 @@ void history_fork_points(const struct staging_repo *staging, const git_oid *head
 bool history_reaches(const struct staging_repo *staging, const git_oid *head,
                      const git_oid *commit);
 
-/* Copies a commit of ours from the store, with all that it needs. */
+/* Copies a commit of ours from the staging repository, with all that it needs. */
 bool history_import(const struct staging_repo *staging, const git_oid *id, struct err *err);
 
 /* Zeros among the parents are left out. */

@@ -12,7 +12,8 @@
 
 /* Searching for deltas is left to git inside. libgit2 before 1.7 reads the wrong name for that. */
 #define STORE_CONFIG "[core]\n\tbare = true\n[pack]\n\tbigFileThreshold = 1\n\tdeltaCacheSize = 1\n"
-#define VIEW_CONFIG "host-config" /* in the store: what libgit2 may know of the repository's */
+#define VIEW_CONFIG \
+    "host-config" /* in the staging repository: what libgit2 may know of the repository's */
 
 enum {
     FIFO_TIMEOUT_S = 5,

@@ -1,6 +1,6 @@
-/* A repository on the host, and beside it the store: a private bare repository that can read its
- * objects. All that goes to a scratch sandbox or comes from it is made in the store, so only a
- * merge writes the repository. */
+/* The user's repository, and beside it the staging repository: a private bare one that can read its
+ * objects. All that goes to a scratch sandbox or comes from it is made there, so only a merge
+ * writes the user's. */
 #pragma once
 
 #include "git/git.h"
@@ -20,10 +20,10 @@ struct staging_repo {
     struct repo_config config;
     struct strs sources; /* the repository's folders of objects */
 
-    char *folder; /* the store's */
+    char *folder; /* the staging repository's */
     git_repository *own;
-    git_odb *objects;  /* the store's, then the repository's */
-    git_odb *received; /* the store's alone */
+    git_odb *objects;  /* the staging repository's, then the repository's */
+    git_odb *received; /* the staging repository's alone */
     size_t entries_seen;
 
     /* Only after staging_open_host. */
@@ -37,7 +37,7 @@ struct staging_repo {
 /* The top of the working tree that holds path. */
 char *staging_find_top(const struct layout *layout, const char *path, struct err *err);
 
-/* folder is the store's, and must exist. */
+/* folder is the staging repository's, and must exist. */
 bool staging_open(const struct layout *layout, const char *top, const char *folder,
                   struct staging_repo *staging, struct err *err);
 /* For a sandbox that exists, whose working tree may have been removed since. common is the git

@@ -131,8 +131,8 @@ static bool work_check(struct staging_repo *staging, struct work *work, const gi
     if (!changes_between(staging, &work->start, claimed, &work->changes, err) ||
         !changes_apply(staging, &work->start, &work->changes, &work->tree, err))
         return false;
-    if (work->left_base && has_changes_of_base(staging, work))
-        work->left_base = false;
+    if (work->head_lacks_base && has_changes_of_base(staging, work))
+        work->head_lacks_base = false;
     return check_old_versions(staging, &work->changes, err);
 }
 
@@ -147,7 +147,7 @@ bool work_is_finished(const struct work *work, struct err *err)
         err_set(err, "there are unresolved conflicts inside");
         return err_hint(err, "Resolve them there, and `git add` the files.");
     }
-    if (!work->left_base)
+    if (!work->head_lacks_base)
         return true;
     struct oid_text base = oid_text(&work->base);
     err_set(err, "HEAD inside no longer has the commit %.12s, which the sandbox started from",
@@ -209,7 +209,8 @@ static int print_piece(const git_diff_delta *delta, const git_diff_hunk *hunk,
     return ok ? 0 : GIT_EUSER;
 }
 
-/* The store has no working tree, so no attribute of the sandbox's can hide a change. */
+/* The staging repository has no working tree, so no attribute of the sandbox's can hide a change.
+ */
 bool work_patch(const struct staging_repo *staging, const struct work *work, patch_sink *sink,
                 void *context, struct err *err)
 {
@@ -388,7 +389,7 @@ static void read_report(const struct frame *report, struct work *work)
         strs_addf(&work->pulled, "%.*s", GIT_OID_HEXSZ, pulled.items[i]);
     work->head = oid_from(field_text(report, "head"));
     work->has_conflicts = field_count(report, "has_conflicts");
-    work->left_base = field_count(report, "left_base");
+    work->head_lacks_base = field_count(report, "left_base");
     (void)snprintf(work->operation, sizeof work->operation, "%s", field_text(report, "operation"));
 }
 

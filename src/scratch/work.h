@@ -4,7 +4,7 @@
 #include "scratch/changes.h"
 #include "scratch/scratch.h"
 
-/* In the record: what the store lacks of the start, as SCRATCH_COLLECT takes it. */
+/* In the record: what the staging repository lacks of the start, as SCRATCH_COLLECT takes it. */
 #define KEY_LACKS "lacks"
 
 enum {
@@ -30,7 +30,7 @@ struct work {
 
     char operation[16]; /* the git command that is in progress inside, or "" */
     bool has_conflicts;
-    bool left_base; /* head does not have what base had, so the work would take that back */
+    bool head_lacks_base; /* head does not have what base had, so the work would take that back */
 };
 
 /* Fails, with the way on, if the sandbox is in no state in which its files are the work. */

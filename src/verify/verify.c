@@ -149,7 +149,6 @@ static bool find_running(struct sandbox *sandbox, struct container_info *contain
     return err_hint(err, "Run `sandbox up --no-attach` first.");
 }
 
-/* The same, of a container that is known to be up. */
 static bool verify_container(const struct sandbox *sandbox, const struct container_info *container,
                              const struct mount_plan *plan, json_t **findings, struct err *err)
 {

@@ -52,7 +52,7 @@ static void the_hint_suits_the_step(void **state)
         {STREAM("Step 2/9 : FROM ${BASE_IMAGE}\\n") FAILURE("denied"), "SANDBOX_BASE_IMAGE"},
         {STREAM("STEP 1/9: FROM a\\n") "{\"error\":\"denied\"}", "SANDBOX_BASE_IMAGE"},
         {STREAM("Step 8/9 : RUN install ${PACKAGES}\\n") FAILURE("100"), "SANDBOX_PACKAGES"},
-        {STREAM("Step 4/5 : COPY /out/gate/ /\n") FAILURE("stat"), "SANDBOX_BUILDER_IMAGE"},
+        {STREAM("Step 4/5 : COPY /out/gate/ /\\n") FAILURE("stat"), "SANDBOX_BUILDER_IMAGE"},
         {STREAM("Step 6/9 : RUN install git\\n") FAILURE("100"), "SANDBOX_CA_FILE"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
