@@ -207,6 +207,7 @@ static bool keep(struct up *up, struct err *err)
         return false;
     if (!container_resume(sandbox, &up->container, err))
         return false;
+    up->container.state = CONTAINER_RUNNING;
     if (is_workspace_sandbox(up) && !mount_plan_refresh(&sandbox->layout, &up->plan, err))
         return false;
     return !sandbox_is_gated(sandbox) || gate_ensure(&up->spec, &up->container, err);

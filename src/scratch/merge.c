@@ -292,7 +292,8 @@ static bool apply_to_head(struct merge_state *self, struct merge *merge, const g
     save_oid(self->scratch, MERGED, &self->rebase.tip);
     save_oid(self->scratch, MERGED_HEAD, &self->rebase.head);
     save_oid(self->scratch, MERGED_AS, &merge->branch_commit);
-    return scratch_save(self->scratch, err);
+    return scratch_save(self->scratch, err) ||
+           err_hint(err, "The work is merged, but that could not be recorded. Merge again.");
 }
 
 static bool attempt(struct merge_state *self, struct err *err)

@@ -212,6 +212,15 @@ def test_missing_things_leave_no_stubs(world):
     assert sorted(os.listdir(app)) == [".git", "README"]
 
 
+def test_a_file_that_was_replaced_during_a_pause_is_covered_again(world):
+    envrc = world.write(".envrc", "SECRET=1\n")
+    world.up()
+    world.engine.call("POST", f"/containers/{world.container}/pause")
+    save_as_an_editor_does(envrc, "SECRET=2\n")
+    assert_says(world.up(), "restarting the idle")
+    assert world.sh("cat .envrc") == ""
+
+
 def test_a_replaced_file_is_covered_again_or_the_sandbox_is_refused(world):
     envrc = world.write(".envrc", "SECRET=1\n")
     world.sh("sudo touch /installed")
