@@ -267,8 +267,7 @@ static bool name_tracked_twin(struct plan *plan, const char *path)
     return false;
 }
 
-/* A file that is already as the merge wants it is from a merge that was cut short. As with git, one
- * that is missing is not in the way. */
+/* A file that is already as the merge wants it is from a merge that was cut short. */
 static void check_present(struct plan *plan, const struct change *change,
                           const struct repo_index_entry *file, const struct stat *info)
 {
@@ -305,6 +304,17 @@ static bool check_name(const struct plan *plan, const char *path, struct err *er
            err_refuse(err, "to write %s, a name that the merge uses itself", path);
 }
 
+/* git would write such a file again, and so undo the user's `rm` or `mv`. One that a killed merge
+ * has moved aside was not deleted. */
+static bool was_deleted(struct plan *plan, const struct change *change)
+{
+    OWNED char *aside = str_fmt(OLD "%s", change->path);
+    struct stat info = {0};
+    if (!change->before.mode || change->before.mode == GIT_FILEMODE_COMMIT || !change->after.mode)
+        return false;
+    return !dir_cursor_stat(&plan->cursor, aside, &info, ERR_IGNORED) || !info.st_mode;
+}
+
 static bool check_change(struct plan *plan, size_t at, struct err *err)
 {
     const struct change *change = &plan->changes->items[at];
@@ -322,6 +332,8 @@ static bool check_change(struct plan *plan, size_t at, struct err *err)
     plan->modified[at] = PLATFORM_MODIFIED(&info);
     if (info.st_mode)
         check_present(plan, change, file, &info);
+    else if (!is_skipped && was_deleted(plan, change))
+        uncommitted(plan, change->path);
     if (!is_skipped && version_is_file(&change->after) && needs_git(plan, change->path))
         leave_to_git(plan, change->path);
     return !change->after.mode || check_room(plan, change->path, err);

@@ -14,7 +14,8 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
     for (size_t i = 0; i < merge->work->host_changes.count; i++) {
         const struct change *host_change = &merge->work->host_changes.items[i];
         struct version ancestor, ours, theirs;
-        if (!changes_at(&merge->work->changes, host_change->path))
+        bool is_entangled = strs_has(&merge->rebase->entangled, host_change->path);
+        if (!is_entangled && !changes_at(&merge->work->changes, host_change->path))
             continue;
         if (!changes_tree_version(staging, &sides->ancestor, host_change->path, &ancestor, err) ||
             !changes_tree_version(staging, &sides->ours, host_change->path, &ours, err) ||
@@ -25,7 +26,7 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
             continue;
         /* A file that was renamed inside has the uncommitted change under its new name. */
         bool is_gone = !theirs.mode && (may_rename || version_same(&ours, &host_change->after));
-        if (is_gone || strs_has(&merge->rebase->entangled, host_change->path))
+        if (is_gone || is_entangled)
             changes_add(&corrections, host_change->path, host_change->before, host_change->after);
     }
     return !corrections.count ||
@@ -46,9 +47,16 @@ static bool load_sides(const struct staging_repo *staging, const struct merge *m
 static bool is_uncommitted(const struct staging_repo *staging, const struct merge *merge,
                            const struct sides *sides, const char *path)
 {
+    const struct strs *entangled = &merge->rebase->entangled;
     struct version ours;
     const struct change *host_change = changes_at(&merge->work->host_changes, path);
-    return host_change && changes_tree_version(staging, &sides->ours, path, &ours, ERR_IGNORED) &&
+    /* The work may have a file in place of the changed one's folder. */
+    for (size_t i = 0; !host_change && i < entangled->count; i++)
+        if (path_below(path, entangled->items[i]))
+            host_change = changes_at(&merge->work->host_changes, entangled->items[i]);
+
+    return host_change &&
+           changes_tree_version(staging, &sides->ours, host_change->path, &ours, ERR_IGNORED) &&
            version_same(&ours, &host_change->before);
 }
 

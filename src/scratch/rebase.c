@@ -125,8 +125,26 @@ void rebase_list_undone(const struct staging_repo *staging, const struct work *w
     }
 }
 
+/* A file that the user had deleted cannot be put back where the work has a folder of its name, or a
+ * file in place of its folder. */
+static bool note_displaced(struct rebaser *self, const git_oid *tree, struct err *err)
+{
+    const struct work *work = self->work;
+    for (size_t i = 0; i < work->host_changes.count; i++) {
+        const struct change *host_change = &work->host_changes.items[i];
+        struct version version;
+        if (host_change->after.mode || changes_at(&work->changes, host_change->path))
+            continue;
+        if (!changes_tree_version(self->staging, tree, host_change->path, &version, err))
+            return false;
+        if (!version_same(&version, &host_change->before))
+            strs_add(&self->rebase->entangled, host_change->path);
+    }
+    return true;
+}
+
 /* The tree without the uncommitted changes that went in. Where they cannot be told from the work,
- * the last tree names the file as mixed; before that, only such a file may keep them. */
+ * the last tree names the file as entangled; before that, only such a file may keep them. */
 static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, bool is_last,
                                   git_oid *result, struct err *err)
 {
@@ -149,7 +167,8 @@ static bool take_out_host_changes(struct rebaser *self, const git_oid *tree, boo
         }
         changes_add(&kept, change.path, change.before, change.after);
     }
-    return changes_apply(self->staging, &self->base_tree, &kept, result, err);
+    return changes_apply(self->staging, &self->base_tree, &kept, result, err) &&
+           (!is_last || note_displaced(self, result, err));
 }
 
 /* Makes on the tip the changes from one tree to another. It makes no empty commit. */

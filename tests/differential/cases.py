@@ -162,8 +162,9 @@ AGENT_ENDINGS = [
     Step("lines {word} >{word}.c; git stash -qu", sets_aside=True),
     Step("commit {word}; git switch -qc {word}; lines {word} >{word}.c; commit side; "
          "git checkout -q -", sets_aside=True),
-    Step("commit {word}; git switch -q --detach; lines {word} >{word}.c; commit side; "
-         "git checkout -q -", sets_aside=True),
+    Step("commit {word}; back=$(git symbolic-ref -q --short HEAD || git rev-parse HEAD); "
+         "git switch -q --detach; lines {word} >{word}.c; commit side; git checkout -q $back",
+         sets_aside=True),
     Step(CONFLICT + "git revert --no-edit HEAD~", True),
     Step(CONFLICT + "git cherry-pick HEAD~", True),
     Step(CONFLICT + "edit Makefile 1 {word}; git rebase --autostash --onto HEAD~2 HEAD~", True),

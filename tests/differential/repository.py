@@ -75,16 +75,20 @@ class Repository:
         return (any((self.folder / ".git" / name).exists() for name in IN_PROGRESS)
                 or bool(self.git("ls-files", "-u")))
 
-    def merge(self, base, ours, theirs):
+    def merge(self, base, ours, theirs, folder_renames="conflict"):
         """The tree that git makes of three, and the paths that conflict."""
         output = self.sh(f"""
             base=$(git commit-tree -m base {base}^{{tree}})
-            git merge-tree --write-tree --name-only --no-messages -z \
+            git -c merge.directoryRenames={folder_renames} \
+                merge-tree --write-tree --name-only --no-messages -z \
                 $(git commit-tree -m ours -p $base {ours}^{{tree}}) \
                 $(git commit-tree -m theirs -p $base {theirs}^{{tree}}) && echo clean || :""")
         tree, *rest = output.split("\0")
         # A conflict about a renamed folder lists no path.
-        return tree, set() if rest == ["clean"] else set(rest) - {""} or {"."}
+        if rest == ["clean"]:
+            return tree, set()
+        # A file that meets a folder is listed as PATH~COMMIT.
+        return tree, {path.split("~")[0] for path in rest if path} or {"."}
 
     def check_out(self, present, tree):
         """Takes the files from one tree to another, as a merge does."""

@@ -64,6 +64,12 @@ def overlap(paths, others):
             if f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/")}
 
 
+def is_made_of(file, *versions):
+    """Whether it is one of them, or has the content of one and the mode of another."""
+    plain = [version for version in versions if isinstance(version, tuple)]
+    return file in versions or file in [(one[0], other[1]) for one in plain for other in plain]
+
+
 class Trial:
     def __init__(self, world, case, git_folder):
         self.world, self.case, self.form = world, case, FORMS[case.form]
@@ -262,10 +268,16 @@ class Trial:
         user = self.user
         present = user.snapshot()
         head, conflicts = user.merge(self.base, "HEAD", self.left)
+        # A file whose deletion went in uncommitted is not new in HEAD, and moves with no folder.
+        deleted = user.entries(self.start).keys() - user.entries(self.went_in).keys()
+        if conflicts and all(any(Path(path).name == Path(gone).name and path != gone
+                                 for gone in deleted) for path in conflicts):
+            head, conflicts = user.merge(self.base, "HEAD", self.left, folder_renames="false")
         files, more = user.merge(self.base, present, self.left)
         work = user.changed(self.base, self.left)
         written = work | user.changed("HEAD", head)
-        lent = overlap(written, user.changed(self.start, self.went_in))
+        uncommitted = user.changed(self.start, self.went_in)
+        lent = overlap(written, uncommitted) | overlap(uncommitted, written)
         committed = user.entries("HEAD")
         dirty = {*user.changed("HEAD", present), *differing(committed, user.index()),
                  *(files_of(user.folder).keys() - committed.keys())}
@@ -283,7 +295,25 @@ class Trial:
             f"the repository's form: {self.case.form}": self.form.unusual,
         }
         excuse = next((text for text, applies in excuses.items() if text and applies), "")
+        if more and not conflicts and not lent and (plain := self.files_by_checkout(present, head)):
+            files, more = plain, set()
         return Expected(head, files, present, conflicts | more, lent, excuse)
+
+    def files_by_checkout(self, present, head):
+        """`git merge` looks for no renames among uncommitted files: it only writes what moves in
+        HEAD. That result, or "" if the user's files have a third version of a path."""
+        old, new, files = (self.user.entries(tree) for tree in ("HEAD", head, present))
+        for path in differing(old, new):
+            if files.get(path) not in (old.get(path), new.get(path)):
+                return ""
+            files[path] = new.get(path)
+        index = {"GIT_INDEX_FILE": f"{self.user.folder}/.git/checkout-index"}
+        rows = "".join(f"{about}\t{path}\0" for path, about in files.items() if about)
+        self.user.git("read-tree", "--empty", env=index)
+        self.user.git("update-index", "-z", "--index-info", input=rows.encode(), env=index)
+        tree = self.user.git("write-tree", env=index)
+        # A file and a folder of one name leave only one of them.
+        return tree if len(self.user.entries(tree)) == rows.count("\0") else ""
 
     def may_meet_rename(self, work):
         """Whether the result hangs on which files git takes to be renamed."""
@@ -308,7 +338,7 @@ class Trial:
         after = real.state()
         old, new, left = user.entries("HEAD"), real.entries("HEAD"), user.entries(self.left)
         paths = [path for path in wrong(differing(new, user.entries(expected.head)))
-                 if path not in expected.lent or new.get(path) != left.get(path)]
+                 if path.split("~")[0] not in expected.lent or new.get(path) != left.get(path)]
         require(not paths, "HEAD is not what git gives", str(paths))
         moved = differing(old, new)
         require(not (moved and user.is_busy()), "merged in the middle of an operation on the host")
@@ -325,7 +355,8 @@ class Trial:
         paths = wrong(differing(files, after["files"]))
         require(not paths, "the files are not what git gives", str(paths))
         kept = [path for path in overlap(after["files"].keys() | files.keys(), undone)
-                if after["files"].get(path) not in (files.get(path), before["files"].get(path))]
+                if not is_made_of(after["files"].get(path), files.get(path),
+                                  before["files"].get(path))]
         require(not kept, "a file is neither merged nor as it was", str(kept))
         require(real.succeeds("fsck", "--connectivity-only"), "git fsck fails")
 

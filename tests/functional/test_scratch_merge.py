@@ -118,6 +118,20 @@ def test_a_conflict_or_a_dirty_tree_changes_no_file(world):
     assert git(world, repo, "show", ":other") == "staged"
 
 
+def test_a_file_that_the_user_moved_away_meanwhile_does_not_come_back(world):
+    repo = make_repository(world, "app", {"old/a": LINES, "both": "x"})
+    box = Scratch(world, repo)
+    box.sh("echo last >>old/a; rm both")
+    (repo / "old").rename(repo / "new")
+    (repo / "both").unlink()
+    report = box.json("merge", status=1)
+    assert (report["outcome"], report["paths"]) == ("dirty", ["old/a"])
+    assert not (repo / "old").exists()
+    (repo / "new").rename(repo / "old")
+    assert box.json("merge")["outcome"] == "merged"
+    assert (repo / "old/a").read_text() == f"{LINES}last\n"
+
+
 def test_uncommitted_changes_that_went_in_do_not_come_back(world):
     repo = make_repository(world, "app", {"shared": LINES}, {"notes": "mine\n", "draft": "mine\n"})
     world.write(repo / "shared", "mine\n" + LINES)
@@ -296,6 +310,23 @@ def test_a_change_that_the_user_dropped_does_not_come_back_with_the_work(world):
     box.sh("echo port >>config")
     (repo / "config").unlink()
     assert box.json("merge", status=1)["paths"] == ["config"] and not (repo / "config").exists()
+
+
+@pytest.mark.parametrize("work, made", [("rm -r deep; echo new >deep", "deep"),
+                                        ("mkdir deep/a; echo new >deep/a/b", "deep/a/b")])
+def test_a_deletion_that_made_room_for_the_work_waits_to_be_committed(world, work, made):
+    repo = make_repository(world, "app", {"deep/a": LINES, "deep/other": "x"})
+    (repo / "deep/a").unlink()
+    box = Scratch(world, repo)
+    box.sh(work)
+    git(world, repo, "stash", "-q")
+    report = box.json("merge", status=1)
+    assert (report["outcome"], report["entangled"]) == ("dirty", ["deep/a"])
+    assert (repo / "deep/a").read_text() == LINES
+    git(world, repo, "stash", "pop", "-q")
+    git(world, repo, "commit", "-qam", "Delete")
+    box.run("merge")
+    assert (repo / made).read_text() == "new\n" and git(world, repo, "status", "--short") == ""
 
 
 def test_a_dropped_change_does_not_come_back_in_a_file_that_was_renamed_inside(world):
