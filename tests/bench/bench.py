@@ -17,7 +17,7 @@ import snapshot
 from measuring import HEAD, Row, compared, in_a_row, medians, then, timed
 from support import logins
 from support.engine import Engine
-from support.image import keep_image
+from support.image import builder_of, keep_image
 from support.records import all_runs
 from support.run import new_run
 from support.world import World
@@ -29,8 +29,9 @@ MANY_RUNS = 10000
 class Bench:
     """A world, with the peers' ways of doing what we do in it."""
 
-    def __init__(self, world):
+    def __init__(self, world, builder):
         self.world = world
+        self.builder = builder
         self.peer = f"{world.login}-peer"
         # The peers get the tools that they were found with, and a plain container of our image.
         self._peer_env = {"PATH": os.environ["PATH"]}
@@ -249,7 +250,7 @@ def many(bench):
               met=after[0] <= before[0] and after[1] <= before[1])
     with World(world.engine, world.login) as fresh:
         fresh.up()
-        first = then(Bench(fresh).ours("run-headless", "true"),
+        first = then(Bench(fresh, bench.builder).ours("run-headless", "true"),
                      lambda: shutil.rmtree(all_runs(fresh)[0]))
         yield compared("A run with 10,000 older ones in the inbox", "with none",
                        *medians(300, bench.ours("run-headless", "true"), first), at_most=1.1)
@@ -263,8 +264,8 @@ def filtering(bench):
 
 
 def autosave(bench):
-    yield compared("Autosave's snapshot", "dpkg, pip and npm", *snapshot.measure(bench.world),
-                   faster=20)
+    yield compared("Autosave's snapshot", "dpkg, pip and npm",
+                   *snapshot.measure(bench.world, bench.builder), faster=20)
 
 
 def scratch_runs(bench):
@@ -287,13 +288,13 @@ def main(names):
         sys.exit(f"usage: tests/run.sh bench [{'|'.join(GROUPS)}]...")
     docker, started = Engine(), time.monotonic()
     with new_run(docker) as run:
-        keep_image(docker, run)
+        builder = builder_of(keep_image(docker, run))
         version = docker.call("GET", "/version")
         print(f"Engine {version['Version']} on {version['Os']} {version['KernelVersion']}, "
               f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start.\n\n{HEAD}")
         for name in names or GROUPS:
             with World(docker, run) as world:
-                for row in GROUPS[name](Bench(world)):
+                for row in GROUPS[name](Bench(world, builder)):
                     print(row, flush=True)
     print(f"\nMeasured in {time.monotonic() - started:.0f} s.")
 

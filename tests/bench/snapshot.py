@@ -1,17 +1,15 @@
 """Autosave's snapshot beside the three package managers, in a running sandbox."""
 import json
+import os
 import re
-import shutil
 import statistics
 
 from support.places import CHECKOUT
 
 ITEM_FIELDS = 7
 TOOLS = "dpkg --get-selections; pip freeze; npm ls -g"
-BUILD_DRIVER = """cd snapshot-source
-make -s -j2 build/shared.a
-cc -O2 -static -D_GNU_SOURCE -Ilib -I. -o /tmp/snapshot snapshot.c \\
-    $(ls entrypoint/autosave/*.c | grep -v /runner.c) build/shared.a -ljansson -lsodium"""
+BUILD_DRIVER = """cc -O2 -static -D_GNU_SOURCE -Ilib -I. -ffunction-sections -Wl,--gc-sections \\
+    -o /world/snapshot -x c - -x none entrypoint/autosave/*.c build/shared.a -ljansson -lsodium"""
 
 
 def stored_packages(world, state):
@@ -42,16 +40,13 @@ def _median_seconds(world, command, runs):
     return statistics.median(float(end) - float(start) for start, end in map(str.split, lines))
 
 
-def measure(world, runs=5):
+def measure(world, builder, runs=5):
     """Returns the median seconds of our snapshot and of the tools, each as a whole process."""
-    source = world.workspace / "snapshot-source"
-    for folder in ("lib", "entrypoint"):
-        shutil.copytree(CHECKOUT / folder, source / folder, dirs_exist_ok=True)
-    for file in ("Makefile", "tests/bench/snapshot.c"):
-        shutil.copy(CHECKOUT / file, source)
-    world.sh(BUILD_DRIVER)
+    world.host("docker", "run", "--rm", "-i", "-v", f"{world.workspace}:/world", builder,
+               "sh", "-ec", BUILD_DRIVER, input=(CHECKOUT / "tests/bench/snapshot.c").read_text(),
+               env={"PATH": os.environ["PATH"]})
     # Without its prefix, `npm ls -g` fails.
-    world.sh('mkdir -p "$(npm root -g)" /dev/shm/checked; /tmp/snapshot /dev/shm/checked')
+    world.sh('mkdir -p "$(npm root -g)" /dev/shm/checked; ./snapshot /dev/shm/checked')
     assert stored_packages(world, "/dev/shm/checked") == reported_packages(world)
-    return (_median_seconds(world, '/tmp/snapshot "$state"', runs),
+    return (_median_seconds(world, './snapshot "$state"', runs),
             _median_seconds(world, TOOLS, runs))
