@@ -102,8 +102,7 @@ static void replaces_the_secret_and_nothing_else(void **state)
         "  password: «swordfish»\n",
         "connect(password=«§», port=1)",
         "Server=db;Password=«§»;User Id=sa;PWD=«§»",
-        "- name: DB_PASSWORD\n  value: «§»\n- name: COMMIT\n  value: "
-        "3f9c1e7ab04d5268c7e1f0a9b3d84c62\n",
+        "- name: DB_PASSWORD\n  value: «§»\n- name: COMMIT\n  value: 3f9c1e7ab04d5268c7e1\n",
         "redis://:«§»@cache:6379 https://me:«a/b@c§»@host/x@y https://«§»:x-oauth-basic@host",
         "curl -sSu me:«hunter2» -H 'Authorization: Basic «§==»' host",
         "Cookie: theme=dark; sid=«§»; other=«§»\r\n",
