@@ -76,13 +76,15 @@ def test_it_brings_up_the_very_sandbox(world, settings):
     seen = devcontainer(world, world.workspace, "exec", "bash", "-c", LOOK).stdout.strip()
     assert seen == world.sh(LOOK)
     for line in ("/usr/local/bin/sandbox-entrypoint --serve ", "/more rw",
-                 "/workspace/oss/cloned-later/.git/hooks ro",
-                 "/workspace/oss/.devcontainer/devcontainer.json ro",
+                 "/workspace/oss/cloned-later/.git/hooks " + ("ro" if settings else "rw"),
                  "no sudo" if settings else "sudo"):
         assert line in seen.splitlines()
     assert f"+{world.login}@users.noreply.github.com" in seen
     assert (world.account.token in seen, "\neth0\n" in seen) == (not settings, not settings)
     world.run("verify")
+    world.sh("echo >>.devcontainer/devcontainer.json", status=1 if settings else 0)
+    reported = ".devcontainer/devcontainer.json" in world.run("audit", status=None).stdout
+    assert reported == (not settings)
 
 
 def test_it_cannot_make_a_container_without_the_walls(world):
