@@ -21,6 +21,8 @@ static bool correct_ancestor(const struct staging_repo *staging, const struct me
             !changes_tree_version(staging, &sides->ours, host_change->path, &ours, err) ||
             !changes_tree_version(staging, &sides->theirs, host_change->path, &theirs, err))
             return false;
+        if (ancestor.mode == GIT_FILEMODE_TREE) /* the user's file took a folder's place */
+            ancestor = (struct version){0};
         if (!version_same(&ancestor, &host_change->before) ||
             version_same(&theirs, &host_change->before))
             continue;

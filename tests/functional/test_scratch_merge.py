@@ -329,6 +329,19 @@ def test_a_deletion_that_made_room_for_the_work_waits_to_be_committed(world, wor
     assert (repo / made).read_text() == "new\n" and git(world, repo, "status", "--short") == ""
 
 
+def test_a_file_that_took_a_folders_place_and_was_then_renamed_is_not_doubled(world):
+    repo = make_repository(world, "app", {"deep/a": "x"})
+    shutil.rmtree(repo / "deep")
+    world.write(repo / "deep", LINES)
+    box = Scratch(world, repo)
+    box.sh("echo last >>deep")
+    (repo / "deep").rename(repo / "moved")
+    git(world, repo, "add", "-A")
+    git(world, repo, "commit", "-qm", "Move")
+    box.run("merge")
+    assert not (repo / "deep").exists() and (repo / "moved").read_text() == f"{LINES}last\n"
+
+
 def test_a_dropped_change_does_not_come_back_in_a_file_that_was_renamed_inside(world):
     repo = make_repository(world, "app", {"config": LINES})
     world.write(repo / "config", LINES + "password\n")
