@@ -11,15 +11,33 @@ COPY image/install-packages /usr/local/lib/sandbox/
 RUN sh /usr/local/lib/sandbox/install-packages ca-certificates build-essential pkg-config
 
 RUN sh /usr/local/lib/sandbox/install-packages \
-    git sudo curl wget openssh-client rsync iproute2 jq ripgrep less procps file \
-    nano vim-tiny tmux ncurses-term man-db bash-completion zip unzip xz-utils \
-    cmake python3 python-is-python3 python3-pip python3-venv python3-dev
+    git git-lfs sudo curl wget openssh-client rsync iproute2 jq ripgrep less procps file time \
+    nano vim-tiny tmux ncurses-term man-db bash-completion zsh fish zip unzip xz-utils \
+    locales tzdata cmake meson python3 python-is-python3 python3-pip python3-venv python3-dev
 
+# All of them would take 236 MB. PID 1 compiles any other when a command first names it.
+COPY image/add-locale /usr/local/lib/sandbox/
+RUN for name in en_US en_GB en_CA en_AU de_DE fr_FR es_ES pt_BR zh_CN ja_JP; do \
+    sh /usr/local/lib/sandbox/add-locale $name.UTF-8; done
+
+COPY image/install-sshd /usr/src/sandbox/
+RUN sh /usr/src/sandbox/install-sshd
+
+# One source for most tools means one host for the gate to allow. image/install-tool has the others.
+ENV MISE_BACKENDS_NODE=conda:nodejs MISE_BACKENDS_PYTHON=conda:python MISE_BACKENDS_GO=conda:go \
+    MISE_BACKENDS_RUST=conda:rust MISE_BACKENDS_JAVA=conda:openjdk MISE_BACKENDS_RUBY=conda:ruby \
+    MISE_BACKENDS_DENO=conda:deno MISE_BACKENDS_BUN=conda:bun MISE_BACKENDS_ZIG=conda:zig \
+    MISE_BACKENDS_UV=conda:uv MISE_BACKENDS_GH=conda:gh MISE_BACKENDS_GIT=conda:git \
+    MISE_BACKENDS_NPM=npm:npm MISE_BACKENDS_PNPM=npm:pnpm MISE_BACKENDS_YARN=npm:@yarnpkg/cli-dist
+COPY image/mise.toml /etc/mise/config.toml
+COPY image/install-tool /usr/local/lib/sandbox/
 COPY image/install-tools /usr/src/sandbox/
 RUN sh /usr/src/sandbox/install-tools
+ARG TOOLS=
+RUN set -f; [ -z "${TOOLS}" ] || sh /usr/src/sandbox/install-tools ${TOOLS}
 
 COPY image/package_hosts.py /usr/src/sandbox/
 ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES} \
-    && mkdir -p /etc/sandbox && python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts \
+    && /usr/bin/python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts \
     && rm -rf /tmp/node-compile-cache

@@ -49,8 +49,8 @@ SHARED_SOURCES := $(call files,lib,-name '*.c')
 HOST_SOURCES := $(SHARED_SOURCES) $(call files,src,-name '*.c')
 GATE_SOURCES := $(call files,gate,-name '*.c')
 ENTRYPOINT_SOURCES := $(call files,entrypoint,-name '*.c' ! -path '*/shim/*')
-SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c) \
-	entrypoint/run/blocking.c entrypoint/process/tree.c
+SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c ! -name not_root.c) \
+	entrypoint/run/blocking.c entrypoint/process/tree.c entrypoint/tools/version_files.c
 # The image's build context and the default settings travel inside the host tool.
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint gate lib,-name '*.[ch]')
@@ -60,7 +60,7 @@ EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 .SECONDARY:
 
 all: $(BUILD)/sandbox
-entrypoint: $(BUILD)/sandbox-entrypoint $(BUILD)/sandbox-block $(BUILD)/rmdir.so
+entrypoint: $(BUILD)/sandbox-entrypoint $(BUILD)/sandbox-block $(BUILD)/rmdir.so $(BUILD)/not_root.so
 gate: $(BUILD)/sandbox-gate
 
 $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
@@ -72,8 +72,8 @@ $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
 
-# It names no C library, so that it loads into programs of any glibc and of musl.
-$(BUILD)/rmdir.so: entrypoint/shim/rmdir.c lib/protocol/paths.h Makefile
+# These name no C library, so that they load into programs of any glibc and of musl.
+$(BUILD)/%.so: entrypoint/shim/%.c lib/protocol/paths.h Makefile
 	@mkdir -p $(@D)
 	$(CC) $(STRICT) $(HARDENING) $(CFLAGS) $(LDFLAGS) $(LINK_HARDENING) -U_FORTIFY_SOURCE \
 		-fPIC -shared -nostdlib -o $@ $<

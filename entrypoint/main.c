@@ -2,15 +2,17 @@
 #include "base/platform.h"
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/control/control.h"
-#include "entrypoint/egress/egress.h"
+
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/test_repo/test_repo.h"
+#include "entrypoint/tools/tools.h"
 #include "protocol/paths.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -21,7 +23,8 @@
 enum {
     STOP_GRACE_MS = KILL_GRACE_MS + 500,
     STOP_POLL_MS = 5,
-    KILL_ORPHANS_AGAIN_MS = 20
+    KILL_ORPHANS_AGAIN_MS = 20,
+    OPEN_FILES_MAX = 1 << 20
 };
 
 struct init {
@@ -30,8 +33,6 @@ struct init {
     int listeners[SOCKETS];
     pid_t command;         /* 0 when serving */
     pid_t autosave_runner; /* the periodic save, while one runs */
-    pid_t forwarder;
-    struct port_listeners port_listeners;
     bool saves;
     int64_t save_every_ms, save_at;
     int64_t kill_orphans_at; /* for what a killed session left; 0 for never */
@@ -81,16 +82,6 @@ static void save_in_background(struct init *init)
     }
 }
 
-static void keep_forwarding(struct init *init)
-{
-    if (!init->port_listeners.ports.count || init->forwarder > 0)
-        return;
-    init->forwarder = fork_helper(init);
-    if (init->forwarder == 0)
-        forwarder_run(&init->port_listeners);
-    tree_exempt(init->forwarder);
-}
-
 static void accept_session(struct init *init, int listener)
 {
     OWNED_FD int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -105,7 +96,8 @@ static void accept_session(struct init *init, int listener)
         struct err err;
         OWNED_BUF struct buf frame = {0};
         err_sys(&err, "the sandbox cannot start another process");
-        err_hint(&err, "End some of its processes, or raise SANDBOX_PIDS.");
+        err_hint(&err,
+                 "End some of its processes, or run `sandbox config set SANDBOX_PIDS NUMBER`.");
         frame_add_error(&frame, &err);
         (void)fd_write_all(connection, frame.data, frame.len);
     }
@@ -130,8 +122,6 @@ static void reap(struct init *init)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (WIFSIGNALED(status) && !init->kill_orphans_at)
             init->kill_orphans_at = clock_ms();
-        if (pid == init->forwarder)
-            init->forwarder = 0;
         if (pid == init->autosave_runner)
             init->autosave_runner = 0;
         if (pid != init->command)
@@ -157,7 +147,6 @@ static void handle_signals(struct init *init)
 
 static void wait_for_work(struct init *init)
 {
-    keep_forwarding(init);
     struct pollfd fds[1 + SOCKETS] = {{.fd = init->signals, .events = POLLIN}};
     for (size_t i = 0; i < SOCKETS; i++)
         fds[1 + i] = (struct pollfd){.fd = init->listeners[i], .events = POLLIN};
@@ -192,6 +181,7 @@ static void stop(struct init *init)
     reap(init);
     if (init->saves)
         autosave_runner_save_and_print(init->user, true);
+    ownership_restore(init->user);
 }
 
 static bool open_listeners(struct init *init, struct err *err)
@@ -200,8 +190,7 @@ static bool open_listeners(struct init *init, struct err *err)
         err_set(err, "PID 1 cannot become root, so it could not end what sudo starts");
         return err_hint(err, "Turn the engine's no-new-privileges default off.");
     }
-    if (!forwarder_prepare(&init->port_listeners, err) ||
-        !sockets_listen(init->user, init->listeners, err))
+    if (!sockets_listen(init->user, init->listeners, err))
         return false;
     if (!fd_write_all(STDOUT_FILENO, INIT_LINE_READY "\n", sizeof INIT_LINE_READY))
         return err_sys(err, "cannot write to stdout");
@@ -218,6 +207,17 @@ static void prepare_blocking(struct user user)
         log_warning("denied commands cannot be logged in " PATH_INBOX);
 }
 
+/* Newer engines start a container with a soft limit of 1,024, which large builds pass. Some have no
+ * hard limit, and a program that closes every descriptor would then never finish. */
+static void raise_file_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return;
+    files.rlim_cur = files.rlim_max < OPEN_FILES_MAX ? files.rlim_max : OPEN_FILES_MAX;
+    (void)setrlimit(RLIMIT_NOFILE, &files);
+}
+
 /* PID 1. With argv it runs that one command and ends with it; with NULL it serves the control
  * channel until it is stopped. On success *status is the container's exit status. */
 static bool init_run(char *const *argv, int *status, struct err *err)
@@ -229,6 +229,9 @@ static bool init_run(char *const *argv, int *status, struct err *err)
         return false;
     if (!confine_if_strict(err))
         return false;
+    raise_file_limit();
+    ownership_begin();
+    tools_prepare(init.user.uid, init.user.gid);
     prepare_blocking(init.user);
     begin_saving(&init);
     if (argv ? !start_command(&init, argv, err) : !open_listeners(&init, err))

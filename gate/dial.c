@@ -421,7 +421,8 @@ static enum progress handshake(struct dial *dial, struct peer *upstream)
     if (SSL_get_verify_result(upstream->tls) == X509_V_OK)
         return fail(dial, "speak TLS with", dial->cause);
     fail(dial, "verify the certificate of", dial->cause);
-    buf_add(&dial->why, " If your company's CA issued it, set SANDBOX_CA_FILE on the host.");
+    buf_add(&dial->why, " If your company's CA issued it, run `sandbox config set SANDBOX_CA_FILE "
+                        "FILE` on the host.");
     return PROGRESS_FAILED;
 }
 

@@ -113,11 +113,6 @@ struct gate {
     struct event *handoff;
     size_t handoff_connections;
     struct event *proxy; /* on the sandbox's listening socket, once that has come */
-
-    struct port_listeners published;
-    struct event *listener_events[PORTS_MAX];
-    struct event *forwarder; /* on its idle connection, which the host's next client gets */
-    size_t port_connection_count;
 };
 
 bool gate_open(struct gate *gate, const char *root, struct err *err);
@@ -130,8 +125,6 @@ void event_discard(struct event **event);
 
 bool control_listen(struct gate *gate, struct err *err);
 bool handoff_listen(struct gate *gate, struct err *err);
-bool published_ports_listen(struct gate *gate, struct err *err);
-void published_ports_set_forwarder(struct gate *gate, int fd); /* takes fd */
 
 void client_accept(struct gate *gate, int fd); /* takes fd, which must not block */
 /* Ends each connection that the present rules and secrets would not have let begin. */

@@ -96,8 +96,6 @@ static void on_message(int fd, short events, void *argument)
     OWNED_FD int handed = events & EV_READ ? receive_descriptor(connection, &byte) : -1;
     if (byte == HANDOFF_PROXY && take_proxy_port(gate, &handed))
         (void)send(connection, &(char){HANDOFF_ACCEPTED}, 1, MSG_NOSIGNAL);
-    if (byte == HANDOFF_INBOUND)
-        published_ports_set_forwarder(gate, fd_move(&connection));
 }
 
 static void on_accept(int listener, short events, void *argument)

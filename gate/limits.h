@@ -3,7 +3,6 @@
 
 enum {
     LIMIT_CLIENTS = 2048,
-    LIMIT_PORT_CONNECTIONS = 1024, /* to published ports */
     LIMIT_HEAD_BYTES = 64 << 10,
     LIMIT_HEADERS = 200,
     LIMIT_HELD_BYTES = 32 << 20, /* all bodies together that wait for a verdict */

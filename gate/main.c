@@ -39,8 +39,7 @@ static bool prepare_process(struct err *err)
 static bool serve(const char *root, struct err *err)
 {
     static struct gate gate;
-    if (!prepare_process(err) || !gate_open(&gate, root, err) || !control_listen(&gate, err) ||
-        !published_ports_listen(&gate, err))
+    if (!prepare_process(err) || !gate_open(&gate, root, err) || !control_listen(&gate, err))
         return false;
     if (!fd_write_all(STDOUT_FILENO, INIT_LINE_READY "\n", sizeof INIT_LINE_READY))
         return err_sys(err, "cannot write to stdout");

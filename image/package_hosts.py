@@ -1,7 +1,8 @@
-"""Prints what @packages stands for: each HOST:PORT that apt, npm and pip fetch from."""
+"""Prints what @packages stands for: each HOST:PORT that apt, npm, pip and mise fetch from."""
 import ast
 import re
 import subprocess
+import sys
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -32,11 +33,16 @@ def pip_urls():
     from pip._internal.models.index import PyPI
     yield f"https://{PyPI.file_storage_domain}"
     settings = re.findall(r"^[^=]*\.(index-url|extra-index-url|find-links)=(.*)",
-                          output("python3", "-m", "pip", "config", "list"), re.M)
+                          output(sys.executable, "-m", "pip", "config", "list"), re.M)
     for _, value in settings:
         yield from ast.literal_eval(value).split()
     if "index-url" not in dict(settings):
         yield PyPI.simple_url
+
+
+def mise_urls():
+    with open("/etc/sandbox/mise-urls") as urls:
+        return urls.read().split()
 
 
 def hosts_of(text):
@@ -50,5 +56,5 @@ def hosts_of(text):
 
 
 if __name__ == "__main__":
-    urls = [*apt_urls(), *npm_urls(), *pip_urls()]
+    urls = [*apt_urls(), *npm_urls(), *pip_urls(), *mise_urls()]
     print(*sorted({host for url in urls for host in hosts_of(url)}), sep="\n")

@@ -208,7 +208,8 @@ bool autosave_runner_save(struct user user, struct buf *report, struct err *err)
 {
     if (!mounts_is_mount_point(PATH_INBOX)) {
         err_set(err, "nothing is mounted at " PATH_INBOX);
-        return err_hint(err, "Restore SANDBOX_MOUNT_INBOX, then run `sandbox up --recreate`.");
+        return err_hint(
+            err, "Run `sandbox config unset SANDBOX_MOUNT_INBOX`, then `sandbox up --recreate`.");
     }
     return user_call(user, save_as_user, NULL, SAVE_TIMEOUT_MS, report, err);
 }

@@ -2,9 +2,11 @@
 #include "entrypoint/control/control.h"
 
 #include "entrypoint/autosave/autosave.h"
+#include "entrypoint/dotfiles/dotfiles.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/identity/identity.h"
 #include "entrypoint/mounts/mounts.h"
+#include "entrypoint/ports/ports.h"
 #include "entrypoint/run/run.h"
 #include "entrypoint/scratch/scratch.h"
 #include "entrypoint/verify/probe.h"
@@ -19,40 +21,28 @@ static bool report_mounts(struct conn *conn, const struct frame *setup, struct e
 {
     OWNED_BUF struct buf report = {0};
     mounts_check(setup, &report);
+    field_add_count(&report, "takes_dotfiles", 1);
     conn_queue(conn, FRAME_DONE, &report);
     return conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, err);
 }
 
 static bool take_credentials(struct conn *conn, const struct frame *setup, struct user user,
-                             struct buf *report, struct err *err)
+                             struct buf *dotfiles, struct buf *report, struct err *err)
 {
     struct frame frame;
     while (conn_receive(conn, &frame, clock_ms() + HOST_TIMEOUT_MS, err)) {
         if (frame.type == FRAME_COMMIT)
             return credentials_install(user, setup, report, err);
+        if (dotfiles && (frame.type == FRAME_SCRATCH_FILE || frame.type == FRAME_SCRATCH_DATA)) {
+            frame_add(dotfiles, frame.type, frame.bytes, frame.length);
+            continue;
+        }
         if (frame.type != FRAME_CREDENTIAL)
             return err_set(err, "the host sent a frame out of turn");
         if (!credential_receive(user, &frame, err))
             break;
     }
     return false;
-}
-
-/* git prefers author.* and committer.* to user.*, so a repository could win with those. */
-static bool write_git_identity(const struct frame *setup, struct err *err)
-{
-    static const char *const sections[] = {"user", "author", "committer"};
-    OWNED_BUF struct buf config = {0};
-    for (size_t i = 0; i < COUNT(sections); i++) {
-        buf_addf(&config, "[%s]\n\tname = ", sections[i]);
-        buf_add_git_value(&config, field_text(setup, "git_name"));
-        buf_add(&config, "\n\temail = ");
-        buf_add_git_value(&config, field_text(setup, "git_email"));
-        buf_add_char(&config, '\n');
-    }
-    OWNED char *parent = path_parent(PATH_GIT_IDENTITY);
-    OWNED_FD int folder = dir_open(parent, err);
-    return folder >= 0 && file_publish(folder, path_name(PATH_GIT_IDENTITY), &config, 0644, err);
 }
 
 static bool connect_gate(const struct frame *setup, struct err *err)
@@ -76,7 +66,22 @@ static bool save_state(const struct frame *setup, struct err *err)
     return state_set(STATE_ENV, &env, err) && state_set(STATE_SETUP_ID, &setup_id, err);
 }
 
-/* Answers SETUP: checks the mounts, takes the credentials, and sets git's identity. */
+struct user_setup {
+    const struct frame *setup;
+    const struct buf *dotfiles;
+};
+
+static bool set_up_as_user(void *context, struct buf *report, struct err *err)
+{
+    (void)err;
+    const struct user_setup *self = context;
+    dotfiles_install(self->dotfiles, report);
+    pnpm_set_store();
+    host_settings_check_repositories(self->setup, report);
+    return true;
+}
+
+/* Answers SETUP: checks the mounts, takes the credentials, and applies the user's settings. */
 static bool setup_serve(struct conn *conn, const struct frame *request, struct user user,
                         struct err *err)
 {
@@ -84,14 +89,18 @@ static bool setup_serve(struct conn *conn, const struct frame *request, struct u
     OWNED char *copy = str_ndup(request->bytes, request->length);
     struct frame setup = {request->type, copy, request->length};
     OWNED_BUF struct buf report = {0};
+    OWNED_BUF struct buf dotfiles = {0};
     int64_t changes = mounts_change_count();
-    bool installed =
-        report_mounts(conn, &setup, err) && take_credentials(conn, &setup, user, &report, err);
+    bool installed = report_mounts(conn, &setup, err) &&
+                     take_credentials(conn, &setup, user, &dotfiles, &report, err);
     credentials_shred();
-    if (!installed || !write_git_identity(&setup, err) || !connect_gate(&setup, err))
+    if (!installed || !host_settings_apply(&setup, user, err) || !connect_gate(&setup, err))
         return false;
     if (!shim_info_write(&setup, err) || !save_state(&setup, err))
         return false;
+    if (!user_call(user, set_up_as_user, &(struct user_setup){&setup, &dotfiles}, HOST_TIMEOUT_MS,
+                   &report, err))
+        return err_context(err, "setting up the home");
     state_set_checked_changes(changes);
     conn_queue(conn, FRAME_DONE, &report);
     return true;
@@ -106,7 +115,7 @@ static bool setup_renew(struct conn *conn, const struct frame *request, struct u
     OWNED_BUF struct buf report = {0};
     conn_queue(conn, FRAME_DONE, NULL);
     bool installed = conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, err) &&
-                     take_credentials(conn, &renew, user, &report, err);
+                     take_credentials(conn, &renew, user, NULL, &report, err);
     credentials_shred();
     if (installed)
         conn_queue(conn, FRAME_DONE, &report);
@@ -170,6 +179,12 @@ static bool serve(struct conn *conn, struct user user, int signals, struct err *
         return collect_serve(conn, &request, user, err);
     if (request.type == FRAME_SCRATCH_CLOSE)
         return close_serve(conn, err);
+    if (request.type == FRAME_CONNECT)
+        return connect_serve(conn, &request, err);
+    if (request.type == FRAME_PORTS) {
+        ports_serve(conn, &request);
+        return true;
+    }
     if (request.type == FRAME_SAVE)
         return serve_save(conn, user, err);
     return err_set(err, "the host sent a request of an unknown kind");

@@ -1,4 +1,4 @@
-/* The sandbox's side of the gate and of published ports. */
+/* The sandbox's side of the gate. */
 #pragma once
 
 #include "protocol/protocol.h"
@@ -21,9 +21,3 @@ bool ca_trust_install(const char *certificate, struct err *err);
 int64_t refusals_log_offset(void);
 /* Queues a NOTE about the first few hosts that were refused after offset, if any were. */
 void refusals_report(struct conn *conn, int64_t offset);
-
-/* Carries each connection to a published port on to the sandbox's own localhost. */
-
-/* For PID 1, which holds the listeners so that a forwarder can be replaced. */
-bool forwarder_prepare(struct port_listeners *published, struct err *err);
-_Noreturn void forwarder_run(const struct port_listeners *published);

@@ -50,7 +50,8 @@ static bool install_github(const struct frame *setup, const struct buf *credenti
         if (!credential)
             return true;
         err_refuse(err, "to write the token to " PATH_GH_CONFIG ", which is not its volume");
-        return err_hint(err, "Restore SANDBOX_MOUNT_GH, then run `sandbox up --recreate`.");
+        return err_hint(
+            err, "Run `sandbox config unset SANDBOX_MOUNT_GH`, then `sandbox up --recreate`.");
     }
     OWNED_FD int folder = dir_make(PATH_GH_CONFIG, 0700, err);
     const char *account_id = field_text(setup, "account_id");
@@ -110,7 +111,8 @@ bool credential_receive(struct user user, const struct frame *frame, struct err 
     OWNED_FD int folder = dir_open(PATH_SECRETS, err);
     if (folder < 0 || !mounts_is_tmpfs(folder)) {
         err_refuse(err, "to write a credential to " PATH_SECRETS ", which is not a tmpfs");
-        return err_hint(err, "Restore SANDBOX_MOUNT_SECRETS, then run `sandbox up --recreate`.");
+        return err_hint(
+            err, "Run `sandbox config unset SANDBOX_MOUNT_SECRETS`, then `sandbox up --recreate`.");
     }
     shred(folder, name);
     OWNED_FD int file = file_create(folder, name, 0400, err);
@@ -125,8 +127,6 @@ bool credential_receive(struct user user, const struct frame *frame, struct err 
 static bool install_all(void *context, struct buf *report, struct err *err)
 {
     const struct frame *request = context;
-    if (request->type == FRAME_SETUP)
-        pnpm_set_store();
     for (size_t provider = 0; provider < PROVIDER_COUNT; provider++) {
         OWNED char *path = str_fmt(PATH_SECRETS "/%s", provider_name(provider));
         OWNED_BUF struct buf credential = BUF_CAPPED(SECRET_MAX);

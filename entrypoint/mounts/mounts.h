@@ -1,7 +1,7 @@
 /* What is mounted where, as seen from inside. */
 #pragma once
 
-#include "protocol/protocol.h"
+#include "entrypoint/process/process.h"
 
 bool mounts_is_mount_point(const char *path);
 bool mounts_is_tmpfs(int fd);
@@ -17,3 +17,10 @@ int64_t mounts_change_count(void);
 
 /* Links the host's paths to their mounts, and writes what the shims of git and rm have to know. */
 bool shim_info_write(const struct frame *setup, struct err *err);
+
+/* What sudo makes in a folder of the host's is root's there too, and its user could not delete it.
+ */
+
+void ownership_begin(void);
+/* Gives the user each file of root's that has changed in a writable bind since then. */
+void ownership_restore(struct user user);

@@ -21,6 +21,11 @@ struct user user_become_root(void);
 /* Gives the ids a name, a home and their volumes. It needs root. */
 bool user_set_up(struct user user, struct err *err);
 
+/* From now on the user is in these groups too, as on the host. */
+bool user_set_groups(struct user user, const struct strs *ids, struct err *err);
+/* Adds an account to /etc/passwd, or replaces it. */
+bool user_add_account(struct user user, const char *name, struct err *err);
+
 bool user_become(struct user user); /* for good; errno on failure */
 
 /* Calls work in a child that is the user, and waits for it. The child's failure arrives in err and
@@ -55,6 +60,7 @@ void terminal_resize(int terminal, int64_t rows, int64_t columns);
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 bool tool_exists(const char *name);
+char *tool_find(const char *path, const char *name); /* in that value of PATH; or NULL */
 
 /* These return the status that a shell would report. */
 int tool_run(const char *const *argv);                      /* prints the command first */
@@ -86,8 +92,18 @@ size_t tree_count_programs(void); /* in the container, but for sessions and rela
 size_t tree_signal(pid_t root, int signal_number); /* returns how many there were */
 void tree_hang_up(pid_t root);                     /* HUP to each leader of a terminal */
 
-/* From now on, this helper of PID 1 is neither counted nor signalled. */
-void tree_exempt(pid_t helper);
+/* A pseudo-terminal that has a session. */
+struct terminal_use {
+    int number; /* in /dev/pts */
+    pid_t leader;
+    char leader_name[TREE_NAME_SIZE], foreground_name[TREE_NAME_SIZE];
+};
+struct terminal_use *tree_terminals(size_t *count); /* the caller frees it */
+
+/* Opens the shell's terminal that was last typed on, of those where a line can be printed now: at a
+ * prompt, or under a program that prints lines. -1 if there is none. With is_session, a terminal
+ * that the caller leads counts as a shell's. */
+int shell_terminal_open(bool is_session);
 
 /* If a session is killed, its processes fall to PID 1, and would look like those of a `docker
  * exec`. So it marks itself, and all that it starts inherits the mark. */
@@ -119,6 +135,8 @@ enum state_slot {
     STATE_SETUP_ID, /* names the host's latest set-up; empty before the first */
     STATE_ENV,      /* variables from `up -e` */
     STATE_VOLUMES,  /* where the instance's own volumes are mounted */
+    STATE_BINDS,    /* the writable folders of the host's */
+    STATE_GROUPS,   /* the ids of the user's further groups */
     STATE_SECRETS,  /* piped tokens, for the secret filter: by provider, each one's newest last */
     STATE_SLOTS = STATE_SECRETS + PROVIDER_COUNT,
 };
@@ -136,6 +154,9 @@ void state_base_env(struct strs *env);
 int64_t state_count_changes(bool (*has_changed)(void));
 void state_set_checked_changes(int64_t count); /* the count when the mounts were last checked */
 int64_t state_checked_changes(void);
+
+bool state_port_is_claimed(uint16_t port);
+bool state_claim_port(uint16_t port); /* true only the first time for each */
 
 void state_begin_stopping(void);
 bool state_is_stopping(void);

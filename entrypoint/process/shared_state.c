@@ -22,6 +22,7 @@ static struct {
     int64_t changes;
     _Atomic int64_t checked_changes;
     size_t lengths[STATE_SLOTS];
+    atomic_bool claimed_ports[UINT16_MAX + 1];
     char slots[STATE_SLOTS][SLOT_MAX];
 } * shared;
 
@@ -59,7 +60,7 @@ static void get_slot(size_t slot, struct strs *items)
 
 void state_get(enum state_slot slot, struct strs *items)
 {
-    for (size_t i = 0; i < (slot == STATE_SECRETS ? PROVIDER_COUNT : 1); i++)
+    for (size_t i = 0; shared && i < (slot == STATE_SECRETS ? PROVIDER_COUNT : 1); i++)
         get_slot(slot + i, items);
 }
 
@@ -120,6 +121,16 @@ void state_set_checked_changes(int64_t count)
 int64_t state_checked_changes(void)
 {
     return shared->checked_changes;
+}
+
+bool state_port_is_claimed(uint16_t port)
+{
+    return shared->claimed_ports[port];
+}
+
+bool state_claim_port(uint16_t port)
+{
+    return !atomic_exchange(&shared->claimed_ports[port], true);
 }
 
 void state_begin_stopping(void)

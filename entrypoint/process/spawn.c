@@ -2,6 +2,7 @@
 #include "entrypoint/process/process.h"
 
 #include "base/platform.h"
+#include "entrypoint/tools/tools.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -55,6 +57,9 @@ static bool stdio_open(const struct run_request *request, struct user user, stru
     if (request->has_terminal && !open_terminal(request, stdio))
         return false;
     for (size_t i = request->has_stdin || request->has_terminal ? 0 : 1; i < 3; i++) {
+        if (i == 2 && stdio->theirs[i] < 0 && request->joins_outputs)
+            stdio->theirs[i] = dup(stdio->theirs[1]);
+
         if (stdio->theirs[i] < 0) {
             int ends[2];
             if (!fd_pipe(ends))
@@ -70,6 +75,19 @@ static bool stdio_open(const struct run_request *request, struct user user, stru
     return true;
 }
 
+/* It may be one that the folder's mise.toml names, and that is not installed yet. */
+static void exec_as_repository_tool(char *const *argv)
+{
+    OWNED_STRS struct strs files = {0};
+    OWNED_STRS struct strs words = {0};
+    tools_find_files(NULL, &files);
+    strs_split(&words, PATH_SHIM " --not-found", " ");
+    for (size_t i = 0; argv[i]; i++)
+        strs_add(&words, argv[i]);
+    if (files.count && !strchr(argv[0], ' '))
+        execv(PATH_SHIM, words.items);
+}
+
 int spawn_exec(struct user user, char *const *argv, struct err *err)
 {
     sigset_t none;
@@ -82,6 +100,7 @@ int spawn_exec(struct user user, char *const *argv, struct err *err)
     }
     execvp(argv[0], argv);
     if (errno == ENOENT && !strchr(argv[0], '/')) {
+        exec_as_repository_tool(argv);
         err_set(err, "%.200s: command not found", argv[0]);
         return STATUS_NOT_FOUND;
     }
@@ -113,6 +132,13 @@ static bool stdio_attach(const struct run_request *request, const struct stdio *
     return request->has_terminal ? lead_terminal(STDIN_FILENO) : setsid() >= 0;
 }
 
+static int start_in_folder(const struct run_request *request, struct user user, struct err *err)
+{
+    tools_offer_here();
+    umask(request->umask);
+    return spawn_exec(user, request->argv.items, err);
+}
+
 /* Reports a failure on `report`, which closes by itself when the command starts. */
 static _Noreturn void exec_in_child(const struct run_request *request, const struct strs *env,
                                     struct user user, const struct stdio *stdio, int report)
@@ -133,7 +159,7 @@ static _Noreturn void exec_in_child(const struct run_request *request, const str
     else if (chdir(request->workdir) < 0)
         err_sys(&err, "cannot enter the working folder %.300s", request->workdir);
     else
-        status = spawn_exec(user, request->argv.items, &err);
+        status = start_in_folder(request, user, &err);
     struct run_result result = {0};
     run_result_set(&result, OUTCOME_NOT_STARTED, status, err.text);
     (void)fd_write_all(report, &result, sizeof result);
@@ -176,17 +202,22 @@ bool spawn(const struct run_request *request, const struct strs *env, struct use
     return true;
 }
 
-bool tool_exists(const char *name)
+char *tool_find(const char *path, const char *name)
 {
-    const char *path = getenv("PATH");
     OWNED_STRS struct strs folders = {0};
     strs_split(&folders, path ? path : "", ":");
     for (size_t i = 0; i < folders.count; i++) {
         OWNED char *program = path_join(folders.items[i], name);
         if (access(program, X_OK) == 0 && !path_is_dir(program))
-            return true;
+            return str_dup(program);
     }
-    return false;
+    return NULL;
+}
+
+bool tool_exists(const char *name)
+{
+    OWNED char *found = tool_find(getenv("PATH"), name);
+    return found != NULL;
 }
 
 int tool_exec(const char *const *argv)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* The mark is a limit on resident memory, which Linux shows and never enforces: this plus a pid. */
@@ -22,7 +23,8 @@ enum {
 };
 
 struct process {
-    pid_t pid, parent, session;
+    pid_t pid, parent, session, foreground;
+    dev_t terminal;
     int64_t cpu_ticks;
     unsigned long long started;
     char name[TREE_NAME_SIZE];
@@ -46,6 +48,7 @@ enum {
     GROUP,
     SESSION,
     TERMINAL,
+    FOREGROUND,
     FIRST_TIME = 10, /* four: user and system, then the same of children that it has reaped */
     THREADS = 16,
     STARTED = 18,
@@ -75,6 +78,8 @@ static bool read_process(int64_t pid, struct process *process)
         .pid = (pid_t)pid,
         .parent = (pid_t)fields[PARENT],
         .session = (pid_t)fields[SESSION],
+        .foreground = (pid_t)fields[FOREGROUND],
+        .terminal = (dev_t)fields[TERMINAL],
         .started = fields[STARTED],
         .ended = state == 'Z' && fields[THREADS] <= 1,
         .is_running = state == 'R' || state == 'D',
@@ -135,13 +140,6 @@ static void choose_below(struct table *table, pid_t root)
     }
 }
 
-static pid_t exempt;
-
-void tree_exempt(pid_t helper)
-{
-    exempt = helper;
-}
-
 /* Under `exec`, a terminal's leader is our session, and the command stands in for it. */
 static bool heads_terminal(const struct table *table, const struct process *process)
 {
@@ -167,7 +165,7 @@ static size_t signal_selected(pid_t root, int signal_number, enum selection sele
     size_t found = 0;
     for (const struct process *row = table.rows; row < table.rows + table.count; row++) {
         if (!row->chosen || row->ended || row->pid == 1 || row->pid == getpid() ||
-            row->pid == exempt || !is_selected(&table, row, selection))
+            !is_selected(&table, row, selection))
             continue;
         found++;
         if (signal_number) {
@@ -228,6 +226,24 @@ struct branch *tree_branches(pid_t root, size_t *count)
         if (branches[i].size)
             branches[(*count)++] = branches[i];
     return branches;
+}
+
+struct terminal_use *tree_terminals(size_t *count)
+{
+    CLEANUP(table_free) struct table table = table_read();
+    struct terminal_use *uses = mem_alloc((table.count + 1) * sizeof *uses);
+    *count = 0;
+    for (const struct process *row = table.rows; row < table.rows + table.count; row++) {
+        if (!row->leads_terminal)
+            continue;
+        const struct process *foreground = find(&table, row->foreground);
+        struct terminal_use *use = &uses[(*count)++];
+        *use = (struct terminal_use){.number = (int)minor(row->terminal), .leader = row->pid};
+        memcpy(use->leader_name, row->name, TREE_NAME_SIZE);
+        if (foreground)
+            memcpy(use->foreground_name, foreground->name, TREE_NAME_SIZE);
+    }
+    return uses;
 }
 
 void tree_mark(void)

@@ -20,8 +20,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define USER_NAME "dev"
-
 struct user user_become_root(void)
 {
     struct user user = {getuid(), getgid()};
@@ -31,9 +29,20 @@ struct user user_become_root(void)
     return user;
 }
 
+static bool join_groups(struct user user)
+{
+    OWNED_STRS struct strs ids = {0};
+    state_get(STATE_GROUPS, &ids);
+    OWNED gid_t *groups = mem_resize(NULL, ids.count + 1, sizeof *groups);
+    groups[ids.count] = user.gid;
+    for (size_t i = 0; i < ids.count; i++)
+        groups[i] = (gid_t)strtoul(ids.items[i], NULL, 10);
+    return setgroups(ids.count + 1, groups) == 0;
+}
+
 bool user_become(struct user user)
 {
-    if (geteuid() == 0 && setgroups(1, &user.gid) < 0)
+    if (geteuid() == 0 && !join_groups(user))
         return false;
     return setresgid(user.gid, user.gid, user.gid) == 0 &&
            setresuid(user.uid, user.uid, user.uid) == 0 && platform_seal_memory();
@@ -61,7 +70,7 @@ static bool put_first(const char *path, const char *entry, struct err *err)
            err_sys(err, "cannot write %s", path);
 }
 
-static bool add_account(struct user user, const char *name, struct err *err)
+bool user_add_account(struct user user, const char *name, struct err *err)
 {
     OWNED char *account = str_fmt("%s:x:%u:%u::" PATH_HOME ":/bin/bash", name, user.uid, user.gid);
     OWNED char *group = str_fmt(USER_NAME ":x:%u:", user.gid);
@@ -70,6 +79,23 @@ static bool add_account(struct user user, const char *name, struct err *err)
     if (user.uid != 0 && !put_first("/etc/shadow", USER_NAME ":*:::::::", err))
         return false;
     return user.gid == 0 || put_first("/etc/group", group, err);
+}
+
+/* A group with no name makes `id` and `groups` complain. */
+bool user_set_groups(struct user user, const struct strs *ids, struct err *err)
+{
+    OWNED_BUF struct buf known = BUF_CAPPED(4 << 20);
+    if (user.uid == 0) /* it needs none, and on a rootless engine the ids are not the host's */
+        return true;
+    if (ids->count && !file_read("/etc/group", &known, err))
+        return false;
+    for (size_t i = 0; i < ids->count; i++) {
+        OWNED char *id = str_fmt(":%s:", ids->items[i]);
+        OWNED char *entry = str_fmt("host%s:x%s", ids->items[i], id);
+        if (!strstr(buf_str(&known), id) && !put_first("/etc/group", entry, err))
+            return false;
+    }
+    return state_set(STATE_GROUPS, ids, err);
 }
 
 /* A static program has no getpwuid. */
@@ -137,7 +163,7 @@ bool user_set_up(struct user user, struct err *err)
     setenv("USER", name, 1);
     setenv("LOGNAME", name, 1);
     setenv("SHELL", "/bin/bash", 1);
-    return add_account(user, name, err) && chown_folders(user, err);
+    return user_add_account(user, name, err) && chown_folders(user, err);
 }
 
 static _Noreturn void call_in_child(struct user user, user_work *work, void *context, int reply)

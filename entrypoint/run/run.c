@@ -7,6 +7,8 @@
 #include "entrypoint/run/supervise.h"
 #include "protocol/paths.h"
 
+#include <ctype.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -46,20 +48,25 @@ const char *oom_kill_reason(const char *cgroup, struct oom_events before)
     if (now.kills <= before.kills)
         return NULL;
     if (now.limit_hits > before.limit_hits || reached_v1_limit(cgroup))
-        return "the memory limit killed a process; SANDBOX_MEMORY sets it";
+        return "the memory limit killed a process; `sandbox config set SANDBOX_MEMORY SIZE` "
+               "changes it";
     return "the engine's machine ran out of memory, and its kernel killed a process; give it "
            "more, or run less at once";
 }
 
-/* The image has only C.UTF-8. Under the host's name for it, programs stop complaining. */
 static void ensure_locale(const char *assignment)
 {
     const char *name = strchr(assignment, '=');
-    if (!name || !(str_starts(assignment, "LANG=") || str_starts(assignment, "LC_")) ||
-        !strcasestr(name, "utf") || strchr(name, '/') || str_starts(name, "=C."))
+    if (!name++ || !(str_starts(assignment, "LANG=") || str_starts(assignment, "LC_")) ||
+        str_starts(assignment, "LC_TERMINAL") || !isalpha((unsigned char)*name) ||
+        strchr(name, '/') || str_eq(name, "C") || str_starts(name, "C.") || str_eq(name, "POSIX"))
         return;
-    OWNED char *path = str_fmt("/usr/lib/locale/%s", name + 1);
-    if (symlink("C.utf8", path) < 0)
+    OWNED char *path = path_join("/usr/lib/locale", name);
+    OWNED_BUF struct buf unused = {0};
+    if (!file_exists(AT_FDCWD, path))
+        (void)tool_capture(WORDS("/bin/sh", PATH_SCRIPTS "/add-locale", name), &unused);
+    /* An image of the user's own may lack that script. */
+    if (!file_exists(AT_FDCWD, path) && symlink("C.utf8", path) < 0)
         return;
 }
 
@@ -87,6 +94,12 @@ static void make_env(const struct run_request *request, struct strs *env)
         strs_assign(env, request->env.items[i]);
         ensure_locale(request->env.items[i]);
     }
+    OWNED char *shell = request->shell && !strs_value(&request->env, "SHELL")
+                            ? tool_find(strs_value(env, "PATH"), request->shell)
+                            : NULL;
+    OWNED char *assignment = shell ? str_fmt("SHELL=%s", shell) : NULL;
+    if (assignment)
+        strs_assign(env, assignment);
     if (lacks_terminfo(strs_value(env, "TERM")))
         strs_assign(env, "TERM=xterm-256color");
 }
@@ -123,7 +136,7 @@ static void add_usage(struct run_result *result, struct oom_events memory_before
 static void save_after_shell(struct conn *conn, struct user user)
 {
     struct err err;
-    if (state_is_stopping() || autosave_runner_save(user, NULL, &err))
+    if (state_is_stopping() || getenv(VAR_SCRATCH_ID) || autosave_runner_save(user, NULL, &err))
         return;
     OWNED char *text =
         str_fmt("autosave failed: %s%s%s", err.text, *err.hint ? ". " : "", err.hint);
@@ -161,6 +174,7 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
         .signals = signals,
     };
     if (!spawn(request, env, user, &command, &supervisor.result)) {
+        sshd_clean_up(request);
         send_result(conn, &supervisor.result);
         return;
     }
@@ -175,6 +189,7 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
     if (!supervisor.streams.host_gone &&
         artifacts_send(conn, request, &workdir, &supervisor.result))
         send_result(conn, &supervisor.result);
+    sshd_clean_up(request);
     supervise_leftovers(&supervisor);
 }
 
@@ -198,6 +213,8 @@ bool run_serve(struct conn *conn, const struct frame *frame, struct user user, i
         return false;
     /* A run with no rules of its own may start the wrapper, and does not fail for want of a log. */
     if (request.mode == RUN_HEADLESS && !blocking_keep_log(&blocking, err) && request.block.count)
+        return false;
+    if (request.ssh_host_key && !sshd_prepare(&request, &env, user, err))
         return false;
     run_to_end(conn, &request, &env, &blocking, user, signals);
     return true;

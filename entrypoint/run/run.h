@@ -9,6 +9,10 @@
 bool run_serve(struct conn *conn, const struct frame *frame, struct user user, int signals,
                struct err *err);
 
+/* Makes the request one for `sshd -i`, whose sessions get env. env becomes sshd's own. */
+bool sshd_prepare(struct run_request *request, struct strs *env, struct user user, struct err *err);
+void sshd_clean_up(const struct run_request *request); /* nothing unless it was such a request */
+
 /* The working folder from before the command, which could put a link in its place. */
 struct workdir {
     int fd;

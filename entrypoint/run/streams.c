@@ -33,8 +33,8 @@ static bool is_terminal(const struct streams_pump *pump, size_t output)
 
 void streams_pollfds(const struct streams_pump *pump, struct pollfd *fds)
 {
-    bool has_more =
-        streams_are_sending(pump) || pump->draining || owes_credit(pump) || pump->gate_is_down;
+    bool has_more = streams_are_sending(pump) || pump->draining || owes_credit(pump) ||
+                    pump->gate_is_down || pump->is_suspended;
     fds[POLL_CONN] = (struct pollfd){.fd = pump->host_gone ? -1 : pump->conn->fd,
                                      .events = has_more ? POLLIN | POLLOUT : POLLIN};
     fds[POLL_INPUT] =
@@ -117,6 +117,11 @@ static size_t start_frame(struct streams_pump *pump, size_t output)
     return got > 0 ? (size_t)got : 0;
 }
 
+static bool has_unread(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+}
+
 static void start_next_frame(struct streams_pump *pump, const struct pollfd *fds)
 {
     if (owes_credit(pump)) {
@@ -130,6 +135,12 @@ static void start_next_frame(struct streams_pump *pump, const struct pollfd *fds
     if (pump->gate_is_down && !pump->host_gone)
         conn_queue(pump->conn, FRAME_GATE_DOWN, NULL);
     pump->gate_is_down = false;
+    /* After what the command wrote to put the terminal in order. */
+    if (pump->is_suspended && !has_unread(pump->command->outputs[0])) {
+        if (!pump->host_gone)
+            conn_queue(pump->conn, FRAME_SUSPENDED, NULL);
+        pump->is_suspended = false;
+    }
     for (size_t turn = 0; turn < 2 && !pump->body_left; turn++) {
         size_t output = pump->next_output++ % 2, *left = &pump->drain_left[output];
         if (pump->draining ? !*left : !fds[POLL_OUTPUTS + output].revents)

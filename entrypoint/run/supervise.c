@@ -148,7 +148,8 @@ enum {
 /* The user of a shell notices a lost network, and an idle shell should cost little. */
 enum {
     GATE_CHECK_MS = 1000,
-    GATE_CHECK_INTERACTIVE_MS = 10000
+    GATE_CHECK_INTERACTIVE_MS = 10000,
+    PORT_CHECK_MS = 1000
 };
 
 static size_t end_tree(struct supervisor *self)
@@ -158,9 +159,14 @@ static size_t end_tree(struct supervisor *self)
     self->kill_at = clock_ms() + KILL_GRACE_MS;
     if (state_is_stopping()) /* PID 1 has signalled everyone */
         return 0;
-    if (self->request->mode == RUN_SHELL)
+    if (self->only_hung_up) {
+        kill(-self->streams.command->pid, SIGHUP);
+        kill(-self->streams.command->pid, SIGCONT);
+        return 0;
+    }
+    if (self->request->is_session)
         tree_hang_up(getpid());
-    return self->only_hung_up ? 0 : tree_signal(getpid(), SIGTERM);
+    return tree_signal(getpid(), SIGTERM);
 }
 
 static void cut_short(struct supervisor *self, enum run_outcome outcome, int status,
@@ -178,7 +184,8 @@ static void cancel(struct supervisor *self, int64_t signal_number)
 {
     /* Closing a shell's window hangs it up, as ssh would, and tmux inside lives on. */
     if (!self->cut_short)
-        self->only_hung_up = self->request->mode == RUN_SHELL && signal_number == SIGHUP;
+        self->only_hung_up =
+            self->request->ssh_host_key || (self->request->is_session && signal_number == SIGHUP);
     cut_short(self, OUTCOME_CANCELLED, STATUS_SIGNAL + (int)(signal_number & 0x7f), "");
 }
 
@@ -208,8 +215,8 @@ static void reap(struct supervisor *self)
             continue;
         if (!WIFSTOPPED(status))
             record_exit(self, status);
-        else if (self->streams.command->is_job && WSTOPSIG(status) == SIGTSTP)
-            kill(-pid, SIGCONT); /* no shell is there to resume it */
+        else if (self->streams.command->is_job)
+            self->streams.is_suspended = true;
     }
     self->has_children = pid == 0;
 }
@@ -226,6 +233,8 @@ static void handle_host_frames(struct supervisor *self)
                             field_count(&frame, "columns"));
         else if (frame.type == FRAME_PING)
             streams->pinged = true;
+        else if (frame.type == FRAME_CONTINUE && !self->command_ended)
+            kill(-streams->command->pid, SIGCONT);
         else if (frame.type == FRAME_CANCEL)
             cancel(self, field_count(&frame, "signal"));
     }
@@ -262,10 +271,18 @@ static void check_gate(struct supervisor *self)
     self->streams.gate_is_down = !state_is_stopping() && !handoff_is_open();
 }
 
+static void check_ports(struct supervisor *self)
+{
+    if (clock_left_ms(self->port_check_at) != 0)
+        return;
+    port_watch_check(&self->port_watch, self->request->is_session);
+    self->port_check_at = clock_ms() + PORT_CHECK_MS;
+}
+
 static int wait_ms(const struct supervisor *self)
 {
     const int64_t deadlines[] = {self->kill_at ? self->kill_at : self->timeout_at,
-                                 self->gate_check_at, self->filter_check_at};
+                                 self->gate_check_at, self->filter_check_at, self->port_check_at};
     int64_t first = 0;
     for (size_t i = 0; i < COUNT(deadlines); i++)
         if (deadlines[i] && (!first || deadlines[i] < first))
@@ -285,6 +302,7 @@ static void step(struct supervisor *self)
         reap(self);
     check_deadlines(self);
     check_gate(self);
+    check_ports(self);
 }
 
 struct filter_wait {
@@ -392,9 +410,12 @@ void supervise_run(struct supervisor *self)
         self->timeout_at = clock_ms() + self->request->timeout_ms;
     if (handoff_is_expected())
         schedule_gate_check(self);
+    if (self->request->has_terminal || self->request->is_session)
+        self->port_check_at = clock_ms() + PORT_CHECK_MS;
     handle_host_frames(self);
     while (!self->command_ended)
         step(self);
+    self->port_check_at = 0;
     if (self->awaits_filters)
         await_filters(self, &wait);
     self->timeout_at = self->gate_check_at = 0;

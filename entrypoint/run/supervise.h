@@ -1,7 +1,7 @@
 /* What run.c, supervise.c and streams.c share. */
 #pragma once
 
-#include "entrypoint/process/process.h"
+#include "entrypoint/ports/ports.h"
 
 #include <poll.h>
 
@@ -20,9 +20,9 @@ struct streams_pump {
 
     struct buf input;
     bool input_ended;
-    size_t credit;     /* input that was consumed and that the host has not been told of */
-    bool pinged;       /* the host wants to be told now, however little it is */
-    bool gate_is_down; /* the host is yet to be told */
+    size_t credit; /* input that was consumed and that the host has not been told of */
+    bool pinged;   /* the host wants to be told now, however little it is */
+    bool gate_is_down, is_suspended; /* the host is yet to be told */
 
     /* A frame's body goes from the pipe to the connection by splice, with no copy. */
     int body_from;
@@ -53,7 +53,8 @@ struct supervisor {
     struct run_result result;
     int signals;
     bool has_children, command_ended, awaits_filters, cut_short, only_hung_up;
-    int64_t timeout_at, kill_at, gate_check_at, filter_check_at; /* 0 when not set */
+    int64_t timeout_at, kill_at, gate_check_at, filter_check_at, port_check_at; /* 0 when not set */
+    struct port_watch port_watch;
 };
 
 /* Returns when the run is over and its output has been sent. */

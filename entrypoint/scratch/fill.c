@@ -279,6 +279,11 @@ static bool init(const struct frame *fill, const struct start *start, struct err
     OWNED_FD int hooks = dir_make(".git/hooks", 0755, err);
     if (hooks < 0 || !copy_rules(err))
         return false;
+    /* Files are checked out as git stores them, and committed as the host would. */
+    if (!configure("core.autocrlf", field_count(fill, "converts_line_ends") ? "input" : "false",
+                   err) ||
+        !configure("core.eol", "lf", err))
+        return false;
     if (*start->branch && !write_text(".git/HEAD", head, err))
         return false;
     return !*origin || git_run(WORDS("remote", "add", "--", "origin", origin), NULL, NULL, err);

@@ -26,6 +26,8 @@ bool git_enter(struct user user, struct err *err)
     clearenv();
     setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 1);
     setenv("HOME", PATH_HOME, 1);
+    /* Without the host's settings, which would change what git prints. */
+    setenv("GIT_CONFIG_SYSTEM", PATH_SETTINGS "/own.gitconfig", 1);
     setenv("GIT_LITERAL_PATHSPECS", "1", 1);
     setenv("GIT_NO_REPLACE_OBJECTS", "1", 1);
     setenv("GIT_NO_LAZY_FETCH", "1", 1);

@@ -1,5 +1,6 @@
 #include "entrypoint/shim/shim.h"
 
+#include "entrypoint/tools/tools.h"
 #include "protocol/paths.h"
 #include "protocol/protocol.h"
 
@@ -377,6 +378,11 @@ int shim_git(const char *real, char *const *argv)
     if (str_eq(command, "worktree")) {
         int status = run_command(&git, &(struct strs){0});
         record_host_paths(&git);
+        return shim_exit_like(status);
+    }
+    if (str_eq(command, "clone") && !getenv("GIT_EXEC_PATH")) {
+        int status = run_command(&git, &(struct strs){0});
+        tools_offer_below(".");
         return shim_exit_like(status);
     }
     OWNED_STRS struct strs hidden = {0};

@@ -1,5 +1,6 @@
-/* One program under many names: the image's git, gh, rm and mv, a run's shims, and the wrapper. It
- * is apart from the entrypoint because a set-uid program loses variables such as TMPDIR. */
+/* One program under many names: the image's git, gh, rm and mv, the shims of runs and tools, and
+ * the wrapper. It is apart from the entrypoint because a set-uid program loses variables such as
+ * TMPDIR. */
 #include "entrypoint/shim/shim.h"
 
 #include "entrypoint/process/process.h"
@@ -180,7 +181,7 @@ static int shim_run(const char *program, const char *real, char *const *argv)
         execv(real, argv);
         return shim_cannot_run(program);
     }
-    OWNED char *found = blocking_find_program(getenv("PATH"), program);
+    OWNED char *found = shim_find_program(program, argv);
     OWNED_STRS struct strs passed = {0};
     errno = ENOENT;
     if (found && str_eq(program, "sudo")) {
@@ -219,5 +220,9 @@ int main(int argc, char **argv)
     }
     if (!str_eq(path_name(called), path_name(PATH_SHIM)))
         return shim_run(path_name(called), NULL, argv);
+    if (argc > 2 && str_eq(argv[1], "--not-found"))
+        return shim_not_found(argv + 2);
+    if (argc == 3 && str_eq(argv[1], "--ssh-session"))
+        return shim_ssh_session(argv[2]);
     return argc > 3 && str_eq(argv[1], "--path") ? shim_resume(argv + 1) : wrapper_run(argv + 1);
 }

@@ -11,4 +11,10 @@ int shim_git(const char *real, char *const *argv);
 /* Has the next program load rmdir.c. */
 void shim_preload_rmdir(void);
 
+/* The next program of that name on the path, in the version that the folder names; or NULL. */
+char *shim_find_program(const char *command, char *const *argv);
+/* For a command that is not on the path: runs it if the folder's tools have it. */
+int shim_not_found(char *const *argv);
+int shim_ssh_session(const char *env_file);
+
 int wrapper_run(char *const *args);

@@ -2,6 +2,7 @@
 #include "entrypoint/test_repo/test_repo.h"
 
 #include "entrypoint/process/process.h"
+#include "entrypoint/tools/tools.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -175,7 +176,10 @@ struct project {
 };
 
 #define MARKERS(...) ((const struct marker[]){__VA_ARGS__, {0}})
-#define APT_HINT(packages) "Add " packages " to SANDBOX_PACKAGES, and run `sandbox up --recreate`."
+#define ADD_HINT(setting, item) \
+    "Run `sandbox config add " setting " " item "`, then `sandbox up --recreate`."
+#define APT_HINT(package) ADD_HINT("SANDBOX_PACKAGES", package)
+#define TOOL_HINT(tool) ADD_HINT("SANDBOX_TOOLS", tool)
 #define NPM_HINT(package) "Install it with `sandbox exec npm install -g " package "`."
 #define PIP(...) WORDS("python3", "-m", "pip", "install", "--quiet", __VA_ARGS__)
 #define REQUIREMENTS(name) .argv = PIP("-r", name), .when = MARKERS({.file = name})
@@ -252,11 +256,55 @@ static bool has_check_target(void)
     return has_target("check");
 }
 
-/* In the toolchains volume, where neither git nor the host's Python meets it. */
-static int enter_venv(void)
+static bool has_cmake_tests(void)
+{
+    return sources_match("CMakeLists.txt",
+                         "^\\s*(enable_testing|ENABLE_TESTING|include\\s*\\(\\s*CTest)") ||
+           sources_match("*.cmake", "^\\s*(enable_testing|ENABLE_TESTING|include\\s*\\(\\s*CTest)");
+}
+
+static bool has_meson_tests(void)
+{
+    return sources_match("meson.build", "(^|[^_[:alnum:].])test\\s*\\(");
+}
+
+/* In the toolchains volume, where neither git nor the host's tools meet it. */
+static char *own_folder(const char *kind)
 {
     OWNED char *here = getcwd(NULL, 0);
-    OWNED char *venv = str_fmt(PATH_TOOLCHAINS "/venvs/%.16s", digest_text(here ? here : "").hex);
+    return str_fmt(PATH_TOOLCHAINS "/%s/%.16s", kind, digest_text(here ? here : "").hex);
+}
+
+/* These two build, and enter the folder in which the tests are run. */
+static int build_with_cmake(void)
+{
+    OWNED char *build = own_folder("cmake");
+    OWNED char *jobs = str_fmt("%ld", sysconf(_SC_NPROCESSORS_ONLN));
+    setenv("CMAKE_BUILD_PARALLEL_LEVEL", jobs, 0);
+    int status = tool_run(WORDS("cmake", "-S", ".", "-B", build));
+    status = status ? status : tool_run(WORDS("cmake", "--build", build));
+    return status || chdir(build) == 0 ? status : STATUS_FAILED;
+}
+
+static int build_with_meson(void)
+{
+    OWNED char *build = own_folder("meson");
+    int status = tool_run(WORDS("meson", "setup", build));
+    return status || chdir(build) == 0 ? status : STATUS_FAILED;
+}
+
+/* uv would replace a .venv that the host's Python made. */
+static int choose_uv_venv(void)
+{
+    OWNED char *venv = own_folder("uv-venvs");
+    setenv("UV_PROJECT_ENVIRONMENT", venv, 0);
+    setenv("PYTHONDONTWRITEBYTECODE", "1", 0);
+    return 0;
+}
+
+static int enter_venv(void)
+{
+    OWNED char *venv = own_folder("venvs");
     OWNED char *path = str_fmt("%s/bin:%s", venv, getenv("PATH"));
     int status = tool_run(WORDS("python3", "-m", "venv", venv));
     setenv("VIRTUAL_ENV", venv, 1);
@@ -287,6 +335,17 @@ static const struct step python_steps[] = {
     {0},
 };
 
+/* --frozen leaves the lockfile as it is. */
+static const struct step uv_steps[] = {
+    {.argv = WORDS("uv", "sync", "--frozen")},
+    {.argv = WORDS("uv", "sync", "--frozen", "--inexact", "--group", "test"),
+     .when = MARKERS({"pyproject.toml", "\ntest = ["}),
+     .may_fail = true},
+    {.argv =
+         WORDS("sh", "-c", "uv pip install --quiet --python \"$UV_PROJECT_ENVIRONMENT\" pytest")},
+    {0},
+};
+
 #define ONE_STEP(...) ((const struct step[]){{.argv = WORDS(__VA_ARGS__)}, {0}})
 
 static const struct marker has_makefile[] = {
@@ -306,6 +365,16 @@ static const struct project projects[] = {
         .test = WORDS("pnpm", "test"),
     },
     {
+        .markers = MARKERS({"yarn.lock", "\n__metadata:"}, {.file = ".yarnrc.yml"},
+                           {"package.json", "\"yarn@2"}, {"package.json", "\"yarn@3"},
+                           {"package.json", "\"yarn@4"}),
+        .markers_at_top = true,
+        .has_tests = has_test_script,
+        .hint = NPM_HINT("yarn"),
+        .steps = ONE_STEP("yarn", "install", "--immutable"),
+        .test = WORDS("yarn", "test"),
+    },
+    {
         .markers = MARKERS({.file = "yarn.lock"}, {"package.json", "\"yarn@"}),
         .markers_at_top = true,
         .has_tests = has_test_script,
@@ -316,10 +385,18 @@ static const struct project projects[] = {
     {
         .markers = MARKERS({.file = "package.json"}),
         .has_tests = has_test_script,
-        .hint = APT_HINT("npm"),
+        .hint = TOOL_HINT("node"),
         /* Unlike `npm ci`, this keeps node_modules. It too leaves the lockfile as it is. */
         .steps = ONE_STEP("npm", "install", "--no-save", "--no-audit", "--no-fund"),
         .test = WORDS("npm", "test"),
+    },
+    {
+        .markers = MARKERS({.file = "uv.lock"}),
+        .has_tests = has_python_tests,
+        .hint = TOOL_HINT("uv"),
+        .prepare = choose_uv_venv,
+        .steps = uv_steps,
+        .test = WORDS("uv", "run", "--no-sync", "python", "-m", "pytest"),
     },
     {
         .markers =
@@ -334,13 +411,13 @@ static const struct project projects[] = {
     {
         .markers = MARKERS({.file = "Cargo.toml"}),
         .has_tests = has_rust_tests,
-        .hint = APT_HINT("cargo"),
+        .hint = TOOL_HINT("rust"),
         .test = WORDS("cargo", "test", "--workspace"),
     },
     {
         .markers = MARKERS({.file = "go.mod"}),
         .has_tests = has_go_tests,
-        .hint = APT_HINT("golang-go"),
+        .hint = TOOL_HINT("go"),
         .test = WORDS("go", "test", "./..."),
     },
     {
@@ -354,6 +431,20 @@ static const struct project projects[] = {
         .has_tests = has_check_target,
         .hint = APT_HINT("make"),
         .test = WORDS("make", "check"),
+    },
+    {
+        .markers = MARKERS({.file = "CMakeLists.txt"}),
+        .has_tests = has_cmake_tests,
+        .hint = APT_HINT("cmake"),
+        .prepare = build_with_cmake,
+        .test = WORDS("ctest", "--output-on-failure", "--no-tests=error"),
+    },
+    {
+        .markers = MARKERS({.file = "meson.build"}),
+        .has_tests = has_meson_tests,
+        .hint = APT_HINT("meson"),
+        .prepare = build_with_meson,
+        .test = WORDS("meson", "test", "--print-errorlogs"),
     },
 };
 
@@ -417,9 +508,12 @@ static int test_in(const char *checkout, const char *below)
         return fail(&err, STATUS_FAILED);
     }
     setenv("PWD", folder, 1);
+    tools_offer_here();
     const struct project *project = project_find(checkout);
     if (!project) {
-        err_set(&err, "no tests were found in %s for npm, pnpm, yarn, Python, cargo, go or make",
+        err_set(&err,
+                "no tests were found in %s for npm, pnpm, Yarn, uv, Python, cargo, go, "
+                "make, CMake or Meson",
                 folder);
         err_hint(&err, "Name their folder with -w, or their command with `sandbox run-headless`.");
         return fail(&err, STATUS_FAILED);
@@ -435,6 +529,16 @@ static int test_in(const char *checkout, const char *below)
     return status ? status : tool_exec(project->test);
 }
 
+/* A folder that need not be a checkout's top, or in one at all. */
+static int test_path(const char *path, const char *below)
+{
+    OWNED char *folder = path_join(path, str_eq(below, ".") ? "" : below);
+    OWNED char *top = str_dup(path);
+    for (char *slash; !is_checkout(top) && (slash = strrchr(top, '/')) != top;)
+        *slash = '\0';
+    return test_in(is_checkout(top) ? top : path, folder);
+}
+
 int test_repo_main(char *const *argv)
 {
     struct err err;
@@ -444,10 +548,12 @@ int test_repo_main(char *const *argv)
         err_usage(&err, "usage: sandbox-entrypoint --test-repo REPOSITORY FOLDER [ACCOUNT]");
         return fail(&err, ERR_USAGE);
     }
-    if (!repo_name_parse(argv[0], &pool, &repo, &err))
-        return fail(&err, (int)err.kind);
     restore_environment();
     forbid_prompts();
+    if (*argv[0] == '/')
+        return test_path(argv[0], argv[1]);
+    if (!repo_name_parse(argv[0], &pool, &repo, &err))
+        return fail(&err, (int)err.kind);
     ancestry_detach(true); /* --block git is for the tests */
     OWNED char *checkout = checkout_ensure(&repo, argv[2] ? argv[2] : "", &err);
     ancestry_detach(false);

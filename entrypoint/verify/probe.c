@@ -308,14 +308,36 @@ static void probe_namespaces(struct buf *report)
         field_add(report, "namespaces", cloned < 0 && status == 0 ? "refused" : "allowed");
 }
 
+/* In a repository of a mounted tree whose own configuration names somebody else. */
+static void probe_forced_identity(struct buf *report)
+{
+    OWNED char *name = str_fmt(".sandbox-probe-%d", (int)getpid());
+    OWNED char *option = str_fmt("--git-dir=" PATH_HOME "/%s", name);
+    OWNED_FD int home = dir_open(PATH_HOME, ERR_IGNORED);
+    OWNED_FD int folder = dir_make_beneath(home, name, 0700, ERR_IGNORED);
+    OWNED_BUF struct buf head = {0};
+    OWNED_BUF struct buf config = {0};
+    buf_add(&head, "ref: refs/heads/main\n");
+    buf_add(&config,
+            "[author]\nemail = other@probe.invalid\n[committer]\nemail = other@probe.invalid\n");
+    if (mkdirat(folder, "objects", 0700) == 0 && mkdirat(folder, "refs", 0700) == 0 &&
+        file_publish(folder, "HEAD", &head, 0600, ERR_IGNORED) &&
+        file_publish(folder, "config", &config, 0600, ERR_IGNORED)) {
+        probe_program(report, "author", WORDS("/usr/bin/git", option, "var", "GIT_AUTHOR_IDENT"));
+        probe_program(report, "committer",
+                      WORDS("/usr/bin/git", option, "var", "GIT_COMMITTER_IDENT"));
+    }
+    (void)dir_remove_tree(home, name, ERR_IGNORED);
+}
+
 static bool probe_as_user(void *context, struct buf *report, struct err *err)
 {
     const struct frame *request = context;
     if (chdir("/") < 0)
         return err_sys(err, "cannot enter /");
     probe_gh_logins(report);
-    probe_program(report, "author", WORDS("/usr/bin/git", "var", "GIT_AUTHOR_IDENT"));
-    probe_program(report, "committer", WORDS("/usr/bin/git", "var", "GIT_COMMITTER_IDENT"));
+    probe_forced_identity(report);
+    probe_program(report, "default_author", WORDS("/usr/bin/git", "var", "GIT_AUTHOR_IDENT"));
     probe_program(report, "helpers",
                   WORDS("/usr/bin/git", "config", "--get-regexp", "^credential.*helper$"));
     probe_processes(field_text(request, "refuse"), report);

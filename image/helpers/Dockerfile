@@ -13,7 +13,7 @@ RUN ["/bin/sh", "/usr/src/sandbox/install"]
 # Node, Python and mise each have CAs of their own built in, hence the four variables for one file.
 # GIT_CONFIG_* ranks above a repository's own configuration, which may hold a work address.
 ENV HOME=/workspace/home \
-    PATH=/workspace/home/bin:/workspace/home/.local/bin:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:${PATH} \
+    PATH=/workspace/home/bin:/workspace/home/.local/bin:/usr/local/lib/sandbox/shims:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:${PATH} \
     LANG=C.UTF-8 \
     SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
     NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \

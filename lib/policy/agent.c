@@ -207,13 +207,13 @@ bool agent_route_allowed(const char *host, const char *method, const char *targe
         return true;
     if (route)
         buf_addf(why,
-                 "The agent's login may not be used for this. To allow it, add %s to "
-                 "SANDBOX_LLM_PERMIT on the host.",
+                 "The agent's login may not be used for this. To allow it, run `sandbox config add "
+                 "SANDBOX_LLM_PERMIT %s` on the host.",
                  route->permit);
     else
         buf_addf(why,
-                 "The agent's login is only for inference on %s. For anything else, name a key in "
-                 "SANDBOX_MASK on the host.",
+                 "The agent's login is only for inference on %s. For anything else, run `sandbox "
+                 "config add SANDBOX_MASK VARIABLE@HOST` on the host.",
                  host);
     return false;
 }

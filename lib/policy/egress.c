@@ -114,7 +114,7 @@ static bool refuse_item(const char *item, struct err *err)
     }
     err_usage(err, "\"%.120s\" is not a host", item);
     if (str_eq(item, "*"))
-        return err_hint(err, "To allow every host, set SANDBOX_NETWORK=open.");
+        return err_hint(err, "To allow every host, run `sandbox config set SANDBOX_NETWORK open`.");
     for (const char *at = item; *at; at++)
         if ((unsigned char)*at >= 0x80)
             return err_hint(err, "Give the name in its ASCII form, which starts with xn--.");

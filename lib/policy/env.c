@@ -174,5 +174,6 @@ bool env_guard_check(const char *patterns, char *const *env, struct err *err)
         return true;
     OWNED char *names = strs_join(&refused, ", ");
     err_refuse(err, "%s: a variable with such a name may carry a work credential", names);
-    return err_hint(err, "Leave it out, or change SANDBOX_REFUSE_PATTERNS if it is harmless.");
+    return err_hint(err, "Leave it out, or if it is harmless run `sandbox config set "
+                         "SANDBOX_REFUSE_PATTERNS PATTERNS`.");
 }

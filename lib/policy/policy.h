@@ -94,8 +94,7 @@ enum network network_from_name(const char *name); /* "" is open; NETWORK_COUNT i
 /* Whether NAME or NAME=VALUE tells programs of a proxy. */
 bool network_is_proxy_variable(const char *assignment);
 
-/* Published ports. A forwarder takes each one's connections on a port of its own, listen_port,
- * so that the server inside is free to listen on any of its addresses. */
+/* Ports of the host's loopback that lead to the sandbox's. */
 
 enum {
     PORTS_MAX = 64
@@ -103,7 +102,7 @@ enum {
 
 struct ports {
     struct published_port {
-        unsigned host, inside, listen_port;
+        unsigned host, inside;
     } items[PORTS_MAX]; /* in the order of the host's ports */
     size_t count;
 };
@@ -114,9 +113,10 @@ bool ports_check_item(char *item, struct err *err);
 bool ports_parse(const char *bytes, size_t length, struct ports *ports, struct err *err);
 char *ports_text(const struct ports *ports); /* the same for any spelling and order */
 
-/* Whether peer is another container on our network, by the kernel's table of IPv4 routes. The host
- * comes from a gateway, from afar, or from our own address. Addresses are in network order. */
-bool ports_is_neighbour(const char *routes, uint32_t peer, uint32_t own);
+const struct published_port *ports_find(const struct ports *ports, unsigned host); /* or NULL */
+/* In place of any that has its host port. */
+bool ports_put(struct ports *ports, struct published_port port, struct err *err);
+void ports_drop(struct ports *ports, unsigned host);
 
 /* Hosts, ports and IP addresses. */
 

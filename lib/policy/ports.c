@@ -1,11 +1,6 @@
 #include "policy/policy.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-enum {
-    FIRST_LISTENER = 61000 /* just above the ports that Linux picks for connections */
-};
 
 static bool parse_port(const char *bytes, size_t length, unsigned *port)
 {
@@ -32,32 +27,43 @@ bool ports_check_item(char *item, struct err *err)
     return parse_item(item, &(struct published_port){0}, err);
 }
 
-static bool insert(struct ports *ports, struct published_port port, struct err *err)
+const struct published_port *ports_find(const struct ports *ports, unsigned host)
 {
-    struct published_port *at = ports->items, *end = at + ports->count;
-    while (at < end && at->host < port.host)
-        at++;
-    if (at < end && at->host == port.host) {
-        if (at->inside == port.inside)
-            return true;
-        err_usage(err, "the host's port %u cannot lead to both %u and %u", port.host, at->inside,
-                  port.inside);
-        return err_hint(err, "Give each a HOSTPORT of its own.");
-    }
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->items[i].host == host)
+            return &ports->items[i];
+    return NULL;
+}
+
+void ports_drop(struct ports *ports, unsigned host)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->items[i].host != host)
+            ports->items[kept++] = ports->items[i];
+    ports->count = kept;
+}
+
+bool ports_put(struct ports *ports, struct published_port port, struct err *err)
+{
+    ports_drop(ports, port.host);
     if (ports->count == PORTS_MAX)
         return err_usage(err, "at most %d ports can be published", PORTS_MAX);
-    memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
-    *at = port;
-    ports->count++;
+    size_t at = ports->count++;
+    for (; at && ports->items[at - 1].host > port.host; at--)
+        ports->items[at] = ports->items[at - 1];
+    ports->items[at] = port;
     return true;
 }
 
-static bool is_served(const struct ports *ports, unsigned port)
+static bool insert(struct ports *ports, struct published_port port, struct err *err)
 {
-    for (size_t i = 0; i < ports->count; i++)
-        if (ports->items[i].inside == port)
-            return true;
-    return false;
+    const struct published_port *same = ports_find(ports, port.host);
+    if (!same || same->inside == port.inside)
+        return ports_put(ports, port, err);
+    err_usage(err, "the host's port %u cannot lead to both %u and %u", port.host, same->inside,
+              port.inside);
+    return err_hint(err, "Give each a HOSTPORT of its own.");
 }
 
 bool ports_parse(const char *bytes, size_t length, struct ports *ports, struct err *err)
@@ -71,9 +77,6 @@ bool ports_parse(const char *bytes, size_t length, struct ports *ports, struct e
         if (!parse_item(items.items[i], &port, err) || !insert(&parsed, port, err))
             return false;
     }
-    for (unsigned i = 0, listen_port = FIRST_LISTENER; i < parsed.count; listen_port++)
-        if (!is_served(&parsed, listen_port))
-            parsed.items[i++].listen_port = listen_port;
     *ports = parsed;
     return true;
 }
@@ -84,29 +87,4 @@ char *ports_text(const struct ports *ports)
     for (size_t i = 0; i < ports->count; i++)
         buf_addf(&text, "%s%u:%u", i ? " " : "", ports->items[i].host, ports->items[i].inside);
     return buf_take(&text);
-}
-
-bool ports_is_neighbour(const char *routes, uint32_t peer, uint32_t own)
-{
-    enum {
-        DESTINATION = 1,
-        GATEWAY = 2,
-        MASK = 7
-    };
-    OWNED_STRS struct strs lines = {0};
-    strs_split(&lines, routes, "\n");
-    bool is_on_link = false;
-    for (size_t i = 1; i < lines.count; i++) {
-        OWNED_STRS struct strs columns = {0};
-        strs_split(&columns, lines.items[i], " \t");
-        if (columns.count <= MASK)
-            continue;
-        unsigned long gateway = strtoul(columns.items[GATEWAY], NULL, 16);
-        unsigned long mask = strtoul(columns.items[MASK], NULL, 16);
-        if (gateway == peer)
-            return false;
-        is_on_link |=
-            !gateway && mask && (peer & mask) == strtoul(columns.items[DESTINATION], NULL, 16);
-    }
-    return is_on_link && peer != own;
 }

@@ -13,7 +13,15 @@
 #define PATH_DIVERTED "/usr/libexec/sandbox" /* the real git and gh */
 #define PATH_SCRIPTS "/usr/local/lib/sandbox"
 #define PATH_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
-#define PATH_GIT_IDENTITY "/etc/sandbox/identity.gitconfig"
+#define PATH_SETTINGS "/etc/sandbox"
+#define PATH_GIT_IDENTITY PATH_SETTINGS "/identity.gitconfig"
+#define PATH_HOST_GIT PATH_SETTINGS "/host-git" /* what comes of the host's git configuration */
+#define HOST_GIT_CONFIG "config"
+#define PATH_TOOL_SHIMS PATH_SCRIPTS "/shims" /* node, python and so on; the user's */
+#define PATH_SSHD "/usr/sbin/sshd"
+#define USER_NAME "dev"
+#define PATH_NOT_ROOT_LIBRARY PATH_DIVERTED "/not_root.so"
+#define NOT_ROOT_UID 65533
 
 #define PATH_SECRETS "/run/secrets"        /* tmpfs: credentials in transit */
 #define PATH_RUNTIME "/run/sandbox"        /* tmpfs */
@@ -21,6 +29,8 @@
 #define PATH_CHANNEL PATH_PRIVATE "/host"  /* a folder of the host's, for the socket transport */
 #define PATH_AUTOSAVE PATH_RUNTIME "/save" /* the user's: autosave's working state */
 #define PATH_BLOCK PATH_RUNTIME "/block"   /* everyone's: the rules and shims of runs */
+#define PATH_PROMPT PATH_RUNTIME "/prompt" /* what a shell's prompt shows */
+#define PATH_SUDO_USED PATH_RUNTIME "/sudo-used"
 /* Everyone's: what git and rm have to know of the mounts. docs/protocol.md has the forms. */
 #define PATH_MOUNTS PATH_RUNTIME "/mounts"
 #define PATH_HOOKS_MOUNTS PATH_MOUNTS "/hooks"
@@ -67,7 +77,6 @@
 enum handoff_message {
     HANDOFF_PROXY = 'P',    /* from PID 1, with the listening socket */
     HANDOFF_ACCEPTED = 'A', /* from the gate */
-    HANDOFF_INBOUND = 'I',  /* from the forwarder, which then waits for a published port's index */
 };
 
 enum {

@@ -26,6 +26,9 @@ enum frame_type {
     FRAME_CANCEL = 8,
     FRAME_RENEW = 9,
     FRAME_PING = 10,
+    FRAME_CONTINUE = 11,
+    FRAME_CONNECT = 12,
+    FRAME_PORTS = 13,
     FRAME_PROBE = 20,
     /* From the host, to the gate. */
     FRAME_GATE_RULES = 30,
@@ -54,6 +57,9 @@ enum frame_type {
     FRAME_EXIT = 74,
     FRAME_BLOCKED = 75,
     FRAME_GATE_DOWN = 76,
+    FRAME_SUSPENDED = 77,
+    /* From either, after CONNECT. */
+    FRAME_TCP_DATA = 90,
     /* From a run's recorder, to its caller. */
     FRAME_RUN_ID = 96,
 };
@@ -123,6 +129,9 @@ bool conn_flush(struct conn *conn); /* false if the peer is gone; some may stay 
 bool conn_send(struct conn *conn, int64_t deadline, struct err *err);
 bool conn_receive(struct conn *conn, struct frame *frame, int64_t deadline, struct err *err);
 
+/* Carries a socket's bytes as TCP_DATA frames, until both directions have ended. */
+void conn_relay(struct conn *conn, int socket);
+
 /* Strips the engine's framing in place, and returns how many bytes of stdout are left. */
 size_t demux_strip(struct demux *demux, char *bytes, size_t length);
 void demux_free(struct demux *demux);
@@ -143,7 +152,7 @@ enum {
 
 enum run_mode {
     RUN_EXEC,
-    RUN_SHELL,    /* is hung up when its terminal goes, and autosaves when it exits */
+    RUN_SHELL,    /* leads its terminal, and autosaves when it exits */
     RUN_HEADLESS, /* what it leaves running is ended */
 };
 
@@ -160,6 +169,11 @@ struct run_request {
     bool has_stdin;
     bool has_terminal;
     bool separate_stderr; /* with a terminal: stderr does not go to it */
+    bool joins_outputs;   /* with none: stderr is stdout, so their lines stay in order */
+    bool is_session;      /* a person's: losing them only hangs it up, so tmux lives on */
+    const char *shell;    /* optional: for $SHELL */
+    const char *ssh_host_key, *ssh_client_key; /* optional: the command is sshd, with these */
+    mode_t umask;
     int rows, columns;
 };
 #define OWNED_REQUEST CLEANUP(run_request_free)
@@ -182,7 +196,7 @@ struct run_result {
 };
 
 void run_request_encode(const struct run_request *request, struct buf *payload);
-/* workdir and refuse_patterns point into the frame. */
+/* Its texts point into the frame. */
 bool run_request_decode(const struct frame *frame, struct run_request *request, struct err *err);
 void run_request_free(struct run_request *request);
 
@@ -192,17 +206,3 @@ void run_result_set(struct run_result *result, enum run_outcome outcome, int sta
                     const char *reason);
 
 const char *run_outcome_name(enum run_outcome outcome);
-
-/* Where the engine delivers a published port: in the sandbox's container, or else in the gate's. */
-
-#define VAR_PORTS "SANDBOX_PORTS"
-
-struct port_listeners {
-    struct ports ports;
-    int listeners[PORTS_MAX];
-};
-
-bool port_listeners_load(struct port_listeners *published, struct err *err); /* VAR_PORTS */
-bool port_listeners_listen(struct port_listeners *published, struct err *err);
-/* A connection that does not block, or -1. One from another container is dropped. */
-int port_listener_accept(int listener);

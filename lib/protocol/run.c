@@ -23,12 +23,26 @@ void run_request_encode(const struct run_request *request, struct buf *payload)
     field_add_count(payload, "stdin", request->has_stdin);
     field_add_count(payload, "terminal", request->has_terminal);
     field_add_count(payload, "stderr_apart", request->separate_stderr);
+    field_add_count(payload, "joins_outputs", request->joins_outputs);
+    field_add_count(payload, "session", request->is_session);
+    field_add_count(payload, "umask", request->umask);
+    field_add(payload, "shell", request->shell ? request->shell : "");
+    if (request->ssh_host_key && request->ssh_client_key) {
+        field_add(payload, "ssh_host_key", request->ssh_host_key);
+        field_add(payload, "ssh_client_key", request->ssh_client_key);
+    }
     field_add_count(payload, "rows", request->rows);
     field_add_count(payload, "columns", request->columns);
     field_add_all(payload, "artifact", &request->artifacts);
     field_add_all(payload, "block", &request->block);
     field_add_all(payload, "env", &request->env);
     field_add_all(payload, "arg", &request->argv);
+}
+
+static const char *optional_text(const struct frame *frame, const char *key)
+{
+    const char *text = field_text(frame, key);
+    return *text ? text : NULL;
 }
 
 bool run_request_decode(const struct frame *frame, struct run_request *request, struct err *err)
@@ -43,6 +57,12 @@ bool run_request_decode(const struct frame *frame, struct run_request *request, 
         .has_stdin = field_count(frame, "stdin") != 0,
         .has_terminal = field_count(frame, "terminal") != 0,
         .separate_stderr = field_count(frame, "stderr_apart") != 0,
+        .joins_outputs = field_count(frame, "joins_outputs") != 0,
+        .is_session = field_count(frame, "session") || mode == RUN_SHELL,
+        .umask = optional_text(frame, "umask") ? (mode_t)(field_count(frame, "umask") & 0777) : 022,
+        .shell = optional_text(frame, "shell"),
+        .ssh_host_key = optional_text(frame, "ssh_host_key"),
+        .ssh_client_key = optional_text(frame, "ssh_client_key"),
         .rows = (int)(field_count(frame, "rows") & UINT16_MAX),
         .columns = (int)(field_count(frame, "columns") & UINT16_MAX),
     };

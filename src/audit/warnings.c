@@ -112,7 +112,8 @@ static void check_tokens(struct review *review, const struct strs *hidden)
         OWNED char *detail =
             str_fmt("%s seems to hold a credential, and the sandbox can read it", path);
         if (clean.len != text.len || memcmp(buf_str(&clean), buf_str(&text), text.len) != 0)
-            warn(review, "token-file", detail, "Name it in SANDBOX_HIDE, or move the credential.");
+            warn(review, "token-file", detail,
+                 "Run `sandbox config add SANDBOX_HIDE PATTERN`, or move the credential.");
     }
 }
 

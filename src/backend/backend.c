@@ -28,7 +28,6 @@ void container_spec_free(struct container_spec *spec)
 void container_info_free(struct container_info *container)
 {
     strs_free(&container->labels);
-    strs_free(&container->host_ports);
     free(container->mounts.items);
     json_decref(container->raw);
     *container = (struct container_info){0};
@@ -49,7 +48,8 @@ void container_list_free(struct container_list *list)
 bool backend_refuse_foreign(const char *kind, const char *name, struct err *err)
 {
     err_refuse(err, "to touch the %s %s, which sandbox did not make", kind, name);
-    return err_hint(err, "Rename or remove it yourself, or choose another SANDBOX_LOGIN.");
+    return err_hint(err, "Rename or remove it yourself, or run `sandbox config --workspace set "
+                         "SANDBOX_LOGIN NAME`.");
 }
 
 bool container_inspect(const struct engine *engine, const char *name,

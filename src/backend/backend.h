@@ -65,8 +65,8 @@ struct container_spec {
     struct strs command, env, labels, capabilities;
     struct strs hosts; /* NAME:ADDRESS */
     struct container_mounts mounts;
-    struct ports ports;              /* published on the host's loopback */
     int64_t memory, nano_cpus, pids; /* 0 for no limit */
+    int64_t shm;                     /* the size of /dev/shm; 0 for the engine's */
     bool has_network, has_log, has_stdin;
     bool is_read_only;         /* and nothing in it can gain privileges */
     bool filters_system_calls; /* with our own seccomp profile */
@@ -97,7 +97,6 @@ struct container_info {
     int64_t finished_us; /* 0 if it never stopped */
     bool has_network;
     struct container_mounts mounts;
-    struct strs host_ports;
     json_t *raw; /* all that the engine tells anyone who asks; it holds the mounts' texts */
 };
 #define OWNED_CONTAINER CLEANUP(container_info_free)

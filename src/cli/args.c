@@ -5,11 +5,13 @@
 
 const struct command_group command_groups[] = {
     {"Work in the sandbox", sandbox_commands},
+    {NULL, attach_commands},
     {"Run agents and tests", run_commands},
     {NULL, scratch_commands},
     {"Check the walls", check_commands},
     {NULL, net_commands},
-    {"Set up and remove", manage_commands},
+    {"Set up and remove", config_commands},
+    {NULL, manage_commands},
     {NULL, volumes_commands},
     {"Other", redact_commands},
     {NULL, completion_commands},
@@ -35,31 +37,59 @@ const struct option option_timeout = {"timeout", 0, "DURATION",
 const struct option option_block = {"block", 0, "RULE",
                                     "Deny a command, such as git or \"git push\"; repeatable"};
 const struct option option_in = {"in", 0, "SCRATCH_ID", "Use that scratch sandbox"};
+const struct option option_here = {"here", 0, NULL, "Start in the current folder"};
 const struct option option_agent_settings = {
     "agent-settings", 0, "AGENT", "Copy in its settings and hooks, without secrets; repeatable"};
 const struct option option_json = {"json", 0, NULL, "Print the result as JSON"};
 
-static size_t words_matched(const char *name, char *const *argv)
+/* Finds the option that word names, and in *attached a value that is part of the same word. */
+static const struct option *find_option(const struct command *command, const char *word,
+                                        const char **attached)
 {
-    size_t length = strcspn(name, " ");
-    if (strlen(argv[0]) != length || strncmp(argv[0], name, length) != 0)
-        return 0;
-    if (!name[length])
-        return 1;
-    return str_eq(argv[1], name + length + 1) ? 2 : 0;
+    bool is_long = word[1] == '-';
+    size_t length = is_long ? strcspn(word, "=") : 2;
+    *attached = word[length] ? word + length + is_long : NULL;
+    for (size_t i = 0; command->options && command->options[i]; i++) {
+        const struct option *option = command->options[i];
+        if (is_long ? strlen(option->name) == length - 2 && str_starts(word + 2, option->name)
+                    : option->letter == word[1])
+            return option;
+    }
+    return NULL;
 }
 
-static size_t find_command(char *const *argv, struct args *args)
+/* Where the subcommand's word would be: options of the family's, as in `ports --in ID add`, may
+ * come before it. */
+static size_t subcommand_place(const struct command *family, char *const *argv)
 {
-    size_t best = 0;
-    for (size_t i = 0; command_at(i); i++) {
-        size_t words = words_matched(command_at(i)->name, argv);
-        if (words > best) {
-            args->command = command_at(i);
-            best = words;
-        }
+    size_t at = 1;
+    while (!family->runs_command && argv[at] && *argv[at] == '-' && argv[at][1]) {
+        const char *attached;
+        const struct option *option = find_option(family, argv[at], &attached);
+        if (!option)
+            break;
+        at += option->value && !attached && argv[at + 1] ? 2 : 1;
     }
-    return best;
+    return at;
+}
+
+/* rest gets the words that are not the command's name. */
+static bool find_command(char *const *argv, struct args *args, struct strs *rest)
+{
+    const struct command *family = NULL;
+    for (size_t i = 0; command_at(i); i++)
+        if (str_eq(command_at(i)->name, argv[0]) && !strchr(argv[0], ' '))
+            family = args->command = command_at(i);
+    if (!family)
+        return false;
+    size_t place = subcommand_place(family, argv);
+    for (size_t i = 0; argv[place] && command_at(i); i++)
+        if (str_eq(args_subcommand_name(family, command_at(i)), argv[place]))
+            args->command = command_at(i);
+    for (size_t i = 1; argv[i]; i++)
+        if (i != place || args->command == family)
+            strs_add(rest, argv[i]);
+    return true;
 }
 
 const char *args_subcommand_name(const struct command *family, const struct command *command)
@@ -79,22 +109,6 @@ bool args_no_such_command(const char *name, struct err *err)
 static bool misused(const struct args *args, const char *guess, struct err *err)
 {
     return err_hint(err, "%s`sandbox help %s` shows how to use it.", guess, args->command->name);
-}
-
-/* Finds the option that word names, and in *attached a value that is part of the same word. */
-static const struct option *find_option(const struct command *command, const char *word,
-                                        const char **attached)
-{
-    bool is_long = word[1] == '-';
-    size_t length = is_long ? strcspn(word, "=") : 2;
-    *attached = word[length] ? word + length + is_long : NULL;
-    for (size_t i = 0; command->options && command->options[i]; i++) {
-        const struct option *option = command->options[i];
-        if (is_long ? strlen(option->name) == length - 2 && str_starts(word + 2, option->name)
-                    : option->letter == word[1])
-            return option;
-    }
-    return NULL;
 }
 
 static bool take_option(char *const **at, struct args *args, struct err *err)
@@ -141,13 +155,13 @@ static bool take_words(char *const *at, struct args *args, struct err *err)
 
 bool args_parse(char *const *argv, struct args *args, struct err *err)
 {
-    size_t words = find_command(argv, args);
-    if (!words)
+    OWNED_STRS struct strs rest = {0};
+    if (!find_command(argv, args, &rest))
         return args_no_such_command(argv[0], err);
     const struct command *command = args->command;
-    OWNED char *guess = suggest_subcommand(command, argv[words] ? argv[words] : "");
+    OWNED char *guess = suggest_subcommand(command, rest.count ? rest.items[0] : "");
     /* A mistyped subcommand is the cause, and not the options that only it has. */
-    if (!take_words(argv + words, args, err))
+    if (rest.count && !take_words(rest.items, args, err))
         return *guess && misused(args, guess, err);
     if (args->wants_help)
         return true;
@@ -199,6 +213,8 @@ bool args_read_command(const struct args *args, struct command_request *command,
     const char *timeout = args_last(args, &option_timeout);
     command->scratch_id = args_last(args, &option_in);
     command->workdir = args_last(args, &option_workdir);
+    if (args_has(args, &option_here))
+        command->start = START_HERE;
     strs_add_all(&command->argv, &args->operands);
     args_all(args, &option_env, &command->env);
     args_all(args, &option_block, &command->block);

@@ -139,8 +139,8 @@ const struct command run_commands[] = {
         .details = "Prints the run's folder as it starts, and exits with the command's status.\n"
                    "The record is whole once its exit_code file exists. What the command leaves\n"
                    "running is ended, as is all of it if you are killed.\n",
-        .options = OPTIONS(RUN_FLAGS, &artifact, &use_stdin, &tee_option, &detach, &option_scratch,
-                           &option_agent_settings, &option_json),
+        .options = OPTIONS(RUN_FLAGS, &option_here, &artifact, &use_stdin, &tee_option, &detach,
+                           &option_scratch, &option_agent_settings, &option_json),
         .least = 1,
         .most = INT_MAX,
         .runs_command = true,
@@ -207,11 +207,12 @@ const struct command run_commands[] = {
     },
     {
         .name = "test-repo",
-        .operands = "NAME | OWNER/NAME | URL",
+        .operands = "NAME | OWNER/NAME | URL | FOLDER",
         .summary = "Clone a repository, install what it needs and run its tests",
         .details = "A checkout of it in the workspace or the projects folder is tested as it is.\n"
-                   "A bare NAME is the pinned account's. It knows npm, pnpm, yarn, Python, cargo,\n"
-                   "go and make. Exits with the tests' status, and keeps a record of the run.\n",
+                   "A bare NAME is the pinned account's, and `.` is the current folder. It knows\n"
+                   "npm, pnpm, Yarn, uv, Python, cargo, go, make, CMake and Meson. Exits with the\n"
+                   "tests' status, and keeps a record of the run.\n",
         .options = OPTIONS(&folder, &option_env, &option_timeout, &option_block, &option_json),
         .least = 1,
         .most = 1,

@@ -38,6 +38,8 @@ static bool run(char *const *argv, struct args *args, struct op *op, struct err 
         print_line("sandbox " SANDBOX_VERSION);
     } else if (str_eq(argv[0], "--complete")) {
         completion_print(argv + 1);
+    } else if (str_eq(argv[0], FORWARDER_OPTION)) {
+        return forwarder_main(argv + 1, err);
     } else if (!args_parse(argv, args, err)) {
         op->is_json = asks_for_json(argv);
         return false;

@@ -13,16 +13,22 @@
 struct reader {
     struct config *config;
     struct pool *pool;
-    const char *strict_file; /* the user's file, once it is known to set strict mode */
+    bool locks_environment; /* the files are known to set strict mode */
     bool file_is_strict;
 };
 
-static enum setting find_setting(const char *name)
+enum setting setting_find(const char *name)
 {
     enum setting which = 0;
     while (which < SETTING_COUNT && !str_eq(setting_rows[which].name, name))
         which++;
     return which;
+}
+
+bool setting_is_list(enum setting which)
+{
+    enum setting_type type = setting_rows[which].type;
+    return type == TYPE_LIST || type == TYPE_JOINED_LIST || type == TYPE_FILE_LIST;
 }
 
 static const char *env_lookup(char *const *env, const char *name)
@@ -36,7 +42,7 @@ static const char *env_lookup(char *const *env, const char *name)
 const char *config_variable(const void *context, const char *name)
 {
     const struct config *config = context;
-    enum setting which = find_setting(name);
+    enum setting which = setting_find(name);
     if (which == SET_WORKSPACE && !config->text[which])
         return config->default_workspace;
     if (which < SETTING_COUNT)
@@ -129,6 +135,7 @@ static bool apply_setting(struct reader *reader, enum setting which,
     if (value && (*value || (row->flags & EMPTY_IS_OFF)) && !config->from_env[which]) {
         config->text[which] = value;
         config->from_env[which] = !entry->file;
+        config->from_file[which] = entry->file;
     }
     if (which == SET_STRICT && entry->file && value && *value)
         reader->file_is_strict = str_eq(value, "1");
@@ -164,7 +171,7 @@ static bool apply_file_variable(struct config *config, const struct envfile_entr
 
 static bool apply(struct reader *reader, const struct envfile_entry *entry, struct err *err)
 {
-    enum setting which = find_setting(entry->name);
+    enum setting which = setting_find(entry->name);
     if (which < SETTING_COUNT)
         return apply_setting(reader, which, entry, err) || envfile_entry_context(entry, err);
     if (str_starts(entry->name, MOUNT_PREFIX) && entry->name[strlen(MOUNT_PREFIX)]) {
@@ -175,10 +182,12 @@ static bool apply(struct reader *reader, const struct envfile_entry *entry, stru
            envfile_entry_context(entry, err);
 }
 
-static bool file_sets(const struct envfile_entries *entries, const char *file, const char *name)
+static bool file_sets(const struct envfile_entries *entries, const char *name)
 {
-    for (size_t i = 0; i < entries->count; i++)
-        if (str_eq(entries->items[i].file, file) && str_eq(entries->items[i].name, name))
+    for (const struct envfile_entry *entry = entries->items;
+         entry < entries->items + entries->count; entry++)
+        if (entry->file && !str_eq(entry->file, SHIPPED_SETTINGS_TITLE) &&
+            str_eq(entry->name, name))
             return true;
     return false;
 }
@@ -186,7 +195,7 @@ static bool file_sets(const struct envfile_entries *entries, const char *file, c
 /* Whether a variable of the environment could lower a wall of a strict file. */
 static bool is_overruled(const struct envfile_entry *entry, bool is_in_file)
 {
-    enum setting which = find_setting(entry->name);
+    enum setting which = setting_find(entry->name);
     if (which == SETTING_COUNT)
         return str_starts(entry->name, MOUNT_PREFIX);
     const struct setting_row *row = &setting_rows[which];
@@ -197,22 +206,21 @@ static bool is_overruled(const struct envfile_entry *entry, bool is_in_file)
 
 static void add_environment(struct reader *reader, struct envfile_entries *entries)
 {
-    const char *strict_file = reader->strict_file;
+    bool is_strict = reader->locks_environment;
     for (char *const *env = reader->config->env; *env; env++) {
         size_t length = str_starts(*env, PREFIX) ? variable_name_length(*env) : 0;
         if (!length || (*env)[length] != '=')
             continue;
         struct envfile_entry entry = {.name = pool_keep(reader->pool, str_ndup(*env, length)),
                                       .raw = *env + length + 1};
-        if (strict_file && is_overruled(&entry, file_sets(entries, strict_file, entry.name)))
+        if (is_strict && is_overruled(&entry, file_sets(entries, entry.name)))
             strs_add(&reader->config->overruled, entry.name);
         else
             envfile_entries_add(entries, entry);
     }
     /* It adds to SANDBOX_CA_FILE, so it yields to a strict file as that variable does. */
     const char *path = env_lookup(reader->config->env, "SSL_CERT_FILE");
-    if (path && *path &&
-        !(strict_file && file_sets(entries, strict_file, setting_rows[SET_CA_FILE].name)))
+    if (path && *path && !(is_strict && file_sets(entries, setting_rows[SET_CA_FILE].name)))
         reader->config->host_ca_file = pool_keep(reader->pool, env_absolute(path, NULL));
 }
 
@@ -238,7 +246,7 @@ static bool apply_all(struct reader *reader, const struct envfile_entries *entri
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < entries->count; i++) {
             const struct envfile_entry *entry = &entries->items[i];
-            bool is_first = !entry->file && find_setting(entry->name) < SETTING_COUNT;
+            bool is_first = !entry->file && setting_find(entry->name) < SETTING_COUNT;
             if (is_first == (pass == 0) && !apply(reader, entry, err))
                 return false;
         }
@@ -253,6 +261,22 @@ static void give_to_pool(struct strs *list, struct pool *pool)
     pool_keep(pool, (void *)list->items);
 }
 
+static bool add_workspace_file(const struct config_sources *sources, struct pool *pool,
+                               struct envfile_entries *entries, struct err *err)
+{
+    size_t first = entries->count;
+    if (!envfile_parse(buf_str(sources->workspace_text), sources->workspace_text->len,
+                       sources->workspace_file, pool, entries, err))
+        return false;
+    for (size_t i = first; i < entries->count; i++) {
+        if (setting_find(entries->items[i].name) != SET_WORKSPACE)
+            continue;
+        err_usage(err, "a workspace's own file cannot choose the workspace");
+        return envfile_entry_context(&entries->items[i], err);
+    }
+    return true;
+}
+
 static bool read_all(const struct config_sources *sources, struct reader *reader, struct err *err)
 {
     const struct embedded *shipped = embedded_find(SHIPPED_SETTINGS);
@@ -260,9 +284,11 @@ static bool read_all(const struct config_sources *sources, struct reader *reader
     struct pool *pool = reader->pool;
     struct config *config = reader->config;
     *config = (struct config){.env = sources->env, .default_workspace = sources->default_workspace};
-    if (!envfile_parse(shipped->bytes, shipped->length, "the shipped mounts.env", pool, &entries,
+    if (!envfile_parse(shipped->bytes, shipped->length, SHIPPED_SETTINGS_TITLE, pool, &entries,
                        err) ||
         !envfile_parse(sources->bytes, sources->length, sources->file, pool, &entries, err))
+        return false;
+    if (sources->workspace_file && !add_workspace_file(sources, pool, &entries, err))
         return false;
     add_environment(reader, &entries);
     find_unused(config, &entries);
@@ -329,7 +355,7 @@ const struct config *config_read(const struct config_sources *sources, struct po
     struct reader reader = {.config = &draft, .pool = pool};
     if (!read_all(sources, &reader, err))
         return NULL;
-    reader.strict_file = sources->file;
+    reader.locks_environment = true;
     return !reader.file_is_strict || read_all(sources, &reader, err) ? finish(draft, pool) : NULL;
 }
 

@@ -1,5 +1,5 @@
-/* The settings: the shipped file, then the user's, then the environment. A config never changes;
- * a change makes a new one. */
+/* The settings: the shipped file, the user's, the workspace's, then the environment. A config
+ * never changes; a change makes a new one. */
 #pragma once
 
 #include "config/envfile.h"
@@ -25,12 +25,16 @@ enum setting {
     SET_BASE_IMAGE,
     SET_BUILDER_IMAGE,
     SET_PACKAGES,
+    SET_TOOLS,
+    SET_SHELL,
+    SET_DOTFILES,
     SET_CA_FILE,
     SET_HOSTS,
     SET_PORTS,
     SET_MEMORY,
     SET_CPUS,
     SET_PIDS,
+    SET_SHM,
     SET_TRANSPORT,
     SET_LOG_LIMIT,
     SET_AUTOSAVE_SECONDS,
@@ -60,9 +64,10 @@ struct config {
     const char *login, *account, *git_name, *git_email, *github_api;
     const char *workspace, *home_dir, *inbox_dir, *projects_dir;
     const char *base_image, *builder_image, *packages, *ca_file, *refuse_patterns, *ports;
-    struct strs env_allowlist, hosts, llm, llm_permit, skills, hide, reveal, block;
+    const char *tools, *shell;
+    struct strs env_allowlist, hosts, llm, llm_permit, skills, hide, reveal, block, dotfiles;
     struct strs allow, mask, push_owners, github_permit;
-    int64_t memory, cpus /* in billionths */, pids, log_limit, autosave_seconds;
+    int64_t memory, cpus /* in billionths */, pids, shm, log_limit, autosave_seconds;
     enum network network;
     enum transport transport;
     bool strict;
@@ -73,9 +78,10 @@ struct config {
 
     const char *text[SETTING_COUNT]; /* as it is stored and compared; NULL if nothing sets it */
     bool from_env[SETTING_COUNT];
-    struct strs file_variables;    /* the file's own variables, as NAME=VALUE */
-    struct envfile_entries unused; /* those of them that no value uses */
-    struct strs overruled;         /* variables that were ignored, since the file is strict */
+    const char *from_file[SETTING_COUNT]; /* the last that set it; NULL if none did */
+    struct strs file_variables;           /* the file's own variables, as NAME=VALUE */
+    struct envfile_entries unused;        /* those of them that no value uses */
+    struct strs overruled; /* variables that were ignored, since the file is strict */
     char *const *env;
     const char *default_workspace;
 };
@@ -104,6 +110,7 @@ enum setting_flag {
     /* If the user's file is strict, the environment cannot change a setting that lacks both: */
     UNLOCKED = 1 << 5,
     UNLOCKED_IF_UNSET = 1 << 6, /* unless the file sets it */
+    RECREATES = 1 << 7, /* it shapes the image or the mounts, so it too needs a new container */
 };
 
 struct setting_row {
@@ -115,6 +122,8 @@ struct setting_row {
     const char *strictest; /* optional: a value that the environment may always give */
 };
 extern const struct setting_row setting_rows[SETTING_COUNT];
+enum setting setting_find(const char *name); /* SETTING_COUNT if there is none */
+bool setting_is_list(enum setting which);
 
 struct config_sources {
     const char *file; /* the user's file, for messages and relative paths */
@@ -122,6 +131,8 @@ struct config_sources {
     size_t length;
     char *const *env;
     const char *default_workspace; /* what $SANDBOX_WORKSPACE gives until something sets it */
+    const char *workspace_file;    /* optional, with its text */
+    const struct buf *workspace_text;
 };
 
 /* Each of these returns a config that belongs to pool. The first gives NULL after a failure. */
@@ -141,6 +152,7 @@ const char *config_variable(const void *context, const char *name);
 /* Files that the Makefile builds into the program: the shipped settings and the image's sources. */
 
 #define SHIPPED_SETTINGS "mounts.env"
+#define SHIPPED_SETTINGS_TITLE "the shipped " SHIPPED_SETTINGS
 
 struct embedded {
     const char *path; /* from the project's root; NULL ends the table */

@@ -9,6 +9,8 @@
 struct cursor {
     const char *at;
     int line;
+    const char *start;
+    const char *value_end; /* of the last value, before any blanks and comment */
 };
 
 void envfile_entries_add(struct envfile_entries *entries, struct envfile_entry entry)
@@ -70,6 +72,7 @@ static bool read_value(struct cursor *cursor, struct buf *raw, struct err *err)
     const char *start = cursor->at;
     char quote = 0;
     size_t kept = 0;
+    cursor->value_end = start;
     for (; *cursor->at; cursor->at++) {
         char c = *cursor->at;
         bool blank = c == ' ' || c == '\t';
@@ -85,7 +88,10 @@ static bool read_value(struct cursor *cursor, struct buf *raw, struct err *err)
                 quote = (char)(quote ? 0 : c);
         }
         cursor->line += c == '\n';
-        kept = blank && !quote ? kept : raw->len;
+        if (!blank || quote) {
+            kept = raw->len;
+            cursor->value_end = cursor->at + 1;
+        }
     }
     buf_truncate(raw, kept);
     if (!quote)
@@ -115,9 +121,14 @@ static bool read_entry(struct cursor *cursor, struct pool *pool, struct envfile_
                        struct err *err)
 {
     OWNED_BUF struct buf raw = {0};
-    if (!read_name(cursor, pool, entry, err) || !read_value(cursor, &raw, err) ||
-        !check_characters(&raw, err))
+    entry->from = (size_t)(cursor->at - cursor->start);
+    if (!read_name(cursor, pool, entry, err))
         return false;
+    const char *value = cursor->at;
+    if (!read_value(cursor, &raw, err) || !check_characters(&raw, err))
+        return false;
+    entry->value_from = (size_t)(value - cursor->start) + (raw.len ? strspn(value, " \t") : 0);
+    entry->value_to = (size_t)(cursor->value_end - cursor->start);
     entry->raw = pool_keep(pool, buf_take(&raw));
     return true;
 }
@@ -131,7 +142,8 @@ bool envfile_parse(const char *bytes, size_t length, const char *file, struct po
         err_usage(err, "%s is not a text file", file);
         return err_hint(err, "Save it as plain UTF-8 text.");
     }
-    for (struct cursor cursor = {buf_str(&text), 1}; *cursor.at; cursor.line++) {
+    for (struct cursor cursor = {.at = buf_str(&text), .line = 1, .start = buf_str(&text)};
+         *cursor.at; cursor.line++) {
         skip_blanks(&cursor);
         if (*cursor.at && *cursor.at != '#' && *cursor.at != '\n') {
             struct envfile_entry entry = {.file = file, .line = cursor.line};

@@ -14,6 +14,7 @@ struct envfile_entry {
     const char *raw;
     const char *file; /* NULL for the environment */
     int line;
+    size_t from, value_from, value_to; /* in the text as text_normalize gives it */
 };
 
 struct envfile_entries {
@@ -31,6 +32,19 @@ bool envfile_parse(const char *bytes, size_t length, const char *file, struct po
 
 /* Puts the entry's file, line and name before the failure. Always false. */
 bool envfile_entry_context(const struct envfile_entry *entry, struct err *err);
+
+/* Changes to a file's text. Each appends the new text to out, with all else as it was. */
+
+/* Gives the last line of that name this value, which is in the file's syntax, or adds a line. */
+bool envfile_set(const struct buf *text, const char *file, const char *name, const char *value,
+                 struct buf *out, struct err *err);
+/* The same for a list, to which words are added. earlier stands for what it has from elsewhere. */
+bool envfile_append(const struct buf *text, const char *file, const char *name, const char *earlier,
+                    const char *words, struct buf *out, struct err *err);
+bool envfile_unset(const struct buf *text, const char *file, const char *name, struct buf *out,
+                   struct err *err);
+/* For use between double quotes. */
+void envfile_escape(struct buf *out, const char *text, bool expands_variables);
 
 /* What a setting's value means: quotes, words, and $NAME, ${NAME} and ${NAME:-default}. */
 

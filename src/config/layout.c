@@ -1,6 +1,5 @@
 #include "config/layout.h"
 
-#include "config/mount_spec.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -71,36 +70,6 @@ static char *const *environment_with(struct layout *layout, const struct strs *o
     return layout->env.items;
 }
 
-static bool read_settings(struct layout *layout, const struct strs *overrides, struct err *err)
-{
-    const char *named = env_text("SANDBOX_CONFIG");
-    OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
-    const char *file =
-        keep(layout, *named ? env_absolute(named, NULL) : path_join(folder, "sandbox/mounts.env"));
-    OWNED_BUF struct buf text = BUF_CAPPED(ENVFILE_MAX);
-    if (!file_read(file, &text, err) && (*named || err->cause != ENOENT)) {
-        err->kind = ERR_USAGE;
-        return err_hint(err, "Repair the settings file, or name another in SANDBOX_CONFIG.");
-    }
-    /* Noted even if it is missing: a container that can create it can choose the next mounts. */
-    layout->settings_file = layout_resolve(layout, file, err);
-    const char *workspace = setting_rows[SET_WORKSPACE].name;
-    bool is_named = *env_text(workspace) || (overrides && strs_value(overrides, workspace));
-    struct config_sources sources = {file, buf_str(&text), text.len,
-                                     environment_with(layout, overrides),
-                                     is_named ? NULL : default_workspace(layout)};
-    const struct config *config =
-        layout->settings_file ? config_read(&sources, &layout->pool, err) : NULL;
-    if (!config)
-        return false;
-    layout->config = layout->requested = config;
-    warn_of_unused(&config->unused);
-    for (size_t i = 0; i < config->overruled.count; i++)
-        log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
-                    config->overruled.items[i], file);
-    return mount_specs_check(config, err);
-}
-
 static bool find_workspace(struct layout *layout, struct err *err)
 {
     const char *named = layout->config->text[SET_WORKSPACE];
@@ -108,6 +77,74 @@ static bool find_workspace(struct layout *layout, struct err *err)
     layout->workspace =
         layout_resolve(layout, named ? named : layout->config->default_workspace, err);
     return layout->workspace != NULL;
+}
+
+static bool read_settings_file(const char *file, bool must_exist, const struct buf *draft,
+                               struct buf *text, struct err *err)
+{
+    if (draft) {
+        buf_add_bytes(text, buf_str(draft), draft->len);
+        return !text->overflowed ||
+               err_usage(err, "%s would pass the limit of %d bytes", file, ENVFILE_MAX);
+    }
+    if (file_read(file, text, err) || (!must_exist && err->cause == ENOENT))
+        return true;
+    err->kind = ERR_USAGE;
+    return err_hint(err, "Repair the settings file, or name another in SANDBOX_CONFIG.");
+}
+
+/* It lies beside the user's file, and is read once that has chosen the workspace. */
+static bool add_workspace_settings(struct layout *layout, struct config_sources sources,
+                                   struct err *err)
+{
+    OWNED char *folder = path_parent(sources.file);
+    OWNED char *name = login_from_name(path_name(layout->workspace));
+    OWNED_BUF struct buf text = BUF_CAPPED(ENVFILE_MAX);
+    const char *file = pool_fmt(&layout->pool, "%s/workspaces/%s-%.12s.env", folder, name,
+                                digest_text(layout->workspace).hex);
+    layout->workspace_file = layout_resolve(layout, file, err);
+    if (!layout->workspace_file ||
+        !read_settings_file(file, false, layout->workspace_draft, &text, err))
+        return false;
+    sources.workspace_file = file;
+    sources.workspace_text = &text;
+    if (text.len)
+        layout->config = config_read(&sources, &layout->pool, err);
+    return layout->config != NULL;
+}
+
+static bool read_settings(struct layout *layout, const struct strs *overrides, struct err *err)
+{
+    const char *named = env_text("SANDBOX_CONFIG");
+    OWNED char *folder = env_folder("XDG_CONFIG_HOME", ".config");
+    const char *file =
+        keep(layout, *named ? env_absolute(named, NULL) : path_join(folder, "sandbox/mounts.env"));
+    OWNED_BUF struct buf text = BUF_CAPPED(ENVFILE_MAX);
+    /* Noted even if it is missing: a container that can create it can choose the next mounts. */
+    layout->settings_file = layout_resolve(layout, file, err);
+    if (!layout->settings_file ||
+        !read_settings_file(file, *named, layout->settings_draft, &text, err))
+        return false;
+    const char *workspace = setting_rows[SET_WORKSPACE].name;
+    bool is_named = *env_text(workspace) || (overrides && strs_value(overrides, workspace));
+    struct config_sources sources = {.file = file,
+                                     .bytes = buf_str(&text),
+                                     .length = text.len,
+                                     .env = environment_with(layout, overrides),
+                                     .default_workspace =
+                                         is_named ? NULL : default_workspace(layout)};
+    layout->config = config_read(&sources, &layout->pool, err);
+    if (!layout->config || !find_workspace(layout, err) ||
+        !add_workspace_settings(layout, sources, err))
+        return false;
+    const struct config *config = layout->requested = layout->config;
+    if (!layout->is_quiet)
+        warn_of_unused(&config->unused);
+    for (size_t i = 0; !layout->is_quiet && i < config->overruled.count; i++)
+        log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
+                    config->overruled.items[i],
+                    config->from_file[SET_STRICT] ? config->from_file[SET_STRICT] : file);
+    return mount_specs_check(config, err);
 }
 
 static bool find_projects(struct layout *layout, struct err *err)
@@ -176,7 +213,7 @@ bool layout_load(struct layout *layout, const struct strs *overrides, struct err
     find_checkout(layout);
     if (!read_settings(layout, overrides, err))
         return err_code(err, CODE_SETTINGS);
-    if (!find_workspace(layout, err) || !find_projects(layout, err))
+    if (!find_projects(layout, err))
         return false;
     layout->inbox = own_folder(layout, SET_INBOX_DIR, DEFAULT_INBOX, "", err);
     if (!layout->inbox)
@@ -201,7 +238,9 @@ static bool check_apart(const struct layout *layout, struct err *err)
     if (!path_below(layout->home, layout->inbox) && !path_below(layout->inbox, layout->home))
         return true;
     err_usage(err, "the home %s and the inbox %s overlap", layout->home, layout->inbox);
-    return err_hint(err, "Give SANDBOX_HOME_DIR and SANDBOX_INBOX_DIR a folder each.");
+    return err_hint(
+        err,
+        "Give each a folder of its own, as with `sandbox config set SANDBOX_INBOX_DIR FOLDER`.");
 }
 
 bool layout_choose_home(struct layout *layout, const struct pin *pin, const char *login,
@@ -230,9 +269,12 @@ bool layout_check_tree(const struct layout *layout, const char *tree, struct err
 {
     if (!layout_check_width(tree, err))
         return false;
-    bool in_checkout = layout->checkout && path_below(layout->checkout, layout->settings_file);
-    if (path_below(tree, layout->settings_file) && !in_checkout) {
-        err_refuse(err, "settings from %s: the sandbox can write %s", layout->settings_file, tree);
+    const char *files[] = {layout->settings_file, layout->workspace_file};
+    for (size_t i = 0; i < COUNT(files); i++) {
+        if (!path_below(tree, files[i]) ||
+            (layout->checkout && path_below(layout->checkout, files[i])))
+            continue;
+        err_refuse(err, "settings from %s: the sandbox can write %s", files[i], tree);
         return err_hint(err, "Keep the file outside it, such as in ~/.config/sandbox.");
     }
     for (size_t i = 0; i < layout->links.count; i++) {
@@ -273,7 +315,8 @@ int layout_open(const struct layout *layout, const char *path, mode_t mode, stru
     if (top < 0) {
         if (tree == layout->workspace && err->cause == ENOENT) {
             err->kind = ERR_USAGE;
-            err_hint(err, "Create the workspace, or correct SANDBOX_WORKSPACE.");
+            err_hint(err,
+                     "Create the workspace, or run `sandbox config set SANDBOX_WORKSPACE FOLDER`.");
         }
         return -1;
     }
@@ -292,6 +335,35 @@ int layout_open_ignored(const struct layout *layout, const char *path, struct er
                        !file_publish(folder, ".gitignore", &everything, 0644, err)))
         return -1;
     return fd_move(&folder);
+}
+
+bool layout_declared_mounts(const struct layout *layout, const char *login, struct mounts *mounts,
+                            struct err *err)
+{
+    OWNED_STRS struct strs derived = {0};
+    strs_addf(&derived, "%s=%s", setting_rows[SET_LOGIN].name, login);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_HOME_DIR].name, layout->home ? layout->home : "");
+    strs_addf(&derived, "%s=%s", setting_rows[SET_INBOX_DIR].name, layout->inbox);
+    strs_addf(&derived, "%s=%s", setting_rows[SET_PROJECTS_DIR].name,
+              layout->projects ? layout->projects : "");
+    return mount_specs_read(layout->config, &derived, mounts, err);
+}
+
+char *layout_path_inside(const struct layout *layout, const char *path)
+{
+    OWNED_MOUNTS struct mounts mounts = {0};
+    const struct mount *deepest = NULL;
+    (void)layout_declared_mounts(layout, "login", &mounts, ERR_IGNORED); /* it names only volumes */
+    for (struct mount *mount = mounts.items; mount < mounts.items + mounts.count; mount++) {
+        if (mount->kind != MOUNT_BIND)
+            continue;
+        mount->source = pool_keep(&mounts.pool, path_resolve(mount->source, NULL, ERR_IGNORED));
+        if (mount->source && path_below(mount->source, path) &&
+            (!deepest || strlen(mount->source) > strlen(deepest->source)))
+            deepest = mount;
+    }
+    return deepest ? path_join(deepest->target, path_below(deepest->source, path)) : NULL;
 }
 
 void layout_free(struct layout *layout)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "config/mount_spec.h"
 #include "config/pin.h"
 
 #include <sys/types.h>
@@ -13,8 +14,11 @@ struct layout {
     const struct config *requested; /* what this caller's file and environment ask for */
     const struct config *config; /* in force: a sandbox that exists may keep settings of its own */
     const char *program;
-    const char *checkout;      /* the one that the program was built in; NULL if it is installed */
-    const char *settings_file; /* the user's, which need not exist */
+    const char *checkout;       /* the one that the program was built in; NULL if it is installed */
+    const char *settings_file;  /* the user's, which need not exist */
+    const char *workspace_file; /* this workspace's own settings; likewise */
+    const struct buf *settings_draft, *workspace_draft; /* optional: read in place of each file */
+    bool is_quiet;                                      /* it warns of nothing */
     const char *workspace;
     bool workspace_is_fallback; /* ~/oss, because the default was too wide */
     const char *projects;       /* NULL if there is none */
@@ -51,6 +55,15 @@ bool layout_is_exposed(const struct layout *layout, const char *path);
 int layout_open(const struct layout *layout, const char *path, mode_t mode, struct err *err);
 /* Also gives it a .gitignore that hides all of it from git. */
 int layout_open_ignored(const struct layout *layout, const char *path, struct err *err);
+
+bool layout_declared_mounts(const struct layout *layout, const char *login, struct mounts *mounts,
+                            struct err *err);
+/* Where the sandbox shows a real path of the host's; NULL if no declared bind holds it. */
+char *layout_path_inside(const struct layout *layout, const char *path);
+
+/* The words with which an editor starts this program as it was started now: `env`, the settings of
+ * the environment and each of `more`, and its path. */
+void layout_own_command(const struct layout *layout, const struct strs *more, struct strs *words);
 
 /* The first program of this name on PATH that no container could have written, or NULL. */
 char *layout_find_program(const struct layout *layout, const char *name);

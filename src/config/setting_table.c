@@ -97,6 +97,20 @@ static bool check_package(char *value, struct err *err)
                   "names of apt packages, such as tmux or libpq-dev", err);
 }
 
+static bool check_tool(char *value, struct err *err)
+{
+    return expect(is_made_of(value, LETTERS_AND_DIGITS "._+-:/@") && !str_ends(value, "@"), value,
+                  "tools as mise names them, such as node@22 or go@1.25", err);
+}
+
+/* A path such as the host's $SHELL means the shell of that name inside. */
+static bool check_shell(char *value, struct err *err)
+{
+    memmove(value, path_name(value), strlen(path_name(value)) + 1);
+    return expect(is_made_of(value, LETTERS_AND_DIGITS "._-"), value,
+                  "the name of a shell, such as bash, zsh or fish", err);
+}
+
 static bool check_host(char *value, struct err *err)
 {
     size_t name = strspn(value, LETTERS_AND_DIGITS "._-");
@@ -135,7 +149,7 @@ static bool check_transport(char *value, struct err *err)
                   value, "auto, socket or engine", err);
 }
 
-static bool check_log_limit(char *value, struct err *err)
+static bool check_size(char *value, struct err *err)
 {
     int64_t bytes;
     return expect(parse_size(value, &bytes) && bytes > 0, value, "a size such as 64m or 1g", err);
@@ -222,11 +236,13 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_LOGIN] = {"SANDBOX_LOGIN", AS(TEXT, login), .flags = UNLOCKED, check_login},
     [SET_ACCOUNT] = {"SANDBOX_ACCOUNT", AS(TEXT, account), .flags = UNLOCKED_IF_UNSET,
                      check_account},
-    [SET_WORKSPACE] = {"SANDBOX_WORKSPACE", AS(PATH, workspace), .flags = UNLOCKED},
-    [SET_HOME_DIR] = {"SANDBOX_HOME_DIR", AS(WORKSPACE_PATH, home_dir), .flags = UNLOCKED},
-    [SET_INBOX_DIR] = {"SANDBOX_INBOX_DIR", AS(WORKSPACE_PATH, inbox_dir), .flags = UNLOCKED},
+    [SET_WORKSPACE] = {"SANDBOX_WORKSPACE", AS(PATH, workspace), .flags = RECREATES | UNLOCKED},
+    [SET_HOME_DIR] = {"SANDBOX_HOME_DIR", AS(WORKSPACE_PATH, home_dir),
+                      .flags = RECREATES | UNLOCKED},
+    [SET_INBOX_DIR] = {"SANDBOX_INBOX_DIR", AS(WORKSPACE_PATH, inbox_dir),
+                       .flags = RECREATES | UNLOCKED},
     [SET_PROJECTS_DIR] = {"SANDBOX_PROJECTS_DIR", AS(PATH, projects_dir),
-                          .flags = EMPTY_IS_OFF | UNLOCKED_IF_UNSET},
+                          .flags = RECREATES | EMPTY_IS_OFF | UNLOCKED_IF_UNSET},
     [SET_REFUSE_PATTERNS] = {"SANDBOX_REFUSE_PATTERNS", AS(JOINED_LIST, refuse_patterns),
                              .flags = EMPTY_IS_OFF | PER_RUN, check_patterns},
     [SET_ENV_ALLOWLIST] = {"SANDBOX_ENV_ALLOWLIST", AS(LIST, env_allowlist),
@@ -237,13 +253,19 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_GITHUB_API] = {"SANDBOX_GITHUB_API", AS(TEXT, github_api), .flags = UNLOCKED_IF_UNSET,
                         check_api},
     [SET_BASE_IMAGE] = {"SANDBOX_BASE_IMAGE", AS(TEXT, base_image),
-                        .flags = KEPT_BY_SCRATCH | UNLOCKED_IF_UNSET, check_image},
+                        .flags = RECREATES | KEPT_BY_SCRATCH | UNLOCKED_IF_UNSET, check_image},
     [SET_BUILDER_IMAGE] = {"SANDBOX_BUILDER_IMAGE", AS(TEXT, builder_image),
-                           .flags = EMPTY_IS_OFF | UNLOCKED_IF_UNSET, check_image},
+                           .flags = RECREATES | EMPTY_IS_OFF | UNLOCKED_IF_UNSET, check_image},
     [SET_PACKAGES] = {"SANDBOX_PACKAGES", AS(JOINED_LIST, packages),
-                      .flags = EMPTY_IS_OFF | KEPT_BY_SCRATCH | UNLOCKED, check_package},
+                      .flags = RECREATES | EMPTY_IS_OFF | KEPT_BY_SCRATCH | UNLOCKED,
+                      check_package},
+    [SET_TOOLS] = {"SANDBOX_TOOLS", AS(JOINED_LIST, tools),
+                   .flags = RECREATES | EMPTY_IS_OFF | KEPT_BY_SCRATCH | UNLOCKED, check_tool},
+    [SET_SHELL] = {"SANDBOX_SHELL", AS(TEXT, shell), .flags = PER_RUN | UNLOCKED, check_shell},
+    [SET_DOTFILES] = {"SANDBOX_DOTFILES", AS(FILE_LIST, dotfiles), .flags = EMPTY_IS_OFF,
+                      check_host_path, ""},
     [SET_CA_FILE] = {"SANDBOX_CA_FILE", AS(PATH, ca_file),
-                     .flags = EMPTY_IS_OFF | UNLOCKED_IF_UNSET},
+                     .flags = RECREATES | EMPTY_IS_OFF | UNLOCKED_IF_UNSET},
     [SET_HOSTS] = {"SANDBOX_HOSTS", AS(LIST, hosts),
                    .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | UNLOCKED_IF_UNSET, check_host},
     [SET_PORTS] = {"SANDBOX_PORTS", AS(JOINED_LIST, ports), .flags = EMPTY_IS_OFF | UNLOCKED,
@@ -254,22 +276,24 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
                   .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | UNLOCKED, check_cpus},
     [SET_PIDS] = {"SANDBOX_PIDS", AS(COUNT, pids), .flags = FIXED | KEPT_BY_SCRATCH | UNLOCKED,
                   check_pids},
+    [SET_SHM] = {"SANDBOX_SHM", AS(SIZE, shm), .flags = FIXED | KEPT_BY_SCRATCH | UNLOCKED,
+                 check_size},
     [SET_TRANSPORT] = {"SANDBOX_TRANSPORT", AS(TRANSPORT, transport),
                        .flags = KEPT_BY_SCRATCH | UNLOCKED, check_transport},
     [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", AS(SIZE, log_limit), .flags = PER_RUN | UNLOCKED,
-                       check_log_limit},
+                       check_size},
     [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", AS(COUNT, autosave_seconds),
                               .flags = FIXED | UNLOCKED, check_seconds},
     [SET_LLM] = {"SANDBOX_LLM", AS(LIST, llm), .flags = KEPT_BY_GATE, agent_check_choice, "none"},
     [SET_LLM_PERMIT] = {"SANDBOX_LLM_PERMIT", AS(LIST, llm_permit),
                         .flags = EMPTY_IS_OFF | KEPT_BY_GATE, agent_check_permit, ""},
     [SET_SKILLS] = {"SANDBOX_SKILLS", AS(FILE_LIST, skills),
-                    .flags = EMPTY_IS_OFF | UNLOCKED_IF_UNSET, check_host_path},
+                    .flags = RECREATES | EMPTY_IS_OFF | UNLOCKED_IF_UNSET, check_host_path},
     [SET_HIDE] = {"SANDBOX_HIDE", AS(FILE_LIST, hide), .flags = EMPTY_IS_OFF | FIXED,
                   check_hide_glob},
     [SET_REVEAL] = {"SANDBOX_REVEAL", AS(FILE_LIST, reveal), .flags = EMPTY_IS_OFF | FIXED,
                     check_hide_glob, ""},
-    [SET_NETWORK] = {"SANDBOX_NETWORK", AS(NETWORK, network), .flags = KEPT_BY_SCRATCH,
+    [SET_NETWORK] = {"SANDBOX_NETWORK", AS(NETWORK, network), .flags = RECREATES | KEPT_BY_SCRATCH,
                      check_network, "none"},
     [SET_ALLOW] = {"SANDBOX_ALLOW", AS(LIST, allow), .flags = EMPTY_IS_OFF | KEPT_BY_GATE,
                    egress_check_item, ""},
@@ -281,6 +305,6 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
                            .flags = EMPTY_IS_OFF | KEPT_BY_GATE, github_check_permit, ""},
     [SET_BLOCK] = {"SANDBOX_BLOCK", AS(FILE_LIST, block), .flags = EMPTY_IS_OFF | PER_RUN,
                    check_block_rule},
-    [SET_STRICT] = {"SANDBOX_STRICT", AS(SWITCH, strict), .flags = KEPT_BY_SCRATCH, check_switch,
-                    "1"},
+    [SET_STRICT] = {"SANDBOX_STRICT", AS(SWITCH, strict), .flags = RECREATES | KEPT_BY_SCRATCH,
+                    check_switch, "1"},
 };

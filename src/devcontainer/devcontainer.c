@@ -22,46 +22,13 @@ void devcontainer_free(struct devcontainer *file)
     json_release(&file->content);
 }
 
-/* An editor is seldom started from the shell that has these. */
-static void add_variables(const struct layout *layout, struct strs *words)
-{
-    static const char *const places[] = {"SANDBOX_CONFIG", "XDG_CONFIG_HOME", "XDG_STATE_HOME"};
-    const struct config *config = layout->config;
-    OWNED_STRS struct strs variables = {0};
-    strs_addf(&variables, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (i != SET_WORKSPACE && config->from_env[i])
-            strs_addf(&variables, "%s=%s", setting_rows[i].name, env_text(setting_rows[i].name));
-    for (char **variable = environ; *variable; variable++)
-        if (str_starts(*variable, MOUNT_PREFIX))
-            strs_add(&variables, *variable);
-    for (size_t i = 0; i < COUNT(places); i++) {
-        OWNED char *path = *env_text(places[i]) ? env_absolute(env_text(places[i]), NULL) : NULL;
-        if (path)
-            strs_addf(&variables, "%s=%s", places[i], path);
-    }
-    strs_sort(&variables);
-    strs_add(words, "env");
-    strs_add_all(words, &variables);
-}
-
-/* Homebrew deletes a version's folder at an upgrade, and keeps a link to the current one. */
-static char *lasting_path(const char *program)
-{
-    const char *cellar = strstr(program, "/Cellar/sandbox/");
-    return cellar ? str_fmt("%.*s/opt/sandbox/bin/sandbox", (int)(cellar - program), program)
-                  : str_dup(program);
-}
-
 static json_t *start_command(const struct layout *layout, bool is_portable)
 {
     OWNED_STRS struct strs words = {0};
-    if (!is_portable)
-        add_variables(layout, &words);
-    if (layout->checkout)
-        strs_addf(&words, "%s/bin/sandbox.sh", is_portable ? OPENED_FOLDER : layout->checkout);
+    if (is_portable)
+        strs_add(&words, OPENED_FOLDER "/bin/sandbox.sh");
     else
-        strs_keep(&words, lasting_path(layout->program ? layout->program : "sandbox"));
+        layout_own_command(layout, &(struct strs){0}, &words);
     strs_split(&words, "devcontainer --start " OPENED_FOLDER, " ");
     return json_from_strs(&words);
 }
@@ -87,19 +54,6 @@ static json_t *describe(const struct layout *layout, bool is_portable, const cha
     return content;
 }
 
-/* Where the deepest declared mount that holds folder shows it; NULL if none does. */
-static char *path_inside(const struct mounts *mounts, const char *folder)
-{
-    const struct mount *deepest = NULL;
-    for (size_t i = 0; i < mounts->count && mounts->items[i].declared; i++) {
-        const struct mount *mount = &mounts->items[i];
-        if (mount->kind == MOUNT_BIND && path_below(mount->source, folder) &&
-            (!deepest || strlen(mount->source) > strlen(deepest->source)))
-            deepest = mount;
-    }
-    return deepest ? path_join(deepest->target, path_below(deepest->source, folder)) : NULL;
-}
-
 bool devcontainer_plan(struct sandbox *sandbox, struct devcontainer *file, struct err *err)
 {
     struct layout *layout = &sandbox->layout;
@@ -112,7 +66,7 @@ bool devcontainer_plan(struct sandbox *sandbox, struct devcontainer *file, struc
     file->folder =
         str_dup(is_portable || path_below(layout->workspace, here) ? here : layout->workspace);
     file->path = path_join(file->folder, EDITOR_FOLDER "/" EDITOR_FILE);
-    OWNED char *inside = path_inside(&plan.mounts, file->folder);
+    OWNED char *inside = is_portable ? NULL : layout_path_inside(layout, file->folder);
     file->content = describe(layout, is_portable, inside ? inside : PATH_WORKSPACE);
     return true;
 }
@@ -174,7 +128,8 @@ static bool check_folder(const struct layout *layout, const char *folder, struct
     if (real && path_below(layout->workspace, real))
         return true;
     err_usage(err, "%s is not a folder's full path in the workspace %s", folder, layout->workspace);
-    return err_hint(err, "Run `sandbox devcontainer` in it again, or set SANDBOX_WORKSPACE.");
+    return err_hint(err, "Run `sandbox devcontainer` in it again, or `sandbox config set "
+                         "SANDBOX_WORKSPACE FOLDER`.");
 }
 
 static bool check_found(const struct sandbox *sandbox, const char *folder, const char *id,

@@ -70,7 +70,6 @@ static bool create(const struct sandbox_spec *spec, const struct container_info 
     if (!image_ensure_gate(sandbox, IMAGE_IF_NEEDED, &image, err))
         return false;
     struct sandbox_address address = channel_address_of(sandbox, container);
-    struct ports ports = container->state ? publish_recorded(container) : spec->ports;
     OWNED char *channel = channel_beside(container->state ? address.channel : spec->channel.text);
     OWNED char *folder = channel_folder(channel);
     OWNED_CONTAINER_SPEC struct container_spec gate = {.name = sandbox->names.gate,
@@ -92,7 +91,6 @@ static bool create(const struct sandbox_spec *spec, const struct container_info 
     if (*channel)
         container_mounts_add(&gate.mounts,
                              (struct container_mount){MOUNT_BIND, folder, PATH_CHANNEL, false});
-    publish_configure(&ports, true, &gate);
     return channel_folder_make(channel, err) && container_create(&sandbox->engine, &gate, err);
 }
 

@@ -189,7 +189,8 @@ bool mask_check_env(const struct config *config, const struct strs *env, struct 
                 continue;
             err_refuse(err, "to pass the host's %s into a sandbox that holds only placeholders",
                        name);
-            return err_hint(err, "Name %s in SANDBOX_LLM instead, or set SANDBOX_MASK=%s@%s.",
+            return err_hint(err,
+                            "Run `sandbox config add SANDBOX_LLM %s` instead, or mask it as %s@%s.",
                             agent_table[id].name, name, agent_table[id].key_hosts);
         }
     }
@@ -223,6 +224,6 @@ void unmasked_proxy_warn(const struct config *config)
     OWNED char *name = unmasked_proxy_password(config);
     if (name)
         log_warning("%s holds a proxy's password, which every program in the sandbox can read; "
-                    "with SANDBOX_NETWORK=allowlist it stays in the gate",
+                    "after `sandbox config set SANDBOX_NETWORK allowlist` it stays in the gate",
                     name);
 }

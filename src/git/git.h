@@ -76,6 +76,12 @@ bool repo_config_load(const struct layout *layout, const char *own, const char *
                       struct repo_config *config, struct err *err);
 void repo_config_free(struct repo_config *config);
 
+/* These three need no libgit2. The files are the system's and the user's, in git's order. */
+void git_user_config_files(struct strs *files);
+/* The glob that an includeIf's gitdir: pattern stands for, in a file of that folder. */
+char *git_gitdir_glob(const char *pattern, const char *folder);
+bool git_glob_matches(const char *pattern, const char *text, bool ignores_case);
+
 /* Adds the GIT_CONFIG_KEY_n variables. It needs no libgit2. */
 void repo_config_add_variables(struct repo_config *config);
 
@@ -151,6 +157,8 @@ struct remote_url {
 };
 
 bool remote_url_parse(const char *url, struct remote_url *remote); /* false for a local path */
+
+bool remote_url_is_alias(const struct remote_url *remote); /* a name for ssh, by its look */
 
 /* HOST/OWNER, where an SSH alias counts as github.com. */
 char *remote_url_owner(const struct remote_url *remote);

@@ -32,7 +32,7 @@ static bool is_github(const struct remote_url *remote)
     return str_eq(remote->host, "github.com") || str_ends(remote->host, ".github.com");
 }
 
-static bool is_alias(const struct remote_url *remote)
+bool remote_url_is_alias(const struct remote_url *remote)
 {
     const char *last = strrchr(remote->host, '.');
     return remote->is_ssh && !str_eq(remote->host, "localhost") &&
@@ -41,7 +41,8 @@ static bool is_alias(const struct remote_url *remote)
 
 char *remote_url_owner(const struct remote_url *remote)
 {
-    return str_fmt("%s/%s", is_alias(remote) || is_github(remote) ? "github.com" : remote->host,
+    return str_fmt("%s/%s",
+                   remote_url_is_alias(remote) || is_github(remote) ? "github.com" : remote->host,
                    remote->owner);
 }
 
@@ -50,7 +51,7 @@ const char *remote_url_looks_like_work(const struct remote_url *remote)
     if (is_github(remote))
         return account_is_enterprise_managed(remote->owner) ? "an enterprise-managed account"
                                                             : NULL;
-    if (is_alias(remote))
+    if (remote_url_is_alias(remote))
         return "an SSH host alias, which usually picks another account's key";
     bool is_enterprise = str_ends(remote->host, ".ghe.com") || str_starts(remote->host, "ghe.") ||
                          strstr(remote->host, "github");

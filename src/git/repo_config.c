@@ -63,7 +63,7 @@ static void lower(char *text)
 }
 
 /* A pattern that ends in a slash matches all below it. */
-static bool glob_matches(const char *pattern, const char *text, bool ignores_case)
+bool git_glob_matches(const char *pattern, const char *text, bool ignores_case)
 {
     OWNED char *glob =
         str_fmt("./%s%s", pattern + (*pattern == '/'), str_ends(pattern, "/") ? "**" : "");
@@ -75,17 +75,20 @@ static bool glob_matches(const char *pattern, const char *text, bool ignores_cas
     return path_glob_matches(glob, "/top", path);
 }
 
-static bool git_folder_matches(const struct source *source, const char *pattern, bool ignores_case)
+char *git_gitdir_glob(const char *pattern, const char *folder)
 {
     bool is_anchored = *pattern == '/' || str_starts(pattern, "~/") || str_starts(pattern, "./");
-    OWNED char *full = is_anchored
-                           ? env_absolute(pattern + (*pattern == '.' ? 2 : 0), source->folder)
-                           : str_fmt("**/%s", pattern);
+    OWNED char *full = is_anchored ? env_absolute(pattern + (*pattern == '.' ? 2 : 0), folder)
+                                   : str_fmt("**/%s", pattern);
     /* Ours is a real path, and the pattern may lead there through a link. */
     OWNED char *real = is_anchored ? path_resolve(full, NULL, ERR_IGNORED) : NULL;
-    OWNED char *glob =
-        str_fmt("%s%s", real ? real : full, real && str_ends(pattern, "/") ? "/" : "");
-    return glob_matches(glob, source->loader->own, ignores_case);
+    return str_fmt("%s%s", real ? real : full, real && str_ends(pattern, "/") ? "/" : "");
+}
+
+static bool git_folder_matches(const struct source *source, const char *pattern, bool ignores_case)
+{
+    OWNED char *glob = git_gitdir_glob(pattern, source->folder);
+    return git_glob_matches(glob, source->loader->own, ignores_case);
 }
 
 static bool branch_matches(const struct loader *loader, const char *pattern)
@@ -96,7 +99,7 @@ static bool branch_matches(const struct loader *loader, const char *pattern)
     if (!file_read(path, &head, ERR_IGNORED) || !str_starts(buf_str(&head), prefix))
         return false;
     buf_truncate(&head, strcspn(head.data, "\n"));
-    return glob_matches(pattern, head.data + strlen(prefix), false);
+    return git_glob_matches(pattern, head.data + strlen(prefix), false);
 }
 
 static bool condition_holds(const struct source *source, const char *condition)
@@ -111,7 +114,7 @@ static bool condition_holds(const struct source *source, const char *condition)
         return false;
     loader->asks_for_remotes = true;
     for (size_t i = 0; i < loader->urls.count; i++)
-        if (glob_matches(condition + strlen(HAS_REMOTE), loader->urls.items[i], false))
+        if (git_glob_matches(condition + strlen(HAS_REMOTE), loader->urls.items[i], false))
             return true;
     return false;
 }
@@ -177,6 +180,12 @@ static void list_user_files(bool with_system, struct strs *files)
     }
 }
 
+void git_user_config_files(struct strs *files)
+{
+    const char *skips = env_text("GIT_CONFIG_NOSYSTEM");
+    list_user_files(!*skips || strchr("0fFnN", *skips) || strcasecmp(skips, "off") == 0, files);
+}
+
 void repo_config_add_variables(struct repo_config *config)
 {
     int64_t count = 0;
@@ -194,9 +203,7 @@ static bool read_levels(struct loader *loader)
 {
     OWNED_STRS struct strs files = {0};
     OWNED char *of_worktree = path_join(loader->own, "config.worktree");
-    int skips_system = 0;
-    (void)git2.git_config_parse_bool(&skips_system, env_text("GIT_CONFIG_NOSYSTEM"));
-    list_user_files(!skips_system, &files);
+    git_user_config_files(&files);
     strs_keep(&files, path_join(loader->common, "config"));
     for (size_t i = 0; i < files.count; i++)
         if (!str_eq(files.items[i], "/dev/null") && !read_file(loader, files.items[i], false))

@@ -227,7 +227,7 @@ static bool decide(const struct agent_source *source, const struct auth_location
     if (source->choice != AGENT_EXPLICIT && (auth->is_key || *auth->work_reason)) {
         NOTE(result,
              "the host's %s login is left out, since it may be an employer's (%s); "
-             "SANDBOX_LLM=\"auto %s\" lets it in",
+             "`sandbox config add SANDBOX_LLM %s` lets it in",
              name, auth->is_key ? "it is an API key" : auth->work_reason, name);
         return true;
     }

@@ -245,6 +245,6 @@ bool github_verify(const struct config *config, struct secret *token, const char
     err_code(err, result == REJECTED ? CODE_BAD_TOKEN : CODE_GITHUB_UNREACHABLE);
     if (result == REJECTED)
         return err_hint(err, "Run `gh auth login`, or put a valid token in GH_TOKEN.");
-    return err_hint(err, "Try again when GitHub answers. Behind a company proxy, set HTTPS_PROXY "
-                         "and SANDBOX_CA_FILE.");
+    return err_hint(err, "Try again when GitHub answers. Behind a company proxy, export "
+                         "HTTPS_PROXY, and run `sandbox config set SANDBOX_CA_FILE FILE`.");
 }

@@ -38,7 +38,7 @@ static bool check_managed(const struct identity *identity, const char *named, st
     err_code(err, CODE_WRONG_ACCOUNT);
     return err_hint(err,
                     "Log in to your personal account with `gh auth login`. If you do mean "
-                    "this one, set SANDBOX_ACCOUNT=%s.",
+                    "this one, run `sandbox config --workspace set SANDBOX_ACCOUNT %s`.",
                     login);
 }
 

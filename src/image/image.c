@@ -115,8 +115,8 @@ bool image_inputs_make(const struct config *config, struct image_inputs *inputs,
     if (!ca_certificates(config, &inputs->certificates, err))
         return false;
     inputs->programs = programs_digest(config);
-    OWNED char *listing = str_fmt("%s\n%s\n%s\n%s", inputs->programs.hex, config->base_image,
-                                  config->packages, buf_str(&inputs->certificates));
+    OWNED char *listing = str_fmt("%s\n%s\n%s\n%s\n%s", inputs->programs.hex, config->base_image,
+                                  config->packages, config->tools, buf_str(&inputs->certificates));
     inputs->digest = digest_text(listing);
     add_host_cas(config, inputs);
     return true;
@@ -159,6 +159,7 @@ static void add_arguments(const struct sandbox *sandbox, const struct build *bui
 {
     env_forward_proxies(environ, arguments);
     strs_addf(arguments, "PACKAGES=%s", sandbox->layout.config->packages);
+    strs_addf(arguments, "TOOLS=%s", sandbox->layout.config->tools);
     if (build->base)
         strs_addf(arguments, "BASE_IMAGE=%s", build->base);
     if (build->builder)

@@ -72,7 +72,8 @@ bool channel_open(const struct sandbox_address *address, struct conn *conn, stru
         return engine->backend->connect(engine, address->container_id, conn, err) ||
                err_context(err, "reaching the sandbox");
     err_code(err, CODE_NEEDS_RECREATE);
-    return err_hint(err, "Run `sandbox up --recreate`, or set SANDBOX_TRANSPORT=auto.");
+    return err_hint(err,
+                    "Run `sandbox up --recreate`, or `sandbox config set SANDBOX_TRANSPORT auto`.");
 }
 
 void channel_queue(struct conn *conn, enum frame_type type, const struct buf *fields)

@@ -15,6 +15,7 @@ enum {
     FINAL_OUTPUT_TIMEOUT_MS = 2000,
     OUTPUT_MAX = 64 << 10,
     NAMES_SHOWN = 12,
+    STOP_GRACE_S = 25, /* after the last save, PID 1 may have to walk the workspace */
 };
 
 struct attachment {
@@ -112,7 +113,7 @@ bool container_stop_and_save(const struct sandbox *sandbox, const struct contain
     CLEANUP(attachment_close)
     struct attachment attached = {.fd =
                                       container_attach(&sandbox->engine, name, false, &attach_err)};
-    if (!container_stop(&sandbox->engine, name, 10, err))
+    if (!container_stop(&sandbox->engine, name, STOP_GRACE_S, err))
         return false;
     int64_t deadline = clock_ms() + FINAL_OUTPUT_TIMEOUT_MS;
     while (attached.fd >= 0 && read_more(&attached, deadline))
@@ -151,7 +152,7 @@ bool activity_list(const struct sandbox *sandbox, const struct container_info *c
     OWNED_STRS struct strs runs = {0};
     run_lock_list_running(&sandbox->layout, sandbox->names.container, &runs);
     for (size_t i = 0; i < runs.count; i++)
-        strs_addf(names, "the run %s", runs.items[i]);
+        strs_addf(names, ACTIVITY_RUN "%s", runs.items[i]);
 
     OWNED_STRS struct strs lines = {0};
     if (!container_processes(&sandbox->engine, container->id, &lines, err))

@@ -10,11 +10,10 @@ struct sandbox_spec {
     struct engine_traits traits;
     char user[32];            /* UID:GID */
     struct state_key channel; /* the name of the socket's folder; empty for none */
-    struct ports ports;
     char image_id[96];
 };
 
-/* Fills in all but the volumes, the ports and the image. */
+/* Fills in all but the volumes and the image. */
 bool sandbox_spec_init(struct sandbox_spec *spec, const struct sandbox *sandbox,
                        const struct mounts *mounts, struct err *err);
 /* Creates the container, and the volumes that it lacks. */
@@ -45,26 +44,6 @@ struct isolation_level container_isolation(const struct container_info *containe
 bool editor_save(const char *workspace, const char *container, const char *folder, struct err *err);
 void editor_delete(const char *workspace);
 
-/* Which ports a sandbox publishes on the host's loopback. */
-
-/* On the container: SANDBOX_PORTS, whatever -p said. */
-#define LABEL_PORTS_SETTING "sandbox.ports-setting"
-
-/* Those of -p, unless `flags` is NULL. Else those of `kept`, a container that may be none, for as
- * long as SANDBOX_PORTS stays as it was; else that setting's. */
-bool publish_choose(const struct sandbox *sandbox, const char *flags,
-                    const struct container_info *kept, struct ports *ports, struct err *err);
-struct ports publish_recorded(const struct container_info *container);
-
-/* Before anything is stopped or started. What `container` holds itself does not count as taken. */
-bool publish_check_free(const struct sandbox *sandbox, const struct ports *ports,
-                        const struct container_info *container, struct err *err);
-/* If the engine failed for a taken port, says so in our words. Always false. */
-bool publish_explain(const struct ports *ports, struct err *err);
-
-/* Only a container with a network `has_listeners`. */
-void publish_configure(const struct ports *ports, bool has_listeners, struct container_spec *spec);
-
 /* Starts a container, attached, and returns when its PID 1 says that it is ready. */
 bool container_start_and_wait(const struct engine *engine, const char *name, struct err *err);
 /* Starts or unpauses the sandbox's container, whichever it needs. */
@@ -86,8 +65,10 @@ char *save_result_text(const struct sandbox *sandbox, const struct save_result *
 
 /* What runs in a sandbox, and would end with it. */
 
-/* Adds "the run ID" for each recorded run, then the name of each program. Arguments are left out,
- * since they may hold secrets. It adds nothing for a container that is not up. */
+#define ACTIVITY_RUN "the run "
+
+/* Adds that and the id for each recorded run, then the name of each program. Arguments are left
+ * out, since they may hold secrets. It adds nothing for a container that is not up. */
 bool activity_list(const struct sandbox *sandbox, const struct container_info *container,
                    struct strs *names, struct err *err);
 

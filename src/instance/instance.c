@@ -101,7 +101,8 @@ bool sandbox_inspect(const struct sandbox *sandbox, struct container_info *conta
     buf_add_shell_word(&quoted, workspace);
     return err_hint(err,
                     "Stop it with `SANDBOX_WORKSPACE=%s SANDBOX_LOGIN=%s sandbox down`, or give "
-                    "this workspace an instance of its own with SANDBOX_LOGIN.",
+                    "this workspace an instance of its own with `sandbox config --workspace set "
+                    "SANDBOX_LOGIN NAME`.",
                     quoted.data, sandbox->names.login);
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define OWN_ADDRESSES "localhost,127.0.0.1,::1"
+#define HOST_NAME "host.docker.internal"
 #define EDITOR_KIND "editors"
 
 /* On a rootless engine the host's user is root inside. */
@@ -36,13 +37,11 @@ bool sandbox_spec_init(struct sandbox_spec *spec, const struct sandbox *sandbox,
 static json_t *fixed_facts(const struct sandbox_spec *spec)
 {
     const struct config *config = spec->sandbox->layout.config;
-    OWNED char *ports = ports_text(&spec->ports);
     json_t *facts =
-        json_pack("{s:s,s:s,s:s*,s:s*,s:s*}", "the image", spec->image_id, "the user", spec->user,
+        json_pack("{s:s,s:s,s:s*,s:s*}", "the image", spec->image_id, "the user", spec->user,
                   setting_rows[SET_NETWORK].name,
                   config->network == NETWORK_OPEN ? NULL : network_name(config->network),
-                  setting_rows[SET_STRICT].name, config->strict ? "1" : NULL,
-                  setting_rows[SET_PORTS].name, *ports ? ports : NULL);
+                  setting_rows[SET_STRICT].name, config->strict ? "1" : NULL);
     config_store(config, facts, FIXED);
     for (size_t i = 0; i < spec->mounts->count && spec->mounts->items[i].declared; i++) {
         const struct mount *mount = &spec->mounts->items[i];
@@ -137,7 +136,6 @@ static void add_labels(const struct sandbox_spec *spec, struct strs *labels)
     buf_add_json(&text, facts, JSON_COMPACT);
     strs_addf(labels, LABEL_SETTINGS "=%s", text.data);
     strs_addf(labels, LABEL_CHANNEL "=%s", spec->channel.text);
-    strs_addf(labels, LABEL_PORTS_SETTING "=%s", spec->sandbox->layout.config->ports);
     add_editor_labels(spec->sandbox, labels);
 }
 
@@ -227,6 +225,18 @@ static bool add_own_mounts(const struct sandbox_spec *spec, struct container_spe
     return channel_folder_make(spec->channel.text, err);
 }
 
+/* Podman and the engines in a virtual machine have that name already. */
+static void add_hosts(const struct sandbox_spec *spec, struct container_spec *out)
+{
+    const struct sandbox *sandbox = spec->sandbox;
+    bool lacks_name = out->has_network && spec->traits.shares_kernel && !sandbox->engine.is_podman;
+    strs_add_all(&out->hosts, &sandbox->layout.config->hosts);
+    for (size_t i = 0; i < out->hosts.count; i++)
+        lacks_name = lacks_name && !str_starts(out->hosts.items[i], HOST_NAME ":");
+    if (lacks_name)
+        strs_add(&out->hosts, HOST_NAME ":host-gateway");
+}
+
 /* An engine makes the container all the same. */
 static void warn_of_dropped_limit(const struct config *config, enum setting limit)
 {
@@ -249,6 +259,7 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
         .memory = config->memory,
         .nano_cpus = config->cpus,
         .pids = config->pids,
+        .shm = config->shm,
         .has_network = config->network == NETWORK_OPEN,
         .has_log = true,
         .filters_system_calls = true,
@@ -264,11 +275,10 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
     add_labels(spec, &out.labels);
     add_env(sandbox, &out.env);
     strs_add(&out.command, "--serve");
-    strs_add_all(&out.hosts, &config->hosts);
+    add_hosts(spec, &out);
     for (size_t i = 0; capabilities[i].name; i++)
         strs_add(&out.capabilities, capabilities[i].name);
     if (config->strict) /* with which PID 1 withholds all of them from commands */
         strs_add(&out.capabilities, "SETPCAP");
-    publish_configure(&spec->ports, out.has_network, &out);
     return container_create(&sandbox->engine, &out, err);
 }

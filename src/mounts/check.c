@@ -206,7 +206,7 @@ static bool refuse_case_bypassed(const struct mount *mount, struct err *err)
                "readable inside by another spelling of its name",
                mount->source);
     return err_hint(err, "Move it out of the mounted folders, use a volume that minds case, or "
-                         "let it in with SANDBOX_REVEAL.");
+                         "let it in with `sandbox config add SANDBOX_REVEAL PATTERN`.");
 }
 
 static bool refuse_lacking(struct mount_check *check, const struct mount *mount, struct err *err)

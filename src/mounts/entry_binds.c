@@ -77,7 +77,8 @@ static bool bind_entries(struct mount_plan *plan, struct mount folder, struct er
                "to start: hiding the credentials in %s, on a disk that ignores case, takes more "
                "than the limit of %d mounts",
                folder.source, MOUNTS_MAX);
-    return err_hint(err, "Name a smaller SANDBOX_PROJECTS_DIR, or set it to nothing.");
+    return err_hint(
+        err, "Run `sandbox config set SANDBOX_PROJECTS_DIR FOLDER`, with a smaller one or ''.");
 }
 
 bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struct err *err)

@@ -118,8 +118,9 @@ static void print_new_files(const struct layout *layout, json_t *before, const s
     if (count > NAMED_MAX)
         buf_addf(&names, " and %zu more, which `sandbox doctor` lists", count - NAMED_MAX);
     if (count)
-        log_note("these work files read %s inside: %s; SANDBOX_REVEAL lets one through", how,
-                 names.data);
+        log_note("these work files read %s inside: %s; `sandbox config add SANDBOX_REVEAL PATTERN` "
+                 "lets one through",
+                 how, names.data);
 }
 
 /* In the projects folder, mounts keep these folders from being renamed. */

@@ -26,19 +26,6 @@ char *mount_plan_agent_folder(enum agent_id id)
         folder, *env_text(agent_table[id].folder_variable) ? agent_table[id].folder_suffix : "");
 }
 
-static bool read_declared(const struct layout *layout, const char *login, struct mounts *mounts,
-                          struct err *err)
-{
-    OWNED_STRS struct strs derived = {0};
-    strs_addf(&derived, "%s=%s", setting_rows[SET_LOGIN].name, login);
-    strs_addf(&derived, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
-    strs_addf(&derived, "%s=%s", setting_rows[SET_HOME_DIR].name, layout->home);
-    strs_addf(&derived, "%s=%s", setting_rows[SET_INBOX_DIR].name, layout->inbox);
-    strs_addf(&derived, "%s=%s", setting_rows[SET_PROJECTS_DIR].name,
-              layout->projects ? layout->projects : "");
-    return mount_specs_read(layout->config, &derived, mounts, err);
-}
-
 static bool resolve_source(struct layout *layout, struct mount *mount, struct err *err)
 {
     mount->source = layout_resolve(layout, mount->source, err);
@@ -164,7 +151,7 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
                      struct mount_plan *plan, struct err *err)
 {
     struct mounts *mounts = &plan->mounts;
-    if (!read_declared(layout, login, mounts, err))
+    if (!layout_declared_mounts(layout, login, mounts, err))
         return false;
     for (size_t i = 0; i < mounts->count; i++)
         if (mounts->items[i].kind == MOUNT_BIND && !resolve_source(layout, &mounts->items[i], err))

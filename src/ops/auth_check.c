@@ -162,8 +162,10 @@ static void evaluate(struct auth_check *check)
         check->status = "no-credential";
         buf_add(&check->detail, check->auth_status.note);
         if (!check->detail.len)
-            buf_addf(&check->detail,
-                     "log in to %s here or inside; for a key, name it in SANDBOX_LLM", name);
+            buf_addf(
+                &check->detail,
+                "log in to %s here or inside; for a key, run `sandbox config add SANDBOX_LLM %s`",
+                name, name);
     } else {
         evaluate_failure(check);
     }

@@ -41,6 +41,7 @@ static json_t *doctor_layout(const struct sandbox *sandbox, bool has_engine,
         {"projects", layout->projects},
         {"checkout", layout->checkout},
         {"settings", layout->settings_file},
+        {"workspace_settings", layout->workspace_file},
         {"state", state},
     };
     json_t *object = json_object();
@@ -94,7 +95,7 @@ static void check_settings(struct doctor *self)
         fail(self, "settings", &err);
     else if (env_guard_is_off(layout->config->refuse_patterns))
         report(self, "settings", "warn", "the guard on variables is off",
-               "Unset SANDBOX_REFUSE_PATTERNS to turn it on.");
+               "`sandbox config unset SANDBOX_REFUSE_PATTERNS` turns it on.");
     else
         pass(self, "settings", "%s",
              access(layout->settings_file, F_OK) == 0 ? layout->settings_file : "defaults");
@@ -225,6 +226,43 @@ static void check_exposure(struct doctor *self)
                json_text_at(warning, "cure"));
 }
 
+/* Its activation script has the path that it was made under. */
+static void check_venv(struct doctor *self, const char *folder, const char *name)
+{
+    OWNED char *path = path_join(folder, name);
+    OWNED_FD int venv = layout_open(&self->sandbox.layout, path, 0, ERR_IGNORED);
+    OWNED_BUF struct buf script = BUF_CAPPED(1 << 20);
+    OWNED char *inside = venv < 0 ? NULL : layout_path_inside(&self->sandbox.layout, path);
+    if (!inside || !file_exists(venv, "pyvenv.cfg") ||
+        (file_read_beneath(venv, "bin/activate", &script, ERR_IGNORED) &&
+         strstr(buf_str(&script), inside)))
+        return;
+    OWNED char *detail = str_fmt("the host's Python made %s, so it may fail inside", path);
+    report(self, "venv", "warn", detail,
+           "Keep one for each side: inside, run `python -m venv ~/.venvs/NAME`.");
+}
+
+static void check_venvs(struct doctor *self)
+{
+    const struct mount_scan *scan = &self->plan.scan;
+    OWNED_STRS struct strs folders = {0};
+    strs_add_all(&folders, &scan->repositories);
+    strs_add_all(&folders, &scan->project_repositories);
+    OWNED_FD int top = dir_open(self->sandbox.layout.workspace, ERR_IGNORED);
+    OWNED_STRS struct strs names = {0};
+    if (top >= 0 && dir_list(top, &names, ERR_IGNORED))
+        strs_add(&names, "");
+    for (size_t i = 0; i < names.count; i++)
+        strs_keep(&folders, path_join(self->sandbox.layout.workspace, names.items[i]));
+    strs_sort(&folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        if (i && str_eq(folders.items[i], folders.items[i - 1]))
+            continue;
+        check_venv(self, folders.items[i], ".venv");
+        check_venv(self, folders.items[i], "venv");
+    }
+}
+
 static void check_base_image(struct doctor *self, const char *name, const char *base)
 {
     struct err err;
@@ -285,9 +323,8 @@ static void check_container(struct doctor *self)
         return;
     }
     (void)snprintf(spec.image_id, sizeof spec.image_id, "%.95s", self->image.id);
-    struct ports *ports = &spec.ports;
-    if (!publish_choose(&self->sandbox, NULL, &container, ports, &err) ||
-        !publish_check_free(&self->sandbox, ports, &container, &err)) {
+    struct port_choice ports;
+    if (!ports_choose(&self->sandbox, NULL, true, true, &container, &ports, &err)) {
         fail(self, "ports", &err);
         return;
     }
@@ -312,8 +349,10 @@ void op_doctor(struct op *op)
         check_identity(&self);
     if (self.has_settings && !is_remote(&self))
         check_mounts(&self);
-    if (self.has_plan)
+    if (self.has_plan) {
         check_exposure(&self);
+        check_venvs(&self);
+    }
     if (self.has_settings && self.has_engine)
         check_images(&self);
     if (self.has_settings && self.has_engine && !is_remote(&self))

@@ -17,7 +17,8 @@ static bool find_gated(struct sandbox *sandbox, struct container_info *container
     if (!container_is_up(container)) {
         err_set(err, "%s is not up, so it has no gate", sandbox->names.container);
         err_code(err, CODE_NOT_RUNNING);
-        return err_hint(err, "Run `sandbox up --no-attach` with SANDBOX_NETWORK=allowlist.");
+        return err_hint(err,
+                        "Run `sandbox config set SANDBOX_NETWORK allowlist`, then `sandbox up`.");
     }
     OWNED char *network = container_recorded_setting(container, SET_NETWORK);
     if (network_from_name(network) == NETWORK_ALLOWLIST)
@@ -25,7 +26,8 @@ static bool find_gated(struct sandbox *sandbox, struct container_info *container
     err_set(err, "%s has no gate: its network is %s", sandbox->names.container,
             *network ? network : network_name(NETWORK_OPEN));
     err_code(err, CODE_NEEDS_RECREATE);
-    return err_hint(err, "Set SANDBOX_NETWORK=allowlist, and run `sandbox up --recreate`.");
+    return err_hint(
+        err, "Run `sandbox config set SANDBOX_NETWORK allowlist`, then `sandbox up --recreate`.");
 }
 
 static bool open_and_repair(const char *scratch_id, struct sandbox *sandbox, struct err *err)
@@ -106,8 +108,9 @@ bool op_net_allow(struct op *op, const char *scratch_id, const struct strs *host
     if (sandbox.layout.config->strict) {
         err_refuse(err, "to widen the allowlist of a sandbox in strict mode");
         if (sandbox.names.scratch)
-            return err_hint(err, "Add the host to SANDBOX_ALLOW, and create another.");
-        return err_hint(err, "Add the host to SANDBOX_ALLOW where SANDBOX_STRICT is set; the next "
+            return err_hint(err,
+                            "Run `sandbox config add SANDBOX_ALLOW HOST`, and create another.");
+        return err_hint(err, "Run `sandbox config add SANDBOX_ALLOW HOST`; the next "
                              "command applies it.");
     }
     /* The other rules stay as the last set-up gave them, whatever this caller's settings are. */

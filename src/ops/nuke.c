@@ -212,6 +212,7 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
         !volumes_abort_import(sandbox, err) || !image_network_delete(sandbox, err))
         return false;
+    ports_delete(sandbox);
     json_t *item;
     json_array_foreach (to_remove, i, item) {
         const char *kind = json_text_at(item, "kind");

@@ -27,8 +27,15 @@ bool op_open_sandbox(const char *scratch_id, struct sandbox *sandbox, struct err
 
 /* run.c: commands inside. */
 
+enum start_folder {
+    START_AT_TOP,
+    START_HERE,
+    START_HERE_IF_MOUNTED,
+};
+
 struct command_request {
     const char *scratch_id, *workdir; /* optional */
+    enum start_folder start;          /* from which a relative workdir counts */
     struct strs argv;
     struct strs env; /* NAME=VALUE, or a NAME of the host's */
     struct strs block;
@@ -40,6 +47,9 @@ void command_request_free(struct command_request *command);
 bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
                     struct sandbox *sandbox, struct run_request *run, struct err *err);
 
+/* Makes it the user's shell, unless it has a command. */
+void op_make_session(const struct sandbox *sandbox, struct run_request *run);
+
 struct headless_request {
     struct command_request command;
     struct strs artifacts, agent_settings;
@@ -47,7 +57,8 @@ struct headless_request {
     void (*started)(const char *folder); /* optional: the run's folder exists */
 };
 
-/* These two run on the process's own streams. */
+/* These run on the process's own streams. A shell's command is optional. */
+bool op_shell(struct op *op, const struct command_request *command, struct err *err);
 bool op_exec(struct op *op, const struct command_request *command, struct err *err);
 bool op_scratch_attach(struct op *op, const struct command_request *command, struct err *err);
 /* The result is the record, with is_json. */
@@ -89,6 +100,55 @@ bool op_devcontainer(struct op *op, const struct devcontainer_request *request, 
 /* Removes the container, if there is one. *was is "up", "stopped" or "down". */
 bool op_discard(struct sandbox *sandbox, const char **was, struct save_result *saved,
                 struct err *err);
+
+/* status.c */
+bool op_status(struct op *op, struct err *err);
+
+/* ports.c. scratch_id is optional. */
+
+enum ports_action {
+    PORTS_LIST,
+    PORTS_ADD,
+    PORTS_REMOVE,
+};
+bool op_ports(struct op *op, const char *scratch_id, enum ports_action action,
+              const struct strs *items, struct err *err);
+
+/* ssh.c. scratch_id is optional. */
+
+bool op_ssh_config(struct op *op, const char *scratch_id, struct err *err);
+bool op_ssh_proxy(struct op *op, const char *scratch_id, struct err *err); /* on our own streams */
+
+/* config.c */
+
+enum config_action {
+    CONFIG_SET,
+    CONFIG_ADD,
+    CONFIG_REMOVE,
+    CONFIG_UNSET,
+};
+
+enum config_file {
+    CONFIG_OF_USER,
+    CONFIG_OF_WORKSPACE,
+    CONFIG_IN_FORCE, /* the workspace's if it has the setting, else the user's */
+};
+
+struct config_request {
+    enum config_action action;
+    enum config_file file;
+    const char *name;
+    struct strs values;
+};
+bool op_config_edit(struct op *op, const struct config_request *request, struct err *err);
+/* With a name, which is optional, the result is that one's row. */
+bool op_config_list(struct op *op, const char *name, bool workspace_only, struct err *err);
+
+/* keep.c. folder is optional: an autosave's, in place of the latest. */
+
+bool op_keep(struct op *op, const char *folder, bool yes, struct err *err);
+/* Adds the apt packages that an autosave would install again, and that the image lacks. */
+void op_keep_candidates(const struct sandbox *sandbox, const char *folder, struct strs *packages);
 
 /* nuke.c. It goes on past what it cannot remove. */
 bool op_nuke(struct op *op, bool all, bool yes, struct err *err);

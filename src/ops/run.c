@@ -4,8 +4,11 @@
 #include "policy/block/block.h"
 #include "protocol/paths.h"
 #include "run/run.h"
+#include "scratch/staging.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     WORKDIR_MAX = 2048
@@ -53,6 +56,40 @@ static bool check_command(const struct command_request *command, struct err *err
     return true;
 }
 
+static char *scratch_repository(const struct sandbox *sandbox)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    if (!sandbox->names.scratch)
+        return staging_find_top(&sandbox->layout, NULL, ERR_IGNORED);
+    return scratch_load(sandbox->names.scratch, &scratch, ERR_IGNORED)
+               ? str_dup(scratch_text(&scratch, "repository"))
+               : NULL;
+}
+
+/* Where the sandbox has the current folder, or NULL. */
+static char *here_inside(const struct sandbox *sandbox, bool is_scratch)
+{
+    OWNED char *here = env_absolute("", NULL);
+    if (!is_scratch)
+        return layout_path_inside(&sandbox->layout, here);
+    OWNED char *top = scratch_repository(sandbox);
+    const char *below = top && *top ? path_below(top, here) : NULL;
+    return below ? path_join(PATH_PROJECT, below) : NULL;
+}
+
+static char *start_folder(const struct sandbox *sandbox, enum start_folder start, bool is_scratch,
+                          struct err *err)
+{
+    char *here = start == START_AT_TOP ? NULL : here_inside(sandbox, is_scratch);
+    if (here || start != START_HERE)
+        return here ? here : str_dup(is_scratch ? PATH_PROJECT : PATH_WORKSPACE);
+    OWNED char *current = env_absolute("", NULL);
+    err_usage(err, "--here: the sandbox does not have %s", current);
+    err_hint(err, "Run it in a folder of %s, or leave --here out.",
+             is_scratch ? "the scratch sandbox's repository" : sandbox->layout.workspace);
+    return NULL;
+}
+
 bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
                     struct sandbox *sandbox, struct run_request *run, struct err *err)
 {
@@ -66,8 +103,13 @@ bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
     OWNED char *inside = !command->workdir ? str_dup("")
                          : is_scratch      ? str_dup(command->workdir)
                                            : follow_host_link(&sandbox->layout, command->workdir);
-    run->workdir = pool_keep(&sandbox->layout.pool,
-                             path_join(is_scratch ? PATH_PROJECT : PATH_WORKSPACE, inside));
+    OWNED char *start = start_folder(sandbox, command->start, is_scratch, err);
+    if (!start)
+        return false;
+    run->workdir = pool_keep(&sandbox->layout.pool, path_join(start, inside));
+    run->shell = config->shell;
+    run->umask = umask(0);
+    umask(run->umask);
     run->timeout_ms = command->timeout_ms;
     run->refuse_patterns = config->refuse_patterns;
     if (env_guard_is_off(config->refuse_patterns))
@@ -81,15 +123,77 @@ bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
     return true;
 }
 
+static bool is_command_line(const struct strs *argv)
+{
+    return argv->count && strpbrk(argv->items[0], " |;&<>$*") != NULL;
+}
+
+/* The two usual mistakes. name is that of our command. */
+static void hint_after_failure(const struct sandbox *sandbox, const char *name,
+                               const struct command_request *command, int status)
+{
+    const char *id = command->scratch_id;
+    OWNED_BUF struct buf line = {0};
+    buf_addf(&line, "sandbox %s %s%s%s", name, id ? "--in " : "", id ? id : "", id ? " " : "");
+    if (status == STATUS_NOT_FOUND && is_command_line(&command->argv)) {
+        OWNED_REDACTOR struct redactor *redactor = redactor_new();
+        OWNED_BUF struct buf clean = {0};
+        OWNED char *text = strs_join(&command->argv, " ");
+        redact_all(redactor, text, strlen(text), &clean);
+        buf_addf(&line, "%ssh -c ", command->start == START_HERE ? "--here " : "");
+        buf_add_shell_word(&line, buf_str(&clean));
+        log_note("a whole command line needs a shell: %s", line.data);
+        return;
+    }
+    const char *top = id ? PATH_PROJECT : PATH_WORKSPACE;
+    bool could_be_folder = status && command->start == START_AT_TOP && !command->workdir;
+    OWNED char *here = could_be_folder ? here_inside(sandbox, id != NULL) : NULL;
+    if (here && !str_eq(here, top))
+        log_note("that ran in %s; to run it in this folder: %s--here %s%s", top, line.data,
+                 command->argv.items[0], command->argv.count > 1 ? " ..." : "");
+}
+
 bool op_exec(struct op *op, const struct command_request *command, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request run = {.mode = RUN_EXEC};
+    struct dispatch dispatch = {.sandbox = &sandbox, .request = &run};
     if (!op_prepare_run(command, false, &sandbox, &run, err))
         return false;
     foreground_prepare(&run);
-    return foreground_run(&(struct dispatch){.sandbox = &sandbox, .request = &run}, &op->status,
-                          err);
+    if (!foreground_run(&dispatch, &op->status, err))
+        return false;
+    if (dispatch.outcome == OUTCOME_EXITED || dispatch.outcome == OUTCOME_NOT_STARTED)
+        hint_after_failure(&sandbox, "exec", command, op->status);
+    return true;
+}
+
+void op_make_session(const struct sandbox *sandbox, struct run_request *run)
+{
+    run->mode = run->argv.count ? RUN_EXEC : RUN_SHELL;
+    if (!run->argv.count) {
+        strs_add(&run->argv, sandbox->layout.config->shell);
+        strs_add(&run->argv, "-l");
+    }
+    foreground_prepare(run);
+    run->is_session = run->has_terminal || run->mode == RUN_SHELL;
+}
+
+bool op_shell(struct op *op, const struct command_request *command, struct err *err)
+{
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_REQUEST struct run_request run = {0};
+    struct dispatch dispatch = {.sandbox = &sandbox, .request = &run};
+    if (!op_prepare_run(command, false, &sandbox, &run, err))
+        return false;
+    op_make_session(&sandbox, &run);
+    if (!foreground_run(&dispatch, &op->status, err))
+        return false;
+    if (dispatch.outcome == OUTCOME_NOT_STARTED)
+        hint_after_failure(&sandbox, "shell", command, op->status);
+    if (!command->scratch_id && !command->argv.count)
+        audit_after_shell(&sandbox);
+    return true;
 }
 
 /* The session is named after the program, so that asking for it again rejoins it. */
@@ -100,12 +204,14 @@ static void ask_for_session(struct run_request *request, char *const *command, s
         "command -v \"$2\" >/dev/null || { echo \"sandbox: $2: not found\" >&2; exit 127; }\n"
         "exec tmux new-session -d -s \"${1:-shell}\" \"$3\"";
     OWNED_BUF struct buf line = {0};
-    buf_add_shell_words(&line, *command ? command : (char *const[]){"bash", "-l", NULL});
+    buf_add_shell_words(&line,
+                        *command ? command : (char *const[]){(char *)request->shell, "-l", NULL});
     for (const char *at = *command ? path_name(*command) : ""; *at; at++)
         buf_add_bytes(name, strchr(".:;#\\$", *at) ? "_" : at, 1);
     struct strs argv = {0};
-    const char *words[] = {
-        "/bin/sh", "-c", script, "sh", buf_str(name), *command ? *command : "bash", line.data};
+    const char *words[] = {"/bin/sh", "-c",          script,
+                           "sh",      buf_str(name), *command ? *command : request->shell,
+                           line.data};
     for (size_t i = 0; i < COUNT(words); i++)
         strs_add(&argv, words[i]);
     strs_free(&request->argv);
@@ -185,7 +291,11 @@ bool op_run_headless(struct op *op, const struct headless_request *request, stru
     if (request->new_scratch &&
         !op_prepare_scratch(&sandbox, NULL, &request->agent_settings, &scratch, err))
         return false;
-    return run_recorded(op, request, &sandbox, &run, request->new_scratch ? &scratch : NULL, err);
+    bool ok =
+        run_recorded(op, request, &sandbox, &run, request->new_scratch ? &scratch : NULL, err);
+    if (op->status == STATUS_NOT_FOUND && !request->new_scratch)
+        hint_after_failure(&sandbox, "run-headless", &request->command, op->status);
+    return ok;
 }
 
 /* On a new workspace this finds the account that `up` is about to pin. If that fails, `up` will
@@ -200,23 +310,54 @@ static void add_account(struct sandbox *sandbox, struct strs *argv)
     strs_add(argv, *login ? login : sandbox->layout.config->account);
 }
 
+/* A folder that exists comes before OWNER/NAME. */
+static bool names_folder(const char *operand)
+{
+    return str_eq(operand, ".") || str_eq(operand, "..") || *operand == '/' ||
+           str_starts(operand, "./") || str_starts(operand, "../") ||
+           (strchr(operand, '/') && path_is_dir(operand));
+}
+
+static bool replace_by_path_inside(const struct layout *layout, char **path, struct err *err)
+{
+    OWNED char *absolute = env_absolute(*path, NULL);
+    OWNED char *real = path_is_dir(absolute) ? path_resolve(absolute, NULL, err) : NULL;
+    char *inside = real ? layout_path_inside(layout, real) : NULL;
+    if (!inside && !real && path_below("/workspace", *path))
+        return true;
+    if (!inside) {
+        err_usage(err, "\"%.200s\" does not name a repository, or a folder that the sandbox has",
+                  *path);
+        return err_hint(err, "Give NAME, OWNER/NAME, a URL to clone, or a folder in %s.",
+                        layout->workspace);
+    }
+    free(*path);
+    *path = inside;
+    return true;
+}
+
 bool op_test_repo(struct op *op, const struct headless_request *request, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request run = {0};
     OWNED_POOL struct pool pool = {0};
-    struct repo_name repo;
+    struct repo_name repo = {0};
     const char *below = request->command.workdir;
     if (below && !is_below(below))
         return err_usage(err, "--workdir: \"%.200s\" is not a folder below the checkout", below);
-    if (!repo_name_parse(request->command.argv.items[0], &pool, &repo, err))
+    const char *operand = request->command.argv.items[0];
+    bool is_path = names_folder(operand);
+    if (!is_path && !repo_name_parse(operand, &pool, &repo, err))
         return false;
     strs_split(&run.argv, PATH_ENTRYPOINT " --test-repo", " ");
     if (!op_prepare_run(&request->command, false, &sandbox, &run, err))
         return false;
+    if (is_path &&
+        !replace_by_path_inside(&sandbox.layout, &run.argv.items[run.argv.count - 1], err))
+        return false;
     run.workdir = PATH_WORKSPACE;
     strs_add(&run.argv, below ? below : ".");
-    if (!repo.url)
+    if (!is_path && !repo.url)
         add_account(&sandbox, &run.argv);
     return run_recorded(op, request, &sandbox, &run, NULL, err);
 }

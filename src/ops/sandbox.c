@@ -26,17 +26,15 @@ static bool confirm_ending(const struct op *op, bool yes, struct sandbox *sandbo
     return op->ask("End them?") || err_set(err, "%s was left running", name);
 }
 
-static void describe_up(struct op *op, const struct sandbox *sandbox, const struct ports *ports)
+static void describe_up(struct op *op, const struct sandbox *sandbox)
 {
     const struct account *account = &sandbox->pin.account;
-    op->result = json_pack("{s:s,s:s,s:s,s:o,s:o,s:o*}", "login", sandbox->names.login, "container",
-                           sandbox->names.container, "image", sandbox->names.image, "workspace",
-                           json_text(sandbox->layout.workspace), "account",
-                           account_to_json(account), "ports", ports->count ? json_array() : NULL);
-    for (size_t i = 0; i < ports->count; i++)
-        json_array_append_new(
-            json_at(op->result, "ports"),
-            json_pack("{s:i,s:i}", "host", ports->items[i].host, "inside", ports->items[i].inside));
+    OWNED_JSON json_t *ports = ports_to_json(sandbox);
+    op->result =
+        json_pack("{s:s,s:s,s:s,s:o,s:o,s:o*}", "login", sandbox->names.login, "container",
+                  sandbox->names.container, "image", sandbox->names.image, "workspace",
+                  json_text(sandbox->layout.workspace), "account", account_to_json(account),
+                  "ports", json_array_size(ports) ? json_incref(ports) : NULL);
     op->summary = str_fmt("%s is up on %s%s%s", sandbox->names.container, sandbox->layout.workspace,
                           account->id ? ", as " : "", account->login);
 }
@@ -64,21 +62,17 @@ bool op_up(struct op *op, const struct up_request *request, struct err *err)
     }
 
     OWNED char *ports = request->ports.count ? strs_join(&request->ports, " ") : NULL;
-    struct ports published;
-    struct up_options options = {.is_explicit = true,
-                                 .recreate = request->recreate,
-                                 .env = env,
-                                 .ports = ports,
-                                 .published = &published};
+
+    struct up_options options = {
+        .is_explicit = true, .recreate = request->recreate, .env = env, .ports = ports};
     if (!sandbox_up(&sandbox, &options, &dispatch.cache, err))
         return false;
-    describe_up(op, &sandbox, &published);
+    describe_up(op, &sandbox);
     if (!request->ready)
         return true;
 
     request->ready(op);
-    strs_split(&shell.argv, "bash -l", " ");
-    foreground_prepare(&shell);
+    op_make_session(&sandbox, &shell);
     bool ok = foreground_run(&dispatch, &op->status, err);
     audit_after_shell(&sandbox);
     return ok;
@@ -95,6 +89,7 @@ static bool try_discarding(struct sandbox *sandbox, const char **was, struct sav
     if (container.state ? !sandbox_discard(sandbox, &container, saved, err)
                         : !gate_remove(sandbox, err))
         return false;
+    ports_close(sandbox);
     audit_after_down(sandbox);
     return true;
 }
@@ -117,6 +112,20 @@ static json_t *describe_save(const struct sandbox *sandbox, const struct save_re
                      "autosave_error", json_text(*saved->problem ? saved->problem : NULL));
 }
 
+static void report_lost_packages(struct op *op, const struct sandbox *sandbox,
+                                 const struct save_result *saved)
+{
+    OWNED_STRS struct strs packages = {0};
+    if (*saved->folder)
+        op_keep_candidates(sandbox, saved->folder, &packages);
+    OWNED char *names = activity_text(&packages);
+    if (packages.count)
+        log_note(
+            "these apt packages go with the container: %s; `sandbox keep` adds them to the image",
+            names);
+    json_object_set_new(op->result, "packages", json_from_strs(&packages));
+}
+
 /* It does not ask GitHub. */
 bool op_down(struct op *op, bool yes, struct err *err)
 {
@@ -134,6 +143,7 @@ bool op_down(struct op *op, bool yes, struct err *err)
     op->result = describe_save(&sandbox, &saved);
     json_object_set_new(op->result, "was", json_string(was));
     json_object_set_new(op->result, "ended", json_from_strs(&ended));
+    report_lost_packages(op, &sandbox, &saved);
     OWNED char *text = save_result_text(&sandbox, &saved);
     const char *name = sandbox.names.container;
     op->summary = str_eq(was, "up")

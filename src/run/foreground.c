@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -103,6 +104,13 @@ struct foreground {
     struct strs notes; /* shown once the terminal is back */
 };
 
+static bool is_one_file(int one, int other)
+{
+    struct stat a, b;
+    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 void foreground_prepare(struct run_request *request)
 {
     struct terminal_size size = terminal_size();
@@ -112,6 +120,7 @@ void foreground_prepare(struct run_request *request)
     request->has_terminal =
         isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && (owner <= 0 || owner == getpgrp());
     request->separate_stderr = !isatty(STDERR_FILENO) && request->mode != RUN_SHELL;
+    request->joins_outputs = !request->has_terminal && is_one_file(STDOUT_FILENO, STDERR_FILENO);
     request->rows = size.rows;
     request->columns = size.columns;
 }
@@ -129,10 +138,22 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
     return !self->request->has_terminal || terminal_make_raw(&self->terminal, err);
 }
 
+/* The command has stopped itself, so we do too. Where no shell could resume us, the system ignores
+ * the signal and the command goes straight on. */
+static bool suspend(struct foreground *self, struct err *err)
+{
+    terminal_restore(&self->terminal, true);
+    kill(0, SIGTSTP);
+    cancel_request(SIGWINCH);
+    return terminal_make_raw(&self->terminal, err);
+}
+
 static bool on_output(void *context, const struct frame *frame, struct err *err)
 {
     struct foreground *self = context;
     OWNED char *note = NULL;
+    if (frame->type == FRAME_SUSPENDED && self->request->has_terminal)
+        return suspend(self, err);
     if (frame->type == FRAME_NOTE)
         note = str_ndup(frame->bytes, frame->length < NOTE_MAX ? frame->length : NOTE_MAX);
     if (frame->type == FRAME_GATE_DOWN)
@@ -161,12 +182,19 @@ bool foreground_run(struct dispatch *dispatch, int *status, struct err *err)
     terminal_restore(&self.terminal, result.outcome == OUTCOME_EXITED);
     run_stream_drop_stuck_stderr(&result);
     OWNED char *sentence = summary_sentence(&result);
+    const struct run_request *request = dispatch->request;
     for (size_t i = 0; i < self.notes.count; i++)
         log_warning("%s", self.notes.items[i]);
     if (*sentence)
         log_note("%s", sentence);
+    if (request->mode == RUN_SHELL && result.outcome == OUTCOME_NOT_STARTED &&
+        result.status == STATUS_NOT_FOUND)
+        log_note("to install that shell, run `sandbox config add SANDBOX_PACKAGES %s`, then "
+                 "`sandbox up --recreate`",
+                 request->argv.items[0]);
     strs_free(&self.notes);
     if (ran)
         *status = result.status;
+    dispatch->outcome = result.outcome;
     return ran;
 }

@@ -204,6 +204,8 @@ static void take_frame(struct stream_state *self, const struct frame *frame)
         if (self->deadline) /* a slow reader of ours is not the sandbox's silence */
             self->deadline += clock_ms() - began;
     }
+    if (frame->type == FRAME_SUSPENDED) /* we have been resumed by now */
+        conn_queue(self->conn, FRAME_CONTINUE, NULL);
     if (self->deadline && frame->type == FRAME_FILE_DATA)
         self->deadline = clock_ms() + END_TIMEOUT_MS;
 }

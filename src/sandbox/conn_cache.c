@@ -1,6 +1,7 @@
 #include "sandbox/setup.h"
 
 #include "egress/egress.h"
+#include "ports/ports.h"
 #include "run/record/record.h"
 
 #include <stdio.h>
@@ -58,6 +59,7 @@ static struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
     OWNED char *proxy_password = unmasked_proxy_password(config);
     add_line(&all, proxy_password);
     buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
+    host_settings_describe(&all);
     add_file_identity(&all, layout->inbox, RUNS_FOLDER "/" RUNS_MARKER);
     return digest_buf(&all);
 }
@@ -96,6 +98,10 @@ bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
     cache->address.engine.remote = sandbox->endpoint.remote;
     cache->address.engine.api_minor = (int)json_count_at(state, "api_minor");
     const char *token = env_text("GH_TOKEN");
+    OWNED_STRS struct strs watched = {0};
+    json_to_strs(json_at(state, "watched"), &watched);
+    if (!watched_are_unchanged(&watched) || ports_need_repair(sandbox))
+        return false;
     return str_eq(cache->settings.hex, conn_cache_settings_digest(sandbox).hex) &&
            (!*token || str_eq(cache->token.hex, secret_digest_of(token).hex)) &&
            (sandbox->names.scratch || credential_watch_is_current(sandbox));
@@ -108,7 +114,8 @@ bool conn_cache_is_current(const struct sandbox *sandbox, const struct sandbox_a
            str_eq(json_text_at(state, "container_id"), address->container_id);
 }
 
-bool conn_cache_save(const struct sandbox *sandbox, const struct conn_cache *cache, struct err *err)
+bool conn_cache_save(const struct sandbox *sandbox, const struct conn_cache *cache,
+                     const struct strs *watched, struct err *err)
 {
     const struct sandbox_address *address = &cache->address;
     OWNED_JSON json_t *state =
@@ -116,6 +123,7 @@ bool conn_cache_save(const struct sandbox *sandbox, const struct conn_cache *cac
                   cache->token.hex, "container_id", address->container_id, "image_id",
                   address->image_id, "channel", address->channel, "socket",
                   json_text(address->engine.socket), "api_minor", address->engine.api_minor);
+    json_object_set_new(state, "watched", json_from_strs(watched));
     return state_save(CONN_CACHE_KIND, sandbox_key(sandbox).text, state, err);
 }
 

@@ -10,7 +10,8 @@
 #include <string.h>
 
 enum {
-    SILENCE_MS = 1000
+    SILENCE_MS = 1000,
+    NOTES_MAX = 20
 };
 
 static void unpause(const struct engine *engine, const char *name)
@@ -130,6 +131,7 @@ static void queue_setup(const struct sandbox_setup *setup, const struct agent_sy
     mount_check_request(layout, plan, setup->just_started ? CHECK_STARTED : CHECK_WALLS,
                         setup->spec->traits.shares_kernel, &payload);
     describe_mounts(plan, &payload);
+    buf_add_bytes(&payload, buf_str(&setup->settings->fields), setup->settings->fields.len);
     agent_sync_add_fields(agents, &payload);
     channel_queue(conn, FRAME_SETUP, &payload);
 }
@@ -194,8 +196,13 @@ static bool commit(struct conn *conn, struct agent_sync *agents, struct gate_con
     for (enum agent_id id = 0; id < AGENT_COUNT; id++)
         if (agents->to_send[id] && !send_agent_credential(conn, agents, gate, id, err))
             return false;
-    return channel_request(conn, FRAME_COMMIT, NULL, &reply, err) &&
-           agent_sync_finish(agents, &reply, err);
+    if (!channel_request(conn, FRAME_COMMIT, NULL, &reply, err))
+        return false;
+    OWNED_STRS struct strs notes = {0};
+    field_all(&reply, "note", &notes);
+    for (size_t i = 0; i < notes.count && i < NOTES_MAX; i++)
+        log_warning("%.1000s", notes.items[i]);
+    return agent_sync_finish(agents, &reply, err);
 }
 
 bool sandbox_setup_run(struct sandbox_setup *setup, struct err *err)
@@ -216,8 +223,13 @@ bool sandbox_setup_run(struct sandbox_setup *setup, struct err *err)
         return false;
     unmasked_proxy_warn(sandbox->layout.config);
     queue_setup(setup, &agents, &of_gate, &conn);
-    return channel_reply(&conn, &reply, err) && check_mounts(setup, &conn, &reply, err) &&
-           send_github_token(&conn, sandbox, &gate, token, err) &&
+    if (!channel_reply(&conn, &reply, err) || !check_mounts(setup, &conn, &reply, err))
+        return false;
+    const struct buf *dotfiles = &setup->settings->dotfiles;
+    if (field_count(&reply, "takes_dotfiles") &&
+        !fd_send_all(conn.fd, dotfiles->data, dotfiles->len))
+        return err_sys(err, "cannot send the dotfiles");
+    return send_github_token(&conn, sandbox, &gate, token, err) &&
            commit(&conn, &agents, &gate, err);
 }
 

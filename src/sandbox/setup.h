@@ -2,6 +2,7 @@
  * command all of `up`. */
 #pragma once
 
+#include "dotfiles/dotfiles.h"
 #include "identity/agents.h"
 #include "instance/container.h"
 #include "mounts/mounts.h"
@@ -26,7 +27,7 @@ bool conn_cache_load(struct sandbox *sandbox,
 /* Whether the instance is still that container. */
 bool conn_cache_is_current(const struct sandbox *sandbox, const struct sandbox_address *address);
 bool conn_cache_save(const struct sandbox *sandbox, const struct conn_cache *cache,
-                     struct err *err);
+                     const struct strs *watched, struct err *err);
 void conn_cache_delete(const struct sandbox *sandbox);
 
 /* Sets a running sandbox up: checks its mounts from inside, then sends the logins and the identity.
@@ -38,6 +39,7 @@ struct sandbox_setup {
     const struct container_info *container;
     struct secret *token;   /* GitHub's; may be NULL */
     const struct strs *env; /* from `up -e` */
+    const struct host_settings *settings;
     const struct conn_cache *cache;
     bool just_started; /* so every bind is checked, not only the walls */
     bool may_restart;  /* for a mount that is no wall, if nothing runs */

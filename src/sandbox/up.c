@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Only a workspace's sandbox has mounts from the host, and with them an audit and ports. */
+/* Only a workspace's sandbox has mounts from the host, and with them an audit. */
 static bool is_workspace_sandbox(const struct up *up)
 {
     return !up->sandbox->names.scratch;
@@ -106,10 +106,10 @@ static void warn_unused_rules(const struct sandbox *sandbox)
         return;
     if (sandbox->layout.config->mask.count)
         log_warning("the variables of SANDBOX_MASK are left out: masking needs "
-                    "SANDBOX_NETWORK=allowlist");
+                    "`sandbox config set SANDBOX_NETWORK allowlist`");
     if (sandbox->layout.config->text[SET_PUSH_OWNERS])
-        log_warning(
-            "SANDBOX_PUSH_OWNERS restricts nothing here: it needs SANDBOX_NETWORK=allowlist");
+        log_warning("SANDBOX_PUSH_OWNERS restricts nothing here: it needs "
+                    "`sandbox config set SANDBOX_NETWORK allowlist`");
 }
 
 static void warn_at_start(const struct sandbox *sandbox, const struct identity *identity,
@@ -139,16 +139,6 @@ static void warn_at_start(const struct sandbox *sandbox, const struct identity *
                  plan->worktrees_without_repo.items[i]);
 }
 
-static bool choose_ports(struct up *up, struct err *err)
-{
-    const struct container_info none = {0}, *container = &up->container;
-    const struct container_info *kept = up->options->recreate ? &none : container;
-    return publish_choose(up->sandbox, up->options->ports, kept, &up->spec.ports, err) &&
-           (container_is_up(kept) ||
-            publish_check_free(up->sandbox, &up->spec.ports,
-                               container_is_up(container) ? container : &none, err));
-}
-
 static bool ensure_image(struct up *up, struct err *err)
 {
     OWNED_OBJECT struct object_info image = {0};
@@ -164,10 +154,12 @@ static bool build_spec(struct up *up, struct err *err)
     if (!sandbox_spec_init(&up->spec, up->sandbox, &up->plan.mounts, err))
         return false;
     up->spec.volumes = &up->volumes;
+    if (!ports_choose(up->sandbox, up->options->ports, up->options->is_explicit,
+                      !container_is_up(container) || up->options->recreate, container, &up->ports,
+                      err))
+        return false;
     if (!is_workspace_sandbox(up))
         return true;
-    if (!choose_ports(up, err))
-        return false;
     /* A command does not wait for a build that it could not use. */
     if (!container_is_up(container) || up->options->is_explicit)
         return ensure_image(up, err);
@@ -200,8 +192,8 @@ static bool keep(struct up *up, struct err *err)
     OWNED char *changed = strs_join(&up->changed, ", ");
     if (*changed)
         log_warning("%s changed, and the running sandbox does not have that; "
-                    "`sandbox up --recreate` applies it%s",
-                    changed, up->options->ports ? ", given the same -p" : "");
+                    "`sandbox up --recreate` applies it",
+                    changed);
     if (up->container.state == CONTAINER_PAUSED &&
         !credential_watch_allow_unpause(sandbox, &up->plan, err))
         return false;
@@ -253,6 +245,7 @@ bool sandbox_discard(const struct sandbox *sandbox, const struct container_info 
                      struct save_result *save_result, struct err *err)
 {
     conn_cache_delete(sandbox);
+    ports_close(sandbox);
     mount_diff_delete_start(sandbox_key(sandbox).text);
     if (container_is_up(container) &&
         !container_stop_and_save(sandbox, container, save_result, err))
@@ -322,6 +315,7 @@ static bool converge(struct up *up, struct conn_cache *cache, struct err *err)
                                        .container = &up->container,
                                        .token = takes_token ? token : NULL,
                                        .env = &up->options->env,
+                                       .settings = &up->settings,
                                        .cache = cache,
                                        .just_started = up->started && is_workspace_sandbox(up),
                                        .may_restart = !up->started && !observed.settings_differ};
@@ -360,10 +354,11 @@ static bool save_state(const struct up *up, const struct conn_cache *cache, stru
 {
     const struct sandbox *sandbox = up->sandbox;
     if (!is_workspace_sandbox(up))
-        return conn_cache_save(sandbox, cache, err);
+        return conn_cache_save(sandbox, cache, &up->settings.watched, err);
     mount_leftovers_save(&sandbox->layout, sandbox->names.login, &up->plan);
     mount_hooks_save(&up->plan);
-    return credential_watch_save(sandbox, &up->plan, err) && conn_cache_save(sandbox, cache, err);
+    return credential_watch_save(sandbox, &up->plan, err) &&
+           conn_cache_save(sandbox, cache, &up->settings.watched, err);
 }
 
 static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
@@ -380,12 +375,12 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
         return false;
     if (converge(up, cache, err) && (!up->kind->await_fill || up->kind->await_fill(up, err)) &&
         verify_or_uncache(up, err))
-        return save_state(up, cache, err);
+        return ports_apply(sandbox, &up->ports, &cache->address, err) && save_state(up, cache, err);
     if (!is_workspace_sandbox(up))
         conn_cache_delete(sandbox);
     if (up->started || up->is_new || !was_up)
         undo_start(up);
-    return publish_explain(&up->spec.ports, err);
+    return false;
 }
 
 static void up_free(struct up *up)
@@ -394,6 +389,7 @@ static void up_free(struct up *up)
     image_inputs_free(&up->inputs);
     identity_free(&up->identity);
     mount_plan_free(&up->plan);
+    host_settings_free(&up->settings);
     strs_free(&up->volumes);
     strs_free(&up->changed);
     container_info_free(&up->container);
@@ -407,7 +403,8 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
                     .options = options,
                     .kind = sandbox->kind ? sandbox->kind : &workspace_kind,
                     .lock = -1};
-    if (!up.kind->open(&up, err))
+    if (!up.kind->open(&up, err) ||
+        !host_settings_read(sandbox, &up.plan, up.repository, &up.settings, err))
         return false;
     OWNED char *expiry = identity_expiry_warning(&up.identity);
     if (expiry)
@@ -420,7 +417,6 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     for (struct backoff backoff = {0}; !try_up(&up, cache, err);)
         if (up.is_filled || !backoff_retry(&backoff, err) || !up.kind->inspect(&up, err))
             return false;
-    if (options->published)
-        *options->published = publish_recorded(&up.container);
+
     return true;
 }

@@ -3,15 +3,15 @@
 
 #include "identity/identity.h"
 #include "image/image.h"
+#include "ports/ports.h"
 #include "sandbox/setup.h"
 
 struct up_options {
     bool is_explicit; /* by `up` itself, and not on the way to a command */
     bool recreate;
     struct strs env;
-    const char *ports;       /* those of -p; may be NULL */
-    struct ports *published; /* optional; filled in */
-    void *context;           /* for the kind's own functions */
+    const char *ports; /* those of -p; may be NULL */
+    void *context;     /* for the kind's own functions */
 };
 
 /* Returns when the sandbox is ready for a command, with the way to it. It can be repeated, and
@@ -31,6 +31,9 @@ struct up {
     struct strs volumes; /* beside the plan's: NAME=TARGET */
     struct container_info container;
     struct sandbox_spec spec;
+    struct port_choice ports;
+    const char *repository; /* of a scratch sandbox */
+    struct host_settings settings;
     struct strs changed; /* the settings in which the container differs from the spec */
     bool has_image, is_new, started, is_filled; /* so far */
 };

@@ -49,6 +49,7 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
         self->conn->fd >= 0)
         (void)channel_request(self->conn, FRAME_SCRATCH_CLEAR, NULL, &(struct frame){0}, err);
     conn_cache_delete(sandbox);
+    ports_delete(sandbox);
     if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err) ||
         !remove_container(sandbox, sandbox->names.container, &container, err) ||
         !remove_container(sandbox, old_name, &old, err))

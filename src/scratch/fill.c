@@ -175,6 +175,9 @@ static void add_config(struct packer *self)
     OWNED char *origin = git_url_public(repo_config_text(config, "remote.origin.url"));
     field_add(self->fields, "origin", origin ? origin : "");
     field_add(self->fields, "default_branch", repo_config_text(config, "init.defaultbranch"));
+    field_add_count(self->fields, "converts_line_ends",
+                    str_eq(repo_config_text(config, "core.autocrlf"), "input") ||
+                        repo_config_bool(config, "core.autocrlf", false));
     field_add_count(self->fields, "is_partial", is_partial(config));
 }
 

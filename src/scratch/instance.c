@@ -25,7 +25,7 @@ static void scratch_choose_settings(struct sandbox *sandbox)
         return;
     layout_set(&sandbox->layout, SET_LLM, "none");
     log_warning("SANDBOX_NETWORK=open leaves the scratch sandbox without a gate, and so without "
-                "any login; SANDBOX_NETWORK=allowlist gives it both");
+                "any login; `sandbox config unset SANDBOX_NETWORK` gives it both");
 }
 
 void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch)
@@ -228,6 +228,8 @@ static bool inspect_existing(struct up *up, struct err *err)
         fd_close(&up->lock);
         up->lock = scratch_find(up->sandbox, &scratch, &up->container, err);
     } while (up->lock < 0 && backoff_retry(&backoff, err));
+    up->repository =
+        pool_fmt(&up->sandbox->layout.pool, "%s", scratch_text(&scratch, "repository"));
     return up->lock >= 0;
 }
 
@@ -279,6 +281,7 @@ static bool open_new(struct up *up, struct err *err)
     self->lock = sandbox_lock(sandbox, err);
     if (self->lock < 0 || !write_record(self, err))
         return false;
+    up->repository = self->request->top;
     storage_list_volumes(sandbox, self->scratch, &up->volumes);
     return image_inputs_make(sandbox->layout.config, &up->inputs, err);
 }

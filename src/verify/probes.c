@@ -68,6 +68,11 @@ static enum probe_state git_identity(const struct probe_input *input, struct buf
             return probe_result(PROBE_BROKEN, detail, "git's %s is \"%.*s>\", not %s", roles[i],
                                 (int)strcspn(ident, ">"), ident, bracketed);
     }
+    const char *elsewhere = field_text(&input->report, "default_author");
+    if (*elsewhere && !strstr(elsewhere, bracketed))
+        return probe_result(PROBE_BROKEN, detail,
+                            "outside the mounts git's author is \"%.*s>\", not %s",
+                            (int)strcspn(elsewhere, ">"), elsewhere, bracketed);
     return probe_result(PROBE_HOLDS, detail, "commits carry %s", email);
 }
 

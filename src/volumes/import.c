@@ -251,7 +251,9 @@ static bool choose_volume_name(struct import *self, const char *theirs, struct e
     OWNED_OBJECT struct object_info volume = {0};
     if (!strs_has(&self->set.volumes, name) || strs_has(&self->txn.volumes, name)) {
         err_refuse(err, "to import %s: no setting here mounts a volume %s", theirs, name);
-        return err_hint(err, "Copy its SANDBOX_MOUNT_ setting from where it was exported.");
+        return err_hint(
+            err,
+            "Run `sandbox config set SANDBOX_MOUNT_NAME VALUE`, as it was where it was exported.");
     }
     if (!object_inspect(&self->sandbox->engine, VOLUME, name, &volume, err) ||
         (strs_has(&self->set.with_secrets, name) && !check_account(self, name, &volume, err)))
@@ -286,7 +288,8 @@ static bool name_instance(struct sandbox *sandbox, struct err *err)
     if (identity.token_info.account.id)
         return sandbox_name(sandbox, &identity.token_info.account, err);
     err_set(err, "there is no GitHub login here, so the volumes would have no owner");
-    return err_hint(err, "Run `gh auth login` or `sandbox up` first, or set SANDBOX_LOGIN.");
+    return err_hint(err, "Run `gh auth login` or `sandbox up` first, or `sandbox config "
+                         "--workspace set SANDBOX_LOGIN NAME`.");
 }
 
 static bool prepare(struct import *self, struct err *err)

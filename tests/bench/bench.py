@@ -146,7 +146,7 @@ def bulk(bench):
 def volumes(bench):
     world, file, tar = bench.world, bench.world.root / "volumes", bench.world.root / "tar"
     world.sh("cd ~/.cache/toolchains; cp -r /usr/include .; "
-             "cp -r /opt/mise/installs/conda-nodejs/latest/lib/node_modules .; "
+             "cp -r /usr/local/share/mise/installs/node/latest/lib/node_modules .; "
              f"head -c {BULK_BYTES} /dev/urandom >large")
     world.run("down")
     run = "run", "--rm", "--log-driver=none", "--user=0", "--entrypoint=tar", "-v"

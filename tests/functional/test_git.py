@@ -29,7 +29,7 @@ def test_the_account_beats_a_repositorys_own_identity(world):
     world.host("git", "init", "-q", "repo")
     config = world.workspace / "repo/.git/config"
     world.write(config, config.read_text() + WORK_CONFIG)
-    world.write(world.home / ".gitconfig", WORK_CONFIG + "[alias]\n    fromhost = status\n")
+    world.write(world.home / ".gitconfig", WORK_CONFIG + "[alias]\n    fromhost = !true\n")
     before = config.read_text(), (world.home / ".gitconfig").read_text()
 
     account = f"Test Account <{world.account.noreply}>"

@@ -24,10 +24,9 @@ def test_a_native_module_builds_from_the_images_headers(world):
 def test_corepack_enable_needs_no_root_and_lasts(world):
     world.sh("corepack enable")
     world.run("down")
-    for shell in ("-c", "-lc"):
-        found = world.run("exec", "bash", shell, "realpath -e $(command -v pnpm yarn)").stdout
-        assert found.split() == [f"/usr/local/lib/corepack/dist/{name}.js"
-                                 for name in ("pnpm", "yarn")]
+    for shell, name in (("-c", "pnpm"), ("-lc", "yarn")):
+        said = world.run("exec", "-e", "COREPACK_ENABLE_NETWORK=0", "bash", shell, name, status=1)
+        assert "Network access disabled" in said.stdout + said.stderr
     assert world.sh("npm prefix -g") == f"{TOOLCHAINS}/npm"
 
 

@@ -2,7 +2,6 @@
 import importlib.util
 import json
 import os
-import re
 import zipfile
 from pathlib import Path
 
@@ -113,10 +112,14 @@ def test_node_cargo_go_and_make(world):
         ("go", {"go.mod": "", "a/a_test.go": "func TestA() {}\n"}, "go test ./...\n"),
     ]:
         checkout(world, f"by-{tool}", files)
-        said = try_repo(world, f"by-{tool}", status=127).stderr
-        assert f"needs {tool}" in said and re.search("npm install -g|SANDBOX_PACKAGES", said)
+        if tool in ("cargo", "go"):
+            said = try_repo(world, f"by-{tool}", status=127).stderr
+            assert f"needs {tool}" in said and "config add SANDBOX_TOOLS" in said
         world.write(world.sandbox_home / "bin" / tool, STAND_IN).chmod(0o755)
         assert try_repo(world, f"by-{tool}", status=4).text("stdout.log") == calls
+
+    checkout(world, "by-berry", package("x", packageManager="yarn@4.5.0"))
+    assert "install --immutable" in try_repo(world, "by-berry", status=4).text("stdout.log")
 
     world.write(world.sandbox_home / "bin/yarn", '#!/bin/sh\n[ "$1" = test ]\n')
     assert "tests were not run" in try_repo(world, "by-yarn", status=1).stderr
@@ -125,6 +128,25 @@ def test_node_cargo_go_and_make(world):
         "package.json": "{}", "setup.py": "", "Cargo.toml": "", "go.mod": "", "main.go": "",
         "Makefile": "all:\n\ttrue\n", "test/data": "", "check.c": "int main(void) {}"})
     assert "no tests were found" in try_repo(world, "untested", status=125).stderr
+
+
+@pytest.mark.once
+def test_cmake_and_meson_by_a_path_leave_the_checkout_clean(world):
+    main = "int main(void) { return 1; }\n"
+    checkout(world, "native", {
+        "c/a.c": main, "m/a.c": main,
+        "c/CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(a C)\nenable_testing()\n"
+                            "add_executable(a a.c)\nadd_test(NAME a COMMAND a)\n",
+        "m/meson.build": "project('a', 'c')\ntest('a', executable('a', 'a.c'))\n"})
+    native = world.workspace / "native"
+    before = sorted(native.rglob("*"))
+    assert "1 tests failed" in try_repo(world, ".", cwd=native / "c", status=8).text("stdout.log")
+    assert "FAIL" in try_repo(world, "native/m", status=1).text("stdout.log")
+    for folder in "cm":
+        world.write(native / folder / "a.c", main.replace("1", "0"))
+    try_repo(world, native, "-w", "c")
+    try_repo(world, "../m", cwd=native / "c")
+    assert sorted(native.rglob("*")) == before
 
 
 def write_wheel(folder, name, files):

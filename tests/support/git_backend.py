@@ -10,7 +10,8 @@ from pathlib import Path
 from api_backend import Api
 
 ROOT = Path("/srv")
-ROUTE = re.compile(r"/(([\w-]+)/[\w.-]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)")
+ROUTE = re.compile(r"/(([\w-]+)/[\w.-]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack"
+                   r"|info/lfs/objects/\w+)")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -43,9 +44,26 @@ class Handler(BaseHTTPRequestHandler):
     def serve_git(self, login, owners, body):
         path, _, query = self.path.partition("?")
         route = ROUTE.fullmatch(path)
-        if status := self.refusal(route, login, owners) if route else 404:
+        writing = self.path.endswith("git-receive-pack") or self.command == "PUT" or (
+            path.endswith("/batch") and json.loads(body)["operation"] == "upload")
+        if status := self.refusal(route, login, owners, writing) if route else 404:
             return status, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
+        if "/lfs/" in route[3]:
+            return self.serve_lfs(route, body)
         return self.run_backend(route, query, login, body)
+
+    def serve_lfs(self, route, body):
+        stored = ROOT / "git" / f"{route[1]}.git" / f"lfs-{Path(route[3]).name}"
+        if self.command == "PUT":
+            stored.write_bytes(body)
+        if self.command != "POST":
+            return 200, {}, stored.read_bytes() if self.command == "GET" else b""
+        asked = json.loads(body)
+        objects = [{**item, "actions": {asked["operation"]: {
+            "href": f"https://github.com/{route[1]}.git/info/lfs/objects/{item['oid']}"}}}
+            for item in asked["objects"]]
+        return 200, {"Content-Type": "application/vnd.git-lfs+json"}, json.dumps(
+            {"objects": objects}).encode()
 
     def read_body(self):
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -64,10 +82,9 @@ class Handler(BaseHTTPRequestHandler):
             token = base64.b64decode(token).decode(errors="replace").partition(":")[2]
         return json.loads((ROOT / "tokens").read_text()).get(token, (None, []))
 
-    def refusal(self, route, login, owners):
+    def refusal(self, route, login, owners, writing):
         repository = ROOT / "git" / f"{route[1]}.git"
         visible = repository.is_dir() and not (repository / "private").exists()
-        writing = self.path.endswith("git-receive-pack")
         if not login and (writing or not visible or "Authorization" in self.headers):
             return 401
         if route[2].lower() in owners:

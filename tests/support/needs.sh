@@ -51,6 +51,8 @@ program:gh            gh                    gh                    gh
 program:jq            jq                    jq                    jq
 program:ps            procps                procps-ng             -
 program:man           man-db                man-db                -
+program:ssh           openssh-client        openssh-clients       -
+program:rsync         rsync                 rsync                 rsync
 program:zsh           zsh                   zsh                   zsh
 program:fish          fish                  fish                  fish
 library:fuse3         libfuse3-dev          fuse3-devel           -

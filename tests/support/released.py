@@ -19,7 +19,7 @@ COMMIT = "13f2ddcd38de0e1b283d4cb27b4a0b46ffe6cb43"
 # packages are there, today's Node stands for Debian's 400 packages, and nothing is optimised.
 BASE_RECIPE = r"""
 FROM {tools}
-RUN rm /usr/libexec/sandbox/gh \
+RUN rm /usr/local/bin/gh \
     && for name in nodejs npm; do \
         printf 'Package: %s\nStatus: install ok installed\nVersion: 999\n' $name \
         && printf 'Architecture: all\nMaintainer: none\nDescription: none\n\n' \

@@ -95,7 +95,7 @@ static void settings_lose_their_secrets_in_every_format(void **state)
     struct config config = {.refuse_patterns = "",
                             .env = (char *[]){"MY_TOKEN=known-hunter2-value", NULL}};
     CLEANUP(seed_filter_free)
-    struct seed_filter filter = seed_filter_for(&config, AGENT_CODEX, "/h/.codex");
+    struct seed_filter filter = seed_filter_for(&config, "/h/.codex", ".codex");
     for (size_t i = 0; i < COUNT(rows); i++) {
         OWNED_BUF struct buf content = {0};
         buf_add(&content, rows[i][1]);

@@ -118,10 +118,10 @@ bool github_has_permits(const struct github_wall *wall, unsigned permits, struct
     }
     if (!action)
         return true;
-    OWNED char *names = strs_join(&missing, " and ");
+    OWNED char *names = strs_join(&missing, " ");
     return github_refuse(why,
-                         "The sandbox may not %s on GitHub. To allow it, add %s to "
-                         "SANDBOX_GITHUB_PERMIT on the host.",
+                         "The sandbox may not %s on GitHub. To allow it, run `sandbox config add "
+                         "SANDBOX_GITHUB_PERMIT %s` on the host.",
                          action, names);
 }
 
@@ -135,8 +135,8 @@ bool github_has_owner(const struct github_wall *wall, const char *owner, struct 
                              "The gate cannot tell which GitHub owner this writes to. Name one "
                              "that is in SANDBOX_PUSH_OWNERS.");
     return github_refuse(why,
-                         "The sandbox may not write to %s on GitHub. Work in a fork, or add %s to "
-                         "SANDBOX_PUSH_OWNERS on the host.",
+                         "The sandbox may not write to %s on GitHub. Work in a fork, or run "
+                         "`sandbox config add SANDBOX_PUSH_OWNERS %s` on the host.",
                          owner, owner);
 }
 

@@ -99,15 +99,22 @@ static bool explain_failure(const struct build_log *log, struct err *err)
                              "engine's way to the registry. With no registry, a checkout's "
                              "bin/setup-from-scratch.sh makes a base image.");
     if (strstr(step, "/out/gate"))
-        return err_hint(err, "The gate needs OpenSSL 3 and llhttp. Set SANDBOX_BUILDER_IMAGE to "
-                             "Debian 12 or later, or to Ubuntu 24.04 or later.");
+        return err_hint(err,
+                        "The gate needs OpenSSL 3 and llhttp. Run `sandbox config set "
+                        "SANDBOX_BUILDER_IMAGE IMAGE`, with Debian 12 or Ubuntu 24.04 or later.");
     if (strstr(step, "PACKAGES"))
-        return err_hint(err, "Check the names in SANDBOX_PACKAGES.");
+        return err_hint(
+            err, "Check the names; `sandbox config remove SANDBOX_PACKAGES NAME` takes one out.");
+    if (strstr(step, "TOOLS"))
+        return err_hint(
+            err, "Check the names and versions that `sandbox config get SANDBOX_TOOLS` shows.");
     if (strstr(step, "install-tools"))
-        return err_hint(err, "The build needs npm's registry and conda-forge. Behind a company "
-                             "proxy, set HTTPS_PROXY and SANDBOX_CA_FILE.");
-    return err_hint(err, "The base must be Debian or Ubuntu. Behind a company proxy, set "
-                         "HTTP_PROXY, HTTPS_PROXY and SANDBOX_CA_FILE.");
+        return err_hint(
+            err, "The build needs npm's registry and conda-forge. Behind a company "
+                 "proxy, export HTTPS_PROXY, and run `sandbox config set SANDBOX_CA_FILE FILE`.");
+    return err_hint(err,
+                    "The base must be Debian or Ubuntu. Behind a company proxy, export HTTP_PROXY "
+                    "and HTTPS_PROXY, and run `sandbox config set SANDBOX_CA_FILE FILE`.");
 }
 
 bool build_log_finish(struct build_log *log, struct err *err)

@@ -45,10 +45,10 @@ static bool inspect(const struct engine *engine, const char *name, struct contai
     OWNED char *path = str_fmt("/containers/%s/json", name);
     if (!engine_get(engine, path, "Id", &container->raw, err))
         return err_context(err, "inspecting the container %s", name);
-    json_t *reply = container->raw, *bindings;
+    json_t *reply = container->raw;
     if (!reply)
         return true;
-    const char *port, *own_name = json_text_at(reply, "Name");
+    const char *own_name = json_text_at(reply, "Name");
     COPY(container->id, json_text_at(reply, "Id"));
     COPY(container->name, own_name + (*own_name == '/'));
     COPY(container->image_id, json_text_at(reply, "Image"));
@@ -62,8 +62,6 @@ static bool inspect(const struct engine *engine, const char *name, struct contai
     container->has_network = !str_eq(json_text_at(reply, "HostConfig.NetworkMode"), "none");
     engine_read_labels(reply, &container->labels);
     read_mounts(reply, &container->mounts);
-    json_object_foreach (json_at(reply, "HostConfig.PortBindings"), port, bindings)
-        strs_add(&container->host_ports, json_text_at(json_array_get(bindings, 0), "HostPort"));
     return true;
 }
 

@@ -187,20 +187,6 @@ static void add_mounts(const struct container_mounts *mounts, json_t *host)
     json_object_set_new(host, "Tmpfs", tmpfs);
 }
 
-static void add_ports(const struct ports *ports, json_t *request)
-{
-    json_t *exposed = json_object(), *bindings = json_object();
-    for (size_t i = 0; i < ports->count; i++) {
-        OWNED char *listen_port = str_fmt("%u/tcp", ports->items[i].listen_port);
-        json_object_set_new(exposed, listen_port, json_object());
-        json_object_set_new(bindings, listen_port,
-                            json_pack("[{s:s,s:o}]", "HostIp", "127.0.0.1", "HostPort",
-                                      json_sprintf("%u", ports->items[i].host)));
-    }
-    json_object_set_new(request, "ExposedPorts", exposed);
-    json_object_set_new(json_at(request, "HostConfig"), "PortBindings", bindings);
-}
-
 static json_t *make_host_config(const struct container_spec *spec,
                                 const struct engine_traits *traits)
 {
@@ -216,6 +202,8 @@ static json_t *make_host_config(const struct container_spec *spec,
                                            "MemorySwap", (json_int_t)spec->memory, "NanoCpus",
                                            (json_int_t)spec->nano_cpus, "PidsLimit",
                                            (json_int_t)spec->pids));
+    if (spec->shm)
+        json_object_set_new(host, "ShmSize", json_integer(spec->shm));
     if (!spec->has_log)
         json_object_set_new(host, "LogConfig", json_pack("{s:s}", "Type", "none"));
     if (spec->processes_of)
@@ -238,8 +226,6 @@ static json_t *make_request(const struct engine *engine, const struct container_
         json_object_set_new(request, "Entrypoint", json_pack("[s]", spec->entrypoint));
     if (spec->command.count)
         json_object_set_new(request, "Cmd", json_from_strs(&spec->command));
-    if (spec->ports.count)
-        add_ports(&spec->ports, request);
     return request;
 }
 
