@@ -188,14 +188,6 @@ char *shim_find_program(const char *command, char *const *argv)
     return folders.count ? NULL : blocking_find_program(NULL, command);
 }
 
-static bool mentions(const struct strs *files, const char *command)
-{
-    for (size_t i = 1; i < files->count; i += 2)
-        if (strstr(files->items[i], command))
-            return true;
-    return false;
-}
-
 int shim_not_found(char *const *argv)
 {
     OWNED_STRS struct strs files = {0};
@@ -205,8 +197,7 @@ int shim_not_found(char *const *argv)
     OWNED char *shim = path_join(PATH_TOOL_SHIMS, argv[0]);
     if (file_exists(AT_FDCWD, shim))
         execv(shim, argv);
-    /* A mere typing mistake downloads nothing. */
-    if (mentions(&files, argv[0]) &&
+    if (files.count &&
         run_installer((const char *const[]){"sh", PATH_SCRIPTS "/install-tool", "--all", NULL},
                       &folders)) {
         OWNED char *found = enter(buf_str(&folders), argv[0]);

@@ -56,11 +56,11 @@ static bool check_command(const struct command_request *command, struct err *err
     return true;
 }
 
-static char *scratch_repository(const struct sandbox *sandbox)
+static char *scratch_repository(const struct sandbox *sandbox, const char *here)
 {
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     if (!sandbox->names.scratch)
-        return staging_find_top(&sandbox->layout, NULL, ERR_IGNORED);
+        return staging_find_top(&sandbox->layout, here, ERR_IGNORED);
     return scratch_load(sandbox->names.scratch, &scratch, ERR_IGNORED)
                ? str_dup(scratch_text(&scratch, "repository"))
                : NULL;
@@ -72,7 +72,7 @@ static char *here_inside(const struct sandbox *sandbox, bool is_scratch)
     OWNED char *here = env_absolute("", NULL);
     if (!is_scratch)
         return layout_path_inside(&sandbox->layout, here);
-    OWNED char *top = scratch_repository(sandbox);
+    OWNED char *top = scratch_repository(sandbox, here);
     const char *below = top && *top ? path_below(top, here) : NULL;
     return below ? path_join(PATH_PROJECT, below) : NULL;
 }
@@ -189,9 +189,9 @@ bool op_shell(struct op *op, const struct command_request *command, struct err *
     op_make_session(&sandbox, &run);
     if (!foreground_run(&dispatch, &op->status, err))
         return false;
-    if (dispatch.outcome == OUTCOME_NOT_STARTED)
+    if (dispatch.outcome == OUTCOME_NOT_STARTED && command->argv.count)
         hint_after_failure(&sandbox, "shell", command, op->status);
-    if (!command->scratch_id && !command->argv.count)
+    if (!command->scratch_id && !command->argv.count && sandbox_connect(&sandbox, ERR_IGNORED))
         audit_after_shell(&sandbox);
     return true;
 }

@@ -644,8 +644,8 @@ bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,
     struct sender sender = {&sandbox->layout, top,        scratch->hold,
                             frame_of(fields), seed_files, conn};
     OWNED_BUF struct buf request = {0};
-    static const char *const sent[] = {"origin", "default_branch", "is_partial", "is_worktree",
-                                       "restore"};
+    static const char *const sent[] = {"origin",      "default_branch", "is_partial",
+                                       "is_worktree", "restore",        "converts_line_ends"};
     for (size_t i = 0; i < COUNT(sent); i++) {
         OWNED_STRS struct strs values = {0};
         field_all(&sender.start, sent[i], &values);

@@ -23,9 +23,10 @@ def install(world, tool, version, command=None):
 def test_each_folder_gets_the_version_that_it_names(world):
     world.env["SANDBOX_NETWORK"] = "none"
     for tool, version in [("node", "22.1.0"), ("node", "20.3.0"), ("python", "3.11.2"),
-                          ("go", "1.25.1"), ("shellcheck", "0.10.0"), ("pnpm", "9.1.0")]:
+                          ("go", "1.25.1"), ("pnpm", "9.1.0")]:
         install(world, tool, version)
-    world.sh("! command -v go")
+    install(world, "cargo-ripgrep", "0.10.0", "rg2")
+    world.sh("command -v go", status=1)
     own = world.sh("node -v")
     for name, files, command, shown in [
         ("a", {".nvmrc": "v22\r\n"}, "node", "node 22.1.0"),
@@ -34,9 +35,9 @@ def test_each_folder_gets_the_version_that_it_names(world):
         ("d", {".nvmrc": own[1:3]}, "node -v", own),
         ("e", {".tool-versions": "golang 1.25.1\nnodejs 22.1.0\nruby 1.0.0\n"}, "go", "go 1.25.1"),
         ("f", {".python-version": "3.11\n"}, "python", "python 3.11.2"),
-        ("g", {"mise.toml": '[tools]\nshellcheck = "0.10.0"\n[hooks]\npostinstall = "touch ran"\n'
+        ("g", {"mise.toml": '[tools]\n"cargo:ripgrep" = "0.10.0"\n'
                             '[env]\n_.source = "run.sh"\n', "run.sh": "touch ran"},
-         "shellcheck", "shellcheck 0.10.0"),
+         "rg2", "cargo-ripgrep 0.10.0"),
         ("h", {"package.json": json.dumps({"packageManager": "pnpm@9.1.0"})}, "pnpm", "pnpm 9.1.0"),
     ]:
         for file, text in files.items():

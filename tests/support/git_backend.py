@@ -10,8 +10,9 @@ from pathlib import Path
 from api_backend import Api
 
 ROOT = Path("/srv")
+STORAGE = "github-cloud.s3.amazonaws.com"
 ROUTE = re.compile(r"/(([\w-]+)/[\w.-]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack"
-                   r"|info/lfs/objects/\w+)")
+                   r"|info/lfs/objects/batch)")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -22,6 +23,8 @@ class Handler(BaseHTTPRequestHandler):
         api = Api(*self.account())
         if self.headers["Host"] in ("api.github.com", "uploads.github.com"):
             status, headers, content = self.serve_api(api, body)
+        elif self.headers["Host"] == STORAGE:
+            status, headers, content = self.serve_storage(body)
         else:
             status, headers, content = self.serve_git(api.login, api.owners, body)
         with (ROOT / "requests").open("a") as log:
@@ -44,23 +47,24 @@ class Handler(BaseHTTPRequestHandler):
     def serve_git(self, login, owners, body):
         path, _, query = self.path.partition("?")
         route = ROUTE.fullmatch(path)
-        writing = self.path.endswith("git-receive-pack") or self.command == "PUT" or (
+        writing = self.path.endswith("git-receive-pack") or (
             path.endswith("/batch") and json.loads(body)["operation"] == "upload")
         if status := self.refusal(route, login, owners, writing) if route else 404:
             return status, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
         if "/lfs/" in route[3]:
-            return self.serve_lfs(route, body)
+            return self.serve_lfs(body)
         return self.run_backend(route, query, login, body)
 
-    def serve_lfs(self, route, body):
-        stored = ROOT / "git" / f"{route[1]}.git" / f"lfs-{Path(route[3]).name}"
+    def serve_storage(self, body):
+        stored = ROOT / f"lfs-{Path(self.path).name}"
         if self.command == "PUT":
             stored.write_bytes(body)
-        if self.command != "POST":
-            return 200, {}, stored.read_bytes() if self.command == "GET" else b""
+        return 200, {}, stored.read_bytes() if self.command == "GET" else b""
+
+    def serve_lfs(self, body):
         asked = json.loads(body)
-        objects = [{**item, "actions": {asked["operation"]: {
-            "href": f"https://github.com/{route[1]}.git/info/lfs/objects/{item['oid']}"}}}
+        objects = [{**item, "authenticated": True, "actions": {asked["operation"]: {
+            "href": f"https://{STORAGE}/{item['oid']}"}}}
             for item in asked["objects"]]
         return 200, {"Content-Type": "application/vnd.git-lfs+json"}, json.dumps(
             {"objects": objects}).encode()

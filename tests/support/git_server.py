@@ -5,7 +5,7 @@ from . import certificates
 from .backend import start_backend
 from .places import SUPPORT
 
-HOSTS = ("github.com", "api.github.com", "uploads.github.com")
+HOSTS = ("github.com", "api.github.com", "uploads.github.com", "github-cloud.s3.amazonaws.com")
 CREATE = """
     git init -q --bare -b main "$1"
     cd "$2"

@@ -16,9 +16,26 @@ function __sandbox_add_history --on-event fish_preexec
     test -w /run/sandbox/save/shells; and printf '#%s\n%s\n' (date +%s) $argv[1] >>$__sandbox_history
 end
 
+function __sandbox_variables --on-event fish_postexec
+    test -w /run/sandbox/save/shells; or return
+    set -l exported (set --names --export | string match -rv '^(_|PWD|OLDPWD|SHLVL|DIRENV_.*)$')
+    for name in $exported $__sandbox_exported
+        set -l seen __sandbox_seen_$name
+        set -l old -
+        set -l now -
+        set -q $seen; and set old $$seen
+        contains $name $exported; and set now "=$$name"
+        test "$old" = "$now"; and continue
+        set -g $seen $now
+        set -q __sandbox_exported; and string join0 -- $name $old $now >>/run/sandbox/save/shells/variables
+    end
+    set -g __sandbox_exported $exported
+end
+
 # At the first prompt, when the user's own files have been read.
 function __sandbox_begin --on-event fish_prompt
     functions -e __sandbox_begin
+    __sandbox_variables
     set -g fish_history ''
     if test -f ~/.sandbox_history
         for line in (string match -v '#1' <~/.sandbox_history)
