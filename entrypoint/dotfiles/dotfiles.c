@@ -109,7 +109,7 @@ static void remove_others(const struct installer *self)
         const char *entry = self->before.items[i], *space = strchr(entry, ' ');
         OWNED char *present =
             space && !strs_has(&self->after, entry) ? present_entry(self, space + 1) : NULL;
-        if (str_eq(present, entry))
+        if (present && str_eq(present, entry))
             (void)unlinkat(self->home, space + 1, 0);
     }
 }

@@ -308,13 +308,14 @@ static void probe_namespaces(struct buf *report)
         field_add(report, "namespaces", cloned < 0 && status == 0 ? "refused" : "allowed");
 }
 
-/* In a repository of a mounted tree whose own configuration names somebody else. */
+/* In a repository whose own configuration names somebody else. git goes by the path as it is given,
+ * so this one counts as in the mounted trees, and leaves no trace on the host. */
 static void probe_forced_identity(struct buf *report)
 {
     OWNED char *name = str_fmt(".sandbox-probe-%d", (int)getpid());
-    OWNED char *option = str_fmt("--git-dir=" PATH_HOME "/%s", name);
-    OWNED_FD int home = dir_open(PATH_HOME, ERR_IGNORED);
-    OWNED_FD int folder = dir_make_beneath(home, name, 0700, ERR_IGNORED);
+    OWNED char *option = str_fmt("--git-dir=/workspace/../tmp/%s", name);
+    OWNED_FD int tmp = dir_open("/tmp", ERR_IGNORED);
+    OWNED_FD int folder = dir_make_beneath(tmp, name, 0700, ERR_IGNORED);
     OWNED_BUF struct buf head = {0};
     OWNED_BUF struct buf config = {0};
     buf_add(&head, "ref: refs/heads/main\n");
@@ -327,7 +328,7 @@ static void probe_forced_identity(struct buf *report)
         probe_program(report, "committer",
                       WORDS("/usr/bin/git", option, "var", "GIT_COMMITTER_IDENT"));
     }
-    (void)dir_remove_tree(home, name, ERR_IGNORED);
+    (void)dir_remove_tree(tmp, name, ERR_IGNORED);
 }
 
 static bool probe_as_user(void *context, struct buf *report, struct err *err)

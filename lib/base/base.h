@@ -64,6 +64,9 @@ void strs_assign(struct strs *list, const char *assignment);
 const char *strs_value(const struct strs *list, const char *name);
 
 bool str_eq(const char *a, const char *b); /* NULL equals only NULL */
+void str_lower(char *text);
+/* Whether any of the globs, which spaces separate, matches. flags are fnmatch's. */
+bool str_matches_any(const char *globs, const char *text, int flags);
 bool str_starts(const char *text, const char *prefix);
 bool str_ends(const char *text, const char *suffix);
 

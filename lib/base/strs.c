@@ -1,5 +1,7 @@
 #include "base/base.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -118,6 +120,22 @@ const char *strs_value(const struct strs *list, const char *name)
 bool str_eq(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+void str_lower(char *text)
+{
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}
+
+bool str_matches_any(const char *globs, const char *text, int flags)
+{
+    OWNED_STRS struct strs list = {0};
+    strs_split(&list, globs, " ");
+    for (size_t i = 0; i < list.count; i++)
+        if (fnmatch(list.items[i], text, flags) == 0)
+            return true;
+    return false;
 }
 
 bool str_starts(const char *text, const char *prefix)

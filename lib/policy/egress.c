@@ -82,12 +82,6 @@ static bool add_preset(struct buf *items, const char *name, const char *package_
     return true;
 }
 
-static void lower(char *text)
-{
-    for (; *text; text++)
-        *text = (char)tolower((unsigned char)*text);
-}
-
 /* Quotes back only the host, since the rest of a URL may hold a password. */
 static bool refuse_url(const char *url, struct err *err)
 {
@@ -126,7 +120,7 @@ bool egress_check_item(char *item, struct err *err)
 {
     struct egress_rule rule;
     OWNED_BUF struct buf hosts = {0};
-    lower(item);
+    str_lower(item);
     if (add_preset(&hosts, item, NULL))
         return true;
     if (!egress_rule_parse(item, &rule))

@@ -8,14 +8,9 @@
 #define REDIRECTS "redirects git"
 #define INCLUDES "include.path includeif.*.path"
 
-static bool matches_any(const char *patterns, const char *text)
+static bool matches_any(const char *globs, const char *text)
 {
-    OWNED_STRS struct strs list = {0};
-    strs_split(&list, patterns, " ");
-    for (size_t i = 0; i < list.count; i++)
-        if (fnmatch(list.items[i], text, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
+    return str_matches_any(globs, text, FNM_CASEFOLD);
 }
 
 static bool is_boolean(const char *value)

@@ -33,6 +33,7 @@ static const char reference[] =
     ".TP\n.B SANDBOX_CONFIG\nAnother settings file.\n"
     ".SH FILES\n"
     ".TP\n.I $XDG_CONFIG_HOME/sandbox/mounts.env\nYour settings.\n"
+    ".TP\n.I $XDG_CONFIG_HOME/sandbox/workspaces\nThose for one workspace, which beat them.\n"
     ".TP\n.I $XDG_STATE_HOME/sandbox\nPins, locks and baselines. No container sees it.\n"
     ".SH SETTINGS\n"
     "A flag beats the environment, which beats your file, which beats these defaults.\n"

@@ -24,15 +24,9 @@ static bool is_made_of(const char *value, const char *alphabet)
     return isalnum((unsigned char)*value) && !value[strspn(value, alphabet)];
 }
 
-static void lower(char *value)
-{
-    for (; *value; value++)
-        *value = (char)tolower((unsigned char)*value);
-}
-
 static bool check_login(char *value, struct err *err)
 {
-    lower(value);
+    str_lower(value);
     return expect(login_is_valid(value), value,
                   "up to 64 letters and digits, with - or _ only between them", err);
 }
@@ -144,7 +138,7 @@ static bool check_pids(char *value, struct err *err)
 
 static bool check_transport(char *value, struct err *err)
 {
-    lower(value);
+    str_lower(value);
     return expect(str_eq(value, "auto") || str_eq(value, "socket") || str_eq(value, "engine"),
                   value, "auto, socket or engine", err);
 }
@@ -220,7 +214,7 @@ static bool check_hide_glob(char *value, struct err *err)
 
 static bool check_network(char *value, struct err *err)
 {
-    lower(value);
+    str_lower(value);
     return expect(network_from_name(value) != NETWORK_COUNT, value, "open, allowlist or none", err);
 }
 

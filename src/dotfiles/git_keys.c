@@ -2,7 +2,6 @@
  * identifies, signs, authenticates or names a program. */
 #include "dotfiles/dotfiles.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 static const char allowed[] =
@@ -41,14 +40,9 @@ static const char allowed[] =
     "trailer.*.ifmissing trailer.*.where transfer.fsckobjects versionsort.suffix "
     "worktree.guessremote ";
 
-static bool matches_any(const char *patterns, const char *text)
+static bool matches_any(const char *globs, const char *text)
 {
-    OWNED_STRS struct strs list = {0};
-    strs_split(&list, patterns, " ");
-    for (size_t i = 0; i < list.count; i++)
-        if (fnmatch(list.items[i], text, 0) == 0)
-            return true;
-    return false;
+    return str_matches_any(globs, text, 0);
 }
 
 /* Of its words. An alias without "!" can still set a key, name a person, sign, or run a program. */

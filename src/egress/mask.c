@@ -190,7 +190,8 @@ bool mask_check_env(const struct config *config, const struct strs *env, struct 
             err_refuse(err, "to pass the host's %s into a sandbox that holds only placeholders",
                        name);
             return err_hint(err,
-                            "Run `sandbox config add SANDBOX_LLM %s` instead, or mask it as %s@%s.",
+                            "Run `sandbox config add SANDBOX_LLM %s` instead, or `sandbox config "
+                            "add SANDBOX_MASK %s@%s`.",
                             agent_table[id].name, name, agent_table[id].key_hosts);
         }
     }

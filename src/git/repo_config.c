@@ -3,7 +3,6 @@
 
 #include "git/git2.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -56,12 +55,6 @@ static void add_entry(struct repo_config *config, const char *name, const char *
         pool_fmt(&config->pool, "%s", name), pool_fmt(&config->pool, "%s", value), is_exposed};
 }
 
-static void lower(char *text)
-{
-    for (; *text; text++)
-        *text = (char)tolower((unsigned char)*text);
-}
-
 /* A pattern that ends in a slash matches all below it. */
 bool git_glob_matches(const char *pattern, const char *text, bool ignores_case)
 {
@@ -69,8 +62,8 @@ bool git_glob_matches(const char *pattern, const char *text, bool ignores_case)
         str_fmt("./%s%s", pattern + (*pattern == '/'), str_ends(pattern, "/") ? "**" : "");
     OWNED char *path = str_fmt("/top/%s", text + (*text == '/'));
     if (ignores_case) {
-        lower(glob);
-        lower(path);
+        str_lower(glob);
+        str_lower(path);
     }
     return path_glob_matches(glob, "/top", path);
 }
@@ -194,7 +187,7 @@ void repo_config_add_variables(struct repo_config *config)
         OWNED char *key = str_fmt("GIT_CONFIG_KEY_%d", i);
         OWNED char *value = str_fmt("GIT_CONFIG_VALUE_%d", i);
         OWNED char *name = str_dup(env_text(key));
-        lower(name);
+        str_lower(name);
         add_entry(config, name, env_text(value), false);
     }
 }

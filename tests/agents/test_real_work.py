@@ -69,5 +69,5 @@ def test_the_gate_refuses_a_codex_that_is_made_to_ask(island):
     start(island, "allowlist")
     island.world.sh("sudo sed -i /features/,\\$d /etc/codex/requirements.toml")
     assert_pushes(island, "codex", AGENTS["codex"])
-    assert "add connectors to SANDBOX_LLM_PERMIT" in island.world.run("net", "log").stdout
+    assert "add SANDBOX_LLM_PERMIT connectors" in island.world.run("net", "log").stdout
     assert island.requests("/backend-api/ps/") == []

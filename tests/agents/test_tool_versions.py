@@ -1,4 +1,4 @@
-"""Real downloads of the versions that settings and repositories name, from this machine's mirrors."""
+"""Real downloads of the versions that settings and repositories name, from the usual mirrors."""
 import json
 
 import pytest

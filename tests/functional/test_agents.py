@@ -91,7 +91,7 @@ def test_work_logins_stay_out_until_they_are_named(world):
     gemini = log_in(world, "gemini", gemini_login())
     said = world.up().stderr
     assert "codex login is left out" in said and "some_new_plan" in said
-    assert 'SANDBOX_LLM="auto gemini"' in said and "claude" not in said
+    assert 'add SANDBOX_LLM gemini' in said and "claude" not in said
     assert inside(world, "claude") and not inside(world, "codex") and not inside(world, "gemini")
 
     team = log_in(world, "claude", claude_login("team"))

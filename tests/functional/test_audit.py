@@ -300,8 +300,8 @@ def test_what_root_left_and_the_user_cannot_read(world):
     assert findings(world, "--revert") == unexamined
     world.run("audit", "--accept")
     world.run("down")
-    world.up()
-    world.run("audit")
+    world.up()  # the folders are the user's now, and nobody has accepted what was in them
+    assert findings(world) == {("settings", "shut/.envrc"), ("settings", "listed/.envrc")}
 
 
 def test_doctor_warns_of_the_work_identity(bare_world):

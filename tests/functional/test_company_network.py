@@ -102,7 +102,7 @@ def test_a_proxys_password_is_announced_unless_the_gate_keeps_it(world):
     assert "password" not in world.up(env={"HTTPS_PROXY": "http://proxy.invalid:3128"}).stderr
     first, second = (world.run("exec", "true", env=with_password) for _ in range(2))
     for result in (first, world.up(env=with_password)):
-        assert_says(result, "warning: https_proxy", "password", "gate", "SANDBOX_NETWORK=allowlist")
+        assert_says(result, "warning: https_proxy", "password", "gate", "SANDBOX_NETWORK allowlist")
         assert "made-up-word" not in result.stderr
     assert second.stderr == ""
 

@@ -32,7 +32,8 @@ def test_an_edit_keeps_the_rest_of_the_file(bare_world, line_end):
     world.run("config", "unset", "SANDBOX_CPUS")
     world.run("config", "add", "SANDBOX_ALLOW", "Example.com")
     assert real.read_bytes().decode() == (
-        FILE.replace("2g", "4g").replace("libpq-dev", "libpq-dev jq").replace("  SANDBOX_CPUS=2 ", "")
+        FILE.replace("2g", "4g").replace("libpq-dev", "libpq-dev jq") \
+        .replace("  SANDBOX_CPUS=2 ", "")
         + 'SANDBOX_ALLOW="$SANDBOX_ALLOW example.com"\n').replace("\n", line_end)
     assert world.settings_file.is_symlink() and real.stat().st_mode & 0o777 == 0o640
     assert get(world, "allow") == "@github @packages @llm example.com"
@@ -115,7 +116,8 @@ def test_edits_at_once_lose_nothing(bare_world):
 def test_down_names_the_apt_packages_and_keep_keeps_them(world):
     world.sh("""for name in from-apt from-file; do
             mkdir -p /tmp/$name/DEBIAN
-            printf 'Package: %s\\nVersion: 1\\nArchitecture: all\\nMaintainer: x\\nDescription: x\\n' \\
+            printf 'Package: %s\\nVersion: 1\\nArchitecture: all\\n'\\
+'Maintainer: x\\nDescription: x\\n' \\
                 $name >/tmp/$name/DEBIAN/control
             dpkg-deb -b /tmp/$name; sudo dpkg -i /tmp/$name.deb
         done

@@ -67,8 +67,8 @@ def test_the_gate_gives_a_login_only_to_inference_and_what_is_permitted(world, s
     arrived, said = served(world, site)
     assert arrived == urls()
     assert "403" in said["chatgpt.com/backend-api/ps/mcp"]
-    assert "add connectors to SANDBOX_LLM_PERMIT" in said["chatgpt.com/backend-api/ps/mcp"]
-    assert "add cloud to SANDBOX_LLM_PERMIT" in said["api.anthropic.com/v1/code/sessions"]
+    assert "add SANDBOX_LLM_PERMIT connectors" in said["chatgpt.com/backend-api/ps/mcp"]
+    assert "add SANDBOX_LLM_PERMIT cloud" in said["api.anthropic.com/v1/code/sessions"]
     assert "only for inference" in said["www.googleapis.com/storage/v1/b"]
     before = site.requests
     assert wall(world)["state"] == "holds" and "on 7 paths" in wall(world)["detail"]

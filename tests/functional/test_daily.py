@@ -104,7 +104,8 @@ def test_the_umask_shared_memory_locales_and_the_hosts_name(world):
     for name, shown in [("de_DE.UTF-8", "Januar UTF-8"), ("sv_SE.utf8", "januari UTF-8"),
                         ("it_IT.ISO8859-1", "gennaio ISO-8859-1"), ("en_DE.UTF-8", "January UTF-8"),
                         ("UTF-8", "January UTF-8")]:
-        result = world.run("exec", "sh", "-c", "perl -e 1; echo $(date -d @9999 +%B; locale charmap)",
+        result = world.run("exec", "sh", "-c",
+                           "perl -e 1; echo $(date -d @9999 +%B; locale charmap)",
                            env={"LC_ALL": name})
         assert (result.stdout.strip(), result.stderr) == (shown, "")
     world.up("--recreate", env={"SANDBOX_SHM": "8m"})
@@ -125,10 +126,12 @@ def test_a_low_limit_on_open_files_is_raised(world, image):
 def test_a_time_zone_that_only_etc_localtime_has(world, make):
     zone = world.root / "zone"
     zone.write_bytes(UTC_PLUS_NINE)
-    script = f"""mkdir -p ../upper ../work; mount -t overlay -o "$3" overlay /etc; rm -f "$1"; {make}
+    script = f"""mkdir -p ../upper ../work; mount -t overlay -o "$3" overlay /etc
+        rm -f "$1"; {make}
         exec "$0" exec date -d @0 +%H%Z"""
     result = world.host("unshare", "--mount", "sh", "-ec", script, world.binary, "/etc/localtime",
-                        zone, f"lowerdir=/etc,upperdir={world.root}/upper,workdir={world.root}/work")
+                        zone,
+                        f"lowerdir=/etc,upperdir={world.root}/upper,workdir={world.root}/work")
     assert result.stdout == "09JST\n"
 
 

@@ -25,7 +25,8 @@ def test_dotfiles_come_in_without_secrets_or_the_work_identity(world):
     }.items():
         world.write(world.home / name, text)
     (world.home / "bin/tool").chmod(0o755)
-    world.run("config", "add", "SANDBOX_DOTFILES", "~/dotfiles/", world.home / ".config/nvim", "~/bin")
+    world.run("config", "add", "SANDBOX_DOTFILES", "~/dotfiles/", world.home / ".config/nvim",
+              "~/bin")
     assert_says(world.up(), "left secrets out", ".gitconfig was not copied")
     assert "left secrets" not in world.up().stderr
     everything = str(files_in(world.sandbox_home)).lower()

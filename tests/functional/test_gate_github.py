@@ -5,7 +5,7 @@ from support.github import made_up_token
 
 pytestmark = pytest.mark.once
 
-NOT_CORP = "add corp to SANDBOX_PUSH_OWNERS"
+NOT_CORP = "add SANDBOX_PUSH_OWNERS corp"
 CHANGE = "git commit -q --allow-empty -m Change"
 # Each permit's commands for the repository in $GH_REPO, and what they then do to it.
 GUARDED = {
@@ -90,7 +90,7 @@ def test_each_guarded_deed_takes_its_permit_on_ones_own_repository(world, github
     mine = f"{world.login}/notes"
     for permit, commands in GUARDED.items():
         for command in commands:
-            assert f"add {permit} to SANDBOX_GITHUB_PERMIT" in refusal(
+            assert f"add SANDBOX_GITHUB_PERMIT {permit}" in refusal(
                 world, f"export GH_REPO={mine}; {command}"), command
     assert not github.deeds
 

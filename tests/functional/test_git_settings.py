@@ -89,7 +89,8 @@ def test_habits_come_in_at_once_and_nothing_else_does(world):
 
 def test_conditional_includes_apply_where_the_hosts_git_applies_them(world):
     conditions = [f"gitdir:{world.workspace}/", f"gitdir:{world.workspace}/one/", "gitdir:two/",
-                  f"gitdir/i:{str(world.workspace).upper()}/ONE/", f"gitdir:{world.root}/*/two/.git",
+                  f"gitdir/i:{str(world.workspace).upper()}/ONE/",
+                  f"gitdir:{world.root}/*/two/.git",
                   f"gitdir:{world.root}/projects/", "onbranch:topic/",
                   "hasconfig:remote.*.url:https://github.com/friend/**"]
     config = ""
@@ -144,7 +145,8 @@ def test_lfs_keeps_its_pointers_and_pushes_by_an_ssh_alias(world, git_server, ne
     url = git_server.create(name, {".gitattributes": "*.bin filter=lfs -text\n"})
     world.env.update(SANDBOX_NETWORK=network, SANDBOX_HOSTS=git_server.hosts,
                      SANDBOX_ALLOW="@github github-cloud.s3.amazonaws.com")
-    world.write(world.home / ".ssh/config", "Include conf.d/*\nHost github-box\n HostName box.test\n")
+    world.write(world.home / ".ssh/config",
+                "Include conf.d/*\nHost github-box\n HostName box.test\n")
     world.write(world.home / ".ssh/conf.d/me", "Host me other\r\n\tHostname = GitHub.com\r\n")
     world.sh(f"""git clone -q git@me:{name} art; cd art; echo pixels >a.bin
         git add a.bin; git commit -qm Art; git push -q""")

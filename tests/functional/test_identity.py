@@ -107,7 +107,7 @@ def test_sandbox_account_chooses_among_ghs_accounts_in_any_case(bare_world):
 def test_an_enterprise_managed_login_must_be_named(world):
     managed = world.add_account("_corp")
     world.gh.log_in(managed)
-    assert_refused(world, "enterprise-managed", f"SANDBOX_ACCOUNT={managed.login}")
+    assert_refused(world, "enterprise-managed", f"SANDBOX_ACCOUNT {managed.login}")
     assert_says(world.run("account", "use", managed.login, status=77), "enterprise-managed")
     assert not pinned(world) and not on_engine(world)
     assert token_inside(world, env={"SANDBOX_ACCOUNT": managed.login}) == managed.token

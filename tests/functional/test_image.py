@@ -129,7 +129,8 @@ def test_the_build_gets_the_packages_the_proxy_and_no_cache(world, empty_base):
     assert query["nocache"] == ["1"]
     # A proxy on the host's loopback is out of a container's reach.
     assert json.loads(query["buildargs"][0]) == {
-        "BASE_IMAGE": empty_base, "PACKAGES": "tmux libpq-dev", "HTTPS_PROXY": env["HTTPS_PROXY"]}
+        "BASE_IMAGE": empty_base, "PACKAGES": "tmux libpq-dev", "TOOLS": "",
+        "HTTPS_PROXY": env["HTTPS_PROXY"]}
 
 
 def dockerfiles_built(world, *arguments, env, **options):

@@ -162,7 +162,7 @@ def test_a_masked_variable_follows_the_host(world, site):
     first, second, header = made_up(), made_up(), "Authorization: $SERVICE_KEY"
     world.env.update(SANDBOX_MASK="SERVICE_KEY@service.test", SERVICE_KEY=first)
     unmasked = world.run("exec", "-e", "SERVICE_KEY", "printenv", "SERVICE_KEY", status=1)
-    assert_says(unmasked, "SANDBOX_MASK", "SANDBOX_NETWORK=allowlist")
+    assert_says(unmasked, "SANDBOX_MASK", "SANDBOX_NETWORK allowlist")
     world.run("down")
 
     world.env["SANDBOX_NETWORK"] = "allowlist"

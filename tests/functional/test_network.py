@@ -41,7 +41,7 @@ def site(world, image):
 def test_only_an_open_sandbox_has_a_route(world, site):
     world.env["SANDBOX_NETWORK"] = "open"
     assert world.sh(f"{CONNECT} {site.address} 80") == "reached"
-    assert_says(world.run("net", "log", status=1), "has no gate", "SANDBOX_NETWORK=allowlist")
+    assert_says(world.run("net", "log", status=1), "has no gate", "SANDBOX_NETWORK allowlist")
     network, = inspect(world)["NetworkSettings"]["Networks"].values()
     with socket.create_server(("", 0)) as on_engines_host:
         targets = [f"{site.address} 80", f"{network['Gateway']} {on_engines_host.getsockname()[1]}"]
@@ -166,7 +166,7 @@ def test_laxer_settings_do_not_lower_a_stopped_sandbox(world, site, wall):
         world.engine.call("POST", f"/containers/{world.container}/stop")
         result = world.run("exec", "sh", "-c", "gh auth token; grep NoNewPrivs /proc/self/status",
                            env={**lax, **change})
-        assert_says(result, "keeps the", "SANDBOX_NETWORK=allowlist")
+        assert_says(result, "keeps the", "SANDBOX_NETWORK allowlist")
         assert "Placeholder" in result.stdout and result.stdout.endswith(f"{len(wall)}\n")
         assert fetch(world, "https://other.test/", env=lax) == ""
         assert fetch(world, "https://allowed.test/", env=lax) == "hello"

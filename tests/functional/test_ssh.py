@@ -19,7 +19,8 @@ class Client:
         block = world.run("ssh-config", *flags).stdout
         self.host = block.split()[1]
         self.config = world.write(world.home / ".ssh/config", before + block)
-        self.env = {name: None for name in world.env if name.startswith(("SANDBOX", "DOCKER", "XDG"))}
+        self.env = {name: None for name in world.env
+                    if name.startswith(("SANDBOX", "DOCKER", "XDG"))}
         self.env["PATH"] = "/usr/bin:/bin"
 
     def run(self, program, *arguments, env=None, **options):
@@ -30,7 +31,8 @@ class Client:
         return self.run("ssh", *flags, self.host, script, **options).stdout.strip()
 
     def terminal(self, *flags):
-        return self._world.terminal("-F", self.config, *flags, self.host, program="ssh", env=self.env)
+        return self._world.terminal("-F", self.config, *flags, self.host, program="ssh",
+                                    env=self.env)
 
 
 @pytest.mark.parametrize("user", ["own", pytest.param("other", marks=pytest.mark.root)])

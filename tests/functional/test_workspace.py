@@ -69,7 +69,7 @@ def test_a_named_folder_that_is_missing_is_not_made(bare_world):
 def test_the_home_and_the_inbox_cannot_be_one_folder(bare_world):
     result = bare_world.up(env={"SANDBOX_HOME_DIR": "both", "SANDBOX_INBOX_DIR": "both/inbox/.."},
                            status=2)
-    assert_says(result, "SANDBOX_HOME_DIR", "SANDBOX_INBOX_DIR")
+    assert_says(result, "overlap", "config set SANDBOX_INBOX_DIR")
 
 
 def test_a_sibling_projects_folder_is_mounted_and_announced(world):

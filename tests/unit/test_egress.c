@@ -192,7 +192,7 @@ static void items_are_tidied_or_get_a_hint(void **state)
     expect_hint(egress_check_item, "https://me:hunter2@A.test:8443/x?y", "Give a.test:8443;");
     expect_hint(egress_check_item, "a.test/hunter2", "Give a.test;");
     expect_hint(egress_check_item, "https://a.test/@scope/hunter2", "Give a.test;");
-    expect_hint(egress_check_item, "*", "SANDBOX_NETWORK=open");
+    expect_hint(egress_check_item, "*", "SANDBOX_NETWORK open");
     expect_hint(egress_check_item, "@gitlab", "@github");
     expect_hint(egress_check_item, "b\xc3\xbc.test", "xn--");
     static const char *const bad[] = {

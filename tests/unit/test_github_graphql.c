@@ -3,8 +3,8 @@
 
 #define POST "POST api.github.com/graphql"
 #define MERGE "mergePullRequest(input: {pullRequestId: \"PR_1\"}) { clientMutationId }"
-#define NO_MERGES "add merges to SANDBOX_GITHUB_PERMIT"
-#define UNSCOPED "add unscoped to SANDBOX_GITHUB_PERMIT"
+#define NO_MERGES "add SANDBOX_GITHUB_PERMIT merges"
+#define UNSCOPED "add SANDBOX_GITHUB_PERMIT unscoped"
 #define UNREADABLE "cannot read this GraphQL"
 
 static void expect_query(const char *permits, const char *query, const char *variables,
@@ -80,7 +80,7 @@ static void an_owner_in_the_input_is_checked(void **state)
         "mutation($b: B) { createCommitOnBranch(input: {branch: $b}) {a} }";
     expect_query("", commit, "{\"b\": {\"repositoryNameWithOwner\": \"ME/x\"}}", NULL);
     expect_query("unscoped", commit, "{\"b\": {\"repositoryNameWithOwner\": \"corp/x\"}}",
-                 "corp to");
+                 "SANDBOX_PUSH_OWNERS corp");
     expect_query("", commit, "{\"b\": {\"repositoryNameWithOwner\": \"me/x\", \"id\": \"R\"}}",
                  UNSCOPED);
     expect_query("", commit, "{\"b\": {\"repositoryNameWithOwner\": \"me/../corp/x\"}}", UNSCOPED);

@@ -5,7 +5,7 @@
 #define API " api.github.com/"
 #define MINE API "repos/me/x"
 #define THEIRS API "repos/corp/x"
-#define NOT_CORP "add corp to SANDBOX_PUSH_OWNERS"
+#define NOT_CORP "add SANDBOX_PUSH_OWNERS corp"
 #define OWN_TOKEN "ghp_madeup0madeup0madeup0madeup0madeup00"
 
 static void githubs_hosts_are_reached_only_through_tls(void **state)
@@ -45,7 +45,7 @@ static void git_pushes_only_to_the_owners(void **state)
         "POST github.com/corp/x.git/info/lfs/objects/batch\n\n{}",
         "POST github.com/corp/x.git/info/lfs/locks",
         "POST lfs.github.com/corp/x/objects/0a/verify");
-    expect("", "POST github.com/me-too/x/git-receive-pack", "add me-too to");
+    expect("", "POST github.com/me-too/x/git-receive-pack", "SANDBOX_PUSH_OWNERS me-too");
 }
 
 static void rest_writes_only_to_the_owners(void **state)
@@ -125,7 +125,7 @@ static void each_permit_lifts_its_own_refusals(void **state)
         strs_split(&others, ALL_PERMITS, " ");
         strs_remove(&others, rows[i][0]);
         OWNED char *permits = strs_join(&others, " ");
-        OWNED char *hint = str_fmt("add %s to SANDBOX_GITHUB_PERMIT", rows[i][0]);
+        OWNED char *hint = str_fmt("add SANDBOX_GITHUB_PERMIT %s", rows[i][0]);
         expect(permits, rows[i][1], hint);
         expect(rows[i][0], rows[i][1], NULL);
     }

@@ -1,4 +1,7 @@
 """What the released commit stored, or left running, opens whole in today's build."""
+import socket
+import urllib.request
+
 import pytest
 
 from support.observe import (assert_says, files_in, inspect, on_engine, token_inside,
@@ -307,3 +310,17 @@ def test_a_busy_scratch_sandbox_is_left_running_and_nuke_saves_its_work(world, r
     git(world, repository, "apply", world.state / "unmerged" / f"{box.id}.patch")
     assert [(repository / name).read_text() for name in ("one", "two", "three")] == [
         "committed\n", "staged\n", "untracked\n"]
+
+
+@pytest.mark.once
+def test_a_published_port_outlasts_the_upgrade(world, release):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with release.installed(world):
+        world.up("-p", f"{port}:8000")
+    world.up("--recreate")
+    world.write("hello.txt", "hello")
+    world.sh("python3 -m http.server >/dev/null 2>&1 &"
+             "until ss -ltn | grep :8000; do sleep .1; done")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert direct.open(f"http://127.0.0.1:{port}/hello.txt").read() == b"hello"
