@@ -35,7 +35,7 @@ else ifneq ($(wildcard /usr/share/llhttp/llhttp.c),)
 LLHTTP_FLAGS := -isystem /usr/share/include/llhttp
 LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/llhttp/%.o,api http llhttp)
 endif
-GATE_LIBS = $(shell $(PKG_CONFIG) --libs openssl libevent_core) $(LLHTTP_LIBS) -pthread
+GATE_LIBS = $(shell $(PKG_CONFIG) --libs openssl libevent_core zlib) $(LLHTTP_LIBS) -pthread
 DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -Isrc -I. \
 	-DSANDBOX_VERSION='"$(VERSION)"' -DCURL_LIBDIR='"$(call libdir,libcurl)"' \
 	-DGIT2_LIBDIR='"$(call libdir,libgit2)"' -DARCHIVE_LIBDIR='"$(call libdir,libarchive)"' \

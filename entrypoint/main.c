@@ -31,6 +31,7 @@ struct init {
     struct user user;
     int signals;
     int listeners[SOCKETS];
+    int spare;             /* closes when the spare session has taken a connection; else -1 */
     pid_t command;         /* 0 when serving */
     pid_t autosave_runner; /* the periodic save, while one runs */
     bool saves;
@@ -82,6 +83,13 @@ static void save_in_background(struct init *init)
     }
 }
 
+static void list_inputs(const struct init *init, bool accepts, struct pollfd fds[1 + SOCKETS])
+{
+    fds[0] = (struct pollfd){.fd = init->signals, .events = POLLIN};
+    for (size_t i = 0; i < SOCKETS; i++)
+        fds[1 + i] = (struct pollfd){.fd = accepts ? init->listeners[i] : -1, .events = POLLIN};
+}
+
 static void accept_session(struct init *init, int listener)
 {
     OWNED_FD int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -101,6 +109,44 @@ static void accept_session(struct init *init, int listener)
         frame_add_error(&frame, &err);
         (void)fd_write_all(connection, frame.data, frame.len);
     }
+}
+
+/* A session that is forked before its connection comes, which takes that time off each command. */
+static _Noreturn void wait_as_spare(struct init *init, int taken)
+{
+    struct pollfd fds[1 + SOCKETS];
+    int connection = -1;
+    while (connection < 0) {
+        list_inputs(init, true, fds);
+        poll(fds, COUNT(fds), -1);
+        if (fds[0].revents) /* a signal */
+            _exit(0);
+        for (size_t i = 0; i < SOCKETS && connection < 0; i++)
+            if (fds[1 + i].revents)
+                connection = accept4(init->listeners[i], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    }
+    for (size_t i = 0; i < SOCKETS; i++)
+        fd_close(&init->listeners[i]);
+    fd_close(&taken);
+    session_serve(connection, init->user, init->signals);
+    _exit(0);
+}
+
+/* If this fails, PID 1 takes the next connection itself. */
+static void start_spare(struct init *init)
+{
+    int ends[2];
+    if (init->command || init->spare >= 0 || !fd_pipe(ends))
+        return;
+    pid_t pid = fork();
+    if (pid == 0) {
+        fd_close(&ends[0]);
+        wait_as_spare(init, ends[1]);
+    }
+    fd_close(&ends[1]);
+    init->spare = ends[0];
+    if (pid < 0)
+        fd_close(&init->spare);
 }
 
 static bool start_command(struct init *init, char *const *argv, struct err *err)
@@ -147,11 +193,14 @@ static void handle_signals(struct init *init)
 
 static void wait_for_work(struct init *init)
 {
-    struct pollfd fds[1 + SOCKETS] = {{.fd = init->signals, .events = POLLIN}};
-    for (size_t i = 0; i < SOCKETS; i++)
-        fds[1 + i] = (struct pollfd){.fd = init->listeners[i], .events = POLLIN};
+    struct pollfd fds[2 + SOCKETS];
+    start_spare(init);
+    list_inputs(init, init->spare < 0, fds);
+    fds[1 + SOCKETS] = (struct pollfd){.fd = init->spare};
     poll(fds, COUNT(fds),
          clock_left_ms(init->kill_orphans_at ? init->kill_orphans_at : init->save_at));
+    if (fds[1 + SOCKETS].revents)
+        fd_close(&init->spare);
     for (size_t i = 0; i < SOCKETS; i++)
         if (fds[1 + i].revents)
             accept_session(init, init->listeners[i]);
@@ -222,7 +271,7 @@ static void raise_file_limit(void)
  * channel until it is stopped. On success *status is the container's exit status. */
 static bool init_run(char *const *argv, int *status, struct err *err)
 {
-    struct init init = {.user = user_become_root(), .listeners = {-1, -1}};
+    struct init init = {.user = user_become_root(), .listeners = {-1, -1}, .spare = -1};
     if (!take_signals(&init, err) || !state_create(err) || !mounts_watch_begin(err))
         return false;
     if (geteuid() == 0 && !user_set_up(init.user, err))

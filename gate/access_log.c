@@ -10,7 +10,8 @@
 #define OLDER GATE_LOG_NAME ".old"
 
 enum {
-    TEXT_MAX = 1024
+    TEXT_MAX = 1024,
+    LISTED_MAX = 10
 };
 
 static size_t whole_lines(const struct buf *text)
@@ -88,26 +89,47 @@ static json_t *redact_field(struct access_log *log, const struct buf *encodings,
     return json_text(buf_str(&printable));
 }
 
-void access_log_write(struct access_log *log, const struct vault *vault,
-                      const struct decision *decision)
+static json_t *redact_list(struct access_log *log, const struct buf *encodings,
+                           const struct strs *texts)
+{
+    json_t *list = texts->count ? json_array() : NULL;
+    for (size_t i = 0; i < texts->count && i < LISTED_MAX; i++)
+        json_array_append_new(list, redact_field(log, encodings, texts->items[i]));
+    if (texts->count > LISTED_MAX)
+        json_array_append_new(list, json_sprintf("and %zu more", texts->count - LISTED_MAX));
+    return list;
+}
+
+json_t *access_log_filter(struct access_log *log, const struct vault *vault,
+                          const struct strs *texts)
+{
+    OWNED_BUF struct buf encodings = {0};
+    vault_secret_encodings(vault, NULL, &encodings);
+    return redact_list(log, &encodings, texts);
+}
+
+json_t *access_log_write(struct access_log *log, const struct vault *vault,
+                         const struct decision *decision)
 {
     OWNED_BUF struct buf encodings = {0};
     vault_secret_encodings(vault, NULL, &encodings);
     OWNED char *path =
         decision->path ? str_ndup(decision->path, strcspn(decision->path, "?#;")) : NULL;
-    OWNED_JSON json_t *entry = json_pack(
-        "{s:s,s:s,s:o,s:i,s:s*,s:o*,s:o*,s:o*}", "time", clock_iso(clock_wall_us()).text,
-        "decision", decision->outcome, "host",
-        redact_field(log, &encodings, decision->target->host), "port", (int)decision->target->port,
-        "method", decision->method, "path", redact_field(log, &encodings, path), "masked",
-        decision->masked ? json_text(decision->masked) : NULL, "reason",
-        redact_field(log, &encodings, decision->reason));
+    json_t *entry = json_pack("{s:s,s:s,s:o,s:i,s:s*,s:o*,s:o*,s:o*}", "time",
+                              clock_iso(clock_wall_us()).text, "decision", decision->outcome,
+                              "host", redact_field(log, &encodings, decision->target->host), "port",
+                              (int)decision->target->port, "method", decision->method, "path",
+                              redact_field(log, &encodings, path), "masked",
+                              decision->masked ? json_text(decision->masked) : NULL, "reason",
+                              redact_field(log, &encodings, decision->reason));
+    if (decision->write && decision->write->mutations.count)
+        json_object_set_new(entry, "mutations",
+                            redact_list(log, &encodings, &decision->write->mutations));
     OWNED_BUF struct buf line = {0};
     buf_add_json(&line, entry, JSON_COMPACT);
     buf_add_char(&line, '\n');
     append(log, &line);
-    if (log->listener)
-        log->listener(log->context, &line);
+    return entry;
 }
 
 void access_log_read(const struct access_log *log, struct buf *lines)

@@ -1,8 +1,6 @@
 /* A client's phases and timeouts, and the answers that the gate gives itself. */
 #include "gate/client.h"
 
-#include "policy/github/wall.h"
-
 #include <string.h>
 #include <unistd.h>
 
@@ -13,13 +11,35 @@ enum {
 
 void client_log(struct client *client, const char *outcome, const char *masked, const char *why)
 {
+    struct gate *gate = client->gate;
+    bool writes = client->write.is_write && str_eq(outcome, "allowed");
     struct decision decision = {.outcome = outcome,
                                 .target = &client->target,
                                 .method = client->request.method,
                                 .path = client->path,
                                 .masked = masked,
-                                .reason = why};
-    access_log_write(&client->gate->access_log, &client->gate->vault, &decision);
+                                .reason = why,
+                                .write = writes ? &client->write : NULL};
+    OWNED_JSON json_t *entry = access_log_write(&gate->access_log, &gate->vault, &decision);
+    if (str_eq(outcome, "refused"))
+        refusals_add(&gate->refusals, &gate->rules.egress, &client->target, entry);
+    if (writes)
+        client->write_number = ++gate->write_count;
+    control_publish(gate, entry, writes ? client->write_number : 0);
+}
+
+void client_end_write(struct client *client, int status)
+{
+    struct gate *gate = client->gate;
+    OWNED_STRS struct strs refs = {0};
+    if (!client->write_number)
+        return;
+    github_pushed_refs(&client->push_start, &refs);
+    OWNED_JSON json_t *reply =
+        json_pack("{s:o*,s:o*}", "status", status ? json_integer(status) : NULL, "refs",
+                  access_log_filter(&gate->access_log, &gate->vault, &refs));
+    control_publish_reply(gate, client->write_number, reply);
+    client->write_number = 0;
 }
 
 static const char *outcome_of(int status)
@@ -92,6 +112,8 @@ static int timeout_for(const struct timeouts *timeouts, enum client_phase phase)
     case CLIENT_HANDSHAKING:
     case CLIENT_HOLDING_BODY:
         return timeouts->head;
+    case CLIENT_WAITING:
+        return timeouts->answer;
     case CLIENT_DIALLING:
         return timeouts->dial;
     case CLIENT_LINGERING:
@@ -116,6 +138,11 @@ void client_release_body(struct client *client)
 
 static void reset_request(struct client *client)
 {
+    client_end_write(client, 0);
+    client->write.is_write = false;
+    strs_free(&client->write.mutations);
+    buf_free(&client->push_start);
+    body_filter_free(&client->filter);
     message_free(&client->request);
     message_free(&client->reply);
     mem_release(&client->path);
@@ -130,8 +157,10 @@ bool client_next_request(struct client *client)
 {
     reset_request(client);
     message_begin(&client->request, HTTP_REQUEST);
-    if (!client->downstream.tls)
+    if (!client->downstream.tls) {
         client->target = (struct authority){0};
+        client->answer = ANSWER_NONE;
+    }
     return client_enter(client, CLIENT_IDLE);
 }
 
@@ -174,13 +203,6 @@ static bool relay_tunnel(struct client *client)
     return client->outward.done && client->inward.done ? client_enter(client, CLIENT_GONE) : moved;
 }
 
-static bool relay_upgraded(struct client *client)
-{
-    bool moved = peer_pass(&client->downstream, &client->upstream);
-    moved |= peer_pass(&client->upstream, &client->downstream);
-    return client->downstream.write_closed ? client_enter(client, CLIENT_FLUSHING) : moved;
-}
-
 static bool discard_input(struct client *client)
 {
     buf_truncate(&client->downstream.in, 0);
@@ -209,11 +231,12 @@ static const struct {
     [CLIENT_IDLE] = {await_request, true},
     [CLIENT_READING_HEAD] = {client_read_head, false},
     [CLIENT_HANDSHAKING] = {client_handshake, false},
+    [CLIENT_WAITING] = {client_wait, false},
     [CLIENT_HOLDING_BODY] = {client_hold_body, false},
     [CLIENT_DIALLING] = {client_dial, false},
     [CLIENT_EXCHANGING] = {client_exchange, true},
     [CLIENT_TUNNELLING] = {relay_tunnel, true},
-    [CLIENT_UPGRADED] = {relay_upgraded, true},
+    [CLIENT_UPGRADED] = {client_relay_upgraded, true},
     [CLIENT_FLUSHING] = {flush, false},
     [CLIENT_LINGERING] = {linger, false},
 };
@@ -224,6 +247,10 @@ static bool time_out(struct client *client)
     if (client->phase == CLIENT_READING_HEAD || client->phase == CLIENT_HOLDING_BODY)
         return client_deny(client, STATUS_HEAD_TIMEOUT, "The request took over %d s to arrive.",
                            timeouts->head / 1000);
+    if (client->phase == CLIENT_WAITING) {
+        client->answer = ANSWER_NO;
+        return client_route(client);
+    }
     if (client->phase == CLIENT_DIALLING) {
         dial_time_out(&client->dial);
         return client_deny(client, STATUS_GATEWAY_TIMEOUT, "%s", buf_str(&client->dial.why));
@@ -309,6 +336,8 @@ void clients_recheck(struct gate *gate)
     for (struct client *next = LIST_FIRST(&gate->clients), *client; (client = next);) {
         next = LIST_NEXT(client, link);
         OWNED_BUF struct buf why = {0};
+        if (client->phase == CLIENT_WAITING) /* the new rules may answer it */
+            event_active(client->timer, EV_TIMEOUT, 0);
         if (client_is_still_allowed(client, &why))
             continue;
         if (client->phase < CLIENT_HOLDING_BODY) { /* its next request gets the refusal */

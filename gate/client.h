@@ -2,6 +2,7 @@
  * at a time, so those in a pipeline wait unread until their turn. */
 #pragma once
 
+#include "gate/body_filter.h"
 #include "gate/gate.h"
 #include "gate/message.h"
 
@@ -29,7 +30,7 @@ struct dial {
     enum dial_kind kind;
     enum dial_stage stage;
     struct authority target, proxy;
-    bool by_proxy;
+    bool by_proxy, trusts_proxy; /* with a name that does not resolve here */
     struct lookup *lookup;
     struct addresses allowed; /* the target's, that passed the address rule */
     struct addresses candidates;
@@ -60,6 +61,7 @@ enum client_phase {
     CLIENT_IDLE,
     CLIENT_READING_HEAD,
     CLIENT_HANDSHAKING,
+    CLIENT_WAITING, /* for the user's answer */
     CLIENT_HOLDING_BODY,
     CLIENT_DIALLING,
     CLIENT_EXCHANGING,
@@ -68,6 +70,12 @@ enum client_phase {
     CLIENT_FLUSHING,
     CLIENT_LINGERING,
     CLIENT_GONE,
+};
+
+enum user_answer {
+    ANSWER_NONE,
+    ANSWER_ONCE, /* for this request, or all of this CONNECT */
+    ANSWER_NO,
 };
 
 enum {
@@ -93,7 +101,9 @@ struct client {
     struct tunnel outward, inward;
     struct authority target;
     struct buf pending_refusal; /* of the CONNECT, to be told inside TLS */
-    bool cut_short;             /* the last reply is incomplete, and must not look whole */
+    enum user_answer answer;
+    int64_t waiting_number;
+    bool cut_short; /* the last reply is incomplete, and must not look whole */
 
     /* For the request at hand. */
     struct message request, reply;
@@ -101,6 +111,10 @@ struct client {
     struct buf held;
     bool holds_body, reuses_upstream, sent_proxy_auth, got_reply, replying;
     struct buf encodings;
+    struct body_filter filter;
+    struct github_write write;
+    int64_t write_number; /* from when it is sent until the reply is told */
+    struct buf push_start;
 };
 
 /* client.c */
@@ -109,6 +123,8 @@ bool client_next_request(struct client *client);                   /* always tru
 void client_drop_upstream(struct client *client);
 void client_release_body(struct client *client);
 void client_log(struct client *client, const char *outcome, const char *masked, const char *why);
+/* Tells the runs' recorders how a write ended. The status is 0 if no reply came. */
+void client_end_write(struct client *client, int status);
 bool client_answer(struct client *client, int status, const char *why); /* in the server's place */
 bool client_deny(struct client *client, int status, const char *format, ...)
     PRINTF(3, 4); /* logs too */
@@ -117,12 +133,19 @@ bool client_deny(struct client *client, int status, const char *format, ...)
 
 /* client_request.c */
 bool client_read_head(struct client *client);
+bool client_route(struct client *client); /* once the target is known */
 bool client_handshake(struct client *client);
 bool client_hold_body(struct client *client);
 bool client_dial(struct client *client);
 bool client_is_still_allowed(const struct client *client, struct buf *why);
 bool client_connects(const struct client *client); /* the request is a CONNECT */
 
+/* client_wait.c */
+bool client_may_wait(const struct client *client);
+bool client_begin_waiting(struct client *client);
+bool client_wait(struct client *client);
+
 /* client_exchange.c */
 bool client_send_request(struct client *client);
 bool client_exchange(struct client *client);
+bool client_relay_upgraded(struct client *client);

@@ -1,13 +1,18 @@
 /* An allowed request on its way out, and its reply on the way back, both as streams. */
 #include "gate/client.h"
 
+#include <fnmatch.h>
+#include <poll.h>
 #include <string.h>
 #include <strings.h>
 
 enum {
     STATUS_SWITCHING = 101,
     STATUS_FINAL = 200,
+    STATUS_PARTIAL = 206,
     STATUS_PROXY_LOGIN = 407,
+    PUSH_START_MAX = 16 << 10,
+    PUSH_PROBE_BYTES = 4, /* what git sends before a large push, to try its login */
 };
 
 static void add_request_line(struct client *client)
@@ -59,9 +64,36 @@ static const char *add_request_headers(struct client *client)
     return masked;
 }
 
+/* So that the reply can be searched for the secret. A range of a compressed body could not be. */
+static void ask_for_readable_reply(struct message *request)
+{
+    const char *accepted = message_header(request, "Accept-Encoding");
+    bool takes_gzip = accepted && strcasestr(accepted, "gzip") && !message_header(request, "Range");
+    if (accepted)
+        message_set(request, "Accept-Encoding", takes_gzip ? "gzip" : "identity");
+    message_drop(request, "Sec-WebSocket-Extensions");
+}
+
+static bool is_push(const struct client *client)
+{
+    return client->write.is_write && strcasestr(client->path, "/git-receive-pack");
+}
+
+static bool has_hung_up(const struct client *client)
+{
+    return poll(&(struct pollfd){.fd = client->downstream.fd, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
 bool client_send_request(struct client *client)
 {
     struct message *request = &client->request;
+    if (is_push(client) && request->length == PUSH_PROBE_BYTES)
+        client->write.is_write = false;
+    /* Its run may have ended, and its receipt would then lack it. */
+    if (client->write.is_write && has_hung_up(client))
+        return client_enter(client, CLIENT_GONE);
+    if (vault_serves(&client->gate->vault, &client->target))
+        ask_for_readable_reply(request);
     if (client->holds_body) {
         request->chunked = false;
         request->has_length = true;
@@ -92,11 +124,14 @@ static bool pass_request_body(struct client *client)
         return client_enter(client, CLIENT_GONE);
     if (request->whole || !downstream->in.len || !peer_has_room(&client->upstream))
         return moved;
-    if (message_read_body(request, &downstream->in, &client->upstream.out, request->chunked) !=
-        PROGRESS_FAILED)
-        return true;
-    return client_deny(client, STATUS_BAD_REQUEST, "The request's body is malformed: %s.",
-                       request->fault);
+    OWNED_BUF struct buf piece = {0};
+    if (message_read_body(request, &downstream->in, &piece) == PROGRESS_FAILED)
+        return client_deny(client, STATUS_BAD_REQUEST, "The request's body is malformed: %s.",
+                           request->fault);
+    if (is_push(client) && client->push_start.len < PUSH_START_MAX)
+        buf_add_bytes(&client->push_start, buf_str(&piece), piece.len);
+    buf_add_body(&client->upstream.out, &piece, request->chunked, request->whole);
+    return true;
 }
 
 static bool shows_secret(const struct client *client, const char *text)
@@ -155,6 +190,28 @@ static bool withhold_page(struct client *client)
     return true;
 }
 
+/* The body goes on decompressed. False if that cannot be done. */
+static bool make_readable(struct client *client)
+{
+    struct message *reply = &client->reply;
+    const char *coding = message_header(reply, "Content-Encoding");
+    if (!coding || !reply->has_body || !*coding || strcasecmp(coding, "identity") == 0)
+        return message_count(reply, "Content-Encoding") <= 1;
+    if (message_count(reply, "Content-Encoding") > 1 || reply->status == STATUS_PARTIAL ||
+        !str_matches_any("gzip x-gzip deflate", coding, FNM_CASEFOLD))
+        return false;
+    message_drop(reply, "Content-Encoding");
+    reply->chunked = reply->chunked || reply->has_length;
+    reply->has_length = false;
+    body_filter_inflate(&client->filter);
+    return true;
+}
+
+static bool filters_body(const struct client *client)
+{
+    return client->encodings.len && client->upstream.tls;
+}
+
 static bool pass_reply_head(struct client *client)
 {
     struct message *reply = &client->reply;
@@ -172,6 +229,10 @@ static bool pass_reply_head(struct client *client)
     if (client->sent_proxy_auth && reply->status >= STATUS_BAD_REQUEST && reply->has_body)
         return withhold_page(client);
     bool interim = reply->status < STATUS_FINAL && !switches;
+    if (!interim)
+        client_end_write(client, reply->status);
+    if (filters_body(client) && !make_readable(client))
+        return bad_reply(client, "its Content-Encoding keeps the gate from looking for the secret");
     if (!interim || !client->request.is_http_1_0)
         add_reply_head(client);
     if (interim) {
@@ -179,7 +240,6 @@ static bool pass_reply_head(struct client *client)
         return true;
     }
     client->replying = true;
-    buf_free(&client->encodings);
     return !switches || client_enter(client, CLIENT_UPGRADED);
 }
 
@@ -213,12 +273,22 @@ static bool pass_reply_body(struct client *client)
 {
     struct message *reply = &client->reply;
     struct peer *upstream = &client->upstream;
-    enum progress progress =
-        message_read_body(reply, &upstream->in, &client->downstream.out, replies_in_chunks(client));
-    if (progress != PROGRESS_WAITING)
-        return progress == PROGRESS_DONE ? finish(client) : bad_reply(client, reply->fault);
-    if (!upstream->ended)
+    OWNED_BUF struct buf piece = {0};
+    if (!body_filter_is_busy(&client->filter) &&
+        message_read_body(reply, &upstream->in, &piece) == PROGRESS_FAILED)
+        return bad_reply(client, reply->fault);
+    bool has_ended = upstream->ended && !upstream->in.len;
+    bool is_last = reply->whole || (has_ended && message_ends_at_close(reply));
+    if (filters_body(client) &&
+        !body_filter_apply(&client->filter, &client->encodings, &piece, is_last))
+        return bad_reply(client, "its compression is corrupt");
+    bool is_busy = body_filter_is_busy(&client->filter);
+    buf_add_body(&client->downstream.out, &piece, replies_in_chunks(client),
+                 reply->whole && !is_busy);
+    if (is_busy || !(reply->whole || has_ended))
         return true;
+    if (reply->whole)
+        return finish(client);
     if (!message_ends_at_close(reply))
         return bad_reply(client, "it was cut short");
     client->cut_short = upstream->truncated;
@@ -229,9 +299,10 @@ static bool pass_reply(struct client *client)
 {
     struct peer *upstream = &client->upstream;
     bool moved = peer_fill(upstream);
-    if (client->replying && client->reply.whole)
+    bool is_busy = body_filter_is_busy(&client->filter);
+    if (client->replying && client->reply.whole && !is_busy)
         return finish(client);
-    if (!peer_has_room(&client->downstream) || (!upstream->in.len && !upstream->ended))
+    if (!peer_has_room(&client->downstream) || (!upstream->in.len && !upstream->ended && !is_busy))
         return moved;
     return client->replying ? pass_reply_body(client) : read_reply_head(client);
 }
@@ -240,4 +311,16 @@ bool client_exchange(struct client *client)
 {
     bool moved = pass_request_body(client);
     return client->phase != CLIENT_EXCHANGING || pass_reply(client) || moved;
+}
+
+/* A frame must not be held back, so this finds a secret only if it comes in one piece. */
+bool client_relay_upgraded(struct client *client)
+{
+    bool moved = peer_fill(&client->downstream);
+    moved |= peer_pass(&client->downstream, &client->upstream);
+    moved |= peer_fill(&client->upstream);
+    if (filters_body(client))
+        (void)secret_encodings_overwrite(&client->encodings, &client->upstream.in);
+    moved |= peer_pass(&client->upstream, &client->downstream);
+    return client->downstream.write_closed ? client_enter(client, CLIENT_FLUSHING) : moved;
 }

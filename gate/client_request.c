@@ -1,8 +1,9 @@
 /* From a request's first byte to its verdict. Nothing is resolved or sent before that. */
 #include "gate/client.h"
 
-#include "policy/github/wall.h"
+#include "protocol/paths.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -98,8 +99,12 @@ static bool needs_inspection(const struct client *client)
 static bool may_reach(const struct client *client, const struct authority *target, struct buf *why)
 {
     bool in_tls = client->downstream.tls || client_connects(client);
-    return github_check_connection(target->host, target->port, in_tls, why) &&
-           egress_allows(&client->gate->rules.egress, target, why);
+    const struct egress *egress = &client->gate->rules.egress;
+    if (!github_check_connection(target->host, target->port, in_tls, why))
+        return false;
+    return (client->answer == ANSWER_ONCE && authority_equal(target, &client->target) &&
+            egress_judge(egress, target) == EGRESS_UNLISTED) ||
+           egress_allows(egress, target, why);
 }
 
 static bool uses_agents_login(const struct client *client)
@@ -116,7 +121,7 @@ static bool uses_agents_login(const struct client *client)
 }
 
 static enum github_verdict check_request(const struct client *client, bool with_body,
-                                         struct buf *why)
+                                         struct github_write *write, struct buf *why)
 {
     if (uses_agents_login(client) &&
         !agent_route_allowed(client->target.host, client->request.method, client->path,
@@ -138,7 +143,8 @@ static enum github_verdict check_request(const struct client *client, bool with_
                                    .header_count = request->names.count,
                                    .has_body = request->has_body,
                                    .body = with_body ? buf_str(&client->held) : NULL,
-                                   .body_length = with_body ? client->held.len : 0};
+                                   .body_length = with_body ? client->held.len : 0,
+                                   .write = write};
     return github_check_request(&wall, &asked, why);
 }
 
@@ -238,7 +244,7 @@ static bool start_holding(struct client *client)
 static bool decide(struct client *client)
 {
     OWNED_BUF struct buf why = {0};
-    enum github_verdict verdict = check_request(client, client->holds_body, &why);
+    enum github_verdict verdict = check_request(client, client->holds_body, &client->write, &why);
     if (verdict == GITHUB_ALLOW)
         return start_dialling(client, client->downstream.tls ? DIAL_TLS : DIAL_PLAIN);
     if (verdict == GITHUB_NEEDS_BODY && !client->holds_body)
@@ -267,7 +273,7 @@ bool client_hold_body(struct client *client)
     bool moved = has_input(client);
     size_t before = client->held.len;
     enum progress progress =
-        message_read_body(&client->request, &client->downstream.in, &client->held, false);
+        message_read_body(&client->request, &client->downstream.in, &client->held);
     client->gate->held_bytes += client->held.len - before;
     if (progress == PROGRESS_FAILED)
         return refuse_malformed(client);
@@ -296,21 +302,38 @@ static const char *find_refusal(const struct client *client)
     return NULL;
 }
 
+bool client_route(struct client *client)
+{
+    OWNED_BUF struct buf why = {0};
+    if (!may_reach(client, &client->target, &why))
+        return client_may_wait(client) ? client_begin_waiting(client)
+                                       : refuse(client, buf_str(&why));
+    if (client_connects(client))
+        return needs_inspection(client) ? start_tls(client) : start_dialling(client, DIAL_TUNNEL);
+    const char *problem = find_refusal(client);
+    return problem ? refuse(client, problem) : decide(client);
+}
+
+/* For a shell's prompt. The sandbox learns nothing from it but what it was told already. */
+static bool list_refusals(struct client *client, const char *after)
+{
+    struct gate *gate = client->gate;
+    OWNED_JSON json_t *list =
+        refusals_list(&gate->refusals, &gate->rules.egress, strtoll(after, NULL, 10));
+    buf_add(&client->downstream.out, "HTTP/1.0 200 OK\r\n\r\n");
+    buf_add_json(&client->downstream.out, list, JSON_COMPACT);
+    return client_enter(client, CLIENT_FLUSHING);
+}
+
 static bool route_request(struct client *client)
 {
-    const char *problem = NULL;
+    const char *problem = NULL, *line = buf_str(&client->request.line);
+    if (!client->downstream.tls && str_starts(line, GATE_REFUSALS_PATH))
+        return list_refusals(client, line + strlen(GATE_REFUSALS_PATH));
     int status = client_parse_target(client, &problem);
     if (client->pending_refusal.len)
         return client_answer(client, STATUS_FORBIDDEN, client->pending_refusal.data);
-    if (status)
-        return client_deny(client, status, "%s", problem);
-    OWNED_BUF struct buf why = {0};
-    if (!may_reach(client, &client->target, &why))
-        return refuse(client, buf_str(&why));
-    if (client_connects(client))
-        return needs_inspection(client) ? start_tls(client) : start_dialling(client, DIAL_TUNNEL);
-    problem = find_refusal(client);
-    return problem ? refuse(client, problem) : decide(client);
+    return status ? client_deny(client, status, "%s", problem) : client_route(client);
 }
 
 bool client_read_head(struct client *client)
@@ -338,5 +361,6 @@ bool client_is_still_allowed(const struct client *client, struct buf *why)
     /* A request that has all gone out is past stopping. */
     if (phase == CLIENT_EXCHANGING && client->request.whole)
         return true;
-    return check_request(client, client->holds_body && client->request.whole, why) != GITHUB_REFUSE;
+    return check_request(client, client->holds_body && client->request.whole, NULL, why) !=
+           GITHUB_REFUSE;
 }

@@ -1,67 +1,9 @@
 /* The host's connections. docs/protocol.md describes the requests. */
 #include "gate/gate.h"
 
-#include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-void rules_free(struct rules *rules)
-{
-    strs_free(&rules->allow);
-    strs_free(&rules->hosts);
-    strs_free(&rules->owners);
-    strs_free(&rules->permits);
-    strs_free(&rules->agent_permits);
-    free(rules->account);
-    egress_free(&rules->egress);
-    upstream_proxies_free(&rules->proxies);
-    ca_free(rules->ca);
-    *rules = (struct rules){0};
-}
-
-/* The last step that can fail, since it may take the old CA away. */
-static bool ensure_ca(struct rules *next, struct rules *old, const char *hex, struct err *err)
-{
-    unsigned char seed[GATE_SEED_BYTES];
-    if (strlen(hex) != 2 * sizeof seed ||
-        sodium_hex2bin(seed, sizeof seed, hex, strlen(hex), NULL, NULL, NULL) != 0)
-        return err_set(err, "the gate's seed is not %zu hexadecimal digits", 2 * sizeof seed);
-    if (ca_has_seed(old->ca, seed)) {
-        next->ca = old->ca;
-        old->ca = NULL;
-    } else {
-        next->ca = ca_new(seed, err);
-    }
-    mem_wipe(seed, sizeof seed);
-    return next->ca;
-}
-
-bool rules_replace(struct rules *rules, const struct frame *frame, struct err *err)
-{
-    CLEANUP(rules_free) struct rules next = {.account = str_dup(field_text(frame, "account"))};
-    field_all(frame, "allow", &next.allow);
-    field_all(frame, "host", &next.hosts);
-    field_all(frame, "owner", &next.owners);
-    field_all(frame, "permit", &next.permits);
-    field_all(frame, "llm_permit", &next.agent_permits);
-    const char *package_hosts = field_text(frame, "package_hosts");
-    if (!egress_load(&next.egress, &next.allow, &next.hosts, package_hosts, err))
-        return false;
-    if (!upstream_proxies_load(&next.proxies, field_text(frame, "http_proxy"),
-                               field_text(frame, "https_proxy"), field_text(frame, "no_proxy"),
-                               err))
-        return false;
-    if (!ensure_ca(&next, rules, field_text(frame, "seed"), err))
-        return false;
-    struct rules old = *rules;
-    *rules = next;
-    if (field_count(frame, "keep_proxy")) {
-        rules->proxies = old.proxies;
-        old.proxies = next.proxies;
-    }
-    next = old;
-    return true;
-}
 
 enum {
     BACKLOG_MAX = 4 * LIMIT_LOG_BYTES, /* for a follower that has stopped reading */
@@ -73,15 +15,124 @@ struct controller {
     struct conn conn;
     struct event *readable, *writable;
     bool follows;
+    struct run_receipt receipt;
 };
 
 static void controller_free(struct controller *controller)
 {
+    struct gate *gate = controller->gate;
     LIST_REMOVE(controller, link);
+    if (gate->watcher == controller) {
+        gate->watcher = NULL;
+        gate->question.port = 0;
+        clients_answer(gate, NULL, false);
+    }
+    run_receipt_free(&controller->receipt);
     event_free(controller->readable);
     event_free(controller->writable);
     conn_close(&controller->conn);
     free(controller);
+}
+
+static void send_line(struct controller *controller, json_t *object)
+{
+    OWNED_BUF struct buf line = {0};
+    if (!object || controller->conn.out.len > BACKLOG_MAX) {
+        controller->receipt.left_out += object != NULL;
+        return;
+    }
+    buf_add_json(&line, object, JSON_COMPACT);
+    buf_add_char(&line, '\n');
+    conn_queue(&controller->conn, FRAME_STDOUT, &line);
+    event_add(controller->writable, NULL);
+}
+
+void control_publish(struct gate *gate, json_t *entry, int64_t write)
+{
+    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link)) {
+        OWNED_JSON json_t *line =
+            at->receipt.run ? run_receipt_add(&at->receipt, entry, write) : NULL;
+        send_line(at, at->follows ? entry : line);
+    }
+}
+
+void control_publish_reply(struct gate *gate, int64_t write, json_t *reply)
+{
+    OWNED_JSON json_t *line = json_pack("{s:I,s:O}", "number", (json_int_t)write, "reply", reply);
+    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link)) {
+        int64_t index = write - at->receipt.first_write;
+        if (at->receipt.run && index >= 0 && index < (int64_t)at->receipt.writes)
+            send_line(at, line);
+    }
+}
+
+static void send_overlap(struct controller *controller, const struct controller *other)
+{
+    OWNED_JSON json_t *line = json_pack("{s:o}", "overlap", json_text(other->receipt.run));
+    send_line(controller, line);
+}
+
+/* The first request begins it. The answer to a later one comes after all lines so far. */
+static void serve_receipt(struct controller *controller, const struct frame *frame,
+                          struct buf *done)
+{
+    struct gate *gate = controller->gate;
+    field_add_count(done, "left_out", controller->receipt.left_out);
+    if (controller->receipt.run)
+        return;
+    controller->receipt = (struct run_receipt){.run = str_dup(field_text(frame, "run")),
+                                               .seen = json_object(),
+                                               .first_write = gate->write_count + 1};
+    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link)) {
+        if (!at->receipt.run || str_eq(at->receipt.run, controller->receipt.run))
+            continue;
+        send_overlap(at, controller);
+        send_overlap(controller, at);
+    }
+}
+
+static void send_pending(struct controller *controller, struct buf *done)
+{
+    struct gate *gate = controller->gate;
+    OWNED_JSON json_t *list = refusals_list(&gate->refusals, &gate->rules.egress, 0);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        send_line(controller, json_array_get(list, i));
+    field_add_count(done, "dropped", gate->refusals.dropped);
+}
+
+void control_ask(struct gate *gate)
+{
+    const struct authority *target =
+        gate->watcher && !gate->question.port ? clients_next_question(gate) : NULL;
+    if (!target)
+        return;
+    OWNED char *item = egress_item_for(*target);
+    OWNED_BUF struct buf fields = {0};
+    gate->question = *target;
+    field_add(&fields, "item", item);
+    conn_queue(&gate->watcher->conn, FRAME_QUESTION, &fields);
+    event_add(gate->watcher->writable, NULL);
+}
+
+static bool begin_watching(struct controller *controller, struct err *err)
+{
+    if (controller->gate->watcher) {
+        err_set(err, "another `sandbox net watch` is answering for this sandbox");
+        err_code(err, CODE_BUSY);
+        return err_hint(err, "Answer there, or end it.");
+    }
+    controller->gate->watcher = controller;
+    return true;
+}
+
+static bool take_answer(struct controller *controller, const struct frame *frame, struct err *err)
+{
+    struct gate *gate = controller->gate;
+    if (gate->watcher != controller || !gate->question.port)
+        return err_set(err, "the gate asked no question");
+    clients_answer(gate, &gate->question, field_count(frame, "allow") != 0);
+    gate->question.port = 0;
+    return true;
 }
 
 static bool set_rules(struct gate *gate, const struct frame *frame, struct buf *done,
@@ -111,7 +162,8 @@ static bool set_secret(struct gate *gate, const struct frame *frame, struct err 
 static void describe(const struct gate *gate, struct buf *done)
 {
     field_add_count(done, "door", gate->proxy != NULL);
-    field_add_all(done, "allow", &gate->rules.allow);
+    field_add_all(done, "allow", &gate->rules.lists.allow);
+    field_add_all(done, "deny", &gate->rules.lists.deny);
     field_add_all(done, "owner", &gate->rules.owners);
     field_add_all(done, "permit", &gate->rules.permits);
     field_add_all(done, "llm_permit", &gate->rules.agent_permits);
@@ -160,6 +212,16 @@ static bool handle_request(struct controller *controller, const struct frame *fr
         send_log(controller);
         controller->follows |= field_count(frame, "follow") != 0;
         return true;
+    case FRAME_GATE_PENDING:
+        send_pending(controller, done);
+        return true;
+    case FRAME_GATE_WATCH:
+        return begin_watching(controller, err);
+    case FRAME_GATE_ANSWER:
+        return take_answer(controller, frame, err);
+    case FRAME_GATE_RECEIPT:
+        serve_receipt(controller, frame, done);
+        return true;
     default:
         return err_set(err, "the gate knows no request of type %d", (int)frame->type);
     }
@@ -174,6 +236,7 @@ static void answer(struct controller *controller, const struct frame *frame)
         frame_add_error(&conn->out, &err);
     else if (frame->type != FRAME_GATE_LOG || !controller->follows)
         conn_queue(conn, FRAME_DONE, &done);
+    control_ask(controller->gate);
     /* The connection may stay open for long, and the request may have held a secret. */
     mem_wipe(conn->in, conn->in_start);
 }
@@ -197,17 +260,6 @@ static void on_ready(int fd, short events, void *argument)
         event_add(controller->writable, NULL);
 }
 
-static void notify_followers(void *context, const struct buf *line)
-{
-    struct gate *gate = context;
-    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link)) {
-        if (!at->follows || at->conn.out.len > BACKLOG_MAX)
-            continue;
-        conn_queue(&at->conn, FRAME_STDOUT, line);
-        event_add(at->writable, NULL);
-    }
-}
-
 static void on_accept(int listener, short events, void *argument)
 {
     (void)events;
@@ -229,8 +281,6 @@ static void on_accept(int listener, short events, void *argument)
 
 bool control_listen(struct gate *gate, struct err *err)
 {
-    gate->access_log.listener = notify_followers;
-    gate->access_log.context = gate;
     OWNED char *private = str_fmt("%s" PATH_PRIVATE, gate->root);
     OWNED_FD int folder = dir_make(private, 0755, err);
     if (folder < 0)

@@ -1,19 +1,15 @@
-/* Connecting upstream: name lookups, the upstream proxy, and the steps of a dial. */
+/* Connecting upstream: the upstream proxy, and the steps of a dial. */
 #include "gate/client.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 enum {
-    THREADS_MAX = 64,
-    STACK_BYTES = 512 << 10,
     HTTP_PORT = 80,
     RETRY_LOOKUP_MS = 20,
     /* Behind a proxy, the local resolver may never answer for an outside name. */
@@ -21,108 +17,6 @@ enum {
     RESOLVER_DOWN_FOR_MS = 60000,
     PROXY_WANTS_CREDENTIALS = 407,
 };
-
-struct lookup {
-    /* The thread's, until it hands the lookup back. */
-    struct authority name;
-    struct addresses found;
-    int error;
-    int answers;
-    /* The event loop's. */
-    pthread_t thread;
-    struct waker waker;
-    bool done, abandoned;
-};
-
-static void *resolve_on_thread(void *argument)
-{
-    struct lookup *lookup = argument;
-    struct addresses *found = &lookup->found;
-    struct addrinfo *list = NULL;
-    lookup->error =
-        getaddrinfo(lookup->name.host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
-    for (struct addrinfo *at = list; at && found->count < ADDRESSES_MAX; at = at->ai_next)
-        found->count += address_from_socket(at->ai_addr, &found->items[found->count]);
-    if (list)
-        freeaddrinfo(list);
-    (void)fd_write_all(lookup->answers, &argument, sizeof argument);
-    return NULL;
-}
-
-static void collect_lookup(int fd, short events, void *argument)
-{
-    (void)events;
-    struct resolver *resolver = argument;
-    void *pointer;
-    if (read(fd, &pointer, sizeof pointer) != sizeof pointer)
-        return;
-    struct lookup *lookup = pointer;
-    pthread_join(lookup->thread, NULL);
-    resolver->running--;
-    lookup->done = true;
-    if (lookup->abandoned)
-        free(lookup);
-    else
-        lookup->waker.call(-1, 0, lookup->waker.owner);
-}
-
-bool resolver_open(struct resolver *resolver, struct event_base *base, struct err *err)
-{
-    if (!fd_pipe(resolver->answers))
-        return err_sys(err, "cannot make a pipe");
-    resolver->event =
-        event_new(base, resolver->answers[0], EV_READ | EV_PERSIST, collect_lookup, resolver);
-    return (resolver->event && event_add(resolver->event, NULL) == 0) ||
-           err_sys(err, "cannot watch a pipe");
-}
-
-void resolver_close(struct resolver *resolver)
-{
-    while (resolver->running)
-        collect_lookup(resolver->answers[0], 0, resolver);
-    event_free(resolver->event);
-    fd_close(&resolver->answers[0]);
-    fd_close(&resolver->answers[1]);
-}
-
-/* NULL while too many are running. */
-static struct lookup *lookup_start(struct resolver *resolver, const struct authority *name,
-                                   const struct waker *waker)
-{
-    pthread_attr_t attributes;
-    if (resolver->running == THREADS_MAX || pthread_attr_init(&attributes) != 0)
-        return NULL;
-    struct lookup *lookup = mem_alloc(sizeof *lookup);
-    *lookup = (struct lookup){.name = *name, .answers = resolver->answers[1], .waker = *waker};
-    (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    bool started = pthread_create(&lookup->thread, &attributes, resolve_on_thread, lookup) == 0;
-    pthread_attr_destroy(&attributes);
-    resolver->running += started;
-    if (started)
-        return lookup;
-    free(lookup);
-    return NULL;
-}
-
-static enum progress lookup_result(const struct lookup *lookup, struct addresses *found,
-                                   const char **cause)
-{
-    if (!lookup->done)
-        return PROGRESS_WAITING;
-    *found = lookup->found;
-    *cause = gai_strerror(lookup->error ? lookup->error : EAI_NONAME);
-    return found->count ? PROGRESS_DONE : PROGRESS_FAILED;
-}
-
-/* At any time. */
-static void lookup_end(struct lookup **lookup)
-{
-    if (*lookup && !(*lookup)->done)
-        (*lookup)->abandoned = true;
-    else
-        free(*lookup);
-    *lookup = NULL;
-}
 
 #define SCHEME "http://"
 
@@ -199,6 +93,7 @@ void dial_begin(struct dial *dial, struct gate *gate, const struct authority *ta
     *dial = (struct dial){
         .gate = gate, .waker = *waker, .kind = kind, .target = *target, .started = clock_ms()};
     dial->by_proxy = proxy;
+    dial->trusts_proxy = proxy && egress_judge(&gate->rules.egress, target) != EGRESS_IF_PUBLIC;
     if (proxy)
         dial->proxy = proxy->at;
 }
@@ -213,7 +108,8 @@ void dial_end(struct dial *dial)
 
 static enum progress fail(struct dial *dial, const char *verb, const char *cause)
 {
-    bool at_proxy = dial->by_proxy && dial->stage != DIAL_HANDSHAKING;
+    bool at_proxy =
+        dial->by_proxy && dial->stage != DIAL_RESOLVING && dial->stage != DIAL_HANDSHAKING;
     buf_addf(&dial->why, "The gate cannot %s %s", verb, at_proxy ? "the upstream proxy " : "");
     buf_add_authority(&dial->why, at_proxy ? &dial->proxy : &dial->target);
     buf_addf(&dial->why, ": %s.", cause);
@@ -249,11 +145,11 @@ static enum progress find(struct dial *dial, const struct authority *name, bool 
 {
     *found = (struct addresses){.items = {name->address}, .count = name->is_address};
     if (!name->is_address)
-        find_mapped(&dial->gate->rules.hosts, name->host, found);
+        find_mapped(&dial->gate->rules.lists.hosts, name->host, found);
     if (found->count || !ask)
         return found->count ? PROGRESS_DONE : PROGRESS_FAILED;
     if (!dial->lookup)
-        dial->lookup = lookup_start(&dial->gate->resolver, name, &dial->waker);
+        dial->lookup = lookup_start(&dial->gate->resolver, name->host, &dial->waker);
     dial->wake_at = dial->lookup ? 0 : clock_ms() + RETRY_LOOKUP_MS;
     return dial->lookup ? lookup_result(dial->lookup, found, &dial->cause) : PROGRESS_WAITING;
 }
@@ -281,10 +177,11 @@ static enum progress resolve(struct dial *dial)
     if (!check_addresses(dial, &found))
         return PROGRESS_FAILED;
     dial->candidates = dial->allowed;
-    return enter_stage(dial, DIAL_CONNECTING);
+    return enter_stage(dial, dial->by_proxy ? DIAL_RESOLVING_PROXY : DIAL_CONNECTING);
 }
 
-/* A name that does not resolve here is left to the proxy. */
+/* A name that does not resolve here is left to the proxy, which may know the company's own. So
+ * this is not for one that has to be public. */
 static enum progress resolve_before_proxy(struct dial *dial)
 {
     struct addresses found;
@@ -362,8 +259,11 @@ static enum progress ask_proxy(struct dial *dial, struct peer *upstream)
 static enum progress connect_in_turn(struct dial *dial, struct peer *upstream)
 {
     if (upstream->fd < 0) {
-        if (dial->tried == dial->candidates.count)
+        if (dial->tried == dial->candidates.count) {
+            resolver_forget(&dial->gate->resolver,
+                            dial->by_proxy ? dial->proxy.host : dial->target.host);
             return fail(dial, "reach", dial->cause);
+        }
         int fd = start_connecting(&dial->candidates.items[dial->tried++],
                                   dial->by_proxy ? dial->proxy.port : dial->target.port);
         if (fd < 0) {
@@ -432,7 +332,7 @@ enum progress dial_step(struct dial *dial, struct peer *upstream)
     enum progress progress = PROGRESS_DONE;
     while (progress == PROGRESS_DONE && dial->stage != DIAL_CONNECTED) {
         if (dial->stage == DIAL_RESOLVING)
-            progress = dial->by_proxy ? resolve_before_proxy(dial) : resolve(dial);
+            progress = dial->trusts_proxy ? resolve_before_proxy(dial) : resolve(dial);
         else if (dial->stage == DIAL_RESOLVING_PROXY)
             progress = resolve_proxy(dial);
         else if (dial->stage == DIAL_CONNECTING)

@@ -33,6 +33,7 @@ void gate_close(struct gate *gate)
     clients_end(gate);
     resolver_close(&gate->resolver);
     access_log_close(&gate->access_log);
+    refusals_free(&gate->refusals);
     tls_contexts_free(&gate->tls);
     vault_free(&gate->vault);
     rules_free(&gate->rules);

@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -30,6 +31,8 @@ static bool prepare_process(struct err *err)
     mallopt(M_TRIM_THRESHOLD, TRIM_BYTES);
     mallopt(M_ARENA_MAX, 1);
     umask(022);
+    /* A dropped query is sent again sooner and more often, within the usual ten seconds. */
+    setenv("RES_OPTIONS", "timeout:2 attempts:5", 0);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGTERM, exit_on_signal);
     (void)signal(SIGINT, exit_on_signal);

@@ -214,23 +214,23 @@ enum progress message_read_head(struct message *message, struct buf *in)
     return progress == PROGRESS_DONE ? finish_head(message) : progress;
 }
 
-enum progress message_read_body(struct message *message, struct buf *in, struct buf *out,
-                                bool in_chunks)
+enum progress message_read_body(struct message *message, struct buf *in, struct buf *out)
 {
     if (message->whole)
         return PROGRESS_DONE;
-    OWNED_BUF struct buf piece = {0};
-    message->sink = in_chunks ? &piece : out;
+    message->sink = out;
     enum progress progress = feed(message, in, in->len);
     message->sink = NULL;
-    if (piece.len) {
-        buf_addf(out, "%zx\r\n", piece.len);
-        buf_add_bytes(out, piece.data, piece.len);
-        buf_add(out, "\r\n");
-    }
-    if (in_chunks && progress == PROGRESS_DONE)
-        buf_add(out, "0\r\n\r\n");
     return progress;
+}
+
+void buf_add_body(struct buf *out, const struct buf *piece, bool in_chunks, bool is_last)
+{
+    if (in_chunks && piece->len)
+        buf_addf(out, "%zx\r\n", piece->len);
+    buf_add_bytes(out, buf_str(piece), piece->len);
+    if (in_chunks)
+        buf_addf(out, "%s%s", piece->len ? "\r\n" : "", is_last ? "0\r\n\r\n" : "");
 }
 
 void message_skip_body(struct message *message)
@@ -265,6 +265,13 @@ static void remove_at(struct strs *list, size_t at)
     free(list->items[at]);
     memmove(list->items + at, list->items + at + 1, (list->count - at) * sizeof *list->items);
     list->count--;
+}
+
+void message_set(struct message *message, const char *name, const char *value)
+{
+    message_drop(message, name);
+    strs_add(&message->names, name);
+    strs_add(&message->values, value);
 }
 
 void message_drop(struct message *message, const char *name)

@@ -34,14 +34,15 @@ void message_free(struct message *message);
 
 /* These take from `in` what they use. */
 enum progress message_read_head(struct message *message, struct buf *in);
-enum progress message_read_body(struct message *message, struct buf *in, struct buf *out,
-                                bool in_chunks);
+enum progress message_read_body(struct message *message, struct buf *in, struct buf *out);
 void message_skip_body(struct message *message); /* for a reply that has none whatever it says */
 bool message_ends_at_close(const struct message *message);
 
 const char *message_header(const struct message *message, const char *name); /* or NULL */
 size_t message_count(const struct message *message, const char *name);
+void message_set(struct message *message, const char *name, const char *value);
 void message_drop(struct message *message, const char *name);
 
 /* The headers that frame the body or ask for a WebSocket, and the empty line. */
 void buf_add_head_end(struct buf *out, const struct message *message, bool in_chunks);
+void buf_add_body(struct buf *out, const struct buf *piece, bool in_chunks, bool is_last);

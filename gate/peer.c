@@ -103,14 +103,13 @@ bool peer_has_room(const struct peer *peer)
 
 bool peer_pass(struct peer *from, struct peer *to)
 {
-    bool moved = peer_fill(from);
     if (from->in.len && peer_has_room(to)) {
         buf_add_bytes(&to->out, from->in.data, from->in.len);
         buf_truncate(&from->in, 0);
         return true;
     }
     if (!from->ended || from->in.len || to->out.len || to->write_closed)
-        return moved;
+        return false;
     peer_shutdown(to, !from->truncated);
     return true;
 }

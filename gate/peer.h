@@ -38,7 +38,7 @@ void peer_close(struct peer *peer);
 /* Each says whether anything changed. */
 bool peer_fill(struct peer *peer);
 bool peer_flush(struct peer *peer);
-bool peer_pass(struct peer *from, struct peer *to); /* as it is, and then its end */
+bool peer_pass(struct peer *from, struct peer *to); /* what has been read, and then its end */
 
 bool peer_has_room(const struct peer *peer); /* for more output */
 void peer_shutdown(struct peer *peer, bool in_good_order);

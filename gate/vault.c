@@ -13,6 +13,7 @@
 
 enum {
     ENCODING_MIN = 4, /* a shorter piece of base64 turns up anywhere */
+    OVERWRITTEN_MIN = 8,
     HTTPS_PORT = 443,
 };
 
@@ -24,25 +25,53 @@ void buf_add_base64(struct buf *out, const char *bytes, size_t length)
     mem_wipe(text, size);
 }
 
+static void add_if_new(struct buf *out, const char *encoding)
+{
+    for (size_t at = 0; at < out->len; at += strlen(out->data + at) + 1)
+        if (str_eq(out->data + at, encoding))
+            return;
+    buf_add_bytes(out, encoding, strlen(encoding) + 1);
+}
+
+static void add_escaped(struct buf *out, const char *text, const char *special)
+{
+    OWNED_BUF struct buf escaped = {0};
+    for (; *text; text++) {
+        buf_add(&escaped, strchr(special, *text) ? "\\" : "");
+        buf_add_char(&escaped, *text);
+    }
+    add_if_new(out, buf_str(&escaped));
+}
+
 /* Base64 encodes a value in three ways, by what comes before it. The characters at either end
  * depend on its neighbours, and are left out. */
+static void add_base64(struct buf *out, const char *text, size_t before)
+{
+    OWNED_BUF struct buf shifted = {0};
+    OWNED_BUF struct buf encoded = {0};
+    buf_add_bytes(&shifted, "::", before);
+    buf_add(&shifted, text);
+    buf_add_base64(&encoded, shifted.data, shifted.len);
+    size_t start = (before * 4 + 2) / 3, end = shifted.len * 4 / 3;
+    if (end < start + ENCODING_MIN)
+        return;
+    buf_truncate(&encoded, end);
+    add_if_new(out, encoded.data + start);
+    for (char *at = encoded.data; (at = strpbrk(at, "+/"));) /* the alphabet for URLs */
+        *at = *at == '+' ? '-' : '_';
+    add_if_new(out, encoded.data + start);
+}
+
 void secret_encodings_add(struct buf *out, const char *text)
 {
-    buf_add_bytes(out, text, strlen(text) + 1);
-    buf_add_urlencoded(out, text);
-    buf_add_char(out, '\0');
-    for (size_t before = 0; before < 3; before++) {
-        OWNED_BUF struct buf shifted = {0};
-        OWNED_BUF struct buf encoded = {0};
-        buf_add_bytes(&shifted, "::", before);
-        buf_add(&shifted, text);
-        buf_add_base64(&encoded, shifted.data, shifted.len);
-        size_t start = (before * 4 + 2) / 3, end = shifted.len * 4 / 3;
-        if (end < start + ENCODING_MIN)
-            continue;
-        buf_add_bytes(out, encoded.data + start, end - start);
-        buf_add_char(out, '\0');
-    }
+    OWNED_BUF struct buf in_url = {0};
+    buf_add_urlencoded(&in_url, text);
+    add_if_new(out, text);
+    add_if_new(out, buf_str(&in_url));
+    add_escaped(out, text, "\"\\");
+    add_escaped(out, text, "\"\\/");
+    for (size_t before = 0; before < 3; before++)
+        add_base64(out, text, before);
 }
 
 #define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
@@ -87,6 +116,49 @@ const char *secret_encodings_find(const struct buf *encodings, const char *text,
         }
     }
     return first;
+}
+
+static void overwrite_in_line(const struct buf *encodings, char *line, size_t line_length)
+{
+    for (size_t at = 0, length; at < encodings->len; at += length + 1) {
+        const char *encoding = encodings->data + at;
+        length = strlen(encoding);
+        for (size_t from = 0; length >= OVERWRITTEN_MIN; from += length) {
+            const char *found = find_encoding(line + from, line_length - from, encoding, length);
+            if (!found)
+                break;
+            from = (size_t)(found - line);
+            memset(line + from, '*', length);
+        }
+    }
+}
+
+/* No secret has a control character. So a stream of lines is not held up, and little of a packed
+ * file needs a search. */
+size_t secret_encodings_overwrite(const struct buf *encodings, struct buf *bytes)
+{
+    size_t shortest = SIZE_MAX, longest = 1, start = 0;
+    for (size_t at = 0, length; at < encodings->len; at += length + 1) {
+        length = strlen(encodings->data + at);
+        shortest = length < shortest ? length : shortest;
+        longest = length > longest ? length : longest;
+    }
+    for (size_t at = 0; at + shortest <= bytes->len && shortest != SIZE_MAX; at = start) {
+        size_t end = at + shortest;
+        for (start = end; start > at && (unsigned char)bytes->data[start - 1] >= ' ';)
+            start--;
+        if (start > at)
+            continue;
+        while (end < bytes->len && (unsigned char)bytes->data[end] >= ' ')
+            end++;
+        overwrite_in_line(encodings, bytes->data + at, end - at);
+        start = end + 1;
+    }
+    size_t unsure = 0;
+    while (unsure + 1 < longest && unsure < bytes->len &&
+           (unsigned char)bytes->data[bytes->len - unsure - 1] >= ' ')
+        unsure++;
+    return unsure;
 }
 
 /* The store. */

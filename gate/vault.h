@@ -3,14 +3,18 @@
 
 #include "policy/policy.h"
 
-/* The forms in which a secret might turn up in text: plain, URL-encoded, or in base64. A list of
- * them has each ended by NUL. */
+/* The forms in which a secret might turn up in text: plain, URL-encoded, as JSON, or in base64. A
+ * list of them has each ended by NUL. */
 
 void buf_add_base64(struct buf *out, const char *bytes, size_t length);
 
 void secret_encodings_add(struct buf *out, const char *text);
 /* Where text first shows one of them, whatever its case; else NULL. */
 const char *secret_encodings_find(const struct buf *encodings, const char *text, size_t *length);
+
+/* Overwrites each that is long enough to be no accident. Returns how many bytes at the end may be
+ * the start of one, judged by nothing of the secrets but their length. */
+size_t secret_encodings_overwrite(const struct buf *encodings, struct buf *bytes);
 
 #define VAULT_GITHUB "github"
 

@@ -1,4 +1,4 @@
-"""Prints what @packages stands for: each HOST:PORT that apt, npm, pip and mise fetch from."""
+"""Prints each HOST:PORT that apt, npm, pip and mise fetch from, with the preset that has it."""
 import ast
 import re
 import subprocess
@@ -56,5 +56,6 @@ def hosts_of(text):
 
 
 if __name__ == "__main__":
-    urls = [*apt_urls(), *npm_urls(), *pip_urls(), *mise_urls()]
-    print(*sorted({host for url in urls for host in hosts_of(url)}), sep="\n")
+    presets = {"@apt": apt_urls(), "@npm": npm_urls(), "@python": pip_urls(), "@mise": mise_urls()}
+    print(*sorted({f"{host} {preset}" for preset, urls in presets.items() for url in urls
+                   for host in hosts_of(url)}), sep="\n")

@@ -77,6 +77,7 @@ static bool set_up_as_user(void *context, struct buf *report, struct err *err)
     const struct user_setup *self = context;
     dotfiles_install(self->dotfiles, report);
     pnpm_set_store();
+    java_set_up();
     host_settings_check_repositories(self->setup, report);
     return true;
 }

@@ -124,7 +124,7 @@ void mounts_check(const struct frame *request, struct buf *report)
 {
     static const char *const keys[] = {"mount", "empty", "respell_hidden", "respell"};
     field_add_count(report, "mounts_checked", 1);
-    field_add_count(report, "processes", (int64_t)tree_count(TREE_EVERYONE));
+    field_add_count(report, "idle", tree_count_programs() == 0);
     for (size_t i = 0; i < COUNT(keys); i++)
         check_each(request, keys[i], report);
 }

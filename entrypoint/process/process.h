@@ -88,7 +88,7 @@ struct branch {
 struct branch *tree_branches(pid_t root, size_t *count); /* of its children; the caller frees it */
 
 size_t tree_count(pid_t root);
-size_t tree_count_programs(void); /* in the container, but for sessions and relays */
+size_t tree_count_programs(void); /* in the container, with the sessions that run them */
 size_t tree_signal(pid_t root, int signal_number); /* returns how many there were */
 void tree_hang_up(pid_t root);                     /* HUP to each leader of a terminal */
 
@@ -157,6 +157,8 @@ int64_t state_checked_changes(void);
 
 bool state_port_is_claimed(uint16_t port);
 bool state_claim_port(uint16_t port); /* true only the first time for each */
+
+int64_t state_count_runs(int more); /* how many have begun, with these */
 
 void state_begin_stopping(void);
 bool state_is_stopping(void);

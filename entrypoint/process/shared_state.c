@@ -20,6 +20,7 @@ static struct {
     pthread_mutex_t lock;
     atomic_bool stopping;
     int64_t changes;
+    _Atomic int64_t runs;
     _Atomic int64_t checked_changes;
     size_t lengths[STATE_SLOTS];
     atomic_bool claimed_ports[UINT16_MAX + 1];
@@ -131,6 +132,11 @@ bool state_port_is_claimed(uint16_t port)
 bool state_claim_port(uint16_t port)
 {
     return !atomic_exchange(&shared->claimed_ports[port], true);
+}
+
+int64_t state_count_runs(int more)
+{
+    return shared->runs += more;
 }
 
 void state_begin_stopping(void)

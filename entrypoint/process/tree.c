@@ -28,7 +28,7 @@ struct process {
     int64_t cpu_ticks;
     unsigned long long started;
     char name[TREE_NAME_SIZE];
-    bool ended, is_running, leads_terminal, is_orphan, chosen;
+    bool ended, is_running, leads_terminal, is_of_run, is_orphan, chosen;
 };
 
 enum selection {
@@ -84,6 +84,7 @@ static bool read_process(int64_t pid, struct process *process)
         .ended = state == 'Z' && fields[THREADS] <= 1,
         .is_running = state == 'R' || state == 'D',
         .leads_terminal = (int64_t)fields[SESSION] == pid && fields[TERMINAL] != 0,
+        .is_of_run = marker < MARK_PIDS,
         .is_orphan = fields[PARENT] == 1 && marker < MARK_PIDS && (int64_t)marker != pid,
     };
     for (size_t i = FIRST_TIME; i < FIRST_TIME + 4; i++)
@@ -154,7 +155,7 @@ static bool is_selected(const struct table *table, const struct process *process
 {
     if (selection == TERMINAL_LEADERS)
         return heads_terminal(table, process);
-    return selection == ALL || !str_eq(process->name, OWN_NAME);
+    return selection == ALL || process->is_of_run || !str_eq(process->name, OWN_NAME);
 }
 
 static size_t signal_selected(pid_t root, int signal_number, enum selection selection)

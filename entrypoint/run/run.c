@@ -167,6 +167,9 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
     OWNED_WORKDIR struct workdir workdir = workdir_open(request);
     struct oom_events memory_before = oom_events_read(PATH_CGROUP);
     int64_t gate_log_before = refusals_log_offset();
+    int64_t number = state_count_runs(1);
+    bool had_others =
+        request->mode == RUN_HEADLESS && handoff_is_expected() && tree_count_programs();
     struct command command;
     struct supervisor supervisor = {
         .request = request,
@@ -181,6 +184,7 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
     send_started(conn, request);
     supervise_run(&supervisor);
     add_usage(&supervisor.result, memory_before);
+    supervisor.result.overlaps = had_others || state_count_runs(0) != number;
     if (request->mode == RUN_SHELL)
         save_after_shell(conn, user);
     else if (supervisor.result.outcome == OUTCOME_EXITED && supervisor.result.status != 0)

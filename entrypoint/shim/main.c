@@ -222,6 +222,8 @@ int main(int argc, char **argv)
         return shim_run(path_name(called), NULL, argv);
     if (argc > 2 && str_eq(argv[1], "--not-found"))
         return shim_not_found(argv + 2);
+    if (argc == 3 && str_eq(argv[1], "--refusals"))
+        return shim_refusals(argv[2]);
     if (argc == 3 && str_eq(argv[1], "--ssh-session"))
         return shim_ssh_session(argv[2]);
     return argc > 3 && str_eq(argv[1], "--path") ? shim_resume(argv + 1) : wrapper_run(argv + 1);

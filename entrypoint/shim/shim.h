@@ -18,3 +18,6 @@ int shim_not_found(char *const *argv);
 int shim_ssh_session(const char *env_file);
 
 int wrapper_run(char *const *args);
+
+/* Prints notes on the refusals since that time, and on stdout the time to give next. */
+int shim_refusals(const char *since);

@@ -17,7 +17,11 @@
 /* For each tool and set of version files: their digest, and then the folders that mise gave. */
 #define RESOLVED PATH_TOOL_SHIMS "/.resolved"
 
+#define NODE_INSTALLS "/installs/node/"
+#define NODE_PRELOAD "--require " PATH_SCRIPTS "/node-proxy.cjs"
+
 enum {
+    NODE_WITH_PROXY = 24,
     OUTPUT_MAX = 64 << 10
 };
 
@@ -173,6 +177,27 @@ static char *find_tool(const char *command, char *const *argv)
     return next ? str_dup(next) : NULL;
 }
 
+static void help_old_node(const char *program)
+{
+    OWNED char *real = realpath(program, NULL);
+    const char *version = real ? strstr(real, NODE_INSTALLS) : NULL,
+               *options = getenv("NODE_OPTIONS");
+    if (!getenv("NODE_USE_ENV_PROXY") || (options && strstr(options, NODE_PRELOAD)) ||
+        (version && strtol(version + strlen(NODE_INSTALLS), NULL, 10) >= NODE_WITH_PROXY))
+        return;
+    OWNED char *more = str_fmt(NODE_PRELOAD " %s", options ? options : "");
+    setenv("NODE_OPTIONS", more, 1);
+}
+
+static char *find_and_prepare_tool(const char *command, char *const *argv)
+{
+    char *found = find_tool(command, argv);
+    if (found && str_matches_any("node npm npx", command, 0) &&
+        str_eq(getenv(VAR_NETWORK), network_name(NETWORK_ALLOWLIST)))
+        help_old_node(found);
+    return found;
+}
+
 char *shim_find_program(const char *command, char *const *argv)
 {
     OWNED_STRS struct strs folders = {0};
@@ -180,7 +205,7 @@ char *shim_find_program(const char *command, char *const *argv)
     for (size_t i = 0; i < folders.count; i++) {
         OWNED char *shim = path_join(PATH_TOOL_SHIMS, command);
         if (str_eq(folders.items[i], PATH_TOOL_SHIMS) && file_exists(AT_FDCWD, shim))
-            return find_tool(command, argv);
+            return find_and_prepare_tool(command, argv);
         char *found = blocking_find_program(folders.items[i], command);
         if (found)
             return found;

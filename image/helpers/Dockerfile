@@ -10,7 +10,7 @@ COPY image/root/ /
 COPY image/helpers/install image/trust/ /usr/src/sandbox/
 RUN ["/bin/sh", "/usr/src/sandbox/install"]
 
-# Node, Python and mise each have CAs of their own built in, hence the four variables for one file.
+# Many tools have CAs of their own built in, hence the many variables for one file.
 # GIT_CONFIG_* ranks above a repository's own configuration, which may hold a work address.
 ENV HOME=/workspace/home \
     PATH=/workspace/home/bin:/workspace/home/.local/bin:/usr/local/lib/sandbox/shims:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:${PATH} \
@@ -19,6 +19,8 @@ ENV HOME=/workspace/home \
     NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
     REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
     PIP_CERT=/etc/ssl/certs/ca-certificates.crt \
+    CARGO_HTTP_CAINFO=/etc/ssl/certs/ca-certificates.crt \
+    DENO_TLS_CA_STORE=system \
     NVM_DIR=/workspace/home/.cache/toolchains/nvm \
     RUSTUP_HOME=/workspace/home/.cache/toolchains/rustup \
     CARGO_HOME=/workspace/home/.cache/toolchains/cargo \

@@ -63,25 +63,6 @@ static bool egress_rule_has_host(const struct egress_rule *rule, const struct au
                           : str_eq(target->host, rule->at.host);
 }
 
-#define GITHUB_HOSTS                                                               \
-    "github.com:443 www.github.com:443 api.github.com:443 uploads.github.com:443 " \
-    "codeload.github.com:443 gist.github.com:443 lfs.github.com:443 *.githubusercontent.com:443"
-
-/* Adds what a preset stands for. False if there is none of that name. */
-static bool add_preset(struct buf *items, const char *name, const char *package_hosts)
-{
-    if (str_eq(name, "@github"))
-        buf_add(items, GITHUB_HOSTS " ");
-    else if (str_eq(name, "@packages"))
-        buf_addf(items, "%s ", package_hosts ? package_hosts : "");
-    else if (str_eq(name, "@llm"))
-        for (enum agent_id id = 0; id < AGENT_COUNT; id++)
-            buf_addf(items, "%s ", agent_table[id].preset);
-    else
-        return false;
-    return true;
-}
-
 /* Quotes back only the host, since the rest of a URL may hold a password. */
 static bool refuse_url(const char *url, struct err *err)
 {
@@ -104,11 +85,14 @@ static bool refuse_item(const char *item, struct err *err)
         return refuse_url(item, err);
     if (*item == '@') {
         err_usage(err, "there is no preset \"%.120s\"", item);
-        return err_hint(err, "Give @github, @llm or @packages.");
+        OWNED char *names = preset_names();
+        return err_hint(err, "Give any of: %s.", names);
     }
     err_usage(err, "\"%.120s\" is not a host", item);
     if (str_eq(item, "*"))
-        return err_hint(err, "To allow every host, run `sandbox config set SANDBOX_NETWORK open`.");
+        return err_hint(err,
+                        "For every host with a public address, give " PRESET_PUBLIC
+                        ". To go without the gate, run `sandbox config set SANDBOX_NETWORK open`.");
     for (const char *at = item; *at; at++)
         if ((unsigned char)*at >= 0x80)
             return err_hint(err, "Give the name in its ASCII form, which starts with xn--.");
@@ -119,9 +103,9 @@ static bool refuse_item(const char *item, struct err *err)
 bool egress_check_item(char *item, struct err *err)
 {
     struct egress_rule rule;
-    OWNED_BUF struct buf hosts = {0};
+    OWNED_STRS struct strs hosts = {0};
     str_lower(item);
-    if (add_preset(&hosts, item, NULL))
+    if (str_eq(item, PRESET_PUBLIC) || preset_expand(item, NULL, &hosts))
         return true;
     if (!egress_rule_parse(item, &rule))
         return refuse_item(item, err);
@@ -131,32 +115,46 @@ bool egress_check_item(char *item, struct err *err)
     return true;
 }
 
-static void add_rules(struct egress *egress, const char *text)
+bool egress_check_denied_item(char *item, struct err *err)
 {
-    OWNED_STRS struct strs items = {0};
-    strs_split(&items, text, " \t\r\n");
-    egress->rules =
-        mem_resize(egress->rules, egress->count + items.count + 1, sizeof *egress->rules);
-    for (size_t i = 0; i < items.count; i++)
-        egress->count += egress_rule_parse(items.items[i], &egress->rules[egress->count]);
+    if (!egress_check_item(item, err))
+        return false;
+    if (!str_eq(item, PRESET_PUBLIC))
+        return true;
+    err_usage(err, PRESET_PUBLIC " cannot be denied");
+    return err_hint(err, "Run `sandbox config remove SANDBOX_ALLOW " PRESET_PUBLIC "`.");
 }
 
-bool egress_load(struct egress *egress, const struct strs *allow, const struct strs *hosts,
-                 const char *package_hosts, struct err *err)
+static bool load_list(struct egress_list *list, const struct strs *given, const char *package_hosts,
+                      struct err *err)
 {
-    OWNED_EGRESS struct egress loaded = {0};
-    OWNED_BUF struct buf items = {0};
-    for (size_t i = 0; i < allow->count; i++) {
-        OWNED char *item = str_dup(allow->items[i]);
+    OWNED_STRS struct strs items = {0};
+    for (size_t i = 0; i < given->count; i++) {
+        OWNED char *item = str_dup(given->items[i]);
         if (!egress_check_item(item, err))
             return false;
-        if (!add_preset(&items, item, package_hosts))
-            buf_addf(&items, "%s ", item);
+        list->has_public = list->has_public || str_eq(item, PRESET_PUBLIC);
+        if (!preset_expand(item, package_hosts, &items))
+            strs_add(&items, item);
     }
-    add_rules(&loaded, buf_str(&items));
-    for (size_t i = 0; i < hosts->count; i++) {
+    list->rules = mem_resize(NULL, items.count + 1, sizeof *list->rules);
+    for (size_t i = 0; i < items.count; i++)
+        list->count += egress_rule_parse(items.items[i], &list->rules[list->count]);
+    return true;
+}
+
+bool egress_load(struct egress *egress, const struct egress_settings *settings, struct err *err)
+{
+    const char *command = settings->allow_command;
+    OWNED_EGRESS struct egress loaded = {
+        .allow_command = str_dup(command && *command ? command : EGRESS_ALLOW_COMMAND)};
+    if (!load_list(&loaded.allowed, &settings->allow, settings->package_hosts, err) ||
+        !load_list(&loaded.denied, &settings->deny, settings->package_hosts, err))
+        return false;
+    for (size_t i = 0; i < settings->hosts.count; i++) {
+        const char *item = settings->hosts.items[i];
         struct authority name;
-        if (authority_parse(hosts->items[i], strcspn(hosts->items[i], ":"), 0, &name))
+        if (authority_parse(item, strcspn(item, ":"), 0, &name))
             strs_add(&loaded.mapped, name.host);
     }
     *egress = loaded;
@@ -166,7 +164,9 @@ bool egress_load(struct egress *egress, const struct strs *allow, const struct s
 
 void egress_free(struct egress *egress)
 {
-    free(egress->rules);
+    free(egress->allowed.rules);
+    free(egress->denied.rules);
+    free(egress->allow_command);
     strs_free(&egress->mapped);
     *egress = (struct egress){0};
 }
@@ -181,51 +181,133 @@ static bool has_port(const struct egress_rule *rule, unsigned port)
     return rule->at.port ? rule->at.port == port : is_web_port(port);
 }
 
-static bool add_hint(struct buf *why, struct authority item)
+char *egress_item_for(struct authority target)
 {
-    if (is_web_port(item.port))
-        item.port = 0;
-    const char *quote = strchr(item.host, ':') ? "'" : "";
-    buf_addf(why, " To allow it, run `sandbox net allow %s", quote);
-    buf_add_authority(why, &item);
-    buf_addf(why, "%s` on the host, or add it to SANDBOX_ALLOW.", quote);
+    struct buf item = {0};
+    if (is_web_port(target.port))
+        target.port = 0;
+    buf_add_authority(&item, &target);
+    return buf_take(&item);
+}
+
+char *egress_allow_command(const struct egress *egress, const char *item)
+{
+    struct buf command = {0};
+    buf_addf(&command, "sandbox %s ", egress->allow_command);
+    buf_add_shell_word(&command, item);
+    return buf_take(&command);
+}
+
+static bool add_hint(const struct egress *egress, const struct authority *target, struct buf *why)
+{
+    OWNED char *item = egress_item_for(*target);
+    OWNED char *command = egress_allow_command(egress, item);
+    OWNED char *preset = target->port == 443 ? preset_with_host(target->host) : NULL;
+    buf_addf(why, " To allow it, run `%s` on the host%s.", command,
+             str_starts(egress->allow_command, EGRESS_ALLOW_COMMAND) ? "; --save makes it last"
+                                                                     : "");
+    if (preset)
+        buf_addf(why, " The preset %s has it, with the hosts that go with it.", preset);
     return false;
+}
+
+/* With no port, a rule here means every port. */
+static bool is_denied(const struct egress *egress, const struct authority *target)
+{
+    for (size_t i = 0; i < egress->denied.count; i++) {
+        const struct egress_rule *rule = &egress->denied.rules[i];
+        if ((!rule->at.port || rule->at.port == target->port) && egress_rule_has_host(rule, target))
+            return true;
+    }
+    return false;
+}
+
+static bool refuse_denied(const struct authority *target, struct buf *why)
+{
+    if (why) {
+        buf_add_authority(why, target);
+        buf_add(why, " is denied, by `sandbox net deny` or SANDBOX_DENY on the host.");
+    }
+    return false;
+}
+
+enum egress_verdict egress_judge(const struct egress *egress, const struct authority *target)
+{
+    if (is_denied(egress, target))
+        return EGRESS_DENIED;
+    for (size_t i = 0; i < egress->allowed.count; i++)
+        if (has_port(&egress->allowed.rules[i], target->port) &&
+            egress_rule_has_host(&egress->allowed.rules[i], target))
+            return EGRESS_LISTED;
+    return egress->allowed.has_public ? EGRESS_IF_PUBLIC : EGRESS_UNLISTED;
 }
 
 bool egress_allows(const struct egress *egress, const struct authority *target, struct buf *why)
 {
-    for (size_t i = 0; i < egress->count; i++)
-        if (has_port(&egress->rules[i], target->port) &&
-            egress_rule_has_host(&egress->rules[i], target))
-            return !target->is_address ||
-                   egress_allows_address(egress, target, &target->address, why);
+    enum egress_verdict verdict = egress_judge(egress, target);
+    if (verdict == EGRESS_DENIED)
+        return refuse_denied(target, why);
+    if (verdict != EGRESS_UNLISTED)
+        return !target->is_address || egress_allows_address(egress, target, &target->address, why);
     if (!why)
         return false;
     buf_add_authority(why, target);
     buf_add(why, " is not on the sandbox's allowlist.");
-    return add_hint(why, *target);
+    return add_hint(egress, target, why);
+}
+
+/* Those of github.com and its API. Under any other name, a tunnel would go round GitHub's rules. */
+static bool is_githubs(const struct address *address)
+{
+    static const char *const ranges[] = {"140.82.112.0/20", "143.55.64.0/20", "192.30.252.0/22",
+                                         "2a0a:a440::/29"};
+    for (size_t i = 0; i < COUNT(ranges); i++) {
+        struct egress_rule rule;
+        if (egress_rule_parse(ranges[i], &rule) && egress_rule_has_address(&rule, address))
+            return true;
+    }
+    return false;
+}
+
+static bool refuse_as_githubs(const struct egress *egress, const struct authority *target,
+                              struct buf *why)
+{
+    if (!why)
+        return false;
+    buf_add_authority(why, target);
+    buf_add(why,
+            " leads to GitHub's servers, which " PRESET_PUBLIC " reaches only by their names.");
+    return add_hint(egress, target, why);
 }
 
 bool egress_allows_address(const struct egress *egress, const struct authority *target,
                            const struct address *address, struct buf *why)
 {
+    struct authority reached = {.port = target->port, .is_address = true, .address = *address};
+    address_format(address, reached.host);
+    if (is_denied(egress, &reached))
+        return refuse_denied(&reached, why);
     unsigned block_bits;
     const char *kind = address_class(address, &block_bits);
-    if (!kind || (!target->is_address && strs_has(&egress->mapped, target->host)))
+    bool is_listed = egress_judge(egress, target) != EGRESS_IF_PUBLIC;
+    if (!kind)
+        return is_listed || github_host_of(target->host) != GITHUB_ELSEWHERE ||
+               !is_githubs(address) || refuse_as_githubs(egress, target, why);
+    if (is_listed && !target->is_address && strs_has(&egress->mapped, target->host))
         return true;
     /* A range wider than the block, such as 0.0.0.0/0, does not count as naming it. */
-    for (size_t i = 0; i < egress->count; i++)
-        if (has_port(&egress->rules[i], target->port) && egress->rules[i].bits >= block_bits &&
-            egress_rule_has_address(&egress->rules[i], address))
+    for (size_t i = 0; i < egress->allowed.count; i++) {
+        const struct egress_rule *rule = &egress->allowed.rules[i];
+        if (has_port(rule, target->port) && rule->bits >= block_bits &&
+            egress_rule_has_address(rule, address))
             return true;
+    }
     if (!why)
         return false;
-    struct authority item = {.port = target->port};
-    address_format(address, item.host);
     buf_add_authority(why, target);
     buf_addf(why, " leads to the %s address %s, which the sandbox's allowlist does not name.", kind,
-             item.host);
-    return add_hint(why, item);
+             reached.host);
+    return add_hint(egress, &reached, why);
 }
 
 bool egress_bypasses_proxy(const char *no_proxy, const struct authority *target)

@@ -174,19 +174,51 @@ bool authority_is_subdomain(const char *host,
 
 /* Checks an item of SANDBOX_ALLOW, and tidies it in place. */
 bool egress_check_item(char *item, struct err *err);
+bool egress_check_denied_item(char *item, struct err *err); /* of SANDBOX_DENY */
 
-struct egress {
+#define PRESET_PUBLIC "@public" /* no list of hosts, so the functions below do not know it */
+
+/* Adds the items that a preset stands for. False if there is none of that name. */
+bool preset_expand(const char *name, const char *package_hosts, struct strs *items);
+char *preset_with_host(const char *host); /* an ecosystem's, or NULL */
+char *preset_names(void);
+
+#define EGRESS_ALLOW_COMMAND "net allow"
+
+struct egress_settings {
+    struct strs allow, deny, hosts; /* the items of SANDBOX_ALLOW, SANDBOX_DENY and SANDBOX_HOSTS */
+    const char *package_hosts;      /* optional: the image's; a line that is no host is left out */
+    const char *allow_command;      /* optional: for hints, in place of EGRESS_ALLOW_COMMAND */
+};
+
+struct egress_list {
     struct egress_rule *rules;
     size_t count;
+    bool has_public;
+};
+
+struct egress {
+    struct egress_list allowed, denied;
     struct strs mapped; /* the names in SANDBOX_HOSTS */
+    char *allow_command;
 };
 #define OWNED_EGRESS CLEANUP(egress_free)
 
-/* From the items of SANDBOX_ALLOW and SANDBOX_HOSTS. package_hosts is what @packages stands for,
- * one HOST:PORT to a line; a line that is not one is left out. Writes *egress only on success. */
-bool egress_load(struct egress *egress, const struct strs *allow, const struct strs *hosts,
-                 const char *package_hosts, struct err *err);
+/* Writes *egress only on success. */
+bool egress_load(struct egress *egress, const struct egress_settings *settings, struct err *err);
 void egress_free(struct egress *egress);
+
+/* By the target's name alone. */
+enum egress_verdict {
+    EGRESS_LISTED,
+    EGRESS_IF_PUBLIC,
+    EGRESS_UNLISTED,
+    EGRESS_DENIED,
+};
+enum egress_verdict egress_judge(const struct egress *egress, const struct authority *target);
+
+char *egress_item_for(struct authority target); /* the one that would allow it */
+char *egress_allow_command(const struct egress *egress, const char *item);
 
 /* A refusal adds to `why`, which may be NULL, one line that names the cause and the way on.
  * Ask this before any lookup, so that DNS is no way out. It is all that an address needs. */

@@ -61,7 +61,7 @@
 
 /* Where the gate and the sandbox meet. docs/protocol.md describes the conversations. */
 
-#define PATH_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* @packages, one HOST:PORT to a line */
+#define PATH_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* lines of HOST:PORT PRESET */
 
 /* One volume, which the gate may write and the sandbox may not. */
 #define PATH_GATE_VOLUME "/var/lib/sandbox-gate" /* in the gate */
@@ -71,6 +71,7 @@
 
 /* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
  * over a Unix socket, so that the gate accepts on it with no copy in between. */
+#define GATE_REFUSALS_PATH "/refusals?after=" /* what a shell asks the gate itself for */
 #define GATE_PORT 3128
 #define GATE_PROXY "http://127.0.0.1:3128"
 

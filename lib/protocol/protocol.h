@@ -35,6 +35,10 @@ enum frame_type {
     FRAME_GATE_SECRET = 31,
     FRAME_GATE_LOG = 32,
     FRAME_GATE_PROBE = 33,
+    FRAME_GATE_PENDING = 34,
+    FRAME_GATE_WATCH = 35,
+    FRAME_GATE_ANSWER = 36,
+    FRAME_GATE_RECEIPT = 37,
     /* From the host, to a scratch sandbox. */
     FRAME_SCRATCH_FILL = 40,
     FRAME_SCRATCH_FILE = 41,
@@ -58,6 +62,7 @@ enum frame_type {
     FRAME_BLOCKED = 75,
     FRAME_GATE_DOWN = 76,
     FRAME_SUSPENDED = 77,
+    FRAME_QUESTION = 78,
     /* From either, after CONNECT. */
     FRAME_TCP_DATA = 90,
     /* From a run's recorder, to its caller. */
@@ -192,6 +197,7 @@ struct run_result {
     int status;
     int64_t cpu_ms, peak_rss_kb, leftovers, artifacts_left_out;
     bool out_of_memory;
+    bool overlaps; /* other programs ran meanwhile; known only for a recorded run behind the gate */
     char reason[512]; /* why, where the outcome alone does not say */
 };
 

@@ -98,6 +98,7 @@ void run_result_encode(const struct run_result *result, struct buf *payload)
     field_add_count(payload, "leftovers", result->leftovers);
     field_add_count(payload, "artifacts_left_out", result->artifacts_left_out);
     field_add_count(payload, "out_of_memory", result->out_of_memory);
+    field_add_count(payload, "overlaps", result->overlaps);
     field_add(payload, "reason", result->reason);
 }
 
@@ -109,6 +110,7 @@ struct run_result run_result_decode(const struct frame *frame)
         .leftovers = field_count(frame, "leftovers"),
         .artifacts_left_out = field_count(frame, "artifacts_left_out") & INT32_MAX,
         .out_of_memory = field_count(frame, "out_of_memory") != 0,
+        .overlaps = field_count(frame, "overlaps") != 0,
     };
     enum run_outcome outcome = OUTCOME_LOST;
     for (size_t i = 0; i < COUNT(outcome_names); i++)

@@ -45,6 +45,7 @@ enum setting {
     SET_REVEAL,
     SET_NETWORK,
     SET_ALLOW,
+    SET_DENY,
     SET_MASK,
     SET_PUSH_OWNERS,
     SET_GITHUB_PERMIT,
@@ -66,7 +67,7 @@ struct config {
     const char *base_image, *builder_image, *packages, *ca_file, *refuse_patterns, *ports;
     const char *tools, *shell;
     struct strs env_allowlist, hosts, llm, llm_permit, skills, hide, reveal, block, dotfiles;
-    struct strs allow, mask, push_owners, github_permit;
+    struct strs allow, deny, mask, push_owners, github_permit;
     int64_t memory, cpus /* in billionths */, pids, shm, log_limit, autosave_seconds;
     enum network network;
     enum transport transport;

@@ -291,6 +291,8 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
                      check_network, "none"},
     [SET_ALLOW] = {"SANDBOX_ALLOW", AS(LIST, allow), .flags = EMPTY_IS_OFF | KEPT_BY_GATE,
                    egress_check_item, ""},
+    [SET_DENY] = {"SANDBOX_DENY", AS(LIST, deny), .flags = EMPTY_IS_OFF | KEPT_BY_GATE,
+                  egress_check_denied_item},
     [SET_MASK] = {"SANDBOX_MASK", AS(LIST, mask), .flags = EMPTY_IS_OFF | KEPT_BY_GATE,
                   egress_check_mask},
     [SET_PUSH_OWNERS] = {"SANDBOX_PUSH_OWNERS", AS(LIST, push_owners),

@@ -23,7 +23,8 @@ struct sandbox_address gate_address(const struct sandbox *sandbox,
 /* What the host remembers of a gate for as long as its sandbox exists. It holds no credential. */
 
 #define GATE_SEED "seed"       /* of its CA and its placeholders */
-#define GATE_GRANTED "granted" /* hosts from `net allow` */
+#define GATE_GRANTED "granted" /* hosts from `net allow` that no setting has */
+#define GATE_DENIED "denied"   /* likewise, from `net deny` */
 
 /* A sandbox with no state gets a new one, with a new seed. */
 json_t *gate_state_load(const struct sandbox *sandbox, struct err *err);
@@ -57,6 +58,16 @@ enum upstream {
     UPSTREAM_FROM_ENV, /* the upstream proxy is the one that our variables name, if any do */
     UPSTREAM_UNCHANGED,
 };
+
+/* The rules for hosts that follow from the state and the settings. */
+bool gate_control_egress(struct gate_control *gate, const struct container_info *container,
+                         struct egress *egress, struct err *err);
+
+/* Sends what is queued, and calls take with each JSON line of the answer, until it fails. DONE is
+ * left in reply. A deadline of 0 never comes. */
+typedef bool gate_line_taker(void *context, json_t *line, struct err *err);
+bool gate_receive_lines(struct conn *conn, int64_t deadline, gate_line_taker *take, void *context,
+                        struct frame *reply, struct err *err);
 
 /* Saves the state, and gives the gate the rules that follow from it and the settings. */
 bool gate_control_send_rules(struct gate_control *gate, const struct container_info *container,

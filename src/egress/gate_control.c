@@ -39,6 +39,64 @@ static void gate_allowed(const struct sandbox *sandbox, json_t *state, struct st
     json_to_strs(json_at(state, GATE_GRANTED), items);
 }
 
+static void gate_denied(const struct sandbox *sandbox, json_t *state, struct strs *items)
+{
+    strs_add_all(items, &sandbox->layout.config->deny);
+    json_to_strs(json_at(state, GATE_DENIED), items);
+}
+
+/* What a refusal tells the user to run. */
+static char *allow_command(const struct sandbox *sandbox)
+{
+    if (sandbox->layout.config->strict)
+        return str_dup("config add SANDBOX_ALLOW");
+    const char *id = sandbox->names.scratch;
+    return str_fmt(EGRESS_ALLOW_COMMAND "%s%s", id ? " --in " : "", id ? id : "");
+}
+
+bool gate_control_egress(struct gate_control *gate, const struct container_info *container,
+                         struct egress *egress, struct err *err)
+{
+    OWNED_JSON json_t *network = image_network_load(gate->sandbox, container->image_id, err);
+    OWNED_STRS struct strs allowed = {0};
+    OWNED_STRS struct strs denied = {0};
+    gate_allowed(gate->sandbox, gate->state, &allowed);
+    gate_denied(gate->sandbox, gate->state, &denied);
+    struct egress_settings settings = {.allow = allowed,
+                                       .deny = denied,
+                                       .package_hosts = json_text_at(network, IMAGE_PACKAGE_HOSTS)};
+    return network && egress_load(egress, &settings, err);
+}
+
+/* A line that a killed gate left half written is passed over. */
+static bool read_lines(const struct frame *frame, gate_line_taker *take, void *context,
+                       struct err *err)
+{
+    for (const char *at = frame->bytes, *end = at + frame->length; at < end;) {
+        const char *stop = memchr(at, '\n', (size_t)(end - at));
+        size_t length = (size_t)((stop ? stop : end) - at);
+        OWNED_JSON json_t *line = json_loadb(at, length, 0, NULL);
+        if (json_is_object(line) && !take(context, line, err))
+            return false;
+        at += length + (stop != NULL);
+    }
+    return true;
+}
+
+bool gate_receive_lines(struct conn *conn, int64_t deadline, gate_line_taker *take, void *context,
+                        struct frame *reply, struct err *err)
+{
+    if (!conn_send(conn, deadline, err))
+        return err_context(err, "asking the gate");
+    while (conn_receive(conn, reply, deadline, err)) {
+        if (reply->type != FRAME_STDOUT)
+            return reply->type == FRAME_DONE || frame_read_error(reply, err);
+        if (!read_lines(reply, take, context, err))
+            return false;
+    }
+    return err_context(err, "hearing from the gate");
+}
+
 static void gate_owners(const struct sandbox *sandbox, struct strs *owners)
 {
     if (sandbox->layout.config->text[SET_PUSH_OWNERS])
@@ -70,7 +128,9 @@ bool gate_control_send_rules(struct gate_control *gate, const struct container_i
     const struct sandbox *sandbox = gate->sandbox;
     OWNED_BUF struct buf fields = {0};
     OWNED_STRS struct strs allowed = {0};
+    OWNED_STRS struct strs denied = {0};
     OWNED_STRS struct strs hosts = {0};
+    OWNED char *command = allow_command(sandbox);
     OWNED_STRS struct strs owners = {0};
     OWNED_JSON json_t *network = image_network_load(sandbox, container->image_id, err);
     if (!network)
@@ -80,9 +140,12 @@ bool gate_control_send_rules(struct gate_control *gate, const struct container_i
     field_add(&fields, "seed", json_text_at(gate->state, GATE_SEED));
     field_add(&fields, "account", sandbox->pin.account.login);
     gate_allowed(sandbox, gate->state, &allowed);
+    gate_denied(sandbox, gate->state, &denied);
     container_hosts(sandbox, container, &hosts);
     gate_owners(sandbox, &owners);
     field_add_all(&fields, "allow", &allowed);
+    field_add_all(&fields, "deny", &denied);
+    field_add(&fields, "allow_command", command);
     field_add_all(&fields, "host", &hosts);
     field_add_all(&fields, "owner", &owners);
     field_add_all(&fields, "permit", &sandbox->layout.config->github_permit);

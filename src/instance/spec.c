@@ -7,7 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#define OWN_ADDRESSES "localhost,127.0.0.1,::1"
+#define OWN_NAME "sandbox"
+/* Clients differ in the forms that they read, so some of these overlap. */
+#define OWN_ADDRESSES \
+    "localhost,.localhost," OWN_NAME ",127.0.0.1,127.0.0.2,127.0.1.1,127.0.0.0/8,0.0.0.0,::1"
 #define HOST_NAME "host.docker.internal"
 #define EDITOR_KIND "editors"
 
@@ -156,7 +159,8 @@ static void add_env(const struct sandbox *sandbox, struct strs *env)
         strs_split(env,
                    "HTTP_PROXY=" GATE_PROXY " http_proxy=" GATE_PROXY " HTTPS_PROXY=" GATE_PROXY
                    " https_proxy=" GATE_PROXY " NO_PROXY=" OWN_ADDRESSES " no_proxy=" OWN_ADDRESSES
-                   " NODE_USE_ENV_PROXY=1",
+                   " NODE_USE_ENV_PROXY=1 YARN_HTTP_PROXY=" GATE_PROXY
+                   " YARN_HTTPS_PROXY=" GATE_PROXY,
                    " ");
     if (config->strict)
         strs_add(env, VAR_STRICT "=1");
@@ -235,6 +239,8 @@ static void add_hosts(const struct sandbox_spec *spec, struct container_spec *ou
         lacks_name = lacks_name && !str_starts(out->hosts.items[i], HOST_NAME ":");
     if (lacks_name)
         strs_add(&out->hosts, HOST_NAME ":host-gateway");
+    if (!out->has_network) /* the engine gives the name no address then */
+        strs_add(&out->hosts, OWN_NAME ":127.0.0.1");
 }
 
 /* An engine makes the container all the same. */
@@ -253,7 +259,7 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
     OWNED_CONTAINER_SPEC struct container_spec out = {
         .name = sandbox->names.container,
         .image = spec->image_id,
-        .hostname = "sandbox",
+        .hostname = OWN_NAME,
         .user = spec->user,
         .workdir = sandbox->names.scratch ? PATH_PROJECT : NULL,
         .memory = config->memory,

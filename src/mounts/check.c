@@ -178,14 +178,13 @@ void mount_check_request(const struct layout *layout, const struct mount_plan *p
     }
 }
 
-void mount_report_read(const struct frame *reply, bool through_relay, struct mount_report *report)
+void mount_report_read(const struct frame *reply, struct mount_report *report)
 {
     field_all(reply, "broken", &report->broken);
     field_all(reply, "respelled", &report->case_bypassed);
     report->is_thorough = field_count(reply, "mounts_checked") != 0;
     report->is_cut = field_count(reply, "cut") != 0;
-    report->is_idle = *field_text(reply, "processes") &&
-                      field_count(reply, "processes") <= (through_relay ? 1 : 0);
+    report->is_idle = field_count(reply, "idle") != 0;
 }
 
 bool mount_report_lacks(const struct mount_report *report, const struct mount *mount)

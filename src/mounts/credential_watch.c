@@ -141,7 +141,7 @@ static bool probe_mounts(const struct watch *self, const struct mount_plan *plan
         return false;
     if (!channel_request(&conn, FRAME_PROBE, &payload, &reply, ERR_IGNORED))
         return false;
-    mount_report_read(&reply, conn.multiplexed, report);
+    mount_report_read(&reply, report);
     return true;
 }
 

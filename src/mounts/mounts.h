@@ -173,7 +173,7 @@ struct mount_report {
 };
 #define OWNED_MOUNT_REPORT CLEANUP(mount_report_free)
 
-void mount_report_read(const struct frame *reply, bool through_relay, struct mount_report *report);
+void mount_report_read(const struct frame *reply, struct mount_report *report);
 bool mount_report_lacks(const struct mount_report *report, const struct mount *mount);
 void mount_report_free(struct mount_report *report);
 

@@ -171,7 +171,25 @@ bool op_scratch_destroy(struct op *op, const struct strs *ids, bool abandoned, b
 /* net.c. Each first repairs a gate that has died. scratch_id is optional. */
 
 bool op_net_rules(struct op *op, const char *scratch_id, struct err *err);
-bool op_net_allow(struct op *op, const char *scratch_id, const struct strs *hosts, struct err *err);
+struct net_request {
+    const char *scratch_id; /* optional */
+    const struct strs *hosts;
+    bool saves; /* in the settings too, so that it needs no running sandbox */
+};
+bool op_net_allow(struct op *op, const struct net_request *request, struct err *err);
+bool op_net_deny(struct op *op, const struct net_request *request, struct err *err);
+bool op_net_pending(struct op *op, const char *scratch_id, struct err *err);
+
+enum net_answer {
+    NET_ONCE,
+    NET_ALWAYS,
+    NET_NO,
+    NET_NEVER,
+    NET_GONE, /* the user is, which ends the watch */
+};
+typedef enum net_answer net_ask(const char *host);
+bool op_net_watch(const char *scratch_id, net_ask *ask, struct err *err);
+
 /* Calls show with each decision, oldest first, until it fails. */
 typedef bool net_show(json_t *decision, struct err *err);
 bool op_net_log(const char *scratch_id, bool follow, net_show *show, struct err *err);

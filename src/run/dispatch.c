@@ -107,6 +107,8 @@ static enum run_stream_status try_once(struct dispatch *dispatch,
     }
     if (!channel_open(&dispatch->cache.address, &conn, err))
         return RUN_STREAM_STALE;
+    if (callbacks->prepare && !callbacks->prepare(callbacks->context) && !dispatch->just_up)
+        return RUN_STREAM_STALE;
     struct digest setup_id = conn_cache_setup_id(&dispatch->cache);
     err_set(err, "the sandbox stopped before the command started");
     struct run_callbacks renewing = *callbacks;

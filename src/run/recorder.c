@@ -28,6 +28,7 @@ struct recorder {
     struct run_log logs[2];
     struct artifacts artifacts;
     struct gate_restarts gate;
+    struct receipt receipt;
     bool has_started;
     bool has_failed; /* to start it, for a reason of ours */
     size_t notes;
@@ -43,6 +44,7 @@ static void recorder_free(struct recorder *self)
     run_log_close(&self->logs[0]);
     run_log_close(&self->logs[1]);
     artifacts_close(&self->artifacts);
+    receipt_free(&self->receipt);
     buf_free(&self->denials);
     redactor_free(&self->redactor);
     scratch_free(&self->scratch);
@@ -107,6 +109,7 @@ static void on_tick(void *context)
 {
     struct recorder *self = context;
     save_new_warnings(self);
+    receipt_update(&self->receipt, self->dispatch);
     for (size_t i = 0; i < COUNT(self->logs); i++)
         (void)run_log_write_tail(&self->logs[i]);
 }
@@ -116,6 +119,12 @@ static void note_names(struct recorder *self)
     const struct names *names = &self->dispatch->sandbox->names;
     record_set(&self->record, "LOGIN", names->login ? names->login : "");
     record_set(&self->record, "CONTAINER", names->container ? names->container : "");
+}
+
+static bool on_prepare(void *context)
+{
+    struct recorder *self = context;
+    return receipt_connect(&self->receipt, self->dispatch);
 }
 
 static bool on_started(void *context, const struct frame *frame, struct err *err)
@@ -177,6 +186,7 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
     case FRAME_GATE_DOWN:
         add_note(self, gate_restart(self->dispatch->sandbox, &self->dispatch->cache, &self->gate));
         save_new_warnings(self);
+        receipt_update(&self->receipt, self->dispatch);
         return true;
     case FRAME_NOTE:
         add_note(self, str_ndup(frame->bytes, frame->length < NOTE_MAX ? frame->length : NOTE_MAX));
@@ -266,13 +276,15 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
                 struct err *why)
 {
     struct err err;
-    struct run_callbacks callbacks = {.started = on_started,
+    struct run_callbacks callbacks = {.prepare = on_prepare,
+                                      .started = on_started,
                                       .output = on_output,
                                       .context = self,
                                       .tick = on_tick,
                                       .tick_context = self,
                                       .address = &dispatch->cache.address};
     if (ensure_scratch(self, dispatch, &err) && dispatch_run(dispatch, &callbacks, result, &err)) {
+        receipt_finish(&self->receipt, result->overlaps);
         account_for_files(self, result);
         OWNED char *sentence = summary_sentence(result);
         run_result_set(result, result->outcome, result->status, sentence);
@@ -349,6 +361,7 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
         .record = RECORD_NONE,
         .logs = {RUN_LOG(log_limit), RUN_LOG(log_limit)},
         .artifacts = ARTIFACTS(request, &self.record),
+        .receipt = RECEIPT(&self.record),
         .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
         .scratch = SCRATCH_NONE,
         .redactor = redactor_new(),

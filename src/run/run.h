@@ -9,6 +9,8 @@ enum {
 
 /* The host's side of one run: input in, output out, cancellation, and the result. */
 struct run_callbacks {
+    /* Optional. Called before each attempt to start it. False asks for a set-up first. */
+    bool (*prepare)(void *context);
     /* Called once, before any input is read. */
     bool (*started)(void *context, const struct frame *frame, struct err *err);
     /* Output, notes and artifacts. A failure ends the run, which then never reads as a success. */
@@ -109,6 +111,23 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
  * fails if the command did not start for a reason of ours. */
 bool headless_wait(const struct sandbox *sandbox, struct headless *headless, int *status,
                    struct err *err);
+
+/* The hosts that a recorded run reached, and what it wrote on GitHub, as the gate tells them. */
+
+struct receipt {
+    struct record *record;
+    struct conn conn;
+    json_t *facts;  /* NULL with no gate */
+    json_t *writes; /* by the number that this gate gave them */
+    bool has_news, has_gap, is_cut;
+    struct err failure;
+};
+#define RECEIPT(in_record) ((struct receipt){.record = (in_record), .conn = CONN_CLOSED})
+
+bool receipt_connect(struct receipt *self, const struct dispatch *dispatch); /* before the start */
+void receipt_update(struct receipt *self, const struct dispatch *dispatch);
+void receipt_finish(struct receipt *self, bool overlaps);
+void receipt_free(struct receipt *self);
 
 /* Stores the artifacts that a recorded run's sandbox sends. */
 

@@ -149,17 +149,15 @@ static bool send_credential(struct conn *conn, const char *name, struct secret *
     return sent || err_sys(err, "cannot send the %s credential", name);
 }
 
-static bool check_mounts(struct sandbox_setup *setup, const struct conn *conn,
-                         const struct frame *reply, struct err *err)
+static bool check_mounts(struct sandbox_setup *setup, const struct frame *reply, struct err *err)
 {
-
     OWNED_MOUNT_REPORT struct mount_report report = {0};
     struct mount_check check = {.sandbox = setup->spec->sandbox,
                                 .plan = setup->plan,
                                 .container = setup->container,
                                 .just_started = setup->just_started,
                                 .may_restart = setup->may_restart};
-    mount_report_read(reply, conn->multiplexed, &report);
+    mount_report_read(reply, &report);
     bool ok = mount_check_evaluate(&check, &report, err);
     setup->lost_mount = check.lost_mount;
     setup->is_idle = report.is_idle;
@@ -223,7 +221,7 @@ bool sandbox_setup_run(struct sandbox_setup *setup, struct err *err)
         return false;
     unmasked_proxy_warn(sandbox->layout.config);
     queue_setup(setup, &agents, &of_gate, &conn);
-    if (!channel_reply(&conn, &reply, err) || !check_mounts(setup, &conn, &reply, err))
+    if (!channel_reply(&conn, &reply, err) || !check_mounts(setup, &reply, err))
         return false;
     const struct buf *dotfiles = &setup->settings->dotfiles;
     if (field_count(&reply, "takes_dotfiles") &&

@@ -69,7 +69,7 @@ static bool probe_sandbox(struct probe_input *input, struct conn *conn, struct e
         return false;
     if (!channel_request(conn, FRAME_PROBE, &payload, &input->report, err))
         return false;
-    mount_report_read(&input->report, conn->multiplexed, &input->mounts);
+    mount_report_read(&input->report, &input->mounts);
     return true;
 }
 

@@ -19,6 +19,7 @@ from support import logins
 from support.engine import Engine
 from support.image import builder_of, keep_image
 from support.records import all_runs
+from support.registry import Registry
 from support.run import new_run
 from support.world import World
 
@@ -29,9 +30,9 @@ MANY_RUNS = 10000
 class Bench:
     """A world, with the peers' ways of doing what we do in it."""
 
-    def __init__(self, world, builder):
-        self.world = world
-        self.builder = builder
+    def __init__(self, world, run, image):
+        self.world, self.run, self.image = world, run, image
+        self.builder = builder_of(image)
         self.peer = f"{world.login}-peer"
         # The peers get the tools that they were found with, and a plain container of our image.
         self._peer_env = {"PATH": os.environ["PATH"]}
@@ -73,7 +74,7 @@ def warm(bench):
     headless, plain, *peers = medians(
         40, bench.ours("run-headless", "true"), bench.ours("exec", "true"), *bench.peers("true"))
     yield compared("Warm `run-headless true`", "`docker exec`", headless, *peers, faster=10)
-    yield compared("Warm `exec true`", "`docker exec`", plain, *peers, faster=10)
+    yield compared("Warm `exec true`", "`docker exec`", plain, *peers, faster=18)
     yield compared("Warm `run-headless true`, 20 in a row", "`docker exec`", *medians(
         7, in_a_row(20, bench.ours("run-headless", "true")), in_a_row(20, bench.peers("true")[0])),
         faster=10)
@@ -214,6 +215,28 @@ def through_gate(bench):
     yield from gate.rows(bench.world)
 
 
+def install(bench):
+    if os.geteuid() != 0:  # only root can give a container another resolver
+        return
+    gated = bench.world
+    registry = Registry(gated, bench.image, 500)
+    gated.env.update(SANDBOX_NETWORK="allowlist",
+                     SANDBOX_ALLOW=f"{registry.host} {registry.address}")
+    script = ("rm -rf /tmp/app; mkdir /tmp/app; cp package.json /tmp/app; cd /tmp/app; "
+              f"npm install --registry https://{registry.host} --cache cache --no-audit "
+              "--no-update-notifier --fetch-retries 0 && test -e node_modules/p499/9.js")
+    with World(gated.engine, bench.run) as other:
+        for world, resolver in (gated, f"{gated.container}-gate"), (other, other.container):
+            world.write("package.json", registry.manifest)
+            world.up()
+            registry.resolve_for(resolver)
+        times = medians(7, *(timed(world, world.binary, "exec", "sh", "-c", script)
+                             for world in (gated, other)))
+    require("failed" not in gated.run("net", "log").stdout, "a connection failed")
+    yield compared("`npm install` of 500 packages behind the gate, with no failed connection",
+                   "an open network", *times, at_most=1.15)
+
+
 def cold50(bench):
     make_repositories(bench.world, 50)
     yield cold_start(bench, "Cold `up`, 50 repositories with node_modules", 7, at_most=2)
@@ -280,7 +303,7 @@ GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "e
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
           "snapshot": autosave, "volumes": volumes, "blocking": blocking,
           "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated,
-          "scaling": tenfold}
+          "install": install, "scaling": tenfold}
 
 
 def main(names):
@@ -288,13 +311,13 @@ def main(names):
         sys.exit(f"usage: tests/run.sh bench [{'|'.join(GROUPS)}]...")
     docker, started = Engine(), time.monotonic()
     with new_run(docker) as run:
-        builder = builder_of(keep_image(docker, run))
+        image = keep_image(docker, run)
         version = docker.call("GET", "/version")
         print(f"Engine {version['Version']} on {version['Os']} {version['KernelVersion']}, "
               f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start.\n\n{HEAD}")
         for name in names or GROUPS:
             with World(docker, run) as world:
-                for row in GROUPS[name](Bench(world, builder)):
+                for row in GROUPS[name](Bench(world, run, image)):
                     print(row, flush=True)
     print(f"\nMeasured in {time.monotonic() - started:.0f} s.")
 

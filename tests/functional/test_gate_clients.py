@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from support import certificates
-from support.backend import start_backend
-from support.places import SUPPORT
+from support.registry import Registry
+from support.site import start_origin
 
 pytestmark = pytest.mark.once
 
 MASKED = "masked.test"
 KEY = "made-up-key-0123456789"
+HIDDEN = "*" * len(KEY)  # as the origin's echo of it arrives
 
 # One package each for npm, pip and apt, and for each way to the registry.
 MAKE_PACKAGES = r"""
@@ -76,13 +76,6 @@ print(tls.recv(100))
 """
 
 
-def start_origin(world, image, *hosts):
-    """Returns its container's name and its address. One certificate has all the hosts."""
-    name, pem = f"{world.login}-origin", certificates.issue(world.root / "tmp", *hosts)
-    return name, start_backend(world.engine, name, image, SUPPORT / "origin.py", "/srv", "80",
-                               "443", files={"/srv/all.pem": pem.read_text()})
-
-
 def gate_world(world, address, *hosts):
     world.env.update(SANDBOX_NETWORK="allowlist", SANDBOX_MASK=f"KEY@{MASKED}", KEY=KEY,
                      SANDBOX_HOSTS=" ".join(f"{host}:{address}" for host in hosts))
@@ -94,7 +87,7 @@ def decisions(world):
 
 def test_package_managers(world, image):
     listed = world.engine.run(f"{world.login}-hosts", image, "/etc/sandbox/package-hosts",
-                              Entrypoint=["cat"]).stdout.split()
+                              Entrypoint=["cat"]).stdout.split()[::2]
     hosts = sorted({item.rpartition(":")[0] for item in listed})
     origin, address = start_origin(world, image, MASKED, *hosts)
     made = world.engine.exec(origin, "bash", "-ec", MAKE_PACKAGES)
@@ -118,7 +111,7 @@ def test_streams_names_and_refusals(world, image):
 
     curl = 'curl -sS -H "Authorization: Bearer $KEY"'
     seen = json.loads(world.sh(f"head -c 30000000 /dev/zero | {curl} -T - https://{MASKED}/"))
-    assert (seen["length"], seen["headers"]["authorization"]) == (30000000, f"Bearer {KEY}")
+    assert (seen["length"], seen["headers"]["authorization"]) == (30000000, f"Bearer {HIDDEN}")
     assert "hostname mismatch" in world.sh(f"{curl} https://misnamed.test/")
     assert "Host header" in world.sh(f"{curl} -H 'Host: misnamed.test' https://{MASKED}/")
     assert "unrecognized name" in world.sh(
@@ -142,8 +135,22 @@ def test_a_companys_proxy(world, image):
     masked, tunnelled, plain = json.loads(world.sh(
         f'curl -sS -H "x-api-key: $KEY" https://{MASKED} https://tunnelled.test '
         "http://tunnelled.test | jq -s"))
-    assert (masked["tunnel"], masked["headers"]["x-api-key"]) == (f"{MASKED}:443", KEY)
+    assert (masked["tunnel"], masked["headers"]["x-api-key"]) == (f"{MASKED}:443", HIDDEN)
     assert tunnelled["tunnel"] == "tunnelled.test:443" and KEY not in str(tunnelled)
     assert plain["path"] == "http://tunnelled.test/"
     assert base64.b64decode(plain["headers"]["proxy-authorization"][6:]) == b"clerk:p@ss word"
     assert "clerk" not in world.sh("env")
+
+
+@pytest.mark.root
+def test_a_burst_of_connections_shares_one_lookup(world, image):
+    registry = Registry(world, image, 1)
+    world.env.update(SANDBOX_NETWORK="allowlist", SANDBOX_ALLOW=f"*.test {registry.address}")
+    world.up()
+    registry.resolve_for(f"{world.container}-gate")
+    curl = "curl -fsSk --parallel --parallel-immediate --parallel-max 100"
+    world.sh(f"{curl} -H 'Connection: close' 'https://{registry.host}/p0#[1-300]'")
+    assert registry.queries in (["answered"], ["answered"] * 2)
+    world.sh(f"{curl} 'https://name[1-20].test/p0'")  # what is dropped is asked again
+    assert "dropped" in registry.queries
+    assert {line["decision"] for line in decisions(world)} == {"allowed"}

@@ -2,6 +2,7 @@
 import pytest
 
 from support.github import made_up_token
+from support.records import begin
 
 pytestmark = pytest.mark.once
 
@@ -119,3 +120,34 @@ def test_credentials_of_its_own_never_reach_github(world, github):
     assert github.requests == []
     assert work.token not in world.run("net", "log").stdout
     assert world.sh("gh api user --jq .login") == world.login
+
+
+def test_a_runs_record_has_its_hosts_and_its_writes(world, github):
+    mine = f"{world.login}/notes"
+    shown = world.json("run-headless", "--json", "bash", "-ec", f"""
+        gh repo clone {mine} -- -q; cd notes; head -c 3M /dev/urandom >large; git add large
+        git commit -qm Large; git tag v1; git push -q origin HEAD:topic v1
+        gh issue create -R corp/app --title Fault --body Details; gh issue view 1 -R corp/app
+        ! gh api repos/corp/app/issues -f title=Work -f 'assignees[]=copilot-swe-agent[bot]'
+        curl -s https://unknown.test || :""")
+    assert {(row["host"], row["decision"]) for row in shown["hosts"]} == {
+        ("github.com", "allowed"), ("api.github.com", "allowed"), ("api.github.com", "refused"),
+        ("unknown.test", "refused")}
+    push, issue = shown["github_writes"]
+    assert (push["path"], push["refs"], push["status"]) == (
+        f"/{mine}.git/git-receive-pack", ["refs/heads/topic", "refs/tags/v1"], 200)
+    assert issue["mutations"] == ["createIssue"]
+    assert shown["network_complete"] and not shown["overlaps"]
+    summary = (world.inbox / "headless-runs" / shown["run_id"] / "summary.md").read_text()
+    for part in ("Refused: `api.github.com:443 unknown.test:443`", "refs/heads/topic", "createIssue"):
+        assert part in summary
+
+    slow = begin(world, "sh", "-c", "echo began; until [ -e done ]; do sleep .05; done")
+    slow.await_output("began")
+    quick = world.json("run-headless", "--json", "sh", "-c", "gh api user; touch done")
+    slow.ending()
+    assert quick["overlapping_runs"] == [slow.id] and not quick["github_writes"]
+    assert quick["run_id"] in slow.text("summary.md")
+    world.sh("sleep 600 >/dev/null 2>&1 &")
+    beside_a_program = world.json("run-headless", "--json", "true")
+    assert beside_a_program["overlaps"] and beside_a_program["hosts"] == []

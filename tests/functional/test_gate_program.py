@@ -5,6 +5,7 @@ import hashlib
 import http.client
 import json
 import os
+import re
 import resource
 import signal
 import socket
@@ -16,8 +17,8 @@ from contextlib import suppress
 import pytest
 
 from support import certificates
-from support.gate import (ERROR, LOG, PROBE, RULES, SECRET, STDOUT, Gate, ask, read_head,
-                          read_reply, read_to_end)
+from support.gate import (ERROR, LOG, PENDING, PROBE, QUESTION, RECEIPT, RULES, SECRET, STDOUT,
+                          WATCH, Gate, ask, read_head, read_reply, read_to_end)
 from support.origin import BLOCK, Origin
 from support.places import cache
 from support.wait import wait_until
@@ -80,7 +81,7 @@ def test_only_allowed_hosts_and_ports_are_reached(origin):
     with Gate(package_hosts=f"open.test:{port}\n") as gate:
         gate.rules(allow=["@packages", f"*.wild.test:{port}", "secret.test"], host=HOSTS)
         for target in (f"wild.test:{port}", origin.secret, f"127.0.0.1:{port}"):
-            assert_refused(gate.refusal(target), f"sandbox net allow {target}", "SANDBOX_ALLOW")
+            assert_refused(gate.refusal(target), f"sandbox net allow {target}", "--save")
             assert_refused(ask(gate.open(), f"http://{target}/", target), target)
         assert origin.connections == 0
         assert ask(gate.tunnel(f"A.b.wild.test.:{port}"), "/", "anything").status == 200
@@ -222,7 +223,9 @@ def test_a_request_that_is_all_there_before_the_gate_looks(gate, origin):
 def test_many_masked_connections_stay_open(gate, origin):
     crowd = [gate.secure(origin.secret) for _ in range(500)]
     for connection in crowd * 2:
-        assert gate.value.encode() in ask(connection, "/", origin.secret, gate.bearer).body
+        assert ask(connection, "/", origin.secret, gate.bearer).status == 200
+    assert {seen["headers"]["authorization"] for seen in origin.requests} == {
+        f"Bearer {gate.value}"}
     assert origin.connections == len(crowd)
 
 
@@ -292,6 +295,58 @@ def test_the_real_value_does_not_come_back_in_a_head(gate, origin):
                        "Connection: close\r\n\r\n".encode())
     everything = read_to_end(connection)
     assert b" 103 " in everything and b" 200 " in everything and b"real" not in everything
+
+
+def test_the_real_value_does_not_come_back_in_a_body(gate, origin):
+    connection = gate.secure(origin.secret)
+    for credential in (gate.bearer, "Authorization: " + basic(f"me:{gate.placeholder}")):
+        for form in ("plain", "chunks", "gzip"):
+            reply = ask(connection, f"/echo/{form}", origin.secret, credential,
+                        "Accept-Encoding: br, gzip, zstd")
+            start, _, echo = reply.body.rpartition(b"<")
+            assert start == (BLOCK * 20 if form == "gzip" else b"")
+            assert re.fullmatch(rb"(Bearer|Basic) \*{30,} \w{8,10}\*{30,}[\w=]{0,4}>", echo), echo
+            assert "Content-Encoding" not in reply.headers
+    assert origin.requests[-1]["headers"]["accept-encoding"] == "gzip"
+    assert gate.status("VmHWM") < 20000
+    assert_refused(ask(connection, "/echo/br", origin.secret, gate.bearer), "Content-Encoding",
+                   status=502)
+    socket_ = gate.secure(origin.secret)
+    assert ask(socket_, "/socket", origin.secret, *WEBSOCKET).status == 101
+    socket_.sendall(gate.value.encode())
+    assert socket_.recv(100) == b"*" * len(gate.value)
+
+
+def test_public_hosts_only_even_through_a_companys_proxy(gate, origin):
+    gate.rules(allow=["@public"], host=[*HOSTS, "far.test:203.0.113.7"], https_proxy=origin.as_proxy)
+    assert ask(gate.tunnel("far.test:8443"), "/", "far.test").status == 200
+    assert_refused(gate.refusal(origin.open), "loopback")
+    assert_refused(gate.refusal("localhost:443"), "loopback")
+    assert origin.proxied == ["CONNECT far.test:8443"]
+
+
+def test_a_flood_of_hosts_grows_nothing_and_hides_nothing(gate, origin):
+    watcher, recorder = gate.new_control(), gate.new_control()
+    recorder.ask(RECEIPT, run="one")
+    for _ in range(2):
+        gate.refusal("wanted.test:443")
+    watcher.ask(WATCH)
+    held = [gate.open() for _ in range(17)]
+    for number, connection in enumerate(held):
+        connection.sendall(f"CONNECT held{number}.test:443 HTTP/1.1\r\n\r\n".encode())
+    assert read_reply(held[-1]).status == 403
+    flood, before = gate.open(), gate.status("VmRSS")
+    for number in range(5000):
+        assert ask(flood, f"http://{number}x.test/", f"{number}x.test").status == 403
+    assert gate.status("VmRSS") - before < 3000
+    gate.tunnel(origin.open)
+    assert watcher.receive() == (QUESTION, "item=held0.test\0")
+    pending = watcher.lines(PENDING)  # and no further question came
+    assert len(pending) == 200 and {"host": "wanted.test", "count": 2}.items() <= pending[-1].items()
+    hosts = [line["host"] for line in recorder.lines(RECEIPT)]
+    assert len(hosts) == 101 and hosts[-1]["decision"] == "allowed"
+    watcher.socket.close()
+    assert {read_reply(connection).status for connection in held[:-1]} == {403}
 
 
 def test_a_server_must_prove_its_name(gate, origin):
@@ -439,7 +494,8 @@ def test_a_body_for_github_is_held_until_it_is_judged(gate, origin):
     connection.sendall(start + b"Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n")
     assert " 100 " in read_head(connection) and origin.connections == 0
     connection.sendall(b"%x\r\n%b\r\n0\r\n\r\n" % (len(query), query))
-    seen = json.loads(read_reply(connection).body)
+    assert read_reply(connection).status == 200
+    seen = origin.requests[-1]
     assert (seen["length"], seen["headers"]["authorization"]) == (len(query), f"token {value}")
 
     merge = json.dumps({"query": "mutation { mergePullRequest(input: {}) { clientMutationId } }"})

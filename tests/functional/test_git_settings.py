@@ -143,8 +143,7 @@ def test_the_account_is_forced_in_the_mounts_and_the_default_elsewhere(world):
 def test_lfs_keeps_its_pointers_and_pushes_by_an_ssh_alias(world, git_server, network):
     name = f"{world.login}/art"
     url = git_server.create(name, {".gitattributes": "*.bin filter=lfs -text\n"})
-    world.env.update(SANDBOX_NETWORK=network, SANDBOX_HOSTS=git_server.hosts,
-                     SANDBOX_ALLOW="@github github-cloud.s3.amazonaws.com")
+    world.env.update(SANDBOX_NETWORK=network, SANDBOX_HOSTS=git_server.hosts)
     world.write(world.home / ".ssh/config",
                 "Include conf.d/*\nHost github-box\n HostName box.test\n")
     world.write(world.home / ".ssh/conf.d/me", "Host me other\r\n\tHostname = GitHub.com\r\n")

@@ -11,7 +11,9 @@ static bool allows(const struct strs *items, const struct authority *target, str
 {
     OWNED_EGRESS struct egress egress = {0};
     struct err err;
-    must(egress_load(&egress, items, &(struct strs){0}, "mirror.test:80", &err));
+    must(egress_load(&egress,
+                     &(struct egress_settings){.allow = *items, .package_hosts = "mirror.test:80"},
+                     &err));
     return egress_allows(&egress, target, why);
 }
 

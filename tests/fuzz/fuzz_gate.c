@@ -54,7 +54,7 @@ static void check_sent(struct buf *sent)
         if (message.is_websocket || str_eq(message.method, "CONNECT"))
             break;
         OWNED_BUF struct buf body = {0};
-        progress = message_read_body(&message, sent, &body, false);
+        progress = message_read_body(&message, sent, &body);
         rig_require(progress != PROGRESS_FAILED);
     }
     message_free(&message);

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from .places import CHECKOUT, cache
 
-RULES, SECRET, LOG, PROBE, DONE, ERROR, STDOUT = 30, 31, 32, 33, 64, 65, 68
+RULES, SECRET, LOG, PROBE, PENDING, WATCH, ANSWER, RECEIPT = range(30, 38)
+DONE, ERROR, STDOUT, QUESTION = 64, 65, 68, 78
 TIMEOUT = 30
 
 
@@ -90,6 +91,14 @@ class Control:
             answer.setdefault(key, []).append(value)
         return answer
 
+    def lines(self, kind, **fields):
+        self.send(kind, **fields)
+        lines = []
+        while (frame := self.receive())[0] == STDOUT:
+            lines += [json.loads(line) for line in frame[1].splitlines()]
+        assert frame[0] == DONE, frame
+        return lines
+
     def _exactly(self, length):
         data = b""
         while len(data) < length:
@@ -148,11 +157,7 @@ class Gate(ExitStack):
         return placeholder, value
 
     def log(self):
-        self.control.send(LOG, follow=0)
-        lines = []
-        while (frame := self.control.receive())[0] == STDOUT:
-            lines += [json.loads(line) for line in frame[1].splitlines()]
-        return lines
+        return self.control.lines(LOG, follow=0)
 
     def open(self):
         connection = socket.create_connection(("127.0.0.1", self.port), TIMEOUT)

@@ -5,6 +5,7 @@
 GATE_NEEDS='
 library:openssl       libssl-dev            openssl-devel         -
 library:libevent_core libevent-dev          libevent-devel        -
+library:zlib          zlib1g-dev            zlib-devel            -
 '
 if [ "$(uname -s)" != Linux ]; then
     GATE_NEEDS=

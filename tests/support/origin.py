@@ -3,6 +3,7 @@
 As a proxy it leads only to itself. As a program, it serves FOLDER on each [HOST:]PORT.
 """
 import base64
+import gzip
 import hashlib
 import json
 import resource
@@ -13,6 +14,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 BLOCK = bytes(range(256)) * 4096
 WEBSOCKET_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
@@ -82,6 +84,9 @@ class Handler(BaseHTTPRequestHandler):
                      "headers": {name.lower(): value for name, value in self.headers.items()},
                      "port": self.client_address[1], "tunnel": self.tunnel}
         self.server.requests.append(self.seen)
+        host = self.headers.get("Host", "")
+        if host and (self.server.folder / "files" / host).is_dir():
+            return self.serve_files(host + unquote(self.path.partition("?")[0]))
         _, first, *rest = self.path.partition("?")[0].split("/")
         getattr(self, f"serve_{first}", self.describe)("/".join(rest))
 
@@ -136,6 +141,19 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(b"", reason=given, X_Given=given, X_Harmless="kept",
                    Set_Cookie="session=" + base64.b64encode(given.encode()).decode())
 
+    def serve_echo(self, form):
+        """The credential in the body: `plain`, a byte to a chunk, or under a Content-Encoding."""
+        given = self.headers["Authorization"].encode()
+        body = b"<" + given + b" " + base64.b64encode(given) + b">"
+        if form == "plain":
+            return self.reply(body)
+        if form != "chunks":
+            return self.reply(gzip.compress(BLOCK * 20) + gzip.compress(body), Content_Encoding=form)
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for byte in body:
+            self.wfile.write(b"1\r\n%c\r\n" % byte)
+        self.wfile.write(b"0\r\n\r\n")
+
     def serve_raw(self, text):
         """Sends what the path has in hexadecimal, and closes."""
         self.wfile.write(bytes.fromhex(text))
@@ -143,7 +161,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Origin(ThreadingHTTPServer):
-    """folder has NAME.pem for each name that it serves, and `files`."""
+    """folder has NAME.pem for each name that it serves, and `files`, in which a host's name may be
+    the folder of all that it serves."""
     request_queue_size = 1024
     proxy_login = "clerk:p@ss word"
 

@@ -22,3 +22,10 @@ class Site:
         """The path and the headers, named in lower case, of each request so far."""
         lines = self._engine.exec(self._name, "cat", "/srv/requests").stdout.splitlines()
         return [json.loads(line) for line in lines]
+
+
+def start_origin(world, image, *hosts):
+    """origin.py in a container. Returns its name and its address. One certificate has all hosts."""
+    name, pem = f"{world.login}-origin", certificates.issue(world.root / "tmp", *hosts)
+    return name, start_backend(world.engine, name, image, SUPPORT / "origin.py", "/srv", "80",
+                               "443", files={"/srv/all.pem": pem.read_text()})

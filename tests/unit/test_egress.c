@@ -21,8 +21,11 @@ static struct egress load(const char *allow, const char *hosts)
     struct err err;
     strs_split(&items, allow, " ");
     strs_split(&mapped, hosts, " ");
-    assert_true(egress_load(&egress, &items, &mapped,
-                            "mirror.test:8080\r\n\nnot/a/host\n10.1.1.1:3142\n@llm", &err));
+    OWNED_STRS struct strs denied = {0};
+    strs_split(&denied, "*.ads.test bad.test:8443 8.8.4.0/24", " ");
+    struct egress_settings settings = {
+        items, denied, mapped, "mirror.test:8080 @npm\r\n\nnot/a/host\n10.1.1.1:3142\n@llm", NULL};
+    assert_true(egress_load(&egress, &settings, &err));
     return egress;
 }
 
@@ -245,6 +248,46 @@ static void no_proxy_is_read_as_curl_reads_it(void **state)
     }
 }
 
+static void each_ecosystem_has_a_preset(void **state)
+{
+    (void)state;
+    static const char *const rows[][2] = {{"@npm", "mirror.test:8080 repo.yarnpkg.com"},
+                                          {"@python", "pypi.org files.pythonhosted.org"},
+                                          {"@go", "proxy.golang.org sum.golang.org"},
+                                          {"@cargo", "index.crates.io static.rust-lang.org"},
+                                          {"@maven", "repo.maven.apache.org plugins.gradle.org"},
+                                          {"@ruby", "rubygems.org"},
+                                          {"@playwright", "cdn.playwright.dev"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        expect_hosts(rows[i][0], rows[i][1], true);
+        expect_hosts("@packages", rows[i][1], true);
+        expect_hosts(rows[i][0], rows[(i + 1) % COUNT(rows)][1], false);
+    }
+    expect_hosts("@github", "npm.pkg.github.com productionresultssa21.blob.core.windows.net", true);
+    expect_hosts("@github", "productionresultssa1x.blob.core.windows.net x.s3.amazonaws.com",
+                 false);
+}
+
+static void public_means_neither_inner_nor_githubs(void **state)
+{
+    (void)state;
+    expect_hosts("@public", "a.test a.test:8443 203.0.113.1:22 github.com", true);
+    expect_hosts("@public", "10.0.0.1 169.254.169.254:80 [::1] 140.82.112.3", false);
+    expect_addresses("@public", "", "203.0.113.1 2001:db8::1", true);
+    expect_addresses("@public", "app.test:10.0.0.1", "10.0.0.1 100.64.0.1 fd00::1 140.82.121.4",
+                     false);
+    expect_addresses("@public app.test", "", "140.82.121.4", true);
+}
+
+static void a_denial_comes_first(void **state)
+{
+    (void)state;
+    expect_hosts("@public *.ads.test bad.test:8443",
+                 "a.ads.test a.ads.test:22 bad.test:8443 8.8.4.4", false);
+    expect_hosts("@public", "ads.test bad.test", true);
+    expect_addresses("app.test", "", "8.8.4.4", false);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -257,6 +300,9 @@ int main(void)
         cmocka_unit_test(items_are_tidied_or_get_a_hint),
         cmocka_unit_test(a_mask_names_one_host_that_is_not_githubs),
         cmocka_unit_test(no_proxy_is_read_as_curl_reads_it),
+        cmocka_unit_test(each_ecosystem_has_a_preset),
+        cmocka_unit_test(public_means_neither_inner_nor_githubs),
+        cmocka_unit_test(a_denial_comes_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,7 +32,7 @@ static void reads_and_conversation_pass(void **state)
         "query Q($a: [[ID!]!] = [[\"x\"]] @d, $n: Int = -1) @d(x: 1.5e+3) { ...F ... on A { b } }\n"
         "fragment F on Query { mergePullRequest }",
         "# mutation { " MERGE " }\r\n{ a(b: \"mutation { \\\" \\\\\", c: \"\") } # end",
-        "mutation($input:CreateIssueInput!){createIssue(input: $input){issue{url}}}",
+        "mutation($input:CloseIssueInput!){closeIssue(input: $input){issue{url}}}",
         "mutation { mergePullRequest: addComment(input: {body: \"\"\"a \"b\"\n} c\"\"\"}) { a } }",
         "mutation { __typename createPullRequest(input: $i) { ...F } } fragment F on P { ref }");
     expect("", POST "\n\n{\"query\": \"{viewer{login}}\", \"operationName\": null}", NULL);
@@ -140,6 +140,28 @@ static void size_and_depth_have_limits(void **state)
     expect_repeated("{a}", " ", GITHUB_BODY_MAX, "", "at most 1 MiB");
 }
 
+static void assigning_an_agent_is_found_by_id_and_login(void **state)
+{
+    (void)state;
+    EXPECT_QUERIES(
+        "workflows", "may assign an agent",
+        "mutation { createIssue(input: {assigneeIds: [\"U_1\", \"BOT_kgDO\"]}) }",
+        "mutation { updateIssue(input: {assigneeIds: \"MDM6Qm90MQ==\"}) }",
+        "mutation { updateIssue(input: {assigneeIds: [\"\\u0042OT_1\"]}) }",
+        "mutation { createIssue(input: {agentAssignment: {baseRef: \"a\"}}) }",
+        "mutation($i: I = {actorIds: [\"BOT_1\"]}) { replaceActorsForAssignable(input: $i) }");
+    const char *by_login = "mutation($input: I!) { replaceActorsForAssignable(input: $input) }";
+    expect_query("", by_login, "{\"input\": {\"actorLogins\": [\"copilot-swe-agent[bot]\"]}}",
+                 "workflows unscoped");
+    expect_query("", by_login, "{\"input\": {\"actorLogins\": [\"me\"], \"actorIds\": null}}",
+                 NULL);
+    expect_query("", "mutation($input: I!) { createIssue(input: $input) }",
+                 "{\"input\": {\"title\": \"a\"}}", NULL);
+    EXPECT_QUERIES(
+        "", NULL, "mutation { addAssigneesToAssignable(input: {assigneeIds: [\"U_1\"]}) }",
+        "mutation { updateIssueIssueType addBlockedBy removeBlockedBy deleteIssueComment }");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +171,7 @@ int main(void)
         cmocka_unit_test(an_owner_in_the_input_is_checked),
         cmocka_unit_test(what_parsers_read_differently_is_refused),
         cmocka_unit_test(size_and_depth_have_limits),
+        cmocka_unit_test(assigning_an_agent_is_found_by_id_and_login),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -222,6 +222,39 @@ static void with_no_account_nothing_is_a_placeholder(void **state)
     assert_contains(why.data, "no GitHub account");
 }
 
+static void assigning_an_agent_takes_what_its_own_route_does(void **state)
+{
+    (void)state;
+#define ISSUE(path, body) \
+    "POST api.github.com/repos/" path "\nContent-Type: application/json\n\n" body
+    EXPECT_ALL("workflows", NOT_CORP,
+               ISSUE("corp/x/issues", "{\"assignees\": [\"a\", \"Copilot\"]}"),
+               ISSUE("corp/x/issues/1", "{\"assignee\": \"\\u0063opilot-swe-agent[bot]\"}"),
+               ISSUE("corp/x/issues", "{\"assignees\": [\"other[bot]\"]}"),
+               ISSUE("corp/x/issues", "{\"assignees\": [{\"login\": \"copilot\"}]}"),
+               ISSUE("corp/x/issues/1/assignees", "{\"assignees\": [\"a\"]}"),
+               ISSUE("me/x/issues", "{\"agent_assignment\": {\"target_repo\": \"corp/x\"}}"));
+    expect("", ISSUE("corp/x/issues?assignees[]=copilot", "{}"), "from JSON only");
+    expect("", ISSUE("me/x/issues/1/assignees", "{\"assignees\": [\"copilot\"]}"),
+           "PERMIT workflows");
+    expect("workflows", ISSUE("me/x/issues", "{\"assignees\": [\"copilot\"]}"), NULL);
+    expect("", ISSUE("corp/x/issues", "{\"title\": \"Copilot\", \"assignees\": [\"bot\"]}"), NULL);
+}
+
+static void attachments_packages_and_buckets(void **state)
+{
+    (void)state;
+    EXPECT_ALL("", NULL,
+               "POST uploads.github.com/user-attachments/assets?name=a.png&repository_id=1",
+               "GET npm.pkg.github.com/@corp%2fapp\nAuthorization: Bearer " PLACEHOLDER,
+               "GET productionresultssa3.blob.core.windows.net/a//b?sig=x",
+               "PUT github-cloud.s3.amazonaws.com/alambic/a\nAuthorization: AWS4-HMAC-SHA256 x");
+    expect("", "PUT productionresultssa3.blob.core.windows.net/a", "only read");
+    expect("", "PUT npm.pkg.github.com/@corp%2fapp", "cannot tell");
+    assert_true(github_gets_token("maven.pkg.github.com"));
+    assert_false(github_gets_token("github-cloud.s3.amazonaws.com"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +267,8 @@ int main(void)
         cmocka_unit_test(only_the_placeholder_passes_as_a_credential),
         cmocka_unit_test(neither_half_of_basic_can_hold_another_token),
         cmocka_unit_test(with_no_account_nothing_is_a_placeholder),
+        cmocka_unit_test(assigning_an_agent_takes_what_its_own_route_does),
+        cmocka_unit_test(attachments_packages_and_buckets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,3 +1,4 @@
+#include "gate/body_filter.h"
 #include "gate/vault.h"
 #include "tests/unit/unit.h"
 
@@ -30,8 +31,33 @@ static void the_search_agrees_with_strcasestr(void **state)
     assert_in_range(found, 10000, 40000);
 }
 
+static void a_body_is_filtered_alike_however_it_is_cut(void **state)
+{
+    (void)state;
+    static const char body[] =
+        "\0\1real/value\nx REAL%2Fvalue real\\/value real/valuereal/value\0real/val";
+    static const char clean[] =
+        "\0\1**********\nx ************ *********** ********************\0real/val";
+    OWNED_BUF struct buf encodings = {0};
+    secret_encodings_add(&encodings, "real/value");
+    for (size_t step = 1; step < sizeof body; step++) {
+        CLEANUP(body_filter_free) struct body_filter filter = {0};
+        OWNED_BUF struct buf out = {0};
+        for (size_t at = 0, size = sizeof body - 1; at < size; at += step) {
+            OWNED_BUF struct buf piece = {0};
+            buf_add_bytes(&piece, body + at, step < size - at ? step : size - at);
+            assert_true(body_filter_apply(&filter, &encodings, &piece, at + step >= size));
+            buf_add_bytes(&out, buf_str(&piece), piece.len);
+        }
+        assert_int_equal(out.len, sizeof clean - 1);
+        assert_memory_equal(out.data, clean, out.len);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_search_agrees_with_strcasestr)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_search_agrees_with_strcasestr),
+        cmocka_unit_test(a_body_is_filtered_alike_however_it_is_cut)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -147,6 +147,7 @@ static void every_list_in_another_notation_is_read_or_refused(void **state)
         [SET_HIDE] = {".env", "*.pem"},
         [SET_REVEAL] = {".env", "*.pem"},
         [SET_ALLOW] = {"a.test", "b.test"},
+        [SET_DENY] = {"a.test", "b.test"},
         [SET_MASK] = {"A@a.test", "B@b.test"},
         [SET_PUSH_OWNERS] = {"ann", "bob"},
         [SET_GITHUB_PERMIT] = {"keys", "merges"},

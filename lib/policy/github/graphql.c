@@ -154,7 +154,7 @@ struct graphql_parser {
     json_t *variables;
     json_t *roots;     /* the selections of all mutations */
     json_t *fragments; /* selections by name */
-    unsigned depth, kept_count;
+    unsigned depth, kept_count, item_count;
 };
 
 static bool take(struct graphql_parser *parser, int kind)
@@ -200,12 +200,15 @@ static json_t *parse_pairs(struct graphql_parser *parser, int close)
 
 static json_t *parse_list(struct graphql_parser *parser)
 {
+    OWNED_JSON json_t *items = json_array();
     while (!take(parser, ']')) {
         OWNED_JSON json_t *item = parse_value(parser);
         if (!item)
             return NULL;
+        if (++parser->item_count <= GRAPHQL_KEPT_MAX)
+            json_array_append(items, item);
     }
-    return json_true();
+    return parser->item_count <= GRAPHQL_KEPT_MAX ? json_incref(items) : json_true();
 }
 
 static json_t *parse_leaf(struct graphql_parser *parser)
@@ -383,6 +386,7 @@ json_t *graphql_mutations(const char *bytes, size_t length, json_t *variables)
 static const char *const open_mutations[] = {
     "__typename",
     "addAssigneesToAssignable",
+    "addBlockedBy",
     "addComment",
     "addDiscussionComment",
     "addDiscussionPollVote",
@@ -401,6 +405,7 @@ static const char *const open_mutations[] = {
     "createDiscussion",
     "createIssue",
     "createPullRequest",
+    "deleteIssueComment",
     "deletePullRequestReview",
     "dequeuePullRequest",
     "disablePullRequestAutoMerge",
@@ -409,6 +414,7 @@ static const char *const open_mutations[] = {
     "markFileAsViewed",
     "markPullRequestReadyForReview",
     "removeAssigneesFromAssignable",
+    "removeBlockedBy",
     "removeLabelsFromLabelable",
     "removeReaction",
     "removeStar",
@@ -430,6 +436,7 @@ static const char *const open_mutations[] = {
     "updateDiscussionComment",
     "updateIssue",
     "updateIssueComment",
+    "updateIssueIssueType",
     "updatePullRequest",
     "updatePullRequestReview",
     "updatePullRequestReviewComment",
@@ -487,9 +494,29 @@ static const struct {
     {"regenerateEnterpriseIdentityProviderRecoveryCodes", PERMIT_KEYS | PERMIT_UNSCOPED, NULL},
 };
 
+static bool may_assign_agent(const char *name, json_t *input)
+{
+    if (!str_matches_any("createIssue updateIssue updatePullRequest addAssigneesToAssignable "
+                         "replaceActorsForAssignable",
+                         name, 0) ||
+        is_absent(input))
+        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (input, key, value)
+        if (str_matches_any("assignee* actor* agent*", key, 0) &&
+            github_may_name_agent(value, !str_ends(key, "Logins")))
+            return true;
+    return !json_is_object(input);
+}
+
 static bool mutation_allowed(const struct github_wall *wall, const char *name, json_t *input,
                              struct buf *why)
 {
+    /* The agents' own route takes the first permit, and names its owner. */
+    if (may_assign_agent(name, input))
+        return github_has_permits(wall, PERMIT_WORKFLOWS | PERMIT_UNSCOPED, why) ||
+               github_refuse(why, " " GITHUB_ASSIGNS_AGENT);
     for (size_t i = 0; i < COUNT(open_mutations); i++)
         if (str_eq(name, open_mutations[i]))
             return true;
@@ -510,7 +537,8 @@ static bool has_only_known_members(json_t *body)
     return known == json_object_size(body);
 }
 
-bool github_mutations_allowed(const struct github_wall *wall, json_t *body, struct buf *why)
+bool github_mutations_allowed(const struct github_wall *wall, json_t *body, struct strs *names,
+                              struct buf *why)
 {
     json_t *query = json_object_get(body, "query");
     if (!json_is_string(query) || !has_only_known_members(body))
@@ -527,6 +555,8 @@ bool github_mutations_allowed(const struct github_wall *wall, json_t *body, stru
         const char *name = json_text_at(field, "name");
         if (!mutation_allowed(wall, name, json_at(field, "arguments.input"), why))
             return github_refuse(why, " The mutation was %.64s.", name);
+        if (!str_eq(name, "__typename"))
+            strs_add(names, name);
     }
     return true;
 }

@@ -129,14 +129,14 @@ static bool github_target_matches(const struct github_target *target, const char
 
 static const struct github_route api_routes[] = {
     {ON_ANY, "graphql", SCOPE_GRAPHQL, 0},
-    {ON_POST, "markdown", SCOPE_ANYONE, 0},
-    {ON_POST, "markdown/raw", SCOPE_ANYONE, 0},
+    {ON_POST, "markdown", SCOPE_READ, 0},
+    {ON_POST, "markdown/raw", SCOPE_READ, 0},
 
     /* Taking part in anyone's project. */
     {ON_POST, REPO "/forks", SCOPE_FORK, 0},
     {ON_POST, REPO "/generate", SCOPE_TEMPLATE, 0},
-    {ON_POST, REPO "/issues", SCOPE_ANYONE, 0},
-    {ON_EDIT, REPO "/issues/#", SCOPE_ANYONE, 0},
+    {ON_POST, REPO "/issues", SCOPE_ISSUE, 0},
+    {ON_EDIT, REPO "/issues/#", SCOPE_ISSUE, 0},
     {ON_POST, REPO "/issues/#/comments", SCOPE_ANYONE, 0},
     {ON_POST, REPO "/issues/#/reactions", SCOPE_ANYONE, 0},
     {ON_EDIT, REPO "/issues/comments/#", SCOPE_ANYONE, 0},
@@ -154,7 +154,7 @@ static const struct github_route api_routes[] = {
     {ON_POST, REPO "/pulls/comments/#/reactions", SCOPE_ANYONE, 0},
     {ON_POST, REPO "/commits/*/comments", SCOPE_ANYONE, 0},
     {ON_POST, REPO "/security-advisories/reports", SCOPE_ANYONE, 0},
-    {ON_POST, REPO "/releases/generate-notes", SCOPE_ANYONE, 0}, /* saves nothing */
+    {ON_POST, REPO "/releases/generate-notes", SCOPE_READ, 0},
     {ON_PUT | ON_DELETE, REPO "/subscription", SCOPE_ANYONE, 0},
     {ON_PUT, REPO "/notifications", SCOPE_ANYONE, 0},
     {ON_WRITE, "notifications/**", SCOPE_ANYONE, 0},
@@ -197,6 +197,7 @@ static const struct github_route api_routes[] = {
     {ON_WRITE, REPO "/git/**", SCOPE_OWNER, 0},
     {ON_POST, REPO "/branches/**/rename", SCOPE_OWNER, 0},
     {ON_WRITE, REPO "/merge-upstream", SCOPE_OWNER, 0},
+    {ON_POST, REPO "/issues/#/assignees", SCOPE_ASSIGNEES, 0},
     {ON_WRITE, REPO "/issues/**", SCOPE_OWNER, 0},
     {ON_WRITE, REPO "/pulls/comments/**", SCOPE_OWNER, 0},
     {ON_WRITE, REPO "/pulls/#/reviews/**", SCOPE_OWNER, 0},
@@ -245,6 +246,7 @@ static const struct github_route api_routes[] = {
 };
 
 static const struct github_route upload_routes[] = {
+    {ON_POST, "user-attachments/assets", SCOPE_ANYONE, 0},
     {ON_WRITE, REPO "/releases/#/assets", SCOPE_OWNER, PERMIT_RELEASES},
 };
 
@@ -254,16 +256,16 @@ static const struct github_route web_routes[] = {
     {ON_ANY, "session", SCOPE_LOGIN, 0},
     {ON_ANY, "sessions/**", SCOPE_LOGIN, 0},
     {ON_READ, "@/*/info/refs", SCOPE_REFS, 0},
-    {ON_POST, "*/*/git-upload-pack", SCOPE_ANYONE, 0},
+    {ON_POST, "*/*/git-upload-pack", SCOPE_READ, 0},
     {ON_POST, "@/*/git-receive-pack", SCOPE_OWNER, 0},
     {ON_POST, "@/*/info/lfs/objects/batch", SCOPE_LFS, 0},
-    {ON_POST, "*/*/info/lfs/locks/verify", SCOPE_ANYONE, 0},
+    {ON_POST, "*/*/info/lfs/locks/verify", SCOPE_READ, 0},
     {ON_POST, "@/*/info/lfs/locks/**", SCOPE_OWNER, 0},
 };
 
 /* Only its author can push to a gist. */
 static const struct github_route gist_routes[] = {
-    {ON_POST, "*/git-upload-pack", SCOPE_ANYONE, 0},
+    {ON_POST, "*/git-upload-pack", SCOPE_READ, 0},
     {ON_POST, "*/git-receive-pack", SCOPE_ACCOUNT, 0},
 };
 

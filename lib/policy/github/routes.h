@@ -23,6 +23,11 @@ bool github_has_permits(const struct github_wall *wall, unsigned permits, struct
 bool github_has_owner(const struct github_wall *wall, const char *owner, struct buf *why);
 bool github_has_account(const struct github_wall *wall, struct buf *why);
 
+#define GITHUB_ASSIGNS_AGENT "The request may assign an agent such as Copilot, which would push."
+
+/* Of an assignee or a list of them, by node id or by login. What cannot be read may be one too. */
+bool github_may_name_agent(json_t *value, bool is_id);
+
 /* A request's path and query, read so that no other reading of them gets further. */
 
 struct github_target {
@@ -54,13 +59,16 @@ enum route_method {
 
 enum route_scope {
     SCOPE_ANYONE,
-    SCOPE_OWNER,    /* the owner in the path is in SANDBOX_PUSH_OWNERS */
-    SCOPE_ACCOUNT,  /* the account is */
-    SCOPE_FORK,     /* the body's `organization` is, if it names one */
-    SCOPE_TEMPLATE, /* the body's `owner` is, else the account */
-    SCOPE_TRANSFER, /* the path's owner and the body's `new_owner` are */
-    SCOPE_REFS,     /* git's first step: the owner for a push, anyone for a fetch */
-    SCOPE_LFS,      /* the owner for an upload, anyone for a download */
+    SCOPE_READ,      /* anyone's, and it changes nothing although it is a POST */
+    SCOPE_OWNER,     /* the owner in the path is in SANDBOX_PUSH_OWNERS */
+    SCOPE_ACCOUNT,   /* the account is */
+    SCOPE_FORK,      /* the body's `organization` is, if it names one */
+    SCOPE_TEMPLATE,  /* the body's `owner` is, else the account */
+    SCOPE_TRANSFER,  /* the path's owner and the body's `new_owner` are */
+    SCOPE_REFS,      /* git's first step: the owner for a push, anyone for a fetch */
+    SCOPE_LFS,       /* the owner for an upload, anyone for a download */
+    SCOPE_ISSUE,     /* anyone's, unless the body assigns an agent */
+    SCOPE_ASSIGNEES, /* the owner's, and likewise */
     SCOPE_GRAPHQL,
     SCOPE_LOGIN, /* it hands out or withdraws credentials, and nothing lifts the refusal */
 };

@@ -5,10 +5,15 @@
 #include "policy/policy.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 /* Which hosts are GitHub's. */
+
+#define LFS_BUCKET "github-cloud.s3.amazonaws.com"
+#define ACTIONS_BUCKETS "productionresultssa[0-9]*.blob.core.windows.net"
 
 static const struct {
     const char *name;
@@ -23,7 +28,12 @@ static const struct {
     {"raw.githubusercontent.com", GITHUB_FILES},
     {"gist.githubusercontent.com", GITHUB_FILES},
     {"media.githubusercontent.com", GITHUB_FILES},
+    {"maven.pkg.github.com", GITHUB_FILES},
+    {"npm.pkg.github.com", GITHUB_FILES},
+    {"nuget.pkg.github.com", GITHUB_FILES},
+    {"rubygems.pkg.github.com", GITHUB_FILES},
     {"lfs.github.com", GITHUB_STORAGE},
+    {LFS_BUCKET, GITHUB_BUCKET},
 };
 
 enum github_host github_host_of(const char *host)
@@ -31,6 +41,8 @@ enum github_host github_host_of(const char *host)
     for (size_t i = 0; i < COUNT(hosts); i++)
         if (str_eq(host, hosts[i].name))
             return hosts[i].kind;
+    if (fnmatch(ACTIONS_BUCKETS, host, 0) == 0)
+        return GITHUB_BUCKET;
     /* They share their servers, so a tunnel to any of them would reach the rest. */
     return authority_is_subdomain(host, "github.com") ||
                    authority_is_subdomain(host, "githubusercontent.com")
@@ -41,7 +53,8 @@ enum github_host github_host_of(const char *host)
 bool github_gets_token(const char *host)
 {
     enum github_host kind = github_host_of(host);
-    return kind != GITHUB_ELSEWHERE && kind != GITHUB_STORAGE && kind != GITHUB_OTHER;
+    return kind != GITHUB_ELSEWHERE && kind != GITHUB_STORAGE && kind != GITHUB_OTHER &&
+           kind != GITHUB_BUCKET;
 }
 
 bool github_check_connection(const char *host, unsigned port, bool tls, struct buf *why)
@@ -74,8 +87,7 @@ static const struct {
 bool github_check_permit(char *item, struct err *err)
 {
     OWNED_BUF struct buf names = {0};
-    for (char *at = item; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    str_lower(item);
     for (size_t i = 0; i < COUNT(permit_rows); i++) {
         if (str_eq(item, permit_rows[i].name))
             return true;
@@ -146,6 +158,20 @@ bool github_has_account(const struct github_wall *wall, struct buf *why)
         return github_refuse(why, "The sandbox has no GitHub account. Run `gh auth login` and "
                                   "`sandbox up` on the host.");
     return github_has_owner(wall, wall->account, why);
+}
+
+/* A user's id starts in one of these ways, and an agent's login has one of these parts. */
+bool github_may_name_agent(json_t *value, bool is_id)
+{
+    const char *text = json_string_value(value);
+    if (text && is_id)
+        return !str_starts(text, "U_") && !str_starts(text, "MDQ6VXNlc");
+    if (text)
+        return str_matches_any("*copilot* *\\[bot]* *-code-agent*", text, FNM_CASEFOLD);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (github_may_name_agent(json_array_get(value, i), is_id))
+            return true;
+    return value && !json_is_null(value) && !json_is_array(value);
 }
 
 /* A request's headers and parameters: whose credentials they carry, and whether they could make
@@ -361,12 +387,14 @@ struct request_check {
     struct github_target target;
     const struct github_route *route;
     const char *owner;
+    struct github_write *write;
     struct buf *why;
 };
 
 /* What decides a verdict when the body holds it, and so may not come by another way as well. */
 static const char *const deciding_names[] = {
-    "query", "variables", "organization", "org", "owner", "new_owner", "operation",
+    "query",     "variables", "organization", "org",       "owner",
+    "new_owner", "operation", "assignee",     "assignees", "agent_assignment",
 };
 
 static bool read_method(struct request_check *check)
@@ -451,6 +479,7 @@ static bool check_route(const struct request_check *check)
         return github_refuse(why, "The sandbox may not log in to GitHub, or make or revoke tokens. "
                                   "Log in on the host, and run `sandbox up` there.");
     bool owned = route->scope == SCOPE_OWNER || route->scope == SCOPE_TRANSFER ||
+                 route->scope == SCOPE_ASSIGNEES ||
                  (route->scope == SCOPE_REFS && !is_fetch(&check->target.query));
     if (owned && !github_has_owner(wall, check->owner, why))
         return false;
@@ -465,7 +494,8 @@ static bool body_decides(const struct request_check *check)
         return false;
     enum route_scope scope = check->route->scope;
     return scope == SCOPE_FORK || scope == SCOPE_TEMPLATE || scope == SCOPE_TRANSFER ||
-           scope == SCOPE_LFS || scope == SCOPE_GRAPHQL;
+           scope == SCOPE_LFS || scope == SCOPE_GRAPHQL || scope == SCOPE_ISSUE ||
+           scope == SCOPE_ASSIGNEES;
 }
 
 /* GitHub reads JSON that is labelled as a form, as curl labels it, but may read the form too. */
@@ -508,6 +538,24 @@ static bool check_named_owner(const struct request_check *check, json_t *body, c
     return github_has_owner(check->wall, json_text_at(body, member), check->why);
 }
 
+/* An agent that is assigned an issue starts in the cloud, and pushes. So this takes what the
+ * agents' own route does. */
+static bool check_assignees(const struct request_check *check, json_t *body)
+{
+    json_t *task = json_object_get(body, "agent_assignment");
+    if ((!task || json_is_null(task)) &&
+        !github_may_name_agent(json_object_get(body, "assignee"), false) &&
+        !github_may_name_agent(json_object_get(body, "assignees"), false))
+        return true;
+    const char *target = json_text_at(task, "target_repo");
+    OWNED char *other = str_ndup(target, strcspn(target, "/"));
+    return (github_has_owner(check->wall, check->owner, check->why) &&
+            (!names_owner(task, "target_repo") ||
+             github_has_owner(check->wall, other, check->why)) &&
+            github_has_permits(check->wall, PERMIT_WORKFLOWS, check->why)) ||
+           github_refuse(check->why, " " GITHUB_ASSIGNS_AGENT);
+}
+
 static bool check_json(const struct request_check *check, json_t *body)
 {
     switch (check->route->scope) {
@@ -523,8 +571,11 @@ static bool check_json(const struct request_check *check, json_t *body)
     case SCOPE_LFS:
         return str_eq(json_text_at(body, "operation"), "download") ||
                github_has_owner(check->wall, check->owner, check->why);
+    case SCOPE_ISSUE:
+    case SCOPE_ASSIGNEES:
+        return check_assignees(check, body);
     default:
-        return github_mutations_allowed(check->wall, body, check->why);
+        return github_mutations_allowed(check->wall, body, &check->write->mutations, check->why);
     }
 }
 
@@ -550,9 +601,30 @@ static bool check_body(const struct request_check *check)
     return check_json(check, body);
 }
 
+/* Their links are signed in ways of their own, and no credential of the account's goes there. */
+static bool check_bucket(struct request_check *check)
+{
+    if (!read_method(check))
+        return false;
+    return check->method == ON_READ ||
+           (check->method == ON_PUT && str_eq(check->request->host, LFS_BUCKET)) ||
+           github_refuse(check->why, "The sandbox may only read from %s.", check->request->host);
+}
+
+static bool is_write(const struct request_check *check)
+{
+    enum route_scope scope = check->route ? check->route->scope : SCOPE_OWNER;
+    if (scope == SCOPE_GRAPHQL)
+        return check->write->mutations.count > 0;
+    return check->method != ON_READ && check->host != GITHUB_STORAGE && scope != SCOPE_READ &&
+           scope != SCOPE_LFS;
+}
+
 static enum github_verdict decide(struct request_check *check)
 {
     const struct github_request *request = check->request;
+    if (check->host == GITHUB_BUCKET)
+        return check_bucket(check) ? GITHUB_ALLOW : GITHUB_REFUSE;
     if (!github_check_headers(check->wall, request, check->why) || !read_method(check) ||
         !read_target(check) || !check_route(check))
         return GITHUB_REFUSE;
@@ -568,9 +640,31 @@ static enum github_verdict decide(struct request_check *check)
 enum github_verdict github_check_request(const struct github_wall *wall,
                                          const struct github_request *request, struct buf *why)
 {
-    struct request_check check = {
-        .wall = wall, .request = request, .host = github_host_of(request->host), .why = why};
+    struct github_write unwanted = {0};
+    struct request_check check = {.wall = wall,
+                                  .request = request,
+                                  .host = github_host_of(request->host),
+                                  .write = request->write ? request->write : &unwanted,
+                                  .why = why};
     enum github_verdict verdict = decide(&check);
+    check.write->is_write = verdict == GITHUB_ALLOW && is_write(&check);
     github_target_free(&check.target);
+    strs_free(&unwanted.mutations);
     return verdict;
+}
+
+/* Each command is a pkt-line: four hexadecimal digits of length, two object ids, and the ref. */
+void github_pushed_refs(const struct buf *start, struct strs *refs)
+{
+    for (size_t at = 0, length; at + 4 <= start->len; at += length) {
+        OWNED char *digits = str_ndup(start->data + at, 4);
+        length = strtoul(digits, NULL, 16);
+        if (length <= 4 || length > start->len - at)
+            return;
+        OWNED char *line = str_ndup(start->data + at + 4, length - 4);
+        OWNED_STRS struct strs words = {0};
+        strs_split(&words, line, " \n");
+        if (words.count == 3)
+            strs_add(refs, words.items[2]);
+    }
 }

@@ -14,9 +14,10 @@ enum github_host {
     GITHUB_API,     /* REST and GraphQL; takes its refusals as JSON */
     GITHUB_UPLOADS, /* release assets; takes its refusals as JSON */
     GITHUB_GIST,
-    GITHUB_FILES,   /* read with the token: raw files and archives */
+    GITHUB_FILES,   /* read with the token: raw files, archives and packages */
     GITHUB_STORAGE, /* LFS objects, under credentials that GitHub hands out for one transfer */
     GITHUB_OTHER,   /* read without it */
+    GITHUB_BUCKET, /* at a cloud provider, by signed links: LFS uploads, and the files of Actions */
 };
 
 /* `host` is in the form that authority_parse gives, here and below. */
@@ -37,6 +38,15 @@ struct github_header {
     const char *name, *value;
 };
 
+/* What an allowed request changes. */
+struct github_write {
+    bool is_write;
+    struct strs mutations;
+};
+
+/* Adds the refs that a push names, from the start of its body. */
+void github_pushed_refs(const struct buf *start, struct strs *refs);
+
 /* As the sandbox sent it, with the placeholder still in place. */
 struct github_request {
     const char *host;
@@ -47,6 +57,7 @@ struct github_request {
     const char *body; /* NULL until it is asked for; then all of it, unchunked, and "" for none */
     size_t body_length;
     bool has_body; /* known from the start; the headers that frame it are not among `headers` */
+    struct github_write *write; /* optional: filled in */
 };
 
 enum github_verdict {

@@ -1,6 +1,5 @@
 #include "run/record/record.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,6 +15,7 @@
 
 enum {
     META_MAX = 1 << 20,
+    NETWORK_MAX = 64 << 20,
     WARNINGS_ON_FULL_DISK = 1500 /* bytes, which fit the block that the draft holds */
 };
 
@@ -305,6 +305,14 @@ bool record_parse_meta(const struct buf *text, struct record *record, struct err
     return true;
 }
 
+json_t *record_network(const struct record *record)
+{
+    OWNED_BUF struct buf text = BUF_CAPPED(NETWORK_MAX);
+    return file_read_beneath(record->folder, RECORD_NETWORK, &text, ERR_IGNORED)
+               ? json_from_buf(&text)
+               : NULL;
+}
+
 json_t *record_to_json(const struct record *record)
 {
     bool running = !*record_text(record, "OUTCOME");
@@ -313,8 +321,7 @@ json_t *record_to_json(const struct record *record)
         const char *name = meta_rows[i].name, *text = record_text(record, name);
         int64_t count = record_count(record, name);
         OWNED char *key = str_dup(name);
-        for (char *at = key; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
+        str_lower(key);
         json_t *value = meta_rows[i].type == TEXT            ? json_text(*text ? text : NULL)
                         : meta_rows[i].type == LIST          ? parse_list(text)
                         : running && !str_eq(name, "FORMAT") ? json_null()
@@ -329,5 +336,9 @@ json_t *record_to_json(const struct record *record)
         buf_truncate(&command, command.len - 1);
     json_object_set_new(object, "command", json_text(buf_str(&command)));
     json_object_set_new(object, "folder", json_text(record->path));
+    json_object_set_new(object, "hosts", json_null());
+    json_object_set_new(object, "github_writes", json_null());
+    OWNED_JSON json_t *network = record_network(record);
+    json_object_update(object, network);
     return object;
 }

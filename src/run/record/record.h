@@ -11,6 +11,7 @@
 #define RECORD_META "meta.env"
 #define RECORD_SUMMARY "summary.md"
 #define RECORD_EXIT_CODE "exit_code"
+#define RECORD_NETWORK "network.json"
 #define RECORD_ARTIFACTS "artifacts"
 #define RUNS_MARKER ".format"
 
@@ -71,6 +72,7 @@ bool record_is_finished(const struct record *record);
 /* Publishes meta.env, then exit_code. It works on a full disk. */
 bool record_finish(struct record *record, struct err *err);
 
+json_t *record_network(const struct record *record); /* NULL for a run with no gate */
 json_t *record_to_json(const struct record *record);
 
 /* One of a run's two logs. Past its limit it has the output's head, a line that marks the gap, and

@@ -51,6 +51,60 @@ static void add_facts(struct buf *out, const struct record *record, struct redac
         add_row(out, "Warning", warnings.items[i], redactor);
 }
 
+static void add_words(struct buf *text, json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        buf_addf(text, " %s",
+                 json_is_string(json_array_get(list, i))
+                     ? json_string_value(json_array_get(list, i))
+                     : "");
+}
+
+static void add_hosts(struct buf *out, json_t *hosts, const char *decision, const char *label,
+                      struct redactor *redactor)
+{
+    OWNED_STRS struct strs names = {0};
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        json_t *row = json_array_get(hosts, i);
+        if (str_eq(json_text_at(row, "decision"), decision))
+            strs_addf(&names, "%s:%d", json_text_at(row, "host"), (int)json_count_at(row, "port"));
+    }
+    OWNED char *text = strs_join(&names, " ");
+    add_row(out, label, text, redactor);
+}
+
+static void add_write(struct buf *out, json_t *write, struct redactor *redactor)
+{
+    OWNED_BUF struct buf text = {0};
+    buf_addf(&text, "%s %s%s", json_text_at(write, "method"), json_text_at(write, "host"),
+             json_text_at(write, "path"));
+    add_words(&text, json_at(write, "mutations"));
+    add_words(&text, json_at(write, "refs"));
+    if (json_count_at(write, "status"))
+        buf_addf(&text, " (%d)", (int)json_count_at(write, "status"));
+    add_row(out, "Write on GitHub", text.data, redactor);
+}
+
+static void add_network(struct buf *out, const struct record *record, struct redactor *redactor)
+{
+    OWNED_JSON json_t *network = record_network(record);
+    json_t *hosts = json_at(network, "hosts"), *writes = json_at(network, "github_writes");
+    OWNED_BUF struct buf others = {0};
+    if (!json_array_size(hosts))
+        return;
+    buf_add(out, "\n## Network\n\n");
+    if (json_is_true(json_at(network, "overlaps")))
+        buf_add(out,
+                "- Other programs ran in the sandbox meanwhile, and some of this may be theirs\n");
+    add_words(&others, json_at(network, "overlapping_runs"));
+    add_row(out, "Overlapping runs", others.len ? others.data + 1 : "", redactor);
+    add_hosts(out, hosts, "allowed", "Reached", redactor);
+    add_hosts(out, hosts, "refused", "Refused", redactor);
+    add_hosts(out, hosts, "failed", "Failed", redactor);
+    for (size_t i = 0; i < json_array_size(writes); i++)
+        add_write(out, json_array_get(writes, i), redactor);
+}
+
 /* Where the part of text to show begins. */
 static size_t tail_start(const struct buf *text)
 {
@@ -117,6 +171,7 @@ bool summary_write_record(const struct record *record, struct redactor *redactor
     OWNED_BUF struct buf out = {0};
     add_facts(&out, record, redactor);
     add_command(&out, record, redactor);
+    add_network(&out, record, redactor);
     for (size_t i = 0; i < COUNT(record_logs) && show_output; i++)
         if (record_count(record, record_logs[i].size_name))
             add_log(&out, record, i, redactor);

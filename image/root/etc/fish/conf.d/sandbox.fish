@@ -32,6 +32,11 @@ function __sandbox_variables --on-event fish_postexec
     set -g __sandbox_exported $exported
 end
 
+function __sandbox_show_refusals --on-event fish_prompt
+    test "$SANDBOX_NETWORK" = allowlist; or return
+    set -g __sandbox_refusals (/usr/local/bin/sandbox-block --refusals "$__sandbox_refusals")
+end
+
 # At the first prompt, when the user's own files have been read.
 function __sandbox_begin --on-event fish_prompt
     functions -e __sandbox_begin
