@@ -21,7 +21,6 @@
 #define NODE_PRELOAD "--require " PATH_SCRIPTS "/node-proxy.cjs"
 
 enum {
-    NODE_WITH_PROXY = 24,
     OUTPUT_MAX = 64 << 10
 };
 
@@ -177,15 +176,18 @@ static char *find_tool(const char *command, char *const *argv)
     return next ? str_dup(next) : NULL;
 }
 
+/* Node 22 has the proxy from 22.21 on, with a warning. */
 static void help_old_node(const char *program)
 {
     OWNED char *real = realpath(program, NULL);
     const char *version = real ? strstr(real, NODE_INSTALLS) : NULL,
                *options = getenv("NODE_OPTIONS");
-    if (!getenv("NODE_USE_ENV_PROXY") || (options && strstr(options, NODE_PRELOAD)) ||
-        (version && strtol(version + strlen(NODE_INSTALLS), NULL, 10) >= NODE_WITH_PROXY))
+    long major = version ? strtol(version + strlen(NODE_INSTALLS), NULL, 10) : 0;
+    if (!getenv("NODE_USE_ENV_PROXY") || major >= 24 || (options && strstr(options, NODE_PRELOAD)))
         return;
-    OWNED char *more = str_fmt(NODE_PRELOAD " %s", options ? options : "");
+    OWNED char *more =
+        str_fmt(NODE_PRELOAD "%s %s", major >= 22 ? " --disable-warning=UNDICI-EHPA" : "",
+                options ? options : "");
     setenv("NODE_OPTIONS", more, 1);
 }
 

@@ -103,9 +103,8 @@ static bool refuse_item(const char *item, struct err *err)
 bool egress_check_item(char *item, struct err *err)
 {
     struct egress_rule rule;
-    OWNED_STRS struct strs hosts = {0};
     str_lower(item);
-    if (str_eq(item, PRESET_PUBLIC) || preset_expand(item, NULL, &hosts))
+    if (*item == '@' && preset_exists(item))
         return true;
     if (!egress_rule_parse(item, &rule))
         return refuse_item(item, err);

@@ -176,9 +176,10 @@ bool authority_is_subdomain(const char *host,
 bool egress_check_item(char *item, struct err *err);
 bool egress_check_denied_item(char *item, struct err *err); /* of SANDBOX_DENY */
 
-#define PRESET_PUBLIC "@public" /* no list of hosts, so the functions below do not know it */
+#define PRESET_PUBLIC "@public"
 
-/* Adds the items that a preset stands for. False if there is none of that name. */
+bool preset_exists(const char *name);
+/* Adds the items that a preset stands for. False if that name is no list of hosts. */
 bool preset_expand(const char *name, const char *package_hosts, struct strs *items);
 char *preset_with_host(const char *host); /* an ecosystem's, or NULL */
 char *preset_names(void);

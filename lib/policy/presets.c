@@ -63,6 +63,15 @@ static void add_from_image(const char *package_hosts, const char *names, struct 
     }
 }
 
+bool preset_exists(const char *name)
+{
+    OWNED char *word = str_fmt("%s ", name);
+    bool exists = strstr("@github @llm @packages " PRESET_PUBLIC " ", word) != NULL;
+    for (size_t i = 0; i < COUNT(ecosystems) && !exists; i++)
+        exists = str_matches_any(ecosystems[i].names, name, 0);
+    return exists && !strchr(name, ' ');
+}
+
 bool preset_expand(const char *name, const char *package_hosts, struct strs *items)
 {
     bool is_all = str_eq(name, "@packages"), is_known = is_all;

@@ -21,8 +21,8 @@ cd /tmp
 mkdir package; echo '{"name":"a","version":"1.0.0"}' >package/package.json
 tar -cz package | put $NPM/a.tgz
 echo '{"name":"a","dist-tags":{"latest":"1.0.0"},"time":{"1.0.0":"2020-01-01T00:00:00Z"},"versions":
-  {"1.0.0":{"name":"a","version":"1.0.0","dist":{"tarball":"https://'$NPM'/a.tgz"}}}}' |
-  put $NPM/a/index.html
+  {"1.0.0":{"name":"a","version":"1.0.0","dist":{"tarball":"https://'$NPM'/a.tgz",
+  "shasum":"'$(sha1sum /srv/files/$NPM/a.tgz | cut -d' ' -f1)'"}}}}' | put $NPM/a/index.html
 put $NPM/a/-/a-1.0.0.tgz </srv/files/$NPM/a.tgz
 echo 'console.log("fetched")' | put repo.yarnpkg.com/4.0.0/packages/yarnpkg-cli/bin/yarn.js
 printf '#!/bin/sh\necho fetched\n' | put nodejs.org/tool
@@ -30,7 +30,7 @@ printf '#!/bin/sh\necho fetched\n' | put nodejs.org/tool
 mkdir a-1.dist-info; touch a.py a-1.dist-info/RECORD
 printf 'Metadata-Version: 2.1\nName: a\nVersion: 1\n' >a-1.dist-info/METADATA
 printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' >a-1.dist-info/WHEEL
-zip -qr - a.py a-1.dist-info | put files.pythonhosted.org/a-1-py3-none-any.whl
+zip -qrD a.whl a.py a-1.dist-info; put files.pythonhosted.org/a-1-py3-none-any.whl <a.whl
 echo '<a href="https://files.pythonhosted.org/a-1-py3-none-any.whl">a-1-py3-none-any.whl</a>' |
   put pypi.org/simple/a/index.html
 
@@ -58,12 +58,12 @@ mkdir /srv/files/index.rubygems.org
 NEEDS_A = """echo '{"dependencies": {"a": "1"}%s}' >package.json; """
 INSTALLED = "; test -e node_modules/a/package.json"
 YARN_4 = ', "packageManager": "yarn@4.5.0"'
-FETCH = f"""node -e '
+FETCH = f"""node -v; node -e '
     const show = text => console.log(/1.0.0/.test(text) ? "fetched" : text);
     fetch("https://{NPM}/a").then(reply => reply.text()).then(show).then(() =>
         require("https").get("https://{NPM}/a", reply => reply.on("data", show)))' 2>&1 |
     diff - <(echo fetched; echo fetched)"""
-JAVA = """cat >A.java <<END
+JAVA = """java -version; cat >A.java <<END
 class A { public static void main(String[] a) throws Exception {
     var at = java.net.URI.create("https://repo.maven.apache.org/maven2/x/a/1/a-1.pom");
     at.toURL().openStream().close();

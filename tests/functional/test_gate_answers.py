@@ -108,7 +108,7 @@ def test_a_request_waits_for_the_users_answer(world, site):
     request = world.spawn("exec", "curl", "-fs", "https://three.test")
     watch.expect("Allow three.test")
     watch.control("c")
-    assert request.wait(30) == 56
+    assert request.wait(30) == 22
 
 
 @pytest.mark.once

@@ -166,7 +166,7 @@ def test_laxer_settings_do_not_lower_a_stopped_sandbox(world, site, wall):
         world.engine.call("POST", f"/containers/{world.container}/stop")
         result = world.run("exec", "sh", "-c", "gh auth token; grep NoNewPrivs /proc/self/status",
                            env={**lax, **change})
-        assert_says(result, "keeps the", "SANDBOX_NETWORK allowlist")
+        assert_says(result, "keeps the", "SANDBOX_NETWORK=allowlist")
         assert "Placeholder" in result.stdout and result.stdout.endswith(f"{len(wall)}\n")
         assert fetch(world, "https://other.test/", env=lax) == ""
         assert fetch(world, "https://allowed.test/", env=lax) == "hello"

@@ -50,12 +50,7 @@ function routeFetch() {
   };
 }
 
-if (major > 23 || (major === 22 && minor >= 21)) {
-  const emit = process.emit;
-  process.emit = function (...args) {
-    return !(args[0] === 'warning' && args[1].code === 'UNDICI-EHPA') && emit.apply(this, args);
-  };
-} else {
+if (major < 24 && !(major === 22 && minor >= 21)) {
   routeAgent(require('http').globalAgent, false);
   routeAgent(require('https').globalAgent, true);
   if (globalThis.fetch) routeFetch();
