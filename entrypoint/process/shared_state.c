@@ -136,7 +136,7 @@ bool state_claim_port(uint16_t port)
 
 int64_t state_count_runs(int more)
 {
-    return shared->runs += more;
+    return atomic_fetch_add(&shared->runs, more) + more;
 }
 
 void state_begin_stopping(void)

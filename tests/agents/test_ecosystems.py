@@ -52,7 +52,9 @@ echo '<project><modelVersion>4.0.0</modelVersion><groupId>x</groupId><artifactId
 sha1sum /srv/files/$pom | cut -d' ' -f1 | put $pom.sha1
 put ${pom%pom}jar <a.zip
 
-printf '\4\10[\0' | gzip | put rubygems.org/specs.4.8.gz
+for kind in '' latest_ prerelease_; do
+  printf '\4\10[\0' | gzip | put rubygems.org/${kind}specs.4.8.gz
+done
 mkdir /srv/files/index.rubygems.org
 """
 NEEDS_A = """echo '{"dependencies": {"a": "1"}%s}' >package.json; """
@@ -78,7 +80,7 @@ MAVEN = """echo '<project><modelVersion>4.0.0</modelVersion><artifactId>b</artif
     test -z "$(mvn -q -B -Dmaven.repo.local=$PWD/m2 validate 2>&1 | tee /dev/stderr)" """
 GRADLE = """touch settings.gradle; echo 'repositories { mavenCentral() }; configurations { a }
     dependencies { a "x:a:1@jar" }; println configurations.a.files' >build.gradle
-    mise x conda:gradle -- gradle -q -g $PWD/home help | grep a-1.jar"""
+    mise x conda:gradle -- gradle -q --no-daemon -g $PWD/home help | grep a-1.jar"""
 # For each client: the versions that its folder names, and what it then does.
 CLIENTS = {
     "npm": ("", NEEDS_A % "" + f"npm install --cache c --no-audit --registry https://{NPM}"
@@ -94,7 +96,8 @@ CLIENTS = {
     "uv": ("uv latest", "uv pip install --no-cache --target . a; test -e a.py"),
     "mise": ("", "export MISE_DATA_DIR=$PWD/d MISE_CACHE_DIR=$PWD/c; "
                  "mise x 'http:tool[url=https://nodejs.org/tool]@1' -- tool | grep fetched"),
-    "go": ("go 1.25", "GOMODCACHE=$PWD/m GONOSUMDB=example.com go mod download example.com/a@v1.0.0"),
+    "go": ("go 1.25",
+           "GOMODCACHE=$PWD/m GONOSUMDB=example.com go mod download example.com/a@v1.0.0"),
     "cargo": ("rust latest", "export CARGO_HOME=$PWD/c; cargo init -q --name b --vcs none; "
                              "echo 'a = \"1\"' >>Cargo.toml; cargo fetch"),
     "gem": ("ruby latest", "gem sources --config-file $PWD/gemrc --update | grep updated"),
@@ -125,6 +128,6 @@ def test_each_client_in_a_tunnel_and_where_the_gate_ends_tls(world, image):
             asked = [line for line in map(json.loads, lines) if line["host"] in HOSTS]
             if result.returncode or {"path" in line for line in asked} != {bool(mask)}:
                 failures.append(f"{name}, masked {bool(mask)}: {result.stdout[-800:]}"
-                                f"{result.stderr[-800:]}{asked[-3:]}")
+                                f"{result.stderr[-800:]}{asked[:2]}{asked[-2:]}")
     assert not failures, "\n\n".join(failures)
     assert world.json("net", "pending", "--json")["hosts"] == []

@@ -32,7 +32,7 @@ def test_an_edit_keeps_the_rest_of_the_file(bare_world, line_end):
     world.run("config", "unset", "SANDBOX_CPUS")
     world.run("config", "add", "SANDBOX_ALLOW", "Example.com")
     assert real.read_bytes().decode() == (
-        FILE.replace("2g", "4g").replace("libpq-dev", "libpq-dev jq") \
+        FILE.replace("2g", "4g").replace("libpq-dev", "libpq-dev jq")
         .replace("  SANDBOX_CPUS=2 ", "")
         + 'SANDBOX_ALLOW="$SANDBOX_ALLOW example.com"\n').replace("\n", line_end)
     assert world.settings_file.is_symlink() and real.stat().st_mode & 0o777 == 0o640

@@ -1,4 +1,4 @@
-"""From a refusal to allowing it: the prompt's note, and `net pending`, `allow`, `deny` and `watch`."""
+"""From a refusal to its cure: the prompt's note, `net pending`, `allow`, `deny` and `watch`."""
 import pytest
 
 from support.observe import assert_says
@@ -103,7 +103,8 @@ def test_a_request_waits_for_the_users_answer(world, site):
     assert answered("https://one.test", "no") == ""
     assert answered("https://one.test", "always") == "hello"
     assert answered("https://two.test", "never") == ""
-    assert [fetch(world, host) for host in ("one.test", "two.test", "10.0.0.1")] == ["hello", "", ""]
+    hosts = "one.test", "two.test", "10.0.0.1"
+    assert [fetch(world, host) for host in hosts] == ["hello", "", ""]
     assert world.run("config", "get", "ALLOW").stdout.split()[-2:] == ["@llm", "one.test"]
     request = world.spawn("exec", "curl", "-fs", "https://three.test")
     watch.expect("Allow three.test")

@@ -139,7 +139,8 @@ def test_a_runs_record_has_its_hosts_and_its_writes(world, github):
     assert issue["mutations"] == ["createIssue"]
     assert shown["network_complete"] and not shown["overlaps"]
     summary = (world.inbox / "headless-runs" / shown["run_id"] / "summary.md").read_text()
-    for part in ("Refused: `api.github.com:443 unknown.test:443`", "refs/heads/topic", "createIssue"):
+    for part in ("Refused: `api.github.com:443 unknown.test:443`", "refs/heads/topic",
+                 "createIssue"):
         assert part in summary
 
     slow = begin(world, "sh", "-c", "echo began; until [ -e done ]; do sleep .05; done")

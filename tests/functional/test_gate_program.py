@@ -318,7 +318,8 @@ def test_the_real_value_does_not_come_back_in_a_body(gate, origin):
 
 
 def test_public_hosts_only_even_through_a_companys_proxy(gate, origin):
-    gate.rules(allow=["@public"], host=[*HOSTS, "far.test:203.0.113.7"], https_proxy=origin.as_proxy)
+    gate.rules(allow=["@public"], host=[*HOSTS, "far.test:203.0.113.7"],
+               https_proxy=origin.as_proxy)
     assert ask(gate.tunnel("far.test:8443"), "/", "far.test").status == 200
     assert_refused(gate.refusal(origin.open), "loopback")
     assert_refused(gate.refusal("localhost:443"), "loopback")
@@ -342,7 +343,8 @@ def test_a_flood_of_hosts_grows_nothing_and_hides_nothing(gate, origin):
     gate.tunnel(origin.open)
     assert watcher.receive() == (QUESTION, "item=held0.test\0")
     pending = watcher.lines(PENDING)  # and no further question came
-    assert len(pending) == 200 and {"host": "wanted.test", "count": 2}.items() <= pending[-1].items()
+    assert len(pending) == 200
+    assert {"host": "wanted.test", "count": 2}.items() <= pending[-1].items()
     hosts = [line["host"] for line in recorder.lines(RECEIPT)]
     assert len(hosts) == 101 and hosts[-1]["decision"] == "allowed"
     watcher.socket.close()

@@ -148,7 +148,8 @@ class Handler(BaseHTTPRequestHandler):
         if form == "plain":
             return self.reply(body)
         if form != "chunks":
-            return self.reply(gzip.compress(BLOCK * 20) + gzip.compress(body), Content_Encoding=form)
+            return self.reply(gzip.compress(BLOCK * 20) + gzip.compress(body),
+                              Content_Encoding=form)
         self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
         for byte in body:
             self.wfile.write(b"1\r\n%c\r\n" % byte)

@@ -140,6 +140,7 @@ static void every_list_in_another_notation_is_read_or_refused(void **state)
         [SET_REFUSE_PATTERNS] = {"ACME", "CORP"},
         [SET_ENV_ALLOWLIST] = {"TERM", "LC_*"},
         [SET_PACKAGES] = {"tmux", "zsh"},
+        [SET_TOOLS] = {"go@1.25", "uv"},
         [SET_HOSTS] = {"a:192.0.2.1", "b:192.0.2.2"},
         [SET_PORTS] = {"3000", "4000"},
         [SET_LLM] = {"claude", "codex"},
@@ -166,9 +167,9 @@ static void every_list_in_another_notation_is_read_or_refused(void **state)
     };
     for (enum setting which = 0; which < SETTING_COUNT; which++) {
         enum setting_type type = setting_rows[which].type;
-        /* Skills are paths that must exist, which `up` checks. */
+        /* Skills and dotfiles are paths that must exist, which `up` checks. */
         if ((type != TYPE_LIST && type != TYPE_JOINED_LIST && type != TYPE_FILE_LIST) ||
-            which == SET_SKILLS)
+            which == SET_SKILLS || which == SET_DOTFILES)
             continue;
         const char *const *items = samples[which];
         assert_non_null(items[0]);

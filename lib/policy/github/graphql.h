@@ -5,8 +5,8 @@
 
 enum {
     GRAPHQL_DEPTH_MAX = 128,
-    GRAPHQL_KEPT_MAX =
-        25000 /* fields and spreads at the top of mutations and fragments; items of lists */
+    /* Fields and spreads at the top of mutations and fragments; items of lists. */
+    GRAPHQL_KEPT_MAX = 25000
 };
 
 /* An array of {"name", "arguments"}: each field that any mutation of the document could run,
