@@ -17,9 +17,9 @@ LINK_HARDENING := -Wl,-z,relro,-z,now,-z,noexecstack
 STATIC = $(if $(wildcard $(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static) $(LINK_HARDENING)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-# libcurl, libgit2 and libarchive are loaded on demand (src/os/dynload.c): only their headers count.
 LINKED := jansson libsodium
-LOADED := libcurl libgit2 libarchive
+# The host tool loads these on demand (src/os/dynload.c), so only their headers count.
+LOADED := libcurl libgit2 libarchive libnghttp2
 ifeq ($(shell uname -s),Darwin)
 PKG_CONFIG := PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$$(brew --prefix libarchive)/lib/pkgconfig" $(PKG_CONFIG)
 SYSTEM_LIBS := -liconv
@@ -39,7 +39,7 @@ GATE_LIBS = $(shell $(PKG_CONFIG) --libs openssl libevent_core zlib) $(LLHTTP_LI
 DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -Isrc -I. \
 	-DSANDBOX_VERSION='"$(VERSION)"' -DCURL_LIBDIR='"$(call libdir,libcurl)"' \
 	-DGIT2_LIBDIR='"$(call libdir,libgit2)"' -DARCHIVE_LIBDIR='"$(call libdir,libarchive)"' \
-	$(LLHTTP_FLAGS) \
+	-DNGHTTP2_LIBDIR='"$(call libdir,libnghttp2)"' $(LLHTTP_FLAGS) \
 	$(shell for p in $(LINKED) $(LOADED); do $(PKG_CONFIG) --cflags $$p 2>/dev/null; done)
 STRICT := $(DEFINES) -include lib/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
 
@@ -67,7 +67,7 @@ $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@
 
 $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/shared.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS) -lnghttp2
 
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)
@@ -105,7 +105,7 @@ $(BUILD)/embedded.o: $(BUILD)/embedded.c
 
 # Unit tests and the fuzzers' corpus replay link against everything, built with sanitizers.
 TESTED_SOURCES := $(filter-out %/main.c,$(HOST_SOURCES) $(ENTRYPOINT_SOURCES) $(GATE_SOURCES))
-TESTED_LIBS = $(LIBS) $(GATE_LIBS) $(SYSTEM_LIBS)
+TESTED_LIBS = $(LIBS) $(GATE_LIBS) -lnghttp2 $(SYSTEM_LIBS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,-name 'test_*.c'))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
 ifeq ($(shell uname -s),Darwin)

@@ -1,10 +1,12 @@
-/* sandbox-entrypoint [--serve | --relay | CMD [ARG...]]: PID 1, its main loop and its stop. */
+/* sandbox-entrypoint [OPTION | CMD [ARG...]]: PID 1, its main loop and its stop.
+ */
 #include "base/platform.h"
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/control/control.h"
 
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/run/blocking.h"
+#include "entrypoint/snapshot/snapshot.h"
 #include "entrypoint/test_repo/test_repo.h"
 #include "entrypoint/tools/tools.h"
 #include "protocol/paths.h"
@@ -323,6 +325,12 @@ int main(int argc, char **argv)
     }
     if (str_eq(argv[1], "--relay"))
         return sockets_relay(&err) ? 0 : fail(&err);
+    if (str_eq(argv[1], "--mux")) {
+        raise_file_limit();
+        return mux_serve(&err) ? 0 : fail(&err);
+    }
+    if (!is_init && str_eq(argv[1], "--snapshot"))
+        return snapshot_serve(&err) ? 0 : fail(&err);
     if (!is_init && str_eq(argv[1], "--test-repo"))
         return test_repo_main(argv + 2);
     if (!guard_own_environment(&err))

@@ -14,6 +14,7 @@ library:jansson     libjansson-dev        jansson-devel       jansson
 library:libsodium   libsodium-dev         libsodium-devel     libsodium
 library:libgit2     libgit2-dev           libgit2-devel       libgit2
 library:libarchive  libarchive-dev        libarchive-devel    libarchive
+library:libnghttp2  libnghttp2-dev        libnghttp2-devel    libnghttp2
 '
 
 package_manager() {

@@ -15,6 +15,13 @@ bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err);
 /* The engine transport: the host starts this with an exec, and it joins its stdin and stdout to
  * PID 1's socket. */
 bool sockets_relay(struct err *err);
+bool mux_serve(struct err *err); /* the same, for many connections at once */
+
+#define RELAY_SOCKET PATH_PRIVATE "/" SOCKET_NAME
+
+/* PID 1 may not be listening yet, if something other than the host tool started it. */
+bool sockets_await(struct err *err);
+void sockets_linger_for_podman(void);
 
 /* Serves one connection of the control channel, in a child of PID 1. */
 void session_serve(int connection, struct user user, int signals);

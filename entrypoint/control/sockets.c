@@ -11,7 +11,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define RELAY_SOCKET PATH_PRIVATE "/" SOCKET_NAME
 #define HOST_SOCKET PATH_CHANNEL "/" SOCKET_NAME
 
 enum {
@@ -47,6 +46,15 @@ bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err)
     return listeners[0] >= 0;
 }
 
+bool sockets_await(struct err *err)
+{
+    for (int64_t deadline = clock_ms() + START_TIMEOUT_MS; access(RELAY_SOCKET, F_OK) < 0;
+         clock_sleep_ms(START_POLL_MS))
+        if (clock_left_ms(deadline) == 0)
+            return err_sys(err, "cannot reach PID 1");
+    return true;
+}
+
 /* One direction of the relay. Neither may wait for the other: a host that has stopped reading
  * must still be able to cancel. */
 struct direction {
@@ -80,7 +88,7 @@ static bool direction_move(struct direction *direction)
 
 /* Podman drops the last output of an exec that ends while input is on its way. A host that has
  * its whole answer closes stdin, which ends this wait. */
-static void linger_for_podman(void)
+void sockets_linger_for_podman(void)
 {
     char unwanted[4096];
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
@@ -94,12 +102,11 @@ bool sockets_relay(struct err *err)
     /* When the sandbox stops, the last frames must still get out. */
     (void)signal(SIGTERM, SIG_IGN);
     (void)signal(SIGPIPE, SIG_IGN);
-    OWNED_FD int session = -1;
-    /* PID 1 may not be listening yet, if something other than the host tool started it. */
-    for (int64_t deadline = clock_ms() + START_TIMEOUT_MS;
-         (session = platform_connect_nofollow(RELAY_SOCKET)) < 0; clock_sleep_ms(START_POLL_MS))
-        if (clock_left_ms(deadline) == 0)
-            return err_sys(err, "cannot reach PID 1");
+    if (!sockets_await(err))
+        return false;
+    OWNED_FD int session = platform_connect_nofollow(RELAY_SOCKET);
+    if (session < 0)
+        return err_sys(err, "cannot reach PID 1");
     if (!fd_set_nonblocking(STDOUT_FILENO))
         return err_sys(err, "cannot use stdout");
 
@@ -110,7 +117,7 @@ bool sockets_relay(struct err *err)
         struct pollfd fds[] = {direction_wants(&inward), direction_wants(&outward)};
         poll(fds, COUNT(fds), -1);
         if (fds[1].revents && !direction_move(&outward)) {
-            linger_for_podman();
+            sockets_linger_for_podman();
             return true;
         }
         if (fds[0].revents && !direction_move(&inward)) {

@@ -14,6 +14,7 @@ bool handoff_open(bool gate_has_one, struct err *err);
 
 /* Has the system's bundle trust the gate's CA, in place of any earlier gate's. */
 bool ca_trust_install(const char *certificate, struct err *err);
+bool ca_trust_remove(struct err *err);
 /* As the user: gives each JDK that bundle, and the gate as its proxy if there is one. */
 void java_set_up(void);
 

@@ -83,6 +83,7 @@ bool handoff_open(bool gate_has_one, struct err *err)
 
 /* From here update-ca-certificates puts it back. Running that ourselves would take a second. */
 #define GATE_CA_FILE "/usr/local/share/ca-certificates/sandbox-gate.crt"
+#define JAVA_TRUST_STORE "/usr/local/share/sandbox-java/jssecacerts" /* made at each set-up */
 
 static bool write_system_file(const char *path, const struct buf *content, struct err *err)
 {
@@ -111,6 +112,23 @@ bool ca_trust_install(const char *certificate, struct err *err)
     return (write_system_file(PATH_CA_BUNDLE, &after, err) &&
             write_system_file(GATE_CA_FILE, &own, err)) ||
            err_context(err, "trusting the gate's certificate authority");
+}
+
+bool ca_trust_remove(struct err *err)
+{
+    OWNED_BUF struct buf bundle = BUF_CAPPED(BUNDLE_MAX);
+    OWNED_BUF struct buf own = BUF_CAPPED(BUNDLE_MAX);
+    OWNED_BUF struct buf rest = {0};
+    (void)file_read(PATH_CA_BUNDLE, &bundle, ERR_IGNORED);
+    (void)file_read(GATE_CA_FILE, &own, ERR_IGNORED);
+    (void)unlink(GATE_CA_FILE);
+    (void)unlink(JAVA_TRUST_STORE);
+    const char *found = own.len ? strstr(buf_str(&bundle), own.data) : NULL;
+    if (!found)
+        return true;
+    buf_add_bytes(&rest, bundle.data, (size_t)(found - bundle.data));
+    buf_add(&rest, found + own.len);
+    return write_system_file(PATH_CA_BUNDLE, &rest, err);
 }
 
 #define GATE_LOG PATH_GATE_HANDOFF "/" GATE_LOG_NAME

@@ -6,6 +6,7 @@
 #include "protocol/paths.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum {
     DOCUMENT_MAX = 64 << 20
@@ -222,4 +223,25 @@ void install_agent(enum agent_id id, const struct frame *request, const struct b
         field_add(report, key, err.text);
     }
     field_add(report, agent_table[id].name, volume.has_own ? "own" : volume.copy ? "copy" : "none");
+}
+
+bool agent_login_remove(enum agent_id id, struct strs *own, struct err *err)
+{
+    const struct agent *agent = &agent_table[id];
+    OWNED char *path = path_join(PATH_HOME, agent->folder);
+    OWNED_FD int folder = dir_open(path, ERR_IGNORED);
+    for (size_t i = 0; folder >= 0 && i < COUNT(agent->stores); i++) {
+        const struct auth_store *store = &agent->stores[i];
+        OWNED_BUF struct buf token = {0};
+        if (!store->file || !auth_store_read(folder, store, &token, ERR_IGNORED) || !token.len)
+            continue;
+        if (!placeholder_matches(token.data))
+            strs_keep(own, path_join(path, store->file));
+        if (!auth_store_write(folder, store, NULL, err))
+            return false;
+    }
+    if (folder >= 0 && agent->encrypted_auth_file &&
+        unlinkat(folder, agent->encrypted_auth_file, 0) == 0)
+        strs_keep(own, path_join(path, agent->encrypted_auth_file));
+    return folder < 0 || dir_remove_tree(folder, DIGEST_LIST, err);
 }

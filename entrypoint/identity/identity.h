@@ -17,6 +17,9 @@ void credentials_shred(void);
 void install_agent(enum agent_id id, const struct frame *request, const struct buf *credential,
                    struct buf *report);
 
+/* Takes each login out of its folder. own gets the files of those that were made inside. */
+bool agent_login_remove(enum agent_id id, struct strs *own, struct err *err);
+
 /* The agents' system-wide settings. They are in /etc, so they rank above whatever a volume, a
  * repository or a command line says. */
 

@@ -3,6 +3,7 @@
 
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/scratch/git.h"
+#include "entrypoint/scratch/reset.h"
 #include "protocol/paths.h"
 
 #include <fcntl.h>
@@ -297,7 +298,7 @@ static bool check_out(const char *tree, struct err *err)
         return git_run(WORDS("read-tree", "-u", "--reset", tree), NULL, NULL, err);
     return git_run(WORDS("read-tree", tree), NULL, NULL, err) &&
            index_update("--skip-worktree", &absent, err) &&
-           git_run(WORDS("checkout-index", "-a", "-u"), NULL, NULL, err);
+           git_run(WORDS("checkout-index", "-a", "-u", "-f"), NULL, NULL, err);
 }
 
 /* git then fetches from origin what the pack lacks, when it needs that. */
@@ -326,7 +327,8 @@ static bool pack_and_check_out(const struct frame *fill, const struct start *sta
                                         (OWN_PACKS "/pack"), is_partial ? NULL : "--revs"),
                          .input = is_partial ? &objects : &tips};
     git_start(&packer);
-    bool checked_out = check_out(start->tree, err);
+    bool checked_out = (!field_count(fill, "replaces") || reset_index(start->tree, err)) &&
+                       check_out(start->tree, err);
     if (!git_finish(&packer, &pack, err) || !checked_out)
         return false;
     return !is_partial || mark_partial(&pack, err);
@@ -380,6 +382,8 @@ static bool unstage(const struct start *start, struct err *err)
 /* Makes the clone, and removes all that came in beyond it. */
 static bool clone_make(const struct frame *fill, const struct start *start, struct err *err)
 {
+    if (field_count(fill, "replaces"))
+        reset_config();
     if (!init(fill, start, err))
         return false;
     setenv(ALTERNATES, PATH_INCOMING "/objects", 1);
@@ -390,6 +394,8 @@ static bool clone_make(const struct frame *fill, const struct start *start, stru
     if (keep < 0 || !dir_remove_tree(keep, path_name(PATH_INCOMING), err))
         return false;
     if (!keep_packs(err) || !write_refs(start, err))
+        return false;
+    if (field_count(fill, "replaces") && !reset_other_files(err))
         return false;
     return !start->is_dirty || unstage(start, err);
 }
@@ -406,7 +412,7 @@ static bool make_for_user(const char *path, struct user user, struct err *err)
                            err_sys(err, "cannot change the owner of %s", path));
 }
 
-/* Once only: afterwards, whatever runs here could have laid traps for root. */
+/* Only before the first command: afterwards, whatever runs here could have laid traps for root. */
 static bool make_folders(struct user user, struct err *err)
 {
     if (!getenv(VAR_SCRATCH_ID) || mkdir(PATH_SCRATCH_STORE, 0755) < 0)
@@ -492,6 +498,8 @@ bool fill_serve(struct conn *conn, const struct frame *request, struct user user
     CLEANUP(start_free) struct start start = {0};
     OWNED_BUF struct buf changed = {0};
     OWNED_BUF struct buf report = {0};
+    if (field_count(&fill, "replaces") && getenv(VAR_SCRATCH_ID) && !reset_folders(err))
+        return false;
     if (!make_folders(user, err) || !take_files(conn, user, &changed, err) ||
         !reply(conn, NULL, err))
         return false;

@@ -247,7 +247,7 @@ static bool name_refs(struct search *self, struct err *err)
 {
     struct stat made;
     OWNED_STRS struct strs lines = {0};
-    if (stat(PATH_SCRATCH_STORE "/objects/pack", &made) < 0)
+    if (stat(PATH_KEPT_EXCLUDE, &made) < 0 && stat(PATH_SCRATCH_STORE "/objects/pack", &made) < 0)
         return err_sys(err, "cannot examine " PATH_SCRATCH_STORE);
     if (!git_lines(WORDS("for-each-ref", "--format=%(objectname) %(refname) %(taggerdate:unix)"),
                    NULL, &lines, err))

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define MARK "SandboxPlaceholder"
-
 static const struct {
     const char *real, *shown;
 } prefixes[] = {
@@ -22,10 +20,11 @@ char *placeholder_for(const char *seed, const char *name, const char *real)
         if (str_starts(real, prefixes[i].real))
             prefix = prefixes[i].shown;
     OWNED char *subject = str_fmt("placeholder %s %s", name, seed);
-    return str_fmt("%s" MARK "%.18s", prefix, digest_text(subject).hex);
+    return str_fmt("%s" PLACEHOLDER_MARK "%.*s", prefix, PLACEHOLDER_DIGITS,
+                   digest_text(subject).hex);
 }
 
 bool placeholder_matches(const char *text)
 {
-    return strstr(text, MARK) != NULL;
+    return strstr(text, PLACEHOLDER_MARK) != NULL;
 }

@@ -241,6 +241,10 @@ char *egress_split_mask(const char *item, const char **host);
 /* It is the same for one seed and name, so a renewed credential changes nothing inside. Of the real
  * value it has only a well-known prefix, by which a CLI may tell one kind of login from another. */
 char *placeholder_for(const char *seed, const char *name, const char *real);
+#define PLACEHOLDER_MARK "SandboxPlaceholder"
+enum {
+    PLACEHOLDER_DIGITS = 18 /* which follow the mark */
+};
 bool placeholder_matches(const char *text);
 
 /* Which of the host's variables go in with a command. */

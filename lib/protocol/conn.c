@@ -11,9 +11,10 @@ enum {
     STDERR_TEXT_MAX = 2048
 };
 
-struct conn conn_from_fd(int fd, size_t frame_max, bool multiplexed)
+struct conn conn_from_fd(int fd, size_t frame_max, bool has_engine_framing)
 {
-    return (struct conn){.fd = fd, .frame_max = frame_max, .multiplexed = multiplexed};
+    return (struct conn){
+        .fd = fd, .frame_max = frame_max, .has_engine_framing = has_engine_framing};
 }
 
 void demux_free(struct demux *demux)
@@ -106,7 +107,7 @@ void conn_fill(struct conn *conn)
     ssize_t got = read(conn->fd, end, wanted);
     if (got > 0)
         conn->in_end +=
-            conn->multiplexed ? demux_strip(&conn->demux, end, (size_t)got) : (size_t)got;
+            conn->has_engine_framing ? demux_strip(&conn->demux, end, (size_t)got) : (size_t)got;
     else if (got == 0 || !fd_would_block())
         conn->ended = true;
 }

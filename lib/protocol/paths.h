@@ -56,7 +56,10 @@
 #define INIT_LINE_SAVED "saved "         /* then the folder, a space, and what it holds */
 #define INIT_LINE_NOT_SAVED "not-saved " /* then why */
 
-/* Its ERROR to any request but a run, once it has been told to stop. */
+/* What a helper container prints after each step that succeeded. */
+#define HELPER_DONE "\n.done\n"
+
+/* PID 1's ERROR to any request but a run, once it has been told to stop. */
 #define INIT_LINE_STOPPING "the sandbox is stopping"
 
 /* Where the gate and the sandbox meet. docs/protocol.md describes the conversations. */

@@ -111,8 +111,9 @@ struct demux {
 struct conn {
     int fd;
     size_t frame_max;
-    bool multiplexed;
-    bool ended; /* nothing more will come: the peer closed, or broke the framing */
+    bool has_engine_framing;
+    bool may_stall; /* it goes through the engine, which can fall silent and stay open */
+    bool ended;     /* nothing more will come: the peer closed, or broke the framing */
     struct demux demux;
     char *in;
     size_t in_start, in_end, in_room;
@@ -121,7 +122,7 @@ struct conn {
 #define CONN_CLOSED ((struct conn){.fd = -1})
 #define OWNED_CONN CLEANUP(conn_close)
 
-struct conn conn_from_fd(int fd, size_t frame_max, bool multiplexed); /* takes fd */
+struct conn conn_from_fd(int fd, size_t frame_max, bool has_engine_framing); /* takes fd */
 void conn_close(struct conn *conn);
 
 /* For an event loop. A frame is valid until the next conn_fill. */

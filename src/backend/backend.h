@@ -33,7 +33,7 @@ struct remote_engine {
 
     /* The caller's to find, since both must be out of every container's reach. */
     const char *ssh_program; /* NULL if there is none */
-    const char *ssh_folder;  /* from ssh_make_folder */
+    const char *ssh_folder;  /* from state_socket_folder */
 };
 
 /* An engine that has answered. */
@@ -68,6 +68,7 @@ struct container_spec {
     int64_t memory, nano_cpus, pids; /* 0 for no limit */
     int64_t shm;                     /* the size of /dev/shm; 0 for the engine's */
     bool has_network, has_log, has_stdin;
+    bool copies_files;         /* from the image into a new volume, which may take long */
     bool is_read_only;         /* and nothing in it can gain privileges */
     bool filters_system_calls; /* with our own seccomp profile */
     const char *processes_of;  /* optional: a container whose processes it sees */
@@ -116,6 +117,11 @@ struct container_filter {
     bool with_foreign;  /* also those that are not ours */
 };
 
+enum relay_kind {
+    RELAY_SINGLE,
+    RELAY_SHARED /* the stream carries many connections: see protocol/mux.h */
+};
+
 struct backend {
     bool (*create)(const struct engine *engine, const struct container_spec *spec, struct err *err);
     bool (*inspect)(const struct engine *engine, const char *name, struct container_info *container,
@@ -125,8 +131,8 @@ struct backend {
     /* A missing container is no failure. One that is up is killed. */
     bool (*remove)(const struct engine *engine, const char *name, struct err *err);
     /* Opens a control connection to PID 1. */
-    bool (*connect)(const struct engine *engine, const char *name, struct conn *conn,
-                    struct err *err);
+    bool (*connect)(const struct engine *engine, const char *name, enum relay_kind kind,
+                    struct conn *conn, struct err *err);
 };
 
 /* name is a name or an id. *container is replaced. One that is not ours is refused. */

@@ -8,6 +8,7 @@ const struct command_group command_groups[] = {
     {NULL, attach_commands},
     {"Run agents and tests", run_commands},
     {NULL, scratch_commands},
+    {NULL, snapshot_commands},
     {"Check the walls", check_commands},
     {NULL, net_commands},
     {"Set up and remove", config_commands},
@@ -40,6 +41,8 @@ const struct option option_in = {"in", 0, "SCRATCH_ID", "Use that scratch sandbo
 const struct option option_here = {"here", 0, NULL, "Start in the current folder"};
 const struct option option_agent_settings = {
     "agent-settings", 0, "AGENT", "Copy in its settings and hooks, without secrets; repeatable"};
+const struct option option_from = {"from", 0, "SNAPSHOT",
+                                   "Start with its installed files, from its pool if any"};
 const struct option option_json = {"json", 0, NULL, "Print the result as JSON"};
 
 /* Finds the option that word names, and in *attached a value that is part of the same word. */

@@ -15,7 +15,7 @@ struct option {
 #define OPTIONS(...) ((const struct option *const[]){__VA_ARGS__, NULL})
 
 extern const struct option option_json, option_workdir, option_env, option_timeout, option_block,
-    option_in, option_here, option_agent_settings;
+    option_in, option_here, option_agent_settings, option_from;
 #define RUN_FLAGS &option_workdir, &option_env, &option_timeout, &option_block, &option_in
 
 struct command;
@@ -44,8 +44,9 @@ struct command {
 
 /* Each cmd_ file has some rows, ended by an empty one. */
 extern const struct command sandbox_commands[], run_commands[], scratch_commands[],
-    attach_commands[], config_commands[], check_commands[], net_commands[], manage_commands[],
-    volumes_commands[], redact_commands[], completion_commands[], help_commands[];
+    snapshot_commands[], attach_commands[], config_commands[], check_commands[], net_commands[],
+    manage_commands[], volumes_commands[], redact_commands[], completion_commands[],
+    help_commands[];
 
 struct command_group {
     const char *title; /* in help; NULL continues the one before */

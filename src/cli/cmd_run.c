@@ -26,7 +26,7 @@ static void headless_request_free(struct headless_request *request)
 {
     command_request_free(&request->command);
     strs_free(&request->artifacts);
-    strs_free(&request->agent_settings);
+    strs_free(&request->scratch.agents);
 }
 
 static bool run_headless(const struct args *args, struct op *op, struct err *err)
@@ -42,12 +42,15 @@ static bool run_headless(const struct args *args, struct op *op, struct err *err
             err, "give --scratch for a new scratch sandbox or --in for one that exists, not both");
     if (!request.new_scratch && args_has(args, &option_agent_settings))
         return err_usage(err, "--agent-settings needs --scratch");
+    request.scratch.snapshot = args_last(args, &option_from);
+    if (!request.new_scratch && request.scratch.snapshot)
+        return err_usage(err, "--from needs --scratch");
     if (request.detach && (request.tee || (request.has_stdin && isatty(STDIN_FILENO)))) {
         err_usage(err, "a detached run cannot use --tee, or a terminal as --stdin");
         return err_hint(err, "Follow it with `sandbox runs logs -f ID`.");
     }
     args_all(args, &artifact, &request.artifacts);
-    args_all(args, &option_agent_settings, &request.agent_settings);
+    args_all(args, &option_agent_settings, &request.scratch.agents);
     return args_read_command(args, &request.command, err) && op_run_headless(op, &request, err);
 }
 
@@ -140,7 +143,7 @@ const struct command run_commands[] = {
                    "The record is whole once its exit_code file exists. What the command leaves\n"
                    "running is ended, as is all of it if you are killed.\n",
         .options = OPTIONS(RUN_FLAGS, &option_here, &artifact, &use_stdin, &tee_option, &detach,
-                           &option_scratch, &option_agent_settings, &option_json),
+                           &option_scratch, &option_from, &option_agent_settings, &option_json),
         .least = 1,
         .most = INT_MAX,
         .runs_command = true,

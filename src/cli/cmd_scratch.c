@@ -7,6 +7,7 @@ static const struct option force = {"force", 'f', NULL,
                                     "Even while it is in use, or has unmerged work"};
 static const struct option abandoned = {"abandoned", 0, NULL,
                                         "All that killed callers left behind"};
+static const struct option count = {"count", 0, "N", "Make that many"};
 static const struct option names = {"name-status", 0, NULL, "Only list the files"};
 static const struct option trust = {"trust", 0, NULL,
                                     "Also write files that the host would execute"};
@@ -15,8 +16,30 @@ static bool create(const struct args *args, struct op *op, struct err *err)
 {
     OWNED_STRS struct strs agents = {0};
     args_all(args, &option_agent_settings, &agents);
-    return op_scratch_create(op, args->operands.count ? args->operands.items[0] : NULL, &agents,
-                             err);
+    struct scratch_options options = {.repository =
+                                          args->operands.count ? args->operands.items[0] : NULL,
+                                      .snapshot = args_last(args, &option_from),
+                                      .agents = agents};
+    return op_scratch_create(op, &options, err);
+}
+
+static bool fork_one(const struct args *args, struct op *op, struct err *err)
+{
+    return op_scratch_fork(op, args->operands.items[0], args_last(args, &count), err);
+}
+
+static void print_ids(const struct args *args, const struct op *op)
+{
+    size_t i;
+    json_t *id;
+    (void)args;
+    json_array_foreach (json_at(op->result, "ids"), i, id)
+        print_line("%s", json_string_value(id));
+}
+
+static bool restore(const struct args *args, struct op *op, struct err *err)
+{
+    return op_scratch_restore(op, args->operands.items[0], args->operands.items[1], err);
 }
 
 static bool list(const struct args *args, struct op *op, struct err *err)
@@ -113,9 +136,32 @@ const struct command scratch_commands[] = {
         .details =
             "REPO is a folder, by default the current one. The clone has HEAD with your\n"
             "uncommitted and untracked changes, and no ignored files, hooks or git config.\n",
-        .options = OPTIONS(&option_agent_settings, &option_json),
+        .options = OPTIONS(&option_from, &option_agent_settings, &option_json),
         .most = 1,
         .run = create,
+    },
+    {
+        .name = "scratch fork",
+        .operands = "ID",
+        .summary = "Make another with the same files, and print its id",
+        .details = "The clone, the home and the system are copied; processes and logins are not.\n",
+        .options = OPTIONS(&count, &option_json),
+        .least = 1,
+        .most = 1,
+        .run = fork_one,
+        .print = print_ids,
+    },
+    {
+        .name = "scratch restore",
+        .operands = "ID SNAPSHOT",
+        .summary = "Roll its files back to a snapshot",
+        .details =
+            "What runs there is ended. Its files are first kept as another snapshot, and its\n"
+            "unmerged work as a patch.\n",
+        .options = OPTIONS(&option_json),
+        .least = 2,
+        .most = 2,
+        .run = restore,
     },
     {
         .name = "scratch list",

@@ -40,6 +40,12 @@ static bool run(char *const *argv, struct args *args, struct op *op, struct err 
         completion_print(argv + 1);
     } else if (str_eq(argv[0], FORWARDER_OPTION)) {
         return forwarder_main(argv + 1, err);
+    } else if (str_eq(argv[0], MUX_CONNECT_OPTION)) {
+        return mux_connect_main(argv + 1, err);
+    } else if (str_eq(argv[0], MUX_OPTION)) {
+        return mux_main(argv + 1, err);
+    } else if (str_eq(argv[0], POOL_FILL_OPTION) && argv[1]) {
+        return op_pool_fill(argv[1], err);
     } else if (!args_parse(argv, args, err)) {
         op->is_json = asks_for_json(argv);
         return false;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -132,7 +133,7 @@ static bool await_lock(int file, int kind, int64_t timeout_ms, struct err *err)
     for (int64_t began = clock_ms(); flock(file, kind | LOCK_NB) < 0;) {
         if (!fd_would_block())
             return err_sys(err, "cannot take a lock");
-        if (cancel_signal() || clock_ms() - began > timeout_ms) {
+        if (cancel_signal() || clock_ms() - began >= timeout_ms) {
             err_set(err, "gave up waiting for another sandbox command (pid %ld)", holder_of(file));
             err_code(err, CODE_BUSY);
             return err_hint(err, "Let it finish or end it, then try again.");
@@ -175,8 +176,38 @@ int state_lock_shared(const char *key, struct err *err)
     return take_lock(key, LOCK_SH, LOCK_TIMEOUT_MS, err);
 }
 
+void state_delete_lock(const char *key)
+{
+    OWNED char *state = state_folder();
+    OWNED char *path = str_fmt("%s/locks/%s", state, key);
+    unlink(path);
+}
+
 char *state_shared_folder(void)
 {
     OWNED char *state = state_folder();
     return str_fmt("%s-mounts", state);
+}
+
+enum {
+    SOCKET_FOLDER_MAX = 73 /* a socket's path on macOS, less a name and ssh's temporary suffix */
+};
+
+char *state_socket_folder(const char *name, struct err *err)
+{
+    OWNED char *state = state_folder();
+    OWNED char *wanted = path_join(state, name);
+    /* ssh expands those two. */
+    bool will_do = strlen(wanted) <= SOCKET_FOLDER_MAX && !strpbrk(wanted, "%$");
+    OWNED char *path = will_do ? str_dup(wanted) : str_fmt("/tmp/sandbox-%s-%u", name, getuid());
+    OWNED_FD int folder = dir_make(path, 0700, err);
+    struct stat info;
+    if (folder < 0)
+        return NULL;
+    if (lstat(path, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() &&
+        !(info.st_mode & 077))
+        return str_dup(path);
+    err_refuse(err, "to keep sockets in %s: it is not yours alone", path);
+    err_hint(err, "Remove it.");
+    return NULL;
 }

@@ -24,6 +24,7 @@ void state_delete(const char *kind, const char *key);
 int state_lock(const char *key, struct err *err);
 int state_lock_shared(const char *key, struct err *err); /* with others who ask in this way */
 int state_lock_within(const char *key, int64_t timeout_ms, struct err *err);
+void state_delete_lock(const char *key); /* one that nobody will ask for again */
 
 /* A short file name that stands for any text. */
 struct state_key {
@@ -33,3 +34,7 @@ struct state_key state_key(const char *text);
 
 /* Holds what containers are given of the tool's own: sockets, and what covers other files. */
 char *state_shared_folder(void);
+
+/* Makes a private folder whose path is short enough for sockets: in the state folder, if that will
+ * do. */
+char *state_socket_folder(const char *name, struct err *err);

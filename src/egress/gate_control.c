@@ -57,7 +57,7 @@ static char *allow_command(const struct sandbox *sandbox)
 bool gate_control_egress(struct gate_control *gate, const struct container_info *container,
                          struct egress *egress, struct err *err)
 {
-    OWNED_JSON json_t *network = image_network_load(gate->sandbox, container->image_id, err);
+    OWNED_JSON json_t *network = image_network_load(gate->sandbox, container, err);
     OWNED_STRS struct strs allowed = {0};
     OWNED_STRS struct strs denied = {0};
     gate_allowed(gate->sandbox, gate->state, &allowed);
@@ -132,7 +132,7 @@ bool gate_control_send_rules(struct gate_control *gate, const struct container_i
     OWNED_STRS struct strs hosts = {0};
     OWNED char *command = allow_command(sandbox);
     OWNED_STRS struct strs owners = {0};
-    OWNED_JSON json_t *network = image_network_load(sandbox, container->image_id, err);
+    OWNED_JSON json_t *network = image_network_load(sandbox, container, err);
     if (!network)
         return false;
     field_add(&fields, "package_hosts", json_text_at(network, IMAGE_PACKAGE_HOSTS));

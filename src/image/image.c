@@ -215,6 +215,13 @@ void image_remove_if_untagged(const struct engine *engine, const char *id)
         (void)object_remove(engine, IMAGE, id, ERR_IGNORED);
 }
 
+void image_add_derived_labels(const char *base_id, struct strs *labels)
+{
+    strs_add(labels, LABEL_MANAGED "=1");
+    strs_add(labels, LABEL_INPUTS "=");
+    strs_addf(labels, LABEL_BASE_IMAGE "=%s", base_id);
+}
+
 /* An image that is wanted under a tag, and the way to build it. */
 struct wanted {
     const struct sandbox *sandbox;

@@ -45,12 +45,18 @@ bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs 
 /* Removes an image of ours that has lost its last tag, unless a container still uses it. */
 void image_remove_if_untagged(const struct engine *engine, const char *id);
 
+/* For an image with a sandbox's files on top of ours, so that it is never taken for ours. */
+#define LABEL_BASE_IMAGE "sandbox.base-image"
+void image_add_derived_labels(const char *base_id, struct strs *labels);
+
 /* The package hosts and the CAs of a sandbox's image, which the gate is sent with its rules. */
 #define IMAGE_PACKAGE_HOSTS "package_hosts"
 #define IMAGE_CERTIFICATES "certificates"
 
-/* An object with those two texts, or NULL. The gate trusts them, so the image must be one that the
- * host's own settings made. They never come from the sandbox, where root can change both files. */
-json_t *image_network_load(const struct sandbox *sandbox, const char *image_id, struct err *err);
+/* An object with those two texts, or NULL. The gate trusts them, so they come from an image that
+ * the host's own settings made: never from the sandbox or a snapshot, where root can change both.
+ */
+json_t *image_network_load(const struct sandbox *sandbox, const struct container_info *container,
+                           struct err *err);
 /* Removes the login's cached copy, and the reader container that a killed command may have left. */
 bool image_network_delete(const struct sandbox *sandbox, struct err *err);

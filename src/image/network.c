@@ -47,7 +47,9 @@ static json_t *read_from_image(const struct sandbox *sandbox, const char *image_
     OWNED char *name = reader_name(sandbox);
     OWNED_BUF struct buf hosts = BUF_CAPPED(PACKAGE_HOSTS_MAX);
     OWNED_BUF struct buf bundle = BUF_CAPPED(CA_BUNDLE_MAX);
-    if (!create_reader(sandbox, name, image_id, err))
+    bool exists; /* not every engine keeps the image that a snapshot was made on */
+    if (!image_exists(engine, image_id, &exists, err) ||
+        !create_reader(sandbox, name, exists ? image_id : sandbox->names.image, err))
         return NULL;
     bool is_read = container_read_file(engine, name, PATH_PACKAGE_HOSTS, &hosts, err) &&
                    container_read_file(engine, name, PATH_CA_BUNDLE, &bundle, err);
@@ -70,8 +72,11 @@ static json_t *load_cached(const char *key, const char *image_id)
     return is_current ? json_incref(files) : NULL;
 }
 
-json_t *image_network_load(const struct sandbox *sandbox, const char *image_id, struct err *err)
+json_t *image_network_load(const struct sandbox *sandbox, const struct container_info *container,
+                           struct err *err)
 {
+    const char *base = label_of(&container->labels, LABEL_BASE_IMAGE);
+    const char *image_id = *base ? base : container->image_id;
     struct state_key key = state_key(sandbox->names.login);
     json_t *cached = load_cached(key.text, image_id);
     if (cached)

@@ -1,6 +1,7 @@
 /* The host's end of the control channel. docs/protocol.md describes the conversations. */
 #include "instance/instance.h"
 
+#include "instance/mux.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -62,15 +63,26 @@ static bool open_socket(const struct sandbox_address *address, struct conn *conn
     return true;
 }
 
-bool channel_open(const struct sandbox_address *address, struct conn *conn, struct err *err)
+static bool open_through_engine(const struct sandbox_address *address, struct conn *conn,
+                                struct err *err)
 {
     const struct engine *engine = &address->engine;
+    int shared = mux_connect(address);
+    if (shared >= 0)
+        *conn = conn_from_fd(shared, FRAME_DATA_MAX, false);
+    else if (!engine->backend->connect(engine, address->container_id, RELAY_SINGLE, conn, err))
+        return err_context(err, "reaching the sandbox");
+    conn->may_stall = true;
+    return true;
+}
+
+bool channel_open(const struct sandbox_address *address, struct conn *conn, struct err *err)
+{
     conn_close(conn);
     if (address->transport != TRANSPORT_ENGINE && open_socket(address, conn, err))
         return true;
     if (address->transport != TRANSPORT_SOCKET)
-        return engine->backend->connect(engine, address->container_id, conn, err) ||
-               err_context(err, "reaching the sandbox");
+        return open_through_engine(address, conn, err);
     err_code(err, CODE_NEEDS_RECREATE);
     return err_hint(err,
                     "Run `sandbox up --recreate`, or `sandbox config set SANDBOX_TRANSPORT auto`.");
@@ -94,6 +106,10 @@ bool channel_reply(struct conn *conn, struct frame *reply, struct err *err)
         err_hint(err, "Try again, or start afresh with `sandbox up --recreate`.");
         err_context(err, "talking to the sandbox");
         return conn->ended && err_transient(err);
+    }
+    if (reply->type == FRAME_STALE) {
+        err_set(err, INIT_LINE_STOPPING);
+        return err_transient(err);
     }
     if (reply->type == FRAME_ERROR) {
         frame_read_error(reply, err);

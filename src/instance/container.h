@@ -11,6 +11,7 @@ struct sandbox_spec {
     char user[32];            /* UID:GID */
     struct state_key channel; /* the name of the socket's folder; empty for none */
     char image_id[96];
+    bool is_snapshot; /* the image */
 };
 
 /* Fills in all but the volumes and the image. */

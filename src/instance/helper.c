@@ -53,22 +53,28 @@ static void add_job(const struct helper_job *job, struct container_spec *spec)
     }
 }
 
-bool helper_start(const struct sandbox *sandbox, const struct helper_job *job,
-                  struct helper_container *helper, struct err *err)
+bool helper_run(const struct engine *engine, const struct container_spec *spec,
+                struct helper_container *helper, struct err *err)
 {
-    const struct engine *engine = &sandbox->engine;
-    if (sodium_init() < 0)
-        abort();
     helper->engine = engine;
-    helper->name = str_fmt("%s-%s-%08x", sandbox->names.login, job->verb, randombytes_random());
+    helper->name = str_dup(spec->name);
     helper->chunk = mem_alloc(READ_MAX);
-    OWNED_CONTAINER_SPEC struct container_spec spec =
-        helper_spec(sandbox, helper->name, job->image, job->verb);
-    add_job(job, &spec);
-    if (!container_create(engine, &spec, err))
+    if (!container_create(engine, spec, err))
         return false;
     helper->fd = container_attach(engine, helper->name, true, err);
     return helper->fd >= 0 && container_start(engine, helper->name, err);
+}
+
+bool helper_start(const struct sandbox *sandbox, const struct helper_job *job,
+                  struct helper_container *helper, struct err *err)
+{
+    if (sodium_init() < 0)
+        abort();
+    OWNED char *name = str_fmt("%s-%s-%08x", sandbox->names.login, job->verb, randombytes_random());
+    OWNED_CONTAINER_SPEC struct container_spec spec =
+        helper_spec(sandbox, name, job->image, job->verb);
+    add_job(job, &spec);
+    return helper_run(&sandbox->engine, &spec, helper, err);
 }
 
 void helper_remove(struct helper_container *helper)
@@ -90,6 +96,7 @@ static bool report_failure(const struct helper_container *helper, struct err *er
     const char *output = buf_str(&helper->demux.stderr_text);
     if (!*output)
         return err_set(err, "the container %s was stopped, or the engine went away", helper->name);
+    output += str_starts(output, "sandbox: ") ? strlen("sandbox: ") : 0;
     err_set(err, "%.*s", (int)strcspn(output, "\n"), output);
     if (!str_starts(output, HELPER_DISK_FULL))
         return false;

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "instance/instance.h"
+#include "protocol/paths.h"
 
 /* In place of LABEL_LOGIN, so that no such container is taken for a sandbox. */
 #define LABEL_TRANSFER "sandbox.transfer"
 #define LABEL_TRANSFER_STEP "sandbox.transfer.step"
 
-#define HELPER_DONE "\n.done\n"
 #define HELPER_DISK_FULL "disk full: " /* starts its error message */
 
 struct helper_container {
@@ -32,6 +32,9 @@ struct helper_job {
 };
 bool helper_start(const struct sandbox *sandbox, const struct helper_job *job,
                   struct helper_container *helper, struct err *err);
+/* The same, for any other container that works in steps and has stdin. */
+bool helper_run(const struct engine *engine, const struct container_spec *spec,
+                struct helper_container *helper, struct err *err);
 
 struct byte_source helper_output(struct helper_container *helper);
 struct byte_sink helper_input(struct helper_container *helper); /* an empty piece ends it */

@@ -127,10 +127,8 @@ static bool find_ssh(struct sandbox *sandbox, struct err *err)
     if (layout == &own && !layout_load(&own, NULL, err))
         return false;
     struct pool *pool = &sandbox->layout.pool;
-    OWNED char *state = state_folder();
     sandbox->endpoint.remote.ssh_program = pool_keep(pool, layout_find_program(layout, "ssh"));
-    sandbox->endpoint.remote.ssh_folder =
-        pool_keep(pool, ssh_make_folder(pool_fmt(pool, "%s/ssh", state), err));
+    sandbox->endpoint.remote.ssh_folder = pool_keep(pool, state_socket_folder("ssh", err));
     return sandbox->endpoint.remote.ssh_folder != NULL;
 }
 

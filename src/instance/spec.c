@@ -268,6 +268,7 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
         .shm = config->shm,
         .has_network = config->network == NETWORK_OPEN,
         .has_log = true,
+        .copies_files = spec->is_snapshot,
         .filters_system_calls = true,
     };
     if (!spec->traits.limits_memory)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mounts/mounts.h"
+#include "redact/credential_names.h"
 
 bool walls_add(const struct layout *layout, struct mount_plan *plan, struct err *err);
 bool mount_scan_run(const struct layout *layout, const struct mounts *declared,
@@ -10,18 +11,7 @@ void mount_scan_free(struct mount_scan *scan);
 void mount_scan_watch(struct mount_scan *scan, const char *path); /* whatever the limit */
 bool mount_scan_is_outdated(const struct strs *watched);
 
-/* Which files are of a kind that holds credentials, and whether one does. */
-
-enum file_kind {
-    FILE_OTHER,
-    FILE_CONFIG,      /* by its extension: it could be anyone's settings, or data */
-    FILE_CREDENTIALS, /* by its name */
-};
-
-/* A backup, such as .npmrc.bak, is of its original's kind. */
-enum file_kind credential_file_kind(const char *name);
-/* Whether any file in a folder of this name may be a credential, as in .ssh. */
-bool credential_folder_is_named(const char *name);
+/* Whether a file holds credentials. */
 
 enum secrets {
     SECRETS_NONE,

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 
 #define KIND_SCRATCH "scratch sandbox"
+#define KIND_SNAPSHOT "snapshot"
 
 static void add_to_remove(json_t *to_remove, const char *kind, const char *name)
 {
@@ -31,9 +32,36 @@ static bool plan_scratch(const struct sandbox *sandbox, json_t *to_remove, struc
     json_t *row;
     json_array_foreach (rows, i, row)
         if (str_eq(json_text_at(row, "login"), sandbox->names.login) &&
-            !str_eq(json_text_at(row, "state"), "elsewhere"))
+            !str_eq(json_text_at(row, "state"), "elsewhere") &&
+            !str_eq(json_text_at(row, "state"), PHASE_POOLED))
             add_to_remove(to_remove, KIND_SCRATCH, json_text_at(row, "id"));
     return rows != NULL;
+}
+
+/* An image that no record names is listed as one. */
+static bool plan_snapshots(const struct sandbox *sandbox, json_t *to_remove, struct err *err)
+{
+    OWNED_OBJECTS struct object_list images = {0};
+    OWNED_STRS struct strs known = {0};
+    OWNED_JSON json_t *records = snapshot_records(sandbox);
+    size_t i;
+    json_t *record;
+    json_array_foreach (records, i, record) {
+        if (!str_eq(json_text_at(record, "engine"), sandbox->endpoint.address))
+            continue;
+        add_to_remove(to_remove, KIND_SNAPSHOT, json_text_at(record, "name"));
+        strs_add(&known, json_text_at(record, "image_id"));
+    }
+    if (!object_list(&sandbox->engine, IMAGE, LABEL_ROLE "=" ROLE_SNAPSHOT, &images, err))
+        return false;
+    for (i = 0; i < images.count; i++) {
+        const struct object_info *image = &images.items[i];
+        bool is_tagged = image->tags.count && *image->tags.items[0] != '<';
+        if (is_tagged && str_eq(label_of(&image->labels, LABEL_LOGIN), sandbox->names.login) &&
+            !strs_has(&known, image->id))
+            add_to_remove(to_remove, "image", image->tags.items[0]);
+    }
+    return true;
 }
 
 static bool plan_engine_objects(const struct sandbox *sandbox, json_t *to_remove, struct err *err)
@@ -108,7 +136,7 @@ static bool nuke_plan(struct sandbox *sandbox, bool all, json_t **to_remove, str
     const struct layout *layout = &sandbox->layout;
     *to_remove = json_array();
     if (!identity_find_sandbox(sandbox, err) || !plan_scratch(sandbox, *to_remove, err) ||
-        !plan_engine_objects(sandbox, *to_remove, err))
+        !plan_snapshots(sandbox, *to_remove, err) || !plan_engine_objects(sandbox, *to_remove, err))
         return false;
     bool is_last = all && !has_other_instances(sandbox);
     if (all)
@@ -181,24 +209,29 @@ static bool leave_workspace(struct sandbox *sandbox, struct err *err)
     return pin_save(pin, err);
 }
 
-/* Returns how many could not be removed. */
-static size_t remove_scratch_sandboxes(json_t *to_remove, json_t *removed)
+/* With the snapshots. Returns how many could not be removed. */
+static size_t remove_scratch_sandboxes(struct sandbox *sandbox, json_t *to_remove, json_t *removed)
 {
     size_t i, failures = 0;
     json_t *item;
     json_array_foreach (to_remove, i, item) {
         struct err err;
         OWNED_STRS struct strs saved = {0};
-        if (!str_eq(json_text_at(item, "kind"), KIND_SCRATCH))
+        const char *kind = json_text_at(item, "kind"), *name = json_text_at(item, "name");
+        bool is_snapshot = str_eq(kind, KIND_SNAPSHOT);
+        if (!is_snapshot && !str_eq(kind, KIND_SCRATCH))
             continue;
-        if (!scratch_save_and_remove(json_text_at(item, "name"), &saved, &err)) {
+        if (is_snapshot ? !snapshot_remove(sandbox, name, &err)
+                        : !scratch_save_and_remove(name, &saved, &err)) {
             log_error(&err);
             failures++;
             continue;
         }
-        json_object_set_new(item, "unmerged_work", json_from_strs(&saved));
+        if (!is_snapshot)
+            json_object_set_new(item, "unmerged_work", json_from_strs(&saved));
         json_array_append(removed, item);
     }
+    snapshot_remove_unfinished(sandbox);
     return failures;
 }
 
@@ -206,18 +239,20 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
                        struct err *err)
 {
     /* Before the workspace's lock: a command that holds a scratch sandbox's may wait for that. */
-    size_t i, failures = remove_scratch_sandboxes(to_remove, removed);
+    size_t i, failures = remove_scratch_sandboxes(sandbox, to_remove, removed);
     OWNED_FD int workspace_lock = pin_lock(sandbox->layout.workspace, err);
     OWNED_FD int lock = workspace_lock < 0 ? -1 : sandbox_lock(sandbox, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
         !volumes_abort_import(sandbox, err) || !image_network_delete(sandbox, err))
         return false;
     ports_delete(sandbox);
+    mux_remove_dead_sockets();
     json_t *item;
     json_array_foreach (to_remove, i, item) {
         const char *kind = json_text_at(item, "kind");
         /* The pin is how a second try finds what is left. */
-        if (str_eq(kind, KIND_SCRATCH) || (str_eq(kind, "pin") && failures))
+        if (str_eq(kind, KIND_SCRATCH) || str_eq(kind, KIND_SNAPSHOT) ||
+            (str_eq(kind, "pin") && failures))
             continue;
         if (remove_one(sandbox, kind, json_text_at(item, "name"), err)) {
             json_array_append(removed, item);

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "audit/audit.h"
+#include "instance/mux.h"
+#include "scratch/pool.h"
 #include "scratch/work.h"
 
 struct op {
@@ -52,7 +54,8 @@ void op_make_session(const struct sandbox *sandbox, struct run_request *run);
 
 struct headless_request {
     struct command_request command;
-    struct strs artifacts, agent_settings;
+    struct strs artifacts;
+    struct scratch_options scratch; /* with new_scratch */
     bool has_stdin, tee, detach, new_scratch;
     void (*started)(const char *folder); /* optional: the run's folder exists */
 };
@@ -100,6 +103,18 @@ bool op_devcontainer(struct op *op, const struct devcontainer_request *request, 
 /* Removes the container, if there is one. *was is "up", "stopped" or "down". */
 bool op_discard(struct sandbox *sandbox, const char **was, struct save_result *saved,
                 struct err *err);
+
+/* snapshots.c: snapshots, forks and pools. */
+
+bool op_snapshots_create(struct op *op, const char *id, const char *name, struct err *err);
+bool op_snapshots_list(struct op *op, struct err *err);
+bool op_snapshots_remove(struct op *op, const char *name, struct err *err);
+bool op_scratch_fork(struct op *op, const char *id, const char *count /* optional */,
+                     struct err *err);
+bool op_scratch_restore(struct op *op, const char *id, const char *name, struct err *err);
+bool op_pool_set(struct op *op, const char *name, const char *size, struct err *err);
+bool op_pool_list(struct op *op, struct err *err);
+bool op_pool_fill(const char *name, struct err *err); /* for POOL_FILL_OPTION */
 
 /* status.c */
 bool op_status(struct op *op, struct err *err);
@@ -156,10 +171,9 @@ bool op_nuke(struct op *op, bool all, bool yes, struct err *err);
 /* scratch.c */
 
 /* repository is optional. Each of agents may name several, with commas. */
-bool op_prepare_scratch(struct sandbox *sandbox, const char *repository, const struct strs *agents,
+bool op_prepare_scratch(struct sandbox *sandbox, const struct scratch_options *options,
                         struct scratch_request *request, struct err *err);
-bool op_scratch_create(struct op *op, const char *repository, const struct strs *agents,
-                       struct err *err);
+bool op_scratch_create(struct op *op, const struct scratch_options *options, struct err *err);
 bool op_scratch_list(struct op *op, struct err *err);
 /* Without names_only, the patch goes to write; or into the result, if that is NULL. */
 bool op_scratch_diff(struct op *op, const char *id, bool names_only, patch_sink *write,

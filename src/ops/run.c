@@ -288,8 +288,7 @@ bool op_run_headless(struct op *op, const struct headless_request *request, stru
     }
     if (!op_prepare_run(&request->command, request->new_scratch, &sandbox, &run, err))
         return false;
-    if (request->new_scratch &&
-        !op_prepare_scratch(&sandbox, NULL, &request->agent_settings, &scratch, err))
+    if (request->new_scratch && !op_prepare_scratch(&sandbox, &request->scratch, &scratch, err))
         return false;
     bool ok =
         run_recorded(op, request, &sandbox, &run, request->new_scratch ? &scratch : NULL, err);

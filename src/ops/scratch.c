@@ -5,29 +5,19 @@ enum {
     PATHS_SHOWN = 10
 };
 
-bool op_prepare_scratch(struct sandbox *sandbox, const char *repository, const struct strs *agents,
+bool op_prepare_scratch(struct sandbox *sandbox, const struct scratch_options *options,
                         struct scratch_request *request, struct err *err)
 {
-    OWNED char *all = strs_join(agents, ",");
-    OWNED_STRS struct strs given = {0};
-    OWNED_STRS struct strs names = {0};
-    strs_split(&given, all, ", ");
-    for (size_t i = 0; i < given.count; i++)
-        if (!strs_has(&names, given.items[i]))
-            strs_add(&names, given.items[i]);
-    OWNED char *path = env_absolute(repository ? repository : "", NULL);
     return identity_check_workspace(sandbox, err) &&
-           scratch_request_prepare(sandbox, path, &names, request, err);
+           scratch_request_prepare(sandbox, options, request, err);
 }
 
-bool op_scratch_create(struct op *op, const char *repository, const struct strs *agents,
-                       struct err *err)
+bool op_scratch_create(struct op *op, const struct scratch_options *options, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SCRATCH_REQUEST struct scratch_request request = {0};
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
-    if (!sandbox_open(&sandbox, err) ||
-        !op_prepare_scratch(&sandbox, repository, agents, &request, err))
+    if (!sandbox_open(&sandbox, err) || !op_prepare_scratch(&sandbox, options, &request, err))
         return false;
     if (!cancel_on_signals())
         return err_sys(err, "cannot watch for signals");
@@ -55,6 +45,9 @@ static json_t *list_rows(struct err *err)
 bool op_scratch_list(struct op *op, struct err *err)
 {
     op->result = list_rows(err);
+    for (size_t i = json_array_size(op->result); i--;)
+        if (str_eq(json_text_at(json_array_get(op->result, i), "state"), PHASE_POOLED))
+            json_array_remove(op->result, i);
     if (op->result && !json_array_size(op->result))
         op->summary = str_dup("there is no scratch sandbox");
     return op->result != NULL;

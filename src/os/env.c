@@ -39,3 +39,12 @@ char *env_folder(const char *variable, const char *below_home)
     bool ignored = !*named || (str_starts(variable, "XDG_") && *named != '/' && *named != '~');
     return ignored ? path_join(env_home(), below_home) : env_absolute(named, NULL);
 }
+
+void env_for_daemon(struct strs *env)
+{
+    static const char globs[] = "HOME=* PATH=* USER=* LOGNAME=* TMPDIR=* XDG_* DOCKER_* "
+                                "SSH_AUTH_SOCK=* SANDBOX_CONFIG=* *SAN_OPTIONS=*";
+    for (char **variable = environ; *variable; variable++)
+        if (str_matches_any(globs, *variable, 0) && !str_starts(*variable, "DOCKER_AUTH"))
+            strs_add(env, *variable);
+}

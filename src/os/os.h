@@ -21,6 +21,9 @@ char *env_folder(const char *variable, const char *below_home);
 /* path with a leading ~ expanded, and made absolute from folder, or with NULL the current one. */
 char *env_absolute(const char *path, const char *folder);
 
+/* The variables for a process that outlives the command: what finds the engine, and no token. */
+void env_for_daemon(struct strs *env);
+
 /* Appends a text file as if it had been saved cleanly: UTF-16 becomes UTF-8, every kind of line
  * end becomes LF, no-break spaces become spaces, and marks that nobody can see are dropped. */
 void text_normalize(const char *bytes, size_t length, struct buf *out);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -105,19 +104,6 @@ bool forwarder_check_free(const struct sandbox *sandbox, struct published_port p
     return listener >= 0;
 }
 
-/* Only what finds the engine. */
-static void choose_env(const struct sandbox *sandbox, struct strs *env)
-{
-    static const char *const globs[] = {
-        "HOME=*", "PATH=*",   "USER=*",          "LOGNAME=*",        "TMPDIR=*",
-        "XDG_*",  "DOCKER_*", "SSH_AUTH_SOCK=*", "SANDBOX_CONFIG=*", "*SAN_OPTIONS=*"};
-    for (char **variable = environ; *variable; variable++)
-        for (size_t i = 0; i < COUNT(globs); i++)
-            if (fnmatch(globs[i], *variable, 0) == 0 && !str_starts(*variable, "DOCKER_AUTH"))
-                strs_add(env, *variable);
-    strs_addf(env, "%s=%s", setting_rows[SET_WORKSPACE].name, sandbox->layout.workspace);
-}
-
 /* A new program, so that it has nothing of our memory. The lock outlasts the exec. */
 static _Noreturn void become_forwarder(const struct strs *argv, const struct strs *env,
                                        const int fds[3])
@@ -149,7 +135,8 @@ static bool start(const struct sandbox *sandbox, const struct strs *argv, const 
         return false;
     if (!fd_write_all(lock, description, strlen(description)) || !fd_pipe(ready))
         return err_sys(err, "cannot write %s", path);
-    choose_env(sandbox, &env);
+    env_for_daemon(&env);
+    strs_addf(&env, "%s=%s", setting_rows[SET_WORKSPACE].name, sandbox->layout.workspace);
     if (proc_fork_orphan() == 0)
         become_forwarder(argv, &env, (int[]){listener, lock, ready[1]});
     OWNED_BUF struct buf nothing = {0};

@@ -145,7 +145,7 @@ static void tick(struct stream_state *self)
         return;
     if (self->callbacks->tick)
         self->callbacks->tick(self->callbacks->tick_context);
-    if (self->conn->multiplexed && ++self->silent_ticks == PING_AFTER_TICKS)
+    if (self->conn->may_stall && ++self->silent_ticks == PING_AFTER_TICKS)
         conn_queue(self->conn, FRAME_PING, NULL);
     if (self->silent_ticks > PING_AFTER_TICKS && is_paused(self->callbacks->address))
         self->silent_ticks = PING_AFTER_TICKS;
@@ -240,7 +240,7 @@ static enum run_stream_status cut_off(const struct stream_state *self, const cha
 /* An engine that cannot start the relay says why in plain text, where the first frame would be. */
 static bool relay_never_ran(const struct conn *conn)
 {
-    bool is_text = conn->multiplexed && conn->in_end - conn->in_start >= FRAME_HEAD;
+    bool is_text = conn->has_engine_framing && conn->in_end - conn->in_start >= FRAME_HEAD;
     for (size_t i = 0; is_text && i < FRAME_HEAD; i++)
         is_text = conn->in[conn->in_start + i] >= ' ' && conn->in[conn->in_start + i] <= '~';
     return is_text;

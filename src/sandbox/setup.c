@@ -35,7 +35,7 @@ void sandbox_unpause_if_silent(const struct sandbox *sandbox, const struct sandb
                                struct conn *conn)
 {
     int64_t deadline = clock_ms() + SILENCE_MS;
-    if (conn->multiplexed) /* the engine starts no relay in a paused container */
+    if (conn->has_engine_framing) /* the engine starts no relay in a paused container */
         return;
     (void)conn_send(conn, deadline, ERR_IGNORED);
     if (poll(&(struct pollfd){.fd = conn->fd, .events = POLLIN}, 1, clock_left_ms(deadline)) == 0)

@@ -158,6 +158,10 @@ static bool build_spec(struct up *up, struct err *err)
                       !container_is_up(container) || up->options->recreate, container, &up->ports,
                       err))
         return false;
+    if (up->image) {
+        (void)snprintf(up->spec.image_id, sizeof up->spec.image_id, "%s", up->image);
+        up->has_image = up->spec.is_snapshot = true;
+    }
     if (!is_workspace_sandbox(up))
         return true;
     /* A command does not wait for a build that it could not use. */
@@ -310,6 +314,8 @@ static bool converge(struct up *up, struct conn_cache *cache, struct err *err)
         if (!apply(up, reconcile(&wanted, &observed), setup.lost_mount, err))
             return false;
         *cache = conn_cache_for(up->sandbox, &up->container, token);
+        if (up->options->skips_setup)
+            return true;
         setup = (struct sandbox_setup){.spec = &up->spec,
                                        .plan = &up->plan,
                                        .container = &up->container,
@@ -374,8 +380,10 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
     if (!build_spec(up, err))
         return false;
     if (converge(up, cache, err) && (!up->kind->await_fill || up->kind->await_fill(up, err)) &&
-        verify_or_uncache(up, err))
-        return ports_apply(sandbox, &up->ports, &cache->address, err) && save_state(up, cache, err);
+        (up->options->skips_setup || verify_or_uncache(up, err)))
+        return up->options->skips_setup ||
+               (ports_apply(sandbox, &up->ports, &cache->address, err) &&
+                save_state(up, cache, err));
     if (!is_workspace_sandbox(up))
         conn_cache_delete(sandbox);
     if (up->started || up->is_new || !was_up)
@@ -409,7 +417,7 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     OWNED char *expiry = identity_expiry_warning(&up.identity);
     if (expiry)
         log_warning("%s", expiry);
-    if (options->is_explicit || up.kind->fill ||
+    if (options->is_explicit || (up.kind->await_fill && !options->skips_setup) ||
         (is_workspace_sandbox(&up) && !container_is_up(&up.container)))
         warn_at_start(sandbox, &up.identity, &up.plan);
     if (is_workspace_sandbox(&up))

@@ -9,6 +9,7 @@
 struct up_options {
     bool is_explicit; /* by `up` itself, and not on the way to a command */
     bool recreate;
+    bool skips_setup; /* so it gets no credential, and takes no command until the next call */
     struct strs env;
     const char *ports; /* those of -p; may be NULL */
     void *context;     /* for the kind's own functions */
@@ -33,6 +34,7 @@ struct up {
     struct sandbox_spec spec;
     struct port_choice ports;
     const char *repository; /* of a scratch sandbox */
+    const char *image;      /* optional: in place of ours, for a new scratch sandbox */
     struct host_settings settings;
     struct strs changed; /* the settings in which the container differs from the spec */
     bool has_image, is_new, started, is_filled; /* so far */

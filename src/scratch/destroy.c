@@ -221,6 +221,7 @@ struct rescue {
     struct scratch scratch;
     struct fetched_work fetched;
     struct conn closed;
+    const char *name; /* of the files */
     struct strs *saved;
 };
 
@@ -252,7 +253,7 @@ static bool save(const struct rescue *self, enum saved_as format, struct err *er
 {
     OWNED char *state = state_folder();
     OWNED char *parent = path_join(state, "unmerged");
-    OWNED char *name = str_fmt("%s.%s", self->scratch.id, format == AS_TAR ? "tar" : "patch");
+    OWNED char *name = str_fmt("%s.%s", self->name, format == AS_TAR ? "tar" : "patch");
     OWNED char *temporary = str_fmt(".%s", name);
     OWNED_FD int folder = dir_make(parent, 0700, err);
     if (folder < 0)
@@ -318,6 +319,7 @@ bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err
     struct rescue self = {.scratch = SCRATCH_NONE,
                           .fetched = FETCHED_WORK_NONE,
                           .closed = CONN_CLOSED,
+                          .name = id,
                           .saved = saved};
     bool is_open = scratch_open(id, &self.scratch, &self.sandbox, err);
     if (is_open ? !sandbox_connect(&self.sandbox, err) : !open_by_labels(id, &self.sandbox, err))
@@ -331,6 +333,25 @@ bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err
     if (!self.sandbox.names.scratch)
         return scratch_destroy(id, true, err);
     return scratch_remove(&self.sandbox, &self.scratch, &self.fetched.conn, err);
+}
+
+bool scratch_save_then(const char *id, const char *name, struct strs *saved, scratch_step *next,
+                       void *context, struct err *err)
+{
+    CLEANUP(rescue_free)
+    struct rescue self = {.scratch = SCRATCH_NONE,
+                          .fetched = FETCHED_WORK_NONE,
+                          .closed = CONN_CLOSED,
+                          .name = name,
+                          .saved = saved};
+    if (!scratch_open(id, &self.scratch, &self.sandbox, err) ||
+        !sandbox_connect(&self.sandbox, err))
+        return false;
+    if (!save_work(&self, true, err))
+        return err_context(err, "%s stays as it is, since its work cannot be saved", id);
+    if (self.fetched.lock < 0)
+        self.fetched.lock = sandbox_lock(&self.sandbox, err);
+    return self.fetched.lock >= 0 && next(context, &self.sandbox, &self.scratch, err);
 }
 
 struct run_end {

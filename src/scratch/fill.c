@@ -33,7 +33,9 @@ enum {
 struct packer {
     struct staging_repo *staging;
     const struct layout *layout;
+    const struct scratch *scratch;
     struct buf *fields;
+    size_t index_fields; /* the length of those that only name the index */
     struct buf frames;
 };
 
@@ -211,6 +213,7 @@ static bool add_state(struct packer *self, struct err *err)
     OWNED char *index_signature = index_signature_of(index);
     field_add(self->fields, "index", index);
     field_add(self->fields, "signature", index_signature);
+    self->index_fields = self->fields->len;
     if (!add_refs(self, err) ||
         !worktree_find_changes(self->staging, self->layout, self->fields, &entries, &absent, err))
         return false;
@@ -253,6 +256,20 @@ static bool pack_loose(const struct staging_repo *staging, const char *folder, s
     return git_ok(result, err, "packing loose objects");
 }
 
+static bool is_unchanged(struct packer *self)
+{
+    const struct buf *fields = self->fields;
+    if (!*scratch_text(self->scratch, KEY_POOL))
+        return false;
+    OWNED char *both = str_fmt(
+        "%s %s", digest_buf(&self->frames).hex,
+        digest_bytes(fields->data + self->index_fields, fields->len - self->index_fields).hex);
+    bool is_same = host_state_is_unchanged(self->scratch, self->staging->top, both);
+    field_add(self->fields, "digest", both);
+    field_add_count(self->fields, "is_unchanged", is_same);
+    return is_same;
+}
+
 /* Fills OUTGOING. It adds the fields of SCRATCH_FILL, those of worktree_find_changes, each `source`
  * of packs, the `common` git folder, and the `index` with its `signature`. */
 static bool prepare(struct packer *self, struct err *err)
@@ -265,6 +282,8 @@ static bool prepare(struct packer *self, struct err *err)
         return false;
     add_rules(self);
     add_config(self);
+    if (is_unchanged(self))
+        return true;
     field_add(self->fields, "common", staging->common);
     field_add(self->fields, "source", path);
     field_add_all(self->fields, "source", &staging->sources);
@@ -281,7 +300,7 @@ static bool prepare(struct packer *self, struct err *err)
 struct sender {
     const struct layout *layout;
     const char *top;
-    int store;          /* the staging repository's folder */
+    struct scratch *scratch;
     struct frame start; /* scratch_prepare's fields */
     const struct buf *seed_files;
     struct conn *conn; /* with the request queued */
@@ -385,7 +404,7 @@ static bool send_repository(const struct sender *self, struct err *err)
 {
     OWNED_STRS struct strs sources = {0};
     OWNED_STRS struct strs sent = {0};
-    OWNED_FD int frames = file_open_beneath(self->store, OUTGOING "/" FRAMES, err);
+    OWNED_FD int frames = file_open_beneath(self->scratch->hold, OUTGOING "/" FRAMES, err);
     if (frames < 0 || !send_content(self->conn, frames, true, FRAMES, err))
         return false;
     field_all(&self->start, "source", &sources);
@@ -498,6 +517,8 @@ static bool choose_among(struct selection *self, const struct frame *found, stru
     size_t tracked = paths.count;
     field_all(found, "untracked", &paths);
     field_all(found, "rules", &rules);
+    for (size_t i = 0; i < rules.count; i++)
+        host_state_add_file(self->sender->scratch, rules.items[i]);
     for (size_t i = 0; paths.count && i < rules.count; i++)
         if (!send_file(self, DEST_RULES, rules.items[i], err))
             return false;
@@ -507,6 +528,7 @@ static bool choose_among(struct selection *self, const struct frame *found, stru
         const char *path = paths.items[i];
         if (i >= tracked && answers.data[i] & ANSWER_IGNORED)
             continue;
+        host_state_add_file(self->sender->scratch, path);
         if (str_ends(path, "/"))
             enter_folder(self, path, next);
         else if (hide_rules_match(&self->rules, path) || hide_rules_match_envrc(&self->rules, path))
@@ -609,7 +631,8 @@ bool scratch_prepare(const struct layout *layout, const char *top, const struct 
                      struct buf *fields, struct err *err)
 {
     OWNED_STAGING struct staging_repo staging = STAGING_NONE;
-    struct packer self = {.staging = &staging, .layout = layout, .fields = fields};
+    struct packer self = {
+        .staging = &staging, .layout = layout, .scratch = scratch, .fields = fields};
     bool ok = staging_open(layout, top, scratch->folder, &staging, err) && prepare(&self, err);
     buf_free(&self.frames);
     return ok;
@@ -641,9 +664,12 @@ bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,
     OWNED_FD int lock = staging_lock(top, STAGING_READING, err);
     if (lock < 0 || !refresh(sandbox, scratch, fields, err))
         return false;
-    struct sender sender = {&sandbox->layout, top,        scratch->hold,
-                            frame_of(fields), seed_files, conn};
+    struct sender sender = {&sandbox->layout, top, scratch, frame_of(fields), seed_files, conn};
+    if (field_count(&sender.start, "is_unchanged"))
+        return true;
+    host_state_begin(scratch, field_text(&sender.start, "digest"));
     OWNED_BUF struct buf request = {0};
+    field_add_count(&request, "replaces", *scratch_text(scratch, KEY_IMAGE) != '\0');
     static const char *const sent[] = {"origin",      "default_branch", "is_partial",
                                        "is_worktree", "restore",        "converts_line_ends"};
     for (size_t i = 0; i < COUNT(sent); i++) {

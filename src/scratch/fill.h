@@ -8,12 +8,19 @@
 bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
                      struct buf *fields, struct err *err);
 /* fields are scratch_prepare's. It returns once the files are inside, while git is still at work.
- */
+ * conn stays closed if the sandbox has all of it already. */
 bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,
                   const struct container_info *container, struct buf *fields,
                   const struct buf *seed_files, struct conn *conn, struct err *err);
 /* Notes in the record what the sandbox starts from. */
 bool scratch_await_clone(struct scratch *scratch, struct conn *conn, struct err *err);
+
+/* For a pool's sandbox, the record keeps the state that it was filled from: a digest of the refs,
+ * the index and the list of other files, and the time stamps of the files that were read. An empty
+ * digest drops that. */
+void host_state_begin(struct scratch *scratch, const char *digest);
+void host_state_add_file(struct scratch *scratch, const char *path); /* before it is read */
+bool host_state_is_unchanged(const struct scratch *scratch, const char *top, const char *digest);
 
 /* SANDBOX_SKILLS, and the settings and hooks of the named agents, with secrets filtered out. */
 bool seed_files_pack(struct layout *layout, const struct strs *agents, struct buf *frames,

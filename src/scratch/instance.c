@@ -1,11 +1,8 @@
-/* A scratch sandbox as a `struct sandbox`: opening, finding and making one. */
+/* A scratch sandbox as a `struct sandbox`: opening and finding one. */
 #include "scratch/scratch.h"
 
 #include "egress/egress.h"
-#include "scratch/fill.h"
-#include "scratch/staging.h"
-
-#include <stdlib.h>
+#include "scratch/snapshot.h"
 
 void scratch_name(struct sandbox *sandbox, const char *id)
 {
@@ -13,11 +10,11 @@ void scratch_name(struct sandbox *sandbox, const char *id)
     struct pool *pool = &sandbox->layout.pool;
     sandbox->kind = &scratch_kind;
     names->scratch = pool_fmt(pool, "%s", id);
-    names->container = pool_fmt(pool, "%s-scratch-%s", names->login, id);
+    names->container = pool_keep(pool, scratch_container_name(names->login, id));
     names->gate = pool_fmt(pool, "%s-gate", names->container);
 }
 
-static void scratch_choose_settings(struct sandbox *sandbox)
+void scratch_choose_settings(struct sandbox *sandbox)
 {
     if (!sandbox->layout.config->text[SET_NETWORK])
         layout_set(&sandbox->layout, SET_NETWORK, network_name(NETWORK_ALLOWLIST));
@@ -80,6 +77,8 @@ static bool explain_absence(const struct sandbox *sandbox, const struct scratch 
                             struct err *err)
 {
     const char *engine = scratch_text(scratch, "engine");
+    if (str_eq(scratch_text(scratch, "phase"), PHASE_POOLED))
+        return scratch_unknown(scratch->id, err);
     if (scratch_is_on_other_engine(sandbox, scratch)) {
         err_set(err, "the scratch sandbox %s is not on this engine, but on %s", scratch->id,
                 *engine ? engine : "the default one");
@@ -117,6 +116,9 @@ int scratch_find(struct sandbox *sandbox, struct scratch *scratch, struct contai
         return -1;
     bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
     if (is_ready && !storage_is_chosen(scratch) && !migrate_scratch(sandbox, scratch, err))
+        return -1;
+    if (is_ready && json_at(scratch->state, KEY_RESTORING) &&
+        !scratch_is_on_other_engine(sandbox, scratch) && !restore_finish(sandbox, scratch, err))
         return -1;
     if (!sandbox_inspect(sandbox, container, err))
         return -1;
@@ -167,45 +169,7 @@ bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn
     return true;
 }
 
-/* A sandbox that is being made. */
-struct creation {
-    struct sandbox *sandbox;
-    struct scratch *scratch;
-    const struct scratch_request *request;
-    const char *run;
-    int lock;
-    struct job packer;
-    struct conn cloning;
-};
-
-static bool survives_json(const char *path, struct err *err)
-{
-    OWNED_JSON json_t *text = json_text(path);
-    if (str_eq(json_string_value(text), path))
-        return true;
-    err_usage(err, "the path %s is not UTF-8", path);
-    return err_hint(err, "Rename the folder.");
-}
-
-bool scratch_request_prepare(struct sandbox *sandbox, const char *repository,
-                             const struct strs *agents, struct scratch_request *request,
-                             struct err *err)
-{
-    request->top = staging_find_top(&sandbox->layout, repository, err);
-    if (!request->top || !survives_json(request->top, err) ||
-        !survives_json(sandbox->layout.workspace, err))
-        return false;
-    scratch_choose_settings(sandbox);
-    return seed_files_pack(&sandbox->layout, agents, &request->seed_files, err);
-}
-
-void scratch_request_free(struct scratch_request *request)
-{
-    free(request->top);
-    buf_free(&request->seed_files);
-}
-
-static bool identify(struct up *up, const char *id, struct err *err)
+bool scratch_identify(struct up *up, const char *id, struct err *err)
 {
     struct sandbox *sandbox = up->sandbox;
     OWNED_FD int lock = pin_lock(sandbox->layout.workspace, err);
@@ -235,99 +199,7 @@ static bool inspect_existing(struct up *up, struct err *err)
 
 static bool open_existing(struct up *up, struct err *err)
 {
-    return inspect_existing(up, err) && identify(up, up->sandbox->names.scratch, err);
+    return inspect_existing(up, err) && scratch_identify(up, up->sandbox->names.scratch, err);
 }
 
 const struct sandbox_kind scratch_kind = {.open = open_existing, .inspect = inspect_existing};
-
-/* Before any container, so that whatever a kill leaves behind can be found. */
-static bool write_record(const struct creation *self, struct err *err)
-{
-    const struct sandbox *sandbox = self->sandbox;
-    const struct config *config = sandbox->layout.config;
-    struct scratch *scratch = self->scratch;
-    OWNED char *name = identity_git_name(config, &sandbox->pin, sandbox->names.login);
-    OWNED char *email = identity_git_email(config, &sandbox->pin, sandbox->names.login);
-    scratch_set(scratch, "login", sandbox->names.login);
-    scratch_set(scratch, "workspace", sandbox->layout.workspace);
-    scratch_set(scratch, "repository", self->request->top);
-    scratch_set(scratch, "engine", sandbox->endpoint.address);
-    scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
-    scratch_set(scratch, "git_name", name);
-    scratch_set(scratch, "git_email", email);
-    scratch_set(scratch, "run", self->run);
-    json_object_set_new(scratch->state, "account_id", json_integer(sandbox->pin.account.id));
-    scratch_save_settings(sandbox, scratch);
-    storage_choose(scratch, config->skills.count);
-    return scratch_save(scratch, err);
-}
-
-static bool pack(void *context, struct buf *fields, struct err *err)
-{
-    const struct creation *self = context;
-    return scratch_prepare(&self->sandbox->layout, self->request->top, self->scratch, fields, err);
-}
-
-/* The repository is packed while the container starts. */
-static bool open_new(struct up *up, struct err *err)
-{
-    struct creation *self = up->options->context;
-    struct sandbox *sandbox = up->sandbox;
-    OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
-    if (runs < 0 || !job_start(&self->packer, JOB_DETACHED, pack, self, err))
-        return false;
-    if (!sandbox_connect(sandbox, err) || !identify(up, self->scratch->id, err))
-        return false;
-    self->lock = sandbox_lock(sandbox, err);
-    if (self->lock < 0 || !write_record(self, err))
-        return false;
-    up->repository = self->request->top;
-    storage_list_volumes(sandbox, self->scratch, &up->volumes);
-    return image_inputs_make(sandbox->layout.config, &up->inputs, err);
-}
-
-static bool inspect_new(struct up *up, struct err *err)
-{
-    return sandbox_inspect(up->sandbox, &up->container, err);
-}
-
-/* The sandbox is then set up while git checks the files out. */
-static bool send_clone(struct up *up, struct err *err)
-{
-    struct creation *self = up->options->context;
-    OWNED_BUF struct buf fields = {0};
-    return cancel_await(self->packer.conn.fd, POLLIN, 0, err) &&
-           job_finish(&self->packer, &fields, err) &&
-           scratch_fill(up->sandbox, self->scratch, &up->container, &fields,
-                        &self->request->seed_files, &self->cloning, err);
-}
-
-static bool await_clone(struct up *up, struct err *err)
-{
-    struct creation *self = up->options->context;
-    return scratch_await_clone(self->scratch, &self->cloning, err);
-}
-
-bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
-                    struct scratch *scratch, struct conn_cache *cache, struct err *err)
-{
-    static const struct sandbox_kind new_kind = {open_new, inspect_new, send_clone, await_clone};
-    struct creation self = {sandbox, scratch, request, run, -1, JOB_NONE, CONN_CLOSED};
-    if (!scratch_new(scratch, err))
-        return false;
-    sandbox->kind = &new_kind;
-    bool ok = sandbox_up(sandbox, &(struct up_options){.context = &self}, cache, err);
-    job_release(&self.packer);
-    conn_close(&self.cloning);
-    OWNED_FD int lock = self.lock;
-    if (ok) {
-        scratch_set(scratch, "phase", PHASE_READY);
-        if (scratch_save(scratch, err))
-            return true;
-    }
-    struct err cleanup;
-    if (lock < 0 ? !scratch_delete_state(scratch, &cleanup)
-                 : !scratch_remove(sandbox, scratch, NULL, &cleanup))
-        log_warning("%s; `sandbox scratch destroy %s` tries again", cleanup.text, scratch->id);
-    return false;
-}

@@ -44,6 +44,18 @@ struct merge_state {
     json_t *report;
 };
 
+void scratch_copy_history(json_t *from, json_t *to)
+{
+    static const char *const keys[] = {
+        "base",  "start", KEY_LACKS, "git_folder", TIP,        TIP_HEAD,     TIP_TREE,
+        ADOPTED, MERGED,  MERGED_AS, MERGED_HEAD,  BRANCH_TIP, BRANCH_COMMIT};
+    size_t count = COUNT(keys) - (json_at(to, BRANCH_TIP) ? 2 : 0);
+    for (size_t i = 0; i < count; i++) {
+        json_t *value = json_object_get(from, keys[i]);
+        (void)(value ? json_object_set(to, keys[i], value) : json_object_del(to, keys[i]));
+    }
+}
+
 static git_oid saved_oid(const struct scratch *scratch, const char *key, const git_oid *otherwise)
 {
     return *scratch_text(scratch, key) ? oid_from(scratch_text(scratch, key)) : *otherwise;

@@ -10,8 +10,12 @@ enum {
 
 /* The record's `phase`. Only a ready sandbox can hold work. */
 #define PHASE_CREATING "creating"
+#define PHASE_POOLED "pooled"
 #define PHASE_READY "ready"
 #define PHASE_REMOVING "removing"
+
+#define KEY_POOL "pool"   /* the pool that it belongs to, until it has been handed out */
+#define KEY_IMAGE "image" /* the id of the snapshot that it was made from */
 
 /* What the host keeps of one: its state, and a folder that holds its objects (see staging.h). */
 struct scratch {
@@ -27,9 +31,15 @@ struct scratch {
 bool scratch_new(struct scratch *scratch, struct err *err);
 bool scratch_load(const char *id, struct scratch *scratch, struct err *err);
 bool scratch_save(const struct scratch *scratch, struct err *err);
+bool scratch_save_unsynced(const struct scratch *scratch, struct err *err);
 bool scratch_delete_state(const struct scratch *scratch, struct err *err);
 void scratch_free(struct scratch *scratch);
 
+void scratch_ids(struct strs *ids);
+char *scratch_container_name(const char *login, const char *id);
+void scratch_insert_by_age(json_t *rows, json_t *row); /* by `created`; it takes the row */
+
+bool scratch_try_hold(struct scratch *scratch);
 bool scratch_is_held(const struct scratch *scratch);   /* by a process that is alive */
 bool scratch_unknown(const char *id, struct err *err); /* always false */
 
@@ -40,6 +50,9 @@ void scratch_set(struct scratch *scratch, const char *key, const char *value);
 
 /* After sandbox_name. */
 void scratch_name(struct sandbox *sandbox, const char *id);
+
+/* Gives the sandbox a scratch sandbox's default settings. */
+void scratch_choose_settings(struct sandbox *sandbox);
 
 /* Notes in its state the settings that it keeps. */
 void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch);
@@ -65,18 +78,32 @@ bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn
 struct scratch_request {
     char *top; /* of the repository */
     struct buf seed_files;
+    struct snapshot *snapshot; /* optional */
+    json_t *parent_gate;       /* only for a fork, whose clone stays as it is: the gate's state */
 };
 #define OWNED_SCRATCH_REQUEST CLEANUP(scratch_request_free)
 
-/* It also gives the sandbox a scratch sandbox's default settings. */
-bool scratch_request_prepare(struct sandbox *sandbox, const char *repository,
-                             const struct strs *agents, struct scratch_request *request,
-                             struct err *err);
+struct scratch_options {
+    const char *repository;          /* optional: else the current folder's, else the snapshot's */
+    const char *snapshot;            /* optional */
+    bool takes_snapshots_repository; /* whatever the current folder is */
+    struct strs agents;              /* whose settings go in; an item may be a list */
+};
+
+/* It also chooses the sandbox's settings. */
+bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_options *options,
+                             struct scratch_request *request, struct err *err);
 void scratch_request_free(struct scratch_request *request);
 
 /* run is the id of the one run that it is for, or NULL. A failure leaves nothing behind. */
 bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
                     struct scratch *scratch, struct conn_cache *cache, struct err *err);
+/* Started and filled, with no set-up. The caller gives the record its phase. */
+bool scratch_create_for_pool(struct sandbox *sandbox, const struct scratch_request *request,
+                             struct scratch *scratch, struct err *err);
+
+/* For a sandbox_kind: finds the account, and names the sandbox. */
+bool scratch_identify(struct up *up, const char *id, struct err *err);
 
 extern const struct sandbox_kind scratch_kind; /* of one that exists */
 
@@ -90,6 +117,10 @@ struct merge_options {
  * running}; the outcome is merged, up-to-date, nothing, conflict, dirty or untrusted. */
 json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
                       const struct merge_options *options, struct err *err);
+
+/* Between two records: what the work started from, and what has been merged of it. What the target
+ * knows of its own branch stays. */
+void scratch_copy_history(json_t *from, json_t *to);
 
 /* [{id, state, created, repository, login, workspace, container, run}], oldest first: those with a
  * record, and those of this instance that only the engine knows. It needs sandbox_connect. */
@@ -108,6 +139,11 @@ bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, stru
  * cannot hold it all, a tar of the clone and the home goes there too. Their paths are added to
  * saved. If that fails, the sandbox stays. */
 bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err);
+/* The same, with the files named by name. next then runs, while no command can. */
+typedef bool scratch_step(void *context, struct sandbox *sandbox, struct scratch *scratch,
+                          struct err *err);
+bool scratch_save_then(const char *id, const char *name, struct strs *saved, scratch_step *next,
+                       void *context, struct err *err);
 
 #define RECORD_PATCH "changes.patch"
 

@@ -33,7 +33,7 @@ static bool scratch_id_is_valid(const char *id)
 }
 
 /* By their folders, which come before the records and go after them. */
-static void scratch_ids(struct strs *ids)
+void scratch_ids(struct strs *ids)
 {
     OWNED char *all = all_folder();
     OWNED_FD int folder = dir_open(all, ERR_IGNORED);
@@ -93,14 +93,18 @@ bool scratch_save(const struct scratch *scratch, struct err *err)
     return state_save_synced(KIND, scratch->id, scratch->state, err);
 }
 
+bool scratch_save_unsynced(const struct scratch *scratch, struct err *err)
+{
+    return state_save(KIND, scratch->id, scratch->state, err);
+}
+
 bool scratch_delete_state(const struct scratch *scratch, struct err *err)
 {
-    OWNED char *state = state_folder();
-    OWNED char *lock = str_fmt("%s/locks/scratch-%s", state, scratch->id);
+    OWNED char *lock = str_fmt("scratch-%s", scratch->id);
     OWNED char *all = all_folder();
     OWNED_FD int folder = dir_make(all, 0700, err);
     state_delete(KIND, scratch->id);
-    unlink(lock);
+    state_delete_lock(lock);
     return folder >= 0 && dir_remove_tree(folder, scratch->id, err);
 }
 
@@ -110,6 +114,19 @@ void scratch_free(struct scratch *scratch)
     json_release(&scratch->state);
     fd_close(&scratch->hold);
     *scratch = SCRATCH_NONE;
+}
+
+bool scratch_try_hold(struct scratch *scratch)
+{
+    OWNED_FD int folder = dir_open(scratch->folder, ERR_IGNORED);
+    if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)
+        scratch->hold = fd_move(&folder);
+    return scratch->hold >= 0;
+}
+
+char *scratch_container_name(const char *login, const char *id)
+{
+    return str_fmt("%s-scratch-%s", login, id);
 }
 
 bool scratch_is_held(const struct scratch *scratch)
@@ -133,6 +150,9 @@ static const char *state_of(const struct sandbox *sandbox, const struct scratch 
 {
     bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
     bool is_held = scratch_is_held(scratch);
+    if (*scratch_text(scratch, KEY_POOL) &&
+        (is_held || str_eq(scratch_text(scratch, "phase"), PHASE_POOLED)))
+        return PHASE_POOLED;
     if (!is_ready && is_held)
         return scratch->state ? scratch_text(scratch, "phase") : PHASE_CREATING;
     if (!*on_engine && scratch_is_on_other_engine(sandbox, scratch))
@@ -153,8 +173,8 @@ static json_t *describe(const struct sandbox *sandbox, const struct scratch *scr
         json_object_set_new(row, keys[i], json_text(*text ? text : NULL));
     }
     const char *login = json_text_at(row, "login");
-    json_object_set_new(row, "container",
-                        *login ? json_sprintf("%s-scratch-%s", login, scratch->id) : json_null());
+    OWNED char *container = *login ? scratch_container_name(login, scratch->id) : NULL;
+    json_object_set_new(row, "container", json_text(container));
     return row;
 }
 
@@ -191,7 +211,7 @@ static bool ask_engine(const struct engine *engine, json_t *known, struct err *e
     return true;
 }
 
-static void insert_by_age(json_t *rows, json_t *row)
+void scratch_insert_by_age(json_t *rows, json_t *row)
 {
     size_t at = json_array_size(rows);
     while (at && strcmp(json_text_at(json_array_get(rows, at - 1), "created"),
@@ -217,7 +237,8 @@ json_t *scratch_list(const struct sandbox *sandbox, struct err *err)
         OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
         if (!scratch_load(ids.items[i], &scratch, err))
             log_warning("%s", err->text);
-        insert_by_age(rows, describe(sandbox, &scratch, json_object_get(known, scratch.id)));
+        scratch_insert_by_age(rows,
+                              describe(sandbox, &scratch, json_object_get(known, scratch.id)));
     }
     return rows;
 }

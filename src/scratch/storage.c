@@ -62,9 +62,13 @@ bool storage_make_container(const struct sandbox *sandbox, const struct scratch 
     struct sandbox_spec spec;
     mount_plan_for_scratch(&plan);
     storage_list_volumes(sandbox, scratch, &list);
-    if (!image_inputs_make(sandbox->layout.config, &inputs, err) ||
-        !image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &image, err) ||
-        !sandbox_spec_init(&spec, sandbox, &plan.mounts, err))
+    const char *snapshot = scratch_text(scratch, KEY_IMAGE);
+    if (!sandbox_spec_init(&spec, sandbox, &plan.mounts, err) ||
+        (*snapshot && !object_inspect(&sandbox->engine, IMAGE, snapshot, &image, err)))
+        return false;
+    spec.is_snapshot = *image.id;
+    if (!spec.is_snapshot && (!image_inputs_make(sandbox->layout.config, &inputs, err) ||
+                              !image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &image, err)))
         return false;
     spec.volumes = &list;
     (void)snprintf(spec.image_id, sizeof spec.image_id, "%.95s", image.id);

@@ -11,11 +11,13 @@ from pathlib import Path
 
 import gate
 import redact
+import remote
 import scaling
 import scratch
 import snapshot
 from measuring import HEAD, Row, compared, in_a_row, medians, then, timed
 from support import logins
+from support.connections import processes_for, resident_kb
 from support.engine import Engine
 from support.image import builder_of, keep_image
 from support.records import all_runs
@@ -73,7 +75,7 @@ def warm(bench):
     bench.start()
     headless, plain, *peers = medians(
         40, bench.ours("run-headless", "true"), bench.ours("exec", "true"), *bench.peers("true"))
-    yield compared("Warm `run-headless true`", "`docker exec`", headless, *peers, faster=10)
+    yield compared("Warm `run-headless true`", "`docker exec`", headless, *peers, faster=20)
     yield compared("Warm `exec true`", "`docker exec`", plain, *peers, faster=18)
     yield compared("Warm `run-headless true`, 20 in a row", "`docker exec`", *medians(
         7, in_a_row(20, bench.ours("run-headless", "true")), in_a_row(20, bench.peers("true")[0])),
@@ -96,8 +98,20 @@ def agents(bench):
 def engine(bench):
     bench.world.env["SANDBOX_TRANSPORT"] = "engine"
     bench.start()
-    yield compared("`run-headless true` over the Engine API", "`docker exec`",
-                   *medians(40, bench.ours("run-headless", "true"), *bench.peers("true")), faster=1)
+    yield compared("Warm `run-headless true` through the Engine API", "`docker exec`",
+                   *medians(40, bench.ours("run-headless", "true"), *bench.peers("true")),
+                   faster=10)
+    pid, = processes_for(bench.world, bench.world.container)
+    batch = bench.ours("exec", "true", copies=4)
+    in_a_row(100, batch)()
+    before = resident_kb(pid)
+    for _ in range(MANY_RUNS // 4):
+        batch()
+    require(processes_for(bench.world, bench.world.container) == [pid], "it was replaced")
+    megabytes, growth = before * 1024 / 1e6, resident_kb(pid) - before
+    yield Row("The shared connection's process", f"{megabytes:.1f} MB", target="under 10 MB",
+              met=megabytes < 10)
+    yield Row("Its growth over 10,000 commands", f"{growth} kB", target="no growth", met=growth <= 0)
 
 
 def blocking(bench):
@@ -295,6 +309,10 @@ def scratch_runs(bench):
     return scratch.rows(bench, require)
 
 
+def pools(bench):
+    return scratch.pool_rows(bench, require)
+
+
 def tenfold(bench):
     return scaling.rows(bench.world)
 
@@ -303,7 +321,7 @@ GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "e
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
           "snapshot": autosave, "volumes": volumes, "blocking": blocking,
           "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated,
-          "install": install, "scaling": tenfold}
+          "pool": pools, "ssh": remote.rows, "install": install, "scaling": tenfold}
 
 
 def main(names):

@@ -1,12 +1,14 @@
-"""`run-headless --scratch` beside a bare `docker run --rm`."""
+"""`run-headless --scratch`, snapshots and pools beside a bare `docker run --rm`."""
 import os
 import random
 import shutil
+import time
 from pathlib import Path
 
 from measuring import compared, medians, then
 from support.repositories import git
-from support.scratch import traces
+from support.scratch import Scratch, traces
+from support.wait import wait_until
 
 WORDS = [f"word{number}" for number in range(2000)]
 COPIES = 16
@@ -52,7 +54,7 @@ def rows(bench, require):
     bare = bench.docker("run", "--rm", "--entrypoint", "true", world.image)
     ours, unpacked, larger, docker = medians(6, once(small), once(loose), (once(large), 3), bare)
     yield compared("`run-headless --scratch true`, 5,000 files", "`docker run --rm`", ours, docker,
-                   at_most=5)
+                   at_most=2.5)
     yield compared("The same, in a repository that was never packed", "`docker run --rm`", unpacked,
                    docker, at_most=5)
     yield compared("The same with 50,000 files", "5,000 files", larger, ours, at_most=10)
@@ -71,4 +73,37 @@ def rows(bench, require):
                       output=world.root / "said{n}")
     yield compared("16 scratch runs at once, all whole", "16 of `docker run --rm`", *medians(
         1, within(small, then(many, check)),
-        bench.docker("run", "--rm", "--entrypoint", "true", world.image, copies=COPIES)))
+        bench.docker("run", "--rm", "--entrypoint", "true", world.image, copies=COPIES)),
+        at_most=3)
+
+
+def pool_rows(bench, require):
+    world = bench.world
+    folder = make_repository(world, "files5000", 5000)
+    world.env["GH_TOKEN"] = world.account.token  # the stand-in for gh is a shell script
+    first = Scratch(world, folder)
+    bench.start()
+    yield compared("Warm `exec --in ID true`", "`docker exec`", *medians(
+        40, bench.ours("exec", "--in", first.id, "true"), *bench.peers("true")), faster=10)
+    world.run("snapshots", "create", first.id, "installed")
+    first.run("destroy")
+    said = world.root / "said"
+    create = within(folder, bench.ours("scratch", "create", "--from", "installed", output=said))
+
+    def first_command():
+        seconds = create()
+        id = said.read_text().strip()
+        seconds += bench.ours("exec", "--in", id, "test", "-e", "part1/folder99/file4999.txt")()
+        world.run("scratch", "destroy", "--force", id)
+        wait_until(lambda: all(row["ready"] == 1 for row in world.json("pool", "--json")))
+        time.sleep(0.5)
+        return seconds
+
+    bare = bench.docker("run", "--rm", "--entrypoint", "true", world.image)
+    yield compared("From a snapshot to the end of the first command, 5,000 files",
+                   "`docker run --rm`", *medians(3, first_command, bare))
+    world.run("pool", "set", "installed", "1")
+    yield compared("The same from a pool", "`docker run --rm`", *medians(7, first_command, bare),
+                   faster=5)
+    world.run("snapshots", "remove", "installed")
+    require(not traces(world), "something was left")

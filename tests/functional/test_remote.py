@@ -164,7 +164,8 @@ def test_scratch_sandboxes_work_there_as_they_do_here(world, far, way):
         os.killpg(caller.pid, number)
         assert caller.wait() == status
         wait_until(lambda: not box.sh("pgrep -x sleep || true"), "the command to end")
-    wait_until(lambda: not far.sessions(), "the sessions to end")
+    shared = 2 * (way == "over_ssh")  # one to the sandbox, and one to its gate
+    wait_until(lambda: far.sessions() == shared, "the other sessions to end")
 
     (repository / "draft").unlink()
     assert "+there" in box.run("diff").stdout
@@ -177,3 +178,4 @@ def test_scratch_sandboxes_work_there_as_they_do_here(world, far, way):
     assert "+again" in Path(result.stdout.strip(), "changes.patch").read_text()
     assert not far.engine.containers() and not far.engine.volumes()
     assert far.logins() == (way == "over_ssh")
+    wait_until(lambda: not far.sessions(), "the sessions to end")

@@ -115,14 +115,14 @@ static bool remove_container(const struct engine *engine, const char *name, stru
 }
 
 /* PID 1's own program, run as root, relays its streams to the control socket. */
-static bool connect_relay(const struct engine *engine, const char *name, struct conn *conn,
-                          struct err *err)
+static bool connect_relay(const struct engine *engine, const char *name, enum relay_kind kind,
+                          struct conn *conn, struct err *err)
 {
     OWNED char *create = str_fmt("/containers/%s/exec", name);
     OWNED_JSON json_t *body =
         json_pack("{s:b,s:b,s:b,s:b,s:s,s:s,s:[s,s]}", "AttachStdin", true, "AttachStdout", true,
                   "AttachStderr", true, "Tty", false, "User", "0:0", "WorkingDir", "/", "Cmd",
-                  PATH_ENTRYPOINT, "--relay");
+                  PATH_ENTRYPOINT, kind == RELAY_SHARED ? "--mux" : "--relay");
     OWNED_JSON json_t *made = NULL;
     struct engine_call call = {.method = "POST", .path = create, .body = body};
     if (!engine_call(engine, &call, &made, err))

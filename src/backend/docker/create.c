@@ -242,8 +242,9 @@ bool docker_create(const struct engine *engine, const struct container_spec *spe
         return false;
     OWNED char *path = str_fmt("/containers/create?name=%s", spec->name);
     /* A 404 is transient: another command has replaced the image. */
-    if (engine_call(engine, &(struct engine_call){.method = "POST", .path = path, .body = body},
-                    NULL, err))
+    struct engine_call call = {
+        .method = "POST", .path = path, .body = body, .copies_files = spec->copies_files};
+    if (engine_call(engine, &call, NULL, err))
         return true;
     if (strstr(err->text, "bind source path does not exist")) {
         err_context(err, "the engine cannot mount what is on this machine");

@@ -16,8 +16,6 @@ struct endpoint {
     struct remote_engine remote;
 };
 bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *err);
-/* A private folder with a path short enough for ssh's sockets: the one wanted, if that will do. */
-char *ssh_make_folder(const char *wanted, struct err *err);
 bool engine_connect(const struct endpoint *endpoint, struct engine *engine, struct err *err);
 
 /* What decides how a container must be set up. The engine is asked once. */
@@ -94,6 +92,10 @@ bool volume_ensure(const struct engine *engine, const char *name, const struct s
                    bool *ours, struct err *err);
 bool image_exists(const struct engine *engine, const char *name, bool *exists, struct err *err);
 bool image_tag(const struct engine *engine, const char *id, const char *name, struct err *err);
+/* Removes it too, unless a container uses it. */
+bool image_untag(const struct engine *engine, const char *name, struct err *err);
+bool container_commit(const struct engine *engine, const char *container, const char *name,
+                      struct err *err);
 
 struct image_build {
     struct buf context; /* a tar */

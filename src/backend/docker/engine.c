@@ -15,6 +15,7 @@ enum {
     API_CEILING = 44
 };
 enum {
+    COPY_TIMEOUT_S = 30 * 60,
     PING_TIMEOUT_S = 10,
     REMOTE_PING_TIMEOUT_S = 20 /* it includes the login */
 };
@@ -157,7 +158,7 @@ bool engine_call(const struct engine *engine, struct engine_call *call, json_t *
         .method = call->method,
         .headers = ARGV("Content-Type: application/json"),
         .body = str_eq(call->method, "POST") ? &body : NULL,
-        .timeout_s = ENGINE_CALL_TIMEOUT_S,
+        .timeout_s = call->copies_files ? COPY_TIMEOUT_S : ENGINE_CALL_TIMEOUT_S,
     };
     OWNED_REPLY struct http_reply answer = {0};
     if (!engine_send(engine, call->path, &request, &answer, err))

@@ -41,6 +41,7 @@ struct engine_call {
     const json_t *body; /* optional */
     int tolerate[2];    /* statuses beside 2xx and 304 that are no failure, and give no reply */
     long status;        /* filled in */
+    bool copies_files;  /* so it may take long */
 };
 
 /* reply is optional, and is owned by the caller. */

@@ -135,6 +135,25 @@ bool image_tag(const struct engine *engine, const char *id, const char *name, st
            err_context(err, "naming the image %s", name);
 }
 
+bool image_untag(const struct engine *engine, const char *name, struct err *err)
+{
+    OWNED char *path = str_fmt("/images/%s?force=1", name);
+    struct engine_call call = {.method = "DELETE", .path = path, .tolerate = {404}};
+    return engine_call(engine, &call, NULL, err) || err_context(err, "removing the image %s", name);
+}
+
+bool container_commit(const struct engine *engine, const char *container, const char *name,
+                      struct err *err)
+{
+    const char *colon = strrchr(name, ':');
+    OWNED char *path = str_fmt("/commit?container=%s&pause=false&repo=%.*s&tag=%s", container,
+                               (int)(colon - name), name, colon + 1);
+    OWNED_JSON json_t *no_changes = json_object();
+    struct engine_call call = {
+        .method = "POST", .path = path, .body = no_changes, .copies_files = true};
+    return engine_call(engine, &call, NULL, err) || err_context(err, "making the image %s", name);
+}
+
 bool image_build(const struct engine *engine, const struct image_build *build, struct buf *id,
                  struct err *err)
 {

@@ -10,13 +10,11 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    FOLDER_MAX = 73, /* a socket's path on macOS, less our name and ssh's temporary suffix */
     ACCEPT_WAIT_MS = 10000,
     STDERR_MAX = 16 << 10,
     STDERR_WAIT_MS = 500,
@@ -63,22 +61,6 @@ static int capture_stderr(void)
 {
     int fd = fd_move(&ssh_stderr);
     return connector == getpid() ? fd : -1;
-}
-
-char *ssh_make_folder(const char *wanted, struct err *err)
-{
-    bool will_do = strlen(wanted) <= FOLDER_MAX && !strpbrk(wanted, "%$"); /* ssh expands those */
-    OWNED char *path = will_do ? str_dup(wanted) : str_fmt("/tmp/sandbox-ssh-%u", getuid());
-    OWNED_FD int folder = dir_make(path, 0700, err);
-    struct stat info;
-    if (folder < 0)
-        return NULL;
-    if (lstat(path, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() &&
-        !(info.st_mode & 077))
-        return str_dup(path);
-    err_refuse(err, "to keep ssh's sockets in %s: it is not yours alone", path);
-    err_hint(err, "Remove it.");
-    return NULL;
 }
 
 /* Of several commands at once, each takes the first free slot, and neighbours share a login. */

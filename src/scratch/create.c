@@ -1,0 +1,276 @@
+/* Making a scratch sandbox: from our image, from a snapshot, or by taking one from a pool. */
+#include "scratch/scratch.h"
+
+#include "egress/egress.h"
+#include "scratch/fill.h"
+#include "scratch/pool.h"
+#include "scratch/staging.h"
+
+#include <stdlib.h>
+
+#define KEY_SEEDS "seed_files" /* the digest of those that a pool's sandbox got */
+
+struct creation {
+    struct sandbox *sandbox;
+    struct scratch *scratch;
+    const struct scratch_request *request;
+    const char *run;
+    int lock;
+    struct job packer;
+    struct conn cloning;
+    bool is_checked; /* a claimed one's clone, against the host */
+};
+#define CREATION(sandbox, scratch, request, run) \
+    ((struct creation){sandbox, scratch, request, run, -1, JOB_NONE, CONN_CLOSED, false})
+
+static bool survives_json(const char *path, struct err *err)
+{
+    OWNED_JSON json_t *text = json_text(path);
+    if (str_eq(json_string_value(text), path))
+        return true;
+    err_usage(err, "the path %s is not UTF-8", path);
+    return err_hint(err, "Rename the folder.");
+}
+
+static char *find_top(const struct sandbox *sandbox, const struct scratch_options *options,
+                      const struct snapshot *snapshot, struct err *err)
+{
+    OWNED char *path = env_absolute(options->repository ? options->repository : "", NULL);
+    char *top =
+        options->takes_snapshots_repository ? NULL : staging_find_top(&sandbox->layout, path, err);
+    if (top || !snapshot || options->repository)
+        return top;
+    return staging_find_top(&sandbox->layout, snapshot_text(snapshot, "repository"), err);
+}
+
+bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_options *options,
+                             struct scratch_request *request, struct err *err)
+{
+    OWNED char *all = strs_join(&options->agents, ",");
+    OWNED_STRS struct strs given = {0};
+    OWNED_STRS struct strs agents = {0};
+    strs_split(&given, all, ", ");
+    for (size_t i = 0; i < given.count; i++)
+        if (!strs_has(&agents, given.items[i]))
+            strs_add(&agents, given.items[i]);
+    if (options->snapshot) {
+        request->snapshot = mem_alloc(sizeof *request->snapshot);
+        *request->snapshot = SNAPSHOT_NONE;
+        if (!snapshot_open(sandbox, options->snapshot, request->snapshot, err))
+            return false;
+    }
+    request->top = find_top(sandbox, options, request->snapshot, err);
+    if (!request->top || !survives_json(request->top, err) ||
+        !survives_json(sandbox->layout.workspace, err))
+        return false;
+    scratch_choose_settings(sandbox);
+    return (!request->snapshot ||
+            snapshot_check_use(sandbox, request->snapshot, request->top, err)) &&
+           seed_files_pack(&sandbox->layout, &agents, &request->seed_files, err);
+}
+
+void scratch_request_free(struct scratch_request *request)
+{
+    free(request->top);
+    buf_free(&request->seed_files);
+    if (request->snapshot)
+        snapshot_free(request->snapshot);
+    free(request->snapshot);
+}
+
+static void fill_in_record(const struct creation *self)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    const struct config *config = sandbox->layout.config;
+    struct scratch *scratch = self->scratch;
+    OWNED char *name = identity_git_name(config, &sandbox->pin, sandbox->names.login);
+    OWNED char *email = identity_git_email(config, &sandbox->pin, sandbox->names.login);
+    scratch_set(scratch, "login", sandbox->names.login);
+    scratch_set(scratch, "workspace", sandbox->layout.workspace);
+    scratch_set(scratch, "repository", self->request->top);
+    scratch_set(scratch, "engine", sandbox->endpoint.address);
+    scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
+    scratch_set(scratch, "git_name", name);
+    scratch_set(scratch, "git_email", email);
+    scratch_set(scratch, "run", self->run);
+    json_object_set_new(scratch->state, "account_id", json_integer(sandbox->pin.account.id));
+    if (self->request->snapshot)
+        scratch_set(scratch, KEY_IMAGE, snapshot_text(self->request->snapshot, "image_id"));
+    scratch_save_settings(sandbox, scratch);
+    storage_choose(scratch, config->skills.count);
+}
+
+static bool pack(void *context, struct buf *fields, struct err *err)
+{
+    const struct creation *self = context;
+    return scratch_prepare(&self->sandbox->layout, self->request->top, self->scratch, fields, err);
+}
+
+/* The repository is packed while the container starts. */
+static bool begin(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    struct sandbox *sandbox = up->sandbox;
+    OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
+    if (runs < 0 ||
+        (!self->request->parent_gate && !job_start(&self->packer, JOB_DETACHED, pack, self, err)))
+        return false;
+    if (!sandbox_connect(sandbox, err) || !scratch_identify(up, self->scratch->id, err))
+        return false;
+    self->lock = sandbox_lock(sandbox, err);
+    up->repository = self->request->top;
+    fill_in_record(self);
+    return self->lock >= 0;
+}
+
+/* The record comes before any container, so that whatever a kill leaves behind can be found. */
+static bool open_new(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    const struct snapshot *snapshot = self->request->snapshot;
+    if (!begin(up, err) || !scratch_save(self->scratch, err))
+        return false;
+    storage_list_volumes(up->sandbox, self->scratch, &up->volumes);
+    if (!snapshot)
+        return image_inputs_make(up->sandbox->layout.config, &up->inputs, err);
+    up->image = snapshot_text(snapshot, "image_id");
+    return snapshot_check_image(up->sandbox, snapshot, err);
+}
+
+static bool inspect_new(struct up *up, struct err *err)
+{
+    return sandbox_inspect(up->sandbox, &up->container, err);
+}
+
+/* The sandbox is then set up while git checks the files out. */
+static bool send_clone(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    OWNED_BUF struct buf fields = {0};
+    return cancel_await(self->packer.conn.fd, POLLIN, 0, err) &&
+           job_finish(&self->packer, &fields, err) &&
+           scratch_fill(up->sandbox, self->scratch, &up->container, &fields,
+                        &self->request->seed_files, &self->cloning, err);
+}
+
+static bool await_clone(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    return self->cloning.fd < 0 || scratch_await_clone(self->scratch, &self->cloning, err);
+}
+
+/* A fork has its parent's past, and the hosts that were allowed or denied there. */
+static bool inherit(struct up *up, struct err *err)
+{
+    const struct creation *self = up->options->context;
+    json_t *parent = self->request->parent_gate;
+    OWNED_JSON json_t *gate = gate_state_load(up->sandbox, err);
+    json_object_set(gate, GATE_GRANTED, json_at(parent, GATE_GRANTED));
+    json_object_set(gate, GATE_DENIED, json_at(parent, GATE_DENIED));
+    return gate && (!sandbox_is_gated(up->sandbox) || gate_state_save(up->sandbox, gate, err)) &&
+           snapshot_give_history(self->request->snapshot, self->scratch, err);
+}
+
+static bool update_clone(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    if (self->is_checked)
+        return true;
+    self->is_checked = true;
+    return send_clone(up, err) && await_clone(up, err);
+}
+
+/* Other skills or agents' settings have to be in place before the set-up. */
+static bool open_claimed(struct up *up, struct err *err)
+{
+    struct creation *self = up->options->context;
+    bool has_seeds =
+        str_eq(scratch_text(self->scratch, KEY_SEEDS), digest_buf(&self->request->seed_files).hex);
+    if (!has_seeds || !str_eq(scratch_text(self->scratch, "repository"), self->request->top))
+        host_state_begin(self->scratch, "");
+    if (!begin(up, err) || !inspect_new(up, err))
+        return false;
+    if (!up->container.state)
+        return err_set(err, "its container was removed");
+    return has_seeds || (container_resume(up->sandbox, &up->container, err) &&
+                         inspect_new(up, err) && update_clone(up, err));
+}
+
+/* On a failure the sandbox is removed, if it got as far as its lock or was a pool's. */
+static bool bring_up(struct creation *self, const struct sandbox_kind *kind, bool skips_setup,
+                     struct conn_cache *cache, struct err *err)
+{
+    struct scratch *scratch = self->scratch;
+    bool exists = kind->open == open_claimed;
+    self->sandbox->kind = kind;
+    bool ok =
+        sandbox_up(self->sandbox, &(struct up_options){.skips_setup = skips_setup, .context = self},
+                   cache, err);
+    job_release(&self->packer);
+    conn_close(&self->cloning);
+    OWNED_FD int lock = self->lock;
+    if (ok && !skips_setup) {
+        host_state_begin(scratch, "");
+        json_object_del(scratch->state, KEY_POOL);
+        json_object_del(scratch->state, KEY_SEEDS);
+        scratch_set(scratch, "phase", PHASE_READY);
+        ok = scratch_save(scratch, err);
+    }
+    struct err cleanup;
+    if (!ok && !(lock >= 0 ? scratch_remove(self->sandbox, scratch, NULL, &cleanup)
+                 : exists  ? scratch_destroy(scratch->id, true, &cleanup)
+                           : scratch_delete_state(scratch, &cleanup)))
+        log_warning("%s; `sandbox scratch destroy %s` tries again", cleanup.text, scratch->id);
+    return ok;
+}
+
+static const struct sandbox_kind new_kind = {open_new, inspect_new, send_clone, await_clone};
+static const struct sandbox_kind fork_kind = {open_new, inspect_new, inherit, await_clone};
+static const struct sandbox_kind claimed_kind = {open_claimed, inspect_new, NULL, update_clone};
+
+/* What is wrong with a pool's sandbox need not be wrong with a new one. */
+static bool claim(struct creation self, struct conn_cache *cache, bool *needs_fill)
+{
+    struct err err;
+    if (!sandbox_choose_endpoint(self.sandbox, &err) ||
+        !pool_claim(self.sandbox, self.request->snapshot, self.scratch, needs_fill))
+        return false;
+    if (bring_up(&self, &claimed_kind, false, cache, &err))
+        return true;
+    log_note("a sandbox of the pool could not be used: %s", err.text);
+    scratch_free(self.scratch);
+    return false;
+}
+
+bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
+                    struct scratch *scratch, struct conn_cache *cache, struct err *err)
+{
+    struct creation self = CREATION(sandbox, scratch, request, run);
+    bool is_fork = request->parent_gate != NULL, needs_fill = false;
+    bool ok = (request->snapshot && !is_fork && claim(self, cache, &needs_fill)) ||
+              (scratch_new(scratch, err) &&
+               bring_up(&self, is_fork ? &fork_kind : &new_kind, false, cache, err));
+    if (ok && needs_fill)
+        pool_fill_in_background(sandbox, request->snapshot);
+    if (request->snapshot && !is_fork) /* a run may last for hours */
+        fd_close(&request->snapshot->lock);
+    return ok;
+}
+
+bool scratch_create_for_pool(struct sandbox *sandbox, const struct scratch_request *request,
+                             struct scratch *scratch, struct err *err)
+{
+    struct conn_cache cache;
+    if (!scratch_new(scratch, err))
+        return false;
+    scratch_set(scratch, KEY_POOL, request->snapshot->key.text);
+    scratch_set(scratch, KEY_SEEDS, digest_buf(&request->seed_files).hex);
+    if (!bring_up(&CREATION(sandbox, scratch, request, NULL), &new_kind, true, &cache, err))
+        return false;
+    /* Starts the shared connection to its gate, for the caller that claims it. */
+    struct sandbox_address gate = gate_address(sandbox, &cache.address);
+    OWNED_CONN struct conn conn = CONN_CLOSED;
+    if (sandbox_is_gated(sandbox))
+        (void)channel_open(&gate, &conn, ERR_IGNORED);
+    return true;
+}

@@ -1,0 +1,18 @@
+"""The host processes that keep shared connections."""
+import subprocess
+
+
+def processes_for(world, container):
+    """The ids of those for a container. A gate's is known by its name, and any other by its id."""
+    key = container if container.endswith("-gate") else world.engine.container(container)["Id"]
+    found = subprocess.run(["pgrep", "-f", f"sandbox --mux {key} "], capture_output=True)
+    return [int(pid) for pid in found.stdout.split()]
+
+
+def resident_kb(pid):
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
