@@ -247,13 +247,16 @@ bool scratch_create(struct sandbox *sandbox, const struct scratch_request *reque
 {
     struct creation self = CREATION(sandbox, scratch, request, run);
     bool is_fork = request->parent_gate != NULL, needs_fill = false;
-    bool ok = (request->snapshot && !is_fork && claim(self, cache, &needs_fill)) ||
+    bool is_named = request->snapshot && !is_fork;
+    OWNED_FD int hold = is_named ? snapshot_hold(request->snapshot, err) : -1;
+    if (is_named && hold < 0)
+        return false;
+    bool ok = (is_named && claim(self, cache, &needs_fill)) ||
               (scratch_new(scratch, err) &&
                bring_up(&self, is_fork ? &fork_kind : &new_kind, false, cache, err));
     if (ok && needs_fill)
         pool_fill_in_background(sandbox, request->snapshot);
-    if (request->snapshot && !is_fork) /* a run may last for hours */
-        fd_close(&request->snapshot->lock);
+
     return ok;
 }
 
@@ -261,7 +264,8 @@ bool scratch_create_for_pool(struct sandbox *sandbox, const struct scratch_reque
                              struct scratch *scratch, struct err *err)
 {
     struct conn_cache cache;
-    if (!scratch_new(scratch, err))
+    OWNED_FD int hold = snapshot_hold(request->snapshot, err);
+    if (hold < 0 || !scratch_new(scratch, err))
         return false;
     scratch_set(scratch, KEY_POOL, request->snapshot->key.text);
     scratch_set(scratch, KEY_SEEDS, digest_buf(&request->seed_files).hex);

@@ -6,11 +6,12 @@
 #define KEY_SETTINGS "pool_settings"
 
 /* All that could make a new sandbox differ from one that waits. */
-static struct digest settings_digest(const struct sandbox *sandbox)
+static struct digest settings_digest(const struct sandbox *sandbox, const struct snapshot *snapshot)
 {
     const struct config *config = sandbox->layout.config;
     OWNED_BUF struct buf all = {0};
-    buf_addf(&all, "%lld\n%s\n%s\n", (long long)sandbox->pin.account.id, sandbox->layout.workspace,
+    buf_addf(&all, "%lld\n%s\n%s\n%s\n", (long long)sandbox->pin.account.id,
+             snapshot_text(snapshot, "image_id"), sandbox->layout.workspace,
              sandbox->endpoint.address);
     for (enum setting which = 0; which < SETTING_COUNT; which++)
         if (config->text[which] && !(setting_rows[which].flags & PER_RUN) &&
@@ -25,9 +26,9 @@ static json_t *load(const struct snapshot *snapshot)
     return state_load(KIND, snapshot->key.text, &pool, ERR_IGNORED) ? pool : NULL;
 }
 
-static bool is_for(json_t *pool, const struct sandbox *sandbox)
+static bool is_for(json_t *pool, const struct sandbox *sandbox, const struct snapshot *snapshot)
 {
-    return str_eq(json_text_at(pool, "settings"), settings_digest(sandbox).hex);
+    return str_eq(json_text_at(pool, "settings"), settings_digest(sandbox, snapshot).hex);
 }
 
 static bool is_member(const struct scratch *scratch, const struct snapshot *snapshot)
@@ -53,7 +54,7 @@ bool pool_claim(const struct sandbox *sandbox, const struct snapshot *snapshot,
 {
     OWNED_JSON json_t *pool = load(snapshot);
     OWNED_STRS struct strs ids = {0};
-    *needs_fill = pool && is_for(pool, sandbox);
+    *needs_fill = pool && is_for(pool, sandbox, snapshot);
     if (pool && !*needs_fill)
         log_note("the pool of %s was made under other settings, so this starts a new sandbox",
                  snapshot->name);
@@ -135,7 +136,7 @@ bool pool_fill(struct sandbox *sandbox, const struct scratch_request *request, s
     for (bool is_first = true; lock >= 0; is_first = false) {
         OWNED_JSON json_t *pool = load(snapshot);
         OWNED_SCRATCH struct scratch member = SCRATCH_NONE;
-        if (!is_for(pool, sandbox))
+        if (!is_for(pool, sandbox, snapshot))
             return true;
         if (is_first && !remove_surplus(sandbox, snapshot, pool, err))
             return false;
@@ -158,8 +159,8 @@ bool pool_set(struct sandbox *sandbox, const struct scratch_request *request, si
         return pool_remove(request->snapshot, err);
     if (!sandbox_connect(sandbox, err) || !snapshot_check_image(sandbox, request->snapshot, err))
         return false;
-    OWNED_JSON json_t *pool =
-        json_pack("{s:I,s:s}", "size", (json_int_t)size, "settings", settings_digest(sandbox).hex);
+    OWNED_JSON json_t *pool = json_pack("{s:I,s:s}", "size", (json_int_t)size, "settings",
+                                        settings_digest(sandbox, request->snapshot).hex);
     return state_save_synced(KIND, request->snapshot->key.text, pool, err) &&
            pool_fill(sandbox, request, err);
 }
@@ -186,5 +187,5 @@ json_t *pool_describe(const struct sandbox *sandbox, const struct snapshot *snap
                  : json_pack("{s:s,s:I,s:I,s:b}", "snapshot", snapshot->name, "size",
                              (json_int_t)json_count_at(pool, "size"), "ready",
                              (json_int_t)count_waiting(snapshot, pool), "usable",
-                             is_for(pool, sandbox));
+                             is_for(pool, sandbox, snapshot));
 }

@@ -60,7 +60,8 @@ json_t *scratch_restore(const char *id, const char *name, struct err *err)
         err_hint(err, "Wait for that to end.");
         return NULL;
     }
-    OWNED_FD int lock = scratch_find(&sandbox, &scratch, &container, err);
+    OWNED_FD int hold = snapshot_hold(&wanted, err);
+    OWNED_FD int lock = hold < 0 ? -1 : scratch_find(&sandbox, &scratch, &container, err);
     if (lock < 0 || !snapshot_check_image(&sandbox, &wanted, err))
         return NULL;
     fd_close(&lock);

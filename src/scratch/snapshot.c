@@ -85,14 +85,20 @@ bool snapshot_open(struct sandbox *sandbox, const char *name, struct snapshot *s
                    struct err *err)
 {
     locate(sandbox, name, snapshot);
-    OWNED char *lock = lock_name(snapshot);
-    if (!load(snapshot, err))
-        return false;
-    if (!snapshot->state)
-        return unknown(name, err);
-    snapshot->lock = state_lock_shared(lock, err);
-    return snapshot->lock >= 0 && load(snapshot, err) &&
-           (is_ready(snapshot->state) || unknown(name, err));
+    return load(snapshot, err) && (is_ready(snapshot->state) || unknown(name, err));
+}
+
+int snapshot_hold(const struct snapshot *snapshot, struct err *err)
+{
+    OWNED char *name = lock_name(snapshot);
+    OWNED_FD int lock = state_lock_shared(name, err);
+    OWNED_JSON json_t *now = NULL;
+    if (lock < 0 || !state_load(KIND, snapshot->key.text, &now, err))
+        return -1;
+    if (json_equal(now, snapshot->state))
+        return fd_move(&lock);
+    unknown(snapshot->name, err);
+    return -1;
 }
 
 bool snapshot_check_use(const struct sandbox *sandbox, const struct snapshot *snapshot,

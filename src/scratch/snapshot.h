@@ -10,7 +10,7 @@ struct snapshot {
     char *name;
     struct state_key key;
     json_t *state;
-    int lock; /* keeps it from being removed */
+    int lock; /* while it is made or removed */
 };
 #define SNAPSHOT_NONE ((struct snapshot){.lock = -1})
 #define OWNED_SNAPSHOT CLEANUP(snapshot_free)
@@ -21,6 +21,7 @@ const char *snapshot_text(const struct snapshot *snapshot, const char *key);
 bool snapshot_check_name(const char *name, struct err *err);
 bool snapshot_open(struct sandbox *sandbox, const char *name, struct snapshot *snapshot,
                    struct err *err);
+int snapshot_hold(const struct snapshot *snapshot, struct err *err); /* a lock against removal */
 /* Refuses one that was made as another account, without strict mode's walls, or of another
  * repository than that at top. */
 bool snapshot_check_use(const struct sandbox *sandbox, const struct snapshot *snapshot,

@@ -9,6 +9,7 @@ import pytest
 
 from support.connections import is_alive, processes_for
 from support.engine_proxy import EngineProxy
+from support.places import BINARY
 from support.records import begin
 from support.wait import wait_until
 
@@ -42,8 +43,8 @@ def test_warm_commands_ask_nothing_of_the_engine_and_the_process_ends_with_its_s
 
 
 @pytest.mark.root
-@pytest.mark.unsanitized
 def test_it_holds_no_token_after_one_went_through_it(world):
+    world.binary = BINARY  # the sanitizers map more memory than can be read
     world.env["GH_TOKEN"] = world.account.token
     world.run("exec", "-e", "NOTE=made-up-value-0123456789", "true")
     assert world.sh("gh auth token") == world.account.token
@@ -80,7 +81,7 @@ def test_the_next_command_works_after_it_dies_or_hangs(world, number):
     finally:
         if number == signal.SIGSTOP:
             os.kill(pid, signal.SIGKILL)
-    assert run.process.wait() == 125
+    assert run.caller.wait() == 125
     assert world.json("runs", "show", "--json", run.id)["outcome"] == "lost"
     wait_until(lambda: not world.sh("pgrep -x sleep || true"), "the command to end")
 
@@ -94,7 +95,7 @@ def test_another_version_takes_over_and_what_runs_goes_on(world):
     version = world.run("--version").stdout.split()[1].encode()
     other = world.root / "other/sandbox"
     other.parent.mkdir()
-    other.write_bytes(world.binary.read_bytes().replace(version + b" %s", b"9" + version[1:] + b" %s"))
+    other.write_bytes(world.binary.read_bytes().replace(version, b"9" + version[1:]))
     other.chmod(0o755)
     world.host(other, "exec", "true")
     assert len(processes_for(world, world.container)) == 2 and not socket_of(pid).exists()

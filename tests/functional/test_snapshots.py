@@ -36,7 +36,7 @@ class Existing(Scratch):
 
 def top_layer(world, name):
     """{path: bytes} of the files that an image adds to its base."""
-    made = world.engine.create(f"{world.login}-reader", name)
+    world.engine.create(made := f"{world.login}-reader", name)
     image = world.engine.image(name)
     base = world.engine.image(image["Config"]["Labels"]["sandbox.base-image"])
     assert image["RootFS"]["Layers"][:-1] == base["RootFS"]["Layers"]
