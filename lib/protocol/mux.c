@@ -28,7 +28,7 @@ struct mux_stream {
     int fd;
     struct buf pending; /* for the socket */
     bool wants_data;    /* the library waits for the socket to have some */
-    bool peer_has_ended, is_closed;
+    bool has_headers, peer_has_ended, is_closed;
 };
 
 static struct mux_stream *find(const struct mux *mux, int32_t id)
@@ -88,7 +88,6 @@ static nghttp2_data_provider provider_for(struct mux_stream *stream)
 
 static void accept_tunnel(struct mux *mux, int32_t id)
 {
-    static const nghttp2_nv headers[] = {HEADER(":status", "200")};
     int socket = mux->options.dial();
     if (socket < 0) {
         LIB(submit_rst_stream, mux->session, 0, id, NGHTTP2_REFUSED_STREAM);
@@ -97,8 +96,14 @@ static void accept_tunnel(struct mux *mux, int32_t id)
     mux_add(mux, socket);
     mux->streams->id = id;
     mux->tunnels++;
-    nghttp2_data_provider provider = provider_for(mux->streams);
-    LIB(submit_response, mux->session, id, headers, COUNT(headers), &provider);
+}
+
+/* Only once there is something to send with it: each write wakes the engine's processes. */
+static void respond(struct mux *mux, struct mux_stream *stream)
+{
+    static const nghttp2_nv headers[] = {HEADER(":status", "200")};
+    nghttp2_data_provider provider = provider_for(stream);
+    LIB(submit_response, mux->session, stream->id, headers, COUNT(headers), &provider);
 }
 
 static void refuse(struct mux_stream *stream)
@@ -223,10 +228,11 @@ void mux_free(struct mux *mux)
 static void resume(struct mux *mux, struct mux_stream *stream)
 {
     stream->wants_data = false;
-    if (stream->id)
+    if (stream->has_headers)
         LIB(session_resume_data, mux->session, stream->id);
     else
-        open_tunnel(mux, stream);
+        (mux->options.dial ? respond : open_tunnel)(mux, stream);
+    stream->has_headers = true;
 }
 
 /* What a socket can no longer take is dropped, since its own last frames may be unread. Either
@@ -283,7 +289,10 @@ static bool transmit(struct mux *mux, bool *has_more)
 static size_t list_sockets(struct mux *mux)
 {
     size_t count = POLL_STREAMS;
-    mux->fds = mem_resize(mux->fds, POLL_STREAMS + mux->count, sizeof *mux->fds);
+    if (mux->fds_room < POLL_STREAMS + mux->count) {
+        mux->fds_room = 2 * (POLL_STREAMS + mux->count);
+        mux->fds = mem_resize(mux->fds, mux->fds_room, sizeof *mux->fds);
+    }
     for (const struct mux_stream *stream = mux->streams; stream; stream = stream->next) {
         short events = (short)((stream->wants_data && !stream->is_closed ? POLLIN : 0) |
                                (stream->pending.len ? POLLOUT : 0));

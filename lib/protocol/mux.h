@@ -63,6 +63,7 @@ struct mux {
     struct demux demux; /* for the client, which reads the engine's framing */
     struct buf out;
     struct pollfd *fds;
+    size_t fds_room;
     char *chunk;
 };
 #define OWNED_MUX CLEANUP(mux_free)

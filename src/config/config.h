@@ -123,6 +123,8 @@ struct setting_row {
     const char *strictest; /* optional: a value that the environment may always give */
 };
 extern const struct setting_row setting_rows[SETTING_COUNT];
+/* Not one that is read for each command, or that only says which sandbox is meant. */
+bool setting_shapes_sandbox(enum setting which);
 enum setting setting_find(const char *name); /* SETTING_COUNT if there is none */
 bool setting_is_list(enum setting which);
 

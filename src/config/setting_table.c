@@ -304,3 +304,8 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_STRICT] = {"SANDBOX_STRICT", AS(SWITCH, strict), .flags = RECREATES | KEPT_BY_SCRATCH,
                     check_switch, "1"},
 };
+
+bool setting_shapes_sandbox(enum setting which)
+{
+    return !(setting_rows[which].flags & PER_RUN) && which != SET_WORKSPACE && which != SET_LOGIN;
+}

@@ -2,6 +2,7 @@
 #include "egress/egress.h"
 
 #include "image/image.h"
+#include "instance/mux.h"
 #include "protocol/paths.h"
 
 #include <sodium.h>
@@ -128,7 +129,14 @@ static bool ensure(void *context, struct buf *output, struct err *err)
 {
     (void)output;
     const struct gate_job *job = context;
-    return gate_ensure(job->spec, job->container, err);
+    const struct sandbox *sandbox = job->spec->sandbox;
+    struct sandbox_address to_sandbox = channel_address_of(sandbox, job->container);
+    struct sandbox_address address = gate_address(sandbox, &to_sandbox);
+    if (!gate_ensure(job->spec, job->container, err))
+        return false;
+    if (!*job->spec->channel.text) /* so that the shared connection is there for the set-up */
+        fd_close(&(int){mux_connect(&address)});
+    return true;
 }
 
 bool gate_ensure_volume(const struct sandbox *sandbox, struct err *err)

@@ -48,7 +48,7 @@ static struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
     for (size_t i = 0; i < COUNT(facts); i++)
         add_line(&all, facts[i]);
     for (enum setting which = 0; which < SETTING_COUNT; which++)
-        add_line(&all, setting_rows[which].flags & PER_RUN ? NULL : config->text[which]);
+        add_line(&all, setting_shapes_sandbox(which) ? config->text[which] : NULL);
     for (size_t i = 0; i < config->mounts.count; i++)
         add_line(&all, config->mounts.items[i].raw);
     for (size_t i = 0; i < config->file_variables.count; i++)

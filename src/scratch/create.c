@@ -263,18 +263,11 @@ bool scratch_create(struct sandbox *sandbox, const struct scratch_request *reque
 bool scratch_create_for_pool(struct sandbox *sandbox, const struct scratch_request *request,
                              struct scratch *scratch, struct err *err)
 {
-    struct conn_cache cache;
     OWNED_FD int hold = snapshot_hold(request->snapshot, err);
     if (hold < 0 || !scratch_new(scratch, err))
         return false;
     scratch_set(scratch, KEY_POOL, request->snapshot->key.text);
     scratch_set(scratch, KEY_SEEDS, digest_buf(&request->seed_files).hex);
-    if (!bring_up(&CREATION(sandbox, scratch, request, NULL), &new_kind, true, &cache, err))
-        return false;
-    /* Starts the shared connection to its gate, for the caller that claims it. */
-    struct sandbox_address gate = gate_address(sandbox, &cache.address);
-    OWNED_CONN struct conn conn = CONN_CLOSED;
-    if (sandbox_is_gated(sandbox))
-        (void)channel_open(&gate, &conn, ERR_IGNORED);
-    return true;
+    return bring_up(&CREATION(sandbox, scratch, request, NULL), &new_kind, true,
+                    &(struct conn_cache){0}, err);
 }

@@ -45,13 +45,14 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     OWNED char *old_name = migrate_old_name(sandbox);
     scratch_set(self->scratch, "phase", PHASE_REMOVING);
     /* A full disk must not stand in the way. */
-    if (self->scratch->state && scratch_save(self->scratch, err) && self->conn &&
-        self->conn->fd >= 0)
+    bool is_noted = self->scratch->state && scratch_save(self->scratch, err);
+    if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err))
+        return false;
+    if (is_noted && self->conn && self->conn->fd >= 0)
         (void)channel_request(self->conn, FRAME_SCRATCH_CLEAR, NULL, &(struct frame){0}, err);
     conn_cache_delete(sandbox);
     ports_delete(sandbox);
-    if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err) ||
-        !remove_container(sandbox, sandbox->names.container, &container, err) ||
+    if (!remove_container(sandbox, sandbox->names.container, &container, err) ||
         !remove_container(sandbox, old_name, &old, err))
         return false;
     if (!storage_remove(sandbox, err) || !job_finish(&gate, NULL, err) ||

@@ -14,8 +14,7 @@ static struct digest settings_digest(const struct sandbox *sandbox, const struct
              snapshot_text(snapshot, "image_id"), sandbox->layout.workspace,
              sandbox->endpoint.address);
     for (enum setting which = 0; which < SETTING_COUNT; which++)
-        if (config->text[which] && !(setting_rows[which].flags & PER_RUN) &&
-            which != SET_WORKSPACE && which != SET_LOGIN)
+        if (config->text[which] && setting_shapes_sandbox(which))
             buf_addf(&all, "%s=%s\n", setting_rows[which].name, config->text[which]);
     return digest_buf(&all);
 }

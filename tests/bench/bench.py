@@ -104,14 +104,15 @@ def engine(bench):
     pid, = processes_for(bench.world, bench.world.container)
     batch = bench.ours("exec", "true", copies=4)
     in_a_row(100, batch)()
-    before = resident_kb(pid)
+    before = resident_kb(pid, "RssAnon")
     for _ in range(MANY_RUNS // 4):
         batch()
     require(processes_for(bench.world, bench.world.container) == [pid], "it was replaced")
-    megabytes, growth = before * 1024 / 1e6, resident_kb(pid) - before
+    megabytes, growth = resident_kb(pid) * 1024 / 1e6, resident_kb(pid, "RssAnon") - before
     yield Row("The shared connection's process", f"{megabytes:.1f} MB", target="under 10 MB",
               met=megabytes < 10)
-    yield Row("Its growth over 10,000 commands", f"{growth} kB", target="no growth", met=growth <= 0)
+    yield Row("Its growth over 10,000 commands", f"{growth} kB", target="no growth",
+              met=growth <= 0)
 
 
 def blocking(bench):

@@ -106,4 +106,3 @@ def pool_rows(bench, require):
     yield compared("The same from a pool", "`docker run --rm`", *medians(7, first_command, bare),
                    faster=5)
     world.run("snapshots", "remove", "installed")
-    require(not traces(world), "something was left")

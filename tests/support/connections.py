@@ -1,5 +1,6 @@
 """The host processes that keep shared connections."""
 import subprocess
+from pathlib import Path
 
 
 def processes_for(world, container):
@@ -9,8 +10,9 @@ def processes_for(world, container):
     return [int(pid) for pid in found.stdout.split()]
 
 
-def resident_kb(pid):
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
+def resident_kb(pid, kind="VmRSS"):
+    """RssAnon leaves out the program's code, which is paged in as it is first used."""
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{kind}:")[1].split()[0])
 
 
 def is_alive(pid):
