@@ -49,6 +49,8 @@ static ssize_t read_socket(nghttp2_session *session, int32_t id, uint8_t *unused
     stream->wants_data = got < 0 && fd_would_block();
     if (stream->wants_data)
         return NGHTTP2_ERR_DEFERRED;
+    if (got <= 0)
+        fd_close(&stream->fd);
     *flags = got > 0 ? NGHTTP2_DATA_FLAG_NO_COPY : NGHTTP2_DATA_FLAG_EOF;
     return got > 0 ? got : 0;
 }
@@ -344,6 +346,14 @@ bool mux_drain(struct mux *mux, int timeout_ms)
     write_sockets(mux);
     size_t count = list_sockets(mux) - POLL_STREAMS;
     return count && poll(mux->fds + POLL_STREAMS, (nfds_t)count, timeout_ms) != 0;
+}
+
+bool mux_has_sockets(const struct mux *mux)
+{
+    const struct mux_stream *stream = mux->streams;
+    while (stream && stream->fd < 0)
+        stream = stream->next;
+    return stream != NULL;
 }
 
 void mux_ping(struct mux *mux)

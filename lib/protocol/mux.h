@@ -82,5 +82,6 @@ bool mux_turn(struct mux *mux, struct pollfd *other, int timeout_ms);
 /* After the end: goes on giving each socket what had come for it. False when none is left. */
 bool mux_drain(struct mux *mux, int timeout_ms);
 
+bool mux_has_sockets(const struct mux *mux); /* that are still open on this side */
 void mux_ping(struct mux *mux);
 void mux_close(struct mux *mux); /* the server's GOAWAY; open tunnels go on */

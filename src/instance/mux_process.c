@@ -107,6 +107,11 @@ static bool is_idle(const struct process *self)
 }
 
 /* A stream can die in silence, as when a laptop changes networks. */
+static bool is_silent(const struct mux *mux)
+{
+    return mux->pinged_at && clock_ms() - mux->pinged_at > ANSWER_MS;
+}
+
 static void check(struct process *self)
 {
     struct mux *mux = &self->mux;
@@ -128,7 +133,7 @@ static void serve(struct process *self)
         if (!clock_left_ms(deadline) || !mux_turn(mux, &listener, clock_left_ms(deadline)))
             return;
     greet(self, MUX_CLIENT_FD);
-    while (self->path || mux->count) {
+    while (self->path || mux_has_sockets(mux) || (mux->count && !is_silent(mux))) {
         listener = (struct pollfd){.fd = self->path ? self->listener : -1, .events = POLLIN};
         if (!mux_turn(mux, &listener, clock_left_ms(self->check_at)))
             return;

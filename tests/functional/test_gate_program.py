@@ -8,6 +8,7 @@ import os
 import re
 import resource
 import signal
+import select
 import socket
 import ssl
 import struct
@@ -335,14 +336,15 @@ def test_a_flood_of_hosts_grows_nothing_and_hides_nothing(gate, origin):
     held = [gate.open() for _ in range(17)]
     for number, connection in enumerate(held):
         connection.sendall(f"CONNECT held{number}.test:443 HTTP/1.1\r\n\r\n".encode())
-    assert read_reply(held[-1]).status == 403
+        assert number or watcher.receive() == (QUESTION, "item=held0.test\0")
+    refused, = select.select(held, [], [], 30)[0]
+    assert read_reply(refused).status == 403
     flood, before = gate.open(), gate.status("VmRSS")
     for number in range(5000):
         assert ask(flood, f"http://{number}x.test/", f"{number}x.test").status == 403
     assert gate.status("VmRSS") - before < 3000
     gate.tunnel(origin.open)
-    assert watcher.receive() == (QUESTION, "item=held0.test\0")
-    pending = watcher.lines(PENDING)  # and no further question came
+    pending = watcher.lines(PENDING)  # no further question came
     assert len(pending) == 200
     assert {"host": "wanted.test", "count": 2}.items() <= pending[-1].items()
     hosts = [line["host"] for line in recorder.lines(RECEIPT)]

@@ -158,8 +158,9 @@ def test_a_gate_that_is_killed_under_a_detached_run_comes_back(world, image):
     world.engine.kill(f"{world.container}-gate")
     world.write("go", "")
     assert run.ending() == ("exited", 0) and run.text("stdout.log") == "hello"
-    warning, = world.json("runs", "show", "--json", run.id)["warnings"]
+    warning, gap = world.json("runs", "show", "--json", run.id)["warnings"]
     assert "the gate had stopped" in warning and "started again" in warning
+    assert "hosts and writes may lack some" in gap
 
     run = record(world, "--detach", "sleep", "600")
     world.run("down")
