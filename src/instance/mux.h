@@ -9,7 +9,7 @@
 
 /* A control connection, or -1 if none can be shared. The caller then connects by itself, and so
  * learns why. */
-int mux_connect(const struct sandbox_address *address);
+int mux_connect(const struct sandbox_address *to);
 
 /* Removes the sockets of processes that were killed. */
 void mux_remove_dead_sockets(void);

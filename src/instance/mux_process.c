@@ -116,8 +116,7 @@ static void check(struct process *self)
 {
     struct mux *mux = &self->mux;
     self->check_at = clock_ms() + CHECK_MS;
-    if (is_idle(self) || inode_of(self->path) != self->inode ||
-        (mux->pinged_at && clock_ms() - mux->pinged_at > ANSWER_MS))
+    if (is_idle(self) || inode_of(self->path) != self->inode || is_silent(mux))
         stop_listening(self);
     if (clock_left_ms(self->ping_at) != 0)
         return;

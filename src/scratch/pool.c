@@ -105,7 +105,7 @@ static bool remove_surplus(const struct sandbox *sandbox, const struct snapshot 
         if (!scratch_load(ids.items[i], &member, ERR_IGNORED) || !is_member(&member, snapshot))
             continue;
         /* A caller would pass over one that we hold. */
-        if (kept < json_count_at(pool, "size") && is_waiting(&member, pool) &&
+        if (sandbox && kept < json_count_at(pool, "size") && is_waiting(&member, pool) &&
             is_running(sandbox, &member))
             kept++;
         else if (hold_member(ids.items[i], snapshot, &member) &&

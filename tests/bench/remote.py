@@ -61,7 +61,7 @@ def rows(bench):
         for command in "exec", "run-headless":
             seconds, = medians(20, bench.ours(command, "--in", box.id, "true"))
             trips = seconds / ROUND_TRIP_S
-            yield Row(f"Warm `{command} --in` over `ssh://`, 20 ms away", f"{seconds * 1000:.1f} ms",
-                      ratio=f"{trips:.1f} round trips",
+            yield Row(f"Warm `{command} --in` over `ssh://`, 20 ms away",
+                      f"{seconds * 1000:.1f} ms", ratio=f"{trips:.1f} round trips",
                       **({"target": "at most 3", "met": trips <= 3} if command == "exec" else {}))
         slow.shutdown()

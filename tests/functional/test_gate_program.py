@@ -350,7 +350,7 @@ def test_a_flood_of_hosts_grows_nothing_and_hides_nothing(gate, origin):
     hosts = [line["host"] for line in recorder.lines(RECEIPT)]
     assert len(hosts) == 101 and hosts[-1]["decision"] == "allowed"
     watcher.socket.close()
-    assert {read_reply(connection).status for connection in held[:-1]} == {403}
+    assert {read_reply(connection).status for connection in {*held} - {refused}} == {403}
 
 
 def test_a_server_must_prove_its_name(gate, origin):

@@ -84,6 +84,31 @@ def test_a_new_sandbox_has_what_was_installed_and_the_hosts_present_files(world)
     assert traces(world) == [] and not world.engine.image(made["image"])
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("strict", ["0", "1"])
+def test_an_ordinary_user_owns_the_copy_and_no_submodule_goes_back(world, strict):
+    repo = app(world)
+    library = make_repository(world, "library")
+    git(world, repo, "submodule", "add", "-q", library, "library")
+    git(world, repo, "commit", "-qm", "Library")
+    bundle = world.host("git", "-C", library, "bundle", "create", "-", "main", text=False).stdout
+    logins.log_in(world, "claude", logins.claude_login())
+    world.become(1000, 1000)
+    world.env.update(SANDBOX_STRICT=strict, SANDBOX_LLM="claude")
+    first = Scratch(world, repo)
+    world.run("exec", "--in", first.id, "sh", "-ec", """cat >~/bundle
+        git clone -qb main ~/bundle ~/l
+        git config submodule.library.url ~/l; git -c protocol.file.allow=always submodule update""",
+              input=bundle, text=False)
+    world.run("snapshots", "create", first.id, "deps")
+    box = Scratch(world, repo, "--from", "deps")
+    assert box.sh("cat library/README; find . ~ ! -user 1000") == "hello"
+    git(world, repo / "library", "commit", "--allow-empty", "-qm", "Newer")
+    git(world, repo, "commit", "-qam", "Newer library")
+    box = Scratch(world, repo, "--from", "deps")
+    assert box.sh("ls library; git status --short") == "" and box.run("diff").stdout == ""
+
+
 def test_no_login_placeholder_or_gate_certificate_is_in_it(world):
     logins.log_in(world, "claude", logins.claude_login())
     world.env.update(SANDBOX_LLM="claude", SANDBOX_MASK="KEY@example.test", KEY=logins.made_up())
@@ -93,7 +118,8 @@ def test_no_login_placeholder_or_gate_certificate_is_in_it(world):
         "sed -n 2p /usr/local/share/ca-certificates/sandbox-gate.crt"
     ours = first.sh(identity + "; sed -n 4p /usr/local/share/ca-certificates/sandbox-gate.crt")
     *placeholders, _, certificate = ours.split()
-    first.sh(f"""mkdir -p ~/.codex ~/.ssh node_modules; echo '{json.dumps(codex)}' >~/.codex/auth.json
+    first.sh(f"""mkdir -p ~/.codex ~/.ssh node_modules
+        echo '{json.dumps(codex)}' >~/.codex/auth.json
         printf 'fund=false\\n//registry.example.test/:_authToken={NPM_TOKEN}\\n' >~/.npmrc
         ssh-keygen -q -N '' -t ed25519 -f ~/.ssh/id_ed25519; cp ~/.ssh/id_ed25519 node_modules/a.key
         echo https://me:hunter2-hunter2@example.test | sudo tee /root/.git-credentials
