@@ -27,13 +27,12 @@ static bool is_foreign(const struct err *err)
 
 static bool plan_scratch(const struct sandbox *sandbox, json_t *to_remove, struct err *err)
 {
-    OWNED_JSON json_t *rows = scratch_list(sandbox, err);
+    OWNED_JSON json_t *rows = scratch_list(sandbox, false, err);
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row)
         if (str_eq(json_text_at(row, "login"), sandbox->names.login) &&
-            !str_eq(json_text_at(row, "state"), "elsewhere") &&
-            !str_eq(json_text_at(row, "state"), PHASE_POOLED))
+            !str_eq(json_text_at(row, "state"), "elsewhere"))
             add_to_remove(to_remove, KIND_SCRATCH, json_text_at(row, "id"));
     return rows != NULL;
 }
@@ -209,6 +208,19 @@ static bool leave_workspace(struct sandbox *sandbox, struct err *err)
     return pin_save(pin, err);
 }
 
+/* A pool goes with its snapshot, unless the record of that is damaged or lost. */
+static void remove_stray_pools(const struct sandbox *sandbox)
+{
+    struct err err;
+    OWNED_JSON json_t *rows = scratch_list(sandbox, true, &err);
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        if (str_eq(json_text_at(row, "login"), sandbox->names.login) &&
+            !scratch_destroy(json_text_at(row, "id"), true, &err))
+            log_warning("%s", err.text);
+}
+
 /* With the snapshots. Returns how many could not be removed. */
 static size_t remove_scratch_sandboxes(struct sandbox *sandbox, json_t *to_remove, json_t *removed)
 {
@@ -231,6 +243,7 @@ static size_t remove_scratch_sandboxes(struct sandbox *sandbox, json_t *to_remov
             json_object_set_new(item, "unmerged_work", json_from_strs(&saved));
         json_array_append(removed, item);
     }
+    remove_stray_pools(sandbox);
     snapshot_remove_unfinished(sandbox);
     return failures;
 }

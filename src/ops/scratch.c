@@ -38,16 +38,13 @@ static json_t *list_rows(struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     return sandbox_open(&sandbox, err) && identity_find_sandbox(&sandbox, err)
-               ? scratch_list(&sandbox, err)
+               ? scratch_list(&sandbox, false, err)
                : NULL;
 }
 
 bool op_scratch_list(struct op *op, struct err *err)
 {
     op->result = list_rows(err);
-    for (size_t i = json_array_size(op->result); i--;)
-        if (str_eq(json_text_at(json_array_get(op->result, i), "state"), PHASE_POOLED))
-            json_array_remove(op->result, i);
     if (op->result && !json_array_size(op->result))
         op->summary = str_dup("there is no scratch sandbox");
     return op->result != NULL;

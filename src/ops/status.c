@@ -4,7 +4,7 @@
 
 static json_t *own_scratch_sandboxes(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON json_t *all = scratch_list(sandbox, err);
+    OWNED_JSON json_t *all = scratch_list(sandbox, false, err);
     json_t *own = all ? json_array() : NULL, *row;
     size_t i;
     json_array_foreach (all, i, row)

@@ -125,8 +125,9 @@ bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbac
     if (!dispatch_guard(dispatch->sandbox, &dispatch->request->env, err))
         return false;
     enum run_stream_status state = RUN_STREAM_STALE;
-    if (dispatch->just_up || (conn_cache_load(dispatch->sandbox, &dispatch->cache) &&
-                              sync_agents(dispatch, SYNC_AT_COMMAND)))
+    if (dispatch->just_up ||
+        ((dispatch->is_cached || conn_cache_load(dispatch->sandbox, &dispatch->cache)) &&
+         sync_agents(dispatch, SYNC_AT_COMMAND)))
         state = try_once(dispatch, callbacks, result, err);
     for (int attempt = 0; state == RUN_STREAM_STALE && attempt < ATTEMPTS; attempt++) {
         dispatch->cache = (struct conn_cache){0};

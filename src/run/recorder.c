@@ -137,9 +137,11 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
         redactor_add_secret(self->redactor, secrets.items[i], strlen(secrets.items[i]));
     self->has_started = true;
     self->timeout_at = run_stream_timeout_at(self->request);
+    /* Replacing a file starts a write to the disk, which a warm run can do without. */
     note_names(self);
-    gather_warnings(self);
-    record_save_draft(&self->record);
+    if (!self->dispatch->is_cached)
+        record_save_draft(&self->record);
+    save_new_warnings(self);
     if (self->options.detach) {
         /* Whoever reads the caller's stderr waits until every copy of it is closed. */
         (void)fd_to_null(STDERR_FILENO);
@@ -199,8 +201,10 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
 static bool open_record(struct recorder *self, const struct sandbox *sandbox, const char *id,
                         struct err *err)
 {
-    const char *login = sandbox->names.login ? sandbox->names.login : "";
-    bool ok = record_create(&sandbox->layout, id, self->request, login, &self->record, err);
+    note_names(self);
+    if (!self->dispatch->is_cached) /* it may not count as running there while `up` decides */
+        record_set(&self->record, "CONTAINER", "");
+    bool ok = record_create(&sandbox->layout, id, self->request, &self->record, err);
     for (size_t i = 0; ok && i < COUNT(self->logs); i++) {
         self->logs[i].file = file_create(self->record.folder, record_logs[i].file, 0600, err);
         ok = self->logs[i].file >= 0;
@@ -368,6 +372,7 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
     };
     int64_t began = clock_ms();
     struct err err;
+    dispatch.is_cached = !options->scratch && conn_cache_load(sandbox, &dispatch.cache);
     OWNED char *id = record_new_id();
     OWNED_FD int fifo = run_lock_acquire(id, &err);
     struct run_result result = {0};

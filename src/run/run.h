@@ -53,6 +53,7 @@ struct dispatch {
     const struct run_request *request;
     struct conn_cache cache; /* filled in, unless just_up says that it is */
     bool just_up;
+    bool is_cached;           /* the caller has loaded the cache */
     enum run_outcome outcome; /* filled in by foreground_run */
     bool is_own;              /* a check of ours, which the user's rules do not block */
 };

@@ -123,8 +123,9 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
 void scratch_copy_history(json_t *from, json_t *to);
 
 /* [{id, state, created, repository, login, workspace, container, run}], oldest first: those with a
- * record, and those of this instance that only the engine knows. It needs sandbox_connect. */
-json_t *scratch_list(const struct sandbox *sandbox, struct err *err);
+ * record, and those of this instance that only the engine knows. It needs sandbox_connect. Those
+ * that wait in pools are listed only by themselves. */
+json_t *scratch_list(const struct sandbox *sandbox, bool of_pools, struct err *err);
 
 /* Without force, it refuses one that is in use or holds work that is not merged. */
 bool scratch_destroy(const char *id, bool force, struct err *err);

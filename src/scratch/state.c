@@ -150,7 +150,7 @@ static const char *state_of(const struct sandbox *sandbox, const struct scratch 
 {
     bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
     bool is_held = scratch_is_held(scratch);
-    if (*scratch_text(scratch, KEY_POOL) &&
+    if (*scratch_text(scratch, KEY_POOL) && !scratch_is_on_other_engine(sandbox, scratch) &&
         (is_held || str_eq(scratch_text(scratch, "phase"), PHASE_POOLED)))
         return PHASE_POOLED;
     if (!is_ready && is_held)
@@ -220,7 +220,7 @@ void scratch_insert_by_age(json_t *rows, json_t *row)
     json_array_insert_new(rows, at, row);
 }
 
-json_t *scratch_list(const struct sandbox *sandbox, struct err *err)
+json_t *scratch_list(const struct sandbox *sandbox, bool of_pools, struct err *err)
 {
     OWNED_JSON json_t *known = json_object();
     OWNED_STRS struct strs ids = {0};
@@ -237,8 +237,9 @@ json_t *scratch_list(const struct sandbox *sandbox, struct err *err)
         OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
         if (!scratch_load(ids.items[i], &scratch, err))
             log_warning("%s", err->text);
-        scratch_insert_by_age(rows,
-                              describe(sandbox, &scratch, json_object_get(known, scratch.id)));
+        OWNED_JSON json_t *row = describe(sandbox, &scratch, json_object_get(known, scratch.id));
+        if (str_eq(json_text_at(row, "state"), PHASE_POOLED) == of_pools)
+            scratch_insert_by_age(rows, json_incref(row));
     }
     return rows;
 }

@@ -58,6 +58,10 @@ def test_each_is_handed_out_once_gets_its_logins_then_and_is_replaced(world, rep
 
     world.run("pool", "set", "deps", "1")
     assert len(waiting(world)) == 1
+    assert {row["id"] for row in world.json("status", "--json")["scratch"]} == ids
+    world.run("pool", "set", "deps", "2")
+    record, = world.state.glob("snapshots/*.json")
+    record.write_text("damaged")
     world.run("nuke", "--yes")
     assert not on_engine(world) and traces(world) == []
 

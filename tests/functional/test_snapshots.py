@@ -161,6 +161,7 @@ def test_what_the_gate_trusts_and_pid_1_do_not_come_from_a_snapshot(world):
     box.sh("touch .wh.README")
     assert_says(world.run("snapshots", "create", box.id, "odd", status=1), ".wh.README")
     assert [row["name"] for row in world.json("snapshots", "--json")] == ["deps"]
+    world.run("pool", "set", "deps", "1")
     world.run("nuke", "--yes")
     assert not on_engine(world) and not list(world.state.glob("snapshots/*"))
 

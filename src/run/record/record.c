@@ -74,7 +74,7 @@ static bool write_first_files(const struct record *record, const struct run_requ
 }
 
 bool record_create(const struct layout *layout, const char *id, const struct run_request *request,
-                   const char *login, struct record *record, struct err *err)
+                   struct record *record, struct err *err)
 {
     OWNED_FD int runs = runs_folder_make(layout, err);
     if (runs < 0)
@@ -82,7 +82,6 @@ bool record_create(const struct layout *layout, const char *id, const struct run
     record_locate(layout, id, record);
     record_set(record, "FORMAT", FORMAT);
     record_set(record, "RUN_ID", id);
-    record_set(record, "LOGIN", login);
     record_set(record, "WORKDIR", request->workdir);
     record_set(record, "STARTED_AT", clock_iso(clock_wall_us()).text);
     if (mkdirat(runs, id, 0700) < 0)

@@ -44,7 +44,7 @@ char *record_new_id(void);
 
 /* Adds the facts known at the start, and reserves the room that record_finish needs. */
 bool record_create(const struct layout *layout, const char *id, const struct run_request *request,
-                   const char *login, struct record *record, struct err *err);
+                   struct record *record, struct err *err);
 void record_discard(const struct layout *layout, struct record *record);
 
 /* Reads meta.env, or the facts from the start if the run has not finished. */
