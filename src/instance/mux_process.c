@@ -15,7 +15,9 @@
 enum {
     IDLE_MINUTES = 5,
     CHECK_MS = 2000,
-    PING_EVERY_MS = 20000,
+    SETTINGS_MS = 20000,
+    /* Together less than a command waits for an answer, so that the next one gets a new stream. */
+    PING_EVERY_MS = 10000,
     ANSWER_MS = 10000,
     LAST_WRITE_MS = 60 * 60000,
     LOCAL_WINDOW = 256 << 10,
@@ -128,7 +130,7 @@ static void serve(struct process *self)
 {
     struct mux *mux = &self->mux;
     struct pollfd listener = {.fd = -1};
-    for (int64_t deadline = clock_ms() + PING_EVERY_MS; !mux->has_peer;)
+    for (int64_t deadline = clock_ms() + SETTINGS_MS; !mux->has_peer;)
         if (!clock_left_ms(deadline) || !mux_turn(mux, &listener, clock_left_ms(deadline)))
             return;
     greet(self, MUX_CLIENT_FD);

@@ -27,6 +27,7 @@ def survey(trial, name, network):
     def measure():
         with _borrow(trial, name, Setup(network, "engine")) as subject:
             operation = OPERATIONS[name](subject)
+            subject.retire_connections()
             subject.to_engine.arm()
             subject.must(*operation.arguments)
             seen = dict(subject.to_engine.seen)
@@ -54,6 +55,7 @@ def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=N
             with suppress(ProcessLookupError):
                 (os.killpg if whole_group else os.kill)(process.pid, signal.SIGKILL)
 
+        subject.retire_connections()
         getattr(subject, proxy).arm(request, make_trick(kill, trial.land))
         process = subject.start(*operation.arguments)
         started.set()

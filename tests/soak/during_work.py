@@ -125,6 +125,7 @@ def stall_run(trial):
         trial.describe(subject.setup, f"the stream of {command} stalls in mid-run")
         silent, job = Job(subject, command, held=True).start(), Job(subject, command)
         silent.await_hold()
+        subject.retire_connections()
         subject.to_engine.arm("POST /exec/ID/start #1",
                               tricks.stall(trial.land, 0.2 + 0.7 * passed, len(job.output)))
         subject.finish(job.start().process)

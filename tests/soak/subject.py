@@ -66,6 +66,11 @@ class Subject(World):
         self.env.update(DOCKER_HOST=f"unix://{self.to_engine.server_address}",
                         SANDBOX_GITHUB_API="http://%s:%d" % self.to_github.server_address)
 
+    def retire_connections(self):
+        """So that the next command opens its stream through the engine, where a fault can wait."""
+        for path in self.state.glob("connections/*"):
+            path.unlink(missing_ok=True)
+
     def volume(self, name):
         return self.engine_root / "volumes" / f"{self.login}-{name}" / "_data"
 
