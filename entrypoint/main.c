@@ -3,7 +3,7 @@
 #include "base/platform.h"
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/control/control.h"
-
+#include "entrypoint/egress/egress.h"
 #include "entrypoint/mounts/mounts.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/snapshot/snapshot.h"
@@ -39,7 +39,7 @@ struct init {
     bool saves;
     int64_t save_every_ms, save_at;
     int64_t kill_orphans_at; /* for what a killed session left; 0 for never */
-    bool done;
+    bool done, stops_gate;
     int status;
 };
 
@@ -199,8 +199,8 @@ static void wait_for_work(struct init *init)
     start_spare(init);
     list_inputs(init, init->spare < 0, fds);
     fds[1 + SOCKETS] = (struct pollfd){.fd = init->spare};
-    poll(fds, COUNT(fds),
-         clock_left_ms(init->kill_orphans_at ? init->kill_orphans_at : init->save_at));
+    int64_t later = init->save_at ? init->save_at : idle_next_look(); /* no sandbox has both */
+    poll(fds, COUNT(fds), clock_left_ms(init->kill_orphans_at ? init->kill_orphans_at : later));
     if (fds[1 + SOCKETS].revents)
         fd_close(&init->spare);
     for (size_t i = 0; i < SOCKETS; i++)
@@ -212,6 +212,8 @@ static void wait_for_work(struct init *init)
         init->kill_orphans_at = tree_kill_orphans() ? clock_ms() + KILL_ORPHANS_AGAIN_MS : 0;
     if (clock_left_ms(init->save_at) == 0)
         save_in_background(init);
+    if (idle_should_stop())
+        init->done = init->stops_gate = true;
 }
 
 /* Shells get their hang-up, and time to act on it, before the last save. Those from `docker exec`
@@ -233,6 +235,8 @@ static void stop(struct init *init)
     if (init->saves)
         autosave_runner_save_and_print(init->user, true);
     ownership_restore(init->user);
+    if (init->stops_gate)
+        handoff_stop_gate();
 }
 
 static bool open_listeners(struct init *init, struct err *err)

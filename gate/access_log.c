@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -39,10 +40,41 @@ static bool resume(struct access_log *log)
     return log->file >= 0 && ftruncate(log->file, (off_t)lines.len) == 0;
 }
 
+/* The `time_us` of the line that starts at text, or 0. In a string, the quotes would be escaped. */
+static int64_t refusal_time(const char *text, size_t length)
+{
+    static const char key[] = ",\"time_us\":";
+    const char *found = memmem(text, length, key, strlen(key));
+    return found ? strtoll(found + strlen(key), NULL, 10) : 0;
+}
+
+/* Returns the time of the last. */
+static int64_t select_refusals(const struct access_log *log, int64_t after, struct buf *out)
+{
+    OWNED_BUF struct buf lines = {0};
+    access_log_read(log, &lines);
+    for (const char *line = buf_str(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+        int64_t time = refusal_time(line, (size_t)(end - line));
+        if (time > after) {
+            buf_add_bytes(out, line, (size_t)(end + 1 - line));
+            after = time;
+        }
+    }
+    return after;
+}
+
+void access_log_read_refusals(const struct access_log *log, int64_t after, struct buf *lines)
+{
+    if (after < log->refused_at)
+        select_refusals(log, after, lines);
+}
+
 bool access_log_open(struct access_log *log, const char *folder, struct err *err)
 {
     *log = (struct access_log){.folder = dir_open(folder, err), .file = -1};
     log->redactor = redactor_new();
+    OWNED_BUF struct buf earlier = {0};
+    log->refused_at = select_refusals(log, 0, &earlier);
     return log->folder >= 0 &&
            (resume(log) || err_sys(err, "cannot write %s/" GATE_LOG_NAME, folder));
 }
@@ -125,6 +157,11 @@ json_t *access_log_write(struct access_log *log, const struct vault *vault,
     if (decision->write && decision->write->mutations.count)
         json_object_set_new(entry, "mutations",
                             redact_list(log, &encodings, &decision->write->mutations));
+    if (str_eq(decision->outcome, "refused")) { /* by which the host takes each one once */
+        int64_t now = clock_wall_us();
+        log->refused_at = now > log->refused_at ? now : log->refused_at + 1;
+        json_object_set_new(entry, "time_us", json_integer(log->refused_at));
+    }
     OWNED_BUF struct buf line = {0};
     buf_add_json(&line, entry, JSON_COMPACT);
     buf_add_char(&line, '\n');

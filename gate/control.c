@@ -66,6 +66,14 @@ void control_publish_reply(struct gate *gate, int64_t write, json_t *reply)
     }
 }
 
+bool control_is_watched(const struct gate *gate)
+{
+    for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link))
+        if (at->receipt.run || at == gate->watcher)
+            return true;
+    return false;
+}
+
 static void send_overlap(struct controller *controller, const struct controller *other)
 {
     OWNED_JSON json_t *line = json_pack("{s:o}", "overlap", json_text(other->receipt.run));
@@ -179,10 +187,14 @@ static void describe(const struct gate *gate, struct buf *done)
     }
 }
 
-static void send_log(struct controller *controller)
+static void send_log(struct controller *controller, const struct frame *frame)
 {
     OWNED_BUF struct buf lines = {0};
-    access_log_read(&controller->gate->access_log, &lines);
+    const struct access_log *log = &controller->gate->access_log;
+    if (*field_text(frame, "refused_after"))
+        access_log_read_refusals(log, field_count(frame, "refused_after"), &lines);
+    else
+        access_log_read(log, &lines);
     for (size_t at = 0, length = 0; at < lines.len; at += length) {
         const char *start = lines.data + at;
         size_t most = lines.len - at < FRAME_DATA_MAX ? lines.len - at : FRAME_DATA_MAX;
@@ -209,7 +221,7 @@ static bool handle_request(struct controller *controller, const struct frame *fr
         describe(controller->gate, done);
         return true;
     case FRAME_GATE_LOG:
-        send_log(controller);
+        send_log(controller, frame);
         controller->follows |= field_count(frame, "follow") != 0;
         return true;
     case FRAME_GATE_PENDING:

@@ -23,11 +23,13 @@ struct decision {
 struct access_log {
     int folder, file;
     size_t size;
+    int64_t refused_at; /* no refusal so far has a later `time_us` */
     struct redactor *redactor;
 };
 
 bool access_log_open(struct access_log *log, const char *folder, struct err *err);
 void access_log_close(struct access_log *log);
+void access_log_read_refusals(const struct access_log *log, int64_t after, struct buf *lines);
 /* Returns the line's object, which shows no secret. */
 json_t *access_log_write(struct access_log *log, const struct vault *vault,
                          const struct decision *decision);
@@ -179,6 +181,7 @@ bool control_listen(struct gate *gate, struct err *err);
 /* Tells those who follow the log, and the runs' recorders. */
 void control_publish(struct gate *gate, json_t *entry, int64_t write);
 void control_publish_reply(struct gate *gate, int64_t write, json_t *reply);
+bool control_is_watched(const struct gate *gate); /* by a recorded run, or by `net watch` */
 void control_ask(struct gate *gate); /* the watcher, if a client waits and no question is open */
 bool handoff_listen(struct gate *gate, struct err *err);
 

@@ -14,6 +14,7 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-/usr/bin/python3}
 DEVCONTAINER_CLI=@devcontainers/cli@0.91
 AGENT_CLIS=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
+    @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
     pnpm@11.29.1 pnpm-old@npm:pnpm@10.34.10 yarn@1.22.22)
 
 provide() {

@@ -23,5 +23,14 @@ bool mux_serve(struct err *err); /* the same, for many connections at once */
 bool sockets_await(struct err *err);
 void sockets_linger_for_podman(void);
 
+/* Stopping by itself. The first four are for a session, and the rest for PID 1. */
+
+int idle_begin_session(void); /* a lock to hold until it ends, or -1 */
+void idle_end_session(void);
+void idle_set_up(const struct frame *setup);
+void idle_after_reading(void); /* one that was started only to read its files stops again soon */
+int64_t idle_next_look(void);  /* a deadline; 0 for never */
+bool idle_should_stop(void);
+
 /* Serves one connection of the control channel, in a child of PID 1. */
 void session_serve(int connection, struct user user, int signals);

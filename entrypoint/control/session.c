@@ -103,6 +103,7 @@ static bool setup_serve(struct conn *conn, const struct frame *request, struct u
                    &report, err))
         return err_context(err, "setting up the home");
     state_set_checked_changes(changes);
+    idle_set_up(&setup);
     conn_queue(conn, FRAME_DONE, &report);
     return true;
 }
@@ -147,6 +148,15 @@ static bool serve_save(struct conn *conn, struct user user, struct err *err)
     return true;
 }
 
+/* The sandbox is not idle until the host hangs up. */
+static bool serve_hold(struct conn *conn)
+{
+    conn_queue(conn, FRAME_DONE, NULL);
+    if (conn_send(conn, clock_ms() + HOST_TIMEOUT_MS, ERR_IGNORED))
+        (void)conn_receive(conn, &(struct frame){0}, 0, ERR_IGNORED);
+    return true;
+}
+
 static bool serve(struct conn *conn, struct user user, int signals, struct err *err)
 {
     struct frame request;
@@ -176,6 +186,10 @@ static bool serve(struct conn *conn, struct user user, int signals, struct err *
                                     : err_set(err, "the sandbox is not set up");
     if (request.type == FRAME_SCRATCH_FILL)
         return fill_serve(conn, &request, user, err);
+    if (request.type == FRAME_SCRATCH_COLLECT || request.type == FRAME_HOLD)
+        idle_after_reading();
+    if (request.type == FRAME_HOLD)
+        return serve_hold(conn);
     if (request.type == FRAME_SCRATCH_COLLECT)
         return collect_serve(conn, &request, user, err);
     if (request.type == FRAME_SCRATCH_CLOSE)
@@ -194,8 +208,10 @@ static bool serve(struct conn *conn, struct user user, int signals, struct err *
 void session_serve(int connection, struct user user, int signals)
 {
     OWNED_CONN struct conn conn = conn_from_fd(connection, FRAME_REQUEST_MAX, false);
+    OWNED_FD int active = idle_begin_session();
     struct err err;
     if (!serve(&conn, user, signals, &err))
         frame_add_error(&conn.out, &err);
     (void)conn_send(&conn, clock_ms() + HOST_TIMEOUT_MS, &err);
+    idle_end_session();
 }

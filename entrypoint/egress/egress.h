@@ -7,6 +7,7 @@
 
 bool handoff_is_expected(void); /* the container was made to stand behind a gate */
 bool handoff_is_open(void);
+void handoff_stop_gate(void); /* so that it keeps no credential for a sandbox that has stopped */
 
 /* Hands the gate a listening socket, unless it still has one. gate_has_one is what it told the
  * host. */

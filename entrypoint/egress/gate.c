@@ -81,6 +81,13 @@ bool handoff_open(bool gate_has_one, struct err *err)
     return err_hint(err, "Try again, or start afresh with `sandbox up --recreate`.");
 }
 
+void handoff_stop_gate(void)
+{
+    OWNED_FD int handoff = platform_connect_nofollow(PATH_GATE_HANDOFF "/" HANDOFF_SOCKET_NAME);
+    if (handoff >= 0 && send(handoff, &(char){HANDOFF_STOP}, 1, MSG_NOSIGNAL) == 1)
+        poll(&(struct pollfd){.fd = handoff, .events = POLLIN}, 1, GATE_TIMEOUT_MS);
+}
+
 /* From here update-ca-certificates puts it back. Running that ourselves would take a second. */
 #define GATE_CA_FILE "/usr/local/share/ca-certificates/sandbox-gate.crt"
 #define JAVA_TRUST_STORE "/usr/local/share/sandbox-java/jssecacerts" /* made at each set-up */

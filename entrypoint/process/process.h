@@ -160,5 +160,11 @@ bool state_claim_port(uint16_t port); /* true only the first time for each */
 
 int64_t state_count_runs(int more); /* how many have begun, with these */
 
+/* For stopping by itself. 0 is never. */
+struct timers {
+    _Atomic int64_t idle_ms, active_at, looked_at, stop_at;
+};
+struct timers *state_timers(void);
+
 void state_begin_stopping(void);
 bool state_is_stopping(void);

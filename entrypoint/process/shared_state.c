@@ -22,6 +22,7 @@ static struct {
     int64_t changes;
     _Atomic int64_t runs;
     _Atomic int64_t checked_changes;
+    struct timers timers;
     size_t lengths[STATE_SLOTS];
     atomic_bool claimed_ports[UINT16_MAX + 1];
     char slots[STATE_SLOTS][SLOT_MAX];
@@ -137,6 +138,11 @@ bool state_claim_port(uint16_t port)
 int64_t state_count_runs(int more)
 {
     return atomic_fetch_add(&shared->runs, more) + more;
+}
+
+struct timers *state_timers(void)
+{
+    return &shared->timers;
 }
 
 void state_begin_stopping(void)

@@ -79,6 +79,8 @@ static void send_file(struct collector *collector, int folder, const char *name,
     collector->bytes_left -= info.st_size;
     collector->sent++;
     send_frame(collector, FRAME_FILE, path, strlen(path));
+    if (info.st_mode & S_IXUSR)
+        send_frame(collector, FRAME_EXECUTABLE, NULL, 0);
     char chunk[64 << 10];
     for (off_t left = info.st_size; left > 0 && !collector->host_gone;) {
         ssize_t got = read(file, chunk, left < (off_t)sizeof chunk ? (size_t)left : sizeof chunk);

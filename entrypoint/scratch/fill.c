@@ -57,6 +57,36 @@ static char *line_or_empty(const char *const *words)
     return line ? line : str_dup("");
 }
 
+/* Makes it HEAD, with no uncommitted changes. */
+static bool switch_to_ref(const char *ref, struct err *err)
+{
+    OWNED char *peeled = str_fmt("%s^{commit}", ref);
+    OWNED char *commit = line_or_empty(WORDS("rev-parse", "--verify", "-q", peeled));
+    OWNED char *name =
+        line_or_empty(WORDS("rev-parse", "--verify", "-q", "--symbolic-full-name", ref));
+    if (!*commit) {
+        err_usage(err, "--ref: the repository has no commit, branch or tag \"%.200s\"", ref);
+        err_code(err, CODE_NOT_FOUND);
+        return err_hint(err, "Fetch it first. A remote's branch is written as origin/NAME.");
+    }
+    return git_run(WORDS("read-tree", commit), NULL, NULL, err) &&
+           git_run(str_starts(name, BRANCHES) ? WORDS("symbolic-ref", "HEAD", name)
+                                              : WORDS("update-ref", "--no-deref", "HEAD", commit),
+                   NULL, NULL, err);
+}
+
+static bool start_hide(const struct frame *request, struct buf *reply, struct err *err)
+{
+    OWNED_STRS struct strs paths = {0};
+    OWNED_BUF struct buf list = {0};
+    OWNED char *tree = line_or_empty(WORDS("rev-parse", "HEAD^{tree}"));
+    field_all(request, "path", &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        list_add(&list, paths.items[i]);
+    field_add(reply, "tree", tree);
+    return index_update("--force-remove", &list, err);
+}
+
 /* git works in PATH_INCOMING from here until start_finish has succeeded. */
 static bool start_open(const struct frame *fill, struct start *start, struct err *err)
 {
@@ -74,6 +104,8 @@ static bool start_open(const struct frame *fill, struct start *start, struct err
     if (!file_read(PATH_INCOMING "/" GIT_ENTRIES, &entries, err))
         return false;
     if (!git_run(WORDS("update-index", "-z", "--index-info"), &entries, NULL, err))
+        return false;
+    if (*field_text(fill, "ref") && !switch_to_ref(field_text(fill, "ref"), err))
         return false;
     start->head = line_or_empty(WORDS("rev-parse", "--verify", "-q", "HEAD"));
     start->branch = line_or_empty(WORDS("symbolic-ref", "-q", "HEAD"));
@@ -480,6 +512,9 @@ static bool take_files(struct conn *conn, struct user user, struct buf *changed,
                 list_add(changed, field_text(&frame, "path"));
         } else if (frame.type == FRAME_SCRATCH_ASK && geteuid() == user.uid) {
             if (!start_answer(&frame, &answer, err) || !reply(conn, &answer, err))
+                return false;
+        } else if (frame.type == FRAME_SCRATCH_HIDE && geteuid() == user.uid) {
+            if (!start_hide(&frame, &answer, err) || !reply(conn, &answer, err))
                 return false;
         } else if (frame.type != FRAME_SCRATCH_DATA) {
             return err_set(err, "the host sent a frame out of turn");

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "entrypoint/process/process.h"
-
-/* A second link to the objects that came in, so that the work can be collected whatever has become
- * of the clone's own .git. */
-#define PATH_SCRATCH_STORE "/workspace/sandbox-scratch"
-
-/* What went in, for telling it from what is new. A sandbox of version 0.1.0 has neither. */
-#define PATH_KEPT_REFS PATH_SCRATCH_STORE "/packed-refs"
-#define PATH_KEPT_EXCLUDE PATH_SCRATCH_STORE "/exclude"
+#include "protocol/paths.h"
 
 #define EMPTY_TREE "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 

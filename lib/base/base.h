@@ -121,6 +121,9 @@ enum err_code {
     CODE_DAMAGED,
     CODE_DISK_FULL,
     CODE_CANCELLED,
+    CODE_NAME_TAKEN,
+    CODE_TIMEOUT,
+    CODE_HEAD_MOVED,
     CODE_COUNT
 };
 
@@ -219,7 +222,8 @@ int64_t json_count_at(json_t *root, const char *path);    /* 0 unless it is an i
 
 /* A string from any bytes: what is not UTF-8 becomes U+FFFD. NULL gives null. */
 json_t *json_text(const char *text);
-json_t *json_from_buf(const struct buf *text); /* NULL unless it is an object or array */
+json_t *json_bytes(const char *bytes, size_t length); /* the same; it may hold NUL */
+json_t *json_from_buf(const struct buf *text);        /* NULL unless it is an object or array */
 void buf_add_json(struct buf *out, const json_t *value, size_t flags);
 
 json_t *json_from_strs(const struct strs *list);
@@ -289,7 +293,9 @@ bool fd_set_nonblocking(int fd);
 bool fd_write_all(int fd, const void *bytes, size_t length); /* waits, even if fd does not */
 bool fd_send_all(int fd, const void *bytes, size_t length);  /* not for ever, if fd does not */
 bool fd_read_all(int fd, struct buf *out);                   /* EFBIG past the buffer's cap */
-bool fd_to_null(int fd);                                     /* points fd at /dev/null */
+/* Adds up to `most` bytes of a regular file, from offset on. */
+bool fd_read_at(int fd, int64_t offset, size_t most, struct buf *out);
+bool fd_to_null(int fd); /* points fd at /dev/null */
 
 /* Whether errno only means "try again". */
 bool fd_would_block(void);
@@ -320,6 +326,7 @@ bool file_publish_synced(int dir, const char *name, const struct buf *content, m
 /* Brings a file's content, or a folder's names, to the disk. what is for the message. */
 bool file_sync(int fd, const char *what, struct err *err);
 bool file_exists(int dir, const char *name);
+int file_create_unnamed(const char *folder, struct err *err); /* to write and read back */
 
 /* One folder's entries in the disk's order, without "." and "..". Every tree walk is built on this
  * or on dir_list, and keeps its own rules on links, depth and size. */

@@ -28,6 +28,9 @@ static const char *const code_names[CODE_COUNT] = {
     [CODE_DAMAGED] = "damaged",
     [CODE_DISK_FULL] = "disk_full",
     [CODE_CANCELLED] = "cancelled",
+    [CODE_NAME_TAKEN] = "name_taken",
+    [CODE_TIMEOUT] = "timeout",
+    [CODE_HEAD_MOVED] = "head_moved",
 };
 
 static bool fail(struct err *err, enum err_kind kind, const char *prefix, const char *text)

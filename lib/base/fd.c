@@ -86,6 +86,20 @@ bool fd_read_all(int fd, struct buf *out)
     return got == 0 && !out->overflowed;
 }
 
+bool fd_read_at(int fd, int64_t offset, size_t most, struct buf *out)
+{
+    char chunk[16384];
+    while (most) {
+        ssize_t got = pread(fd, chunk, most < sizeof chunk ? most : sizeof chunk, offset);
+        if (got <= 0)
+            return got == 0;
+        buf_add_bytes(out, chunk, (size_t)got);
+        offset += got;
+        most -= (size_t)got;
+    }
+    return true;
+}
+
 bool fd_to_null(int fd)
 {
     int null = open("/dev/null", O_RDWR);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -199,6 +200,17 @@ bool file_publish_synced(int dir, const char *name, const struct buf *content, m
                          struct err *err)
 {
     return publish(dir, name, content, mode, true, err);
+}
+
+int file_create_unnamed(const char *folder, struct err *err)
+{
+    OWNED char *path = path_join(folder, ".tmp-XXXXXX");
+    int file = mkostemp(path, O_CLOEXEC);
+    if (file < 0)
+        err_sys(err, "cannot create a file in %s", folder);
+    else
+        unlink(path);
+    return file;
 }
 
 bool file_exists(int dir, const char *name)

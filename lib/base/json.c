@@ -28,20 +28,23 @@ int64_t json_count_at(json_t *root, const char *path)
     return json_integer_value(json_at(root, path));
 }
 
-json_t *json_text(const char *text)
+json_t *json_bytes(const char *bytes, size_t length)
 {
-    if (!text)
-        return json_null();
     OWNED_BUF struct buf valid = {0};
-    for (size_t at = 0, length = strlen(text); at < length;) {
-        size_t size = utf8_length(text + at, length - at);
+    for (size_t at = 0; at < length;) {
+        size_t size = bytes[at] ? utf8_length(bytes + at, length - at) : 1;
         if (size)
-            buf_add_bytes(&valid, text + at, size);
+            buf_add_bytes(&valid, bytes + at, size);
         else
             buf_add(&valid, "\xef\xbf\xbd");
         at += size ? size : 1;
     }
-    return json_string(buf_str(&valid));
+    return json_stringn(buf_str(&valid), valid.len);
+}
+
+json_t *json_text(const char *text)
+{
+    return text ? json_bytes(text, strlen(text)) : json_null();
 }
 
 json_t *json_from_buf(const struct buf *text)

@@ -81,6 +81,7 @@
 enum handoff_message {
     HANDOFF_PROXY = 'P',    /* from PID 1, with the listening socket */
     HANDOFF_ACCEPTED = 'A', /* from the gate */
+    HANDOFF_STOP = 'S',     /* from PID 1, which is stopping by itself */
 };
 
 enum {
@@ -90,6 +91,14 @@ enum {
 /* Where things are in a scratch sandbox. docs/protocol.md describes the conversations. */
 
 #define PATH_PROJECT "/workspace/project"
+
+/* A second link to the objects that came in, so that the work can be collected whatever has become
+ * of the clone's own .git. */
+#define PATH_SCRATCH_STORE "/workspace/sandbox-scratch"
+
+/* What went in, for telling it from what is new. A sandbox of version 0.1.0 has neither. */
+#define PATH_KEPT_REFS PATH_SCRATCH_STORE "/packed-refs"
+#define PATH_KEPT_EXCLUDE PATH_SCRATCH_STORE "/exclude"
 
 #define VAR_SCRATCH_ID "SANDBOX_ID"
 #define VAR_SCRATCH_MODE "SANDBOX_MODE"

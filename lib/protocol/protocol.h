@@ -29,6 +29,7 @@ enum frame_type {
     FRAME_CONTINUE = 11,
     FRAME_CONNECT = 12,
     FRAME_PORTS = 13,
+    FRAME_HOLD = 14,
     FRAME_PROBE = 20,
     /* From the host, to the gate. */
     FRAME_GATE_RULES = 30,
@@ -47,6 +48,7 @@ enum frame_type {
     FRAME_SCRATCH_CLEAR = 44,
     FRAME_SCRATCH_CLOSE = 45,
     FRAME_SCRATCH_ASK = 49,
+    FRAME_SCRATCH_HIDE = 50,
     /* From the container. */
     FRAME_DONE = 64,
     FRAME_ERROR = 65,
@@ -63,10 +65,12 @@ enum frame_type {
     FRAME_GATE_DOWN = 76,
     FRAME_SUSPENDED = 77,
     FRAME_QUESTION = 78,
+    FRAME_EXECUTABLE = 79,
     /* From either, after CONNECT. */
     FRAME_TCP_DATA = 90,
     /* From a run's recorder, to its caller. */
     FRAME_RUN_ID = 96,
+    FRAME_RUN_EXISTS = 97,
 };
 
 struct frame {

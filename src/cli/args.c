@@ -9,6 +9,7 @@ const struct command_group command_groups[] = {
     {"Run agents and tests", run_commands},
     {NULL, scratch_commands},
     {NULL, snapshot_commands},
+    {NULL, daemon_commands},
     {"Check the walls", check_commands},
     {NULL, net_commands},
     {"Set up and remove", config_commands},
@@ -43,6 +44,19 @@ const struct option option_agent_settings = {
     "agent-settings", 0, "AGENT", "Copy in its settings and hooks, without secrets; repeatable"};
 const struct option option_from = {"from", 0, "SNAPSHOT",
                                    "Start with its installed files, from its pool if any"};
+const struct option option_name = {"name", 0, "NAME",
+                                   "Name it; the same name again starts nothing"};
+const struct option option_label = {"label", 0, "KEY=VALUE", "Label it; repeatable"};
+const struct option option_label_filter = {"label", 0, "KEY[=VALUE]",
+                                           "Only those with that label; repeatable"};
+const struct option option_ref = {"ref", 0, "REF",
+                                  "Clone that commit, without your uncommitted changes"};
+const struct option option_include = {"include", 0, "PATH",
+                                      "Also copy in that ignored path; repeatable"};
+const struct option option_ttl = {"ttl", 0, "DURATION",
+                                  "Remove it after that, and save its unmerged work"};
+const struct option option_idle = {"idle", 0, "DURATION",
+                                   "Stop it when nothing has run for that long"};
 const struct option option_json = {"json", 0, NULL, "Print the result as JSON"};
 
 /* Finds the option that word names, and in *attached a value that is part of the same word. */
@@ -213,7 +227,7 @@ void args_all(const struct args *args, const struct option *option, struct strs 
 
 bool args_read_command(const struct args *args, struct command_request *command, struct err *err)
 {
-    const char *timeout = args_last(args, &option_timeout);
+
     command->scratch_id = args_last(args, &option_in);
     command->workdir = args_last(args, &option_workdir);
     if (args_has(args, &option_here))
@@ -221,8 +235,35 @@ bool args_read_command(const struct args *args, struct command_request *command,
     strs_add_all(&command->argv, &args->operands);
     args_all(args, &option_env, &command->env);
     args_all(args, &option_block, &command->block);
-    if (!timeout || parse_duration(timeout, &command->timeout_ms))
+    return args_read_duration(args, &option_timeout, &command->timeout_ms, err);
+}
+
+bool args_read_scratch(const struct args *args, struct scratch_options *options, struct err *err)
+{
+    options->snapshot = args_last(args, &option_from);
+    options->ref = args_last(args, &option_ref);
+    options->name = args_last(args, &option_name);
+    args_all(args, &option_agent_settings, &options->agents);
+    args_all(args, &option_label, &options->labels);
+    args_all(args, &option_include, &options->includes);
+    return args_read_duration(args, &option_ttl, &options->ttl_ms, err) &&
+           args_read_duration(args, &option_idle, &options->idle_ms, err);
+}
+
+bool args_read_duration(const struct args *args, const struct option *option, int64_t *ms,
+                        struct err *err)
+{
+    const char *text = args_last(args, option);
+    if (!text || parse_duration(text, ms))
         return true;
-    err_usage(err, "--timeout: \"%.80s\" is not a duration", timeout);
+    err_usage(err, "--%s: \"%.80s\" is not a duration", option->name, text);
     return err_hint(err, "Write one such as 90, 90s, 500ms, 5m, 2h or 7d; 0 means no limit.");
+}
+
+bool args_read_count(const struct args *args, const struct option *option, int64_t *count,
+                     struct err *err)
+{
+    const char *text = args_last(args, option);
+    return !text || parse_count(text, INT64_MAX / 2, count) ||
+           err_usage(err, "--%s: \"%.80s\" is not a whole number", option->name, text);
 }

@@ -15,8 +15,12 @@ struct option {
 #define OPTIONS(...) ((const struct option *const[]){__VA_ARGS__, NULL})
 
 extern const struct option option_json, option_workdir, option_env, option_timeout, option_block,
-    option_in, option_here, option_agent_settings, option_from;
+    option_in, option_here, option_agent_settings, option_from, option_name, option_label,
+    option_label_filter, option_ref, option_include, option_ttl, option_idle;
 #define RUN_FLAGS &option_workdir, &option_env, &option_timeout, &option_block, &option_in
+
+#define SCRATCH_FLAGS \
+    &option_from, &option_ref, &option_include, &option_ttl, &option_idle, &option_agent_settings
 
 struct command;
 struct args {
@@ -44,8 +48,8 @@ struct command {
 
 /* Each cmd_ file has some rows, ended by an empty one. */
 extern const struct command sandbox_commands[], run_commands[], scratch_commands[],
-    snapshot_commands[], attach_commands[], config_commands[], check_commands[], net_commands[],
-    manage_commands[], volumes_commands[], redact_commands[], completion_commands[],
+    snapshot_commands[], daemon_commands[], attach_commands[], config_commands[], check_commands[],
+    net_commands[], manage_commands[], volumes_commands[], redact_commands[], completion_commands[],
     help_commands[];
 
 struct command_group {
@@ -69,6 +73,13 @@ const char *args_last(const struct args *args, const struct option *option); /* 
 void args_all(const struct args *args, const struct option *option, struct strs *values);
 /* The operands, and those of RUN_FLAGS that are given. */
 bool args_read_command(const struct args *args, struct command_request *command, struct err *err);
+
+/* Those of SCRATCH_FLAGS that are given, with the name and the labels. */
+bool args_read_scratch(const struct args *args, struct scratch_options *options, struct err *err);
+bool args_read_duration(const struct args *args, const struct option *option, int64_t *ms,
+                        struct err *err);
+bool args_read_count(const struct args *args, const struct option *option, int64_t *count,
+                     struct err *err);
 
 /* Each gives a question and a space, to put before a hint; or "". */
 char *suggest_command(const char *word);

@@ -2,6 +2,8 @@
 #include "cli/cli.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 enum {
     AUTH_TIMEOUT_MS = 60000
@@ -67,9 +69,11 @@ static void print_diffs(json_t *findings)
 {
     size_t i;
     json_t *finding;
-    json_array_foreach (findings, i, finding)
+    json_array_foreach (findings, i, finding) {
+        const char *text = json_text_at(finding, "diff");
         if (!json_at(finding, "files"))
-            (void)fputs(json_text_at(finding, "diff"), stderr);
+            (void)fd_write_all(STDERR_FILENO, text, strlen(text));
+    }
 }
 
 static bool confirm(json_t *plan, struct err *err)

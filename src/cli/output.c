@@ -1,19 +1,35 @@
 #include "cli/cli.h"
 
-#include <stdio.h>
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    CELL_MAX = 200
+    CELL_MAX = 200,
+    PENDING_MAX = 64 << 10
 };
+
+/* Not stdio, which drops what a non-blocking pipe does not take at once. */
+static struct buf pending;
+static int write_error;
+
+static void write_pending(void)
+{
+    if (!write_error && !fd_write_all(STDOUT_FILENO, pending.data, pending.len))
+        write_error = errno;
+    buf_truncate(&pending, 0);
+}
 
 bool print_bytes(const char *bytes, size_t length)
 {
-    alarm_hold(true);
-    bool wrote = fwrite(bytes, 1, length, stdout) == length;
-    alarm_hold(false);
-    return wrote;
+    static int is_terminal = -1;
+    if (is_terminal < 0)
+        is_terminal = isatty(STDOUT_FILENO);
+    buf_add_bytes(&pending, bytes, length);
+    if (pending.len >= PENDING_MAX || (is_terminal && memchr(bytes, '\n', length)))
+        write_pending();
+    errno = write_error;
+    return !write_error;
 }
 
 void print_text(const char *text)
@@ -90,8 +106,7 @@ void print_table(const struct op *op, json_t *rows, const struct column *columns
 
 bool output_flush(struct err *err)
 {
-    alarm_hold(true);
-    bool ok = (fflush(stdout) == 0 && !ferror(stdout)) || err_sys(err, "cannot write to stdout");
-    alarm_hold(false);
-    return ok;
+    write_pending();
+    errno = write_error;
+    return !write_error || err_sys(err, "cannot write to stdout");
 }

@@ -37,6 +37,7 @@ enum setting {
     SET_SHM,
     SET_TRANSPORT,
     SET_LOG_LIMIT,
+    SET_SCRATCH_MAX,
     SET_AUTOSAVE_SECONDS,
     SET_LLM,
     SET_LLM_PERMIT,
@@ -68,7 +69,7 @@ struct config {
     const char *tools, *shell;
     struct strs env_allowlist, hosts, llm, llm_permit, skills, hide, reveal, block, dotfiles;
     struct strs allow, deny, mask, push_owners, github_permit;
-    int64_t memory, cpus /* in billionths */, pids, shm, log_limit, autosave_seconds;
+    int64_t memory, cpus /* in billionths */, pids, shm, log_limit, autosave_seconds, scratch_max;
     enum network network;
     enum transport transport;
     bool strict;

@@ -156,6 +156,13 @@ static bool check_seconds(char *value, struct err *err)
                   "a whole number of seconds, or 0 for no periodic save", err);
 }
 
+static bool check_scratch_max(char *value, struct err *err)
+{
+    int64_t count;
+    return expect(parse_count(value, INT32_MAX, &count), value, "a whole number, or 0 for no limit",
+                  err);
+}
+
 static bool check_host_path(char *value, struct err *err)
 {
     return expect(*value == '/' || str_starts(value, "~/"), value,
@@ -276,6 +283,8 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
                        .flags = KEPT_BY_SCRATCH | UNLOCKED, check_transport},
     [SET_LOG_LIMIT] = {"SANDBOX_LOG_LIMIT", AS(SIZE, log_limit), .flags = PER_RUN | UNLOCKED,
                        check_size},
+    [SET_SCRATCH_MAX] = {"SANDBOX_SCRATCH_MAX", AS(COUNT, scratch_max),
+                         .flags = PER_RUN | UNLOCKED | EMPTY_IS_OFF, check_scratch_max},
     [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", AS(COUNT, autosave_seconds),
                               .flags = FIXED | UNLOCKED, check_seconds},
     [SET_LLM] = {"SANDBOX_LLM", AS(LIST, llm), .flags = KEPT_BY_GATE, agent_check_choice, "none"},

@@ -114,10 +114,12 @@ void state_delete(const char *kind, const char *key)
 
 /* The holder leaves its pid in the file, if the disk has room. It may be a job that was suspended.
  */
-static long holder_of(int file)
+static char *holder_of(int file)
 {
     char text[24] = "";
-    return pread(file, text, sizeof text - 1, 0) > 0 ? strtol(text, NULL, 10) : 0;
+    long pid = pread(file, text, sizeof text - 1, 0) > 0 ? strtol(text, NULL, 10) : 0;
+    return pid ? str_fmt("another sandbox command (pid %ld)", pid)
+               : str_dup("another sandbox command");
 }
 
 static void sign(int file)
@@ -134,18 +136,24 @@ static bool await_lock(int file, int kind, int64_t timeout_ms, struct err *err)
         if (!fd_would_block())
             return err_sys(err, "cannot take a lock");
         if (cancel_signal() || clock_ms() - began >= timeout_ms) {
-            err_set(err, "gave up waiting for another sandbox command (pid %ld)", holder_of(file));
+            OWNED char *holder = holder_of(file);
+            err_set(err, "gave up waiting for %s", holder);
             err_code(err, CODE_BUSY);
             return err_hint(err, "Let it finish or end it, then try again.");
         }
         if (!mentioned && clock_ms() - began > LOCK_MENTION_MS) {
-            log_note("waiting for another sandbox command to finish (pid %ld)", holder_of(file));
+            OWNED char *holder = holder_of(file);
+            log_note("waiting for %s", holder);
             mentioned = true;
         }
         clock_sleep_ms(LOCK_POLL_MS);
     }
-    sign(file);
     return true;
+}
+
+bool state_await_lock(int file, struct err *err)
+{
+    return await_lock(file, LOCK_EX, LOCK_TIMEOUT_MS, err);
 }
 
 static int take_lock(const char *key, int kind, int64_t timeout_ms, struct err *err)
@@ -158,7 +166,10 @@ static int take_lock(const char *key, int kind, int64_t timeout_ms, struct err *
     OWNED_FD int file = openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0)
         err_sys(err, "cannot open a lock in %s", path);
-    return file >= 0 && await_lock(file, kind, timeout_ms, err) ? fd_move(&file) : -1;
+    if (file < 0 || !await_lock(file, kind, timeout_ms, err))
+        return -1;
+    sign(file);
+    return fd_move(&file);
 }
 
 int state_lock_within(const char *key, int64_t timeout_ms, struct err *err)

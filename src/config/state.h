@@ -26,6 +26,8 @@ int state_lock_shared(const char *key, struct err *err); /* with others who ask 
 int state_lock_within(const char *key, int64_t timeout_ms, struct err *err);
 void state_delete_lock(const char *key); /* one that nobody will ask for again */
 
+bool state_await_lock(int file, struct err *err); /* the same wait, for a file that is open */
+
 /* A short file name that stands for any text. */
 struct state_key {
     char text[25];

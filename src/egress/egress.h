@@ -69,6 +69,15 @@ typedef bool gate_line_taker(void *context, json_t *line, struct err *err);
 bool gate_receive_lines(struct conn *conn, int64_t deadline, gate_line_taker *take, void *context,
                         struct frame *reply, struct err *err);
 
+bool gate_read_lines(const char *bytes, size_t size, gate_line_taker *take, void *context,
+                     struct err *err);
+
+/* These add what the gate has refused since the last call to the workspace's events. The first is
+ * for a gate that runs, and the second for one that is about to be removed. */
+void gate_collect_refusals(const struct sandbox *sandbox, const struct engine *engine);
+void gate_collect_last_refusals(const struct sandbox *sandbox, const struct container_info *gate);
+void gate_forget_refusals(const struct sandbox *sandbox);
+
 /* Saves the state, and gives the gate the rules that follow from it and the settings. */
 bool gate_control_send_rules(struct gate_control *gate, const struct container_info *container,
                              enum upstream upstream, struct frame *reply, struct err *err);

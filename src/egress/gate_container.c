@@ -163,6 +163,8 @@ bool gate_stop(const struct sandbox *sandbox, struct err *err)
     OWNED_CONTAINER struct container_info gate = {0};
     if (!container_inspect(&sandbox->engine, sandbox->names.gate, &gate, err))
         return err->kind == ERR_REFUSED;
+    if (gate.state)
+        gate_collect_last_refusals(sandbox, &gate);
     return !gate.state || remove_container(sandbox, &gate, err);
 }
 
@@ -177,6 +179,7 @@ bool gate_remove(const struct sandbox *sandbox, struct err *err)
     if (*volume.id && !object_remove(&sandbox->engine, VOLUME, name, err))
         return false;
     state_delete(KIND, sandbox_key(sandbox).text);
+    gate_forget_refusals(sandbox);
     return true;
 }
 

@@ -69,10 +69,10 @@ bool gate_control_egress(struct gate_control *gate, const struct container_info 
 }
 
 /* A line that a killed gate left half written is passed over. */
-static bool read_lines(const struct frame *frame, gate_line_taker *take, void *context,
-                       struct err *err)
+bool gate_read_lines(const char *bytes, size_t size, gate_line_taker *take, void *context,
+                     struct err *err)
 {
-    for (const char *at = frame->bytes, *end = at + frame->length; at < end;) {
+    for (const char *at = bytes, *end = at + size; at < end;) {
         const char *stop = memchr(at, '\n', (size_t)(end - at));
         size_t length = (size_t)((stop ? stop : end) - at);
         OWNED_JSON json_t *line = json_loadb(at, length, 0, NULL);
@@ -91,7 +91,7 @@ bool gate_receive_lines(struct conn *conn, int64_t deadline, gate_line_taker *ta
     while (conn_receive(conn, reply, deadline, err)) {
         if (reply->type != FRAME_STDOUT)
             return reply->type == FRAME_DONE || frame_read_error(reply, err);
-        if (!read_lines(reply, take, context, err))
+        if (!gate_read_lines(reply->bytes, reply->length, take, context, err))
             return false;
     }
     return err_context(err, "hearing from the gate");

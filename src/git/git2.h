@@ -12,6 +12,7 @@
     X(git_attr_value)                  \
     X(git_blob_filter)                 \
     X(git_blob_free)                   \
+    X(git_blob_is_binary)              \
     X(git_blob_lookup)                 \
     X(git_blob_rawcontent)             \
     X(git_blob_rawsize)                \
@@ -72,13 +73,16 @@
     X(git_oid_fromstr)                 \
     X(git_oid_tostr)                   \
     X(git_oidarray_dispose)            \
+    X(git_packbuilder_foreach)         \
     X(git_packbuilder_free)            \
     X(git_packbuilder_insert)          \
     X(git_packbuilder_new)             \
     X(git_packbuilder_object_count)    \
     X(git_packbuilder_write)           \
     X(git_patch_free)                  \
+    X(git_patch_from_blobs)            \
     X(git_patch_from_buffers)          \
+    X(git_patch_line_stats)            \
     X(git_patch_to_buf)                \
     X(git_reference_create_matching)   \
     X(git_reference_delete)            \
@@ -86,6 +90,7 @@
     X(git_reference_free)              \
     X(git_reference_lookup)            \
     X(git_reference_name_to_id)        \
+    X(git_reference_normalize_name)    \
     X(git_reference_symbolic_target)   \
     X(git_reference_target)            \
     X(git_repository_free)             \
@@ -99,9 +104,15 @@
     X(git_repository_set_workdir)      \
     X(git_repository_state)            \
     X(git_repository_wrap_odb)         \
+    X(git_revwalk_free)                \
+    X(git_revwalk_hide)                \
+    X(git_revwalk_new)                 \
+    X(git_revwalk_next)                \
+    X(git_revwalk_push)                \
     X(git_signature_free)              \
     X(git_signature_now)               \
     X(git_tree_entry_byindex)          \
+    X(git_tree_entry_byname)           \
     X(git_tree_entry_bypath)           \
     X(git_tree_entry_filemode)         \
     X(git_tree_entry_free)             \

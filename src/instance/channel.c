@@ -124,3 +124,9 @@ bool channel_request(struct conn *conn, enum frame_type type, const struct buf *
     channel_queue(conn, type, fields);
     return channel_reply(conn, reply, err);
 }
+
+bool channel_hold(const struct sandbox_address *address, struct conn *conn, struct err *err)
+{
+    return channel_open(address, conn, err) &&
+           channel_request(conn, FRAME_HOLD, NULL, &(struct frame){0}, err);
+}

@@ -24,8 +24,9 @@ struct sandbox {
     struct names names; /* empty until sandbox_name */
     struct endpoint endpoint;
     struct engine engine;
-    bool adopted;           /* the settings were raised to the running container's */
-    bool may_add_workspace; /* the command is `up`, or an editor's */
+    bool adopted;                /* the settings were raised to the running container's */
+    int64_t idle_ms, expires_ms; /* of a scratch sandbox; the second is a wall time. 0 is never */
+    bool may_add_workspace;      /* the command is `up`, or an editor's */
 };
 #define OWNED_SANDBOX CLEANUP(sandbox_free)
 
@@ -85,6 +86,9 @@ void channel_queue(struct conn *conn, enum frame_type type, const struct buf *fi
 bool channel_reply(struct conn *conn, struct frame *reply, struct err *err);
 bool channel_request(struct conn *conn, enum frame_type type, const struct buf *fields,
                      struct frame *reply, struct err *err); /* both */
+
+/* Keeps a scratch sandbox from counting as idle, until conn is closed. */
+bool channel_hold(const struct sandbox_address *address, struct conn *conn, struct err *err);
 
 char *channel_folder(const char *name);
 bool channel_folder_make(const char *name, struct err *err);

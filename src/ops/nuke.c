@@ -189,6 +189,8 @@ static bool remove_one(struct sandbox *sandbox, const char *kind, const char *na
     if (str_eq(kind, "pin")) {
         pin_delete(&sandbox->pin);
         audit_delete(sandbox->layout.workspace);
+        events_delete(sandbox->layout.workspace);
+        name_remove_scope(sandbox->layout.inbox);
         editor_delete(sandbox->layout.workspace);
         mount_state_delete(&sandbox->layout);
         return true;

@@ -8,6 +8,13 @@ void op_free(struct op *op)
     free(op->summary);
 }
 
+json_t *op_error_to_json(const struct err *failure)
+{
+    return json_pack("{s:s,s:o,s:o,s:b}", "code", err_code_name(failure), "message",
+                     json_text(failure->text), "hint", json_text(failure->hint), "retryable",
+                     err_is_retryable(failure));
+}
+
 json_t *op_to_json(const struct op *op, const struct err *failure)
 {
     if (json_is_array(op->result) && !failure)
@@ -18,11 +25,7 @@ json_t *op_to_json(const struct op *op, const struct err *failure)
     if (warnings.count && !json_object_get(object, "warnings"))
         json_object_set_new(object, "warnings", json_from_strs(&warnings));
     if (failure)
-        json_object_set_new(object, "error",
-                            json_pack("{s:s,s:o,s:o,s:b}", "code", err_code_name(failure),
-                                      "message", json_text(failure->text), "hint",
-                                      json_text(failure->hint), "retryable",
-                                      err_is_retryable(failure)));
+        json_object_set_new(object, "error", op_error_to_json(failure));
     return object;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "audit/audit.h"
+#include "events/events.h"
 #include "instance/mux.h"
 #include "scratch/pool.h"
 #include "scratch/work.h"
@@ -23,6 +24,8 @@ struct op {
 void op_free(struct op *op);
 /* The result, with `warnings` if there were any, and with `error` unless failure is NULL. */
 json_t *op_to_json(const struct op *op, const struct err *failure);
+
+json_t *op_error_to_json(const struct err *failure);
 
 /* sandbox_open, or with an id scratch_enter. */
 bool op_open_sandbox(const char *scratch_id, struct sandbox *sandbox, struct err *err);
@@ -56,28 +59,55 @@ struct headless_request {
     struct command_request command;
     struct strs artifacts;
     struct scratch_options scratch; /* with new_scratch */
-    bool has_stdin, tee, detach, new_scratch;
+    const char *name;               /* optional */
+    struct strs labels;
+    bool has_stdin, tee, detach, new_scratch, keep;
     void (*started)(const char *folder); /* optional: the run's folder exists */
 };
+
+#define OWNED_HEADLESS_REQUEST CLEANUP(headless_request_free)
+void headless_request_free(struct headless_request *request);
 
 /* These run on the process's own streams. A shell's command is optional. */
 bool op_shell(struct op *op, const struct command_request *command, struct err *err);
 bool op_exec(struct op *op, const struct command_request *command, struct err *err);
 bool op_scratch_attach(struct op *op, const struct command_request *command, struct err *err);
 /* The result is the record, with is_json. */
-bool op_run_headless(struct op *op, const struct headless_request *request, struct err *err);
+bool op_run_headless(struct op *op, struct headless_request *request, struct err *err);
 /* The command's argv is the repository, and its workdir a folder of the checkout. */
 bool op_test_repo(struct op *op, const struct headless_request *request, struct err *err);
 
-/* runs.c: their records. run is an id, or a folder as run-headless printed it. */
+/* runs.c: their records. A run is given by its id, name or folder. */
 
-bool op_runs_list(struct op *op, struct err *err);
+struct runs_filter {
+    struct strs labels;   /* each has to match */
+    struct strs outcomes; /* one has to, if there are any */
+};
+bool op_runs_list(struct op *op, const struct runs_filter *filter, struct err *err);
 bool op_runs_show(struct op *op, const char *run, struct err *err);
-bool op_runs_wait(struct op *op, const char *run, struct err *err);
 bool op_runs_cancel(struct op *op, const char *run, struct err *err);
 bool op_runs_prune(struct op *op, int64_t age_ms, struct err *err);
-/* Copies its stdout and stderr to these two descriptors. */
-bool op_runs_logs(const char *run, bool follow, const int fds[2], struct err *err);
+
+struct wait_request {
+    const struct strs *runs;
+    bool any;
+    int64_t timeout_ms; /* 0 for none */
+};
+/* The result is a record; or for several without `any`, a list of them. */
+bool op_runs_wait(struct op *op, const struct wait_request *request, struct err *err);
+
+struct logs_request {
+    const char *run;
+    int fds[2]; /* for its stdout and stderr; -1 leaves one out */
+    bool follow;
+    int64_t offset;
+    int64_t lines; /* only so many from the end; -1 to use the offset */
+};
+bool op_runs_logs(const struct logs_request *request, struct err *err);
+
+/* events.c. since is a cursor, or 0. caught_up is called whenever all so far has been shown. */
+bool op_events(int64_t since, bool follow, events_show *show, bool (*caught_up)(struct err *err),
+               struct err *err);
 
 /* sandbox.c: the workspace's sandbox. */
 
@@ -170,17 +200,36 @@ bool op_nuke(struct op *op, bool all, bool yes, struct err *err);
 
 /* scratch.c */
 
-/* repository is optional. Each of agents may name several, with commas. */
-bool op_prepare_scratch(struct sandbox *sandbox, const struct scratch_options *options,
+/* It changes the options' includes, which must outlive the request. */
+bool op_prepare_scratch(struct sandbox *sandbox, struct scratch_options *options,
                         struct scratch_request *request, struct err *err);
-bool op_scratch_create(struct op *op, const struct scratch_options *options, struct err *err);
-bool op_scratch_list(struct op *op, struct err *err);
-/* Without names_only, the patch goes to write; or into the result, if that is NULL. */
-bool op_scratch_diff(struct op *op, const char *id, bool names_only, patch_sink *write,
+bool op_scratch_create(struct op *op, struct scratch_options *options, struct err *err);
+bool op_scratch_list(struct op *op, const struct strs *labels, struct err *err);
+
+enum diff_form {
+    DIFF_PATCH,
+    DIFF_NAMES,
+    DIFF_STAT, /* each file has its `added` and `deleted` lines, null if it is binary */
+};
+/* A patch goes to write; or into the result, if that is NULL. */
+bool op_scratch_diff(struct op *op, const char *id, enum diff_form form, patch_sink *write,
                      struct err *err);
-bool op_scratch_merge(struct op *op, const char *id, bool trust, struct err *err);
-bool op_scratch_destroy(struct op *op, const struct strs *ids, bool abandoned, bool force,
-                        struct err *err);
+bool op_scratch_merge(struct op *op, const char *id, struct merge_options options, struct err *err);
+
+struct destroy_request {
+    const struct strs *ids;
+    bool abandoned, force, if_exists;
+};
+bool op_scratch_destroy(struct op *op, const struct destroy_request *request, struct err *err);
+
+/* transfer.c */
+
+bool op_cp(struct op *op, const char *source, const char *target, bool trust, struct err *err);
+bool op_scratch_sync(struct op *op, const char *id, struct err *err);
+/* Adds up to `most` bytes of a file inside. *size is that of the whole file. */
+bool op_read_file(const char *id, const char *path, int64_t offset, int64_t most,
+                  struct buf *content, int64_t *size, struct err *err);
+bool op_write_file(const char *id, const char *path, struct chunk content, struct err *err);
 
 /* net.c. Each first repairs a gate that has died. scratch_id is optional. */
 

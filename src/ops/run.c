@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     WORKDIR_MAX = 2048
@@ -19,6 +20,14 @@ void command_request_free(struct command_request *command)
     strs_free(&command->argv);
     strs_free(&command->env);
     strs_free(&command->block);
+}
+
+void headless_request_free(struct headless_request *request)
+{
+    command_request_free(&request->command);
+    scratch_options_free(&request->scratch);
+    strs_free(&request->artifacts);
+    strs_free(&request->labels);
 }
 
 /* Whether a path or glob is relative, never climbs, and is not too long. */
@@ -245,12 +254,34 @@ bool op_scratch_attach(struct op *op, const struct command_request *command, str
     return foreground_run(&dispatch, &op->status, err);
 }
 
+/* A signal ends only the wait: the run is another caller's. */
+static bool join_run(struct op *op, const struct headless_request *request, const char *folder,
+                     struct err *err)
+{
+    OWNED_STRS struct strs runs = {0};
+    struct logs_request logs = {
+        folder, {STDERR_FILENO, STDERR_FILENO}, .follow = true, .lines = -1};
+    log_note("the run %s has that name, so nothing was started", path_name(folder));
+    strs_add(&runs, folder);
+    if (request->tee)
+        (void)op_runs_logs(&logs, err);
+    if (request->detach ? !op_runs_show(op, folder, err)
+                        : !op_runs_wait(op, &(struct wait_request){.runs = &runs}, err))
+        return false;
+    json_object_set_new(op->result, "existed", json_true());
+    return true;
+}
+
 static bool run_recorded(struct op *op, const struct headless_request *request,
                          struct sandbox *sandbox, struct run_request *run,
                          const struct scratch_request *scratch, struct err *err)
 {
     const struct layout *layout = &sandbox->layout;
-    struct headless_options options = {request->tee, request->detach, scratch};
+    OWNED_JSON json_t *labels = labels_parse(&request->labels, err);
+    if (!labels || (request->name && !name_check(request->name, "a run", err)))
+        return false;
+    struct headless_options options = {request->tee,  request->detach, scratch,
+                                       request->keep, request->name,   labels};
     struct headless headless;
     run->mode = RUN_HEADLESS;
     run->has_stdin = request->has_stdin;
@@ -261,6 +292,8 @@ static bool run_recorded(struct op *op, const struct headless_request *request,
     OWNED char *folder = str_fmt("%s/" RUNS_FOLDER "/%s", layout->inbox, headless.id);
     if (request->started)
         request->started(folder);
+    if (headless.existed)
+        return join_run(op, request, folder, err);
     bool ran = headless_wait(sandbox, &headless, &op->status, err);
     if (!op->is_json)
         return ran;
@@ -271,10 +304,12 @@ static bool run_recorded(struct op *op, const struct headless_request *request,
         !run_lock_open_record(layout, runs, headless.id, &record, why))
         return false;
     op->result = record_to_json(&record);
+    if (request->name)
+        json_object_set_new(op->result, "existed", json_false());
     return ran;
 }
 
-bool op_run_headless(struct op *op, const struct headless_request *request, struct err *err)
+bool op_run_headless(struct op *op, struct headless_request *request, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request run = {0};

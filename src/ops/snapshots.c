@@ -24,7 +24,7 @@ bool op_snapshots_create(struct op *op, const char *id, const char *name, struct
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     OWNED_SNAPSHOT struct snapshot snapshot = SNAPSHOT_NONE;
-    if (!snapshot_check_name(name, err) || !scratch_open(id, &scratch, &sandbox, err) ||
+    if (!name_check(name, "a snapshot", err) || !scratch_open(id, &scratch, &sandbox, err) ||
         !snapshot_create(&sandbox, &scratch, name, &snapshot, err))
         return false;
     op->result = describe(snapshot.state);
@@ -79,7 +79,7 @@ bool op_scratch_fork(struct op *op, const char *id, const char *count, struct er
         return false;
     bool ok = scratch_fork(&sandbox, &scratch, (size_t)wanted, &ids, err);
     if (ids.count)
-        op->result = json_pack("{s:s,s:o}", "parent", id, "ids", json_from_strs(&ids));
+        op->result = json_pack("{s:s,s:o}", "parent", scratch.id, "ids", json_from_strs(&ids));
     return ok;
 }
 

@@ -4,6 +4,7 @@
 
 static json_t *own_scratch_sandboxes(const struct sandbox *sandbox, struct err *err)
 {
+    scratch_expire_all();
     OWNED_JSON json_t *all = scratch_list(sandbox, false, err);
     json_t *own = all ? json_array() : NULL, *row;
     size_t i;

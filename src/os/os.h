@@ -71,7 +71,6 @@ void fatal_signal_set_handler(void (*handler)(void));
 /* 0 for never. Returns the period that it replaces. A forked child does not inherit it. */
 int alarm_every(int seconds);
 int alarm_count(void);
-void alarm_hold(bool held); /* around a call that cannot be made again, such as stdio's */
 
 /* The engine goes on with what a killed command asked of it, and learns late that a container has
  * died. What fails only for such a reason is worth another try, for a while. */
@@ -217,3 +216,29 @@ struct tar_file {
 bool tar_pack(const struct tar_file *files, size_t count, struct buf *out, struct err *err);
 /* It stops early if content overflows. */
 bool tar_first_file(const struct buf *tar, struct buf *content, struct err *err);
+
+/* A tar in a regular file, an entry at a time. */
+
+struct tar_stream {
+    struct archive *archive;
+    bool is_writer;
+};
+#define OWNED_TAR CLEANUP(tar_close)
+void tar_close(struct tar_stream *tar);
+
+struct tar_entry {
+    const char *path; /* NULL after the last */
+    const char *link; /* of a symbolic one */
+    mode_t mode;      /* with its type; 0 for a hard link */
+    int64_t size, modified_s;
+};
+
+bool tar_open_writer(struct tar_stream *tar, int file, struct err *err);
+bool tar_write(const struct tar_stream *tar, const struct tar_entry *entry, int content,
+               struct err *err);
+bool tar_finish(const struct tar_stream *tar, struct err *err);
+
+bool tar_open_reader(struct tar_stream *tar, int file, struct err *err); /* from the file's start */
+bool tar_next(const struct tar_stream *tar, struct tar_entry *entry, struct err *err);
+bool tar_read_into(const struct tar_stream *tar, int file,
+                   struct err *err); /* that entry's content */

@@ -141,7 +141,10 @@ int alarm_every(int seconds)
     int former = period;
     period = seconds;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
-    alarm_hold(false);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{seconds, 0}, {seconds, 0}}, NULL);
     return former;
 }
@@ -149,14 +152,4 @@ int alarm_every(int seconds)
 int alarm_count(void)
 {
     return count;
-}
-
-void alarm_hold(bool held)
-{
-    if (!period)
-        return;
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, SIGALRM);
-    sigprocmask(held ? SIG_BLOCK : SIG_UNBLOCK, &only, NULL);
 }

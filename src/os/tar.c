@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <unistd.h>
 
 #define FUNCTIONS(X)                   \
     X(archive_write_new)               \
@@ -23,6 +24,16 @@
     X(archive_entry_set_size)          \
     X(archive_entry_set_mode)          \
     X(archive_entry_set_mtime)         \
+    X(archive_write_set_format_gnutar) \
+    X(archive_write_open_fd)           \
+    X(archive_read_open_fd)            \
+    X(archive_read_data_into_fd)       \
+    X(archive_entry_copy_symlink)      \
+    X(archive_entry_pathname)          \
+    X(archive_entry_symlink)           \
+    X(archive_entry_hardlink)          \
+    X(archive_entry_mode)              \
+    X(archive_entry_size)              \
     X(archive_entry_free)
 #define SYMBOL(name) {#name, &lib.name},
 
@@ -92,4 +103,88 @@ bool tar_first_file(const struct buf *tar, struct buf *content, struct err *err)
             buf_add_bytes(content, piece, (size_t)got);
     lib.archive_read_free(archive);
     return got >= 0 || err_set(err, "the archive is corrupt");
+}
+
+static bool failed(struct archive *archive, struct err *err)
+{
+    const char *why = lib.archive_error_string(archive);
+    return err_set(err, "tar: %.200s", why ? why : "it ends early");
+}
+
+/* GNU's format, since it holds names as bytes whatever the locale is. */
+bool tar_open_writer(struct tar_stream *tar, int file, struct err *err)
+{
+    if (!load_library(err))
+        return false;
+    *tar = (struct tar_stream){lib.archive_write_new(), true};
+    return (lib.archive_write_set_format_gnutar(tar->archive) == ARCHIVE_OK &&
+            lib.archive_write_open_fd(tar->archive, file) == ARCHIVE_OK) ||
+           failed(tar->archive, err);
+}
+
+bool tar_write(const struct tar_stream *tar, const struct tar_entry *entry, int content,
+               struct err *err)
+{
+    char piece[64 << 10];
+    struct archive_entry *head = lib.archive_entry_new();
+    lib.archive_entry_set_pathname(head, entry->path);
+    lib.archive_entry_set_size(head, entry->size);
+    lib.archive_entry_set_mode(head, entry->mode);
+    lib.archive_entry_set_mtime(head, (time_t)entry->modified_s, 0);
+    lib.archive_entry_copy_symlink(head, entry->link);
+    bool ok = lib.archive_write_header(tar->archive, head) >= ARCHIVE_WARN;
+    lib.archive_entry_free(head);
+    int64_t left = entry->size;
+    for (ssize_t got; ok && left > 0; left -= got) {
+        got = read(content, piece, sizeof piece);
+        if (got <= 0)
+            return got ? err_sys(err, "cannot read it") : err_set(err, "it got shorter meanwhile");
+        ok = lib.archive_write_data(tar->archive, piece, (size_t)got) >= 0;
+    }
+    return ok || failed(tar->archive, err);
+}
+
+bool tar_finish(const struct tar_stream *tar, struct err *err)
+{
+    return lib.archive_write_close(tar->archive) == ARCHIVE_OK || failed(tar->archive, err);
+}
+
+bool tar_open_reader(struct tar_stream *tar, int file, struct err *err)
+{
+    if (!load_library(err))
+        return false;
+    *tar = (struct tar_stream){lib.archive_read_new(), false};
+    return (lseek(file, 0, SEEK_SET) == 0 &&
+            lib.archive_read_support_format_tar(tar->archive) == ARCHIVE_OK &&
+            lib.archive_read_open_fd(tar->archive, file, 64 << 10) == ARCHIVE_OK) ||
+           failed(tar->archive, err);
+}
+
+bool tar_next(const struct tar_stream *tar, struct tar_entry *entry, struct err *err)
+{
+    struct archive_entry *head;
+    int result = lib.archive_read_next_header(tar->archive, &head);
+    *entry = (struct tar_entry){0};
+    if (result == ARCHIVE_EOF)
+        return true;
+    if (result < ARCHIVE_WARN || !lib.archive_entry_pathname(head))
+        return failed(tar->archive, err);
+    *entry = (struct tar_entry){
+        .path = lib.archive_entry_pathname(head),
+        .link = lib.archive_entry_symlink(head),
+        .mode = lib.archive_entry_hardlink(head) ? 0 : lib.archive_entry_mode(head),
+        .size = lib.archive_entry_size(head)};
+    return true;
+}
+
+bool tar_read_into(const struct tar_stream *tar, int file, struct err *err)
+{
+    return lib.archive_read_data_into_fd(tar->archive, file) == ARCHIVE_OK ||
+           failed(tar->archive, err);
+}
+
+void tar_close(struct tar_stream *tar)
+{
+    if (tar->archive)
+        (tar->is_writer ? lib.archive_write_free : lib.archive_read_free)(tar->archive);
 }

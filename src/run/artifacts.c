@@ -1,6 +1,7 @@
 #include "run/run.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void artifacts_close(struct artifacts *self)
@@ -47,6 +48,8 @@ bool artifacts_take(struct artifacts *self, const struct frame *frame, struct er
 {
     if (frame->type == FRAME_FILE)
         return begin(self, frame, err);
+    if (frame->type == FRAME_EXECUTABLE && self->file >= 0)
+        (void)fchmod(self->file, 0700);
     self->bytes += (int64_t)frame->length;
     if (!self->name || self->bytes > self->request->artifact_limit)
         return err_set(err, "the sandbox sent more artifacts than it was asked for");

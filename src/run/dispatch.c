@@ -79,8 +79,18 @@ static bool sync_agents(const struct dispatch *dispatch, enum sync_trigger trigg
 struct tick_state {
     const struct dispatch *dispatch;
     const struct run_callbacks *caller;
-    struct job *credential_watch;
+    struct job *credential_watch, *refusals;
 };
+
+static bool collect_refusals(void *context, struct buf *output, struct err *err)
+{
+    (void)output, (void)err;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) /* the streams are the command's */
+        (void)fd_to_null(fd);
+    const struct dispatch *dispatch = context;
+    gate_collect_refusals(dispatch->sandbox, &dispatch->cache.address.engine);
+    return true;
+}
 
 /* Every few seconds while a command runs. */
 static void on_tick(void *context)
@@ -91,6 +101,10 @@ static void on_tick(void *context)
     if (credential_watch_has_paused(tick_state->dispatch->sandbox))
         return;
     (void)sync_agents(tick_state->dispatch, SYNC_DURING_RUN);
+    job_release(tick_state->refusals);
+    if (sandbox_is_gated(tick_state->dispatch->sandbox))
+        (void)job_start(tick_state->refusals, JOB_DETACHED, collect_refusals,
+                        (void *)tick_state->dispatch, ERR_IGNORED);
     if (tick_state->caller->tick)
         tick_state->caller->tick(tick_state->caller->tick_context);
 }
@@ -113,7 +127,8 @@ static enum run_stream_status try_once(struct dispatch *dispatch,
     err_set(err, "the sandbox stopped before the command started");
     struct run_callbacks renewing = *callbacks;
     OWNED_JOB struct job credential_watch = JOB_NONE;
-    struct tick_state tick_state = {dispatch, callbacks, &credential_watch};
+    OWNED_JOB struct job refusals = JOB_NONE;
+    struct tick_state tick_state = {dispatch, callbacks, &credential_watch, &refusals};
     renewing.tick = on_tick;
     renewing.tick_context = &tick_state;
     return send_run(&conn, dispatch, dispatch->just_up ? "" : setup_id.hex, &renewing, result, err);
@@ -129,7 +144,8 @@ bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbac
         ((dispatch->is_cached || conn_cache_load(dispatch->sandbox, &dispatch->cache)) &&
          sync_agents(dispatch, SYNC_AT_COMMAND)))
         state = try_once(dispatch, callbacks, result, err);
-    for (int attempt = 0; state == RUN_STREAM_STALE && attempt < ATTEMPTS; attempt++) {
+    for (int attempt = 0; state == RUN_STREAM_STALE && !dispatch->has_lock && attempt < ATTEMPTS;
+         attempt++) {
         dispatch->cache = (struct conn_cache){0};
         if (!sandbox_up(dispatch->sandbox, &(struct up_options){0}, &dispatch->cache, err))
             return false;

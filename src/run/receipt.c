@@ -30,6 +30,7 @@ static bool take_line(void *context, json_t *line, struct err *err)
         json_object_set(self->writes, number, json_at(line, "write"));
     }
     json_object_update(json_object_get(self->writes, number), json_at(line, "reply"));
+    self->has_refusal |= str_eq(json_text_at(line, "host.decision"), "refused");
     self->has_news = true;
     return true;
 }

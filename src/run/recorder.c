@@ -1,6 +1,8 @@
 /* A recorded run: the recorder, and its caller's side. */
 #include "run/run.h"
 
+#include "egress/egress.h"
+#include "events/events.h"
 #include "protocol/paths.h"
 
 #include <errno.h>
@@ -36,6 +38,7 @@ struct recorder {
     struct buf denials;
     struct redactor *redactor;
     struct scratch scratch;
+    struct named_run named;
 };
 
 static void recorder_free(struct recorder *self)
@@ -48,10 +51,11 @@ static void recorder_free(struct recorder *self)
     buf_free(&self->denials);
     redactor_free(&self->redactor);
     scratch_free(&self->scratch);
+    name_unlock(&self->named.file);
 }
 
-/* FILE has the run's id, once its folder exists. STARTED says that a detached command has started.
- * ERROR has a struct err. */
+/* RUN_ID has the run's id, once its folder exists, and RUN_EXISTS that of an earlier one. STARTED
+ * says that a detached command has started. ERROR has a struct err. */
 static void tell_caller(const struct recorder *self, enum frame_type type, const void *bytes,
                         size_t length)
 {
@@ -124,7 +128,10 @@ static void note_names(struct recorder *self)
 static bool on_prepare(void *context)
 {
     struct recorder *self = context;
-    return receipt_connect(&self->receipt, self->dispatch);
+    bool is_ready = receipt_connect(&self->receipt, self->dispatch);
+    if (self->options.name && (is_ready || self->dispatch->just_up))
+        named_run_mark_sent(&self->record);
+    return is_ready;
 }
 
 static bool on_started(void *context, const struct frame *frame, struct err *err)
@@ -183,6 +190,7 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
         buf_add_bytes(&self->denials, frame->bytes, frame->length);
         return true;
     case FRAME_FILE:
+    case FRAME_EXECUTABLE:
     case FRAME_FILE_DATA:
         return artifacts_take(&self->artifacts, frame, err);
     case FRAME_GATE_DOWN:
@@ -198,18 +206,47 @@ static bool on_output(void *context, const struct frame *frame, struct err *err)
     }
 }
 
+static void note_scratch(struct record *record, const struct scratch *scratch)
+{
+    record_set(record, "SCRATCH_ID", scratch->id);
+    record_set(record, "BASE_COMMIT", scratch_text(scratch, "base"));
+}
+
+static void note_request(struct recorder *self, const struct sandbox *sandbox)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    if (self->options.name)
+        record_set(&self->record, "NAME", self->options.name);
+    if (json_object_size(self->options.labels))
+        record_set_json(&self->record, "LABELS", self->options.labels);
+    if (sandbox->names.scratch && scratch_load(sandbox->names.scratch, &scratch, ERR_IGNORED))
+        note_scratch(&self->record, &scratch);
+}
+
+static void add_start_event(struct record *record, const char *workspace)
+{
+    struct err err;
+    OWNED_FD int log = events_lock(workspace, &err);
+    if (log < 0 || !record_add_event(record, log, EVENT_RUN_STARTED, &err))
+        strs_add(&record->warnings, err.text);
+}
+
 static bool open_record(struct recorder *self, const struct sandbox *sandbox, const char *id,
                         struct err *err)
 {
     note_names(self);
     if (!self->dispatch->is_cached) /* it may not count as running there while `up` decides */
         record_set(&self->record, "CONTAINER", "");
+    note_request(self, sandbox);
     bool ok = record_create(&sandbox->layout, id, self->request, &self->record, err);
     for (size_t i = 0; ok && i < COUNT(self->logs); i++) {
         self->logs[i].file = file_create(self->record.folder, record_logs[i].file, 0600, err);
         ok = self->logs[i].file >= 0;
     }
-    if (!ok)
+    ok = ok && (!self->options.name || named_run_give(&self->named, &self->record, err));
+    if (ok)
+        add_start_event(&self->record, sandbox->layout.workspace);
+    else
         record_discard(&sandbox->layout, &self->record);
     return ok || err_context(err, "cannot record the run, so it was not started");
 }
@@ -228,14 +265,27 @@ static int status_for(const struct err *err)
     return err->kind == ERR_FAILURE ? STATUS_FAILED : (int)err->kind;
 }
 
+static void on_scratch_id(void *record, const struct scratch *scratch)
+{
+    record_set(record, "SCRATCH_ID", scratch->id);
+    record_save_draft(record);
+}
+
 static bool ensure_scratch(struct recorder *self, struct dispatch *dispatch, struct err *err)
 {
     if (!self->options.scratch)
         return true;
+    struct scratch_run run = {self->record.id, on_scratch_id, &self->record};
     dispatch->just_up = dispatch_guard(dispatch->sandbox, &self->request->env, err) &&
-                        scratch_create(dispatch->sandbox, self->options.scratch, self->record.id,
+                        scratch_create(dispatch->sandbox, self->options.scratch, &run,
                                        &self->scratch, &dispatch->cache, err);
-    return dispatch->just_up;
+    if (!dispatch->just_up) {
+        record_set(&self->record, "SCRATCH_ID", "");
+        return false;
+    }
+    note_scratch(&self->record, &self->scratch);
+    record_save_draft(&self->record);
+    return true;
 }
 
 /* A run without its patch never reads as a success. */
@@ -244,7 +294,8 @@ static void finish_scratch(struct recorder *self, const struct dispatch *dispatc
 {
     struct err err;
     if (!self->options.scratch || !dispatch->just_up ||
-        scratch_finish_run(dispatch->sandbox, &self->scratch, &self->record, &err))
+        scratch_finish_run(dispatch->sandbox, &self->scratch, self->options.keep, &self->record,
+                           &err))
         return;
     if (result->status != 0) {
         strs_addf(&self->record.warnings, "%s", err.text);
@@ -289,6 +340,8 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
                                       .address = &dispatch->cache.address};
     if (ensure_scratch(self, dispatch, &err) && dispatch_run(dispatch, &callbacks, result, &err)) {
         receipt_finish(&self->receipt, result->overlaps);
+        if (self->receipt.has_refusal)
+            gate_collect_refusals(dispatch->sandbox, &dispatch->cache.address.engine);
         account_for_files(self, result);
         OWNED char *sentence = summary_sentence(result);
         run_result_set(result, result->outcome, result->status, sentence);
@@ -368,10 +421,20 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
         .receipt = RECEIPT(&self.record),
         .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
         .scratch = SCRATCH_NONE,
+        .named = {options->name, sandbox, request, options->scratch, NAME_FILE_NONE},
         .redactor = redactor_new(),
     };
     int64_t began = clock_ms();
     struct err err;
+    bool exists = false;
+    if (options->name && !named_run_lock(&self.named, &exists, &err)) {
+        tell_caller(&self, FRAME_ERROR, &err, sizeof err);
+        return status_for(&err);
+    }
+    if (exists) {
+        tell_caller(&self, FRAME_RUN_EXISTS, self.named.file.id, strlen(self.named.file.id));
+        return 0;
+    }
     dispatch.is_cached = !options->scratch && conn_cache_load(sandbox, &dispatch.cache);
     OWNED char *id = record_new_id();
     OWNED_FD int fifo = run_lock_acquire(id, &err);
@@ -388,7 +451,8 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
         describe(&self, &dispatch, began);
         ok = finish(&self, &result, &why, &err);
     }
-    run_lock_release(id);
+    if (!self.record.lacks_event) /* else the next reader of events adds it */
+        run_lock_release(id);
     if (ok)
         return result.status;
     tell_caller(&self, FRAME_ERROR, &err, sizeof err);
@@ -404,12 +468,14 @@ static _Noreturn void become_recorder(struct sandbox *sandbox, const struct run_
     /* Its own session, so that it survives a kill of the caller's group; and none of the caller's
      * descriptors, on whose closing somebody may be waiting. */
     setsid();
+    cancel_reset();
     dup2(caller, CALLER);
     platform_close_from(CALLER + 1);
     if (!fd_to_null(STDOUT_FILENO) || (!request->has_stdin && !fd_to_null(STDIN_FILENO)) ||
         !cancel_on_signals())
         _exit(STATUS_FAILED);
-    if (!options->detach)
+    /* A named run can be found again, so it outlives its caller, unless that is its input. */
+    if (!options->detach && (!options->name || request->has_stdin))
         cancel_on_fd(CALLER);
     _exit(recorder_run(sandbox, request, options, CALLER));
 }
@@ -450,7 +516,8 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
         return err_sys(err, "cannot start the recorder");
     /* Until the id comes, a signal simply ends us, which the recorder takes as a cancellation. */
     struct frame frame = {0};
-    if (!next_frame(headless, &frame) || frame.type != FRAME_RUN_ID) {
+    if (!next_frame(headless, &frame) ||
+        (frame.type != FRAME_RUN_ID && frame.type != FRAME_RUN_EXISTS)) {
         err_set(err, "the process that records the run died");
         if (frame.type == FRAME_ERROR)
             memcpy(err, frame.bytes, sizeof *err);
@@ -458,7 +525,10 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
         return false;
     }
     (void)snprintf(headless->id, sizeof headless->id, "%.*s", (int)frame.length, frame.bytes);
-    return cancel_on_signals() || err_sys(err, "cannot watch for signals");
+    headless->existed = frame.type == FRAME_RUN_EXISTS;
+    if (headless->existed)
+        conn_close(&headless->conn);
+    return headless->existed || cancel_on_signals() || err_sys(err, "cannot watch for signals");
 }
 
 static int finish_lost(const struct sandbox *sandbox, const char *id)

@@ -20,6 +20,7 @@ struct run_callbacks {
      */
     void (*tick)(void *context);
     void *tick_context;
+    int input; /* with has_stdin; by default our own */
     const struct sandbox_address
         *address; /* optional: silence is then no fault while it is paused */
 };
@@ -55,7 +56,8 @@ struct dispatch {
     bool just_up;
     bool is_cached;           /* the caller has loaded the cache */
     enum run_outcome outcome; /* filled in by foreground_run */
-    bool is_own;              /* a check of ours, which the user's rules do not block */
+    bool is_own;              /* a command of ours, which the user's rules do not block */
+    bool has_lock;            /* the sandbox's, so a failure is final: `up` would wait for it */
 };
 
 /* False if the command did not start for a reason of ours; else result says how it ended. */
@@ -96,12 +98,16 @@ struct headless_options {
     bool tee;                              /* copy the output to stderr */
     bool detach;                           /* go on without the caller */
     const struct scratch_request *scratch; /* optional: a sandbox for this run alone */
+    bool keep;                             /* that sandbox */
+    const char *name;                      /* optional */
+    json_t *labels;                        /* optional */
 };
 
 struct headless {
     pid_t recorder;
     struct conn conn;
     char id[64];
+    bool existed; /* the name has that run already, and there is no recorder to wait for */
 };
 
 /* Returns once the run's folder exists. */
@@ -113,6 +119,21 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
 bool headless_wait(const struct sandbox *sandbox, struct headless *headless, int *status,
                    struct err *err);
 
+/* A run's name. */
+
+struct named_run {
+    const char *name;
+    const struct sandbox *sandbox;
+    const struct run_request *request;
+    const struct scratch_request *scratch;
+    struct name_file file;
+};
+
+/* With *exists, file.id is the run that has it. It fails if that was asked for something else. */
+bool named_run_lock(struct named_run *self, bool *exists, struct err *err);
+bool named_run_give(struct named_run *self, const struct record *record, struct err *err);
+void named_run_mark_sent(const struct record *record); /* just before the command may start */
+
 /* The hosts that a recorded run reached, and what it wrote on GitHub, as the gate tells them. */
 
 struct receipt {
@@ -120,7 +141,7 @@ struct receipt {
     struct conn conn;
     json_t *facts;  /* NULL with no gate */
     json_t *writes; /* by the number that this gate gave them */
-    bool has_news, has_gap, is_cut;
+    bool has_news, has_gap, is_cut, has_refusal;
     struct err failure;
 };
 #define RECEIPT(in_record) ((struct receipt){.record = (in_record), .conn = CONN_CLOSED})
@@ -144,7 +165,7 @@ struct artifacts {
 #define ARTIFACTS(for_request, in_record) \
     ((struct artifacts){.request = (for_request), .record = (in_record), .folder = -1, .file = -1})
 
-/* Takes a FILE or FILE_DATA frame. A file that cannot be written whole is removed and counted. It
- * fails only if the sandbox sends what it must not. */
+/* Takes a FILE, EXECUTABLE or FILE_DATA frame. A file that cannot be written whole is removed and
+ * counted. It fails only if the sandbox sends what it must not. */
 bool artifacts_take(struct artifacts *self, const struct frame *frame, struct err *err);
 void artifacts_close(struct artifacts *self);

@@ -117,8 +117,8 @@ static void forward_requests(struct stream_state *self)
 static void forward_input(struct stream_state *self)
 {
     char chunk[64 << 10];
-    ssize_t got =
-        read(STDIN_FILENO, chunk, self->credit < sizeof chunk ? self->credit : sizeof chunk);
+    ssize_t got = read(self->callbacks->input, chunk,
+                       self->credit < sizeof chunk ? self->credit : sizeof chunk);
     /* What killed the caller may have killed its source too: that is no end of input. */
     if ((got < 0 && fd_would_block()) || (got <= 0 && cancel_signal()))
         return;
@@ -164,7 +164,8 @@ static bool wait_for_work(struct stream_state *self)
     fds[POLL_CONN] = (struct pollfd){.fd = self->conn->fd,
                                      .events = self->conn->out.len ? POLLIN | POLLOUT : POLLIN};
     bool wants_input = self->reading && self->credit && !self->cancel_sent;
-    fds[POLL_INPUT] = (struct pollfd){.fd = wants_input ? STDIN_FILENO : -1, .events = POLLIN};
+    fds[POLL_INPUT] =
+        (struct pollfd){.fd = wants_input ? self->callbacks->input : -1, .events = POLLIN};
     bool ticks_first = self->tick_at && (!self->deadline || self->tick_at < self->deadline);
     if (platform_poll(fds, COUNT(fds),
                       clock_left_ms(ticks_first ? self->tick_at : self->deadline)) == 0)

@@ -119,6 +119,9 @@ static void queue_setup(const struct sandbox_setup *setup, const struct agent_sy
     field_add(&payload, "stamp", conn_cache_setup_id(setup->cache).hex);
     field_add(&payload, "account", sandbox->pin.account.login);
     field_add_count(&payload, "account_id", sandbox->pin.account.id);
+    int64_t left_ms = sandbox->expires_ms - clock_wall_us() / 1000;
+    field_add_count(&payload, "idle_ms", sandbox->idle_ms);
+    field_add_count(&payload, "ttl_ms", !sandbox->expires_ms ? 0 : left_ms > 0 ? left_ms : 1);
     field_add(&payload, "git_name", name);
     field_add(&payload, "git_email", email);
     field_add(&payload, "workspace", layout->workspace);

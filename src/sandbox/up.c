@@ -394,6 +394,7 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
 static void up_free(struct up *up)
 {
     fd_close(&up->lock);
+    fd_close(&up->ticket);
     image_inputs_free(&up->inputs);
     identity_free(&up->identity);
     mount_plan_free(&up->plan);
@@ -410,7 +411,8 @@ bool sandbox_up(struct sandbox *sandbox, const struct up_options *options, struc
     struct up up = {.sandbox = sandbox,
                     .options = options,
                     .kind = sandbox->kind ? sandbox->kind : &workspace_kind,
-                    .lock = -1};
+                    .lock = -1,
+                    .ticket = -1};
     if (!up.kind->open(&up, err) ||
         !host_settings_read(sandbox, &up.plan, up.repository, &up.settings, err))
         return false;

@@ -26,6 +26,7 @@ struct up {
     const struct up_options *options;
     const struct sandbox_kind *kind;
     int lock;
+    int ticket; /* of a scratch sandbox that had to wait its turn */
     struct image_inputs inputs;
     struct identity identity;
     struct mount_plan plan;

@@ -627,7 +627,7 @@ static bool run_locked(struct staging_repo *staging, const struct checkout *chec
     }
     if (!worktree_read_index(staging, &plan.index, err) || !check_all(&plan, err))
         return false;
-    if (blocker->why)
+    if (blocker->why || checkout->only_checks)
         return true;
     if (!history_import(staging, &checkout->to, err))
         return false;

@@ -2,6 +2,7 @@
 #include "scratch/scratch.h"
 
 #include "egress/egress.h"
+#include "events/events.h"
 #include "scratch/fill.h"
 #include "scratch/pool.h"
 #include "scratch/staging.h"
@@ -14,69 +15,15 @@ struct creation {
     struct sandbox *sandbox;
     struct scratch *scratch;
     const struct scratch_request *request;
-    const char *run;
+    const struct scratch_run *run;
+    struct name_file *name; /* optional; locked */
     int lock;
     struct job packer;
     struct conn cloning;
     bool is_checked; /* a claimed one's clone, against the host */
 };
 #define CREATION(sandbox, scratch, request, run) \
-    ((struct creation){sandbox, scratch, request, run, -1, JOB_NONE, CONN_CLOSED, false})
-
-static bool survives_json(const char *path, struct err *err)
-{
-    OWNED_JSON json_t *text = json_text(path);
-    if (str_eq(json_string_value(text), path))
-        return true;
-    err_usage(err, "the path %s is not UTF-8", path);
-    return err_hint(err, "Rename the folder.");
-}
-
-static char *find_top(const struct sandbox *sandbox, const struct scratch_options *options,
-                      const struct snapshot *snapshot, struct err *err)
-{
-    OWNED char *path = env_absolute(options->repository ? options->repository : "", NULL);
-    char *top =
-        options->takes_snapshots_repository ? NULL : staging_find_top(&sandbox->layout, path, err);
-    if (top || !snapshot || options->repository)
-        return top;
-    return staging_find_top(&sandbox->layout, snapshot_text(snapshot, "repository"), err);
-}
-
-bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_options *options,
-                             struct scratch_request *request, struct err *err)
-{
-    OWNED char *all = strs_join(&options->agents, ",");
-    OWNED_STRS struct strs given = {0};
-    OWNED_STRS struct strs agents = {0};
-    strs_split(&given, all, ", ");
-    for (size_t i = 0; i < given.count; i++)
-        if (!strs_has(&agents, given.items[i]))
-            strs_add(&agents, given.items[i]);
-    if (options->snapshot) {
-        request->snapshot = mem_alloc(sizeof *request->snapshot);
-        *request->snapshot = SNAPSHOT_NONE;
-        if (!snapshot_open(sandbox, options->snapshot, request->snapshot, err))
-            return false;
-    }
-    request->top = find_top(sandbox, options, request->snapshot, err);
-    if (!request->top || !survives_json(request->top, err) ||
-        !survives_json(sandbox->layout.workspace, err))
-        return false;
-    scratch_choose_settings(sandbox);
-    return (!request->snapshot ||
-            snapshot_check_use(sandbox, request->snapshot, request->top, err)) &&
-           seed_files_pack(&sandbox->layout, &agents, &request->seed_files, err);
-}
-
-void scratch_request_free(struct scratch_request *request)
-{
-    free(request->top);
-    buf_free(&request->seed_files);
-    if (request->snapshot)
-        snapshot_free(request->snapshot);
-    free(request->snapshot);
-}
+    ((struct creation){sandbox, scratch, request, run, NULL, -1, JOB_NONE, CONN_CLOSED, false})
 
 static void fill_in_record(const struct creation *self)
 {
@@ -92,7 +39,13 @@ static void fill_in_record(const struct creation *self)
     scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
     scratch_set(scratch, "git_name", name);
     scratch_set(scratch, "git_email", email);
-    scratch_set(scratch, "run", self->run);
+    scratch_set(scratch, "run", self->run ? self->run->id : NULL);
+    scratch_set(scratch, "name", self->name ? self->request->name : NULL);
+    json_object_update(scratch->state, self->request->facts);
+    if (self->request->ttl_ms)
+        json_object_set_new(scratch->state, KEY_EXPIRES,
+                            json_integer(clock_wall_us() / 1000 + self->request->ttl_ms));
+    scratch_load_timers(self->sandbox, scratch);
     json_object_set_new(scratch->state, "account_id", json_integer(sandbox->pin.account.id));
     if (self->request->snapshot)
         scratch_set(scratch, KEY_IMAGE, snapshot_text(self->request->snapshot, "image_id"));
@@ -111,6 +64,7 @@ static bool begin(struct up *up, struct err *err)
 {
     struct creation *self = up->options->context;
     struct sandbox *sandbox = up->sandbox;
+    scratch_set(self->scratch, KEY_REF, self->request->ref);
     OWNED_FD int runs = runs_folder_make(&sandbox->layout, err);
     if (runs < 0 ||
         (!self->request->parent_gate && !job_start(&self->packer, JOB_DETACHED, pack, self, err)))
@@ -196,6 +150,31 @@ static bool open_claimed(struct up *up, struct err *err)
                          inspect_new(up, err) && update_clone(up, err));
 }
 
+static bool announce_id(const struct creation *self, struct err *err)
+{
+    if (self->run)
+        self->run->has_id(self->run->context, self->scratch);
+    return !self->name || name_give(self->name, self->scratch->id, self->request->digest, err);
+}
+
+/* The event comes first, so that no kill leaves a sandbox without one. Whoever acts on it waits for
+ * our lock. */
+static bool make_ready(const struct creation *self, const struct conn_cache *cache, struct err *err)
+{
+    struct scratch *scratch = self->scratch;
+    const struct scratch_request *request = self->request;
+    if (request->finish && !request->finish(self->sandbox, scratch, cache, request->context, err))
+        return false;
+    host_state_begin(scratch, "");
+    json_object_del(scratch->state, KEY_POOL);
+    json_object_del(scratch->state, KEY_SEEDS);
+    scratch_set(scratch, "phase", PHASE_READY);
+    scratch_add_event(scratch, EVENT_SCRATCH_CREATED,
+                      json_pack("{s:s,s:O?}", "base_commit", scratch_text(scratch, "base"), "run",
+                                json_at(scratch->state, "run")));
+    return scratch_save(scratch, err);
+}
+
 /* On a failure the sandbox is removed, if it got as far as its lock or was a pool's. */
 static bool bring_up(struct creation *self, const struct sandbox_kind *kind, bool skips_setup,
                      struct conn_cache *cache, struct err *err)
@@ -204,18 +183,13 @@ static bool bring_up(struct creation *self, const struct sandbox_kind *kind, boo
     bool exists = kind->open == open_claimed;
     self->sandbox->kind = kind;
     bool ok =
+        announce_id(self, err) &&
         sandbox_up(self->sandbox, &(struct up_options){.skips_setup = skips_setup, .context = self},
                    cache, err);
     job_release(&self->packer);
     conn_close(&self->cloning);
     OWNED_FD int lock = self->lock;
-    if (ok && !skips_setup) {
-        host_state_begin(scratch, "");
-        json_object_del(scratch->state, KEY_POOL);
-        json_object_del(scratch->state, KEY_SEEDS);
-        scratch_set(scratch, "phase", PHASE_READY);
-        ok = scratch_save(scratch, err);
-    }
+    ok = ok && (skips_setup || make_ready(self, cache, err));
     struct err cleanup;
     if (!ok && !(lock >= 0 ? scratch_remove(self->sandbox, scratch, NULL, &cleanup)
                  : exists  ? scratch_destroy(scratch->id, true, &cleanup)
@@ -242,21 +216,74 @@ static bool claim(struct creation self, struct conn_cache *cache, bool *needs_fi
     return false;
 }
 
-bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
-                    struct scratch *scratch, struct conn_cache *cache, struct err *err)
+/* Loads the sandbox that has the name, if one has. What a killed caller left half made goes. */
+static bool find_named(const struct name_file *name, struct scratch *found, struct err *err)
 {
-    struct creation self = CREATION(sandbox, scratch, request, run);
-    bool is_fork = request->parent_gate != NULL, needs_fill = false;
-    bool is_named = request->snapshot && !is_fork;
-    OWNED_FD int hold = is_named ? snapshot_hold(request->snapshot, err) : -1;
-    if (is_named && hold < 0)
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    if (!*name->id || !scratch_exists(name->id))
+        return true;
+    if (!scratch_load(name->id, &scratch, err))
         return false;
-    bool ok = (is_named && claim(self, cache, &needs_fill)) ||
-              (scratch_new(scratch, err) &&
+    if (str_eq(scratch_text(&scratch, "phase"), PHASE_READY))
+        return scratch_load(name->id, found, err);
+    return scratch_destroy(name->id, true, err) || !scratch_exists(name->id);
+}
+
+static bool check_same_request(const struct scratch_request *request, const struct name_file *name,
+                               struct err *err)
+{
+    if (str_eq(name->request.hex, request->digest.hex))
+        return true;
+    err_usage(err,
+              "the name %s belongs to the scratch sandbox %s, which was made of something else",
+              request->name, name->id);
+    err_code(err, CODE_NAME_TAKEN);
+    return err_hint(err, "Choose another name, or destroy that one.");
+}
+
+static bool make(struct creation self, struct conn_cache *cache, struct err *err)
+{
+    const struct scratch_request *request = self.request;
+    bool is_fork = request->parent_gate != NULL, needs_fill = false;
+    bool may_have_pool = request->snapshot && !is_fork;
+    OWNED_FD int ticket = -1;
+    if (!scratch_queue_wait(self.sandbox, &ticket, err))
+        return false;
+    OWNED_FD int hold = may_have_pool ? snapshot_hold(request->snapshot, err) : -1;
+    if (may_have_pool && hold < 0)
+        return false;
+    bool ok = (may_have_pool && claim(self, cache, &needs_fill)) ||
+              (scratch_new(self.scratch, err) &&
                bring_up(&self, is_fork ? &fork_kind : &new_kind, false, cache, err));
     if (ok && needs_fill)
-        pool_fill_in_background(sandbox, request->snapshot);
+        pool_fill_in_background(self.sandbox, request->snapshot);
+    return ok;
+}
 
+bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request,
+                    const struct scratch_run *run, struct scratch *scratch,
+                    struct conn_cache *cache, struct err *err)
+{
+    struct creation self = CREATION(sandbox, scratch, request, run);
+    OWNED_NAME_FILE struct name_file name = NAME_FILE_NONE;
+    scratch_expire_all();
+    if (!request->name)
+        return make(self, cache, err);
+    if (!name_lock(SCRATCH_NAMES, request->name, &name, err) || !find_named(&name, scratch, err))
+        return false;
+    if (scratch->state && !run)
+        return check_same_request(request, &name, err);
+    if (scratch->state) {
+        log_note("the run's scratch sandbox has no name, since %s has that one", scratch->id);
+        scratch_free(scratch);
+        name_unlock(&name);
+        return make(self, cache, err);
+    }
+    self.name = &name;
+    bool ok = make(self, cache, err);
+    name_unlock(&name);
+    if (!ok && !scratch_exists(name.id))
+        name_remove(SCRATCH_NAMES, request->name, name.id);
     return ok;
 }
 

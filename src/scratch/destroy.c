@@ -1,16 +1,15 @@
-/* Removing a scratch sandbox without losing its work: for `destroy`, `nuke` and a --scratch run. */
+/* Removing a scratch sandbox without losing its work: for `destroy`, `nuke` and --ttl. */
 #include "scratch/scratch.h"
 
 #include "egress/egress.h"
+#include "events/events.h"
 #include "scratch/merge.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    CAUTIONS_MAX = 20,
-};
+#define KEY_SAVED "unmerged_work"
 
 struct removal {
     const struct sandbox *sandbox;
@@ -33,6 +32,24 @@ static bool remove_container(const struct sandbox *sandbox, const char *name,
     return !container->state || container_remove(engine, container->id, err);
 }
 
+/* Of one that was not ready, an earlier try may have added it, or there was no event of its
+ * creation. */
+static void add_event(const struct scratch *scratch, bool was_ready)
+{
+    const char *workspace = scratch_text(scratch, "workspace");
+    if (!*workspace)
+        return;
+    OWNED_FD int log = was_ready ? -1 : events_lock(workspace, ERR_IGNORED);
+    bool is_due = was_ready || (log >= 0 && events_have(log, EVENT_SCRATCH_CREATED, scratch->id) &&
+                                !events_have(log, EVENT_SCRATCH_DESTROYED, scratch->id));
+    fd_close(&log);
+    json_t *saved = json_at(scratch->state, KEY_SAVED);
+    if (is_due)
+        scratch_add_event(scratch, EVENT_SCRATCH_DESTROYED,
+                          json_pack("{s:b,s:o}", "expired", scratch_is_expired(scratch), KEY_SAVED,
+                                    saved ? json_incref(saved) : json_array()));
+}
+
 /* Both containers go at once, and with no grace: there is nothing to autosave. */
 static bool remove_all(void *context, struct buf *output, struct err *err)
 {
@@ -43,6 +60,7 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_CONTAINER struct container_info old = {0};
     OWNED char *old_name = migrate_old_name(sandbox);
+    bool was_ready = str_eq(scratch_text(self->scratch, "phase"), PHASE_READY);
     scratch_set(self->scratch, "phase", PHASE_REMOVING);
     /* A full disk must not stand in the way. */
     bool is_noted = self->scratch->state && scratch_save(self->scratch, err);
@@ -64,6 +82,10 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     channel_folder_remove(of_gate);
     image_remove_if_untagged(&sandbox->engine, address.image_id);
     image_remove_if_untagged(&sandbox->engine, old.image_id);
+    /* Another command may have been removing it too. */
+    OWNED_FD int lock = state_lock("removal", err);
+    if (scratch_exists(self->scratch->id))
+        add_event(self->scratch, was_ready);
     return scratch_delete_state(self->scratch, err);
 }
 
@@ -200,18 +222,6 @@ bool scratch_destroy(const char *id, bool force, struct err *err)
     return (scratch.state ? destroy_recorded : destroy_unrecorded)(&scratch, force, err);
 }
 
-/* The file is about to be the only copy of the work. An empty one is not worth the wait. */
-static bool rename_synced(int folder, int file, const char *from, const char *to, struct err *err)
-{
-    struct stat info;
-    bool is_empty = fstat(file, &info) == 0 && !info.st_size;
-    if (!is_empty && !file_sync(file, to, err))
-        return false;
-    if (renameat(folder, from, folder, to) < 0)
-        return err_sys(err, "cannot write %s", to);
-    return is_empty || file_sync(folder, to, err);
-}
-
 enum saved_as {
     AS_PATCH,
     AS_TAR
@@ -234,8 +244,9 @@ static void rescue_free(struct rescue *self)
     sandbox_free(&self->sandbox);
 }
 
-static bool write_tar(const struct rescue *self, int file, struct err *err)
+static bool write_tar(const void *context, int file, struct err *err)
 {
+    const struct rescue *self = context;
     const struct sandbox *sandbox = &self->sandbox;
     OWNED char *old_name = migrate_old_name(sandbox);
     /* Until a migration has ended, only the old container is whole. */
@@ -255,19 +266,13 @@ static bool save(const struct rescue *self, enum saved_as format, struct err *er
     OWNED char *state = state_folder();
     OWNED char *parent = path_join(state, "unmerged");
     OWNED char *name = str_fmt("%s.%s", self->name, format == AS_TAR ? "tar" : "patch");
-    OWNED char *temporary = str_fmt(".%s", name);
     OWNED_FD int folder = dir_make(parent, 0700, err);
-    if (folder < 0)
+    if (folder < 0 ||
+        !(format == AS_TAR ? work_save(folder, name, write_tar, self, err)
+                           : work_save(folder, name, work_write_patch, &self->fetched, err)))
         return false;
-    unlinkat(folder, temporary, 0);
-    OWNED_FD int file = file_create(folder, temporary, 0600, err);
-    bool ok = file >= 0 && (format == AS_TAR ? write_tar(self, file, err)
-                                             : work_write_patch(&self->fetched, file, err));
-    ok = ok && rename_synced(folder, file, temporary, name, err);
-    unlinkat(folder, temporary, 0);
-    if (ok)
-        strs_keep(self->saved, path_join(parent, name));
-    return ok;
+    strs_keep(self->saved, path_join(parent, name));
+    return true;
 }
 
 static bool end_processes(const struct sandbox *sandbox, struct err *err)
@@ -333,6 +338,7 @@ bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err
     }
     if (!self.sandbox.names.scratch)
         return scratch_destroy(id, true, err);
+    json_object_set_new(self.scratch.state, KEY_SAVED, json_from_strs(saved));
     return scratch_remove(&self.sandbox, &self.scratch, &self.fetched.conn, err);
 }
 
@@ -353,115 +359,4 @@ bool scratch_save_then(const char *id, const char *name, struct strs *saved, scr
     if (self.fetched.lock < 0)
         self.fetched.lock = sandbox_lock(&self.sandbox, err);
     return self.fetched.lock >= 0 && next(context, &self.sandbox, &self.scratch, err);
-}
-
-struct run_end {
-    struct sandbox *sandbox;
-    struct scratch *scratch;
-    int folder;
-    bool lacks_artifacts;
-};
-
-static bool write_patch(int folder, const struct fetched_work *fetched, struct err *err)
-{
-    static const char temporary[] = ".changes";
-    OWNED_FD int file = file_create(folder, temporary, 0600, err);
-    bool ok = file >= 0 && work_write_patch(fetched, file, err) &&
-              rename_synced(folder, file, temporary, RECORD_PATCH, err);
-    unlinkat(folder, temporary, 0);
-    return ok;
-}
-
-static void add_cautions(const struct fetched_work *fetched, struct buf *fields)
-{
-    OWNED_JSON json_t *files = work_describe(&fetched->staging, &fetched->work.changes);
-    size_t i, count = 0;
-    json_t *file;
-    json_array_foreach (files, i, file) {
-        if (!*json_text_at(file, "caution") || count++ > CAUTIONS_MAX)
-            continue;
-        OWNED char *text = count > CAUTIONS_MAX
-                               ? str_dup(RECORD_PATCH " has more files of that kind")
-                               : str_fmt(RECORD_PATCH " changes %.300s: %s",
-                                         json_text_at(file, "path"), json_text_at(file, "caution"));
-        field_add(fields, "warning", text);
-    }
-}
-
-/* From now on it is a scratch sandbox like any other, and if idle, stopped until it is next used.
- * False if somebody has destroyed it. */
-static bool keep_sandbox(const struct run_end *self, bool is_idle)
-{
-    if (!scratch_load(self->scratch->id, self->scratch, ERR_IGNORED) || !self->scratch->state)
-        return false;
-    scratch_set(self->scratch, "run", NULL);
-    (void)scratch_save(self->scratch, ERR_IGNORED);
-    if (!is_idle)
-        return true;
-    (void)container_stop(&self->sandbox->engine, self->sandbox->names.container, 1, ERR_IGNORED);
-    (void)gate_stop(self->sandbox, ERR_IGNORED);
-    return true;
-}
-
-/* Names what would be lost with the sandbox. */
-static char *list_lacking(const struct run_end *self, struct fetched_work *fetched,
-                          const char *busy)
-{
-    OWNED_STRS struct strs lacking = {0};
-    work_list_beyond_patch(&fetched->staging, &fetched->work, &lacking);
-    if (*busy)
-        strs_addf(&lacking, "what may still be written (%.300s)", busy);
-    if (self->lacks_artifacts)
-        strs_add(&lacking, "artifacts that were not copied out");
-    return strs_join(&lacking, "; ");
-}
-
-static bool finish_run(void *context, struct buf *fields, struct err *err)
-{
-    const struct run_end *self = context;
-    const char *id = self->scratch->id;
-    OWNED_CONN struct conn closed = CONN_CLOSED;
-    OWNED_FETCHED_WORK struct fetched_work fetched = FETCHED_WORK_NONE;
-    bool is_closed = scratch_close(self->sandbox, self->scratch, &closed, err);
-    OWNED char *busy = str_dup(is_closed ? "" : err->text);
-    if (!scratch_fetch_work(self->sandbox, self->scratch, &fetched, err) ||
-        !write_patch(self->folder, &fetched, err)) {
-        if (!keep_sandbox(self, is_closed))
-            return err_set(err, "there is no " RECORD_PATCH ": the scratch sandbox was destroyed");
-        err_context(err, "there is no " RECORD_PATCH ", and the scratch sandbox %s was kept", id);
-        return err_hint(err, "Look with `sandbox exec --in %s bash` or `sandbox scratch diff %s`.",
-                        id, id);
-    }
-    add_cautions(&fetched, fields);
-    OWNED char *lacking = list_lacking(self, &fetched, busy);
-    OWNED char *warning = NULL;
-    if (*lacking) {
-        (void)keep_sandbox(self, is_closed);
-        warning =
-            str_fmt("the scratch sandbox %s was kept, for what " RECORD_PATCH " lacks: %.1500s", id,
-                    lacking);
-    } else if (!scratch_remove(self->sandbox, self->scratch, &fetched.conn, err)) {
-        warning = str_fmt("%s; `sandbox scratch destroy %s` tries again", err->text, id);
-    }
-    if (fetched.work.has_conflicts || *fetched.work.operation) {
-        err_set(err, RECORD_PATCH " has %s, and %s",
-                fetched.work.has_conflicts ? "unresolved conflicts" : "half-done work", warning);
-        return err_hint(err, "Finish that in `sandbox exec --in %s bash`, then merge.", id);
-    }
-    if (warning)
-        field_add(fields, "warning", warning);
-    return true;
-}
-
-bool scratch_finish_run(struct sandbox *sandbox, struct scratch *scratch, struct record *record,
-                        struct err *err)
-{
-    OWNED_BUF struct buf fields = {0};
-    if (!job_run(finish_run,
-                 &(struct run_end){sandbox, scratch, record->folder, record->lacks_artifacts},
-                 &fields, err))
-        return false;
-    field_all(&(struct frame){FRAME_DONE, buf_str(&fields), fields.len}, "warning",
-              &record->warnings);
-    return true;
 }

@@ -1,5 +1,5 @@
-/* The host's side of SCRATCH_FILL. It only finds the files that may differ from the index: git
- * inside reads the refs, and decides what is ignored and how a file is stored. */
+/* The host's side of SCRATCH_FILL: sends what prepare.c has packed, and the files that git inside
+ * asks for. */
 #include "scratch/fill.h"
 
 #include "protocol/paths.h"
@@ -14,288 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* In the staging repository, until they have been sent. */
-#define OUTGOING "outgoing"
-#define FRAMES "frames" /* in OUTGOING: the copy of the git folder, as frames */
-
 #define NOTE_HIDDEN "hidden by SANDBOX_HIDE, so not copied"
 
 enum {
-    FILE_MAX = 256 << 20,
-    RULES_MAX = 16 << 20,
-    REF_DEPTH_MAX = 32,
-    INDEX_WAIT_MS = 3000,
-    INDEX_POLL_MS = 5,
     QUESTION_BYTES_MAX = 256 << 10,
     DEPTH_MAX = 128,
 };
-
-struct packer {
-    struct staging_repo *staging;
-    const struct layout *layout;
-    const struct scratch *scratch;
-    struct buf *fields;
-    size_t index_fields; /* the length of those that only name the index */
-    struct buf frames;
-};
-
-static void add_file(struct packer *self, const char *path, const struct buf *content)
-{
-    seed_files_add(&self->frames, DEST_GIT, path, false, content);
-}
-
-static void add_text(struct packer *self, const char *path, const char *text)
-{
-    add_file(self, path, &(struct buf){.data = (char *)text, .len = strlen(text)});
-}
-
-/* A file or a whole folder. What is missing or is a link is left out. */
-static void copy_refs(struct packer *self, int git_folder, const char *prefix, const char *path,
-                      int depth)
-{
-    OWNED_BUF struct buf content = BUF_CAPPED(FILE_MAX);
-    OWNED_STRS struct strs names = {0};
-    OWNED char *target = str_fmt("%s%s", prefix, path);
-    if (str_ends(path, ".lock") || depth > REF_DEPTH_MAX)
-        return;
-    if (file_read_beneath(git_folder, path, &content, ERR_IGNORED)) {
-        add_file(self, target, &content);
-        return;
-    }
-    OWNED_FD int folder = dir_open_beneath(git_folder, path, ERR_IGNORED);
-    if (folder >= 0)
-        (void)dir_list(folder, &names, ERR_IGNORED);
-    for (size_t i = 0; i < names.count; i++) {
-        OWNED char *inner = path_join(path, names.items[i]);
-        copy_refs(self, git_folder, prefix, inner, depth + 1);
-    }
-}
-
-static bool copy_reftable(struct packer *self, int git_folder, const char *prefix, struct err *err)
-{
-    struct reftable_copy copy = {0};
-    bool ok = !staging_has_reftable(self->staging) || reftable_copy_read(git_folder, &copy, err);
-    for (size_t i = 0; ok && i < copy.names.count; i++) {
-        OWNED char *path = str_fmt("%sreftable/%s", prefix, copy.names.items[i]);
-        add_file(self, path, &copy.contents[i]);
-    }
-    reftable_copy_free(&copy);
-    return ok;
-}
-
-/* packed-refs comes last, since `git gc` moves refs there before it deletes their files. */
-static bool add_refs(struct packer *self, struct err *err)
-{
-    static const char *const shared[] = {"HEAD",      "refs/heads",  "refs/remotes/origin",
-                                         "refs/tags", "packed-refs", "shallow"};
-    const struct staging_repo *staging = self->staging;
-    OWNED_FD int common = layout_open(self->layout, staging->common, 0, err);
-    OWNED_FD int own = common < 0 ? -1 : layout_open(self->layout, staging->git_folder, 0, err);
-    if (own < 0)
-        return false;
-    bool is_worktree = !str_eq(staging->git_folder, staging->common);
-    field_add_count(self->fields, "is_worktree", is_worktree);
-    if (is_worktree) {
-        add_text(self, GIT_WORKTREE "/commondir", "../..\n");
-        copy_refs(self, own, GIT_WORKTREE "/", "HEAD", 0);
-        if (!copy_reftable(self, own, GIT_WORKTREE "/", err))
-            return false;
-    }
-    for (size_t i = 0; i < COUNT(shared); i++)
-        copy_refs(self, common, "", shared[i], 0);
-    return copy_reftable(self, common, "", err);
-}
-
-/* Adds a file of rules, without its comments. One that a container could have chosen, and so could
- * be any secret of the host's, goes to `foreign` instead if that is given. */
-static void read_rules(const struct packer *self, const char *path, bool is_chosen_inside,
-                       struct buf *rules, struct buf *foreign)
-{
-    OWNED_STRS struct strs links = {0};
-    OWNED_STRS struct strs lines = {0};
-    OWNED_BUF struct buf text = BUF_CAPPED(RULES_MAX);
-    OWNED char *real = path_resolve(path, &links, ERR_IGNORED);
-    for (size_t i = 0; i < links.count; i++)
-        is_chosen_inside = is_chosen_inside || layout_is_exposed(self->layout, links.items[i]);
-    struct buf *out = is_chosen_inside ? foreign : rules;
-    if (out && real && file_read(real, &text, ERR_IGNORED))
-        strs_split(&lines, buf_str(&text) + (str_starts(buf_str(&text), "\xef\xbb\xbf") ? 3 : 0),
-                   "\n");
-    for (size_t i = 0; i < lines.count; i++)
-        if (*lines.items[i] != '#')
-            buf_addf(out, "%s\n", lines.items[i]);
-}
-
-static void read_rules_of_user(const struct packer *self, const char *setting,
-                               const char *usual_name, struct buf *rules, struct buf *foreign)
-{
-    const struct config_entry *entry = repo_config_find(&self->staging->config, setting);
-    OWNED char *path = staging_rules_file(self->staging, setting, usual_name);
-    read_rules(self, path, entry && entry->is_exposed, rules, foreign);
-}
-
-/* info/exclude ranks next above core.excludesFile, so one file can hold both. */
-static void add_rules(struct packer *self)
-{
-    OWNED char *exclude = path_join(self->staging->common, "info/exclude");
-    OWNED char *attributes = path_join(self->staging->common, "info/attributes");
-    OWNED_BUF struct buf ignored = {0};
-    OWNED_BUF struct buf foreign = {0};
-    OWNED_BUF struct buf global = {0};
-    OWNED_BUF struct buf local = {0};
-    read_rules_of_user(self, "core.excludesfile", "ignore", &ignored, &foreign);
-    read_rules(self, exclude, false, &ignored, &foreign);
-    read_rules_of_user(self, "core.attributesfile", "attributes", &global, NULL);
-    read_rules(self, attributes, false, &local, NULL);
-    add_file(self, "info/exclude", &ignored);
-    add_file(self, GIT_LOCAL_IGNORE, &foreign);
-    if (global.len)
-        add_file(self, GIT_GLOBAL_ATTRIBUTES, &global);
-    if (local.len)
-        add_file(self, "info/attributes", &local);
-}
-
-static bool is_partial(const struct repo_config *config)
-{
-    for (size_t i = 0; i < config->count; i++)
-        if (str_starts(config->entries[i].name, "remote.") &&
-            str_ends(config->entries[i].name, ".promisor"))
-            return true;
-    return *repo_config_text(config, "extensions.partialclone");
-}
-
-static void add_config(struct packer *self)
-{
-    const struct repo_config *config = &self->staging->config;
-    OWNED_BUF struct buf text = {0};
-    staging_add_core_config(self->staging, &text);
-    buf_add(&text, "\trepositoryFormatVersion = 1\n\texcludesFile = ../" GIT_LOCAL_IGNORE
-                   "\n\tattributesFile = ../" GIT_GLOBAL_ATTRIBUTES "\n");
-    if (staging_has_reftable(self->staging))
-        buf_add(&text, "[extensions]\n\trefStorage = reftable\n");
-    add_file(self, "config", &text);
-    OWNED char *origin = git_url_public(repo_config_text(config, "remote.origin.url"));
-    field_add(self->fields, "origin", origin ? origin : "");
-    field_add(self->fields, "default_branch", repo_config_text(config, "init.defaultbranch"));
-    field_add_count(self->fields, "converts_line_ends",
-                    str_eq(repo_config_text(config, "core.autocrlf"), "input") ||
-                        repo_config_bool(config, "core.autocrlf", false));
-    field_add_count(self->fields, "is_partial", is_partial(config));
-}
-
-/* Changes whenever the index at path is written. */
-static char *index_signature_of(const char *path)
-{
-    struct stat info = {0};
-    (void)lstat(path, &info);
-    return str_fmt("%llu %lld.%ld", (unsigned long long)info.st_ino, (long long)info.st_mtime,
-                   (long)PLATFORM_MODIFIED(&info).tv_nsec);
-}
-
-/* A git command of the user's may be changing the files. A lock that stays is a dead one's. */
-static void await_index(const char *index)
-{
-    OWNED char *lock = str_fmt("%s.lock", index);
-    int64_t deadline = clock_ms() + INDEX_WAIT_MS;
-    while (file_exists(AT_FDCWD, lock) && clock_left_ms(deadline))
-        clock_sleep_ms(INDEX_POLL_MS);
-}
-
-static bool add_state(struct packer *self, struct err *err)
-{
-    OWNED_FD int lock = staging_lock(self->staging->top, STAGING_READING, err);
-    OWNED char *index = path_join(self->staging->git_folder, "index");
-    OWNED_BUF struct buf entries = {0};
-    OWNED_BUF struct buf absent = {0};
-    if (lock < 0)
-        return false;
-    await_index(index);
-    OWNED char *index_signature = index_signature_of(index);
-    field_add(self->fields, "index", index);
-    field_add(self->fields, "signature", index_signature);
-    self->index_fields = self->fields->len;
-    if (!add_refs(self, err) ||
-        !worktree_find_changes(self->staging, self->layout, self->fields, &entries, &absent, err))
-        return false;
-    add_file(self, GIT_ENTRIES, &entries);
-    add_file(self, GIT_ABSENT, &absent);
-    return true;
-}
-
-/* One that cannot be read has been packed meanwhile, or matters only if git inside names it. */
-static int insert(const git_oid *id, void *builder)
-{
-    (void)git2.git_packbuilder_insert(builder, id, NULL);
-    return 0;
-}
-
-static int insert_loose(git_packbuilder *builder, const char *folder)
-{
-    OWNED_GIT(git_odb) *odb = NULL;
-    git_odb_backend *backend;
-    if (git2.git_odb_new(&odb) < 0 ||
-        git2.git_odb_backend_loose(&backend, folder, 0, 0, 0, 0) < 0 ||
-        git2.git_odb_add_backend(odb, backend, 1) < 0)
-        return -1;
-    return git2.git_odb_foreach(odb, insert, builder);
-}
-
-/* The repository's packs are sent as they are. git inside keeps only what the clone reaches, which
- * it finds much faster than libgit2 could. */
-static bool pack_loose(const struct staging_repo *staging, const char *folder, struct err *err)
-{
-    OWNED_GIT(git_packbuilder) *builder = NULL;
-    OWNED_FD int made = dir_make(folder, 0700, err);
-    if (made < 0)
-        return false;
-    int result = git2.git_packbuilder_new(&builder, staging->own);
-    for (size_t i = 0; result == 0 && i < staging->sources.count; i++)
-        result = insert_loose(builder, staging->sources.items[i]);
-    if (result == 0 && git2.git_packbuilder_object_count(builder))
-        result = git2.git_packbuilder_write(builder, folder, 0600, NULL, NULL);
-    return git_ok(result, err, "packing loose objects");
-}
-
-static bool is_unchanged(struct packer *self)
-{
-    const struct buf *fields = self->fields;
-    if (!*scratch_text(self->scratch, KEY_POOL))
-        return false;
-    OWNED char *both = str_fmt(
-        "%s %s", digest_buf(&self->frames).hex,
-        digest_bytes(fields->data + self->index_fields, fields->len - self->index_fields).hex);
-    bool is_same = host_state_is_unchanged(self->scratch, self->staging->top, both);
-    field_add(self->fields, "digest", both);
-    field_add_count(self->fields, "is_unchanged", is_same);
-    return is_same;
-}
-
-/* Fills OUTGOING. It adds the fields of SCRATCH_FILL, those of worktree_find_changes, each `source`
- * of packs, the `common` git folder, and the `index` with its `signature`. */
-static bool prepare(struct packer *self, struct err *err)
-{
-    const struct staging_repo *staging = self->staging;
-    OWNED char *path = path_join(staging->folder, OUTGOING);
-    OWNED char *packs = path_join(path, "pack");
-    OWNED_FD int store = dir_open(staging->folder, err);
-    if (store < 0 || !dir_remove_tree(store, OUTGOING, err) || !add_state(self, err))
-        return false;
-    add_rules(self);
-    add_config(self);
-    if (is_unchanged(self))
-        return true;
-    field_add(self->fields, "common", staging->common);
-    field_add(self->fields, "source", path);
-    field_add_all(self->fields, "source", &staging->sources);
-    OWNED_FD int outgoing = dir_make(path, 0700, err);
-    if (outgoing < 0 || !file_write_new(outgoing, FRAMES, &self->frames, 0600, err))
-        return false;
-    /* It fails if `git gc` removes a folder of objects under it. */
-    for (int tries = 1; !pack_loose(staging, packs, err); tries++)
-        if (tries == STAGING_TRIES)
-            return false;
-    return true;
-}
 
 struct sender {
     const struct layout *layout;
@@ -608,6 +332,35 @@ static void print_notes(struct selection *self)
                "no filter such as LFS is run, so the files that it names are as git stores them");
 }
 
+/* Only git inside knows which commit --ref names, and only we know what is hidden. */
+static bool hide_in_ref(struct selection *self, struct err *err)
+{
+    const struct sender *sender = self->sender;
+    OWNED_STAGING struct staging_repo staging = STAGING_NONE;
+    OWNED_CHANGES struct changes files = {0};
+    OWNED_BUF struct buf question = {0};
+    struct frame reply;
+    conn_queue(sender->conn, FRAME_SCRATCH_HIDE, NULL);
+    if (!push(sender->conn, err) || !await_done(sender->conn, &reply, err)) {
+        err->kind = err->code == CODE_NOT_FOUND ? ERR_USAGE : err->kind;
+        return false;
+    }
+
+    if (!self->rules.hidden.count)
+        return true;
+    if (!staging_open(sender->layout, sender->top, sender->scratch->folder, &staging, err))
+        return false;
+    git_oid tree = oid_from(field_text(&reply, "tree"));
+    if (!changes_between_own(&staging, &(git_oid){0}, &tree, &files, err))
+        return false;
+    for (size_t i = 0; i < files.count; i++)
+        if (hide_rules_match(&self->rules, files.items[i].path))
+            strs_add(&self->hidden, files.items[i].path);
+    field_add_all(&question, "path", &self->hidden);
+    conn_queue(sender->conn, FRAME_SCRATCH_HIDE, &question);
+    return push(sender->conn, err) && await_done(sender->conn, &reply, err);
+}
+
 /* Returns once the files are inside. */
 static bool send_files(const struct sender *sender, struct err *err)
 {
@@ -617,6 +370,8 @@ static bool send_files(const struct sender *sender, struct err *err)
                              .rules = hide_rules_for(sender->layout, sender->top)};
     if (self.tree < 0 || !send_repository(sender, err))
         return false;
+    if (*field_text(&sender->start, "ref") && !hide_in_ref(&self, err))
+        return false;
     if (!choose(&self, err) || !check_sizes(&self, err))
         return false;
     for (size_t i = 0; i < self.files.count; i++)
@@ -625,17 +380,6 @@ static bool send_files(const struct sender *sender, struct err *err)
     print_notes(&self);
     conn_queue(sender->conn, FRAME_COMMIT, NULL);
     return push(sender->conn, err);
-}
-
-bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
-                     struct buf *fields, struct err *err)
-{
-    OWNED_STAGING struct staging_repo staging = STAGING_NONE;
-    struct packer self = {
-        .staging = &staging, .layout = layout, .scratch = scratch, .fields = fields};
-    bool ok = staging_open(layout, top, scratch->folder, &staging, err) && prepare(&self, err);
-    buf_free(&self.frames);
-    return ok;
 }
 
 static struct frame frame_of(const struct buf *fields)
@@ -648,7 +392,7 @@ static bool refresh(const struct sandbox *sandbox, const struct scratch *scratch
                     struct buf *fields, struct err *err)
 {
     struct frame start = frame_of(fields);
-    OWNED char *index_signature = index_signature_of(field_text(&start, "index"));
+    OWNED char *index_signature = scratch_index_signature(field_text(&start, "index"));
     if (str_eq(index_signature, field_text(&start, "signature")))
         return true;
     buf_free(fields);
@@ -670,8 +414,8 @@ bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,
     host_state_begin(scratch, field_text(&sender.start, "digest"));
     OWNED_BUF struct buf request = {0};
     field_add_count(&request, "replaces", *scratch_text(scratch, KEY_IMAGE) != '\0');
-    static const char *const sent[] = {"origin",      "default_branch", "is_partial",
-                                       "is_worktree", "restore",        "converts_line_ends"};
+    static const char *const sent[] = {"ref",         "origin",  "default_branch",    "is_partial",
+                                       "is_worktree", "restore", "converts_line_ends"};
     for (size_t i = 0; i < COUNT(sent); i++) {
         OWNED_STRS struct strs values = {0};
         field_all(&sender.start, sent[i], &values);

@@ -4,9 +4,16 @@
 #include "dotfiles/dotfiles.h"
 #include "scratch/scratch.h"
 
+/* In the staging repository, until they have been sent. */
+#define OUTGOING "outgoing"
+#define FRAMES "frames" /* in OUTGOING: the copy of the git folder, as frames */
+
+#define KEY_REF "ref" /* in the record: what to clone in place of HEAD and the files */
+
 /* For a job: looks at the repository while the container starts. */
 bool scratch_prepare(const struct layout *layout, const char *top, const struct scratch *scratch,
                      struct buf *fields, struct err *err);
+char *scratch_index_signature(const char *path); /* it changes whenever that is written */
 /* fields are scratch_prepare's. It returns once the files are inside, while git is still at work.
  * conn stays closed if the sandbox has all of it already. */
 bool scratch_fill(const struct sandbox *sandbox, struct scratch *scratch,

@@ -16,6 +16,7 @@ static bool make_one(void *context, struct buf *id, struct err *err)
 {
     const struct forking *self = context;
     OWNED_SCRATCH struct scratch made = SCRATCH_NONE;
+    self->sandbox->names.scratch = NULL; /* the parent takes a place in the queue like any other */
     if (!scratch_create(self->sandbox, self->request, NULL, &made, &(struct conn_cache){0}, err))
         return false;
     buf_add(id, made.id);
@@ -44,12 +45,21 @@ static bool make_some(struct forking *self, size_t count, struct strs *ids, stru
 bool scratch_fork(struct sandbox *sandbox, struct scratch *scratch, size_t count, struct strs *ids,
                   struct err *err)
 {
+    static const char *const inherited[] = {"labels", KEY_IDLE, KEY_EXPIRES, KEY_FOR_MCP};
+    int64_t most = sandbox->layout.config->scratch_max;
+    if (most && (int64_t)count >= most)
+        return err_usage(err, "%zu forks and their parent pass SANDBOX_SCRATCH_MAX, which is %lld",
+                         count, (long long)most);
+    OWNED_JSON json_t *facts = json_object();
+    for (size_t i = 0; i < COUNT(inherited); i++)
+        json_object_set(facts, inherited[i], json_at(scratch->state, inherited[i]));
     struct snapshot snapshot = SNAPSHOT_NONE;
     OWNED_JSON json_t *gate = gate_state_load(sandbox, err);
     bool ok = gate && snapshot_create(sandbox, scratch, NULL, &snapshot, err);
     struct scratch_request request = {.top = (char *)scratch_text(scratch, "repository"),
                                       .snapshot = &snapshot,
-                                      .parent_gate = gate};
+                                      .parent_gate = gate,
+                                      .facts = facts};
     for (size_t left = count, some; ok && left; left -= some) {
         some = left < AT_ONCE ? left : AT_ONCE;
         ok = make_some(&(struct forking){sandbox, &request}, some, ids, err);

@@ -4,6 +4,10 @@
 #include "egress/egress.h"
 #include "scratch/snapshot.h"
 
+enum {
+    ABANDONED_IDLE_MS = 60000 /* that of one run, so that it stops if the recorder is killed */
+};
+
 void scratch_name(struct sandbox *sandbox, const char *id)
 {
     struct names *names = &sandbox->names;
@@ -25,6 +29,14 @@ void scratch_choose_settings(struct sandbox *sandbox)
                 "any login; `sandbox config unset SANDBOX_NETWORK` gives it both");
 }
 
+void scratch_load_timers(struct sandbox *sandbox, const struct scratch *scratch)
+{
+    sandbox->expires_ms = json_count_at(scratch->state, KEY_EXPIRES);
+    sandbox->idle_ms = json_count_at(scratch->state, KEY_IDLE);
+    if (!sandbox->idle_ms && *scratch_text(scratch, "run"))
+        sandbox->idle_ms = ABANDONED_IDLE_MS;
+}
+
 void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch)
 {
     json_t *values = json_object();
@@ -43,7 +55,8 @@ bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandb
     strs_addf(&own, "%s=%s", setting_rows[SET_LOGIN].name, scratch_text(scratch, "login"));
     if (!sandbox_open_with(sandbox, &own, err))
         return false;
-    scratch_name(sandbox, id);
+    scratch_name(sandbox, scratch->id);
+    scratch_load_timers(sandbox, scratch);
     layout_restore(&sandbox->layout, json_at(scratch->state, "settings"),
                    KEPT_BY_GATE | KEPT_BY_SCRATCH);
     return true;
@@ -54,6 +67,13 @@ bool scratch_enter(const char *id, struct sandbox *sandbox, struct err *err)
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     if (!scratch_open(id, &scratch, sandbox, err))
         return false;
+    if (scratch_is_expired(&scratch)) {
+        scratch_expire_all();
+        err_usage(err, "the time of the scratch sandbox %s is up", id);
+        err_code(err, CODE_NOT_FOUND);
+        return err_hint(err,
+                        "Create another. `sandbox events` says where its unmerged work was saved.");
+    }
     const struct config *requested = sandbox->layout.requested, *has = sandbox->layout.config;
     int64_t account = json_count_at(scratch.state, "account_id");
     bool lacks_strict = requested->strict && !has->strict;
@@ -197,9 +217,17 @@ static bool inspect_existing(struct up *up, struct err *err)
     return up->lock >= 0;
 }
 
+/* The wait is without the sandbox's lock, so that its work can be read meanwhile. */
 static bool open_existing(struct up *up, struct err *err)
 {
-    return inspect_existing(up, err) && scratch_identify(up, up->sandbox->names.scratch, err);
+    if (!inspect_existing(up, err))
+        return false;
+    if (up->sandbox->layout.config->scratch_max && !container_is_up(&up->container)) {
+        fd_close(&up->lock);
+        if (!scratch_queue_wait(up->sandbox, &up->ticket, err) || !inspect_existing(up, err))
+            return false;
+    }
+    return scratch_identify(up, up->sandbox->names.scratch, err);
 }
 
 const struct sandbox_kind scratch_kind = {.open = open_existing, .inspect = inspect_existing};

@@ -1,9 +1,12 @@
 /* `scratch merge`, and what the record keeps of earlier merges. */
 #include "scratch/merge.h"
 
+#include "events/events.h"
 #include "scratch/refs.h"
 
 #include <errno.h>
+#include <string.h>
+#include <strings.h>
 
 /* The record's keys. The work is first made into commits on its base, of which `tip` is the last.
  * The branch has those, or copies of them on the user's HEAD. */
@@ -17,8 +20,14 @@
 #define MERGED_AS "merged_as"         /* and the branch's commit then */
 #define MERGED_HEAD "merged_head"     /* and the sandbox's HEAD then, if that is known */
 
+#define BRANCHES "branches"   /* those that --branch has made */
+#define DELIVERED "delivered" /* the tip that --no-merge last put on a branch */
+#define DELIVERED_TO "delivered_to"
+
 enum {
     PATHS_MAX = 100,
+    REF_MAX = 1024,
+    HEAD_DIGITS_MIN = 7,
 };
 
 void merge_blocker_add(struct merge_blocker *blocker, const char *outcome, const char *why,
@@ -66,18 +75,9 @@ static void save_oid(struct scratch *scratch, const char *key, const git_oid *id
     scratch_set(scratch, key, oid_text(id).text);
 }
 
-static bool open_host(const struct sandbox *sandbox, const struct scratch *scratch,
-                      struct staging_repo *staging, struct err *err)
+static bool save_record(const struct merge_state *self, struct err *err)
 {
-    if (staging->host)
-        return true;
-    if (!staging_open_host(staging, err) || !git_folder_check(staging, &sandbox->layout, err))
-        return false;
-    if (staging_has_reftable(staging))
-        staging->reftable = reftable_open(sandbox, scratch, staging);
-    return git_ok(git2.git_repository_set_ident(staging->host, scratch_text(scratch, "git_name"),
-                                                scratch_text(scratch, "git_email")),
-                  err, "the git identity");
+    return self->options->is_dry_run || scratch_save(self->scratch, err);
 }
 
 /* The user may have merged the branch with git. */
@@ -152,6 +152,7 @@ static bool make_commits(struct merge_state *self, struct merge *merge, const gi
     OWNED_STRS struct strs adopted = {0};
     rebase_free(rebase);
     rebase->name = scratch->id;
+    rebase->message = self->options->squashes ? NULL : self->options->message;
     rebase->tip = saved_oid(scratch, TIP, &self->work->base);
     rebase->head = saved_oid(scratch, TIP_HEAD, &self->work->base);
     if (!forget_unmerged(self, merge, branch, err))
@@ -168,7 +169,7 @@ static bool make_commits(struct merge_state *self, struct merge *merge, const gi
     save_oid(scratch, TIP_HEAD, &rebase->head);
     save_oid(scratch, TIP_TREE, &self->work->tree);
     json_object_set_new(scratch->state, ADOPTED, json_from_strs(&rebase->adopted));
-    return scratch_save(scratch, err);
+    return save_record(self, err);
 }
 
 /* It replaces a branch that is as we left it, and otherwise only moves one forward. */
@@ -184,6 +185,8 @@ static bool set_branch(struct merge_state *self, const git_oid *old, const git_o
         err_set(err, "the branch %s is checked out, or has commits of yours", self->branch);
         return err_hint(err, "Rename it with `git branch -m`, then merge again.");
     }
+    if (self->options->is_dry_run)
+        return true;
     if (!history_import(staging, new, err))
         return false;
     if (!refs_update(staging, self->ref, old, new, "sandbox scratch merge", err))
@@ -221,7 +224,8 @@ static void check_trust(const struct merge_state *self, json_t *files,
 /* The report's files are those that change in HEAD, or else those of the work as a whole. */
 static bool check_out(struct merge_state *self, struct merge *merge, struct err *err)
 {
-    bool is_planned = !merge->blocker.why && !oid_same(&merge->result, &merge->head);
+    bool is_planned = !merge->blocker.why && !self->options->only_branch &&
+                      !oid_same(&merge->result, &merge->head);
     OWNED_CHANGES struct changes changes = {0};
     if (!list_changes(self->staging, is_planned ? &merge->head : &self->work->base,
                       is_planned ? &merge->result : &self->rebase.tip, &changes, err))
@@ -233,7 +237,8 @@ static bool check_out(struct merge_state *self, struct merge *merge, struct err 
     if (!is_planned || merge->blocker.why)
         return true;
     OWNED char *why = str_fmt("merge %s: sandbox scratch merge", self->branch);
-    struct checkout checkout = {merge->head, merge->result, &changes, why};
+    struct checkout checkout = {merge->head, merge->result, &changes, why,
+                                self->options->is_dry_run};
     return checkout_run(self->staging, &checkout, &merge->blocker, err);
 }
 
@@ -253,7 +258,9 @@ static char *hint_for(const struct merge_state *self, const struct merge *merge)
 static void report_outcome(struct merge_state *self, const struct merge *merge)
 {
     bool has_branch = !oid_is_none(&merge->branch_commit);
-    const char *outcome = oid_same(&merge->result, &merge->head) ? "up-to-date" : "merged";
+    const char *outcome = self->options->only_branch               ? "branch"
+                          : oid_same(&merge->result, &merge->head) ? "up-to-date"
+                                                                   : "merged";
     OWNED char *hint = hint_for(self, merge);
     json_object_update_new(
         self->report,
@@ -281,6 +288,89 @@ static bool plan(struct merge_state *self, const git_oid *branch, struct merge *
     return true;
 }
 
+/* With no merge to follow, the branch stays on its base wherever the user still has that. */
+static bool plan_only_branch(const struct merge_state *self, struct merge *merge, struct err *err)
+{
+    const git_oid *base = &self->work->base;
+    bool has_base = false;
+    if (oid_same(&merge->merged, base) &&
+        !refs_reach(self->staging, &merge->head, base, &has_base, err))
+        return false;
+    if (has_base)
+        merge->branch_commit = merge->tip;
+    if (oid_is_none(&merge->branch_commit))
+        return true;
+    strs_free(&merge->blocker.paths);
+    merge->blocker = (struct merge_blocker){0};
+    return true;
+}
+
+static bool plan_as_asked(struct merge_state *self, const git_oid *branch, struct merge *merge,
+                          struct err *err)
+{
+    const struct merge_options *options = self->options;
+    if (!plan(self, branch, merge, err) ||
+        (options->only_branch && !plan_only_branch(self, merge, err)))
+        return false;
+    if (merge->blocker.why)
+        return true;
+    if (options->squashes)
+        return merge_squash(self->staging, merge, options->only_branch, err);
+    return !options->message || merge_use_message(self->staging, merge, options->only_branch, err);
+}
+
+static bool check_head(const struct merge_state *self, const git_oid *head, struct err *err)
+{
+    const char *expected = self->options->expected_head;
+    struct oid_text text = oid_text(head);
+    if (!expected || strncasecmp(text.text, expected, strlen(expected)) == 0)
+        return true;
+    err_refuse(err, "to merge: HEAD is at %s, and not at %s", *text.text ? text.text : "no commit",
+               expected);
+    err_code(err, CODE_HEAD_MOVED);
+    return err_hint(err,
+                    "Nothing was changed. `sandbox scratch sync %s` brings the new commits in.",
+                    self->scratch->id);
+}
+
+/* The record comes before the branch, so that after a kill it is still known for ours. */
+static bool claim_branch(struct merge_state *self, const git_oid *head, git_oid *branch,
+                         struct err *err)
+{
+    char normal[REF_MAX];
+    OWNED_STRS struct strs ours = {0};
+    if (git2.git_reference_normalize_name(normal, sizeof normal, self->ref, 0) < 0 ||
+        !str_eq(normal, self->ref) || *self->branch == '-' || str_eq(self->branch, "HEAD"))
+        return err_usage(err, "--branch: git allows no branch named \"%.200s\"", self->branch);
+    if (!refs_read(self->staging, self->ref, branch, err))
+        return false;
+    json_to_strs(json_at(self->scratch->state, BRANCHES), &ours);
+    if (!self->options->branch || strs_has(&ours, self->branch))
+        return true;
+    if (oid_is_none(head))
+        return err_usage(err, "--branch needs a first commit in the repository");
+    if (!oid_is_none(branch)) {
+        err_usage(err, "there is a branch %s already", self->branch);
+        err_code(err, CODE_NAME_TAKEN);
+        return err_hint(err, "Choose another name.");
+    }
+    strs_add(&ours, self->branch);
+    json_object_set_new(self->scratch->state, BRANCHES, json_from_strs(&ours));
+    return true;
+}
+
+static void add_event(const struct merge_state *self, const struct merge *merge)
+{
+    bool only_branch = self->options->only_branch;
+    if (self->options->is_dry_run || (!only_branch && oid_same(&merge->result, &merge->head)))
+        return;
+    scratch_add_event(self->scratch, EVENT_SCRATCH_MERGED,
+                      json_pack("{s:O,s:O?,s:O?,s:O?}", "outcome", json_at(self->report, "outcome"),
+                                "branch", json_at(self->report, "branch"), "commit",
+                                json_at(self->report, "commit"), "head",
+                                json_at(self->report, "head")));
+}
+
 static void merge_free(struct merge *merge)
 {
     strs_free(&merge->blocker.paths);
@@ -289,22 +379,30 @@ static void merge_free(struct merge *merge)
 static bool apply_to_head(struct merge_state *self, struct merge *merge, const git_oid *branch,
                           struct err *err)
 {
-    if (!plan(self, branch, merge, err))
+    if (!plan_as_asked(self, branch, merge, err))
         return false;
     bool has_branch = !oid_is_none(&merge->branch_commit);
     if (has_branch && !set_branch(self, branch, &merge->branch_commit, err))
         return false;
     if (!check_out(self, merge, err))
-        return has_branch && !*err->hint &&
+        return has_branch && !self->options->is_dry_run && !*err->hint &&
                err_hint(err, "The work is on the branch %s, and your files are as they were.",
                         self->branch);
     report_outcome(self, merge);
     if (merge->blocker.why)
         return true;
+    if (!self->options->only_branch && !self->options->is_dry_run)
+        json_object_set_new(self->report, "head", json_string(oid_text(&merge->result).text));
+    add_event(self, merge);
+    if (self->options->only_branch) {
+        save_oid(self->scratch, DELIVERED, &self->rebase.tip);
+        scratch_set(self->scratch, DELIVERED_TO, self->ref);
+        return save_record(self, err);
+    }
     save_oid(self->scratch, MERGED, &self->rebase.tip);
     save_oid(self->scratch, MERGED_HEAD, &self->rebase.head);
     save_oid(self->scratch, MERGED_AS, &merge->branch_commit);
-    return scratch_save(self->scratch, err) ||
+    return save_record(self, err) ||
            err_hint(err, "The work is merged, but that could not be recorded. Merge again.");
 }
 
@@ -312,13 +410,19 @@ static bool attempt(struct merge_state *self, struct err *err)
 {
     OWNED_STRS struct strs undone = {0};
     CLEANUP(merge_free)
-    struct merge merge = {.work = self->work, .rebase = &self->rebase, .branch = self->branch};
+    struct merge merge = {.work = self->work,
+                          .rebase = &self->rebase,
+                          .branch = self->branch,
+                          .message = self->options->message};
     git_oid branch;
-    if (!open_host(self->sandbox, self->scratch, self->staging, err))
+    if (!scratch_open_host(self->sandbox, self->scratch, self->staging, err))
         return false;
     if (!refs_read(self->staging, "HEAD", &merge.head, err) ||
-        !refs_read(self->staging, self->ref, &branch, err))
+        !check_head(self, &merge.head, err) || !claim_branch(self, &merge.head, &branch, err))
         return false;
+    json_object_set_new(self->report, "head",
+                        oid_is_none(&merge.head) ? json_null()
+                                                 : json_string(oid_text(&merge.head).text));
     load_last_merge(self, &merge);
     if (!make_commits(self, &merge, &branch, err))
         return false;
@@ -356,10 +460,7 @@ static bool merge_work(void *context, struct buf *output, struct err *err)
     OWNED_FD int lock = staging_lock(self->staging->top, STAGING_MERGING, err);
     OWNED_GIT(git_signature) *account = NULL;
     staging_arm_fifo_alarm();
-    if (lock < 0 ||
-        !git_ok(git2.git_signature_now(&account, scratch_text(self->scratch, "git_name"),
-                                       scratch_text(self->scratch, "git_email")),
-                err, "the git identity"))
+    if (lock < 0 || !scratch_signature(self->scratch, &account, err))
         return false;
     self->rebase.account = account;
     bool ok = attempt_with_retry(self, err);
@@ -382,6 +483,13 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
     OWNED_FETCHED_WORK struct fetched_work fetched = FETCHED_WORK_NONE;
     OWNED_STRS struct strs running = {0};
     OWNED_BUF struct buf text = {0};
+    const char *expected = options->expected_head;
+    if (expected && (strlen(expected) < HEAD_DIGITS_MIN ||
+                     expected[strspn(expected, "0123456789abcdefABCDEF")])) {
+        err_usage(err, "--expect-head needs a commit's id, or at least %d digits of it",
+                  HEAD_DIGITS_MIN);
+        return NULL;
+    }
     /* Before the files are read: a run that ends in between was still half done. */
     if (!sandbox_connect(sandbox, err) || !list_running(sandbox, &running, err))
         return NULL;
@@ -397,11 +505,26 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
         json_pack("{s:s,s:n,s:n,s:s,s:n,s:n,s:[],s:[],s:o,s:o}", "id", scratch->id, "branch",
                   "commit", "outcome", "nothing", "reason", "hint", "paths", "files", "left_inside",
                   json_from_strs(&fetched.work.unsaved), "running", json_from_strs(&running));
-    OWNED char *branch = str_fmt("sandbox/%s", scratch->id);
+    json_object_set_new(report, "dry_run", json_boolean(options->is_dry_run));
+    OWNED char *branch =
+        options->branch ? str_dup(options->branch) : str_fmt("sandbox/%s", scratch->id);
     OWNED char *ref = str_fmt("refs/heads/%s", branch);
     struct merge_state self = {sandbox,       scratch, options, &fetched.staging,
                                &fetched.work, branch,  ref,     .report = report};
     return job_run(merge_work, &self, &text, err) ? json_from_buf(&text) : NULL;
+}
+
+static bool is_delivered(const struct staging_repo *staging, const struct scratch *scratch,
+                         const git_oid *head, const git_oid *commit)
+{
+    git_oid branch;
+    bool is_reached;
+    if (!str_eq(scratch_text(scratch, DELIVERED), scratch_text(scratch, TIP)))
+        return false;
+    return refs_read(staging, scratch_text(scratch, DELIVERED_TO), &branch, ERR_IGNORED) &&
+           refs_reach(staging, oid_is_none(&branch) ? head : &branch, commit, &is_reached,
+                      ERR_IGNORED) &&
+           is_reached;
 }
 
 bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scratch,
@@ -419,14 +542,14 @@ bool scratch_is_merged(const struct sandbox *sandbox, const struct scratch *scra
     if (oid_same(&tip, &work->base))
         return true;
     OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
-    if (!open_host(sandbox, scratch, staging, ERR_IGNORED) ||
+    if (!scratch_open_host(sandbox, scratch, staging, ERR_IGNORED) ||
         !refs_read(staging, "HEAD", &head, ERR_IGNORED) ||
         !refs_read(staging, ref, &branch, ERR_IGNORED))
         return false;
     git_oid branch_tip = saved_oid(scratch, BRANCH_TIP, &tip),
             merged = saved_oid(scratch, MERGED, &work->base);
     git_oid commit = oid_same(&branch_tip, &tip) ? saved_oid(scratch, BRANCH_COMMIT, &tip) : tip;
-    if (history_reaches(staging, &head, &commit))
+    if (history_reaches(staging, &head, &commit) || is_delivered(staging, scratch, &head, &commit))
         return true;
     /* After a switch to another branch, or a rebase, ours still has it and then stays. */
     if (oid_same(&merged, &tip) && history_reaches(staging, &branch, &commit))
@@ -445,8 +568,8 @@ void scratch_remove_merged_branch(const struct sandbox *sandbox, const struct sc
     if (!*scratch_text(scratch, TIP) ||
         (!staging->own && !scratch_open_staging(sandbox, scratch, staging, &err)))
         return;
-    if (!open_host(sandbox, scratch, staging, &err) || !refs_read(staging, "HEAD", &head, &err) ||
-        !refs_read(staging, ref, &branch, &err))
+    if (!scratch_open_host(sandbox, scratch, staging, &err) ||
+        !refs_read(staging, "HEAD", &head, &err) || !refs_read(staging, ref, &branch, &err))
         return;
     if (oid_is_none(&branch) || !history_reaches(staging, &head, &branch) ||
         refs_is_checked_out(staging, ref))

@@ -6,7 +6,8 @@
 
 struct rebase {
     const git_signature *account;
-    const char *name; /* of the sandbox, for the commit of what was not committed */
+    const char *name;    /* of the sandbox, for the commit of what was not committed */
+    const char *message; /* optional: for that commit */
     /* Where to go on from, and then the result. Both are the work's base at first. */
     git_oid tip;
     git_oid head;          /* the sandbox's HEAD */
@@ -41,6 +42,7 @@ struct merge {
     const struct work *work;
     const struct rebase *rebase;
     const char *branch;
+    const char *message; /* optional: for the commit that HEAD gets */
     git_oid head;
     git_oid tip;       /* the rebase's, or a commit of the user's on top of it */
     git_oid merged;    /* the rebase's tip when it was last merged, or else the work's base */
@@ -64,10 +66,18 @@ bool merge_find_earlier(struct staging_repo *staging, const struct merge *merge,
 /* It writes only to the staging repository. */
 bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *err);
 
+/* After a plan with no blocker. With only_branch they change the branch's commit, else the result.
+ */
+bool merge_squash(const struct staging_repo *staging, struct merge *merge, bool only_branch,
+                  struct err *err);
+bool merge_use_message(const struct staging_repo *staging, struct merge *merge, bool only_branch,
+                       struct err *err);
+
 struct checkout {
     git_oid from, to;
     const struct changes *changes; /* between those */
     const char *why;               /* for the reflog */
+    bool only_checks;
 };
 
 /* Moves HEAD, the index and the files, or leaves all as they were. It holds git's lock on the index

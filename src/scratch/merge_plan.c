@@ -168,7 +168,8 @@ static bool plan_merge(struct staging_repo *staging, struct merge *merge, struct
     }
     const git_signature *account = merge->rebase->account;
     OWNED char *message = str_fmt("Merge branch '%s'\n", merge->branch);
-    return history_write_commit(staging, account, account, message, &tree,
+    return history_write_commit(staging, account, account,
+                                merge->message ? merge->message : message, &tree,
                                 (git_oid[2]){merge->head, merge->tip}, &merge->result, err);
 }
 
@@ -369,4 +370,67 @@ bool merge_plan(struct staging_repo *staging, struct merge *merge, struct err *e
     if (has_base && oid_is_none(&merge->branch_commit))
         merge->branch_commit = merge->tip;
     return ok;
+}
+
+static char *message_of(const struct staging_repo *staging, const git_oid *id)
+{
+    OWNED_GIT(git_commit) *commit = NULL;
+    return str_dup(git2.git_commit_lookup(&commit, staging->own, id) == 0
+                       ? git2.git_commit_message(commit)
+                       : "");
+}
+
+/* Those of the commits that are new, oldest first. */
+static char *join_messages(const struct staging_repo *staging, const struct merge *merge)
+{
+    OWNED_STRS struct strs commits = {0};
+    struct buf text = {0};
+    (void)list_commits(staging, merge, &merge->merged, &commits, ERR_IGNORED);
+    for (size_t i = commits.count; i--;) {
+        git_oid id = oid_from(commits.items[i]);
+        OWNED char *message = message_of(staging, &id);
+        buf_addf(&text, "%s%s", text.len ? "\n" : "", message);
+    }
+    return buf_take(&text);
+}
+
+bool merge_squash(const struct staging_repo *staging, struct merge *merge, bool only_branch,
+                  struct err *err)
+{
+    const git_signature *account = merge->rebase->account;
+    const git_oid *base = &merge->work->base,
+                  *last = only_branch ? &merge->branch_commit : &merge->result;
+    git_oid tree, before, parent = history_fork_point(staging, &merge->head, last);
+    if (history_reaches(staging, last, base) && !history_reaches(staging, &parent, base))
+        parent = *base; /* which is on another branch than HEAD */
+    if (!staging_tree_of(staging, last, &tree, err) ||
+        !staging_tree_of(staging, &parent, &before, err))
+        return false;
+    OWNED char *message = merge->message ? str_dup(merge->message) : join_messages(staging, merge);
+    merge->result = parent;
+    if (!oid_same(&tree, &before) &&
+        !history_write_commit(staging, account, account, message, &tree, (git_oid[2]){parent},
+                              &merge->result, err))
+        return false;
+    merge->branch_commit = merge->result;
+    return true;
+}
+
+/* A fast-forward has no commit for it, so it becomes a merge. */
+bool merge_use_message(const struct staging_repo *staging, struct merge *merge, bool only_branch,
+                       struct err *err)
+{
+    const git_signature *account = merge->rebase->account;
+    git_oid tree, last = only_branch ? merge->branch_commit : merge->result;
+    OWNED char *message = message_of(staging, &last);
+    if (str_eq(message, merge->message) || oid_same(&last, &merge->head))
+        return true;
+    if (only_branch) {
+        log_warning(
+            "-m was not used, since all the work is committed; --squash makes one commit of it");
+        return true;
+    }
+    return staging_tree_of(staging, &last, &tree, err) &&
+           history_write_commit(staging, account, account, merge->message, &tree,
+                                (git_oid[2]){merge->head, last}, &merge->result, err);
 }

@@ -297,6 +297,7 @@ bool rebase_work(struct staging_repo *staging, const struct work *work, struct r
         rebase->head = work->head;
     OWNED char *message = str_fmt("Add the uncommitted work of scratch sandbox %s\n", rebase->name);
     git_oid from = self.tree;
-    return commit_changes(&self, &from, &last, rebase->account, message, err) &&
+    return commit_changes(&self, &from, &last, rebase->account,
+                          rebase->message ? rebase->message : message, err) &&
            adopt_pulled(&self, err);
 }

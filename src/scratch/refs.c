@@ -82,6 +82,48 @@ bool history_reaches(const struct staging_repo *staging, const git_oid *head, co
     return oid_same(&fork, commit);
 }
 
+static json_t *walk_new(const struct staging_repo *staging, const git_oid *tip,
+                        const struct strs *known)
+{
+    OWNED_GIT(git_revwalk) *walk = NULL;
+    OWNED_JSON json_t *found = json_object();
+    if (git2.git_revwalk_new(&walk, staging->own) < 0 || git2.git_revwalk_push(walk, tip) < 0)
+        return NULL;
+    for (size_t i = 0; i < known->count; i++) {
+        git_oid id = oid_from(known->items[i]);
+        if (git2.git_revwalk_hide(walk, &id) < 0)
+            return NULL;
+    }
+    int result;
+    for (git_oid id; (result = git2.git_revwalk_next(&id, walk)) == 0;)
+        json_object_set_new(found, oid_text(&id).text, json_null());
+    return result == GIT_ITEROVER ? json_incref(found) : NULL;
+}
+
+json_t *history_list_new(const struct staging_repo *staging, const git_oid *tip,
+                         const struct strs *known)
+{
+    json_t *found = walk_new(staging, tip, known), *unused;
+    if (found)
+        return found;
+    /* libgit2 gives up at the edge of a shallow history. */
+    OWNED_JSON json_t *old = json_object();
+    for (size_t i = 0; i < known->count; i++) {
+        git_oid id = oid_from(known->items[i]);
+        json_object_update_new(old, all_reached(staging, &id, NULL));
+    }
+    found = all_reached(staging, tip, old);
+    const char *text;
+    void *next;
+    json_object_foreach_safe(found, next, text, unused)
+    {
+        git_oid id = oid_from(text);
+        if (json_object_get(old, text) || !git2.git_odb_exists(staging->objects, &id))
+            json_object_del(found, text);
+    }
+    return found;
+}
+
 static bool import_object(const struct staging_repo *staging, const git_oid *id, struct err *err)
 {
     OWNED_GIT(git_odb_object) *object = NULL;

@@ -14,6 +14,10 @@ void history_fork_points(const struct staging_repo *staging, const git_oid *head
 bool history_reaches(const struct staging_repo *staging, const git_oid *head,
                      const git_oid *commit);
 
+/* The commits that tip reaches and none of `known` does, as the keys of an object. */
+json_t *history_list_new(const struct staging_repo *staging, const git_oid *tip,
+                         const struct strs *known);
+
 /* Copies a commit of ours from the staging repository, with all that it needs. */
 bool history_import(const struct staging_repo *staging, const git_oid *id, struct err *err);
 

@@ -2,6 +2,7 @@
 #include "scratch/snapshot.h"
 
 #include "egress/egress.h"
+#include "events/events.h"
 
 #include <sodium.h>
 
@@ -40,7 +41,12 @@ static bool replace_files(void *context, struct sandbox *sandbox, struct scratch
         return err_context(err, "%s stays as it is", scratch->id);
     scratch_set(scratch, KEY_IMAGE, snapshot_text(self->wanted, "image_id"));
     json_object_set_new(scratch->state, KEY_RESTORING, json_true());
-    return scratch_save(scratch, err) && restore_finish(sandbox, scratch, err);
+    if (!scratch_save(scratch, err))
+        return false;
+    scratch_add_event(
+        scratch, EVENT_SCRATCH_RESTORED,
+        json_pack("{s:s,s:s}", "snapshot", self->wanted->name, "kept_snapshot", self->kept_name));
+    return restore_finish(sandbox, scratch, err);
 }
 
 json_t *scratch_restore(const char *id, const char *name, struct err *err)
@@ -65,10 +71,10 @@ json_t *scratch_restore(const char *id, const char *name, struct err *err)
     if (lock < 0 || !snapshot_check_image(&sandbox, &wanted, err))
         return NULL;
     fd_close(&lock);
-    OWNED char *kept = str_fmt("before-restore-%s-%04x", id, randombytes_uniform(1 << 16));
-    if (!scratch_save_then(id, kept, &saved, replace_files, &(struct restoring){&wanted, kept},
-                           err))
+    OWNED char *kept = str_fmt("before-restore-%s-%04x", scratch.id, randombytes_uniform(1 << 16));
+    if (!scratch_save_then(scratch.id, kept, &saved, replace_files,
+                           &(struct restoring){&wanted, kept}, err))
         return NULL;
-    return json_pack("{s:s,s:s,s:s,s:o}", "id", id, "snapshot", name, "kept_snapshot", kept,
+    return json_pack("{s:s,s:s,s:s,s:o}", "id", scratch.id, "snapshot", name, "kept_snapshot", kept,
                      "unmerged_work", json_from_strs(&saved));
 }

@@ -17,6 +17,12 @@ enum {
 #define KEY_POOL "pool"   /* the pool that it belongs to, until it has been handed out */
 #define KEY_IMAGE "image" /* the id of the snapshot that it was made from */
 
+#define KEY_EXPIRES "expires_ms" /* a wall time */
+#define KEY_IDLE "idle_ms"
+#define KEY_FOR_MCP "for_mcp"
+
+#define SCRATCH_NAMES "scratch" /* their scope: an id or a name works from any folder */
+
 /* What the host keeps of one: its state, and a folder that holds its objects (see staging.h). */
 struct scratch {
     char id[SCRATCH_ID_LENGTH + 1];
@@ -29,7 +35,9 @@ struct scratch {
 
 /* Chooses an id and makes the folder, which counts as held until scratch_free. */
 bool scratch_new(struct scratch *scratch, struct err *err);
+/* id may also be a name, or the start of an id. */
 bool scratch_load(const char *id, struct scratch *scratch, struct err *err);
+bool scratch_exists(const char *id); /* by its whole id or its name */
 bool scratch_save(const struct scratch *scratch, struct err *err);
 bool scratch_save_unsynced(const struct scratch *scratch, struct err *err);
 bool scratch_delete_state(const struct scratch *scratch, struct err *err);
@@ -54,6 +62,9 @@ void scratch_name(struct sandbox *sandbox, const char *id);
 /* Gives the sandbox a scratch sandbox's default settings. */
 void scratch_choose_settings(struct sandbox *sandbox);
 
+/* Gives the sandbox the record's --idle and --ttl. */
+void scratch_load_timers(struct sandbox *sandbox, const struct scratch *scratch);
+
 /* Notes in its state the settings that it keeps. */
 void scratch_save_settings(const struct sandbox *sandbox, struct scratch *scratch);
 
@@ -74,30 +85,52 @@ bool scratch_is_on_other_engine(const struct sandbox *sandbox, const struct scra
 bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,
                    struct err *err);
 
+struct scratch_options {
+    const char *repository; /* optional: else the current folder's, else the snapshot's */
+    const char *snapshot, *ref, *name; /* optional */
+    bool takes_snapshots_repository;   /* whatever the current folder is */
+    bool is_for_mcp;
+    struct strs agents; /* whose settings go in; an item may be a list */
+    struct strs labels, includes;
+    int64_t ttl_ms, idle_ms; /* 0 for none */
+};
+#define OWNED_SCRATCH_OPTIONS CLEANUP(scratch_options_free)
+void scratch_options_free(struct scratch_options *options);
+
 /* All that can be found wrong before anything is made. */
 struct scratch_request {
     char *top; /* of the repository */
     struct buf seed_files;
     struct snapshot *snapshot; /* optional */
     json_t *parent_gate;       /* only for a fork, whose clone stays as it is: the gate's state */
+    const char *ref, *name;    /* optional */
+    struct digest digest;      /* of what a second request with that name must agree in */
+    json_t *facts;             /* for the record */
+    int64_t ttl_ms;
+    /* Optional: the last step, once commands can run and before anyone else can use it. */
+    bool (*finish)(struct sandbox *sandbox, const struct scratch *scratch,
+                   const struct conn_cache *cache, void *context, struct err *err);
+    void *context;
 };
 #define OWNED_SCRATCH_REQUEST CLEANUP(scratch_request_free)
-
-struct scratch_options {
-    const char *repository;          /* optional: else the current folder's, else the snapshot's */
-    const char *snapshot;            /* optional */
-    bool takes_snapshots_repository; /* whatever the current folder is */
-    struct strs agents;              /* whose settings go in; an item may be a list */
-};
 
 /* It also chooses the sandbox's settings. */
 bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_options *options,
                              struct scratch_request *request, struct err *err);
 void scratch_request_free(struct scratch_request *request);
 
-/* run is the id of the one run that it is for, or NULL. A failure leaves nothing behind. */
-bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request, const char *run,
-                    struct scratch *scratch, struct conn_cache *cache, struct err *err);
+/* The one run that a sandbox is for. */
+struct scratch_run {
+    const char *id;
+    void (*has_id)(void *context, const struct scratch *scratch); /* before anything is made */
+    void *context;
+};
+
+/* run is optional. Without one, a name that was given before gives that sandbox, which is then not
+ * held. A failure leaves nothing behind. */
+bool scratch_create(struct sandbox *sandbox, const struct scratch_request *request,
+                    const struct scratch_run *run, struct scratch *scratch,
+                    struct conn_cache *cache, struct err *err);
 /* Started and filled, with no set-up. The caller gives the record its phase. */
 bool scratch_create_for_pool(struct sandbox *sandbox, const struct scratch_request *request,
                              struct scratch *scratch, struct err *err);
@@ -107,14 +140,28 @@ bool scratch_identify(struct up *up, const char *id, struct err *err);
 
 extern const struct sandbox_kind scratch_kind; /* of one that exists */
 
+/* SANDBOX_SCRATCH_MAX: waits for the caller's turn, which lasts until *ticket is closed. By
+ * then its sandbox has to be running. */
+bool scratch_queue_wait(struct sandbox *sandbox, int *ticket, struct err *err);
+
+/* Removes each sandbox whose time is up, after saving its unmerged work. */
+void scratch_expire_all(void);
+bool scratch_is_expired(const struct scratch *scratch);
+
+/* Adds its name, labels and repository to facts, a new object. */
+void scratch_add_event(const struct scratch *scratch, const char *type, json_t *facts);
+
 struct merge_options {
     bool trusts_all;         /* whether files that the host would execute may be written */
     const char *trusted_tip; /* or else the `work_commit` for which they may, or "" */
+    bool is_dry_run, only_branch, squashes;
+    const char *expected_head, *branch, *message; /* optional */
 };
 
 /* Brings the work back as a branch, and merges that if it is clean. The report is {id, branch,
- * commit, work_commit, outcome, reason, hint, paths, files, entangled, undone_inside, left_inside,
- * running}; the outcome is merged, up-to-date, nothing, conflict, dirty or untrusted. */
+ * commit, work_commit, head, dry_run, outcome, reason, hint, paths, files, entangled,
+ * undone_inside, left_inside, running}; the outcome is merged, branch, up-to-date, nothing,
+ * conflict, dirty or untrusted. */
 json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
                       const struct merge_options *options, struct err *err);
 
@@ -146,13 +193,11 @@ typedef bool scratch_step(void *context, struct sandbox *sandbox, struct scratch
 bool scratch_save_then(const char *id, const char *name, struct strs *saved, scratch_step *next,
                        void *context, struct err *err);
 
-#define RECORD_PATCH "changes.patch"
-
-/* Ends `run-headless --scratch`: writes the patch, then destroys the sandbox, even if the run was
- * cancelled. A sandbox that holds more than the patch does is kept, with a warning in the record.
- * False if there is no patch, or if it has conflict markers. */
-bool scratch_finish_run(struct sandbox *sandbox, struct scratch *scratch, struct record *record,
-                        struct err *err);
+/* Ends `run-headless --scratch`: writes the patch and the bundle, then destroys the sandbox, even
+ * if the run was cancelled. A sandbox that holds more than the patch does is kept, with a warning
+ * in the record. False if there is no patch, or if it has conflict markers. */
+bool scratch_finish_run(struct sandbox *sandbox, struct scratch *scratch, bool keep,
+                        struct record *record, struct err *err);
 
 /* A scratch sandbox's volumes, which hold its work, and the container that is made around them. */
 

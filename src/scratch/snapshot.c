@@ -13,11 +13,6 @@
 #include <unistd.h>
 
 #define KIND "snapshots"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
-
-enum {
-    NAME_LENGTH_MAX = 64
-};
 
 void snapshot_free(struct snapshot *snapshot)
 {
@@ -30,16 +25,6 @@ void snapshot_free(struct snapshot *snapshot)
 const char *snapshot_text(const struct snapshot *snapshot, const char *key)
 {
     return json_text_at(snapshot->state, key);
-}
-
-bool snapshot_check_name(const char *name, struct err *err)
-{
-    size_t length = strspn(name, NAME_CHARACTERS);
-    if (length && length <= NAME_LENGTH_MAX && !name[length] && !strchr(".-", *name))
-        return true;
-    err_usage(err, "\"%.100s\" is no name for a snapshot", name);
-    return err_hint(err, "Use up to %d letters, digits and `_.-`, and start with neither . nor -.",
-                    NAME_LENGTH_MAX);
 }
 
 static void locate(const struct sandbox *sandbox, const char *name, struct snapshot *snapshot)
@@ -314,6 +299,10 @@ bool snapshot_take(const struct sandbox *sandbox, const struct scratch *scratch,
                    struct snapshot *snapshot, struct err *err)
 {
     OWNED char *own_name = name ? str_dup(name) : str_fmt(".%08x", randombytes_random());
+    struct sandbox_address address = channel_address_of(sandbox, container);
+    OWNED_CONN struct conn awake = CONN_CLOSED;
+    if (!channel_hold(&address, &awake, err))
+        return false;
     snapshot_remove_unfinished(sandbox);
     locate(sandbox, own_name, snapshot);
     OWNED char *lock = lock_name(snapshot);

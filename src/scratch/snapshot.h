@@ -18,7 +18,6 @@ void snapshot_free(struct snapshot *snapshot);
 
 const char *snapshot_text(const struct snapshot *snapshot, const char *key);
 
-bool snapshot_check_name(const char *name, struct err *err);
 bool snapshot_open(struct sandbox *sandbox, const char *name, struct snapshot *snapshot,
                    struct err *err);
 int snapshot_hold(const struct snapshot *snapshot, struct err *err); /* a lock against removal */

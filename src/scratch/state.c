@@ -1,6 +1,8 @@
 /* Each scratch sandbox's record, and the list of them all. */
 #include "scratch/scratch.h"
 
+#include "events/events.h"
+
 #include <errno.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -73,11 +75,40 @@ bool scratch_unknown(const char *id, struct err *err)
     return err_hint(err, "`sandbox scratch list` shows those that there are.");
 }
 
+static bool has_folder(const char *id)
+{
+    OWNED char *all = all_folder();
+    OWNED char *path = path_join(all, id);
+    return scratch_id_is_valid(id) && path_is_dir(path);
+}
+
+bool scratch_exists(const char *id)
+{
+    struct name_file named = name_read(SCRATCH_NAMES, id);
+    return has_folder(id) || has_folder(named.id);
+}
+
+/* A whole id may be one that only the engine knows. */
+static bool resolve(const char *text, struct scratch *scratch, struct err *err)
+{
+    bool is_id = has_folder(text), is_ambiguous = false;
+    struct name_file named = is_id ? NAME_FILE_NONE : name_read(SCRATCH_NAMES, text);
+    OWNED_STRS struct strs ids = {0};
+    const char *id = has_folder(named.id) ? named.id : scratch_id_is_valid(text) ? text : NULL;
+    if (!id) {
+        scratch_ids(&ids);
+        id = id_by_prefix(&ids, text, &is_ambiguous, err);
+    }
+    if (!id)
+        return !is_ambiguous && scratch_unknown(text, err);
+    locate(scratch, id);
+    return true;
+}
+
 bool scratch_load(const char *id, struct scratch *scratch, struct err *err)
 {
-    if (!scratch_id_is_valid(id))
-        return scratch_unknown(id, err);
-    locate(scratch, id);
+    if (!resolve(id, scratch, err))
+        return false;
     json_release(&scratch->state);
     scratch->state = NULL;
     if (state_load(KIND, scratch->id, &scratch->state, err))
@@ -103,6 +134,7 @@ bool scratch_delete_state(const struct scratch *scratch, struct err *err)
     OWNED char *lock = str_fmt("scratch-%s", scratch->id);
     OWNED char *all = all_folder();
     OWNED_FD int folder = dir_make(all, 0700, err);
+    name_remove(SCRATCH_NAMES, scratch_text(scratch, "name"), scratch->id);
     state_delete(KIND, scratch->id);
     state_delete_lock(lock);
     return folder >= 0 && dir_remove_tree(folder, scratch->id, err);
@@ -145,6 +177,20 @@ void scratch_set(struct scratch *scratch, const char *key, const char *value)
     json_object_set_new(scratch->state, key, json_text(value));
 }
 
+static json_t *labels_of(const struct scratch *scratch)
+{
+    json_t *labels = json_at(scratch->state, "labels");
+    return labels ? json_incref(labels) : json_object();
+}
+
+void scratch_add_event(const struct scratch *scratch, const char *type, json_t *facts)
+{
+    json_t *all = json_pack("{s:O?,s:o,s:s}", "name", json_at(scratch->state, "name"), "labels",
+                            labels_of(scratch), "repository", scratch_text(scratch, "repository"));
+    json_object_update_new(all, facts);
+    events_add(scratch_text(scratch, "workspace"), type, scratch->id, all);
+}
+
 static const char *state_of(const struct sandbox *sandbox, const struct scratch *scratch,
                             const char *on_engine)
 {
@@ -164,7 +210,8 @@ static const char *state_of(const struct sandbox *sandbox, const struct scratch 
 
 static json_t *describe(const struct sandbox *sandbox, const struct scratch *scratch, json_t *known)
 {
-    static const char *const keys[] = {"created", "repository", "login", "workspace", "run"};
+    static const char *const keys[] = {"name",  "created",   "repository",
+                                       "login", "workspace", "run"};
     json_t *row = json_pack("{s:s,s:s}", "id", scratch->id, "state",
                             state_of(sandbox, scratch, json_text_at(known, "state")));
     for (size_t i = 0; i < COUNT(keys); i++) {
@@ -172,6 +219,12 @@ static json_t *describe(const struct sandbox *sandbox, const struct scratch *scr
             scratch_text(scratch->state ? scratch : &(struct scratch){.state = known}, keys[i]);
         json_object_set_new(row, keys[i], json_text(*text ? text : NULL));
     }
+    int64_t expires_ms = json_count_at(scratch->state, KEY_EXPIRES);
+    const char *base = scratch_text(scratch, "base");
+    json_object_update_new(row, json_pack("{s:o,s:s?,s:O?,s:s?}", "labels", labels_of(scratch),
+                                          "base_commit", *base ? base : NULL, KEY_IDLE,
+                                          json_at(scratch->state, KEY_IDLE), "expires_at",
+                                          expires_ms ? clock_iso(expires_ms * 1000).text : NULL));
     const char *login = json_text_at(row, "login");
     OWNED char *container = *login ? scratch_container_name(login, scratch->id) : NULL;
     json_object_set_new(row, "container", json_text(container));

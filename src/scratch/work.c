@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     HEAD_MAX = 128,
@@ -237,13 +239,64 @@ bool work_patch(const struct staging_repo *staging, const struct work *work, pat
                                : git_ok(result, err, "making the patch");
 }
 
+static bool load_blob(const struct staging_repo *staging, const struct version *version,
+                      git_blob **blob, struct err *err)
+{
+    return !version->mode || version->mode == GIT_FILEMODE_COMMIT ||
+           git_ok(git2.git_blob_lookup(blob, staging->own, &version->id), err, "reading a file");
+}
+
+bool work_count_lines(const struct staging_repo *staging, const struct work *work, json_t *files,
+                      struct err *err)
+{
+    for (size_t i = 0; i < work->changes.count; i++) {
+        const struct change *change = &work->changes.items[i];
+        OWNED_GIT(git_blob) *before = NULL;
+        OWNED_GIT(git_blob) *after = NULL;
+        git_patch *patch = NULL;
+        size_t added = 0, deleted = 0;
+        if (!load_blob(staging, &change->before, &before, err) ||
+            !load_blob(staging, &change->after, &after, err))
+            return false;
+        bool is_text = !(before && git2.git_blob_is_binary(before)) &&
+                       !(after && git2.git_blob_is_binary(after));
+        if (is_text && !git_ok(git2.git_patch_from_blobs(&patch, before, NULL, after, NULL, NULL),
+                               err, "comparing a file"))
+            return false;
+        if (patch)
+            (void)git2.git_patch_line_stats(NULL, &added, &deleted, patch);
+        git2.git_patch_free(patch);
+        json_object_update_new(
+            json_array_get(files, i),
+            json_pack("{s:o?,s:o?}", "added", is_text ? json_integer((json_int_t)added) : NULL,
+                      "deleted", is_text ? json_integer((json_int_t)deleted) : NULL));
+    }
+    return true;
+}
+
 static bool print_to_file(void *file, const char *bytes, size_t length)
 {
     return fwrite(bytes, 1, length, file) == length;
 }
 
-bool work_write_patch(const struct fetched_work *fetched, int fd, struct err *err)
+bool work_save(int folder, const char *name, work_writer *write, const void *context,
+               struct err *err)
 {
+    OWNED char *draft = str_fmt(".%s", name);
+    struct stat info;
+    unlinkat(folder, draft, 0);
+    OWNED_FD int file = file_create(folder, draft, 0600, err);
+    bool ok = file >= 0 && write(context, file, err);
+    bool is_empty = ok && fstat(file, &info) == 0 && !info.st_size; /* not worth the wait */
+    ok = ok && (is_empty || file_sync(file, name, err)) &&
+         (renameat(folder, draft, folder, name) == 0 || err_sys(err, "cannot write %s", name));
+    unlinkat(folder, draft, 0);
+    return ok && (is_empty || file_sync(folder, name, err));
+}
+
+bool work_write_patch(const void *context, int fd, struct err *err)
+{
+    const struct fetched_work *fetched = context;
     OWNED_FD int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     FILE *file = copy < 0 ? NULL : fdopen(copy, "w");
     if (!file)
@@ -254,13 +307,14 @@ bool work_write_patch(const struct fetched_work *fetched, int fd, struct err *er
 }
 
 /* In any folder and any case. A link in the place of a file's folder counts as well. */
-static const char *run_by(const struct change *change)
+static const char *run_by(const char *path, bool is_link)
 {
     static const struct host_executed_file folders[] = {
         {"/.husky/", "git"},
         {"/.githooks/", "git"},
+        {"/.git/", "git"},
     };
-    OWNED char *framed = str_fmt("/%s/", change->path);
+    OWNED char *framed = str_fmt("/%s/", path);
     for (size_t i = 0; i < COUNT(folders); i++)
         if (strcasestr(framed, folders[i].path))
             return folders[i].by;
@@ -270,8 +324,7 @@ static const char *run_by(const struct change *change)
             return agent_table[id].title;
     }
     for (const struct host_executed_file *file = host_executed_files; file->path; file++) {
-        int length = change->after.mode == GIT_FILEMODE_LINK ? (int)strcspn(file->path, "/")
-                                                             : (int)strlen(file->path);
+        int length = is_link ? (int)strcspn(file->path, "/") : (int)strlen(file->path);
         OWNED char *wanted = str_fmt("/%.*s/", length, file->path);
         if (strcasestr(framed, wanted))
             return file->by;
@@ -298,16 +351,14 @@ static bool leads_out(const struct staging_repo *staging, const struct change *l
     return *target == '/';
 }
 
-static const char *executed_by(const struct staging_repo *staging, const struct strs *executed,
-                               const struct change *change)
+const char *work_executed_by(const struct strs *executed, const char *top, const char *path,
+                             bool is_link)
 {
-    if (!change->after.mode)
-        return NULL;
-    OWNED char *full = path_join(staging->top, change->path);
+    OWNED char *full = path_join(top, path);
     for (size_t i = 0; i < executed->count; i++)
         if (path_below(executed->items[i], full) || path_below(full, executed->items[i]))
             return "git";
-    return run_by(change);
+    return run_by(path, is_link);
 }
 
 static char *caution_for(const struct staging_repo *staging, const char *by,
@@ -334,7 +385,10 @@ json_t *work_describe(const struct staging_repo *staging, const struct changes *
         git_folder_executed(staging, &executed);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
-        const char *by = executed_by(staging, &executed, change);
+        const char *by = !change->after.mode
+                             ? NULL
+                             : work_executed_by(&executed, staging->top, change->path,
+                                                change->after.mode == GIT_FILEMODE_LINK);
         OWNED char *caution = caution_for(staging, by, change);
         const char *status = !change->before.mode ? "added"
                              : change->after.mode ? "modified"
@@ -419,6 +473,27 @@ bool scratch_open_staging(const struct sandbox *sandbox, const struct scratch *s
         return true;
     err->kind = err->kind == ERR_USAGE ? ERR_FAILURE : err->kind;
     return *err->hint ? false : err_hint(err, "Repair the repository. The sandbox keeps its work.");
+}
+
+bool scratch_open_host(const struct sandbox *sandbox, const struct scratch *scratch,
+                       struct staging_repo *staging, struct err *err)
+{
+    if (staging->host)
+        return true;
+    if (!staging_open_host(staging, err) || !git_folder_check(staging, &sandbox->layout, err))
+        return false;
+    if (staging_has_reftable(staging))
+        staging->reftable = reftable_open(sandbox, scratch, staging);
+    return git_ok(git2.git_repository_set_ident(staging->host, scratch_text(scratch, "git_name"),
+                                                scratch_text(scratch, "git_email")),
+                  err, "the git identity");
+}
+
+bool scratch_signature(const struct scratch *scratch, git_signature **account, struct err *err)
+{
+    return git_ok(git2.git_signature_now(account, scratch_text(scratch, "git_name"),
+                                         scratch_text(scratch, "git_email")),
+                  err, "the git identity");
 }
 
 /* *lacks_all is set if the host no longer has what the sandbox started from. */

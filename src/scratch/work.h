@@ -48,9 +48,17 @@ typedef bool patch_sink(void *context, const char *bytes, size_t length);
 bool work_patch(const struct staging_repo *staging, const struct work *work, patch_sink *sink,
                 void *context, struct err *err);
 
+/* Adds `added` and `deleted` to each of work_describe's files. */
+bool work_count_lines(const struct staging_repo *staging, const struct work *work, json_t *files,
+                      struct err *err);
+
 /* [{path, status, caution?, executed?}]. A caution says what the host would do with the file, and
  * `executed` is true if that is to run it. */
 json_t *work_describe(const struct staging_repo *staging, const struct changes *changes);
+
+/* Which program of the host's would execute a file, or NULL. executed is git_folder_executed's. */
+const char *work_executed_by(const struct strs *executed, const char *top, const char *path,
+                             bool is_link);
 
 /* The work as it is now. It starts a container that has stopped, and needs neither the gate nor
  * GitHub. Nothing inside changes. */
@@ -71,7 +79,16 @@ void fetched_work_free(struct fetched_work *fetched);
 bool scratch_open_staging(const struct sandbox *sandbox, const struct scratch *scratch,
                           struct staging_repo *staging, struct err *err);
 
-bool work_write_patch(const struct fetched_work *fetched, int fd, struct err *err);
+/* After that, for the repository's refs. */
+bool scratch_open_host(const struct sandbox *sandbox, const struct scratch *scratch,
+                       struct staging_repo *staging, struct err *err);
+bool scratch_signature(const struct scratch *scratch, git_signature **account, struct err *err);
+
+/* Makes a file that is about to be the only copy of the work: whole or absent, and on the disk. */
+typedef bool work_writer(const void *context, int file, struct err *err);
+bool work_save(int folder, const char *name, work_writer *write, const void *context,
+               struct err *err);
+work_writer work_write_patch; /* of a fetched_work */
 
 enum object_parser_type {
     OBJECT_PARSER_COMMIT = 1, /* as git numbers them */

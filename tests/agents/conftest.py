@@ -66,6 +66,10 @@ class Island:
             SANDBOX_NETWORK="allowlist", SANDBOX_ALLOW=" ".join(HOSTS),
             SANDBOX_HOSTS=" ".join(f"{host}:{network['IPAddress']}" for host in HOSTS))
 
+    def only_host(self):
+        """In place of up, for a test of the host's CLIs alone."""
+        self._start_mock(NetworkMode="none", ExtraHosts=[f"{host}:127.0.0.1" for host in HOSTS])
+
     def _start_mock(self, **network):
         self.engine.create(
             self.name, self._image, Entrypoint=["python3", "/srv/mock_server.py"], Cmd=[], User="0",

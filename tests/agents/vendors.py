@@ -1,8 +1,8 @@
 """Plays Anthropic's, OpenAI's and Google's servers, as harshly as any report has them.
 
 A refresh ends both old tokens. Using a spent refresh token, or revoking any token, ends the whole
-login. A prompt with RUN(NAME) in it makes the model run `sh NAME` with its shell tool. Each request
-is logged to /srv/vendor-requests.
+login. A prompt with RUN(NAME) in it makes the model run `sh NAME` with its shell tool, and one
+with USE_MCP makes it work through the tools of `sandbox mcp`. Each request is logged to /srv/vendor-requests.
 """
 import json
 import re
@@ -29,12 +29,25 @@ def issue(login, access, refresh):
     issued[access] = issued[refresh] = login
 
 
-def anthropic_events(command):
+def next_mcp_call(body):
+    """(id, tool, arguments), by how many results have come; None after the last."""
+    box = re.search(r"sandbox scratch diff ([0-9a-f]{8})", body)
+    at = {"id": box and box[1]}
+    steps = [("create", {}), ("write_file", {**at, "path": "sum.sh", "content": "expr 40 + 2\n"}),
+             ("run", {**at, "command": "sh sum.sh | tee answer"}), ("diff", at)]
+    return next(((f"{CALL_ID}_{n}", *step) for n, step in enumerate(steps)
+                 if "USE_MCP" in body and f"{CALL_ID}_{n}" not in body), None)
+
+
+def anthropic_events(command, call=None):
     usage = {"input_tokens": 1, "output_tokens": 1}
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
     if command:
         block = {"type": "tool_use", "id": CALL_ID, "name": "Bash", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
+    if call:
+        block = {"type": "tool_use", "id": call[0], "name": f"mcp__sandbox__{call[1]}", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[2])}
     return [
         {"type": "message_start", "message": {"id": "msg_1", "type": "message", "content": [],
                                               "role": "assistant", "model": "m", "usage": usage}},
@@ -42,16 +55,19 @@ def anthropic_events(command):
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
         {"type": "message_delta", "usage": usage,
-         "delta": {"stop_reason": "tool_use" if command else "end_turn"}},
+         "delta": {"stop_reason": "tool_use" if command or call else "end_turn"}},
         {"type": "message_stop"}]
 
 
-def openai_events(command):
+def openai_events(command, call=None):
     item = {"type": "message", "role": "assistant", "id": "msg_1",
             "content": [{"type": "output_text", "text": ANSWER}]}
     if command:
         item = {"type": "function_call", "call_id": CALL_ID, "name": "exec_command",
                 "arguments": json.dumps({"cmd": command, "yield_time_ms": 30000})}
+    if call:
+        item = {"type": "function_call", "call_id": call[0], "namespace": "mcp__sandbox",
+                "name": call[1], "arguments": json.dumps(call[2])}
     return [{"type": "response.created", "response": {"id": "resp_1"}},
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": "resp_1"}}]
@@ -121,13 +137,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer_logged_in(self, path):
         if path == "/v1/messages":
-            return 200, anthropic_events(self.script())
+            return 200, anthropic_events(self.script(), next_mcp_call(self.body))
         if path.endswith("/accounts/check"):
             return 200, {"accounts": [{"id": self.headers["ChatGPT-Account-Id"],
                                        "workspace_backend_origin": "https://chatgpt.com",
                                        "account_routing_override": "NO_CONSTRAINT"}]}
         if path.endswith("/responses"):
-            return 200, openai_events(self.script())
+            return 200, openai_events(self.script(), next_mcp_call(self.body))
         if path.endswith(":streamGenerateContent"):
             return 200, [google_answer(ANSWER, self.script())]
         if path.endswith(":generateContent"):  # gemini asks which model to use

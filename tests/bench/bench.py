@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import daemons
 import gate
 import redact
 import remote
@@ -314,6 +315,10 @@ def pools(bench):
     return scratch.pool_rows(bench, require)
 
 
+def for_daemons(bench):
+    return daemons.rows(bench, require)
+
+
 def tenfold(bench):
     return scaling.rows(bench.world)
 
@@ -322,7 +327,8 @@ GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "e
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
           "snapshot": autosave, "volumes": volumes, "blocking": blocking,
           "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated,
-          "pool": pools, "ssh": remote.rows, "install": install, "scaling": tenfold}
+          "pool": pools, "ssh": remote.rows, "install": install, "daemons": for_daemons,
+          "scaling": tenfold}
 
 
 def main(names):

@@ -6,7 +6,7 @@ from pathlib import Path
 def processes_for(world, container):
     """The ids of those for a container. A gate's is known by its name, and any other by its id."""
     key = container if container.endswith("-gate") else world.engine.container(container)["Id"]
-    found = subprocess.run(["pgrep", "-f", f"sandbox --mux {key} "], capture_output=True)
+    found = subprocess.run(["pgrep", "-f", f"sandbox(-asan)? --mux {key} "], capture_output=True)
     return [int(pid) for pid in found.stdout.split()]
 
 

@@ -1,5 +1,7 @@
 #include "run/record/record.h"
 
+#include "events/events.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -83,6 +85,8 @@ bool record_create(const struct layout *layout, const char *id, const struct run
     record_set(record, "FORMAT", FORMAT);
     record_set(record, "RUN_ID", id);
     record_set(record, "WORKDIR", request->workdir);
+    record_set(record, "WORKSPACE", layout->workspace);
+    record_set_count(record, "LOG_LIMIT", layout->config->log_limit);
     record_set(record, "STARTED_AT", clock_iso(clock_wall_us()).text);
     if (mkdirat(runs, id, 0700) < 0)
         return err_sys(err, "cannot create %s", record->path);
@@ -163,6 +167,13 @@ static bool publish_meta(const struct record *record, struct err *err)
     return publish(record->folder, META_DRAFT, RECORD_META, &meta, err);
 }
 
+static bool publish_status(const struct record *record, struct err *err)
+{
+    OWNED_BUF struct buf status = {0};
+    buf_addf(&status, "%s\n", record_text(record, "EXIT_CODE"));
+    return publish(record->folder, EXIT_DRAFT, RECORD_EXIT_CODE, &status, err);
+}
+
 bool record_finish(struct record *record, struct err *err)
 {
     if (!publish_meta(record, err)) {
@@ -172,10 +183,13 @@ bool record_finish(struct record *record, struct err *err)
         if (!publish_meta(record, err))
             return err_context(err, "finishing %s", record->path);
     }
-    OWNED_BUF struct buf status = {0};
-    buf_addf(&status, "%s\n", record_text(record, "EXIT_CODE"));
-    return publish(record->folder, EXIT_DRAFT, RECORD_EXIT_CODE, &status, err) ||
-           err_context(err, "finishing %s", record->path);
+    const char *workspace = record_text(record, "WORKSPACE");
+    OWNED_FD int log = *workspace ? events_lock(workspace, err) : -1;
+    if (!publish_status(record, err))
+        return err_context(err, "finishing %s", record->path);
+    record->lacks_event =
+        *workspace && (log < 0 || !record_add_event(record, log, EVENT_RUN_FINISHED, err));
+    return true;
 }
 
 /* A run's facts: in memory, in meta.env and as JSON. */
@@ -186,16 +200,25 @@ static const struct {
         TEXT,
         NUMBER,
         FLAG,
-        LIST /* of strings, as JSON on one line */
+        LIST, /* of strings, as JSON on one line */
+        MAP,  /* likewise */
+        MAYBE /* a flag, or empty where it does not apply */
     } type;
 } meta_rows[] = {
-    {"FORMAT", NUMBER},       {"RUN_ID", TEXT},         {"LOGIN", TEXT},
-    {"CONTAINER", TEXT},      {"IMAGE_ID", TEXT},       {"WORKDIR", TEXT},
-    {"STARTED_AT", TEXT},     {"FINISHED_AT", TEXT},    {"DURATION_MS", NUMBER},
-    {"CPU_MS", NUMBER},       {"PEAK_RSS_KB", NUMBER},  {"LEFTOVERS", NUMBER},
-    {"STDOUT_BYTES", NUMBER}, {"STDERR_BYTES", NUMBER}, {"LOG_LIMIT", NUMBER},
-    {"TRUNCATED", FLAG},      {"LOG_HEAD", NUMBER},     {"ARTIFACTS_LEFT_OUT", NUMBER},
-    {"OUT_OF_MEMORY", FLAG},  {"REASON", TEXT},         {"WARNINGS", LIST},
+    {"FORMAT", NUMBER},       {"RUN_ID", TEXT},
+    {"LOGIN", TEXT},          {"CONTAINER", TEXT},
+    {"IMAGE_ID", TEXT},       {"WORKDIR", TEXT},
+    {"STARTED_AT", TEXT},     {"FINISHED_AT", TEXT},
+    {"DURATION_MS", NUMBER},  {"CPU_MS", NUMBER},
+    {"PEAK_RSS_KB", NUMBER},  {"LEFTOVERS", NUMBER},
+    {"STDOUT_BYTES", NUMBER}, {"STDERR_BYTES", NUMBER},
+    {"LOG_LIMIT", NUMBER},    {"TRUNCATED", FLAG},
+    {"LOG_HEAD", NUMBER},     {"ARTIFACTS_LEFT_OUT", NUMBER},
+    {"OUT_OF_MEMORY", FLAG},  {"REASON", TEXT},
+    {"WARNINGS", LIST},       {"NAME", TEXT},
+    {"LABELS", MAP},          {"WORKSPACE", TEXT},
+    {"SCRATCH_ID", TEXT},     {"BASE_COMMIT", TEXT},
+    {"SCRATCH_KEPT", MAYBE},  {"PATCH_COMPLETE", MAYBE},
     {"EXIT_CODE", NUMBER},    {"OUTCOME", TEXT},
 };
 
@@ -224,6 +247,19 @@ void record_set_count(struct record *record, const char *name, int64_t value)
 {
     OWNED char *text = str_fmt("%lld", (long long)value);
     record_set(record, name, text);
+}
+
+void record_set_json(struct record *record, const char *name, json_t *value)
+{
+    OWNED_BUF struct buf line = {0};
+    buf_add_json(&line, value, JSON_COMPACT);
+    record_set(record, name, buf_str(&line));
+}
+
+json_t *record_labels(const struct record *record)
+{
+    OWNED_JSON json_t *labels = json_loads(record_text(record, "LABELS"), 0, NULL);
+    return json_is_object(labels) ? json_incref(labels) : json_object();
 }
 
 int64_t record_log_gap(const struct record *record, size_t which)
@@ -260,9 +296,7 @@ void record_set_warnings(struct record *record, const struct strs *warnings, siz
     }
     if (left)
         json_array_insert_new(list, 0, json_sprintf("%zu earlier warnings did not fit", left));
-    OWNED_BUF struct buf line = {0};
-    buf_add_json(&line, list, JSON_COMPACT);
-    record_set(record, "WARNINGS", line.data);
+    record_set_json(record, "WARNINGS", list);
 }
 
 static json_t *parse_list(const char *text)
@@ -279,7 +313,8 @@ void record_get_warnings(const struct record *record, struct strs *warnings)
 
 void record_render_meta(const struct record *record, struct buf *out)
 {
-    static const char *const unset[] = {[TEXT] = "", [NUMBER] = "0", [FLAG] = "0", [LIST] = "[]"};
+    static const char *const unset[] = {
+        [TEXT] = "", [NUMBER] = "0", [FLAG] = "0", [LIST] = "[]", [MAP] = "{}", [MAYBE] = ""};
     for (size_t i = 0; i < COUNT(meta_rows); i++) {
         const char *value = record_text(record, meta_rows[i].name);
         buf_add(out, meta_rows[i].name);
@@ -312,22 +347,70 @@ json_t *record_network(const struct record *record)
                : NULL;
 }
 
+static json_t *fact_to_json(const struct record *record, size_t row)
+{
+    const char *name = meta_rows[row].name, *text = record_text(record, name);
+    int64_t count = record_count(record, name);
+    bool is_known = *record_text(record, "OUTCOME") || str_eq(name, "FORMAT");
+    switch (meta_rows[row].type) {
+    case TEXT:
+        return json_text(*text ? text : NULL);
+    case LIST:
+        return parse_list(text);
+    case MAP:
+        return record_labels(record);
+    case MAYBE:
+        return *text ? json_boolean(count) : json_null();
+    case FLAG:
+        return is_known ? json_boolean(count) : json_null();
+    default:
+        return is_known ? json_integer(count) : json_null();
+    }
+}
+
+/* Those that are in names, or with NULL all. */
+static json_t *facts_to_json(const struct record *record, const char *names)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT(meta_rows); i++) {
+        if (names && !strstr(names, meta_rows[i].name))
+            continue;
+        OWNED char *key = str_dup(meta_rows[i].name);
+        str_lower(key);
+        json_object_set_new(object, key, fact_to_json(record, i));
+    }
+    return object;
+}
+
+bool record_add_event(const struct record *record, int log, const char *type, struct err *err)
+{
+    const char *names = str_eq(type, EVENT_RUN_STARTED)
+                            ? "NAME LABELS SCRATCH_ID"
+                            : "NAME LABELS SCRATCH_ID OUTCOME EXIT_CODE SCRATCH_KEPT";
+    return events_append(log, type, record->id, facts_to_json(record, names), err);
+}
+
+static void list_artifacts(int parent, const char *name, const char *prefix, json_t *paths)
+{
+    OWNED_STRS struct strs names = {0};
+    OWNED_FD int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 && *prefix)
+        json_array_append_new(paths, json_text(prefix));
+    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
+        return;
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED char *path = str_fmt("%s%s%s", prefix, *prefix ? "/" : "", names.items[i]);
+        list_artifacts(folder, names.items[i], path, paths);
+    }
+}
+
 json_t *record_to_json(const struct record *record)
 {
     bool running = !*record_text(record, "OUTCOME");
-    json_t *object = json_object();
-    for (size_t i = 0; i < COUNT(meta_rows); i++) {
-        const char *name = meta_rows[i].name, *text = record_text(record, name);
-        int64_t count = record_count(record, name);
-        OWNED char *key = str_dup(name);
-        str_lower(key);
-        json_t *value = meta_rows[i].type == TEXT            ? json_text(*text ? text : NULL)
-                        : meta_rows[i].type == LIST          ? parse_list(text)
-                        : running && !str_eq(name, "FORMAT") ? json_null()
-                        : meta_rows[i].type == FLAG          ? json_boolean(count)
-                                                             : json_integer(count);
-        json_object_set_new(object, key, value);
-    }
+    json_t *object = facts_to_json(record, NULL), *artifacts = json_array();
+    if (!running)
+        list_artifacts(record->folder, RECORD_ARTIFACTS, "", artifacts);
+    json_object_set_new(object, "artifacts", artifacts);
     if (running)
         json_object_set_new(object, "outcome", json_string("running"));
     OWNED_BUF struct buf command = BUF_CAPPED((size_t)FRAME_REQUEST_MAX * 4);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/layout.h"
+#include "config/names.h"
 #include "protocol/protocol.h"
 #include "redact/redact.h"
 
@@ -13,6 +14,8 @@
 #define RECORD_EXIT_CODE "exit_code"
 #define RECORD_NETWORK "network.json"
 #define RECORD_ARTIFACTS "artifacts"
+#define RECORD_PATCH "changes.patch"
+#define RECORD_BUNDLE "commits.bundle"
 #define RUNS_MARKER ".format"
 
 enum {
@@ -32,6 +35,7 @@ struct record {
     struct strs meta;     /* NAME=VALUE, in the order of meta.env */
     struct strs warnings; /* to record and print once the run has ended */
     bool lacks_artifacts; /* some that matched are only in the sandbox */
+    bool lacks_event;     /* record_finish could not add it */
 };
 #define RECORD_NONE ((struct record){.folder = -1})
 #define OWNED_RECORD CLEANUP(record_free)
@@ -58,6 +62,8 @@ int64_t record_count(const struct record *record, const char *name);
 int64_t record_log_gap(const struct record *record, size_t which);
 void record_set(struct record *record, const char *name, const char *value);
 void record_set_count(struct record *record, const char *name, int64_t value);
+void record_set_json(struct record *record, const char *name, json_t *value);
+json_t *record_labels(const struct record *record);
 void record_set_result(struct record *record, const struct run_result *result);
 /* room is in bytes. Those that do not fit are counted. */
 void record_set_warnings(struct record *record, const struct strs *warnings, size_t room);
@@ -69,8 +75,10 @@ bool record_parse_meta(const struct buf *text, struct record *record, struct err
 void record_save_draft(const struct record *record);
 
 bool record_is_finished(const struct record *record);
-/* Publishes meta.env, then exit_code. It works on a full disk. */
+/* Publishes meta.env, then exit_code with its event. It works on a full disk. */
 bool record_finish(struct record *record, struct err *err);
+/* Adds its event to the workspace's log, whose lock the caller has. */
+bool record_add_event(const struct record *record, int log, const char *type, struct err *err);
 
 json_t *record_network(const struct record *record); /* NULL for a run with no gate */
 json_t *record_to_json(const struct record *record);
@@ -98,6 +106,27 @@ void run_log_close(struct run_log *log);
 /* Where the gap starts in a log that passed this limit. A tiny one has only its head. */
 int64_t run_log_head_size(int64_t limit);
 
+/* A log for reading, as it is at one moment. Offsets count the bytes that the command wrote, so
+ * they stay the same when the log is cut. */
+struct log_view {
+    int file;          /* -1 if a run that is just starting has none yet */
+    int64_t size;      /* so far as it is known */
+    int64_t gap, tail; /* what lies between these is left out; both are size if nothing is */
+    bool is_cut;
+    bool
+        awaits_tail; /* it is cut, and where the tail starts is known only when the run has ended */
+};
+#define LOG_VIEW_NONE ((struct log_view){.file = -1})
+#define OWNED_LOG_VIEW CLEANUP(log_view_close)
+
+bool log_view_open(const struct record *record, size_t which, struct log_view *view,
+                   struct err *err);
+void log_view_close(struct log_view *view);
+/* Adds up to `most` bytes from an offset that is not in the gap. It stops at the gap. */
+bool log_view_read(const struct log_view *view, int64_t from, size_t most, struct buf *out,
+                   struct err *err);
+int64_t log_view_last_lines(const struct log_view *view, int64_t count); /* where they start */
+
 /* Whether a run is alive. Its recorder holds a FIFO open, where no container can reach it. The
  * kernel closes it however the recorder ends, and a byte written to it cancels the run. */
 
@@ -117,6 +146,10 @@ void run_lock_list_running(const struct layout *layout, const char *container, s
 
 /* The workspace's recorded runs, as `sandbox runs` sees them. */
 
+enum {
+    RUNS_POLL_MS = 25
+};
+
 struct runs {
     struct layout layout;
     int folder; /* -1 if there has been no run */
@@ -129,11 +162,13 @@ void runs_close(struct runs *runs);
 
 bool runs_ids(const struct runs *runs, struct strs *ids, struct err *err); /* oldest first */
 
-/* name is a run's id, or its folder as `run-headless` printed it. */
+/* name is a run's id, its name, or the start of its id. */
 bool runs_find(const struct runs *runs, const char *name, struct record *record, struct err *err);
+/* runs_open and runs_find. name may also be a run's folder, of any workspace. */
+bool runs_open_one(const char *name, struct runs *runs, struct record *record, struct err *err);
 
-/* Pauses briefly, then looks at the run again. */
-bool runs_refresh(const struct runs *runs, struct record *record, struct err *err);
+/* Looks at the run again. *has_ended is true once the record in memory is the final one. */
+bool runs_refresh(const struct runs *runs, struct record *record, bool *has_ended, struct err *err);
 bool runs_await(const struct runs *runs, struct record *record, struct err *err);
 
 /* Asks the run's recorder to end it, and does not wait. */

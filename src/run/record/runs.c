@@ -2,6 +2,8 @@
 #include "run/record/record.h"
 
 #include "config/state.h"
+#include "events/events.h"
+#include "os/os.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -84,6 +86,15 @@ static void note_log_sizes(struct record *record)
     }
 }
 
+/* For a run whose recorder has died, perhaps just before or after it added the event. */
+static bool add_missing_event(const struct record *record, const char *type)
+{
+    const char *workspace = record_text(record, "WORKSPACE");
+    OWNED_FD int log = *workspace ? events_lock(workspace, ERR_IGNORED) : -1;
+    return !*workspace || (log >= 0 && (events_have(log, type, record->id) ||
+                                        record_add_event(record, log, type, ERR_IGNORED)));
+}
+
 static bool finish_orphan(struct record *record, struct err *err)
 {
     /* With an outcome, the recorder died between its last two steps, and the outcome stands. */
@@ -96,9 +107,11 @@ static bool finish_orphan(struct record *record, struct err *err)
         unlinkat(record->folder, RECORD_SUMMARY, 0);
         (void)summary_write_record(record, redactor, false, err); /* the disk may be full */
     }
+    (void)add_missing_event(record, EVENT_RUN_STARTED);
     if (!record_finish(record, err))
         return false;
-    run_lock_release(record->id);
+    if (!record->lacks_event)
+        run_lock_release(record->id);
     return true;
 }
 
@@ -116,6 +129,16 @@ bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
            (record_is_finished(record) || finish_orphan(record, err));
 }
 
+/* A finished run's FIFO stays until its event is in the log. */
+static void release_if_dead(const struct layout *layout, int runs, const char *id)
+{
+    OWNED_RECORD struct record record = RECORD_NONE;
+    OWNED_FD int fifo = open_holder(id);
+    if (fifo < 0 && errno == ENXIO && record_open(layout, runs, id, &record, ERR_IGNORED) &&
+        add_missing_event(&record, EVENT_RUN_FINISHED))
+        run_lock_release(id);
+}
+
 /* running is optional, and gets the ids of those that go on in container. */
 static void check_all(const struct layout *layout, const char *container, struct strs *running)
 {
@@ -131,7 +154,7 @@ static void check_all(const struct layout *layout, const char *container, struct
         if (!run_lock_open_record(layout, runs, ids.items[i], &record, ERR_IGNORED))
             continue;
         if (record_is_finished(&record))
-            run_lock_release(record.id);
+            release_if_dead(layout, runs, ids.items[i]);
         else if (running && str_eq(record_text(&record, "CONTAINER"), container))
             strs_add(running, record.id);
     }
@@ -148,10 +171,6 @@ void run_lock_list_running(const struct layout *layout, const char *container, s
 }
 
 #define PRUNED ".pruned-"
-
-enum {
-    REFRESH_MS = 25
-};
 
 bool runs_open(struct runs *runs, struct err *err)
 {
@@ -184,43 +203,88 @@ bool runs_ids(const struct runs *runs, struct strs *ids, struct err *err)
     return true;
 }
 
-bool runs_find(const struct runs *runs, const char *name, struct record *record, struct err *err)
+static bool open_by_id(const struct runs *runs, const char *id, struct record *record,
+                       struct err *err)
 {
-    OWNED char *path = str_ndup(name, strlen(name) - str_ends(name, "/"));
-    if (is_run(runs, path_name(path)))
-        return run_lock_open_record(&runs->layout, runs->folder, path_name(path), record, err) ||
-               err_context(err, "reading the run %s", path_name(path));
+    return run_lock_open_record(&runs->layout, runs->folder, id, record, err) ||
+           err_context(err, "reading the run %s", id);
+}
+
+static bool no_such_run(const struct runs *runs, const char *name, struct err *err)
+{
     err_set(err, "there is no run \"%.200s\" in %s", name, runs->layout.inbox);
     err_code(err, CODE_NOT_FOUND);
     return err_hint(err, "`sandbox runs list` shows them.");
 }
 
-bool runs_refresh(const struct runs *runs, struct record *record, struct err *err)
+bool runs_find(const struct runs *runs, const char *name, struct record *record, struct err *err)
+{
+    if (is_run(runs, name))
+        return open_by_id(runs, name, record, err);
+    struct name_file named = name_read(runs->layout.inbox, name);
+    if (is_run(runs, named.id))
+        return open_by_id(runs, named.id, record, err);
+    OWNED_STRS struct strs ids = {0};
+    bool is_ambiguous;
+    if (isdigit((unsigned char)*name) && runs->folder >= 0 && !dir_list(runs->folder, &ids, err))
+        return false;
+    const char *id = id_by_prefix(&ids, name, &is_ambiguous, err);
+    if (id && is_run(runs, id))
+        return open_by_id(runs, id, record, err);
+    return !is_ambiguous && no_such_run(runs, name, err);
+}
+
+/* A folder needs no settings, so it is found from anywhere. */
+static bool open_by_folder(const char *path, struct runs *runs)
+{
+    OWNED char *absolute = env_absolute(path, NULL);
+    OWNED char *real = path_resolve(absolute, NULL, ERR_IGNORED);
+    OWNED char *parent = real ? path_parent(real) : NULL;
+    if (!parent || !str_eq(path_name(parent), RUNS_FOLDER) || !path_is_dir(real))
+        return false;
+    runs->layout.inbox = pool_keep(&runs->layout.pool, path_parent(parent));
+    runs->folder = dir_open(parent, ERR_IGNORED);
+    return true;
+}
+
+bool runs_open_one(const char *name, struct runs *runs, struct record *record, struct err *err)
+{
+    OWNED char *path = str_ndup(name, strlen(name) - str_ends(name, "/"));
+    if (!(strchr(path, '/') && open_by_folder(path, runs)) && !runs_open(runs, err))
+        return false;
+    return runs_find(runs, path_name(path), record, err);
+}
+
+bool runs_refresh(const struct runs *runs, struct record *record, bool *has_ended, struct err *err)
 {
     OWNED char *id = str_dup(record->id);
-    clock_sleep_ms(REFRESH_MS);
-    return runs_find(runs, id, record, err);
+    bool was_finished = record_is_finished(record);
+    if (!is_run(runs, id))
+        return no_such_run(runs, id, err);
+    if (!open_by_id(runs, id, record, err))
+        return false;
+    *has_ended = *record_text(record, "OUTCOME") && record_is_finished(record);
+    return *has_ended || !was_finished ||
+           err_set(err, "the record in %s is damaged: it has no outcome", record->path);
 }
 
 bool runs_await(const struct runs *runs, struct record *record, struct err *err)
 {
-    while (!*record_text(record, "OUTCOME") || !record_is_finished(record)) {
-        bool was_finished = record_is_finished(record);
-        if (!runs_refresh(runs, record, err))
-            return false;
-        if (was_finished && !*record_text(record, "OUTCOME"))
-            return err_set(err, "the record in %s is damaged: it has no outcome", record->path);
-    }
-    return true;
+    for (bool has_ended; runs_refresh(runs, record, &has_ended, err); clock_sleep_ms(RUNS_POLL_MS))
+        if (has_ended)
+            return true;
+    return false;
 }
 
 bool runs_cancel(const struct runs *runs, struct record *record, struct err *err)
 {
+    bool has_ended;
     if (run_lock_cancel(record->id, SIGTERM))
         return true;
-    if (!runs_refresh(runs, record, err))
+    clock_sleep_ms(RUNS_POLL_MS);
+    if (!runs_refresh(runs, record, &has_ended, err))
         return false;
-    if (record_is_finished(record))
+    if (has_ended)
         return true;
     err_set(err, "cannot reach the process that records %s", record->id);
     return err_hint(err, "Use the HOME and XDG_STATE_HOME that the run was started with.");
@@ -243,14 +307,18 @@ bool runs_prune(const struct runs *runs, int64_t age_ms, struct strs *removed, s
     OWNED_FD int lock = state_lock("prune", err);
     if (lock < 0 || (runs->folder >= 0 && !dir_list(runs->folder, &names, err)))
         return false;
+    run_lock_finish_lost(&runs->layout);
     int64_t cutoff_s = (clock_wall_us() / 1000 - age_ms) / 1000;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         /* Renamed first, so that a half-removed run is never taken for a lost one. */
         OWNED char *to_remove = str_fmt("%s%s", str_starts(name, PRUNED) ? "" : PRUNED, name);
         if (is_run(runs, name) && ended_by(runs, name, cutoff_s)) {
+            OWNED_RECORD struct record record = RECORD_NONE;
+            (void)record_open(&runs->layout, runs->folder, name, &record, ERR_IGNORED);
             if (renameat(runs->folder, name, runs->folder, to_remove) < 0)
                 return err_sys(err, "cannot remove the run %s", name);
+            name_remove(runs->layout.inbox, record_text(&record, "NAME"), name);
             strs_add(removed, name);
         }
         if (!dir_remove_tree(runs->folder, to_remove, err))

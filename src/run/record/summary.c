@@ -37,7 +37,10 @@ static void add_facts(struct buf *out, const struct record *record, struct redac
     buf_addf(out, "# Run %s: %s, status %s\n\n", record->id, record_text(record, "OUTCOME"),
              record_text(record, "EXIT_CODE"));
     add_row(out, "Reason", record_text(record, "REASON"), redactor);
+    add_row(out, "Name", record_text(record, "NAME"), redactor);
     add_row(out, "Working folder", record_text(record, "WORKDIR"), redactor);
+    add_row(out, "Scratch sandbox", record_text(record, "SCRATCH_ID"), redactor);
+    add_row(out, "Base commit", record_text(record, "BASE_COMMIT"), redactor);
     buf_addf(out, "- Started %s; took %lld ms, %lld ms of CPU and %lld KiB of memory at most\n",
              record_text(record, "STARTED_AT"), (long long)record_count(record, "DURATION_MS"),
              (long long)record_count(record, "CPU_MS"),
