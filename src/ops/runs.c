@@ -85,7 +85,7 @@ static bool poll_runs(const struct strs *folders, json_t *records, size_t *left,
 {
     *left = 0;
     for (size_t i = 0; i < folders->count; i++) {
-        bool has_ended;
+        bool has_ended = false;
         if (json_is_object(json_array_get(records, i)))
             continue;
         OWNED_JSON json_t *record = look_at(folders->items[i], &has_ended, err);
@@ -223,7 +223,7 @@ bool op_runs_logs(const struct logs_request *request, struct err *err)
     int64_t at[COUNT(record_logs)] = {-1, -1};
     if (!runs_open_one(request->run, &runs, &record, err))
         return false;
-    for (bool has_ended; runs_refresh(&runs, &record, &has_ended, err);
+    for (bool has_ended = false; runs_refresh(&runs, &record, &has_ended, err);
          clock_sleep_ms(RUNS_POLL_MS)) {
         for (size_t i = 0; i < COUNT(at); i++)
             if (request->fds[i] >= 0 && !print_log(&record, i, request, &at[i], err))

@@ -2,7 +2,8 @@
 
 A refresh ends both old tokens. Using a spent refresh token, or revoking any token, ends the whole
 login. A prompt with RUN(NAME) in it makes the model run `sh NAME` with its shell tool, and one
-with USE_MCP makes it work through the tools of `sandbox mcp`. Each request is logged to /srv/vendor-requests.
+with USE_MCP makes it work through the tools of `sandbox mcp`. Each request is logged
+to /srv/vendor-requests.
 """
 import json
 import re

@@ -270,7 +270,7 @@ bool runs_refresh(const struct runs *runs, struct record *record, bool *has_ende
 
 bool runs_await(const struct runs *runs, struct record *record, struct err *err)
 {
-    for (bool has_ended; runs_refresh(runs, record, &has_ended, err); clock_sleep_ms(RUNS_POLL_MS))
+    for (bool has_ended = false; runs_refresh(runs, record, &has_ended, err); clock_sleep_ms(RUNS_POLL_MS))
         if (has_ended)
             return true;
     return false;
@@ -278,7 +278,7 @@ bool runs_await(const struct runs *runs, struct record *record, struct err *err)
 
 bool runs_cancel(const struct runs *runs, struct record *record, struct err *err)
 {
-    bool has_ended;
+    bool has_ended = false;
     if (run_lock_cancel(record->id, SIGTERM))
         return true;
     clock_sleep_ms(RUNS_POLL_MS);
