@@ -41,3 +41,19 @@ ARG PACKAGES=
 RUN set -f; sh /usr/local/lib/sandbox/install-packages ${PACKAGES} \
     && /usr/bin/python3 /usr/src/sandbox/package_hosts.py >/etc/sandbox/package-hosts \
     && rm -rf /tmp/node-compile-cache
+
+# What the user installs later goes to the toolchains volume.
+ENV PATH=/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:${PATH} \
+    NVM_DIR=/workspace/home/.cache/toolchains/nvm \
+    RUSTUP_HOME=/workspace/home/.cache/toolchains/rustup \
+    CARGO_HOME=/workspace/home/.cache/toolchains/cargo \
+    NPM_CONFIG_CACHE=/workspace/home/.cache/toolchains/npm-cache \
+    PNPM_HOME=/workspace/home/.cache/toolchains/pnpm \
+    PNPM_CONFIG_STORE_DIR=/workspace/home/.cache/toolchains/pnpm/store \
+    YARN_GLOBAL_FOLDER=/workspace/home/.cache/toolchains/yarn \
+    COREPACK_HOME=/workspace/home/.cache/toolchains/corepack \
+    MISE_DATA_DIR=/workspace/home/.cache/toolchains/mise \
+    MISE_DISABLE_UPDATE_WARNING=1 \
+    npm_package_config_node_gyp_devdir=/usr/local/share/node-gyp \
+    PIP_CACHE_DIR=/workspace/home/.cache/toolchains/pip \
+    PIP_BREAK_SYSTEM_PACKAGES=1

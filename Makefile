@@ -19,7 +19,7 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 
 LINKED := jansson libsodium
 # The host tool loads these on demand (src/os/dynload.c), so only their headers count.
-LOADED := libcurl libgit2 libarchive libnghttp2
+LOADED := libcurl libgit2 libarchive libnghttp2 libfyaml
 ifeq ($(shell uname -s),Darwin)
 PKG_CONFIG := PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$$(brew --prefix libarchive)/lib/pkgconfig" $(PKG_CONFIG)
 SYSTEM_LIBS := -liconv
@@ -39,7 +39,8 @@ GATE_LIBS = $(shell $(PKG_CONFIG) --libs openssl libevent_core zlib) $(LLHTTP_LI
 DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -Isrc -I. \
 	-DSANDBOX_VERSION='"$(VERSION)"' -DCURL_LIBDIR='"$(call libdir,libcurl)"' \
 	-DGIT2_LIBDIR='"$(call libdir,libgit2)"' -DARCHIVE_LIBDIR='"$(call libdir,libarchive)"' \
-	-DNGHTTP2_LIBDIR='"$(call libdir,libnghttp2)"' $(LLHTTP_FLAGS) \
+	-DNGHTTP2_LIBDIR='"$(call libdir,libnghttp2)"' -DFYAML_LIBDIR='"$(call libdir,libfyaml)"' \
+	$(LLHTTP_FLAGS) \
 	$(shell for p in $(LINKED) $(LOADED); do $(PKG_CONFIG) --cflags $$p 2>/dev/null; done)
 STRICT := $(DEFINES) -include lib/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
 

@@ -2,6 +2,7 @@
 #include "entrypoint/control/control.h"
 
 #include "entrypoint/autosave/autosave.h"
+#include "entrypoint/devcontainer/devcontainer.h"
 #include "entrypoint/dotfiles/dotfiles.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/identity/identity.h"
@@ -157,7 +158,7 @@ static bool serve_hold(struct conn *conn)
     return true;
 }
 
-static bool serve(struct conn *conn, struct user user, int signals, struct err *err)
+static bool serve(struct conn *conn, struct user user, int signals, int *active, struct err *err)
 {
     struct frame request;
     if (!conn_receive(conn, &request, clock_ms() + HOST_TIMEOUT_MS, err))
@@ -175,6 +176,13 @@ static bool serve(struct conn *conn, struct user user, int signals, struct err *
     }
     if (state_is_stopping())
         return err_set(err, INIT_LINE_STOPPING);
+    /* The host holds the sandbox meanwhile, and this session stays with what the command leaves. */
+    if (request.type == FRAME_RUN && field_count(&request, "lifecycle")) {
+        fd_close(&close_lock);
+        fd_close(active);
+    }
+    if (request.type == FRAME_DEVCONTAINER)
+        return devcontainer_serve(conn, &request, user, err);
     if (request.type == FRAME_RUN)
         return run_serve(conn, &request, user, signals, err);
     if (request.type == FRAME_SETUP)
@@ -210,7 +218,7 @@ void session_serve(int connection, struct user user, int signals)
     OWNED_CONN struct conn conn = conn_from_fd(connection, FRAME_REQUEST_MAX, false);
     OWNED_FD int active = idle_begin_session();
     struct err err;
-    if (!serve(&conn, user, signals, &err))
+    if (!serve(&conn, user, signals, &active, &err))
         frame_add_error(&conn.out, &err);
     (void)conn_send(&conn, clock_ms() + HOST_TIMEOUT_MS, &err);
     idle_end_session();

@@ -24,3 +24,5 @@ bool shim_info_write(const struct frame *setup, struct err *err);
 void ownership_begin(void);
 /* Gives the user each file of root's that has changed in a writable bind since then. */
 void ownership_restore(struct user user);
+/* Where commands run as root, after each: only the repository and the home. */
+void ownership_restore_own(struct user user);

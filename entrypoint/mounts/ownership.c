@@ -48,11 +48,29 @@ static void restore_below(int parent, const char *name, dev_t device, struct use
     }
 }
 
+void ownership_restore_own(struct user user)
+{
+    OWNED_STRS struct strs folders = {0};
+    if (user.uid == 0 || !user_account()->is_root)
+        return;
+    state_get(STATE_VOLUMES, &folders);
+    for (size_t i = folders.count; i--;)
+        if (!path_below(PATH_HOME, folders.items[i]) || str_eq(folders.items[i], PATH_TOOLCHAINS))
+            strs_remove(&folders, folders.items[i]);
+    state_get(STATE_REPOSITORY, &folders);
+    strs_add(&folders, PATH_HOME);
+    strs_add(&folders, PATH_AUTOSAVE);
+    for (size_t i = 0; i < folders.count; i++)
+        restore_below(AT_FDCWD, folders.items[i], 0, user, 0);
+}
+
 void ownership_restore(struct user user)
 {
     struct stat used;
     OWNED_STRS struct strs binds = {0};
-    if (user.uid == 0 || stat(PATH_SUDO_USED, &used) < 0 || !used.st_atim.tv_sec)
+    ownership_restore_own(user);
+    if (user.uid == 0 ||
+        (!user_account()->is_of_image && (stat(PATH_SUDO_USED, &used) < 0 || !used.st_atim.tv_sec)))
         return;
     state_get(STATE_BINDS, &binds);
     for (size_t i = 0; i < binds.count; i++)

@@ -18,6 +18,15 @@ struct user {
 /* Notes the real ids, then becomes root through the set-uid bit if the container allows that. */
 struct user user_become_root(void);
 
+/* Whom a devcontainer's commands are to run as. Else it is our own account. */
+struct account_info {
+    const char *name, *home, *shell;
+    struct strs groups; /* by id */
+    bool is_root, is_of_image;
+};
+void user_read_account(void); /* user_set_up does so */
+const struct account_info *user_account(void);
+struct user user_for_commands(struct user user, bool wants_root);
 /* Gives the ids a name, a home and their volumes. It needs root. */
 bool user_set_up(struct user user, struct err *err);
 
@@ -108,6 +117,7 @@ int shell_terminal_open(bool is_session);
 /* If a session is killed, its processes fall to PID 1, and would look like those of a `docker
  * exec`. So it marks itself, and all that it starts inherits the mark. */
 void tree_mark(void);
+void tree_mark_lifecycle(void); /* in its place: such processes are not counted as programs */
 size_t tree_kill_orphans(void); /* for PID 1; returns how many there were */
 
 /* Which runs a process belongs to. A session is a subreaper, so neither sudo, setsid nor an emptied
@@ -132,12 +142,14 @@ enum {
 };
 
 enum state_slot {
-    STATE_SETUP_ID, /* names the host's latest set-up; empty before the first */
-    STATE_ENV,      /* variables from `up -e` */
-    STATE_VOLUMES,  /* where the instance's own volumes are mounted */
-    STATE_BINDS,    /* the writable folders of the host's */
-    STATE_GROUPS,   /* the ids of the user's further groups */
-    STATE_SECRETS,  /* piped tokens, for the secret filter: by provider, each one's newest last */
+    STATE_SETUP_ID,         /* names the host's latest set-up; empty before the first */
+    STATE_ENV,              /* variables from `up -e` */
+    STATE_VOLUMES,          /* where the instance's own volumes are mounted */
+    STATE_BINDS,            /* the writable folders of the host's */
+    STATE_GROUPS,           /* the ids of the user's further groups */
+    STATE_DEVCONTAINER_ENV, /* below STATE_ENV; a bare name removes one */
+    STATE_REPOSITORY,       /* where a devcontainer has it */
+    STATE_SECRETS, /* piped tokens, for the secret filter: by provider, each one's newest last */
     STATE_SLOTS = STATE_SECRETS + PROVIDER_COUNT,
 };
 

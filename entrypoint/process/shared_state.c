@@ -99,11 +99,19 @@ void state_remember_secret(size_t provider, const char *secret)
 void state_base_env(struct strs *env)
 {
     OWNED_STRS struct strs extra = {0};
+    state_get(STATE_DEVCONTAINER_ENV, &extra);
     state_get(STATE_ENV, &extra);
     for (size_t i = 0; environ[i]; i++)
         strs_add(env, environ[i]);
-    for (size_t i = 0; i < extra.count; i++)
-        strs_assign(env, extra.items[i]);
+    for (size_t i = 0; i < extra.count; i++) {
+        const char *item = extra.items[i];
+        if (strchr(item, '=')) {
+            strs_assign(env, item);
+        } else if (strs_value(env, item)) {
+            OWNED char *present = str_fmt("%s=%s", item, strs_value(env, item));
+            strs_remove(env, present);
+        }
+    }
 }
 
 int64_t state_count_changes(bool (*has_changed)(void))

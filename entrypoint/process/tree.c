@@ -28,7 +28,7 @@ struct process {
     int64_t cpu_ticks;
     unsigned long long started;
     char name[TREE_NAME_SIZE];
-    bool ended, is_running, leads_terminal, is_of_run, is_orphan, chosen;
+    bool ended, is_running, leads_terminal, is_of_run, is_of_lifecycle, is_orphan, chosen;
 };
 
 enum selection {
@@ -85,6 +85,7 @@ static bool read_process(int64_t pid, struct process *process)
         .is_running = state == 'R' || state == 'D',
         .leads_terminal = (int64_t)fields[SESSION] == pid && fields[TERMINAL] != 0,
         .is_of_run = marker < MARK_PIDS,
+        .is_of_lifecycle = marker == MARK_PIDS,
         .is_orphan = fields[PARENT] == 1 && marker < MARK_PIDS && (int64_t)marker != pid,
     };
     for (size_t i = FIRST_TIME; i < FIRST_TIME + 4; i++)
@@ -155,7 +156,8 @@ static bool is_selected(const struct table *table, const struct process *process
 {
     if (selection == TERMINAL_LEADERS)
         return heads_terminal(table, process);
-    return selection == ALL || process->is_of_run || !str_eq(process->name, OWN_NAME);
+    return selection == ALL || process->is_of_run ||
+           (!str_eq(process->name, OWN_NAME) && !process->is_of_lifecycle);
 }
 
 static size_t signal_selected(pid_t root, int signal_number, enum selection selection)
@@ -247,13 +249,23 @@ struct terminal_use *tree_terminals(size_t *count)
     return uses;
 }
 
-void tree_mark(void)
+static void set_mark(unsigned long long marker)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_RSS, &limit) == 0) {
-        limit.rlim_cur = MARK_BASE + (unsigned)getpid();
+        limit.rlim_cur = MARK_BASE + marker;
         (void)setrlimit(RLIMIT_RSS, &limit);
     }
+}
+
+void tree_mark(void)
+{
+    set_mark((unsigned)getpid());
+}
+
+void tree_mark_lifecycle(void)
+{
+    set_mark(MARK_PIDS);
 }
 
 size_t tree_kill_orphans(void)

@@ -20,6 +20,42 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static struct account_info account = {USER_NAME, PATH_HOME, "/bin/bash", {0}, false, false};
+
+const struct account_info *user_account(void)
+{
+    return &account;
+}
+
+static bool is_strict(void)
+{
+    return str_eq(getenv(VAR_STRICT), "1");
+}
+
+struct user user_for_commands(struct user user, bool wants_root)
+{
+    return (wants_root || account.is_root) && !is_strict() ? (struct user){0, 0} : user;
+}
+
+void user_read_account(void)
+{
+    static struct strs fields; /* the account points into it */
+    OWNED_BUF struct buf text = BUF_CAPPED(4096);
+    (void)file_read(PATH_ACCOUNT, &text, ERR_IGNORED);
+    strs_split(&fields, buf_str(&text), ":\n");
+    if (fields.count < 3)
+        return;
+    account.is_of_image = true;
+    account.shell = fields.items[2];
+    account.is_root = str_eq(fields.items[0], "root") && !is_strict();
+    if (str_eq(fields.items[0], "root") && is_strict())
+        return;
+    account.name = account.is_root ? USER_NAME : fields.items[0];
+    account.home = fields.items[1];
+    strs_split(&account.groups,
+               fields.count > 3 && !account.is_root && !is_strict() ? fields.items[3] : "", " ");
+}
+
 struct user user_become_root(void)
 {
     struct user user = {getuid(), getgid()};
@@ -33,6 +69,7 @@ static bool join_groups(struct user user)
 {
     OWNED_STRS struct strs ids = {0};
     state_get(STATE_GROUPS, &ids);
+    strs_add_all(&ids, &account.groups);
     OWNED gid_t *groups = mem_resize(NULL, ids.count + 1, sizeof *groups);
     groups[ids.count] = user.gid;
     for (size_t i = 0; i < ids.count; i++)
@@ -72,11 +109,15 @@ static bool put_first(const char *path, const char *entry, struct err *err)
 
 bool user_add_account(struct user user, const char *name, struct err *err)
 {
-    OWNED char *account = str_fmt("%s:x:%u:%u::" PATH_HOME ":/bin/bash", name, user.uid, user.gid);
-    OWNED char *group = str_fmt(USER_NAME ":x:%u:", user.gid);
-    if (!put_first("/etc/passwd", account, err))
+    const char *own = str_eq(name, "root") ? USER_NAME : name;
+    OWNED char *entry =
+        str_fmt("%s:x:%u:%u::%s:%s", name, user.uid, user.gid, account.home, account.shell);
+    OWNED char *password = str_fmt("%s:*:::::::", own);
+    OWNED char *group = str_fmt("%s:x:%u:", own, user.gid);
+    if (!put_first("/etc/passwd", entry, err))
         return false;
-    if (user.uid != 0 && !put_first("/etc/shadow", USER_NAME ":*:::::::", err))
+    if (user.uid != 0 && access("/etc/shadow", F_OK) == 0 &&
+        !put_first("/etc/shadow", password, err))
         return false;
     return user.gid == 0 || put_first("/etc/group", group, err);
 }
@@ -102,12 +143,12 @@ bool user_set_groups(struct user user, const struct strs *ids, struct err *err)
 static bool is_account(uid_t uid)
 {
     FILE *accounts = fopen("/etc/passwd", "re");
-    const struct passwd *account = NULL;
-    while (accounts && (account = fgetpwent(accounts)) && account->pw_uid != uid)
+    const struct passwd *entry = NULL;
+    while (accounts && (entry = fgetpwent(accounts)) && entry->pw_uid != uid)
         continue;
     if (accounts)
         (void)fclose(accounts);
-    return account != NULL;
+    return entry != NULL;
 }
 
 /* A new volume is root's. So is the image's home, when nothing is mounted there. A folder that the
@@ -157,12 +198,18 @@ static bool chown_folders(struct user user, struct err *err)
     return unsetenv(VAR_OWN_FOLDERS) == 0;
 }
 
+/* USER_NAME stays beside an image's account, since SSH logs in by it. */
 bool user_set_up(struct user user, struct err *err)
 {
-    const char *name = user.uid == 0 ? "root" : USER_NAME;
-    setenv("USER", name, 1);
-    setenv("LOGNAME", name, 1);
-    setenv("SHELL", "/bin/bash", 1);
+    user_read_account();
+    bool is_ours = str_eq(account.name, USER_NAME);
+    const char *name = is_ours && user.uid == 0 ? "root" : account.name;
+    setenv("USER", account.is_root ? "root" : name, 1);
+    setenv("LOGNAME", account.is_root ? "root" : name, 1);
+    setenv("SHELL", account.shell, 1);
+    setenv("HOME", account.home, 1);
+    if (!is_ours && user.uid != 0 && !user_add_account(user, USER_NAME, err))
+        return false;
     return user_add_account(user, name, err) && chown_folders(user, err);
 }
 
@@ -233,7 +280,7 @@ static bool withhold_capabilities(void)
 
 bool confine_if_strict(struct err *err)
 {
-    if (!str_eq(getenv(VAR_STRICT), "1") ||
+    if (!is_strict() ||
         (disable_sudo() && withhold_capabilities() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0))
         return true;
     return err_sys(err, "refusing to start in strict mode: cannot take privileges away");

@@ -3,6 +3,7 @@
 
 #include "entrypoint/autosave/autosave.h"
 #include "entrypoint/egress/egress.h"
+#include "entrypoint/mounts/mounts.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/run/supervise.h"
 #include "protocol/paths.h"
@@ -63,7 +64,7 @@ static void ensure_locale(const char *assignment)
         return;
     OWNED char *path = path_join("/usr/lib/locale", name);
     OWNED_BUF struct buf unused = {0};
-    if (!file_exists(AT_FDCWD, path))
+    if (!file_exists(AT_FDCWD, path) && !user_account()->is_of_image) /* its sh is not for root */
         (void)tool_capture(WORDS("/bin/sh", PATH_SCRIPTS "/add-locale", name), &unused);
     /* An image of the user's own may lack that script. */
     if (!file_exists(AT_FDCWD, path) && symlink("C.utf8", path) < 0)
@@ -94,6 +95,11 @@ static void make_env(const struct run_request *request, struct strs *env)
         strs_assign(env, request->env.items[i]);
         ensure_locale(request->env.items[i]);
     }
+    OWNED char *path = user_account()->is_of_image && strs_value(env, "PATH")
+                           ? str_fmt(VAR_PATH "=%s", strs_value(env, "PATH"))
+                           : NULL;
+    if (path)
+        strs_assign(env, path);
     OWNED char *shell = request->shell && !strs_value(&request->env, "SHELL")
                             ? tool_find(strs_value(env, "PATH"), request->shell)
                             : NULL;
@@ -162,8 +168,9 @@ static void send_result(struct conn *conn, const struct run_result *result)
 }
 
 static void run_to_end(struct conn *conn, const struct run_request *request, const struct strs *env,
-                       const struct blocking *blocking, struct user user, int signals)
+                       const struct blocking *blocking, struct user owner, int signals)
 {
+    struct user user = user_for_commands(owner, request->as_root);
     OWNED_WORKDIR struct workdir workdir = workdir_open(request);
     struct oom_events memory_before = oom_events_read(PATH_CGROUP);
     int64_t gate_log_before = refusals_log_offset();
@@ -184,9 +191,10 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
     send_started(conn, request);
     supervise_run(&supervisor);
     add_usage(&supervisor.result, memory_before);
+    ownership_restore_own(owner);
     supervisor.result.overlaps = had_others || state_count_runs(0) != number;
     if (request->mode == RUN_SHELL)
-        save_after_shell(conn, user);
+        save_after_shell(conn, owner);
     else if (supervisor.result.outcome == OUTCOME_EXITED && supervisor.result.status != 0)
         refusals_report(conn, gate_log_before);
     queue_denials(conn, blocking);
@@ -195,6 +203,18 @@ static void run_to_end(struct conn *conn, const struct run_request *request, con
         send_result(conn, &supervisor.result);
     sshd_clean_up(request);
     supervise_leftovers(&supervisor);
+}
+
+/* A repository's image may lack the shell that the settings name. */
+static void use_images_shell(struct run_request *request, const struct strs *env)
+{
+    if (request->mode != RUN_SHELL || !user_account()->is_of_image)
+        return;
+    OWNED char *found = tool_find(strs_value(env, "PATH"), request->argv.items[0]);
+    if (found)
+        return;
+    free(request->argv.items[0]);
+    request->argv.items[0] = str_dup(user_account()->shell);
 }
 
 bool run_serve(struct conn *conn, const struct frame *frame, struct user user, int signals,
@@ -211,14 +231,15 @@ bool run_serve(struct conn *conn, const struct frame *frame, struct user user, i
         return false;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return err_sys(err, "cannot keep hold of the command's children");
-    tree_mark();
+    (request.is_lifecycle ? tree_mark_lifecycle : tree_mark)();
+    use_images_shell(&request, &env);
     OWNED_BLOCKING struct blocking blocking = {0};
     if (!blocking_begin(&blocking, &request.block, &env, err))
         return false;
     /* A run with no rules of its own may start the wrapper, and does not fail for want of a log. */
     if (request.mode == RUN_HEADLESS && !blocking_keep_log(&blocking, err) && request.block.count)
         return false;
-    if (request.ssh_host_key && !sshd_prepare(&request, &env, user, err))
+    if (request.ssh_host_key && !sshd_prepare(&request, &env, user_for_commands(user, false), err))
         return false;
     run_to_end(conn, &request, &env, &blocking, user, signals);
     return true;

@@ -52,7 +52,9 @@ bool sshd_prepare(struct run_request *request, struct strs *env, struct user use
 {
     if (access(PATH_SSHD, X_OK) < 0) {
         err_set(err, "this sandbox's image has no " PATH_SSHD);
-        return err_hint(err, "Run `sandbox up --recreate`.");
+        return err_hint(err, user_account()->is_of_image
+                                 ? "Install OpenSSH's server in it, as the sshd Feature does."
+                                 : "Run `sandbox up --recreate`.");
     }
     sshd_clean_up(request); /* what a killed session of this pid left */
     if (!write_files(request, env, user, err))

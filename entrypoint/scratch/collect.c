@@ -1,6 +1,7 @@
 /* SCRATCH_COLLECT: makes a tree of the clone's files, and sends the objects that are new. */
 #include "entrypoint/scratch/scratch.h"
 
+#include "entrypoint/mounts/mounts.h"
 #include "entrypoint/scratch/snapshot.h"
 #include "protocol/paths.h"
 
@@ -537,6 +538,7 @@ bool collect_serve(struct conn *conn, const struct frame *request, struct user u
                    struct err *err)
 {
     OWNED char *index = str_fmt(PATH_SCRATCH_STORE "/index-%lld", (long long)clock_wall_us());
+    ownership_restore_own(user);
     bool ok = git_enter(user, err) && collect(conn, request, index, err);
     unlink(index);
     struct frame next;

@@ -533,6 +533,10 @@ bool fill_serve(struct conn *conn, const struct frame *request, struct user user
     CLEANUP(start_free) struct start start = {0};
     OWNED_BUF struct buf changed = {0};
     OWNED_BUF struct buf report = {0};
+    if (access(PATH_DIVERTED "/git", X_OK) < 0) {
+        err_set(err, "the repository's image lacks git, which a scratch sandbox needs");
+        return err_hint(err, "Install it in the Dockerfile, or add the git Feature.");
+    }
     if (field_count(&fill, "replaces") && getenv(VAR_SCRATCH_ID) && !reset_folders(err))
         return false;
     if (!make_folders(user, err) || !take_files(conn, user, &changed, err) ||

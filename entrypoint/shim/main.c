@@ -210,6 +210,9 @@ int main(int argc, char **argv)
     const char *name = path_name(own);
     if (str_eq(name, "git") || str_eq(name, "gh")) {
         OWNED char *real = str_fmt(PATH_DIVERTED "/%s", name);
+        if (argc == 4 && str_eq(name, "gh") && str_eq(argv[2], "git-credential") &&
+            access(real, X_OK) < 0)
+            return shim_credential(argv[3]);
         return shim_run(name, real, argv);
     }
     if (str_eq(name, "rm") || str_eq(name, "mv")) {

@@ -21,3 +21,4 @@ int wrapper_run(char *const *args);
 
 /* Prints notes on the refusals since that time, and on stdout the time to give next. */
 int shim_refusals(const char *since);
+int shim_credential(const char *operation);

@@ -25,7 +25,9 @@ int shim_ssh_session(const char *env_file)
     if (command) {
         unsetenv("PWD");
         execl("/bin/bash", "bash", "-c", command, (char *)NULL);
-        return shim_cannot_run("bash");
+        execl("/bin/sh", "sh", "-c", command,
+              (char *)NULL); /* a repository's image may lack bash */
+        return shim_cannot_run("sh");
     }
     const char *folder = getenv("PWD");
     if (!folder || chdir(folder) < 0)

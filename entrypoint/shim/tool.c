@@ -224,7 +224,7 @@ int shim_not_found(char *const *argv)
     OWNED char *shim = path_join(PATH_TOOL_SHIMS, argv[0]);
     if (file_exists(AT_FDCWD, shim))
         execv(shim, argv);
-    if (files.count &&
+    if (files.count && file_exists(AT_FDCWD, PATH_SCRIPTS "/install-tool") &&
         run_installer((const char *const[]){"sh", PATH_SCRIPTS "/install-tool", "--all", NULL},
                       &folders)) {
         OWNED char *found = enter(buf_str(&folders), argv[0]);

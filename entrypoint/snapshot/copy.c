@@ -1,5 +1,6 @@
 #include "entrypoint/snapshot/snapshot.h"
 
+#include "entrypoint/process/process.h"
 #include "protocol/paths.h"
 
 #include <string.h>
@@ -36,6 +37,8 @@ static bool copy_files(struct err *err)
     OWNED_BUF struct buf errors = BUF_CAPPED(64 << 10);
     OWNED_FD int output = memfd_create("rsync", MFD_CLOEXEC);
     strs_split(&argv, RSYNC, " ");
+    if (access(argv.items[0], X_OK) < 0)
+        return err_set(err, "the repository's image lacks rsync, which a snapshot needs");
     pid_t pid = output < 0 ? -1 : fork();
     if (pid == 0) {
         if (fd_to_null(STDIN_FILENO) && fd_to_null(STDOUT_FILENO) &&
@@ -64,6 +67,7 @@ bool snapshot_serve(struct err *err)
 {
     OWNED_STRS struct strs left_out = {0};
     int64_t began_s = clock_wall_s() - 1;
+    user_read_account();
     if (chdir("/") < 0)
         return err_sys(err, "cannot enter /");
     if (!await_host(err) || !copy_files(err) || !say(HELPER_DONE, err))

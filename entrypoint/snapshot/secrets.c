@@ -3,6 +3,7 @@
 
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/identity/identity.h"
+#include "entrypoint/process/process.h"
 #include "protocol/paths.h"
 #include "redact/credential_names.h"
 #include "redact/redact.h"
@@ -61,10 +62,14 @@ static void name_file(struct search *self, const char *path)
         strs_add(self->left_out, path);
 }
 
+/* A devcontainer's user has the home that its image gives it. */
 static const char *below_home(const char *path)
 {
-    const char *below = path_below(PATH_HOME, path);
-    return below ? below : path_below("/root", path);
+    const char *homes[] = {PATH_HOME, "/root", user_account()->home};
+    for (size_t i = 0; i < COUNT(homes); i++)
+        if (path_below(homes[i], path))
+            return path_below(homes[i], path);
+    return NULL;
 }
 
 static bool may_hold_login(const struct place *place, const char *path)

@@ -134,6 +134,9 @@ void tools_prepare(uid_t uid, gid_t gid)
 /* Each command passes through here, so every file is asked for once. */
 static void offer_for(const char *folder)
 {
+    if (access(PATH_SCRIPTS "/install-tool", F_OK) < 0)
+        return; /* an image without mise */
+
     OWNED_FD int dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     OWNED_BUF struct buf general = BUF_CAPPED(FILE_MAX);
     for (size_t i = 0; i < COUNT(general_files); i++)

@@ -337,6 +337,7 @@ static bool probe_as_user(void *context, struct buf *report, struct err *err)
     if (chdir("/") < 0)
         return err_sys(err, "cannot enter /");
     probe_gh_logins(report);
+    field_add_count(report, "lacks_git", access(PATH_DIVERTED "/git", X_OK) < 0);
     probe_forced_identity(report);
     probe_program(report, "default_author", WORDS("/usr/bin/git", "var", "GIT_AUTHOR_IDENT"));
     probe_program(report, "helpers",

@@ -13,27 +13,14 @@ RUN ["/bin/sh", "/usr/src/sandbox/install"]
 # Many tools have CAs of their own built in, hence the many variables for one file.
 # GIT_CONFIG_* ranks above a repository's own configuration, which may hold a work address.
 ENV HOME=/workspace/home \
-    PATH=/workspace/home/bin:/workspace/home/.local/bin:/usr/local/lib/sandbox/shims:/workspace/home/.cache/toolchains/npm/bin:/workspace/home/.cache/toolchains/cargo/bin:/workspace/home/.cache/toolchains/pnpm/bin:/workspace/home/.cache/toolchains/pnpm:/workspace/home/.yarn/bin:/workspace/home/.cache/toolchains/mise/shims:${PATH} \
-    LANG=C.UTF-8 \
+    PATH=/workspace/home/bin:/workspace/home/.local/bin:/usr/local/lib/sandbox/shims:${PATH} \
+    LANG=${LANG:-C.UTF-8} \
     SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
     NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
     REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
     PIP_CERT=/etc/ssl/certs/ca-certificates.crt \
     CARGO_HTTP_CAINFO=/etc/ssl/certs/ca-certificates.crt \
     DENO_TLS_CA_STORE=system \
-    NVM_DIR=/workspace/home/.cache/toolchains/nvm \
-    RUSTUP_HOME=/workspace/home/.cache/toolchains/rustup \
-    CARGO_HOME=/workspace/home/.cache/toolchains/cargo \
-    NPM_CONFIG_CACHE=/workspace/home/.cache/toolchains/npm-cache \
-    PNPM_HOME=/workspace/home/.cache/toolchains/pnpm \
-    PNPM_CONFIG_STORE_DIR=/workspace/home/.cache/toolchains/pnpm/store \
-    YARN_GLOBAL_FOLDER=/workspace/home/.cache/toolchains/yarn \
-    COREPACK_HOME=/workspace/home/.cache/toolchains/corepack \
-    MISE_DATA_DIR=/workspace/home/.cache/toolchains/mise \
-    MISE_DISABLE_UPDATE_WARNING=1 \
-    npm_package_config_node_gyp_devdir=/usr/local/share/node-gyp \
-    PIP_CACHE_DIR=/workspace/home/.cache/toolchains/pip \
-    PIP_BREAK_SYSTEM_PACKAGES=1 \
     GH_NO_UPDATE_NOTIFIER=1 \
     GH_TELEMETRY=false \
     CLAUDE_CONFIG_DIR=/workspace/home/.claude \

@@ -124,6 +124,7 @@ enum err_code {
     CODE_NAME_TAKEN,
     CODE_TIMEOUT,
     CODE_HEAD_MOVED,
+    CODE_LIFECYCLE_FAILED,
     CODE_COUNT
 };
 
@@ -175,6 +176,7 @@ void buf_add_shell_word(struct buf *out, const char *text);
 /* A NULL-terminated argv as a command line. */
 void buf_add_shell_words(struct buf *out, char *const *words);
 void buf_add_urlencoded(struct buf *out, const char *text);
+bool buf_add_base64_decoded(struct buf *out, const char *text); /* false if it is not base64 */
 /* A quoted value in git's configuration. */
 void buf_add_git_value(struct buf *out, const char *text);
 
@@ -362,6 +364,7 @@ const char *path_below(const char *folder, const char *path);
 char *path_resolve(const char *path, struct strs *links, struct err *err);
 
 bool path_is_dir(const char *path);
+bool path_is_listed(const char *path); /* by its folder, in just that spelling */
 
 /* The path with the case of its last name changed, if the disk takes that for the same file. */
 char *path_other_case(const char *path);

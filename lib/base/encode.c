@@ -1,6 +1,7 @@
 #include "base/base.h"
 
 #include <ctype.h>
+#include <sodium.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -171,4 +172,15 @@ void buf_add_styled(struct buf *out, int fd, enum style style, const char *text)
     buf_add_printable(out, text, strlen(text));
     if (styled)
         buf_add(out, "\033[0m");
+}
+
+bool buf_add_base64_decoded(struct buf *out, const char *text)
+{
+    size_t length = strlen(text);
+    OWNED unsigned char *bytes = mem_alloc(length + 1);
+    if (sodium_base642bin(bytes, length, text, length, NULL, &length, NULL,
+                          sodium_base64_VARIANT_ORIGINAL))
+        return false;
+    buf_add_bytes(out, bytes, length);
+    return true;
 }

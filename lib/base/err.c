@@ -31,6 +31,7 @@ static const char *const code_names[CODE_COUNT] = {
     [CODE_NAME_TAKEN] = "name_taken",
     [CODE_TIMEOUT] = "timeout",
     [CODE_HEAD_MOVED] = "head_moved",
+    [CODE_LIFECYCLE_FAILED] = "lifecycle_failed",
 };
 
 static bool fail(struct err *err, enum err_kind kind, const char *prefix, const char *text)

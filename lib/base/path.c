@@ -113,7 +113,7 @@ bool path_is_dir(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static bool is_listed(const char *path)
+bool path_is_listed(const char *path)
 {
     OWNED char *parent = path_parent(path);
     OWNED char *followed = path_join(parent, "."); /* the parent may be a link */
@@ -134,7 +134,8 @@ char *path_other_case(const char *path)
         *c = (char)(islower((unsigned char)*c) ? toupper((unsigned char)*c)
                                                : tolower((unsigned char)*c));
     /* A disk that minds case may have two files of these names. */
-    if (str_eq(other, path) || lstat(other, &info) < 0 || (is_listed(other) && is_listed(path)))
+    if (str_eq(other, path) || lstat(other, &info) < 0 ||
+        (path_is_listed(other) && path_is_listed(path)))
         return NULL;
     return str_dup(other);
 }

@@ -96,6 +96,24 @@ bool env_forward_requested(const char *flag, char *const *host_env, struct strs 
     return true;
 }
 
+bool env_is_set_by_helpers(const char *name)
+{
+    return str_matches_any(
+        "HOME GIT_CONFIG_COUNT GIT_CONFIG_KEY_0 GIT_CONFIG_VALUE_0 GIT_CONFIG_PARAMETERS "
+        "GH_CONFIG_DIR CLAUDE_CONFIG_DIR CODEX_HOME",
+        name, 0);
+}
+
+bool env_is_reserved(const char *assignment)
+{
+    OWNED char *name = str_ndup(assignment, strcspn(assignment, "="));
+    return env_is_set_by_helpers(name) ||
+           str_matches_any(
+               "SANDBOX_* GIT_CONFIG* GIT_AUTHOR_* GIT_COMMITTER_* GH_TOKEN GITHUB_TOKEN "
+               "*_ENTERPRISE_TOKEN SSH_AUTH_SOCK GEMINI_CLI_HOME",
+               name, 0);
+}
+
 #define SEPARATORS "|, \t\r\n"
 
 static const char *const always_refused[] = {

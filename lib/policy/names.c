@@ -69,6 +69,17 @@ bool volume_name_is_valid(const char *name)
     return is_word_of(name, ALNUM "_.-", 200) && name[1];
 }
 
+char *volume_name_for(const char *container, const char *name)
+{
+    OWNED char *plain = login_from_name(name);
+    return str_fmt("%s-%.40s-%.8s", container, plain, digest_text(name).hex);
+}
+
+bool service_name_is_valid(const char *name)
+{
+    return is_word_of(name, ALNUM "_.-", 63);
+}
+
 size_t variable_name_length(const char *text)
 {
     return isdigit((unsigned char)*text) ? 0 : strspn(text, ALNUM "_");

@@ -31,6 +31,12 @@ bool login_is_valid(const char *login);
 bool account_name_is_valid(const char *name);
 bool account_is_enterprise_managed(const char *name);
 bool volume_name_is_valid(const char *name);
+/* The engine's name for a volume that a repository or a service calls name. */
+char *volume_name_for(const char *container, const char *name);
+enum {
+    SERVICES_MAX = 16
+};
+bool service_name_is_valid(const char *name);
 
 /* The length of the variable name at the start of text; 0 if there is none. */
 size_t variable_name_length(const char *text);
@@ -261,6 +267,10 @@ char *env_forward_proxy_with_password(const struct strs *env);
 /* Adds what `-e NAME` or `-e NAME=VALUE` asks for. */
 bool env_forward_requested(const char *flag, char *const *host_env, struct strs *env,
                            struct err *err);
+
+/* Of NAME or NAME=VALUE: whether a repository's own environment may not set it. */
+bool env_is_reserved(const char *assignment);
+bool env_is_set_by_helpers(const char *name); /* of those, in every image of a sandbox */
 
 /* Which variables may not enter the sandbox. The host and PID 1 both ask. */
 

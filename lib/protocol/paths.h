@@ -17,6 +17,7 @@
 #define PATH_GIT_IDENTITY PATH_SETTINGS "/identity.gitconfig"
 #define PATH_HOST_GIT PATH_SETTINGS "/host-git" /* what comes of the host's git configuration */
 #define HOST_GIT_CONFIG "config"
+#define PATH_ACCOUNT PATH_SETTINGS "/account" /* of a devcontainer: NAME:HOME:SHELL:GROUP IDS */
 #define PATH_TOOL_SHIMS PATH_SCRIPTS "/shims" /* node, python and so on; the user's */
 #define PATH_SSHD "/usr/sbin/sshd"
 #define USER_NAME "dev"
@@ -48,6 +49,7 @@
 #define VAR_LOGIN "SANDBOX_LOGIN"
 #define VAR_NETWORK "SANDBOX_NETWORK"
 #define VAR_STRICT "SANDBOX_STRICT"
+#define VAR_PATH "SANDBOX_PATH" /* what a login shell of a devcontainer gets back as PATH */
 #define VAR_BLOCK_PATH "SANDBOX_BLOCK_PATH"   /* the folders of a run's shims */
 #define VAR_OWN_FOLDERS "SANDBOX_OWN_FOLDERS" /* volumes that the user should own, one a line */
 

@@ -30,6 +30,7 @@ enum frame_type {
     FRAME_CONNECT = 12,
     FRAME_PORTS = 13,
     FRAME_HOLD = 14,
+    FRAME_DEVCONTAINER = 15,
     FRAME_PROBE = 20,
     /* From the host, to the gate. */
     FRAME_GATE_RULES = 30,
@@ -181,7 +182,10 @@ struct run_request {
     bool separate_stderr; /* with a terminal: stderr does not go to it */
     bool joins_outputs;   /* with none: stderr is stdout, so their lines stay in order */
     bool is_session;      /* a person's: losing them only hangs it up, so tmux lives on */
-    const char *shell;    /* optional: for $SHELL */
+    bool
+        is_lifecycle; /* of a devcontainer: what it leaves running does not make the sandbox busy */
+    bool as_root;     /* except in strict mode */
+    const char *shell;                         /* optional: for $SHELL */
     const char *ssh_host_key, *ssh_client_key; /* optional: the command is sshd, with these */
     mode_t umask;
     int rows, columns;

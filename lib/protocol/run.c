@@ -25,6 +25,8 @@ void run_request_encode(const struct run_request *request, struct buf *payload)
     field_add_count(payload, "stderr_apart", request->separate_stderr);
     field_add_count(payload, "joins_outputs", request->joins_outputs);
     field_add_count(payload, "session", request->is_session);
+    field_add_count(payload, "lifecycle", request->is_lifecycle);
+    field_add_count(payload, "as_root", request->as_root);
     field_add_count(payload, "umask", request->umask);
     field_add(payload, "shell", request->shell ? request->shell : "");
     if (request->ssh_host_key && request->ssh_client_key) {
@@ -59,6 +61,8 @@ bool run_request_decode(const struct frame *frame, struct run_request *request, 
         .separate_stderr = field_count(frame, "stderr_apart") != 0,
         .joins_outputs = field_count(frame, "joins_outputs") != 0,
         .is_session = field_count(frame, "session") || mode == RUN_SHELL,
+        .is_lifecycle = field_count(frame, "lifecycle") != 0,
+        .as_root = field_count(frame, "as_root") != 0,
         .umask = optional_text(frame, "umask") ? (mode_t)(field_count(frame, "umask") & 0777) : 022,
         .shell = optional_text(frame, "shell"),
         .ssh_host_key = optional_text(frame, "ssh_host_key"),

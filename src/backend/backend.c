@@ -28,6 +28,7 @@ void container_spec_free(struct container_spec *spec)
 void container_info_free(struct container_info *container)
 {
     strs_free(&container->labels);
+    strs_free(&container->env);
     free(container->mounts.items);
     json_decref(container->raw);
     *container = (struct container_info){0};

@@ -72,6 +72,8 @@ struct container_spec {
     bool is_read_only;         /* and nothing in it can gain privileges */
     bool filters_system_calls; /* with our own seccomp profile */
     const char *processes_of;  /* optional: a container whose processes it sees */
+    const char *network_of;    /* optional: a container whose network it shares */
+    bool skips_health_check;   /* of its image */
     struct pool pool;          /* for the caller's texts */
 };
 #define OWNED_CONTAINER_SPEC CLEANUP(container_spec_free)
@@ -96,7 +98,9 @@ struct container_info {
     /* Only from container_inspect. */
     char started_at[48]; /* differs for each start */
     int64_t finished_us; /* 0 if it never stopped */
+    int exit_code;
     bool has_network;
+    struct strs env;
     struct container_mounts mounts;
     json_t *raw; /* all that the engine tells anyone who asks; it holds the mounts' texts */
 };

@@ -14,6 +14,7 @@ const struct command_group command_groups[] = {
     {NULL, net_commands},
     {"Set up and remove", config_commands},
     {NULL, manage_commands},
+    {NULL, devcontainer_commands},
     {NULL, volumes_commands},
     {"Other", redact_commands},
     {NULL, completion_commands},
@@ -57,7 +58,14 @@ const struct option option_ttl = {"ttl", 0, "DURATION",
                                   "Remove it after that, and save its unmerged work"};
 const struct option option_idle = {"idle", 0, "DURATION",
                                    "Stop it when nothing has run for that long"};
+const struct option option_devcontainer = {"devcontainer", 0, "[=FILE]",
+                                           "Use the repository's own devcontainer.json"};
 const struct option option_json = {"json", 0, NULL, "Print the result as JSON"};
+
+bool option_value_is_optional(const struct option *option)
+{
+    return option->value && str_starts(option->value, "[=");
+}
 
 /* Finds the option that word names, and in *attached a value that is part of the same word. */
 static const struct option *find_option(const struct command *command, const char *word,
@@ -85,7 +93,8 @@ static size_t subcommand_place(const struct command *family, char *const *argv)
         const struct option *option = find_option(family, argv[at], &attached);
         if (!option)
             break;
-        at += option->value && !attached && argv[at + 1] ? 2 : 1;
+        at +=
+            option->value && !option_value_is_optional(option) && !attached && argv[at + 1] ? 2 : 1;
     }
     return at;
 }
@@ -141,7 +150,7 @@ static bool take_option(char *const **at, struct args *args, struct err *err)
     }
     if (!option->value && value)
         return err_usage(err, "%.*s takes no value", shown, word) || misused(args, "", err);
-    if (option->value && !value) {
+    if (option->value && !value && !option_value_is_optional(option)) {
         value = *++*at;
         if (!value) {
             args->lacks_value = option;

@@ -16,7 +16,9 @@ struct option {
 
 extern const struct option option_json, option_workdir, option_env, option_timeout, option_block,
     option_in, option_here, option_agent_settings, option_from, option_name, option_label,
-    option_label_filter, option_ref, option_include, option_ttl, option_idle;
+    option_label_filter, option_ref, option_include, option_ttl, option_idle, option_devcontainer;
+/* Its value is optional, and so only follows an =. */
+bool option_value_is_optional(const struct option *option);
 #define RUN_FLAGS &option_workdir, &option_env, &option_timeout, &option_block, &option_in
 
 #define SCRATCH_FLAGS \
@@ -48,9 +50,9 @@ struct command {
 
 /* Each cmd_ file has some rows, ended by an empty one. */
 extern const struct command sandbox_commands[], run_commands[], scratch_commands[],
-    snapshot_commands[], daemon_commands[], attach_commands[], config_commands[], check_commands[],
-    net_commands[], manage_commands[], volumes_commands[], redact_commands[], completion_commands[],
-    help_commands[];
+    snapshot_commands[], daemon_commands[], attach_commands[], devcontainer_commands[],
+    config_commands[], check_commands[], net_commands[], manage_commands[], volumes_commands[],
+    redact_commands[], completion_commands[], help_commands[];
 
 struct command_group {
     const char *title; /* in help; NULL continues the one before */

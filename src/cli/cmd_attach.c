@@ -77,7 +77,7 @@ const struct command attach_commands[] = {
     {
         .name = "ports",
         .summary = "Reach servers inside at localhost; alone, list the ports",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .run = ports,
         .print = print_ports,
     },
@@ -85,7 +85,7 @@ const struct command attach_commands[] = {
         .name = "ports add",
         .operands = "[HOSTPORT:]PORT...",
         .summary = "Forward a port of the host's loopback, at once and from now on",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .least = 1,
         .most = SIZE_MAX,
         .run = ports,
@@ -95,7 +95,7 @@ const struct command attach_commands[] = {
         .name = "ports remove",
         .operands = "PORT...",
         .summary = "Close a port with its connections, and forget it",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .least = 1,
         .most = SIZE_MAX,
         .run = ports,
@@ -108,14 +108,14 @@ const struct command attach_commands[] = {
             "The connection needs no port, starts the sandbox if it is down, and forwards no\n"
             "agent, display or port of the host's. The block keeps the settings that are in\n"
             "your environment now, and holds no secret.\n",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .run = ssh_config,
         .print = print_block,
     },
     {
         .name = "ssh-proxy",
         .summary = "Serve SSH on stdin and stdout, as that block's ProxyCommand",
-        .options = OPTIONS(&option_in),
+        .options = OPTIONS(&option_in, &option_devcontainer),
         .runs_command = true,
         .run = ssh_proxy,
     },

@@ -178,7 +178,7 @@ const struct command check_commands[] = {
             "Prints a line for each wall: holds, partial, off by choice, or broken. It changes\n"
             "nothing, asks only the sandbox and its engine, and exits with 1 if a wall is "
             "broken.\n",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .run = verify,
         .print = print_walls,
     },

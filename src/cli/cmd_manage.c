@@ -95,7 +95,7 @@ const struct command manage_commands[] = {
     {
         .name = "rebuild",
         .summary = "Build the images again",
-        .options = OPTIONS(&no_cache, &option_json),
+        .options = OPTIONS(&no_cache, &option_devcontainer, &option_json),
         .run = rebuild,
     },
     {
@@ -114,7 +114,7 @@ const struct command manage_commands[] = {
         .details =
             "Its scratch sandboxes go too. Their unmerged work is first saved as a patch in\n"
             "~/.local/state/sandbox/unmerged.\n",
-        .options = OPTIONS(&all, &yes, &option_json),
+        .options = OPTIONS(&all, &yes, &option_devcontainer, &option_json),
         .run = nuke,
         .print = print_removed,
     },

@@ -62,7 +62,7 @@ static bool show_json(json_t *decision, struct err *err)
 
 static bool show_log(const struct args *args, struct op *op, struct err *err)
 {
-    return op_net_log(args_last(args, &option_in), args_has(args, &follow),
+    return op_net_log(op, args_last(args, &option_in), args_has(args, &follow),
                       op->is_json ? show_json : show_text, err);
 }
 
@@ -144,7 +144,7 @@ static enum net_answer ask_json(const char *host)
 
 static bool watch(const struct args *args, struct op *op, struct err *err)
 {
-    return op_net_watch(args_last(args, &option_in), op->is_json ? ask_json : ask_text, err);
+    return op_net_watch(op, args_last(args, &option_in), op->is_json ? ask_json : ask_text, err);
 }
 
 static void print_change(const struct args *args, const struct op *op)
@@ -157,7 +157,7 @@ const struct command net_commands[] = {
     {
         .name = "net",
         .summary = "Work with the gate; alone, show its rules",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .run = rules,
         .print = print_rules,
     },
@@ -165,7 +165,7 @@ const struct command net_commands[] = {
         .name = "net log",
         .summary = "Show what the gate allowed and refused",
         .details = "With --json, it prints one object on each line.\n",
-        .options = OPTIONS(&follow, &option_in, &option_json),
+        .options = OPTIONS(&follow, &option_in, &option_devcontainer, &option_json),
         .run = show_log,
     },
     {
@@ -175,7 +175,7 @@ const struct command net_commands[] = {
         .details = "HOST is written as in SANDBOX_ALLOW: NAME[:PORT], *.DOMAIN, an address or a\n"
                    "preset. Without --save, it holds until the sandbox is removed. Strict mode\n"
                    "refuses it.\n",
-        .options = OPTIONS(&save, &option_in, &option_json),
+        .options = OPTIONS(&save, &option_in, &option_devcontainer, &option_json),
         .least = 1,
         .most = SIZE_MAX,
         .run = allow,
@@ -188,7 +188,7 @@ const struct command net_commands[] = {
         .details = "It goes into SANDBOX_DENY, or with --in holds for that sandbox alone. Its\n"
                    "connections end, and you are not asked or told about it again.\n"
                    "`sandbox net allow --save HOST` takes it back.\n",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .least = 1,
         .most = SIZE_MAX,
         .run = deny,
@@ -197,7 +197,7 @@ const struct command net_commands[] = {
     {
         .name = "net pending",
         .summary = "List the refused hosts that are neither allowed nor denied yet",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .run = pending,
         .print = print_pending,
     },
@@ -208,7 +208,7 @@ const struct command net_commands[] = {
             "`once` and `no` are for the requests that wait. `always` is `net allow --save`,\n"
             "and `never` is `net deny`. With --json, each question is one object on a line,\n"
             "and the answers are still those words. Strict mode refuses it.\n",
-        .options = OPTIONS(&option_in, &option_json),
+        .options = OPTIONS(&option_in, &option_devcontainer, &option_json),
         .run = watch,
     },
     {0},

@@ -180,7 +180,7 @@ const struct command run_commands[] = {
                    "running is ended, as is all of it if you are killed and it has no name.\n",
         .options = OPTIONS(RUN_FLAGS, &option_here, &artifact, &use_stdin, &tee_option, &detach,
                            &option_name, &option_label, &option_scratch, SCRATCH_FLAGS, &keep,
-                           &option_json),
+                           &option_devcontainer, &option_json),
         .least = 1,
         .most = INT_MAX,
         .runs_command = true,
@@ -254,7 +254,8 @@ const struct command run_commands[] = {
                    "A bare NAME is the pinned account's, and `.` is the current folder. It knows\n"
                    "npm, pnpm, Yarn, uv, Python, cargo, go, make, CMake and Meson. Exits with the\n"
                    "tests' status, and keeps a record of the run.\n",
-        .options = OPTIONS(&folder, &option_env, &option_timeout, &option_block, &option_json),
+        .options = OPTIONS(&folder, &option_env, &option_timeout, &option_block,
+                           &option_devcontainer, &option_json),
         .least = 1,
         .most = 1,
         .runs_command = true,

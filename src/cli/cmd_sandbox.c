@@ -138,7 +138,8 @@ const struct command sandbox_commands[] = {
                    "Variables from -e reach every later command, until the container stops.\n"
                    "Ports from -p are remembered, as by `ports add`. On a terminal, the shell\n"
                    "opens in the current folder.\n",
-        .options = OPTIONS(&no_attach, &recreate, &option_yes, &option_env, &publish, &option_json),
+        .options = OPTIONS(&no_attach, &recreate, &option_yes, &option_env, &publish,
+                           &option_devcontainer, &option_json),
         .run = up,
         .print = print_up,
     },
@@ -148,7 +149,7 @@ const struct command sandbox_commands[] = {
         .summary = "Open a shell, or run a command, in the current folder",
         .details = "Brings the sandbox up if it is down. SANDBOX_SHELL chooses the shell. Closing\n"
                    "the window only hangs it up, so tmux inside lives on.\n",
-        .options = OPTIONS(RUN_FLAGS),
+        .options = OPTIONS(RUN_FLAGS, &option_devcontainer),
         .most = INT_MAX,
         .runs_command = true,
         .run = shell,
@@ -159,7 +160,7 @@ const struct command sandbox_commands[] = {
         .summary = "Run a command in the sandbox, on your own streams",
         .details = "Brings the sandbox up if it is down, and exits with the command's status.\n"
                    "What the command leaves running stays, unless it is cancelled or times out.\n",
-        .options = OPTIONS(RUN_FLAGS, &option_here),
+        .options = OPTIONS(RUN_FLAGS, &option_here, &option_devcontainer),
         .least = 1,
         .most = INT_MAX,
         .runs_command = true,
@@ -168,14 +169,14 @@ const struct command sandbox_commands[] = {
     {
         .name = "status",
         .summary = "Show what runs for this workspace, and as whom",
-        .options = OPTIONS(&option_json),
+        .options = OPTIONS(&option_devcontainer, &option_json),
         .run = status,
         .print = print_status,
     },
     {
         .name = "save",
         .summary = "Autosave now what was installed and typed",
-        .options = OPTIONS(&option_json),
+        .options = OPTIONS(&option_devcontainer, &option_json),
         .run = save,
     },
     {
@@ -184,7 +185,7 @@ const struct command sandbox_commands[] = {
         .details = "The volumes, the home and the inbox stay. What apt installed goes, unless you\n"
                    "run `sandbox keep`. It names what still runs inside, and on a terminal asks\n"
                    "before it ends that.\n",
-        .options = OPTIONS(&option_yes, &option_json),
+        .options = OPTIONS(&option_yes, &option_devcontainer, &option_json),
         .run = down,
     },
     {0},

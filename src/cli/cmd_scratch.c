@@ -193,7 +193,8 @@ const struct command scratch_commands[] = {
         .details =
             "REPO is a folder, by default the current one. The clone has HEAD with your\n"
             "uncommitted and untracked changes, and no ignored files, hooks or git config.\n",
-        .options = OPTIONS(&option_name, &option_label, SCRATCH_FLAGS, &option_json),
+        .options =
+            OPTIONS(&option_name, &option_label, SCRATCH_FLAGS, &option_devcontainer, &option_json),
         .most = 1,
         .run = create,
     },

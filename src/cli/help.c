@@ -92,7 +92,7 @@ static void print_entry(const struct command *command)
         OWNED char *names = option->letter ? str_fmt("-%c, --%s", option->letter, option->name)
                                            : str_fmt("--%s", option->name);
         print_in_font('B', ".RS\n.TP\n", names);
-        print_in_font('I', " ", option->value);
+        print_in_font('I', option_value_is_optional(option) ? "" : " ", option->value);
         print_in_font('R', "\n", option->help);
         print_text(".\n.RE\n");
     }
@@ -131,7 +131,9 @@ void help_overview(void)
 static void print_option(const struct option *option)
 {
     OWNED char *letter = option->letter ? str_fmt("-%c,", option->letter) : str_dup("");
-    OWNED char *form = str_fmt("--%s %s", option->name, option->value ? option->value : "");
+    OWNED char *form =
+        str_fmt("--%s%s%s", option->name, option_value_is_optional(option) ? "" : " ",
+                option->value ? option->value : "");
     print_line("  %-3s %-22s %s", letter, form, option->help);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -53,6 +54,7 @@ static bool run(char *const *argv, struct args *args, struct op *op, struct err 
         help_command(args->command);
     } else {
         op->is_json = args_has(args, &option_json);
+        op->devcontainer = args_last(args, &option_devcontainer);
         op->ask = prompt_is_possible() ? prompt_yes_no : NULL;
         return args->command->run(args, op, err);
     }
@@ -68,6 +70,16 @@ static void adapt_hint(const struct args *args, struct err *err)
                  "`sandbox exec --in %s true` starts and repairs it. To change its network or "
                  "strict mode, make a new scratch sandbox.",
                  id);
+}
+
+/* Without it, the command would act on the ordinary sandbox. */
+static void add_flag_to_hint(struct err *err)
+{
+    OWNED char *hint = str_dup(err->hint);
+    const char *command = strstr(hint, "`sandbox up");
+    int length = command ? (int)(command - hint) + (int)strlen("`sandbox up") : 0;
+    if (command && !strstr(hint, "--devcontainer"))
+        err_hint(err, "%.*s --devcontainer%s", length, hint, hint + length);
 }
 
 static void render(const struct args *args, const struct op *op, const struct err *failure)
@@ -91,6 +103,8 @@ int main(int argc, char **argv)
     bool ok = run(argv + (argc > 0), &args, &op, &err);
     if (!ok)
         adapt_hint(&args, &err);
+    if (!ok && op.devcontainer)
+        add_flag_to_hint(&err);
     render(&args, &op, ok ? NULL : &err);
     bool written = output_flush(&unwritten);
     if (ok && written)

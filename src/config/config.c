@@ -142,15 +142,20 @@ static bool apply_setting(struct reader *reader, enum setting which,
     return value != NULL;
 }
 
-static void apply_mount(struct config *config, const struct envfile_entry *entry)
+bool setting_is_named_by_user(const char *name)
 {
-    for (size_t i = 0; i < config->mounts.count; i++) {
-        if (str_eq(config->mounts.items[i].name, entry->name)) {
-            config->mounts.items[i] = *entry;
+    return str_matches_any(MOUNT_PREFIX "?* " SERVICE_PREFIX "?*", name, 0);
+}
+
+static void put_entry(struct envfile_entries *entries, const struct envfile_entry *entry)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        if (str_eq(entries->items[i].name, entry->name)) {
+            entries->items[i] = *entry;
             return;
         }
     }
-    envfile_entries_add(&config->mounts, *entry);
+    envfile_entries_add(entries, *entry);
 }
 
 static bool apply_file_variable(struct config *config, const struct envfile_entry *entry,
@@ -174,8 +179,10 @@ static bool apply(struct reader *reader, const struct envfile_entry *entry, stru
     enum setting which = setting_find(entry->name);
     if (which < SETTING_COUNT)
         return apply_setting(reader, which, entry, err) || envfile_entry_context(entry, err);
-    if (str_starts(entry->name, MOUNT_PREFIX) && entry->name[strlen(MOUNT_PREFIX)]) {
-        apply_mount(reader->config, entry);
+    if (setting_is_named_by_user(entry->name)) {
+        put_entry(str_starts(entry->name, MOUNT_PREFIX) ? &reader->config->mounts
+                                                        : &reader->config->services,
+                  entry);
         return true;
     }
     return !entry->file || apply_file_variable(reader->config, entry, err) ||
@@ -197,7 +204,7 @@ static bool is_overruled(const struct envfile_entry *entry, bool is_in_file)
 {
     enum setting which = setting_find(entry->name);
     if (which == SETTING_COUNT)
-        return str_starts(entry->name, MOUNT_PREFIX);
+        return setting_is_named_by_user(entry->name);
     const struct setting_row *row = &setting_rows[which];
     if (row->flags & UNLOCKED_IF_UNSET)
         return is_in_file || (which == SET_PROJECTS_DIR && !*entry->raw);
@@ -296,6 +303,7 @@ static bool read_all(const struct config_sources *sources, struct reader *reader
     give_to_pool(&config->overruled, pool);
     give_to_pool(&config->file_variables, pool);
     pool_keep(pool, config->mounts.items);
+    pool_keep(pool, config->services.items);
     pool_keep(pool, config->unused.items);
     return ok;
 }

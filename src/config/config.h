@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define MOUNT_PREFIX "SANDBOX_MOUNT_"
+#define SERVICE_PREFIX "SANDBOX_SERVICE_"
 
 enum setting {
     SET_LOGIN,
@@ -75,8 +76,9 @@ struct config {
     bool strict;
 
     /* The members above follow from `text`. */
-    struct envfile_entries mounts; /* one for each name, not yet expanded */
-    const char *host_ca_file;      /* what SSL_CERT_FILE names; NULL if there is none to trust */
+    struct envfile_entries mounts;   /* one for each name, not yet expanded */
+    struct envfile_entries services; /* likewise */
+    const char *host_ca_file;        /* what SSL_CERT_FILE names; NULL if there is none to trust */
 
     const char *text[SETTING_COUNT]; /* as it is stored and compared; NULL if nothing sets it */
     bool from_env[SETTING_COUNT];
@@ -128,6 +130,7 @@ extern const struct setting_row setting_rows[SETTING_COUNT];
 bool setting_shapes_sandbox(enum setting which);
 enum setting setting_find(const char *name); /* SETTING_COUNT if there is none */
 bool setting_is_list(enum setting which);
+bool setting_is_named_by_user(const char *name); /* a mount or a service */
 
 struct config_sources {
     const char *file; /* the user's file, for messages and relative paths */

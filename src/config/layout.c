@@ -1,5 +1,6 @@
 #include "config/layout.h"
 
+#include "config/service_spec.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -144,7 +145,8 @@ static bool read_settings(struct layout *layout, const struct strs *overrides, s
         log_warning("the variable %.80s is ignored, since %s sets SANDBOX_STRICT=1",
                     config->overruled.items[i],
                     config->from_file[SET_STRICT] ? config->from_file[SET_STRICT] : file);
-    return mount_specs_check(config, err);
+    OWNED_JSON json_t *services = service_specs_read(config, err);
+    return services && mount_specs_check(config, err);
 }
 
 static bool find_projects(struct layout *layout, struct err *err)
@@ -251,8 +253,8 @@ bool layout_choose_home(struct layout *layout, const struct pin *pin, const char
         return false;
     OWNED char *suffix = str_fmt("-%s", login);
     OWNED char *further = str_fmt("%s%s", first, suffix);
-    bool is_further =
-        is_home_of_another(pin, login, first) || str_eq(strs_value(&pin->homes, login), further);
+    bool is_further = layout->is_devcontainer || is_home_of_another(pin, login, first) ||
+                      str_eq(strs_value(&pin->homes, login), further);
     layout->home = is_further ? own_folder(layout, SET_HOME_DIR, DEFAULT_HOME, suffix, err) : first;
     return layout->home && check_apart(layout, err);
 }
@@ -337,6 +339,29 @@ int layout_open_ignored(const struct layout *layout, const char *path, struct er
     return fd_move(&folder);
 }
 
+/* The repository is bound a second time, so that the walls are put there too. The user's own mounts
+ * come first. */
+static void add_devcontainer_mounts(json_t *environment, const char *login, struct mounts *mounts)
+{
+    static const struct envfile_entry declared = {.name = "the devcontainer's mounts", .raw = ""};
+    const char *container = names_for(&mounts->pool, login).container;
+    size_t i;
+    json_t *asked;
+    mounts_put(mounts,
+               (struct mount){MOUNT_BIND, json_text_at(environment, "workspaceMount.source"),
+                              json_text_at(environment, "workspaceMount.target"),
+                              .declared = &declared});
+    json_array_foreach (json_at(environment, "mounts"), i, asked) {
+        const char *source = json_text_at(asked, "source"), *target = json_text_at(asked, "target");
+        bool is_volume = str_eq(json_text_at(asked, "type"), "volume");
+        OWNED char *name = volume_name_for(container, *source ? source : target);
+        if (!mounts_at(mounts, target))
+            mounts_put(mounts,
+                       (struct mount){is_volume ? MOUNT_VOLUME : MOUNT_TMPFS, is_volume ? name : "",
+                                      target, .declared = &declared});
+    }
+}
+
 bool layout_declared_mounts(const struct layout *layout, const char *login, struct mounts *mounts,
                             struct err *err)
 {
@@ -347,7 +372,11 @@ bool layout_declared_mounts(const struct layout *layout, const char *login, stru
     strs_addf(&derived, "%s=%s", setting_rows[SET_INBOX_DIR].name, layout->inbox);
     strs_addf(&derived, "%s=%s", setting_rows[SET_PROJECTS_DIR].name,
               layout->projects ? layout->projects : "");
-    return mount_specs_read(layout->config, &derived, mounts, err);
+    if (!mount_specs_read(layout->config, &derived, mounts, err))
+        return false;
+    if (layout->is_devcontainer && layout->environment)
+        add_devcontainer_mounts(layout->environment, login, mounts);
+    return true;
 }
 
 char *layout_path_inside(const struct layout *layout, const char *path)
@@ -360,7 +389,7 @@ char *layout_path_inside(const struct layout *layout, const char *path)
             continue;
         mount->source = pool_keep(&mounts.pool, path_resolve(mount->source, NULL, ERR_IGNORED));
         if (mount->source && path_below(mount->source, path) &&
-            (!deepest || strlen(mount->source) > strlen(deepest->source)))
+            (!deepest || strlen(mount->source) >= strlen(deepest->source)))
             deepest = mount;
     }
     return deepest ? path_join(deepest->target, path_below(deepest->source, path)) : NULL;
@@ -368,6 +397,7 @@ char *layout_path_inside(const struct layout *layout, const char *path)
 
 void layout_free(struct layout *layout)
 {
+    json_release(&layout->environment);
     strs_free(&layout->env);
     strs_free(&layout->links);
     pool_free(&layout->pool);

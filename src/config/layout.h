@@ -23,9 +23,11 @@ struct layout {
     bool workspace_is_fallback; /* ~/oss, because the default was too wide */
     const char *projects;       /* NULL if there is none */
     const char *inbox;
-    const char *home;  /* NULL until layout_choose_home */
-    struct strs env;   /* with overrides: the environment that the config reads */
-    struct strs links; /* where each link that led to one of these lies */
+    const char *home;     /* NULL until layout_choose_home */
+    bool is_devcontainer; /* the instance is a repository's own */
+    json_t *environment;  /* optional: the devcontainer and the services in force */
+    struct strs env;      /* with overrides: the environment that the config reads */
+    struct strs links;    /* where each link that led to one of these lies */
 };
 
 /* Reads the settings and finds the folders. It creates nothing. overrides is optional:

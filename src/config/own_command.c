@@ -16,7 +16,7 @@ static void add_variables(const struct layout *layout, const struct strs *more, 
         if (i != SET_WORKSPACE && config->from_env[i])
             strs_addf(&variables, "%s=%s", setting_rows[i].name, env_text(setting_rows[i].name));
     for (char **variable = environ; *variable; variable++)
-        if (str_starts(*variable, MOUNT_PREFIX))
+        if (setting_is_named_by_user(*variable))
             strs_add(&variables, *variable);
     for (size_t i = 0; i < COUNT(places); i++) {
         OWNED char *path = *env_text(places[i]) ? env_absolute(env_text(places[i]), NULL) : NULL;

@@ -1,171 +1,305 @@
-#include "devcontainer/devcontainer.h"
+/* From the file to what a sandbox is made of, step by step. */
+#include "devcontainer/internal.h"
 
 #include "protocol/paths.h"
-#include "run/run.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define OPENED_FOLDER "${localWorkspaceFolder}"
-/* Not a valid name, so a tool that would make a container without the walls stops, and says why. */
-#define NO_IMAGE "None. Only sandbox makes this container: run sandbox up --recreate, and reopen"
+#define FEATURE_KEYS \
+    "on*Command *ContentCommand post*Command init privileged capAdd securityOpt entrypoint mounts"
 
-enum {
-    FILE_MAX = 1 << 20
-};
-
-void devcontainer_free(struct devcontainer *file)
+static json_t *expanded_member(struct source *self, const char *key)
 {
-    free(file->folder);
-    free(file->path);
-    json_release(&file->content);
+    OWNED_JSON json_t *one = json_pack("{s:O*}", key, json_at(self->config, key));
+    OWNED_JSON json_t *expanded = variables_expand(self, one);
+    return json_incref(json_at(expanded, key));
 }
 
-static json_t *start_command(const struct layout *layout, bool is_portable)
+static void choose_folder(struct source *self, const char *written)
 {
-    OWNED_STRS struct strs words = {0};
-    if (is_portable)
-        strs_add(&words, OPENED_FOLDER "/bin/sandbox.sh");
-    else
-        layout_own_command(layout, &(struct strs){0}, &words);
-    strs_split(&words, "devcontainer --start " OPENED_FOLDER, " ");
-    return json_from_strs(&words);
+    const char *below =
+        path_below(json_text_at(self->plan, "workspaceMount.source"), self->project);
+    OWNED char *folder =
+        *written == '/'
+            ? mounts_move(self, written)
+            : path_join(json_text_at(self->plan, "workspaceMount.target"), below ? below : "");
+    json_object_set_new(self->plan, "workspaceFolder", json_text(folder));
 }
 
-/* Of all but what the user is free to change. */
-static struct digest seal_of(json_t *content)
+static bool read_build(struct source *self, struct err *err)
 {
-    OWNED_JSON json_t *ours = json_copy(content);
-    OWNED_BUF struct buf text = {0};
-    json_object_del(ours, "customizations");
-    buf_add_json(&text, ours, JSON_COMPACT | JSON_SORT_KEYS);
-    return digest_buf(&text);
+    json_t *config = self->config, *written = json_at(config, "build"), *value;
+    const char *key;
+    OWNED_JSON json_t *build = json_is_object(written) ? json_copy(written) : json_object();
+    if (json_at(config, "dockerFile"))
+        json_object_update_missing_new(build, json_pack("{s:O,s:O*}", "dockerfile",
+                                                        json_at(config, "dockerFile"), "context",
+                                                        json_at(config, "context")));
+    if (!*json_text_at(build, "dockerfile")) {
+        json_object_set(self->plan, "image", json_at(config, "image"));
+        if (*json_text_at(self->plan, "image"))
+            return true;
+        err_usage(err, "%s has no image, build.dockerfile or dockerComposeFile", self->file);
+        return err_hint(err, "Add one, or leave --devcontainer out.");
+    }
+    json_object_foreach (build, key, value) {
+        OWNED_STRS struct strs words = {0};
+        value_to_strs(value, &words);
+        OWNED char *what = strs_join(&words, " ");
+        if (!str_matches_any("dockerfile context target args", key, 0))
+            merge_refuse(self, pool_fmt(&self->pool, "build.%s", key), what);
+    }
+    return json_object_set_new(self->plan, "build",
+                               images_describe_build(self, self->folder, build, true, err)) == 0;
 }
 
-static json_t *describe(const struct layout *layout, bool is_portable, const char *inside)
+/* The folder comes first, since the other values may name it. */
+static bool read_file(struct source *self, struct err *err)
 {
-    json_t *content = json_pack("{s:s,s:o,s:s,s:o,s:b,s:b,s:s}", "name", "sandbox",
-                                "initializeCommand", start_command(layout, is_portable), "image",
-                                NO_IMAGE, "workspaceFolder", json_text(inside), "overrideCommand",
-                                false, "updateRemoteUserUID", false, "shutdownAction", "none");
-    json_object_set_new(content, "customizations",
-                        json_pack("{s:{s:s}}", "sandbox", "seal", seal_of(content).hex));
-    return content;
-}
-
-bool devcontainer_plan(struct sandbox *sandbox, struct devcontainer *file, struct err *err)
-{
-    struct layout *layout = &sandbox->layout;
-    OWNED char *here = env_absolute("", NULL);
-    OWNED_PLAN struct mount_plan plan = {0};
-    bool is_portable = str_eq(here, layout->checkout);
-    if (!is_portable && (!identity_name_sandbox(sandbox, GITHUB_CHECK_NEVER, err) ||
-                         !mount_plan_make(layout, sandbox->names.login, NULL, &plan, err)))
+    if (!source_open(self, self->sandbox->devcontainer_file, err))
         return false;
-    file->folder =
-        str_dup(is_portable || path_below(layout->workspace, here) ? here : layout->workspace);
-    file->path = path_join(file->folder, EDITOR_FOLDER "/" EDITOR_FILE);
-    OWNED char *inside = is_portable ? NULL : layout_path_inside(layout, file->folder);
-    file->content = describe(layout, is_portable, inside ? inside : PATH_WORKSPACE);
+    self->config = source_read_json(self, self->folder, path_name(self->file), err);
+    if (!self->config)
+        return false;
+    if (json_at(self->config, EDITOR_SEAL)) {
+        err_usage(err, "%s is the file that `sandbox devcontainer` wrote for editors", self->file);
+        return err_hint(err, "Leave --devcontainer out: it describes the ordinary sandbox.");
+    }
+    OWNED_JSON json_t *folder = expanded_member(self, "workspaceFolder");
+    if (folder && !json_is_string(folder))
+        return source_invalid(self, "workspaceFolder", "a path", err);
+    json_object_set_new(self->plan, "workspaceFolder",
+                        folder ? json_incref(folder)
+                               : json_sprintf("/workspaces/%s", path_name(self->top)));
+    json_object_set(self->config, "workspaceFolder", folder);
+    bool is_compose = json_at(self->config, "dockerComposeFile") != NULL;
+    const char *key = is_compose ? "dockerComposeFile" : "workspaceMount";
+    json_object_set_new(self->config, key, expanded_member(self, key));
+    const char *mount = json_text_at(self->config, "workspaceMount");
+    OWNED_JSON json_t *wish = *mount ? mounts_from_option(mount) : NULL;
+    if (!is_compose)
+        mounts_place_repository(self, wish);
+    else if (!compose_read(self, err))
+        return false;
+    choose_folder(self, folder ? json_string_value(folder) : "");
+    json_t *expanded = variables_expand(self, self->config);
+    json_decref(self->config);
+    self->config = expanded;
+    json_object_set(self->plan, "name", json_at(self->config, "name"));
+    return variables_check_size(self, err) && (is_compose || read_build(self, err));
+}
+
+/* Stands for all that a running sandbox could be out of date with, short of asking the engine. */
+static bool note_inputs(struct source *self, struct err *err)
+{
+    OWNED_DOCKERFILE struct dockerfile dockerfile = {0};
+    json_t *build = json_at(self->plan, "build");
+    if (build && !images_read_dockerfile(self, build, &dockerfile, err))
+        return false;
+    buf_add(&self->inputs, embedded_checksum);
+    json_object_set_new(self->plan, "inputs", json_string(digest_buf(&self->inputs).hex));
     return true;
 }
 
-static int open_folder(const struct sandbox *sandbox, const struct devcontainer *file, mode_t mode,
-                       struct err *err)
+static bool merge_feature(struct source *self, json_t *feature, struct err *err)
 {
-    OWNED_FD int project = layout_open(&sandbox->layout, file->folder, mode, err);
-    return project < 0 ? -1 : dir_make_beneath(project, EDITOR_FOLDER, mode, err);
+    OWNED_JSON json_t *written = json_object();
+    OWNED_JSON json_t *unused = json_object();
+    json_t *value;
+    const char *key;
+    json_object_foreach (json_at(feature, "metadata"), key, value)
+        if (str_matches_any(FEATURE_KEYS " containerEnv", key, 0))
+            json_object_set(written, key, value);
+    self->origin = pool_fmt(&self->pool, "the Feature %.200s", json_text_at(feature, "id"));
+    OWNED_JSON json_t *entry = variables_expand(self, written);
+    /* Those go into the image. */
+    merge_env(self, "containerEnv", json_at(entry, "containerEnv"), unused);
+    json_object_del(entry, "containerEnv");
+    /* Such as that of Docker in Docker, which would only try again and again. */
+    if (json_is_true(json_at(entry, "privileged")) && json_object_del(entry, "entrypoint") == 0)
+        source_drop(self, "entrypoint", "it needs a privileged container");
+    json_array_append_new(
+        value_member(self->plan, "features", json_array()),
+        json_pack("{s:O,s:O?,s:O,s:O*}", "id", json_at(feature, "id"), "version",
+                  json_at(feature, "metadata.version"), "options", json_at(feature, "options"),
+                  "digest", json_at(feature, "archive") ? json_at(feature, "digest") : NULL));
+    return merge_entry(self, entry, err);
 }
 
-/* NULL unless it is plain JSON. */
-static json_t *read_present(const struct sandbox *sandbox, const struct devcontainer *file,
-                            bool *exists)
+/* A secret stays out of the container's configuration, and goes in with the commands. */
+static void set_secrets_apart(struct source *self)
 {
-    struct err err;
-    OWNED_BUF struct buf saved = BUF_CAPPED(FILE_MAX);
-    OWNED_BUF struct buf text = {0};
-    OWNED_FD int folder = open_folder(sandbox, file, 0, &err);
-    bool is_read = folder >= 0 && file_read_beneath(folder, EDITOR_FILE, &saved, &err);
-    *exists = is_read || err.cause != ENOENT;
-    if (is_read)
-        text_normalize(buf_str(&saved), saved.len, &text);
-    return is_read ? json_from_buf(&text) : NULL;
-}
-
-enum devcontainer_state devcontainer_compare(const struct sandbox *sandbox,
-                                             const struct devcontainer *file)
-{
-    bool exists;
-    OWNED_JSON json_t *present = read_present(sandbox, file, &exists);
-    const char *seal = json_text_at(present, "customizations.sandbox.seal");
-    if (!exists)
-        return DEVCONTAINER_MISSING;
-    if (!*seal || !str_eq(seal, seal_of(present).hex))
-        return DEVCONTAINER_FOREIGN;
-    return str_eq(seal, seal_of(file->content).hex) ? DEVCONTAINER_CURRENT : DEVCONTAINER_OUTDATED;
-}
-
-bool devcontainer_write(const struct sandbox *sandbox, const struct devcontainer *file,
-                        struct err *err)
-{
-    bool exists;
-    OWNED_JSON json_t *present = read_present(sandbox, file, &exists);
-    OWNED_JSON json_t *content = json_deep_copy(file->content);
-    OWNED_BUF struct buf text = {0};
-    json_object_update_missing(json_at(content, "customizations"),
-                               json_at(present, "customizations"));
-    buf_add_json(&text, content, JSON_INDENT(2));
-    buf_add_char(&text, '\n');
-    OWNED_FD int folder = open_folder(sandbox, file, 0755, err);
-    return (folder >= 0 && file_publish(folder, EDITOR_FILE, &text, 0644, err)) ||
-           err_context(err, "writing %s", file->path);
-}
-
-static bool check_folder(const struct layout *layout, const char *folder, struct err *err)
-{
-    OWNED char *real = *folder == '/' ? path_resolve(folder, NULL, err) : NULL;
-    if (real && path_below(layout->workspace, real))
-        return true;
-    err_usage(err, "%s is not a folder's full path in the workspace %s", folder, layout->workspace);
-    return err_hint(err, "Run `sandbox devcontainer` in it again, or `sandbox config set "
-                         "SANDBOX_WORKSPACE FOLDER`.");
-}
-
-static bool check_found(const struct sandbox *sandbox, const char *folder, const char *id,
-                        struct err *err)
-{
-    OWNED char *label = str_fmt(LABEL_EDITOR_FOLDER "=%s", folder);
-    OWNED_CONTAINERS struct container_list list = {0};
-    /* Ours or not: the editor takes the first that it finds. */
-    if (!container_list(&sandbox->engine,
-                        (struct container_filter){.label = label, .with_foreign = true}, &list,
-                        err))
-        return false;
-    for (size_t i = 0; i < list.count; i++) {
-        const char *other = list.items[i].id;
-        if (str_eq(other, id))
+    json_t *env = json_at(self->plan, "containerEnv"), *value;
+    const char *name;
+    void *next;
+    json_object_foreach_safe(env, next, name, value)
+    {
+        const char *text = json_string_value(value);
+        if (text && (strstr(text, "${localEnv:") || strstr(text, "${env:")))
+            json_object_set(value_member(self->plan, "secretEnv", json_object()), name, value);
+        else if (text)
             continue;
-        err_refuse(err, "to let an editor in: it might take the container %.12s for the sandbox",
-                   other);
-        return err_hint(err, "That one was also made for %s. Remove it.", folder);
+        json_object_del(env, name);
     }
-    if (list.count)
-        return true;
-    err_set(err, "%s was not started for an editor in %s", sandbox->names.container, folder);
-    err_code(err, CODE_NEEDS_RECREATE);
-    return err_hint(err, "Run `sandbox up --recreate` once, which ends what runs there, and "
-                         "reopen. Or attach the editor to the running container.");
 }
 
-bool devcontainer_start(struct sandbox *sandbox, const char *folder, struct err *err)
+static void choose_users(struct source *self, const struct image_config *image)
 {
-    struct conn_cache cache;
-    sandbox->may_add_workspace = true;
-    return check_folder(&sandbox->layout, folder, err) &&
-           dispatch_guard(sandbox, &(struct strs){0}, err) &&
-           identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) &&
-           editor_save(sandbox->layout.workspace, sandbox->names.container, folder, err) &&
-           sandbox_up(sandbox, &(struct up_options){.is_explicit = true}, &cache, err) &&
-           check_found(sandbox, folder, cache.address.container_id, err);
+    const char *of_image = image->user && *image->user ? image->user : "root";
+    json_t *of_container = value_member(self->plan, "containerUser", json_text(of_image));
+    const char *user =
+        json_string_value(value_member(self->plan, "remoteUser", json_incref(of_container)));
+    if (self->sandbox->layout.config->strict && str_matches_any("root root:* 0 0:*", user, 0))
+        source_drop(self, "remoteUser", "nothing runs as root in strict mode");
+}
+
+/* What the engine mounts by itself is judged like any other mount. */
+static bool judge_image_volumes(struct source *self, const struct image_config *image,
+                                struct err *err)
+{
+    for (size_t i = 0; i < image->volumes.count; i++) {
+        OWNED char *target = path_clean(image->volumes.items[i]);
+        const char *below = path_below(json_text_at(self->plan, "workspaceMount.target"), target);
+        if (mounts_is_reserved(target) && !str_matches_any("/workspace /run", target, 0)) {
+            err_refuse(err, "the image: its VOLUME %.200s would cover the sandbox's own parts",
+                       target);
+            return err_hint(err, "Use an image without that.");
+        }
+        if (below && *below && !json_object_get(self->mounts, target))
+            mounts_ask(self, "mounts", json_pack("{s:s,s:s}", "type", "volume", "target", target));
+    }
+    return true;
+}
+
+static bool merge_all(struct source *self, const struct image_config *image, struct err *err)
+{
+    if (!merge_entry(self, self->compose, err) || !merge_label(self, image, err))
+        return false;
+    for (size_t i = 0; i < json_array_size(self->features); i++)
+        if (!merge_feature(self, json_array_get(self->features, i), err))
+            return false;
+    self->origin = NULL;
+    if (!merge_entry(self, self->config, err) || !merge_run_args(self, err))
+        return false;
+    set_secrets_apart(self);
+    choose_users(self, image);
+    return judge_image_volumes(self, image, err) && mounts_judge(self, err);
+}
+
+/* Lists the image's own variables that the container may not have. */
+static void judge_image_env(struct source *self, const struct image_config *image)
+{
+    json_t *removed = value_member(self->plan, "removedEnv", json_array());
+    self->origin = "the image";
+    for (size_t i = 0; i < image->env.count; i++) {
+        OWNED char *name = str_ndup(image->env.items[i], strcspn(image->env.items[i], "="));
+        OWNED_JSON json_t *one = json_pack("{s:s}", name, "");
+        OWNED_JSON json_t *kept = json_object();
+        if (env_is_set_by_helpers(name))
+            continue;
+        merge_env(self, "ENV", one, kept);
+        if (!json_object_size(kept))
+            json_array_append_new(removed, json_text(name));
+    }
+    self->origin = NULL;
+}
+
+json_t *devcontainer_read(struct sandbox *sandbox, struct err *err)
+{
+    OWNED_SOURCE struct source self = SOURCE(sandbox);
+    return read_file(&self, err) && note_inputs(&self, err) ? json_incref(self.plan) : NULL;
+}
+
+static bool find_base(struct source *self, struct image_config *image, json_t *unknown,
+                      struct err *err)
+{
+    struct sandbox *sandbox = self->sandbox;
+    OWNED_DOCKERFILE struct dockerfile dockerfile = {0};
+    json_t *build = json_at(self->plan, "build");
+    if (build && !images_read_dockerfile(self, build, &dockerfile, err))
+        return false;
+    const char *name = build ? dockerfile.base : json_text_at(self->plan, "image");
+    if (!*name)
+        return true;
+    if (!reference_parse(name, &self->pool, &(struct reference){0}, err))
+        return false;
+    if (sandbox_connect(sandbox, ERR_IGNORED))
+        (void)image_config_inspect(&sandbox->engine, name, image, ERR_IGNORED);
+    if (!*image->id && !registry_get_image(self, name, image, err))
+        json_array_append_new(
+            unknown,
+            json_text(pool_fmt(&self->pool, "the label of the image %s: %s", name, err->text)));
+    if (dockerfile.user) {
+        free(image->user);
+        image->user = str_dup(dockerfile.user);
+    }
+    return true;
+}
+
+json_t *devcontainer_describe(struct sandbox *sandbox, struct err *err)
+{
+    OWNED_SOURCE struct source self = SOURCE(sandbox);
+    OWNED_IMAGE_CONFIG struct image_config image = {0};
+    OWNED_JSON json_t *unknown = json_array();
+    if (!read_file(&self, err) || !features_resolve(&self, unknown, err) ||
+        !find_base(&self, &image, unknown, err) || !merge_all(&self, &image, err))
+        return NULL;
+    judge_image_env(&self, &image);
+    for (size_t i = 0; i < json_array_size(json_at(self.plan, "services")); i++) {
+        json_t *build = json_at(json_array_get(json_at(self.plan, "services"), i), "build");
+        OWNED_DOCKERFILE struct dockerfile dockerfile = {0};
+        if (build && !images_read_dockerfile(&self, build, &dockerfile, err))
+            return NULL;
+    }
+    json_object_set(self.plan, "unknown", unknown);
+    return json_incref(self.plan);
+}
+
+static bool make_image(struct source *self, json_t *wanted, const char *role,
+                       struct image_config *image, struct err *err)
+{
+    json_t *build = json_at(wanted, "build");
+    if (build ? !images_build(self, build, role, image, err)
+              : !images_pull(self, json_text_at(wanted, "image"), image, err))
+        return false;
+    image_settle_command(wanted, image);
+    return json_object_set_new(wanted, "imageId", json_string(image->id)) == 0;
+}
+
+static bool make_sandbox_image(struct source *self, struct err *err)
+{
+    OWNED_IMAGE_CONFIG struct image_config base = {0};
+    OWNED_IMAGE_CONFIG struct image_config with_features = {0};
+    OWNED_IMAGE_CONFIG struct image_config image = {0};
+    json_t *plan = self->plan;
+    bool has_features = json_array_size(self->features) != 0;
+    if (!make_image(self, plan, "base", &base, err) ||
+        !images_check_base("the repository's image", &base, err) || !merge_all(self, &base, err))
+        return false;
+    if (has_features && !features_install(self, &base, json_text_at(plan, "containerUser"),
+                                          json_text_at(plan, "remoteUser"), &with_features, err))
+        return false;
+    judge_image_env(self, has_features ? &with_features : &base);
+    return images_add_helpers(self, has_features ? &with_features : &base, &image, err) &&
+           json_object_set_new(plan, "imageId", json_string(image.id)) == 0;
+}
+
+json_t *devcontainer_prepare(struct sandbox *sandbox, enum image_policy policy, struct err *err)
+{
+    OWNED_SOURCE struct source self = SOURCE(sandbox);
+    size_t i;
+    json_t *service;
+    self.policy = policy;
+    if (!read_file(&self, err) || !note_inputs(&self, err) || !features_resolve(&self, NULL, err) ||
+        !make_sandbox_image(&self, err))
+        return NULL;
+    json_array_foreach (json_at(self.plan, "services"), i, service) {
+        OWNED_IMAGE_CONFIG struct image_config image = {0};
+        const char *name = json_text_at(service, "name");
+        if (!make_image(&self, service, pool_fmt(&self.pool, "service-%s", name), &image, err)) {
+            err_context(err, "the service %s", name);
+            return NULL;
+        }
+    }
+    return json_incref(self.plan);
 }

@@ -1,32 +1,37 @@
-/* devcontainer.json. It describes no container of its own: a list of mounts would miss the walls of
- * each repository that is cloned later. It has the editor run `up`, and then use that container. */
+/* A repository's own devcontainer.json. It is untrusted: what it, its image's label and its
+ * Features ask for is judged by an allowlist. docs/devcontainer.md has the keys of the result. */
 #pragma once
 
-#include "instance/instance.h"
+#include "image/image.h"
 
-struct devcontainer {
-    char *folder; /* the current one if the sandbox has it, else the workspace */
-    char *path;
-    json_t *content;
-};
-#define OWNED_DEVCONTAINER CLEANUP(devcontainer_free)
-void devcontainer_free(struct devcontainer *file);
-
-/* In the launcher's own checkout it is the same on every machine. */
-bool devcontainer_plan(struct sandbox *sandbox, struct devcontainer *file, struct err *err);
-
-enum devcontainer_state {
-    DEVCONTAINER_MISSING,
-    DEVCONTAINER_CURRENT,
-    DEVCONTAINER_OUTDATED,
-    DEVCONTAINER_FOREIGN, /* the user's own, or ours with their changes */
-};
-enum devcontainer_state devcontainer_compare(const struct sandbox *sandbox,
-                                             const struct devcontainer *file);
-
-/* The user's "customizations" are kept. */
-bool devcontainer_write(const struct sandbox *sandbox, const struct devcontainer *file,
+/* The file of folder, or of the nearest one above it in its repository. chosen is what the user
+ * named instead, or "". With no file it fails with CODE_NOT_FOUND. */
+char *devcontainer_find(const struct layout *layout, const char *folder, const char *chosen,
                         struct err *err);
+/* Says once that the current folder has a file. */
+void devcontainer_mention(const struct layout *layout);
 
-/* Brings the sandbox up as the container that an editor finds for folder, as it spells that. */
-bool devcontainer_start(struct sandbox *sandbox, const char *folder, struct err *err);
+/* Each of these reads the file that the sandbox names, and returns a new object or NULL. */
+
+/* Only what the repository itself says, with no network: enough for the folders and `inputs`. */
+json_t *devcontainer_read(struct sandbox *sandbox, struct err *err);
+/* With its Features and its image's label. It builds nothing, and does without an engine. */
+json_t *devcontainer_describe(struct sandbox *sandbox, struct err *err);
+/* The same, with every image pulled or built. A policy that rebuilds also asks the registries
+ * again.
+ */
+json_t *devcontainer_prepare(struct sandbox *sandbox, enum image_policy policy, struct err *err);
+
+char *devcontainer_dropped_text(json_t *row); /* one line for a row of `dropped` */
+
+/* The variables for commands: those of `before` go below what the user's shell sets, and those of
+ * `after` above it. A bare name removes one. */
+struct devcontainer_env {
+    struct strs before, after;
+};
+void devcontainer_env_make(const struct sandbox *sandbox, const struct strs *of_container,
+                           struct devcontainer_env *env);
+void devcontainer_env_free(struct devcontainer_env *env);
+
+/* Writes a tar with a service's `copies`: files of the repository, at their paths inside. */
+bool devcontainer_pack_copies(struct sandbox *sandbox, json_t *copies, int file, struct err *err);

@@ -51,7 +51,11 @@ static char *allow_command(const struct sandbox *sandbox)
     if (sandbox->layout.config->strict)
         return str_dup("config add SANDBOX_ALLOW");
     const char *id = sandbox->names.scratch;
-    return str_fmt(EGRESS_ALLOW_COMMAND "%s%s", id ? " --in " : "", id ? id : "");
+    return str_fmt(EGRESS_ALLOW_COMMAND "%s%s",
+                   id                                ? " --in "
+                   : sandbox->layout.is_devcontainer ? " --devcontainer"
+                                                     : "",
+                   id ? id : "");
 }
 
 bool gate_control_egress(struct gate_control *gate, const struct container_info *container,

@@ -228,7 +228,7 @@ bool identity_register(struct sandbox *sandbox, const struct identity *identity,
         return false;
     bool newly_pinned = pin_account(identity, pin);
     if (!*pin->login && !*sandbox->layout.config->login)
-        (void)snprintf(pin->login, sizeof pin->login, "%s", sandbox->names.login);
+        (void)snprintf(pin->login, sizeof pin->login, "%s", sandbox->own_login);
     OWNED char *home = str_fmt("%s=%s", sandbox->names.login, sandbox->layout.home);
     strs_assign(&pin->homes, home);
     claim_folder(sandbox, sandbox->layout.home, SET_HOME_DIR);

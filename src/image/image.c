@@ -151,19 +151,42 @@ struct build {
     const char *base, *builder;        /* optional: the arguments BASE_IMAGE and BUILDER */
     const struct image_target *target; /* optional */
     bool no_cache;
+    const struct image_adaptation *adaptation; /* optional: the base is a repository's */
 };
 
 /* The engine knows the proxy variables, and keeps them out of the image's history. */
 static void add_arguments(const struct sandbox *sandbox, const struct build *build,
                           struct strs *arguments)
 {
-    env_forward_proxies(environ, arguments);
+    if (!build->adaptation)
+        env_forward_proxies(environ, arguments);
     strs_addf(arguments, "PACKAGES=%s", sandbox->layout.config->packages);
     strs_addf(arguments, "TOOLS=%s", sandbox->layout.config->tools);
     if (build->base)
         strs_addf(arguments, "BASE_IMAGE=%s", build->base);
     if (build->builder)
         strs_addf(arguments, "BUILDER=%s", build->builder);
+    if (build->adaptation) {
+        strs_addf(arguments, "ACCOUNT=%s", build->adaptation->user);
+        strs_addf(arguments, "ACCOUNT_ID=%u", build->adaptation->uid);
+    }
+}
+
+void image_target_apply(const struct image_target *target, struct image_build *request)
+{
+    request->tag = target->name;
+    strs_add(&request->labels, LABEL_MANAGED "=1");
+    strs_addf(&request->labels, LABEL_INPUTS "=%s", target->inputs.hex);
+    strs_addf(&request->labels, LABEL_HOST_CAS "=%s", target->host_cas.hex);
+}
+
+/* Editors act on theirs, and Compose would take the container for its own. */
+void image_blank_labels(const struct strs *of_image, struct strs *labels)
+{
+    for (size_t i = 0; i < of_image->count; i++)
+        if (str_matches_any("sandbox.* devcontainer.* vsch.* com.docker.compose.*",
+                            of_image->items[i], 0))
+            strs_addf(labels, "%.*s=", (int)strcspn(of_image->items[i], "="), of_image->items[i]);
 }
 
 /* id is optional. */
@@ -173,12 +196,14 @@ static bool run_build(const struct sandbox *sandbox, const struct image_inputs *
     OWNED struct tar_file *files = room_for_context();
     struct image_build request = {.dockerfile = build->dockerfile, .no_cache = build->no_cache};
     add_arguments(sandbox, build, &request.arguments);
-    if (build->target) {
-        request.tag = build->target->name;
-        strs_add(&request.labels, LABEL_MANAGED "=1");
-        strs_addf(&request.labels, LABEL_INPUTS "=%s", build->target->inputs.hex);
-        strs_addf(&request.labels, LABEL_HOST_CAS "=%s", build->target->host_cas.hex);
+    if (build->adaptation) {
+        request.no_network = true;
+        request.failure_hint = "The image has to be of Debian, Ubuntu or Alpine, with a shell.";
+        image_blank_labels(&build->adaptation->base->labels, &request.labels);
+        strs_assign(&request.labels, LABEL_DEVCONTAINER "=1");
     }
+    if (build->target)
+        image_target_apply(build->target, &request);
     bool ok = tar_pack(files, list_context(inputs, files), &request.context, err) &&
               image_build(&sandbox->engine, &request, id, err);
     buf_free(&request.context);
@@ -229,6 +254,8 @@ struct wanted {
     enum image_policy policy;
     struct image_target target;
     bool (*build)(const struct wanted *wanted, struct err *err);
+    image_builder *builder; /* for image_ensure_by */
+    void *context;
 };
 
 static bool reuse_or_build(const struct wanted *wanted, struct object_info *image, struct err *err)
@@ -280,18 +307,18 @@ static bool ensure_builder(const struct sandbox *sandbox, const struct image_inp
                            enum image_policy policy, struct object_info *image, struct err *err)
 {
     struct image_target target = {.name = sandbox->names.builder_image, .inputs = inputs->programs};
-    return reuse_or_build(&(struct wanted){sandbox, inputs, policy, target, build_builder}, image,
-                          err);
+    return reuse_or_build(
+        &(struct wanted){sandbox, inputs, policy, target, build_builder, NULL, NULL}, image, err);
 }
 
 static bool copy_from_builder(const struct sandbox *sandbox, const struct image_inputs *inputs,
-                              struct build build, struct err *err)
+                              struct build build, struct buf *id, struct err *err)
 {
     OWNED_OBJECT struct object_info builder = {0};
     if (!ensure_builder(sandbox, inputs, IMAGE_IF_NEEDED, &builder, err))
         return false;
     build.builder = builder.id;
-    return run_build(sandbox, inputs, &build, NULL, err);
+    return run_build(sandbox, inputs, &build, id, err);
 }
 
 bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs *inputs,
@@ -300,7 +327,50 @@ bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs 
     struct build build = {
         .dockerfile = "image/helpers/Dockerfile", .base = base_id, .target = target};
     log_note("adding the sandbox's programs");
-    return copy_from_builder(sandbox, inputs, build, err);
+    return copy_from_builder(sandbox, inputs, build, NULL, err);
+}
+
+bool image_adapt(const struct sandbox *sandbox, const struct image_adaptation *adaptation,
+                 const struct image_target *target, struct buf *id, struct err *err)
+{
+    OWNED_BUF struct buf with_helpers = {0};
+    struct build build = {.dockerfile = "image/helpers/Dockerfile",
+                          .base = adaptation->base->id,
+                          .adaptation = adaptation};
+    log_note("adding the sandbox's programs");
+    if (!copy_from_builder(sandbox, adaptation->inputs, build, &with_helpers, err))
+        return false;
+    build.dockerfile = "image/devcontainer/Dockerfile";
+    build.base = with_helpers.data;
+    build.target = &(struct image_target){.inputs = target->inputs};
+    return copy_from_builder(sandbox, adaptation->inputs, build, id, err);
+}
+
+static bool call_builder(const struct wanted *wanted, struct err *err)
+{
+    return wanted->builder(&wanted->target, wanted->context, err);
+}
+
+bool image_ensure_by(const struct sandbox *sandbox, const struct image_target *target,
+                     enum image_policy policy, image_builder *builder, void *context,
+                     struct object_info *image, struct err *err)
+{
+    return ensure(&(struct wanted){sandbox, NULL, policy, *target, call_builder, builder, context},
+                  image, err);
+}
+
+void image_settle_command(json_t *wanted, const struct image_config *image)
+{
+    OWNED_STRS struct strs words = {0};
+    json_t *entrypoint = json_at(wanted, "entrypoint"), *command = json_at(wanted, "command");
+    json_to_strs(entrypoint, &words);
+    if (!entrypoint)
+        strs_add_all(&words, &image->entrypoint);
+    json_to_strs(command, &words);
+    if (!entrypoint && !command)
+        strs_add_all(&words, &image->command);
+    json_object_del(wanted, "entrypoint");
+    json_object_set_new(wanted, "command", json_from_strs(&words));
 }
 
 /* The builder comes first: the tools have no tag meanwhile, and a prune would remove them. */
@@ -324,8 +394,9 @@ bool image_ensure(const struct sandbox *sandbox, const struct image_inputs *inpu
                   enum image_policy policy, struct object_info *image, struct err *err)
 {
     struct image_target target = {sandbox->names.image, inputs->digest, inputs->host_cas};
-    return ensure(&(struct wanted){sandbox, inputs, policy, target, build_default_image}, image,
-                  err);
+    return ensure(
+        &(struct wanted){sandbox, inputs, policy, target, build_default_image, NULL, NULL}, image,
+        err);
 }
 
 static bool build_gate(const struct wanted *wanted, struct err *err)
@@ -334,7 +405,7 @@ static bool build_gate(const struct wanted *wanted, struct err *err)
     OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
     log_note("building the image %s", wanted->target.name);
     return image_inputs_make(wanted->sandbox->layout.config, &inputs, err) &&
-           copy_from_builder(wanted->sandbox, &inputs, build, err);
+           copy_from_builder(wanted->sandbox, &inputs, build, NULL, err);
 }
 
 bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy,
@@ -342,5 +413,6 @@ bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy,
 {
     struct image_target target = {.name = sandbox->names.gate_image,
                                   .inputs = programs_digest(sandbox->layout.config)};
-    return ensure(&(struct wanted){sandbox, NULL, policy, target, build_gate}, image, err);
+    return ensure(&(struct wanted){sandbox, NULL, policy, target, build_gate, NULL, NULL}, image,
+                  err);
 }

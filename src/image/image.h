@@ -42,6 +42,38 @@ struct image_target {
 bool image_add_helpers(const struct sandbox *sandbox, const struct image_inputs *inputs,
                        const char *base_id, const struct image_target *target, struct err *err);
 
+/* Images of a repository's own. Their tags are LOGIN/DEVCONTAINER_IMAGE:TAG. */
+
+#define DEVCONTAINER_IMAGE "sandbox-devcontainer"
+
+/* As image_ensure. The builder has to give its image the target's tag and labels. */
+typedef bool image_builder(const struct image_target *target, void *context, struct err *err);
+bool image_ensure_by(const struct sandbox *sandbox, const struct image_target *target,
+                     enum image_policy policy, image_builder *builder, void *context,
+                     struct object_info *image, struct err *err);
+void image_target_apply(const struct image_target *target, struct image_build *request);
+
+struct image_adaptation {
+    const struct image_inputs *inputs;
+    const struct image_config *base;
+    const char *user; /* the image's account, whose files go to: */
+    unsigned uid;
+};
+/* For a builder: adds the helpers to an image that is not trusted. The result has no tag yet. */
+bool image_adapt(const struct sandbox *sandbox, const struct image_adaptation *adaptation,
+                 const struct image_target *target, struct buf *id, struct err *err);
+/* Adds an empty one for each label of the image that would make it pass for something else. */
+void image_blank_labels(const struct strs *of_image, struct strs *labels);
+/* Makes an object's `entrypoint` and `command`, or else the image's, into one `command`. */
+void image_settle_command(json_t *wanted, const struct image_config *image);
+
+enum path_test {
+    PATHS_THAT_EXIST,
+    PATHS_THROUGH_LINKS,
+};
+bool image_find_paths(const struct sandbox *sandbox, const char *image_id, const struct strs *paths,
+                      enum path_test test, struct strs *found, struct err *err);
+
 /* Removes an image of ours that has lost its last tag, unless a container still uses it. */
 void image_remove_if_untagged(const struct engine *engine, const char *id);
 

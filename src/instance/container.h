@@ -40,6 +40,7 @@ struct isolation_level container_isolation(const struct container_info *containe
  * use it in place of making their own. */
 #define EDITOR_FOLDER ".devcontainer"
 #define EDITOR_FILE "devcontainer.json"
+#define EDITOR_SEAL "customizations.sandbox.seal" /* in the file that we write */
 #define LABEL_EDITOR_FOLDER "devcontainer.local_folder"
 /* One folder and one container to a workspace: the last to be named. */
 bool editor_save(const char *workspace, const char *container, const char *folder, struct err *err);

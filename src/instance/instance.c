@@ -1,5 +1,9 @@
 #include "instance/instance.h"
 
+#include <string.h>
+
+#define ENVIRONMENT_KIND "environments"
+
 bool sandbox_open(struct sandbox *sandbox, struct err *err)
 {
     return sandbox_open_with(sandbox, NULL, err);
@@ -47,14 +51,55 @@ static char *default_login(const struct sandbox *sandbox, const struct account *
     return login_from_name(by_path);
 }
 
+static char *devcontainer_login(const char *login, const char *file)
+{
+    const char *end = strstr(file, "/.devcontainer");
+    OWNED char *folder = end ? str_ndup(file, (size_t)(end - file)) : path_parent(file);
+    OWNED char *name = str_fmt("%.32s-%.22s-%.6s", login, path_name(folder), state_key(file).text);
+    return login_from_name(name);
+}
+
 bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct err *err)
 {
     const char *name = sandbox->layout.config->login;
     if (!*name)
         name = sandbox->pin.login;
     OWNED char *login = *name ? login_from_name(name) : default_login(sandbox, account);
-    sandbox->names = names_for(&sandbox->layout.pool, login);
-    return layout_choose_home(&sandbox->layout, &sandbox->pin, login, err);
+    struct layout *layout = &sandbox->layout;
+    sandbox->own_login = pool_fmt(&layout->pool, "%s", login);
+    layout->is_devcontainer = sandbox->devcontainer_file && !sandbox->is_for_scratch;
+    OWNED char *own =
+        layout->is_devcontainer ? devcontainer_login(login, sandbox->devcontainer_file) : NULL;
+    sandbox->names = names_for(&layout->pool, own ? own : login);
+    environment_load(sandbox);
+    return layout_choose_home(layout, &sandbox->pin, sandbox->names.login, err);
+}
+
+struct state_key environment_key(const struct sandbox *sandbox)
+{
+    return state_key(sandbox->names.container);
+}
+
+void environment_load(struct sandbox *sandbox)
+{
+    json_release(&sandbox->layout.environment);
+    (void)state_load(ENVIRONMENT_KIND, environment_key(sandbox).text, &sandbox->layout.environment,
+                     ERR_IGNORED);
+}
+
+bool environment_save(const struct sandbox *sandbox, struct err *err)
+{
+    if (!sandbox->layout.environment)
+        environment_delete(sandbox);
+    return !sandbox->layout.environment ||
+           state_save_synced(ENVIRONMENT_KIND, environment_key(sandbox).text,
+                             sandbox->layout.environment, err);
+}
+
+void environment_delete(const struct sandbox *sandbox)
+{
+    state_delete(ENVIRONMENT_KIND, environment_key(sandbox).text);
+    state_delete(PROGRESS_KIND, environment_key(sandbox).text);
 }
 
 bool sandbox_connect(struct sandbox *sandbox, struct err *err)

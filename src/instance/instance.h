@@ -13,6 +13,9 @@
 #define LABEL_SETTINGS "sandbox.settings" /* what cannot change while the container exists */
 #define LABEL_CHANNEL "sandbox.channel"   /* the name of its socket's folder */
 
+#define LABEL_DEVCONTAINER "sandbox.devcontainer" /* on an image that a repository chose */
+#define LABEL_ENVIRONMENT "sandbox.environment"   /* its digest */
+#define PROGRESS_KIND "lifecycles"
 #define CONN_CACHE_KIND "instances" /* its folder among the host's state */
 
 struct sandbox_kind;
@@ -24,7 +27,10 @@ struct sandbox {
     struct names names; /* empty until sandbox_name */
     struct endpoint endpoint;
     struct engine engine;
-    bool adopted;                /* the settings were raised to the running container's */
+    const char *devcontainer_file; /* optional. Set it before the instance is named */
+    bool is_for_scratch;   /* the file is for a new scratch sandbox, and so names no instance */
+    const char *own_login; /* of the workspace's ordinary sandbox */
+    bool adopted;          /* the settings were raised to the running container's */
     int64_t idle_ms, expires_ms; /* of a scratch sandbox; the second is a wall time. 0 is never */
     bool may_add_workspace;      /* the command is `up`, or an editor's */
 };
@@ -43,6 +49,12 @@ bool sandbox_workspace_is_explicit(const struct sandbox *sandbox);
 /* Names the instance: by the setting, else the pin, else this account, else the OS user. If another
  * workspace has that instance, the folder's name is added. */
 bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct err *err);
+
+/* What is stored of layout.environment. Naming a sandbox loads it. */
+struct state_key environment_key(const struct sandbox *sandbox);
+void environment_load(struct sandbox *sandbox);
+bool environment_save(const struct sandbox *sandbox, struct err *err);
+void environment_delete(const struct sandbox *sandbox);
 
 bool sandbox_connect(struct sandbox *sandbox, struct err *err);
 

@@ -46,6 +46,7 @@ static json_t *fixed_facts(const struct sandbox_spec *spec)
                   config->network == NETWORK_OPEN ? NULL : network_name(config->network),
                   setting_rows[SET_STRICT].name, config->strict ? "1" : NULL);
     config_store(config, facts, FIXED);
+    json_object_set(facts, "the environment", json_at(spec->sandbox->layout.environment, "digest"));
     for (size_t i = 0; i < spec->mounts->count && spec->mounts->items[i].declared; i++) {
         const struct mount *mount = &spec->mounts->items[i];
         const char *name = mount->declared->name; /* one setting may declare several */
@@ -139,7 +140,32 @@ static void add_labels(const struct sandbox_spec *spec, struct strs *labels)
     buf_add_json(&text, facts, JSON_COMPACT);
     strs_addf(labels, LABEL_SETTINGS "=%s", text.data);
     strs_addf(labels, LABEL_CHANNEL "=%s", spec->channel.text);
+    if (spec->sandbox->layout.environment)
+        strs_addf(labels, LABEL_ENVIRONMENT "=%s",
+                  json_text_at(spec->sandbox->layout.environment, "digest"));
     add_editor_labels(spec->sandbox, labels);
+}
+
+/* A bare name removes one of the image's. */
+static void add_devcontainer_env(json_t *environment, struct strs *env)
+{
+    const char *name;
+    json_t *value;
+    json_to_strs(json_at(environment, "removedEnv"), env);
+    json_object_foreach (json_at(environment, "containerEnv"), name, value)
+        strs_addf(env, "%s=%s", name, json_string_value(value));
+}
+
+static void add_no_proxy(json_t *environment, struct strs *env)
+{
+    OWNED_BUF struct buf names = {0};
+    const char *name;
+    json_t *unused;
+    buf_add(&names, OWN_ADDRESSES);
+    json_object_foreach (json_at(environment, "hosts"), name, unused)
+        buf_addf(&names, ",%s", name);
+    strs_addf(env, "NO_PROXY=%s", names.data);
+    strs_addf(env, "no_proxy=%s", names.data);
 }
 
 /* Nothing of the host's environment is here: that goes with each command, over the channel. */
@@ -158,12 +184,18 @@ static void add_env(const struct sandbox *sandbox, struct strs *env)
     if (config->network == NETWORK_ALLOWLIST)
         strs_split(env,
                    "HTTP_PROXY=" GATE_PROXY " http_proxy=" GATE_PROXY " HTTPS_PROXY=" GATE_PROXY
-                   " https_proxy=" GATE_PROXY " NO_PROXY=" OWN_ADDRESSES " no_proxy=" OWN_ADDRESSES
-                   " NODE_USE_ENV_PROXY=1 YARN_HTTP_PROXY=" GATE_PROXY
+                   " https_proxy=" GATE_PROXY " NODE_USE_ENV_PROXY=1 YARN_HTTP_PROXY=" GATE_PROXY
                    " YARN_HTTPS_PROXY=" GATE_PROXY,
                    " ");
+    if (config->network == NETWORK_ALLOWLIST)
+        add_no_proxy(sandbox->layout.environment, env);
     if (config->strict)
         strs_add(env, VAR_STRICT "=1");
+    OWNED_STRS struct strs theirs = {0};
+    add_devcontainer_env(sandbox->layout.environment, &theirs);
+    for (size_t i = 0; i < theirs.count; i++)
+        if (strchr(theirs.items[i], '=') || !strs_value(env, theirs.items[i]))
+            strs_add(env, theirs.items[i]);
 }
 
 static const char *tmpfs_options(const struct sandbox_spec *spec, const struct mount *mount,
@@ -239,6 +271,10 @@ static void add_hosts(const struct sandbox_spec *spec, struct container_spec *ou
         lacks_name = lacks_name && !str_starts(out->hosts.items[i], HOST_NAME ":");
     if (lacks_name)
         strs_add(&out->hosts, HOST_NAME ":host-gateway");
+    const char *name;
+    json_t *unused;
+    json_object_foreach (json_at(sandbox->layout.environment, "hosts"), name, unused)
+        strs_addf(&out->hosts, "%s:127.0.0.1", name);
     if (!out->has_network) /* the engine gives the name no address then */
         strs_add(&out->hosts, OWN_NAME ":127.0.0.1");
 }

@@ -30,6 +30,18 @@ bool mount_scan_is_work(const struct layout *layout, const char *path);
 void mount_scan_globs(const struct config *config, struct strs *globs);
 void mount_scan_revealed_globs(const struct config *config, struct strs *globs);
 
+/* What SANDBOX_HIDE and SANDBOX_REVEAL keep out of a copy: a scratch sandbox or a build. */
+struct hide_rules {
+    const struct layout *layout;
+    const char *top;
+    struct strs hidden, revealed;
+    bool hides_envrc;
+};
+struct hide_rules hide_rules_for(const struct layout *layout, const char *top);
+void hide_rules_free(struct hide_rules *rules);
+bool hide_rules_match(const struct hide_rules *rules, const char *path);
+bool hide_rules_match_envrc(const struct hide_rules *rules, const char *path);
+
 /* The plan: the mounts that the settings declare, checked, and the walls on top. */
 
 struct mount_plan {

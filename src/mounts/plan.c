@@ -158,7 +158,7 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
             return envfile_entry_context(mounts->items[i].declared, err);
     if (layout->config->network != NETWORK_OPEN)
         use_masked_volumes(mounts);
-    if (layout->config->strict)
+    if (layout->config->strict || layout->is_devcontainer)
         leave_out_projects(layout, mounts);
     const char *ca_file = layout->config->ca_file;
     plan->copies = pool_keep(&mounts->pool, private_copies_folder(layout, login));

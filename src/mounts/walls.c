@@ -360,8 +360,9 @@ static bool protect_scanned(struct planner *self, struct err *err)
     const struct mount_scan *scan = &self->plan->scan;
     OWNED char *gh_logins = mount_plan_gh_config_folder();
     protect_existing(self, gh_logins, WALL_HIDDEN, HIDDEN);
-    /* Strict mode does not mount the projects folder, but the workspace may hold it. */
-    if (self->is_strict && layout->projects && !own_folder_in(layout, layout->projects))
+    /* The projects folder is then not mounted, but the workspace may hold it. */
+    if ((self->is_strict || layout->is_devcontainer) && layout->projects &&
+        !own_folder_in(layout, layout->projects))
         protect_existing(self, layout->projects, WALL_HIDDEN, HIDDEN);
     hide(self, &scan->hidden_whole, HIDDEN);
     hide(self, &scan->hidden, HIDDEN);

@@ -183,7 +183,7 @@ bool op_verify_llm_auth(struct op *op, const struct command_request *command, st
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request base = {0};
-    if (!op_prepare_run(command, false, &sandbox, &base, err))
+    if (!op_prepare_run(op, command, false, &sandbox, &base, err))
         return false;
     struct dispatch dispatch = {.sandbox = &sandbox, .just_up = true, .is_own = true};
     OWNED_AGENT_SYNC struct agent_sync agents = AGENT_SYNC(&sandbox, SYNC_AT_COMMAND);

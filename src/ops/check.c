@@ -6,7 +6,8 @@
 bool op_verify(struct op *op, const char *scratch_id, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    if (!op_open_sandbox(scratch_id, &sandbox, err) || !verify_sandbox(&sandbox, &op->result, err))
+    if (!op_open_sandbox(op, scratch_id, &sandbox, err) ||
+        !verify_sandbox(&sandbox, &op->result, err))
         return false;
     op->status = json_is_true(json_at(op->result, "ok")) ? 0 : ERR_FAILURE;
     return true;

@@ -12,10 +12,9 @@
 
 #define SEPARATORS ", \t\r\n"
 
-static bool is_mount(const char *name)
+static bool is_entry(const char *name)
 {
-    return str_starts(name, MOUNT_PREFIX) && name[strlen(MOUNT_PREFIX)] &&
-           variable_name_length(name) == strlen(name);
+    return setting_is_named_by_user(name) && variable_name_length(name) == strlen(name);
 }
 
 /* In any case, and with or without its prefix. */
@@ -25,7 +24,7 @@ static char *full_name(const char *typed, struct err *err)
     for (char *at = upper; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
     OWNED char *name = str_fmt("%s%s", str_starts(upper, "SANDBOX_") ? "" : "SANDBOX_", upper);
-    if (setting_find(name) < SETTING_COUNT || is_mount(name))
+    if (setting_find(name) < SETTING_COUNT || is_entry(name))
         return str_dup(name);
     /* What follows a = may be a secret. */
     int length = (int)strcspn(typed, "=");
@@ -35,12 +34,21 @@ static char *full_name(const char *typed, struct err *err)
     return NULL;
 }
 
-static const struct envfile_entry *find_mount(const struct config *config, const char *name)
+/* The mounts, then the services; NULL past the last. */
+static const struct envfile_entry *entry_at(const struct config *config, size_t index)
 {
-    for (size_t i = 0; i < config->mounts.count; i++)
-        if (str_eq(config->mounts.items[i].name, name))
-            return &config->mounts.items[i];
-    return NULL;
+    if (index < config->mounts.count)
+        return &config->mounts.items[index];
+    index -= config->mounts.count;
+    return index < config->services.count ? &config->services.items[index] : NULL;
+}
+
+static const struct envfile_entry *find_entry(const struct config *config, const char *name)
+{
+    size_t i = 0;
+    while (entry_at(config, i) && !str_eq(entry_at(config, i)->name, name))
+        i++;
+    return entry_at(config, i);
 }
 
 /* As the environment or `config set` would take it. */
@@ -69,7 +77,7 @@ static json_t *describe(const struct layout *layout, const char *name)
 {
     const struct config *config = layout->config;
     enum setting which = setting_find(name);
-    const struct envfile_entry *mount = find_mount(config, name);
+    const struct envfile_entry *mount = find_entry(config, name);
     OWNED_STRS struct strs items = {0};
     OWNED char *value = NULL;
     const char *file = mount                   ? mount->file
@@ -104,10 +112,10 @@ bool op_config_list(struct op *op, const char *typed, bool workspace_only, struc
         return true;
     }
     op->result = json_array();
-    for (size_t i = 0; i < SETTING_COUNT + layout.config->mounts.count; i++) {
-        OWNED_JSON json_t *row = describe(
-            &layout, i < SETTING_COUNT ? setting_rows[i].name
-                                       : layout.config->mounts.items[i - SETTING_COUNT].name);
+    for (size_t i = 0; i < SETTING_COUNT || entry_at(layout.config, i - SETTING_COUNT); i++) {
+        OWNED_JSON json_t *row =
+            describe(&layout, i < SETTING_COUNT ? setting_rows[i].name
+                                                : entry_at(layout.config, i - SETTING_COUNT)->name);
         if (!workspace_only || str_eq(json_text_at(row, "source"), "workspace"))
             json_array_append(op->result, row);
     }
@@ -119,7 +127,7 @@ bool op_config_list(struct op *op, const char *typed, bool workspace_only, struc
 struct edit {
     const struct config_request *request;
     char *name;
-    enum setting which; /* SETTING_COUNT for a mount */
+    enum setting which; /* SETTING_COUNT for a mount or a service */
     bool is_of_workspace;
     char *path;
     struct buf before, after;

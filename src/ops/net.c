@@ -31,11 +31,12 @@ static bool find_gated(struct sandbox *sandbox, struct container_info *container
         err, "Run `sandbox config set SANDBOX_NETWORK allowlist`, then `sandbox up --recreate`.");
 }
 
-static bool open_and_repair(const char *scratch_id, struct sandbox *sandbox, struct err *err)
+static bool open_and_repair(const struct op *op, const char *scratch_id, struct sandbox *sandbox,
+                            struct err *err)
 {
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_CONTAINER struct container_info gate = {0};
-    if (!op_open_sandbox(scratch_id, sandbox, err) || !identity_find_sandbox(sandbox, err))
+    if (!op_open_sandbox(op, scratch_id, sandbox, err) || !identity_find_sandbox(sandbox, err))
         return false;
     if (!find_gated(sandbox, &container, err) ||
         !container_inspect(&sandbox->engine, sandbox->names.gate, &gate, err))
@@ -64,7 +65,7 @@ bool op_net_rules(struct op *op, const char *scratch_id, struct err *err)
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     struct frame reply;
-    if (!open_and_repair(scratch_id, &sandbox, err) ||
+    if (!open_and_repair(op, scratch_id, &sandbox, err) ||
         !open_gate(&sandbox, &container, &gate, err) ||
         !gate_control_request(&gate, FRAME_GATE_PROBE, NULL, &reply, err))
         return false;
@@ -108,17 +109,18 @@ static void change_free(struct list_change *self)
     free(self->file);
 }
 
-static bool has_gate(const char *scratch_id)
+static bool has_gate(const struct op *op, const char *scratch_id)
 {
     OWNED_SANDBOX struct sandbox sandbox = {.layout.is_quiet = true};
     OWNED_CONTAINER struct container_info container = {0};
     struct err err;
-    if (scratch_id || !sandbox_open(&sandbox, &err))
+    if (scratch_id || !op_open_sandbox(op, NULL, &sandbox, &err))
         return true; /* which lets the next step say what is wrong */
     return identity_find_sandbox(&sandbox, &err) && find_gated(&sandbox, &container, &err);
 }
 
-static bool change_begin(struct list_change *self, const struct host_list *list, struct err *err)
+static bool change_begin(const struct op *op, struct list_change *self,
+                         const struct host_list *list, struct err *err)
 {
     const struct net_request *request = self->request;
     struct sandbox *sandbox = &self->sandbox;
@@ -126,10 +128,10 @@ static bool change_begin(struct list_change *self, const struct host_list *list,
     for (size_t i = 0; i < self->items.count; i++)
         if (!setting_rows[list->setting].check(self->items.items[i], err))
             return false;
-    if (request->saves && !has_gate(request->scratch_id))
+    if (request->saves && !has_gate(op, request->scratch_id))
         return sandbox_open(sandbox, err);
     self->lock =
-        open_and_repair(request->scratch_id, sandbox, err) ? sandbox_lock(sandbox, err) : -1;
+        open_and_repair(op, request->scratch_id, sandbox, err) ? sandbox_lock(sandbox, err) : -1;
     if (self->lock < 0 || !open_gate(sandbox, &self->container, &self->gate, err))
         return false;
     self->is_setting =
@@ -263,8 +265,9 @@ bool op_net_allow(struct op *op, const struct net_request *request, struct err *
 {
     CLEANUP(change_free)
     struct list_change change = {.request = request, .gate = GATE_CONTROL_CLOSED, .lock = -1};
-    if (!change_begin(&change, &allowlist, err) || !refuse_in_strict_mode(&change.sandbox, err) ||
-        !undo_denials(&change, err) || !change_add(&change, &allowlist, err))
+    if (!change_begin(op, &change, &allowlist, err) ||
+        !refuse_in_strict_mode(&change.sandbox, err) || !undo_denials(&change, err) ||
+        !change_add(&change, &allowlist, err))
         return false;
     report_change(op, &change, "allowed");
     return true;
@@ -274,7 +277,7 @@ bool op_net_deny(struct op *op, const struct net_request *request, struct err *e
 {
     CLEANUP(change_free)
     struct list_change change = {.request = request, .gate = GATE_CONTROL_CLOSED, .lock = -1};
-    if (!change_begin(&change, &denylist, err) ||
+    if (!change_begin(op, &change, &denylist, err) ||
         (change.gate.sandbox && !edit_state(&change, &allowlist, false, err)) ||
         !change_add(&change, &denylist, err))
         return false;
@@ -282,11 +285,12 @@ bool op_net_deny(struct op *op, const struct net_request *request, struct err *e
     return true;
 }
 
-static bool connect_to_gate(const char *scratch_id, struct sandbox *sandbox,
+static bool connect_to_gate(const struct op *op, const char *scratch_id, struct sandbox *sandbox,
                             struct gate_control *gate, struct err *err)
 {
     OWNED_CONTAINER struct container_info container = {0};
-    return open_and_repair(scratch_id, sandbox, err) && open_gate(sandbox, &container, gate, err);
+    return open_and_repair(op, scratch_id, sandbox, err) &&
+           open_gate(sandbox, &container, gate, err);
 }
 
 static bool show_line(void *context, json_t *line, struct err *err)
@@ -295,13 +299,14 @@ static bool show_line(void *context, json_t *line, struct err *err)
     return (*show)(line, err);
 }
 
-bool op_net_log(const char *scratch_id, bool follow, net_show *show, struct err *err)
+bool op_net_log(const struct op *op, const char *scratch_id, bool follow, net_show *show,
+                struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_BUF struct buf fields = {0};
     struct frame reply;
-    if (!connect_to_gate(scratch_id, &sandbox, &gate, err))
+    if (!connect_to_gate(op, scratch_id, &sandbox, &gate, err))
         return false;
     field_add_count(&fields, "follow", follow);
     channel_queue(&gate.conn, FRAME_GATE_LOG, &fields);
@@ -322,7 +327,7 @@ bool op_net_pending(struct op *op, const char *scratch_id, struct err *err)
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_JSON json_t *hosts = json_array();
     struct frame reply;
-    if (!connect_to_gate(scratch_id, &sandbox, &gate, err))
+    if (!connect_to_gate(op, scratch_id, &sandbox, &gate, err))
         return false;
     channel_queue(&gate.conn, FRAME_GATE_PENDING, NULL);
     if (!gate_receive_lines(&gate.conn, clock_ms() + ANSWER_TIMEOUT_MS, keep_line, hosts, &reply,
@@ -347,12 +352,12 @@ static void save_answer(const char *scratch_id, const char *item, bool allows)
         log_error(&err);
 }
 
-bool op_net_watch(const char *scratch_id, net_ask *ask, struct err *err)
+bool op_net_watch(const struct op *op, const char *scratch_id, net_ask *ask, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     struct frame frame;
-    if (!connect_to_gate(scratch_id, &sandbox, &gate, err) ||
+    if (!connect_to_gate(op, scratch_id, &sandbox, &gate, err) ||
         !refuse_in_strict_mode(&sandbox, err) ||
         !gate_control_request(&gate, FRAME_GATE_WATCH, NULL, &frame, err))
         return false;

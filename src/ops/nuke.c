@@ -4,10 +4,12 @@
 
 #include "egress/egress.h"
 #include "instance/helper.h"
+#include "services/services.h"
 #include "volumes/volumes.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #define KIND_SCRATCH "scratch sandbox"
 #define KIND_SNAPSHOT "snapshot"
@@ -106,8 +108,30 @@ static bool has_other_instances(const struct sandbox *sandbox)
     return sandbox->pin.homes.count > (is_listed ? 1 : 0);
 }
 
+/* Each goes before the one that it was built on. */
+static bool plan_devcontainer_images(const struct sandbox *sandbox, json_t *to_remove,
+                                     struct err *err)
+{
+    static const char *const roles[] = {"*-sandbox", "*-features", "*-base *-service-*"};
+    OWNED char *prefix = str_fmt("%s/" DEVCONTAINER_IMAGE ":", sandbox->names.login);
+    OWNED_OBJECTS struct object_list images = {0};
+    OWNED_STRS struct strs tags = {0};
+    if (!object_list(&sandbox->engine, IMAGE, NULL, &images, err))
+        return false;
+    for (size_t i = 0; i < images.count; i++)
+        strs_add_all(&tags, &images.items[i].tags);
+    for (size_t role = 0; role < COUNT(roles); role++)
+        for (size_t i = 0; i < tags.count; i++)
+            if (str_starts(tags.items[i], prefix) &&
+                str_matches_any(roles[role], tags.items[i] + strlen(prefix), 0))
+                add_to_remove(to_remove, "image", tags.items[i]);
+    return true;
+}
+
 static bool plan_images(const struct sandbox *sandbox, json_t *to_remove, struct err *err)
 {
+    if (!plan_devcontainer_images(sandbox, to_remove, err))
+        return false;
     const char *names[] = {sandbox->names.image, sandbox->names.gate_image,
                            sandbox->names.builder_image};
     for (size_t i = 0; i < COUNT(names); i++) {
@@ -258,9 +282,11 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
     OWNED_FD int workspace_lock = pin_lock(sandbox->layout.workspace, err);
     OWNED_FD int lock = workspace_lock < 0 ? -1 : sandbox_lock(sandbox, err);
     if (lock < 0 || !pin_load(sandbox->layout.workspace, &sandbox->pin, err) ||
-        !volumes_abort_import(sandbox, err) || !image_network_delete(sandbox, err))
+        !volumes_abort_import(sandbox, err) || !services_stop(sandbox, err) ||
+        !image_network_delete(sandbox, err))
         return false;
     ports_delete(sandbox);
+    environment_delete(sandbox);
     mux_remove_dead_sockets();
     json_t *item;
     json_array_foreach (to_remove, i, item) {
@@ -326,7 +352,7 @@ bool op_nuke(struct op *op, bool all, bool yes, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_JSON json_t *to_remove = NULL;
-    if (!sandbox_open(&sandbox, err) || !nuke_plan(&sandbox, all, &to_remove, err))
+    if (!op_open_sandbox(op, NULL, &sandbox, err) || !nuke_plan(&sandbox, all, &to_remove, err))
         return false;
     if (yes)
         name_what_runs(&sandbox, "ending");

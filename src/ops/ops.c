@@ -1,5 +1,7 @@
 #include "ops/ops.h"
 
+#include "devcontainer/devcontainer.h"
+
 #include <stdlib.h>
 
 void op_free(struct op *op)
@@ -29,7 +31,25 @@ json_t *op_to_json(const struct op *op, const struct err *failure)
     return object;
 }
 
-bool op_open_sandbox(const char *scratch_id, struct sandbox *sandbox, struct err *err)
+bool op_open_sandbox(const struct op *op, const char *scratch_id, struct sandbox *sandbox,
+                     struct err *err)
 {
-    return scratch_id ? scratch_enter(scratch_id, sandbox, err) : sandbox_open(sandbox, err);
+    struct layout *layout = &sandbox->layout;
+    if (scratch_id)
+        return scratch_enter(scratch_id, sandbox, err);
+    if (!sandbox_open(sandbox, err))
+        return false;
+    if (!op || !op->devcontainer)
+        return true;
+    const char *file =
+        pool_keep(&layout->pool, devcontainer_find(layout, "", op->devcontainer, err));
+    if (!file)
+        return false;
+    if (!sandbox->is_for_scratch && !path_below(layout->workspace, file)) {
+        err_usage(err, "%s is not in the workspace %s", file, layout->workspace);
+        return err_hint(
+            err, "Move the repository there, or use `sandbox scratch create --devcontainer`.");
+    }
+    sandbox->devcontainer_file = file;
+    return !sandbox->names.login || sandbox_name(sandbox, NULL, err);
 }

@@ -15,6 +15,8 @@ struct op {
     bool (*ask)(const char *format, ...)
         PRINTF(1, 2); /* for a yes or no; NULL if nobody is there */
 
+    const char *devcontainer; /* optional: the file, or "" for that of the current folder */
+
     /* Filled in, at times also after a failure. */
     json_t *result;
     char *summary; /* optional: one line for a person */
@@ -27,8 +29,10 @@ json_t *op_to_json(const struct op *op, const struct err *failure);
 
 json_t *op_error_to_json(const struct err *failure);
 
-/* sandbox_open, or with an id scratch_enter. */
-bool op_open_sandbox(const char *scratch_id, struct sandbox *sandbox, struct err *err);
+/* sandbox_open, with the devcontainer that op names; or with an id scratch_enter. op is optional.
+ */
+bool op_open_sandbox(const struct op *op, const char *scratch_id, struct sandbox *sandbox,
+                     struct err *err);
 
 /* run.c: commands inside. */
 
@@ -49,9 +53,12 @@ struct command_request {
 #define OWNED_COMMAND_REQUEST CLEANUP(command_request_free)
 void command_request_free(struct command_request *command);
 /* Opens the sandbox, and fills in all of the run but its mode and streams. */
-bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
+bool op_prepare_run(const struct op *op, const struct command_request *command, bool is_new_scratch,
                     struct sandbox *sandbox, struct run_request *run, struct err *err);
 
+/* Of a devcontainer that is yet to be made, the file tells the folders. */
+bool op_know_folders(struct sandbox *sandbox, struct err *err);
+char *op_top_folder(const struct sandbox *sandbox, bool is_scratch); /* where commands start */
 /* Makes it the user's shell, unless it has a command. */
 void op_make_session(const struct sandbox *sandbox, struct run_request *run);
 
@@ -145,6 +152,12 @@ bool op_scratch_restore(struct op *op, const char *id, const char *name, struct 
 bool op_pool_set(struct op *op, const char *name, const char *size, struct err *err);
 bool op_pool_list(struct op *op, struct err *err);
 bool op_pool_fill(const char *name, struct err *err); /* for POOL_FILL_OPTION */
+
+/* devcontainer.c. scratch_id is optional. */
+bool op_devcontainer_show(struct op *op, const char *folder, struct err *err);
+bool op_services_list(struct op *op, const char *scratch_id, struct err *err);
+bool op_services_logs(struct op *op, const char *scratch_id, const char *name, struct err *err);
+bool op_services_restart(struct op *op, const char *scratch_id, const char *name, struct err *err);
 
 /* status.c */
 bool op_status(struct op *op, struct err *err);
@@ -251,11 +264,12 @@ enum net_answer {
     NET_GONE, /* the user is, which ends the watch */
 };
 typedef enum net_answer net_ask(const char *host);
-bool op_net_watch(const char *scratch_id, net_ask *ask, struct err *err);
+bool op_net_watch(const struct op *op, const char *scratch_id, net_ask *ask, struct err *err);
 
 /* Calls show with each decision, oldest first, until it fails. */
 typedef bool net_show(json_t *decision, struct err *err);
-bool op_net_log(const char *scratch_id, bool follow, net_show *show, struct err *err);
+bool op_net_log(const struct op *op, const char *scratch_id, bool follow, net_show *show,
+                struct err *err);
 
 /* check.c, doctor.c and auth_check.c. A finding gives the status 1. */
 

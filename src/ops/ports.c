@@ -23,7 +23,7 @@ bool op_ports(struct op *op, const char *scratch_id, enum ports_action action,
     for (size_t i = 0; i < items->count; i++)
         if (!ports_check_item(items->items[i], err))
             return false;
-    if (!op_open_sandbox(scratch_id, &sandbox, err) ||
+    if (!op_open_sandbox(op, scratch_id, &sandbox, err) ||
         (!scratch_id && !identity_check_workspace(&sandbox, err)) ||
         !sandbox_connect(&sandbox, err) ||
         !identity_name_sandbox(&sandbox, GITHUB_CHECK_IF_UNSEEN, err))

@@ -1,6 +1,8 @@
 /* Operations that run a command inside. */
 #include "ops/ops.h"
 
+#include "devcontainer/devcontainer.h"
+
 #include "policy/block/block.h"
 #include "protocol/paths.h"
 #include "run/run.h"
@@ -75,6 +77,24 @@ static char *scratch_repository(const struct sandbox *sandbox, const char *here)
                : NULL;
 }
 
+bool op_know_folders(struct sandbox *sandbox, struct err *err)
+{
+    json_t **environment = &sandbox->layout.environment;
+    if (!sandbox->devcontainer_file || (*environment && !sandbox->is_for_scratch))
+        return true;
+    if (!sandbox->names.login && !identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err))
+        return false;
+    json_release(environment);
+    *environment = devcontainer_read(sandbox, err);
+    return *environment != NULL;
+}
+
+char *op_top_folder(const struct sandbox *sandbox, bool is_scratch)
+{
+    const char *own = json_text_at(sandbox->layout.environment, "workspaceFolder");
+    return str_dup(*own ? own : is_scratch ? PATH_PROJECT : PATH_WORKSPACE);
+}
+
 /* Where the sandbox has the current folder, or NULL. */
 static char *here_inside(const struct sandbox *sandbox, bool is_scratch)
 {
@@ -83,26 +103,35 @@ static char *here_inside(const struct sandbox *sandbox, bool is_scratch)
         return layout_path_inside(&sandbox->layout, here);
     OWNED char *top = scratch_repository(sandbox, here);
     const char *below = top && *top ? path_below(top, here) : NULL;
+    json_t *mount = json_at(sandbox->layout.environment, "workspaceMount");
+    const char *mounted = mount ? path_below(json_text_at(mount, "source"), here) : NULL;
+    if (mounted)
+        return path_join(json_text_at(mount, "target"), mounted);
     return below ? path_join(PATH_PROJECT, below) : NULL;
 }
 
 static char *start_folder(const struct sandbox *sandbox, enum start_folder start, bool is_scratch,
                           struct err *err)
 {
+    /* At the top of its repository, a devcontainer's shell opens where the file says. */
+    OWNED char *current = start == START_AT_TOP ? NULL : env_absolute("", NULL);
+    if (start == START_HERE_IF_MOUNTED &&
+        str_eq(current, json_text_at(sandbox->layout.environment, "workspaceMount.source")))
+        start = START_AT_TOP;
     char *here = start == START_AT_TOP ? NULL : here_inside(sandbox, is_scratch);
     if (here || start != START_HERE)
-        return here ? here : str_dup(is_scratch ? PATH_PROJECT : PATH_WORKSPACE);
-    OWNED char *current = env_absolute("", NULL);
+        return here ? here : op_top_folder(sandbox, is_scratch);
     err_usage(err, "--here: the sandbox does not have %s", current);
     err_hint(err, "Run it in a folder of %s, or leave --here out.",
              is_scratch ? "the scratch sandbox's repository" : sandbox->layout.workspace);
     return NULL;
 }
 
-bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
+bool op_prepare_run(const struct op *op, const struct command_request *command, bool is_new_scratch,
                     struct sandbox *sandbox, struct run_request *run, struct err *err)
 {
-    if (!check_command(command, err) || !op_open_sandbox(command->scratch_id, sandbox, err))
+    sandbox->is_for_scratch = is_new_scratch;
+    if (!check_command(command, err) || !op_open_sandbox(op, command->scratch_id, sandbox, err))
         return false;
     /* Before a run's folder is made there. */
     if (!command->scratch_id && !identity_check_workspace(sandbox, err))
@@ -112,6 +141,8 @@ bool op_prepare_run(const struct command_request *command, bool is_new_scratch,
     OWNED char *inside = !command->workdir ? str_dup("")
                          : is_scratch      ? str_dup(command->workdir)
                                            : follow_host_link(&sandbox->layout, command->workdir);
+    if (!op_know_folders(sandbox, err))
+        return false;
     OWNED char *start = start_folder(sandbox, command->start, is_scratch, err);
     if (!start)
         return false;
@@ -154,7 +185,7 @@ static void hint_after_failure(const struct sandbox *sandbox, const char *name,
         log_note("a whole command line needs a shell: %s", line.data);
         return;
     }
-    const char *top = id ? PATH_PROJECT : PATH_WORKSPACE;
+    OWNED char *top = op_top_folder(sandbox, id != NULL);
     bool could_be_folder = status && command->start == START_AT_TOP && !command->workdir;
     OWNED char *here = could_be_folder ? here_inside(sandbox, id != NULL) : NULL;
     if (here && !str_eq(here, top))
@@ -167,7 +198,7 @@ bool op_exec(struct op *op, const struct command_request *command, struct err *e
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request run = {.mode = RUN_EXEC};
     struct dispatch dispatch = {.sandbox = &sandbox, .request = &run};
-    if (!op_prepare_run(command, false, &sandbox, &run, err))
+    if (!op_prepare_run(op, command, false, &sandbox, &run, err))
         return false;
     foreground_prepare(&run);
     if (!foreground_run(&dispatch, &op->status, err))
@@ -193,8 +224,10 @@ bool op_shell(struct op *op, const struct command_request *command, struct err *
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request run = {0};
     struct dispatch dispatch = {.sandbox = &sandbox, .request = &run};
-    if (!op_prepare_run(command, false, &sandbox, &run, err))
+    if (!op_prepare_run(op, command, false, &sandbox, &run, err))
         return false;
+    if (!command->scratch_id && !op->devcontainer && !command->argv.count)
+        devcontainer_mention(&sandbox.layout);
     op_make_session(&sandbox, &run);
     if (!foreground_run(&dispatch, &op->status, err))
         return false;
@@ -234,7 +267,7 @@ bool op_scratch_attach(struct op *op, const struct command_request *command, str
     OWNED_REQUEST struct run_request run = {.mode = RUN_EXEC};
     OWNED_BUF struct buf name = {0};
     struct dispatch dispatch = {.sandbox = &sandbox, .request = &run};
-    if (!op_prepare_run(command, false, &sandbox, &run, err))
+    if (!op_prepare_run(op, command, false, &sandbox, &run, err))
         return false;
     ask_for_session(&run, command->argv.count ? command->argv.items : (char *const[]){NULL}, &name);
     if (!foreground_run(&dispatch, &op->status, err))
@@ -321,7 +354,7 @@ bool op_run_headless(struct op *op, struct headless_request *request, struct err
                   request->artifacts.items[i]);
         return err_hint(err, "Give a relative one with no \"..\", such as 'reports/**/*.xml'.");
     }
-    if (!op_prepare_run(&request->command, request->new_scratch, &sandbox, &run, err))
+    if (!op_prepare_run(op, &request->command, request->new_scratch, &sandbox, &run, err))
         return false;
     if (request->new_scratch && !op_prepare_scratch(&sandbox, &request->scratch, &scratch, err))
         return false;
@@ -384,7 +417,7 @@ bool op_test_repo(struct op *op, const struct headless_request *request, struct 
     if (!is_path && !repo_name_parse(operand, &pool, &repo, err))
         return false;
     strs_split(&run.argv, PATH_ENTRYPOINT " --test-repo", " ");
-    if (!op_prepare_run(&request->command, false, &sandbox, &run, err))
+    if (!op_prepare_run(op, &request->command, false, &sandbox, &run, err))
         return false;
     if (is_path &&
         !replace_by_path_inside(&sandbox.layout, &run.argv.items[run.argv.count - 1], err))

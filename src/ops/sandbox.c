@@ -2,8 +2,11 @@
 #include "ops/ops.h"
 
 #include "devcontainer/devcontainer.h"
+#include "editor/editor_file.h"
 #include "egress/egress.h"
 #include "run/run.h"
+#include "sandbox/environment.h"
+#include "services/services.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -30,11 +33,13 @@ static void describe_up(struct op *op, const struct sandbox *sandbox)
 {
     const struct account *account = &sandbox->pin.account;
     OWNED_JSON json_t *ports = ports_to_json(sandbox);
-    op->result =
-        json_pack("{s:s,s:s,s:s,s:o,s:o,s:o*}", "login", sandbox->names.login, "container",
-                  sandbox->names.container, "image", sandbox->names.image, "workspace",
-                  json_text(sandbox->layout.workspace), "account", account_to_json(account),
-                  "ports", json_array_size(ports) ? json_incref(ports) : NULL);
+    op->result = json_pack(
+        "{s:s,s:s,s:s,s:o,s:o,s:o*}", "login", sandbox->names.login, "container",
+        sandbox->names.container, "image",
+        sandbox->devcontainer_file ? json_text_at(sandbox->layout.environment, "imageId")
+                                   : sandbox->names.image,
+        "workspace", json_text(sandbox->layout.workspace), "account", account_to_json(account),
+        "ports", json_array_size(ports) ? json_incref(ports) : NULL);
     op->summary = str_fmt("%s is up on %s%s%s", sandbox->names.container, sandbox->layout.workspace,
                           account->id ? ", as " : "", account->login);
 }
@@ -50,7 +55,7 @@ bool op_up(struct op *op, const struct up_request *request, struct err *err)
     for (size_t i = 0; i < request->ports.count; i++)
         if (!ports_check_item(request->ports.items[i], err))
             return err_context(err, "-p");
-    if (!op_prepare_run(&request->command, false, &sandbox, &shell, err) ||
+    if (!op_prepare_run(op, &request->command, false, &sandbox, &shell, err) ||
         !dispatch_guard(&sandbox, &shell.env, err))
         return false;
     for (size_t i = 0; i < request->command.env.count; i++)
@@ -67,6 +72,10 @@ bool op_up(struct op *op, const struct up_request *request, struct err *err)
         .is_explicit = true, .recreate = request->recreate, .env = env, .ports = ports};
     if (!sandbox_up(&sandbox, &options, &dispatch.cache, err))
         return false;
+    if (!op->devcontainer)
+        devcontainer_mention(&sandbox.layout);
+    else if (request->recreate)
+        shell.workdir = pool_keep(&sandbox.layout.pool, op_top_folder(&sandbox, false));
     describe_up(op, &sandbox);
     if (!request->ready)
         return true;
@@ -89,6 +98,9 @@ static bool try_discarding(struct sandbox *sandbox, const char **was, struct sav
     if (container.state ? !sandbox_discard(sandbox, &container, saved, err)
                         : !gate_remove(sandbox, err))
         return false;
+    if (!container.state && sandbox->layout.environment && !services_stop(sandbox, err))
+        return false;
+    environment_delete(sandbox);
     ports_close(sandbox);
     audit_after_down(sandbox);
     return true;
@@ -116,7 +128,7 @@ static void report_lost_packages(struct op *op, const struct sandbox *sandbox,
                                  const struct save_result *saved)
 {
     OWNED_STRS struct strs packages = {0};
-    if (*saved->folder)
+    if (*saved->folder && !sandbox->devcontainer_file)
         op_keep_candidates(sandbox, saved->folder, &packages);
     OWNED char *names = activity_text(&packages);
     if (packages.count)
@@ -133,7 +145,8 @@ bool op_down(struct op *op, bool yes, struct err *err)
     OWNED_STRS struct strs ended = {0};
     struct save_result saved = {0};
     const char *was;
-    if (!sandbox_open(&sandbox, err) || !identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, err) ||
+    if (!op_open_sandbox(op, NULL, &sandbox, err) ||
+        !identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, err) ||
         !confirm_ending(op, yes, &sandbox, &ended, err))
         return false;
     OWNED_FD int lock = sandbox_lock(&sandbox, err);
@@ -157,7 +170,7 @@ bool op_save(struct op *op, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_CONTAINER struct container_info container = {0};
-    if (!sandbox_open(&sandbox, err) || !identity_find_sandbox(&sandbox, err) ||
+    if (!op_open_sandbox(op, NULL, &sandbox, err) || !identity_find_sandbox(&sandbox, err) ||
         !sandbox_inspect(&sandbox, &container, err))
         return false;
     if (!container_is_up(&container)) {
@@ -197,25 +210,38 @@ static bool rebuild_gate(const struct sandbox *sandbox, struct err *err)
     return image_ensure_gate(sandbox, IMAGE_REBUILD, &image, err);
 }
 
+static bool rebuild_image(struct sandbox *sandbox, const struct image_inputs *inputs,
+                          enum image_policy policy, struct object_info *image, struct err *err)
+{
+    if (!sandbox->devcontainer_file)
+        return image_ensure(sandbox, inputs, policy, image, err);
+    return environment_make(sandbox, policy, err) &&
+           object_inspect(&sandbox->engine, IMAGE,
+                          json_text_at(sandbox->layout.environment, "imageId"), image, err);
+}
+
 bool op_rebuild(struct op *op, bool no_cache, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
     OWNED_OBJECT struct object_info image = {0};
     OWNED_CONTAINER struct container_info container = {0};
-    if (!sandbox_open(&sandbox, err) || !image_inputs_make(sandbox.layout.config, &inputs, err))
+    if (!op_open_sandbox(op, NULL, &sandbox, err) ||
+        !image_inputs_make(sandbox.layout.config, &inputs, err))
         return false;
     if (!sandbox_connect(&sandbox, err) ||
         !identity_name_sandbox(&sandbox, GITHUB_CHECK_IF_UNSEEN, err))
         return false;
     enum image_policy policy = no_cache ? IMAGE_REBUILD_FRESH : IMAGE_REBUILD;
-    if (!image_ensure(&sandbox, &inputs, policy, &image, err) || !rebuild_gate(&sandbox, err))
+    if (!rebuild_image(&sandbox, &inputs, policy, &image, err) || !rebuild_gate(&sandbox, err))
         return false;
     if (sandbox_inspect(&sandbox, &container, err) && container_is_up(&container) &&
         !str_eq(container.image_id, image.id))
         log_note("the running sandbox keeps the old image until `sandbox up --recreate`");
-    op->result = json_pack("{s:s,s:s}", "image", sandbox.names.image, "image_id", image.id);
-    op->summary = str_fmt("built %s", sandbox.names.image);
+    const char *name =
+        op->devcontainer && image.tags.count ? image.tags.items[0] : sandbox.names.image;
+    op->result = json_pack("{s:s,s:s}", "image", name, "image_id", image.id);
+    op->summary = str_fmt("built %s", name);
     return true;
 }
 
@@ -278,14 +304,14 @@ bool op_account(struct op *op, const char *use, struct err *err)
 }
 
 static bool bring_up_to_date(bool force, const struct sandbox *sandbox,
-                             const struct devcontainer *file, enum devcontainer_state state,
+                             const struct editor_file *file, enum editor_file_state state,
                              struct err *err)
 {
-    if (state == DEVCONTAINER_FOREIGN && !force) {
+    if (state == EDITOR_FILE_FOREIGN && !force) {
         err_set(err, "%s is your own, or has changes of yours; it is left as it is", file->path);
         return err_hint(err, "Move it away, or add --force to replace it.");
     }
-    if (state != DEVCONTAINER_CURRENT && !devcontainer_write(sandbox, file, err))
+    if (state != EDITOR_FILE_CURRENT && !editor_file_write(sandbox, file, err))
         return false;
     return !sandbox->names.login ||
            editor_save(sandbox->layout.workspace, sandbox->names.container, file->folder, err);
@@ -293,26 +319,26 @@ static bool bring_up_to_date(bool force, const struct sandbox *sandbox,
 
 bool op_devcontainer(struct op *op, const struct devcontainer_request *request, struct err *err)
 {
-    static const char *const states[] = {[DEVCONTAINER_MISSING] = "missing",
-                                         [DEVCONTAINER_CURRENT] = "current",
-                                         [DEVCONTAINER_OUTDATED] = "outdated",
-                                         [DEVCONTAINER_FOREIGN] = "edited"};
+    static const char *const states[] = {[EDITOR_FILE_MISSING] = "missing",
+                                         [EDITOR_FILE_CURRENT] = "current",
+                                         [EDITOR_FILE_OUTDATED] = "outdated",
+                                         [EDITOR_FILE_FOREIGN] = "edited"};
     OWNED_SANDBOX struct sandbox sandbox = {0};
-    OWNED_DEVCONTAINER struct devcontainer file = {0};
+    OWNED_EDITOR_FILE struct editor_file file = {0};
     if (!sandbox_open(&sandbox, err))
         return false;
     if (request->start)
-        return devcontainer_start(&sandbox, request->start, err);
-    if (!devcontainer_plan(&sandbox, &file, err))
+        return editor_start(&sandbox, request->start, err);
+    if (!editor_file_plan(&sandbox, &file, err))
         return false;
-    enum devcontainer_state state = devcontainer_compare(&sandbox, &file);
+    enum editor_file_state state = editor_file_compare(&sandbox, &file);
     if (!request->check && !bring_up_to_date(request->force, &sandbox, &file, state, err))
         return false;
-    bool wrote = !request->check && state != DEVCONTAINER_CURRENT;
+    bool wrote = !request->check && state != EDITOR_FILE_CURRENT;
     op->result = json_pack("{s:o,s:s,s:b}", "file", json_text(file.path), "was", states[state],
                            "wrote", wrote);
     op->summary =
         wrote ? str_fmt("wrote %s", file.path) : str_fmt("%s is %s", file.path, states[state]);
-    op->status = request->check && state != DEVCONTAINER_CURRENT ? ERR_FAILURE : 0;
+    op->status = request->check && state != EDITOR_FILE_CURRENT ? ERR_FAILURE : 0;
     return true;
 }

@@ -60,11 +60,12 @@ static bool create_in_job(struct creating *creating, struct buf *result, struct 
 
 bool op_scratch_create(struct op *op, struct scratch_options *options, struct err *err)
 {
-    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_SANDBOX struct sandbox sandbox = {.is_for_scratch = true};
     OWNED_SCRATCH_REQUEST struct scratch_request request = {0};
     OWNED_BUF struct buf result = {0};
     struct creating creating = {&sandbox, &request};
-    if (!sandbox_open(&sandbox, err) || !op_prepare_scratch(&sandbox, options, &request, err))
+    if (!op_open_sandbox(op, NULL, &sandbox, err) ||
+        !op_prepare_scratch(&sandbox, options, &request, err))
         return false;
     if (options->name ? !create_in_job(&creating, &result, err)
                       : !create(&creating, &result, err)) {

@@ -9,17 +9,20 @@ bool op_ssh_config(struct op *op, const char *scratch_id, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_SSH_KEYS struct ssh_keys keys = {0};
-    if (!op_open_sandbox(scratch_id, &sandbox, err) ||
+    if (!op_open_sandbox(op, scratch_id, &sandbox, err) ||
         (!scratch_id && !identity_check_workspace(&sandbox, err)) ||
         !identity_name_sandbox(&sandbox, GITHUB_CHECK_IF_UNSEEN, err) ||
         !ssh_keys_load(&sandbox.layout, &keys, err))
         return false;
+    OWNED char *folder =
+        op_know_folders(&sandbox, err) ? op_top_folder(&sandbox, scratch_id != NULL) : NULL;
+    if (!folder)
+        return false;
     OWNED char *gh = github_token_find_gh(&sandbox.layout);
     OWNED char *block = ssh_host_block(&sandbox, gh, err);
     if (block)
-        op->result =
-            json_pack("{s:s,s:s,s:o}", "host", sandbox.names.container, "folder",
-                      scratch_id ? PATH_PROJECT : PATH_WORKSPACE, "config", json_text(block));
+        op->result = json_pack("{s:s,s:s,s:o}", "host", sandbox.names.container, "folder", folder,
+                               "config", json_text(block));
     return block != NULL;
 }
 
@@ -29,8 +32,8 @@ bool op_ssh_proxy(struct op *op, const char *scratch_id, struct err *err)
     OWNED_SSH_KEYS struct ssh_keys keys = {0};
     OWNED_REQUEST struct run_request run = {
         .mode = RUN_EXEC, .has_stdin = true, .is_session = true};
-    if (!op_prepare_run(&(struct command_request){.scratch_id = scratch_id}, false, &sandbox, &run,
-                        err) ||
+    if (!op_prepare_run(op, &(struct command_request){.scratch_id = scratch_id}, false, &sandbox,
+                        &run, err) ||
         !identity_name_sandbox(&sandbox, GITHUB_CHECK_IF_UNSEEN, err) ||
         !ssh_check_client(&sandbox, err) || !ssh_keys_load(&sandbox.layout, &keys, err))
         return false;

@@ -50,7 +50,7 @@ bool op_status(struct op *op, struct err *err)
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_STRS struct strs programs = {0};
-    if (!sandbox_open(&sandbox, err) || !identity_check_workspace(&sandbox, err) ||
+    if (!op_open_sandbox(op, NULL, &sandbox, err) || !identity_check_workspace(&sandbox, err) ||
         !identity_find_sandbox(&sandbox, err) || !sandbox_inspect(&sandbox, &container, err) ||
         !activity_list(&sandbox, &container, &programs, err))
         return false;

@@ -215,6 +215,7 @@ static void configure(struct transfer *transfer)
     const struct http_request *request = transfer->request;
     libcurl_set_target(curl, request, transfer->problem);
     SET(curl, CUSTOMREQUEST, request->method);
+    SET(curl, NOBODY, (long)str_eq(request->method, "HEAD"));
     SET(curl, HEADERFUNCTION, on_header);
     SET(curl, HEADERDATA, transfer);
     SET(curl, WRITEFUNCTION, on_body);

@@ -215,7 +215,7 @@ struct tar_file {
 /* The same files always give the same archive, so that the engine's build cache holds. */
 bool tar_pack(const struct tar_file *files, size_t count, struct buf *out, struct err *err);
 /* It stops early if content overflows. */
-bool tar_first_file(const struct buf *tar, struct buf *content, struct err *err);
+bool tar_first_file(const struct buf *bytes, struct buf *content, struct err *err);
 
 /* A tar in a regular file, an entry at a time. */
 
@@ -236,9 +236,15 @@ struct tar_entry {
 bool tar_open_writer(struct tar_stream *tar, int file, struct err *err);
 bool tar_write(const struct tar_stream *tar, const struct tar_entry *entry, int content,
                struct err *err);
+bool tar_write_bytes(const struct tar_stream *tar, const char *path, const struct buf *content,
+                     struct err *err);
 bool tar_finish(const struct tar_stream *tar, struct err *err);
 
 bool tar_open_reader(struct tar_stream *tar, int file, struct err *err); /* from the file's start */
+bool tar_open_memory(struct tar_stream *tar, const struct buf *bytes,
+                     struct err *err); /* gzip too */
+/* Adds the entry's content. It stops early if that overflows. */
+bool tar_read(const struct tar_stream *tar, struct buf *content, struct err *err);
 bool tar_next(const struct tar_stream *tar, struct tar_entry *entry, struct err *err);
 bool tar_read_into(const struct tar_stream *tar, int file,
                    struct err *err); /* that entry's content */

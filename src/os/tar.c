@@ -4,36 +4,37 @@
 #include <archive_entry.h>
 #include <unistd.h>
 
-#define FUNCTIONS(X)                   \
-    X(archive_write_new)               \
-    X(archive_write_set_format_ustar)  \
-    X(archive_write_open)              \
-    X(archive_write_header)            \
-    X(archive_write_data)              \
-    X(archive_write_close)             \
-    X(archive_write_free)              \
-    X(archive_read_new)                \
-    X(archive_read_support_format_tar) \
-    X(archive_read_open_memory)        \
-    X(archive_read_next_header)        \
-    X(archive_read_data)               \
-    X(archive_read_free)               \
-    X(archive_error_string)            \
-    X(archive_entry_new)               \
-    X(archive_entry_set_pathname)      \
-    X(archive_entry_set_size)          \
-    X(archive_entry_set_mode)          \
-    X(archive_entry_set_mtime)         \
-    X(archive_write_set_format_gnutar) \
-    X(archive_write_open_fd)           \
-    X(archive_read_open_fd)            \
-    X(archive_read_data_into_fd)       \
-    X(archive_entry_copy_symlink)      \
-    X(archive_entry_pathname)          \
-    X(archive_entry_symlink)           \
-    X(archive_entry_hardlink)          \
-    X(archive_entry_mode)              \
-    X(archive_entry_size)              \
+#define FUNCTIONS(X)                    \
+    X(archive_write_new)                \
+    X(archive_write_set_format_ustar)   \
+    X(archive_write_open)               \
+    X(archive_write_header)             \
+    X(archive_write_data)               \
+    X(archive_write_close)              \
+    X(archive_write_free)               \
+    X(archive_read_new)                 \
+    X(archive_read_support_format_tar)  \
+    X(archive_read_open_memory)         \
+    X(archive_read_support_filter_gzip) \
+    X(archive_read_next_header)         \
+    X(archive_read_data)                \
+    X(archive_read_free)                \
+    X(archive_error_string)             \
+    X(archive_entry_new)                \
+    X(archive_entry_set_pathname)       \
+    X(archive_entry_set_size)           \
+    X(archive_entry_set_mode)           \
+    X(archive_entry_set_mtime)          \
+    X(archive_write_set_format_gnutar)  \
+    X(archive_write_open_fd)            \
+    X(archive_read_open_fd)             \
+    X(archive_read_data_into_fd)        \
+    X(archive_entry_copy_symlink)       \
+    X(archive_entry_pathname)           \
+    X(archive_entry_symlink)            \
+    X(archive_entry_hardlink)           \
+    X(archive_entry_mode)               \
+    X(archive_entry_size)               \
     X(archive_entry_free)
 #define SYMBOL(name) {#name, &lib.name},
 
@@ -87,24 +88,6 @@ bool tar_pack(const struct tar_file *files, size_t count, struct buf *out, struc
     return ok;
 }
 
-bool tar_first_file(const struct buf *tar, struct buf *content, struct err *err)
-{
-    if (!load_library(err))
-        return false;
-    struct archive *archive = lib.archive_read_new();
-    struct archive_entry *entry;
-    char piece[16 << 10];
-    la_ssize_t got = -1;
-    if (lib.archive_read_support_format_tar(archive) == ARCHIVE_OK &&
-        lib.archive_read_open_memory(archive, buf_str(tar), tar->len) == ARCHIVE_OK &&
-        lib.archive_read_next_header(archive, &entry) == ARCHIVE_OK)
-        while (!content->overflowed &&
-               (got = lib.archive_read_data(archive, piece, sizeof piece)) > 0)
-            buf_add_bytes(content, piece, (size_t)got);
-    lib.archive_read_free(archive);
-    return got >= 0 || err_set(err, "the archive is corrupt");
-}
-
 static bool failed(struct archive *archive, struct err *err)
 {
     const char *why = lib.archive_error_string(archive);
@@ -144,6 +127,13 @@ bool tar_write(const struct tar_stream *tar, const struct tar_entry *entry, int 
     return ok || failed(tar->archive, err);
 }
 
+bool tar_write_bytes(const struct tar_stream *tar, const char *path, const struct buf *content,
+                     struct err *err)
+{
+    return add_file(tar->archive, &(struct tar_file){path, buf_str(content), content->len}) ||
+           failed(tar->archive, err);
+}
+
 bool tar_finish(const struct tar_stream *tar, struct err *err)
 {
     return lib.archive_write_close(tar->archive) == ARCHIVE_OK || failed(tar->archive, err);
@@ -175,6 +165,37 @@ bool tar_next(const struct tar_stream *tar, struct tar_entry *entry, struct err 
         .mode = lib.archive_entry_hardlink(head) ? 0 : lib.archive_entry_mode(head),
         .size = lib.archive_entry_size(head)};
     return true;
+}
+
+bool tar_open_memory(struct tar_stream *tar, const struct buf *bytes, struct err *err)
+{
+    if (!load_library(err))
+        return false;
+    *tar = (struct tar_stream){lib.archive_read_new(), false};
+    return (lib.archive_read_support_format_tar(tar->archive) == ARCHIVE_OK &&
+            lib.archive_read_support_filter_gzip(tar->archive) == ARCHIVE_OK &&
+            lib.archive_read_open_memory(tar->archive, buf_str(bytes), bytes->len) == ARCHIVE_OK) ||
+           failed(tar->archive, err);
+}
+
+bool tar_read(const struct tar_stream *tar, struct buf *content, struct err *err)
+{
+    char piece[16 << 10];
+    la_ssize_t got = 0;
+    while (!content->overflowed &&
+           (got = lib.archive_read_data(tar->archive, piece, sizeof piece)) > 0)
+        buf_add_bytes(content, piece, (size_t)got);
+    return got >= 0 || failed(tar->archive, err);
+}
+
+bool tar_first_file(const struct buf *bytes, struct buf *content, struct err *err)
+{
+    OWNED_TAR struct tar_stream tar = {0};
+    struct tar_entry entry;
+    if (!tar_open_memory(&tar, bytes, err))
+        return false;
+    return (tar_next(&tar, &entry, err) && entry.path && tar_read(&tar, content, err)) ||
+           err_set(err, "the archive is corrupt");
 }
 
 bool tar_read_into(const struct tar_stream *tar, int file, struct err *err)

@@ -101,17 +101,34 @@ static bool check_required(const struct sandbox *sandbox, const struct container
     return true;
 }
 
+/* They take the place of SANDBOX_PORTS, which the ordinary sandbox has. */
+static char *asked_by_repository(const struct sandbox *sandbox)
+{
+    OWNED_STRS struct strs items = {0};
+    const char *host;
+    json_t *inside;
+    json_object_foreach (json_at(sandbox->layout.environment, "ports"), host, inside)
+        if (!sandbox->names.scratch)
+            strs_addf(&items, "%s:%lld", host, (long long)json_integer_value(inside));
+    return strs_join(&items, " ");
+}
+
 bool ports_choose(struct sandbox *sandbox, const char *flags, bool is_explicit, bool is_start,
                   const struct container_info *kept, struct port_choice *choice, struct err *err)
 {
-    const char *setting = sandbox->names.scratch ? "" : sandbox->layout.config->ports;
+    const char *own = sandbox->names.scratch || sandbox->layout.is_devcontainer
+                          ? ""
+                          : sandbox->layout.config->ports;
+    OWNED char *asked = asked_by_repository(sandbox);
+    const char *setting = *asked ? pool_fmt(&sandbox->layout.pool, "%s", asked) : own;
     remembered(sandbox, kept, choice);
     /* A caller that merely lacks the variable, such as an editor, closes nothing. */
     bool has_changed = !str_eq(setting, choice->setting) && (*setting || is_explicit);
     if (flags || has_changed || is_start) {
         drop_items(choice, choice->setting);
         choice->setting = setting;
-        if (!add_items(choice, flags ? flags : setting, is_explicit, err))
+        if (!add_items(choice, asked, false, err) ||
+            !add_items(choice, flags ? flags : own, is_explicit, err))
             return err_context(err, "%s", flags ? "-p" : setting_rows[SET_PORTS].name);
     }
     return check_required(sandbox, kept, choice, err);

@@ -2,21 +2,8 @@
 #include "run/run.h"
 
 #include "egress/egress.h"
-#include "policy/block/block.h"
 
 #include <unistd.h>
-
-/* The setting's rules, else a scratch sandbox's usual ones, and then the request's own. */
-static void blocked_rules(const struct sandbox *sandbox, const struct run_request *request,
-                          struct strs *rules)
-{
-    const struct config *config = sandbox->layout.config;
-    strs_add_all(rules, &config->block);
-    bool is_off = config->text[SET_BLOCK] && !config->strict;
-    if (sandbox->names.scratch && !rules->count && !is_off)
-        strs_add(rules, BLOCK_DEPLOY);
-    strs_add_all(rules, &request->block);
-}
 
 /* A `down` can slip in between our `up` and our command. */
 enum {
@@ -40,8 +27,10 @@ static enum run_stream_status send_run(struct conn *conn, const struct dispatch 
 {
     OWNED_BUF struct buf payload = BUF_CAPPED(FRAME_REQUEST_MAX - sizeof "version=1");
     OWNED_STRS struct strs rules = {0};
-    if (!dispatch->is_own)
-        blocked_rules(dispatch->sandbox, dispatch->request, &rules);
+    if (!dispatch->is_own) {
+        sandbox_block_rules(dispatch->sandbox, &rules);
+        strs_add_all(&rules, &dispatch->request->block);
+    }
     field_add(&payload, "stamp", setup_id);
     /* By the settings as they are now: `up` may have raised them to the container's. */
     OWNED_STRS struct strs env = {0};

@@ -51,6 +51,8 @@ static struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
         add_line(&all, setting_shapes_sandbox(which) ? config->text[which] : NULL);
     for (size_t i = 0; i < config->mounts.count; i++)
         add_line(&all, config->mounts.items[i].raw);
+    for (size_t i = 0; i < config->services.count; i++)
+        buf_addf(&all, "%s=%s\n", config->services.items[i].name, config->services.items[i].raw);
     for (size_t i = 0; i < config->file_variables.count; i++)
         add_line(&all, config->file_variables.items[i]);
     if (sandbox_is_gated(sandbox))

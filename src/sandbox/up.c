@@ -3,9 +3,12 @@
 
 #include "audit/audit.h"
 #include "egress/egress.h"
+#include "policy/block/block.h"
 #include "protocol/paths.h"
 #include "run/record/record.h"
+#include "sandbox/environment.h"
 #include "sandbox/reconcile.h"
+#include "services/services.h"
 #include "verify/verify.h"
 #include "volumes/volumes.h"
 
@@ -93,8 +96,14 @@ static bool open_workspace(struct up *up, struct err *err)
     if (!identity_resolve(layout, &sandbox->pin, policy, &up->identity, err) ||
         (!is_named && !lock_workspace(up, err)))
         return false;
-    return mount_plan_make(layout, sandbox->names.login, sandbox->engine.socket, &up->plan, err) &&
-           identity_register(sandbox, &up->identity, err);
+    if (layout->is_devcontainer) { /* its build must not hold up the workspace's other sandboxes */
+        if (!identity_register(sandbox, &up->identity, err))
+            return false;
+        fd_close(&lock);
+    }
+    return environment_choose(up, err) &&
+           mount_plan_make(layout, sandbox->names.login, sandbox->engine.socket, &up->plan, err) &&
+           (layout->is_devcontainer || identity_register(sandbox, &up->identity, err));
 }
 
 static const struct sandbox_kind workspace_kind = {.open = open_workspace,
@@ -158,6 +167,12 @@ static bool build_spec(struct up *up, struct err *err)
                       !container_is_up(container) || up->options->recreate, container, &up->ports,
                       err))
         return false;
+    const char *of_repository = json_text_at(up->sandbox->layout.environment, "imageId");
+    if (*of_repository && !up->image) {
+        (void)snprintf(up->spec.image_id, sizeof up->spec.image_id, "%s", of_repository);
+        up->has_image = true;
+        return true;
+    }
     if (up->image) {
         (void)snprintf(up->spec.image_id, sizeof up->spec.image_id, "%s", up->image);
         up->has_image = up->spec.is_snapshot = true;
@@ -182,6 +197,7 @@ static struct observed observe(struct up *up)
         return observed;
     audit_note_container(up->sandbox, container);
     sandbox_spec_drift(&up->spec, container, &up->changed);
+    strs_add_all(&up->changed, &up->outdated);
     observed.settings_differ = up->changed.count != 0;
     observed.mounts = mount_diff_of(container, &up->plan);
     observed.started_elsewhere = observed.mounts.has_stale &&
@@ -222,6 +238,8 @@ static bool start(struct up *up, struct err *err)
      * strict mode, no warm command may come before `verify`. */
     if (is_new || sandbox->layout.config->strict)
         conn_cache_delete(sandbox);
+    if (is_new && !environment_save(sandbox, err))
+        return false;
     if (is_new && gate_state_exists(sandbox) && !gate_remove(sandbox, err))
         return false;
     if (!gate_ensure_async(&up->spec, &up->container, &gate, err))
@@ -245,6 +263,15 @@ static bool start(struct up *up, struct err *err)
     return job_finish(&baseline, NULL, err) && job_finish(&gate, NULL, err);
 }
 
+void sandbox_block_rules(const struct sandbox *sandbox, struct strs *rules)
+{
+    const struct config *config = sandbox->layout.config;
+    strs_add_all(rules, &config->block);
+    bool is_off = config->text[SET_BLOCK] && !config->strict;
+    if (sandbox->names.scratch && !rules->count && !is_off)
+        strs_add(rules, BLOCK_DEPLOY);
+}
+
 bool sandbox_discard(const struct sandbox *sandbox, const struct container_info *container,
                      struct save_result *save_result, struct err *err)
 {
@@ -254,8 +281,11 @@ bool sandbox_discard(const struct sandbox *sandbox, const struct container_info 
     if (container_is_up(container) &&
         !container_stop_and_save(sandbox, container, save_result, err))
         return false;
+    if (*label_of(&container->labels, LABEL_ENVIRONMENT) && !services_stop(sandbox, err))
+        return false;
     if (!container_remove(&sandbox->engine, container->id, err))
         return false;
+    environment_delete(sandbox);
     channel_folder_remove(channel_address_of(sandbox, container).channel);
     mount_leftovers_remove(&sandbox->layout, sandbox->names.login);
     mount_hooks_write_back(&sandbox->layout, sandbox->names.login);
@@ -340,6 +370,8 @@ static void undo_start(const struct up *up)
 {
     const struct sandbox *sandbox = up->sandbox;
     bool is_new = up->is_new;
+    if (up->started && sandbox->layout.environment)
+        (void)services_stop(sandbox, ERR_IGNORED);
     if (up->started && is_new)
         (void)container_remove(&sandbox->engine, sandbox->names.container, ERR_IGNORED);
     else if (up->started)
@@ -379,11 +411,19 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
     }
     if (!build_spec(up, err))
         return false;
-    if (converge(up, cache, err) && (!up->kind->await_fill || up->kind->await_fill(up, err)) &&
-        (up->options->skips_setup || verify_or_uncache(up, err)))
-        return up->options->skips_setup ||
-               (ports_apply(sandbox, &up->ports, &cache->address, err) &&
-                save_state(up, cache, err));
+    if (sandbox->layout.environment) /* no warm command may come before it is ready */
+        sandbox_invalidate_conn_cache(sandbox);
+    bool is_running =
+        converge(up, cache, err) && (!up->kind->await_fill || up->kind->await_fill(up, err));
+    if (is_running && up->options->skips_setup)
+        return true;
+    if (is_running && verify_or_uncache(up, err)) {
+        if (environment_start(up, cache, err))
+            return ports_apply(sandbox, &up->ports, &cache->address, err) &&
+                   save_state(up, cache, err);
+        if (err->code == CODE_LIFECYCLE_FAILED) /* it stays up, to be looked into */
+            return false;
+    }
     if (!is_workspace_sandbox(up))
         conn_cache_delete(sandbox);
     if (up->started || up->is_new || !was_up)
@@ -400,6 +440,7 @@ static void up_free(struct up *up)
     mount_plan_free(&up->plan);
     host_settings_free(&up->settings);
     strs_free(&up->volumes);
+    strs_free(&up->outdated);
     strs_free(&up->changed);
     container_info_free(&up->container);
 }

@@ -37,7 +37,8 @@ struct up {
     const char *repository; /* of a scratch sandbox */
     const char *image;      /* optional: in place of ours, for a new scratch sandbox */
     struct host_settings settings;
-    struct strs changed; /* the settings in which the container differs from the spec */
+    struct strs changed;  /* the settings in which the container differs from the spec */
+    struct strs outdated; /* likewise, of the environment that it keeps */
     bool has_image, is_new, started, is_filled; /* so far */
 };
 
@@ -50,6 +51,9 @@ struct sandbox_kind {
     bool (*fill)(struct up *up, struct err *err);
     bool (*await_fill)(struct up *up, struct err *err);
 };
+
+/* The setting's rules, else a scratch sandbox's usual ones. */
+void sandbox_block_rules(const struct sandbox *sandbox, struct strs *rules);
 
 /* Stops it first if it is up, so that autosave fires. Its gate goes too. */
 bool sandbox_discard(const struct sandbox *sandbox, const struct container_info *container,

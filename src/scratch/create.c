@@ -3,6 +3,7 @@
 
 #include "egress/egress.h"
 #include "events/events.h"
+#include "sandbox/environment.h"
 #include "scratch/fill.h"
 #include "scratch/pool.h"
 #include "scratch/staging.h"
@@ -77,6 +78,23 @@ static bool begin(struct up *up, struct err *err)
     return self->lock >= 0;
 }
 
+/* A snapshot's files fit only the environment that they were made in. */
+static bool choose_environment(struct sandbox *sandbox, const struct snapshot *snapshot,
+                               struct err *err)
+{
+    json_t *kept = snapshot ? json_at(snapshot->state, KEY_ENVIRONMENT) : NULL;
+    const char *file = sandbox->devcontainer_file;
+    if (snapshot && file && !str_eq(file, json_text_at(kept, "file"))) {
+        err_usage(err, "the snapshot %s was not made with %s", snapshot->name, file);
+        return err_hint(err,
+                        "Leave --devcontainer out, or make a snapshot of a sandbox that has it.");
+    }
+    if (!kept)
+        return environment_make(sandbox, IMAGE_IF_NEEDED, err);
+    sandbox->layout.environment = json_incref(kept);
+    return true;
+}
+
 /* The record comes before any container, so that whatever a kill leaves behind can be found. */
 static bool open_new(struct up *up, struct err *err)
 {
@@ -85,6 +103,8 @@ static bool open_new(struct up *up, struct err *err)
     if (!begin(up, err) || !scratch_save(self->scratch, err))
         return false;
     storage_list_volumes(up->sandbox, self->scratch, &up->volumes);
+    if (!choose_environment(up->sandbox, snapshot, err))
+        return false;
     if (!snapshot)
         return image_inputs_make(up->sandbox->layout.config, &up->inputs, err);
     up->image = snapshot_text(snapshot, "image_id");

@@ -4,6 +4,7 @@
 #include "egress/egress.h"
 #include "events/events.h"
 #include "scratch/merge.h"
+#include "services/services.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -70,6 +71,8 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
         (void)channel_request(self->conn, FRAME_SCRATCH_CLEAR, NULL, &(struct frame){0}, err);
     conn_cache_delete(sandbox);
     ports_delete(sandbox);
+    if ((sandbox->layout.environment || !self->scratch->state) && !services_destroy(sandbox, err))
+        return false;
     if (!remove_container(sandbox, sandbox->names.container, &container, err) ||
         !remove_container(sandbox, old_name, &old, err))
         return false;
@@ -80,6 +83,7 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     OWNED char *of_gate = str_fmt("%s-gate", sandbox_key(sandbox).text);
     channel_folder_remove(container.state ? address.channel : sandbox_key(sandbox).text);
     channel_folder_remove(of_gate);
+    environment_delete(sandbox);
     image_remove_if_untagged(&sandbox->engine, address.image_id);
     image_remove_if_untagged(&sandbox->engine, old.image_id);
     /* Another command may have been removing it too. */

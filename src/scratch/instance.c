@@ -16,6 +16,7 @@ void scratch_name(struct sandbox *sandbox, const char *id)
     names->scratch = pool_fmt(pool, "%s", id);
     names->container = pool_keep(pool, scratch_container_name(names->login, id));
     names->gate = pool_fmt(pool, "%s-gate", names->container);
+    environment_load(sandbox);
 }
 
 void scratch_choose_settings(struct sandbox *sandbox)

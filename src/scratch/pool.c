@@ -16,6 +16,8 @@ static struct digest settings_digest(const struct sandbox *sandbox, const struct
     for (enum setting which = 0; which < SETTING_COUNT; which++)
         if (config->text[which] && setting_shapes_sandbox(which))
             buf_addf(&all, "%s=%s\n", setting_rows[which].name, config->text[which]);
+    for (size_t i = 0; i < config->services.count; i++)
+        buf_addf(&all, "%s=%s\n", config->services.items[i].name, config->services.items[i].raw);
     return digest_buf(&all);
 }
 

@@ -3,6 +3,7 @@
 
 #include "egress/egress.h"
 #include "events/events.h"
+#include "services/services.h"
 
 #include <sodium.h>
 
@@ -12,6 +13,8 @@ bool restore_finish(const struct sandbox *sandbox, struct scratch *scratch, stru
     OWNED_CONTAINER struct container_info old = {0};
     conn_cache_delete(sandbox);
     ports_close(sandbox);
+    if (sandbox->layout.environment && !services_stop(sandbox, err))
+        return false;
     if (!sandbox_inspect(sandbox, &old, err) ||
         (old.state && !container_remove(&sandbox->engine, old.id, err)))
         return false;
@@ -60,6 +63,12 @@ json_t *scratch_restore(const char *id, const char *name, struct err *err)
         !snapshot_open(&sandbox, name, &wanted, err) ||
         !snapshot_check_use(&sandbox, &wanted, scratch_text(&scratch, "repository"), err))
         return NULL;
+    if (!str_eq(json_text_at(wanted.state, KEY_ENVIRONMENT ".file"),
+                json_text_at(sandbox.layout.environment, "file"))) {
+        err_usage(err, "%s and the snapshot %s do not have the same devcontainer", id, name);
+        err_hint(err, "Use `sandbox scratch create --from %s`.", name);
+        return NULL;
+    }
     if (scratch_is_held(&scratch)) {
         err_refuse(err, "to restore %s: a run or a command is using it", id);
         err_code(err, CODE_BUSY);

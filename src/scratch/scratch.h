@@ -213,6 +213,7 @@ bool storage_holds_clone(const char *volume); /* of a volume with a scratch sand
 
 void storage_list_volumes(const struct sandbox *sandbox, const struct scratch *scratch,
                           struct strs *list); /* NAME=TARGET */
+bool storage_find_image(const struct sandbox *sandbox, struct object_info *image, struct err *err);
 /* Makes the container again, and does not start it. */
 bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
                             struct err *err);

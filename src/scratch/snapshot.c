@@ -263,6 +263,7 @@ static void begin_record(const struct taking *self)
         json_pack("{s:s,s:s,s:s,s:s,s:s,s:b,s:o}", "phase", PHASE_CREATING, "name", name, "tag",
                   tag, "scratch_id", self->scratch->id, "created", clock_iso(clock_wall_us()).text,
                   "strict", self->sandbox->layout.config->strict, "history", history);
+    json_object_set(snapshot->state, KEY_ENVIRONMENT, self->sandbox->layout.environment);
     for (size_t i = 0; i < COUNT(copied); i++)
         json_object_set(snapshot->state, copied[i], json_at(self->scratch->state, copied[i]));
 }

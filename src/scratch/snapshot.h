@@ -6,6 +6,8 @@
 
 #define ROLE_SNAPSHOT "snapshot"
 
+#define KEY_ENVIRONMENT "environment" /* optional, in its record */
+
 struct snapshot {
     char *name;
     struct state_key key;

@@ -50,13 +50,17 @@ bool snapshot_make_image(const struct sandbox *sandbox, const struct container_i
 {
     const struct engine *engine = &sandbox->engine;
     const char *tag = snapshot_text(snapshot, "tag");
-    OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
+
     OWNED_OBJECT struct object_info base = {0};
     OWNED_OBJECT struct object_info made = {0};
     OWNED_HELPER struct helper_container helper = HELPER_NONE;
     OWNED_BUF struct buf report = BUF_CAPPED(1 << 20);
-    if (!image_inputs_make(sandbox->layout.config, &inputs, err) ||
-        !image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &base, err) ||
+    if (sandbox->layout.config->strict && json_at(sandbox->layout.environment, "file")) {
+        err_refuse(err,
+                   "to snapshot a devcontainer in strict mode: its own rsync would run as root");
+        return err_hint(err, "Install what you need in its Dockerfile.");
+    }
+    if (!storage_find_image(sandbox, &base, err) ||
         !start_helper(sandbox, container, snapshot, base.id, &helper, err))
         return false;
     if (!copy_files(sandbox, container, &helper, err) || !helper_repeat(&helper, &report, err) ||

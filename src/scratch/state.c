@@ -290,6 +290,8 @@ json_t *scratch_list(const struct sandbox *sandbox, bool of_pools, struct err *e
         OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
         if (!scratch_load(ids.items[i], &scratch, err))
             log_warning("%s", err->text);
+        if (!scratch.state && !json_object_get(known, scratch.id) && scratch_is_held(&scratch))
+            continue; /* so far it is only an id, and may be for a pool */
         OWNED_JSON json_t *row = describe(sandbox, &scratch, json_object_get(known, scratch.id));
         if (str_eq(json_text_at(row, "state"), PHASE_POOLED) == of_pools)
             scratch_insert_by_age(rows, json_incref(row));

@@ -52,10 +52,24 @@ void storage_list_volumes(const struct sandbox *sandbox, const struct scratch *s
     }
 }
 
+/* Where a repository's image is gone, ours still gets the work out. */
+bool storage_find_image(const struct sandbox *sandbox, struct object_info *image, struct err *err)
+{
+    OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
+    const char *own = json_text_at(sandbox->layout.environment, "imageId");
+    if (*own && !object_inspect(&sandbox->engine, IMAGE, own, image, err))
+        return false;
+    if (*own && !*image->id)
+        log_warning("the image of %s is gone, so the usual one takes its place",
+                    json_text_at(sandbox->layout.environment, "file"));
+    return *image->id || (image_inputs_make(sandbox->layout.config, &inputs, err) &&
+                          image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, image, err));
+}
+
 bool storage_make_container(const struct sandbox *sandbox, const struct scratch *scratch,
                             struct err *err)
 {
-    OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};
+
     OWNED_OBJECT struct object_info image = {0};
     OWNED_PLAN struct mount_plan plan = {0};
     OWNED_STRS struct strs list = {0};
@@ -67,8 +81,7 @@ bool storage_make_container(const struct sandbox *sandbox, const struct scratch 
         (*snapshot && !object_inspect(&sandbox->engine, IMAGE, snapshot, &image, err)))
         return false;
     spec.is_snapshot = *image.id;
-    if (!spec.is_snapshot && (!image_inputs_make(sandbox->layout.config, &inputs, err) ||
-                              !image_ensure(sandbox, &inputs, IMAGE_IF_NEEDED, &image, err)))
+    if (!spec.is_snapshot && !storage_find_image(sandbox, &image, err))
         return false;
     spec.volumes = &list;
     (void)snprintf(spec.image_id, sizeof spec.image_id, "%.95s", image.id);

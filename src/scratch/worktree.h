@@ -1,6 +1,7 @@
 /* The host's index and working tree. Files are read by descriptor, and no link is ever followed. */
 #pragma once
 
+#include "mounts/mounts.h"
 #include "scratch/changes.h"
 
 #define CHECKOUT_FOLDER ".sandbox-merge.tmp" /* at the top of the working tree, for a moment */
@@ -35,18 +36,6 @@ bool worktree_has(const struct staging_repo *staging, const char *path,
 bool worktree_make_index(const struct staging_repo *staging, const struct repo_index *old,
                          const struct changes *changes, const bool *skipped, struct buf *bytes,
                          struct err *err);
-
-/* What SANDBOX_HIDE and SANDBOX_REVEAL keep out of a scratch sandbox. */
-struct hide_rules {
-    const struct layout *layout;
-    const char *top;
-    struct strs hidden, revealed;
-    bool hides_envrc;
-};
-struct hide_rules hide_rules_for(const struct layout *layout, const char *top);
-void hide_rules_free(struct hide_rules *rules);
-bool hide_rules_match(const struct hide_rules *rules, const char *path);
-bool hide_rules_match_envrc(const struct hide_rules *rules, const char *path);
 
 /* entries gets the index without what is hidden or deleted, and absent the paths that a partial
  * clone has no content for. The fields are each tracked file that is `changed`; each `untracked`

@@ -111,6 +111,8 @@ static char *proxy_command(const struct sandbox *sandbox, const char *gh)
     strs_add(&words, "ssh-proxy");
     if (sandbox->names.scratch)
         strs_addf(&words, "--in=%s", sandbox->names.scratch);
+    if (sandbox->devcontainer_file)
+        strs_addf(&words, "--devcontainer=%s", sandbox->devcontainer_file);
     buf_add_shell_words(&line, words.items);
     return buf_take(&line);
 }

@@ -62,6 +62,9 @@ static enum probe_state git_identity(const struct probe_input *input, struct buf
     OWNED char *email =
         identity_git_email(sandbox->layout.config, &sandbox->pin, sandbox->names.login);
     OWNED char *bracketed = str_fmt("<%s>", email);
+    if (field_count(&input->report, "lacks_git"))
+        return probe_result(PROBE_HOLDS, detail,
+                            "the image lacks git, so nothing was probed of commits");
     for (size_t i = 0; i < COUNT(roles); i++) {
         const char *ident = field_text(&input->report, roles[i]);
         if (!strstr(ident, bracketed))

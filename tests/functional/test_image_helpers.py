@@ -114,13 +114,17 @@ def test_a_bare_debian(world, image):
     assert world.sh("sudo id -u; git config user.email").split() == ["0", world.account.noreply]
 
 
-def test_busybox_and_musl(world, image):
+def musl_image(world, image):
     engine, run = world.engine, os.environ["SANDBOX_TEST_RUN"]
     # Named after the run, whose layers stay for the next.
     parts = engine.build(f"{run}-musl-parts:1", {
         "Dockerfile": MUSL_PARTS.format(tools=tools_of(engine, image)), "rm.c": RM, "git": GIT})
-    base = engine.build(f"{world.login}-musl:1", {"Dockerfile": MUSL.format(parts=parts)})
-    use_with_helpers(world, image, base)
+    engine.build(f"{world.login}-musl:1", {"Dockerfile": MUSL.format(parts=parts)})
+    return f"{world.login}-musl:1"
+
+
+def test_busybox_and_musl(world, image):
+    use_with_helpers(world, image, musl_image(world, image))
     assert_serves(world)
     assert_git_is_diverted(world, "/usr/libexec/git-core/git")
 

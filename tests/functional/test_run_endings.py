@@ -186,6 +186,7 @@ def test_a_dead_engine_loses_the_runs_that_go_through_it(world):
 def test_a_frozen_sandbox_does_not_hold_a_cancelled_caller(world):
     world.up()
     world.engine.kill(world.container, "STOP")
+    world.engine.exec(world.container, "sh", "-c", "kill -STOP -1", User="0")  # the spare session
     run = begin(world, "touch", "ran")
     run.caller.terminate()
     assert run.ending() == ("cancelled", 143)

@@ -23,14 +23,19 @@ static void show_progress(struct build_log *log, const char *text)
         show(log, "      ", text);
 }
 
+static void begin_step(struct build_log *log, const char *name)
+{
+    buf_truncate(&log->step, 0);
+    buf_add(&log->step, name);
+    log->tail_count = 0;
+    show(log, "  ", name);
+}
+
 static void end_line(struct build_log *log)
 {
     const char *line = buf_str(&log->line);
     if (str_starts(line, "Step ") || str_starts(line, "STEP ")) {
-        buf_truncate(&log->step, 0);
-        buf_add(&log->step, line);
-        log->tail_count = 0;
-        show(log, "  ", line);
+        begin_step(log, line);
     } else if (*line && !str_starts(line, " --->") && !str_starts(line, "Removing intermediate")) {
         struct buf *slot = &log->tail[log->tail_count++ % BUILD_TAIL_LINES];
         buf_truncate(slot, 0);
@@ -54,11 +59,70 @@ static void take_output(struct build_log *log, const char *text)
     }
 }
 
+static uint64_t take_varint(struct chunk *rest)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; rest->length && shift < 64; shift += 7) {
+        unsigned char byte = (unsigned char)*rest->bytes++;
+        rest->length--;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            break;
+    }
+    return value;
+}
+
+/* Takes a protobuf's next field of that number. BuildKit's have only varints and byte strings. */
+static bool take_field(struct chunk *rest, uint64_t number, struct chunk *field)
+{
+    while (rest->length) {
+        uint64_t key = take_varint(rest), length = take_varint(rest);
+        if ((key & 7) == 0)
+            continue;
+        if ((key & 7) != 2 || length > rest->length)
+            break;
+        *field = (struct chunk){rest->bytes, (size_t)length};
+        *rest = (struct chunk){rest->bytes + length, rest->length - (size_t)length};
+        if (key >> 3 == number)
+            return true;
+    }
+    return false;
+}
+
+static void take_trace(struct build_log *log, const char *encoded)
+{
+    enum {
+        STEP = 1,
+        STEP_NAME = 3,
+        OUTPUT = 3,
+        OUTPUT_BYTES = 4,
+        STEPS_MAX = 5000
+    };
+    OWNED_BUF struct buf trace = {0};
+    struct chunk item, text;
+    (void)buf_add_base64_decoded(&trace, encoded);
+    for (struct chunk rest = {trace.data, trace.len}; take_field(&rest, STEP, &item);) {
+        OWNED char *name =
+            take_field(&item, STEP_NAME, &text) ? str_ndup(text.bytes, text.length) : NULL;
+        if (!name || *name != '[' || str_starts(name, "[internal]") ||
+            log->steps.count > STEPS_MAX || strs_has(&log->steps, name))
+            continue;
+        strs_add(&log->steps, name);
+        begin_step(log, name);
+    }
+    for (struct chunk rest = {trace.data, trace.len}; take_field(&rest, OUTPUT, &item);) {
+        OWNED char *output =
+            take_field(&item, OUTPUT_BYTES, &text) ? str_ndup(text.bytes, text.length) : NULL;
+        take_output(log, output ? output : "");
+    }
+}
+
 static void take_message(struct build_log *log)
 {
     OWNED_JSON json_t *message = json_from_buf(&log->message);
     buf_truncate(&log->message, 0);
     take_output(log, json_text_at(message, "stream"));
+    take_trace(log, json_text_at(message, "aux"));
     if (*json_text_at(message, "status"))
         show_progress(log, json_text_at(message, "status"));
     if (*json_text_at(message, "aux.ID")) {
@@ -89,11 +153,19 @@ static bool explain_failure(const struct build_log *log, struct err *err)
     for (size_t i = first; i < log->tail_count && !log->quiet; i++)
         log_note("    | %s", buf_str(&log->tail[i % BUILD_TAIL_LINES]));
     const char *step = buf_str(&log->step);
+    /* BuildKit names all steps at once. */
+    for (size_t i = 0; i < log->steps.count; i++) {
+        const char *command = strstr(log->steps.items[i], "] RUN ");
+        if (command && strstr(buf_str(&log->failure), command + strlen("] RUN ")))
+            step = log->steps.items[i];
+    }
     /* The engine's message repeats the whole command before it comes to the point. */
     const char *failure = buf_str(&log->failure), *point = strstr(failure, "returned a non-zero");
     err_set(err, "the image build failed at \"%.*s\": %.600s", STEP_WIDTH, step,
             point ? point : failure);
     err_code(err, CODE_BUILD_FAILED);
+    if (log->hint)
+        return err_hint(err, "%s", log->hint);
     if (strstr(step, " FROM "))
         return err_hint(err, "Check SANDBOX_BASE_IMAGE, any SANDBOX_BUILDER_IMAGE, and the "
                              "engine's way to the registry. With no registry, a checkout's "
@@ -129,6 +201,7 @@ bool build_log_finish(struct build_log *log, struct err *err)
 
 void build_log_free(struct build_log *log)
 {
+    strs_free(&log->steps);
     buf_free(&log->message);
     buf_free(&log->line);
     buf_free(&log->step);

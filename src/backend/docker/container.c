@@ -62,6 +62,8 @@ static bool inspect(const struct engine *engine, const char *name, struct contai
     container->has_network = !str_eq(json_text_at(reply, "HostConfig.NetworkMode"), "none");
     engine_read_labels(reply, &container->labels);
     read_mounts(reply, &container->mounts);
+    container->exit_code = (int)json_count_at(reply, "State.ExitCode");
+    json_to_strs(json_at(reply, "Config.Env"), &container->env);
     return true;
 }
 
@@ -106,7 +108,7 @@ static bool list(const struct engine *engine, struct container_filter filter,
 
 static bool remove_container(const struct engine *engine, const char *name, struct err *err)
 {
-    OWNED char *path = str_fmt("/containers/%s?force=1", name);
+    OWNED char *path = str_fmt("/containers/%s?force=1&v=1", name);
     struct engine_call call = {.method = "DELETE", .path = path, .tolerate = {404}};
     for (struct backoff backoff = {0}; !engine_call(engine, &call, NULL, err);)
         if (!backoff_retry(&backoff, err)) /* another removal may be under way */
@@ -190,6 +192,53 @@ int container_attach(const struct engine *engine, const char *name, bool with_st
     return engine_hijack(engine, path, "", err);
 }
 
+bool container_read_log(const struct engine *engine, const char *name, int lines, struct buf *text,
+                        struct err *err)
+{
+    OWNED char *path = str_fmt("/containers/%s/logs?stdout=1&stderr=1&tail=%d", name, lines);
+    OWNED_REPLY struct http_reply reply = {0};
+    struct http_request request = {.method = "GET", .timeout_s = ENGINE_CALL_TIMEOUT_S};
+    if (!engine_send(engine, path, &request, &reply, err))
+        return false;
+    if (reply.status != 200)
+        return engine_failure(&reply, err);
+    struct frame piece; /* the engine's frames have the same head as ours */
+    for (size_t at = 0; frame_parse(buf_str(&reply.body) + at, reply.body.len - at, SIZE_MAX,
+                                    &piece) == FRAME_WHOLE;
+         at += FRAME_HEAD + piece.length)
+        buf_add_bytes(text, piece.bytes, piece.length);
+    return true;
+}
+
+bool container_run(const struct engine *engine, const char *name, const struct strs *argv,
+                   int64_t deadline, int *status, struct err *err)
+{
+    OWNED char *create = str_fmt("/containers/%s/exec", name);
+    OWNED_JSON json_t *body = json_pack("{s:o}", "Cmd", json_from_strs(argv));
+    OWNED_JSON json_t *detached = json_pack("{s:b}", "Detach", true);
+    OWNED_JSON json_t *made = NULL;
+    if (!engine_call(engine, &(struct engine_call){.method = "POST", .path = create, .body = body},
+                     &made, err))
+        return false;
+    OWNED_BUF struct buf id = {0};
+    buf_add_urlencoded(&id, json_text_at(made, "Id"));
+    OWNED char *start = str_fmt("/exec/%s/start", buf_str(&id));
+    OWNED char *look = str_fmt("/exec/%s/json", buf_str(&id));
+    struct engine_call starting = {.method = "POST", .path = start, .body = detached};
+    bool has_started = engine_call(engine, &starting, NULL, err);
+    *status = has_started ? STATUS_TIMEOUT : STATUS_NOT_RUNNABLE;
+    for (; has_started && clock_left_ms(deadline); clock_sleep_ms(10)) {
+        OWNED_JSON json_t *state = NULL;
+        if (!engine_call(engine, &(struct engine_call){.method = "GET", .path = look}, &state, err))
+            return false;
+        if (!json_is_true(json_at(state, "Running")) && json_at(state, "ExitCode")) {
+            *status = (int)json_count_at(state, "ExitCode");
+            break;
+        }
+    }
+    return starting.status != 0;
+}
+
 bool container_processes(const struct engine *engine, const char *name, struct strs *lines,
                          struct err *err)
 {
@@ -226,6 +275,28 @@ static bool send_request(const struct engine *engine, const char *container, con
     buf_add_urlencoded(&url, path);
     request->silence_s = ENGINE_CALL_TIMEOUT_S;
     return engine_send(engine, url.data, request, reply, err);
+}
+
+bool container_stat(const struct engine *engine, const char *container, const char *path,
+                    enum path_kind *kind, struct err *err)
+{
+    enum {
+        GO_LINK_MODE = 1 << 27
+    };
+    OWNED_REPLY struct http_reply reply = {0};
+    OWNED_BUF struct buf text = {0};
+    if (!send_request(engine, container, path, &(struct http_request){.method = "HEAD"}, &reply,
+                      err))
+        return false;
+    *kind = PATH_IS_MISSING;
+    if (reply.status == 404)
+        return true;
+    const char *encoded = strs_value(&reply.headers, "x-docker-container-path-stat");
+    OWNED_JSON json_t *stat =
+        encoded && buf_add_base64_decoded(&text, encoded) ? json_from_buf(&text) : NULL;
+    *kind = json_count_at(stat, "mode") & GO_LINK_MODE ? PATH_IS_LINK : PATH_IS_OTHER;
+    return stat || err_set(err, "the engine cannot look at %.200s in %s (%ld)", path, container,
+                           reply.status);
 }
 
 static bool write_piece(void *context, const char *bytes, size_t length)

@@ -206,6 +206,8 @@ static json_t *make_host_config(const struct container_spec *spec,
         json_object_set_new(host, "ShmSize", json_integer(spec->shm));
     if (!spec->has_log)
         json_object_set_new(host, "LogConfig", json_pack("{s:s}", "Type", "none"));
+    if (spec->network_of)
+        json_object_set_new(host, "NetworkMode", json_sprintf("container:%s", spec->network_of));
     if (spec->processes_of)
         json_object_set_new(host, "PidMode", json_sprintf("container:%s", spec->processes_of));
     add_mounts(&spec->mounts, host);
@@ -224,6 +226,8 @@ static json_t *make_request(const struct engine *engine, const struct container_
                   "HostConfig", make_host_config(spec, traits));
     if (spec->entrypoint)
         json_object_set_new(request, "Entrypoint", json_pack("[s]", spec->entrypoint));
+    if (spec->skips_health_check)
+        json_object_set_new(request, "Healthcheck", json_pack("{s:[s]}", "Test", "NONE"));
     if (spec->command.count)
         json_object_set_new(request, "Cmd", json_from_strs(&spec->command));
     return request;

@@ -42,12 +42,26 @@ int container_attach(const struct engine *engine, const char *name, bool with_st
 bool container_processes(const struct engine *engine, const char *name, struct strs *lines,
                          struct err *err);
 
+/* Adds the last lines of its stdout and stderr. */
+bool container_read_log(const struct engine *engine, const char *name, int lines, struct buf *text,
+                        struct err *err);
+/* Runs a command in it, only for its status. */
+bool container_run(const struct engine *engine, const char *name, const struct strs *argv,
+                   int64_t deadline, int *status, struct err *err);
+
 /* A container's files as a tar, as in `docker cp`. The container need not be running. */
 
 /* Writes path to file. *found is false if the container has no such path. */
 bool container_copy_from(const struct engine *engine, const char *container, const char *path,
                          int file, bool *found, struct err *err);
 
+enum path_kind {
+    PATH_IS_MISSING,
+    PATH_IS_LINK,
+    PATH_IS_OTHER,
+};
+bool container_stat(const struct engine *engine, const char *container, const char *path,
+                    enum path_kind *kind, struct err *err);
 /* content must have a cap. It stays empty if the container has no such file. */
 bool container_read_file(const struct engine *engine, const char *container, const char *path,
                          struct buf *content, struct err *err);
@@ -97,12 +111,31 @@ bool image_untag(const struct engine *engine, const char *name, struct err *err)
 bool container_commit(const struct engine *engine, const char *container, const char *name,
                       struct err *err);
 
+/* What any image, ours or not, says of its containers. All zero means that there is none. */
+struct image_config {
+    char id[96];
+    char *user; /* optional */
+    struct strs env, labels, volumes, entrypoint, command;
+    struct strs ports;  /* TCP, by number */
+    struct strs health; /* CMD and words, CMD-SHELL and a line, or NONE */
+    bool has_triggers;  /* ONBUILD */
+};
+#define OWNED_IMAGE_CONFIG CLEANUP(image_config_free)
+void image_config_free(struct image_config *image);
+void image_config_read(json_t *config, struct image_config *image); /* as a registry has it */
+bool image_config_inspect(const struct engine *engine, const char *name, struct image_config *image,
+                          struct err *err);
+/* It offers no login. */
+bool image_pull(const struct engine *engine, const char *name, struct err *err);
+
 struct image_build {
-    struct buf context; /* a tar */
+    struct buf context;      /* a tar */
+    const int *context_file; /* optional: in place of that */
     const char *dockerfile;
-    const char *tag; /* optional */
+    const char *tag, *target; /* optional */
+    const char *failure_hint; /* optional: for a Dockerfile that is not ours */
     struct strs arguments, labels;
-    bool no_cache;
+    bool no_cache, no_network, uses_buildkit;
 };
 /* Prints its steps. id is optional, and gets the new image's. */
 bool image_build(const struct engine *engine, const struct image_build *build, struct buf *id,

@@ -83,6 +83,8 @@ struct build_log {
     size_t tail_count;
     struct buf failure;
     struct buf image_id;
+    struct strs steps; /* those of BuildKit that were shown */
+    const char *hint;  /* optional: for any failure */
     long long last_shown_ms;
     bool quiet;
 };

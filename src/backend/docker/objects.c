@@ -154,24 +154,104 @@ bool container_commit(const struct engine *engine, const char *container, const 
     return engine_call(engine, &call, NULL, err) || err_context(err, "making the image %s", name);
 }
 
+void image_config_free(struct image_config *image)
+{
+    struct strs *lists[] = {&image->env,     &image->labels, &image->volumes, &image->entrypoint,
+                            &image->command, &image->ports,  &image->health};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strs_free(lists[i]);
+    free(image->user);
+    *image = (struct image_config){0};
+}
+
+void image_config_read(json_t *config, struct image_config *image)
+{
+    const char *key;
+    json_t *unused;
+    image_config_free(image);
+    image->user = str_dup(json_text_at(config, "User"));
+    image->has_triggers = json_array_size(json_at(config, "OnBuild")) != 0;
+    engine_read_labels(config, &image->labels);
+    json_to_strs(json_at(config, "Env"), &image->env);
+    json_to_strs(json_at(config, "Entrypoint"), &image->entrypoint);
+    json_to_strs(json_at(config, "Cmd"), &image->command);
+    json_to_strs(json_at(config, "Healthcheck.Test"), &image->health);
+    json_object_foreach (json_at(config, "Volumes"), key, unused)
+        strs_add(&image->volumes, key);
+    json_object_foreach (json_at(config, "ExposedPorts"), key, unused)
+        if (!str_ends(key, "/udp"))
+            strs_addf(&image->ports, "%.*s", (int)strcspn(key, "/"), key);
+}
+
+bool image_config_inspect(const struct engine *engine, const char *name, struct image_config *image,
+                          struct err *err)
+{
+    OWNED_JSON json_t *reply = NULL;
+    if (!inspect(engine, IMAGE, name, &reply, err))
+        return false;
+    image_config_read(json_at(reply, "Config"), image);
+    (void)snprintf(image->id, sizeof image->id, "%s", json_text_at(reply, "Id"));
+    return true;
+}
+
+bool image_pull(const struct engine *engine, const char *name, struct err *err)
+{
+    OWNED_BUF struct buf path = {0};
+    OWNED_BUILD_LOG struct build_log log = {0};
+    OWNED_REPLY struct http_reply reply = {0};
+    struct http_request request = {.method = "POST",
+                                   .body = &(struct buf){0},
+                                   .silence_s = BUILD_SILENCE_S,
+                                   .stream = build_log_feed,
+                                   .context = &log};
+    buf_add(&path, "/images/create?fromImage=");
+    buf_add_urlencoded(&path, name);
+    if (!strpbrk(path_name(name), ":@")) /* else every tag would come */
+        buf_add(&path, "&tag=latest");
+    log_note("pulling %s", name);
+    bool answered = engine_send(engine, path.data, &request, &reply, err);
+    (void)build_log_feed(&log, "\n", 1);
+    log_progress_end();
+    if (answered && reply.status == 200 && !log.failure.len)
+        return true;
+    if (answered)
+        (void)(log.failure.len ? err_set(err, "%.600s", log.failure.data)
+                               : engine_failure(&reply, err));
+    err->is_transient = false;
+    err_code(err, CODE_BUILD_FAILED);
+    err_context(err, "pulling %s", name);
+    return err_hint(
+        err,
+        "Check its name. No login is offered; for a private image, run `docker pull %.300s` first.",
+        name);
+}
+
 bool image_build(const struct engine *engine, const struct image_build *build, struct buf *id,
                  struct err *err)
 {
     OWNED_BUF struct buf path = {0};
-    buf_addf(&path, "/build?version=1&forcerm=1&nocache=%d&dockerfile=", build->no_cache);
+    buf_addf(&path,
+             "/build?version=%d&forcerm=1&nocache=%d%s&dockerfile=", 1 + build->uses_buildkit,
+             build->no_cache, build->no_network ? "&networkmode=none" : "");
     buf_add_urlencoded(&path, build->dockerfile);
     engine_add_parameter(&path, "buildargs", engine_json_map(&build->arguments));
     if (build->tag) {
         buf_add(&path, "&t=");
         buf_add_urlencoded(&path, build->tag);
-        engine_add_parameter(&path, "labels", engine_json_map(&build->labels));
     }
-    OWNED_BUILD_LOG struct build_log log = {0};
+    if (build->labels.count)
+        engine_add_parameter(&path, "labels", engine_json_map(&build->labels));
+    if (build->target && *build->target) {
+        buf_add(&path, "&target=");
+        buf_add_urlencoded(&path, build->target);
+    }
+    OWNED_BUILD_LOG struct build_log log = {.hint = build->failure_hint};
     OWNED_REPLY struct http_reply reply = {0};
     struct http_request request = {
         .method = "POST",
         .headers = ARGV("Content-Type: application/x-tar"),
-        .body = &build->context,
+        .body = build->context_file ? NULL : &build->context,
+        .body_file = build->context_file,
         .silence_s = BUILD_SILENCE_S,
         .stream = build_log_feed,
         .context = &log,

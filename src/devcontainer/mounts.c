@@ -1,0 +1,222 @@
+/* Mounts. The repository is the only bind, and every volume is the sandbox's own. */
+#include "devcontainer/internal.h"
+
+#include "protocol/paths.h"
+
+#include <string.h>
+
+#define USUAL_PARENT "/workspaces"
+
+enum {
+    TARGET_MAX = 1024
+};
+
+json_t *mounts_from_option(const char *text)
+{
+    json_t *mount = json_pack("{s:s}", "type", "volume");
+    OWNED_STRS struct strs fields = {0};
+    strs_split(&fields, text, ",");
+    for (size_t i = 0; i < fields.count; i++) {
+        char *key = fields.items[i] + strspn(fields.items[i], " \"");
+        key[strcspn(key, "\"")] = '\0';
+        char *value = key + strcspn(key, "=");
+        if (*value)
+            *value++ = '\0';
+        str_lower(key);
+        if (str_eq(key, "type"))
+            json_object_set_new(mount, "type", json_text(value));
+        else if (str_matches_any("source src", key, 0))
+            json_object_set_new(mount, "source", json_text(value));
+        else if (str_matches_any("target dst destination", key, 0))
+            json_object_set_new(mount, "target", json_text(value));
+        else if (str_matches_any("volume-opt volume-driver", key, 0))
+            json_object_set_new(mount, "problem",
+                                json_string("a volume's driver or options can reach the host"));
+    }
+    return mount;
+}
+
+json_t *mounts_from_volume(const char *text)
+{
+    OWNED char *source = str_ndup(text, strcspn(text, ":"));
+    const char *rest = text + strlen(source);
+    if (!*rest)
+        return json_pack("{s:s,s:s}", "type", "volume", "target", source);
+    rest++;
+    return json_pack("{s:s,s:s,s:s%}", "type",
+                     *source && strchr("/.~", *source) ? "bind" : "volume", "source", source,
+                     "target", rest, strcspn(rest, ":"));
+}
+
+char *mounts_move(const struct source *self, const char *path)
+{
+    const char *asked = json_text_at(self->plan, "workspaceMount.asked");
+    OWNED char *clean = path_clean(path);
+    const char *below = *asked && !str_eq(asked, "/") ? path_below(asked, clean) : NULL;
+    return below ? path_join(json_text_at(self->plan, "workspaceMount.target"), below)
+                 : str_dup(clean);
+}
+
+void mounts_ask(struct source *self, const char *property, json_t *mount)
+{
+    const char *written = json_text_at(mount, "target");
+    OWNED char *target = *written == '/' ? mounts_move(self, written) : str_dup(written);
+    json_object_set_new(mount, "target", json_text(target));
+    json_object_set_new(mount, "property", json_text(property));
+    json_object_set_new(mount, "from", json_text(self->origin));
+    json_object_set_new(self->mounts, target, mount);
+}
+
+static bool overlap(const char *a, const char *b)
+{
+    return path_below(a, b) || path_below(b, a);
+}
+
+bool mounts_is_reserved(const char *target)
+{
+    static const char *const ours[] = {PATH_WORKSPACE,
+                                       PATH_HOME,
+                                       PATH_INBOX,
+                                       PATH_PROJECTS,
+                                       PATH_PROJECT,
+                                       PATH_SCRATCH_STORE,
+                                       PATH_RUNTIME,
+                                       PATH_SECRETS,
+                                       PATH_ENTRYPOINT,
+                                       PATH_SHIM,
+                                       PATH_DIVERTED,
+                                       PATH_SCRIPTS,
+                                       PATH_SETTINGS,
+                                       PATH_AGENT_FILES,
+                                       PATH_CA_BUNDLE,
+                                       "/etc/passwd",
+                                       "/etc/group",
+                                       "/etc/shadow",
+                                       "/etc/hosts",
+                                       "/etc/gitconfig",
+                                       "/etc/sudoers",
+                                       "/etc/sudoers.d",
+                                       "/etc/codex",
+                                       "/etc/claude-code",
+                                       "/usr/bin",
+                                       "/bin",
+                                       "/proc",
+                                       "/sys",
+                                       "/dev",
+                                       "/var/run/sandbox",
+                                       "/var/run/secrets"};
+    bool is_reserved = *target != '/' || strlen(target) > TARGET_MAX;
+    for (const char *at = target; *at; at++)
+        is_reserved |= (unsigned char)*at < ' ';
+    for (size_t i = 0; i < COUNT(ours); i++)
+        is_reserved |= overlap(ours[i], target);
+    return is_reserved;
+}
+
+const char *mounts_own_source(struct source *self, json_t *mount)
+{
+    const char *source = json_text_at(mount, "source");
+    if (!str_eq(json_text_at(mount, "type"), "bind") || !*source || *source == '~')
+        return NULL;
+    OWNED char *path = path_join(self->project, source);
+    OWNED char *clean = path_clean(path);
+    const char *parent = pool_keep(&self->pool, path_parent(self->top));
+    return str_eq(clean, parent) ? parent
+                                 : source_resolve(self, self->project, source, ERR_IGNORED);
+}
+
+void mounts_place_repository(struct source *self, json_t *wish)
+{
+    const char *source = wish ? mounts_own_source(self, wish) : self->top;
+    const char *usual = pool_fmt(&self->pool, USUAL_PARENT "/%s", path_name(self->top));
+    const char *target = *json_text_at(wish, "target") == '/'
+                             ? pool_keep(&self->pool, path_clean(json_text_at(wish, "target")))
+                             : usual;
+    const char *property =
+        json_at(self->config, "dockerComposeFile") ? "volumes" : "workspaceMount";
+    if (!source || !path_is_dir(source)) {
+        source_drop(self, property, "%.200s is not mounted: the repository takes its place",
+                    json_text_at(wish, "source"));
+        source = self->project;
+    } else if (!path_below(self->top, source)) {
+        source_drop(self, property, "of %s, only the repository itself is mounted there", source);
+        source = self->top;
+        target = pool_keep(&self->pool, path_join(target, path_name(self->top)));
+    }
+    bool is_moved = mounts_is_reserved(target);
+    if (is_moved)
+        source_drop(self, property,
+                    "%.200s holds the sandbox's own parts, so the repository is at %s%s", target,
+                    usual, str_eq(target, "/workspace") ? ", with links to what it has" : "");
+    json_object_set_new(self->plan, "workspaceMount",
+                        json_pack("{s:o,s:o,s:o,s:o*}", "source", json_text(source), "below",
+                                  json_text(path_below(self->top, source)), "target",
+                                  json_text(is_moved ? usual : target), "asked",
+                                  is_moved ? json_text(target) : NULL));
+}
+
+static const char *judge_bind(struct source *self, json_t *mount)
+{
+    const char *source = mounts_own_source(self, mount), *target = json_text_at(mount, "target");
+    const char *inside = json_text_at(self->plan, "workspaceMount.target"), *other;
+    const char *below =
+        source ? path_below(json_text_at(self->plan, "workspaceMount.source"), source) : NULL;
+    json_t *unused;
+    if (!below)
+        return "nothing of the host's is mounted but the repository";
+    OWNED char *there = path_join(inside, below);
+    if (str_eq(there, target))
+        return NULL;
+    bool is_nested = overlap(inside, target);
+    json_object_foreach (self->mounts, other, unused)
+        is_nested |= !str_eq(other, target) && overlap(other, target);
+    if (is_nested)
+        return "it lies in another mount, or holds one";
+    json_object_set_new(value_member(self->plan, "links", json_object()), target, json_text(there));
+    return NULL;
+}
+
+static const char *judge_one(struct source *self, json_t *mount)
+{
+    const char *type = json_text_at(mount, "type"), *target = json_text_at(mount, "target");
+    const char *source = json_text_at(mount, "source");
+    if (json_at(mount, "problem"))
+        return json_text_at(mount, "problem");
+    if (str_eq(type, "bind") && !mounts_own_source(self, mount))
+        return judge_bind(self, mount);
+    if (mounts_is_reserved(target))
+        return "that target is not a path, or would cover the sandbox's own parts";
+    if (str_eq(type, "bind"))
+        return judge_bind(self, mount);
+    if (!str_matches_any("volume tmpfs", type, 0))
+        return "its type is not bind, volume or tmpfs";
+    if (path_below(target, json_text_at(self->plan, "workspaceMount.target")))
+        return "it would cover the repository";
+    if (*source && !volume_name_is_valid(source))
+        return "that is not a volume's name";
+    json_array_append_new(
+        value_member(self->plan, "mounts", json_array()),
+        json_pack("{s:s,s:s,s:s}", "type", type, "source", source, "target", target));
+    bool is_private =
+        !*source || json_at(mount, "is_own") || strlen(source) >= 52; /* it has the id */
+    return is_private ? NULL
+                      : "the engine's volume of that name is not used; the sandbox gets its own";
+}
+
+bool mounts_judge(struct source *self, struct err *err)
+{
+    const char *target;
+    json_t *mount;
+    if (json_object_size(self->mounts) > MOUNTS_MAX)
+        return err_usage(err, "%s asks for more than the limit of %d mounts", self->file,
+                         MOUNTS_MAX);
+    json_object_foreach (self->mounts, target, mount) {
+        const char *problem = judge_one(self, mount), *source = json_text_at(mount, "source");
+        self->origin = json_string_value(json_at(mount, "from"));
+        if (problem)
+            source_drop(self, json_text_at(mount, "property"), "%.200s%sat %.200s: %s", source,
+                        *source ? " " : "", target, problem);
+    }
+    self->origin = NULL;
+    return true;
+}

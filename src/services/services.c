@@ -1,0 +1,219 @@
+/* The services' containers and volumes. */
+#include "services/internal.h"
+
+#include "devcontainer/devcontainer.h"
+
+#define LABEL_OF "sandbox.service.of"       /* the name of the sandbox's container */
+#define LABEL_START "sandbox.service.start" /* which start of that it has joined */
+
+enum {
+    STOP_GRACE_S = 10
+};
+
+static char *container_name(const struct sandbox *sandbox, const char *name)
+{
+    return str_fmt("%s-" ROLE_SERVICE "-%s", sandbox->names.container, name);
+}
+
+static json_t *find(const struct sandbox *sandbox, const char *name, struct err *err)
+{
+    size_t i;
+    json_t *service;
+    json_array_foreach (json_at(sandbox->layout.environment, "services"), i, service)
+        if (str_eq(json_text_at(service, "name"), name))
+            return service;
+    err_usage(err, "%s has no service \"%.80s\"", sandbox->names.container, name);
+    err_code(err, CODE_NOT_FOUND);
+    err_hint(err, "`sandbox services` lists them while it is up.");
+    return NULL;
+}
+
+static bool add_mounts(const struct sandbox *sandbox, json_t *service, struct container_spec *spec,
+                       struct err *err)
+{
+    size_t i;
+    json_t *mount;
+    json_array_foreach (json_at(service, "mounts"), i, mount) {
+        const char *source = json_text_at(mount, "source"), *target = json_text_at(mount, "target");
+        bool is_volume = str_eq(json_text_at(mount, "type"), "volume");
+        if (!*source)
+            source = pool_fmt(&spec->pool, "%s %s", json_text_at(service, "name"), target);
+        source = is_volume
+                     ? pool_keep(&spec->pool, volume_name_for(sandbox->names.container, source))
+                     : "mode=1777";
+        container_mounts_add(&spec->mounts,
+                             (struct container_mount){is_volume ? MOUNT_VOLUME : MOUNT_TMPFS,
+                                                      source, target, false});
+        if (is_volume && !volume_ensure(&sandbox->engine, source, &spec->labels, NULL, err))
+            return false;
+    }
+    return true;
+}
+
+static bool create(const struct starting *self, const char *start, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    const struct config *config = sandbox->layout.config;
+    json_t *service = self->service, *value;
+    OWNED_STRS struct strs words = {0};
+    OWNED_STRS struct strs blank = {0};
+    const char *name;
+    json_to_strs(json_at(service, "command"), &words);
+    OWNED_CONTAINER_SPEC struct container_spec spec = {.name = self->container,
+                                                       .image = json_text_at(service, "imageId"),
+                                                       .user = json_text_at(service, "user"),
+                                                       .workdir = json_text_at(service, "workdir"),
+                                                       .entrypoint = words.items[0],
+                                                       .memory = config->memory,
+                                                       .nano_cpus = config->cpus,
+                                                       .pids = config->pids,
+                                                       .shm = config->shm,
+                                                       .has_log = true,
+                                                       .copies_files = true,
+                                                       .filters_system_calls = true,
+                                                       .network_of = self->beside->id,
+                                                       .skips_health_check = true};
+    strs_add_all(&spec.command, &(struct strs){words.items + 1, words.count - 1});
+    json_object_foreach (json_at(service, "environment"), name, value)
+        strs_addf(&spec.env, "%s=%s", name, json_string_value(value));
+    for (size_t i = 0; capabilities[i].name; i++)
+        strs_add(&spec.capabilities, capabilities[i].name);
+    strs_split(&spec.capabilities, "NET_BIND_SERVICE SETPCAP SYS_CHROOT", " ");
+    sandbox_labels(sandbox, &spec.labels);
+    strs_assign(&spec.labels, LABEL_ROLE "=" ROLE_SERVICE);
+    strs_addf(&spec.labels, LABEL_OF "=%s", sandbox->names.container);
+    if (!add_mounts(sandbox, service, &spec, err))
+        return false;
+    strs_addf(&spec.labels, LABEL_START "=%s", start);
+    json_to_strs(json_at(service, "labels"), &blank);
+    strs_add_all(&blank, &spec.labels); /* the later one counts */
+    strs_free(&spec.labels);
+    strs_add_all(&spec.labels, &blank);
+    return container_create(&sandbox->engine, &spec, err);
+}
+
+static bool copy_in(struct sandbox *sandbox, const struct starting *self, struct err *err)
+{
+    json_t *copies = json_at(self->service, "copies");
+    OWNED char *state = state_folder();
+    if (!json_array_size(copies))
+        return true;
+    OWNED_FD int file = file_create_unnamed(state, err);
+    return file >= 0 && devcontainer_pack_copies(sandbox, copies, file, err) &&
+           container_copy_to(&sandbox->engine, self->container, "/", file, err);
+}
+
+static bool stop_and_remove(const struct engine *engine, const struct container_info *container,
+                            struct err *err)
+{
+    if (container->state == CONTAINER_RUNNING &&
+        !container_stop(engine, container->id, STOP_GRACE_S, err))
+        return false;
+    return !container->state || container_remove(engine, container->id, err);
+}
+
+/* A namespace lasts for one start of the sandbox, so a service is made anew for each. */
+static bool ensure(struct sandbox *sandbox, const struct container_info *beside, json_t *service,
+                   bool restarts, struct err *err)
+{
+    const struct engine *engine = &sandbox->engine;
+    OWNED char *name = container_name(sandbox, json_text_at(service, "name"));
+    OWNED char *start = str_fmt("%s %s", beside->id, beside->started_at);
+
+    OWNED_CONTAINER struct container_info old = {0};
+    if (!container_inspect(engine, name, &old, err))
+        return false;
+    /* One with no port that has ended well was a job, such as a migration. */
+    bool is_done = old.state == CONTAINER_STOPPED && !old.exit_code &&
+                   !json_array_size(json_at(service, "listens"));
+    if (!restarts && str_eq(label_of(&old.labels, LABEL_START), start) &&
+        (old.state == CONTAINER_RUNNING || is_done))
+        return true;
+    if (!stop_and_remove(engine, &old, err))
+        return false;
+    struct starting self = {sandbox, beside, service, name, {0}};
+    log_note("starting the service %s", json_text_at(service, "name"));
+    health_listening(&self, &self.before);
+    bool ok = (create(&self, start, err) && copy_in(sandbox, &self, err) &&
+               container_start(engine, name, err)) ||
+              err_context(err, "the service %s", json_text_at(service, "name"));
+    ok = ok && health_await(&self, err);
+    strs_free(&self.before);
+    return ok;
+}
+
+bool services_ensure(struct sandbox *sandbox, const struct container_info *container, bool restarts,
+                     struct err *err)
+{
+    size_t i;
+    json_t *service;
+    json_array_foreach (json_at(sandbox->layout.environment, "services"), i, service)
+        if (!ensure(sandbox, container, service, restarts, err))
+            return false;
+    return true;
+}
+
+bool services_restart(struct sandbox *sandbox, const struct container_info *container,
+                      const char *name, struct err *err)
+{
+    json_t *service = find(sandbox, name, err);
+    return service && ensure(sandbox, container, service, true, err);
+}
+
+json_t *services_list(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON json_t *rows = json_array();
+    size_t i;
+    json_t *service;
+    json_array_foreach (json_at(sandbox->layout.environment, "services"), i, service) {
+        OWNED char *name = container_name(sandbox, json_text_at(service, "name"));
+        OWNED_CONTAINER struct container_info container = {0};
+        if (!container_inspect(&sandbox->engine, name, &container, err))
+            return NULL;
+        json_array_append_new(
+            rows,
+            json_pack("{s:O,s:s,s:s,s:s}", "name", json_at(service, "name"), "image",
+                      json_text_at(service, json_at(service, "image") ? "image" : "imageId"),
+                      "state", container.state ? container.status : "down", "container", name));
+    }
+    return json_incref(rows);
+}
+
+bool services_read_log(const struct sandbox *sandbox, const char *name, int lines, struct buf *text,
+                       struct err *err)
+{
+    OWNED char *container = container_name(sandbox, name);
+    return find(sandbox, name, err) &&
+           container_read_log(&sandbox->engine, container, lines, text, err);
+}
+
+static bool remove_containers(const struct sandbox *sandbox, bool is_gentle, struct err *err)
+{
+    OWNED char *label = str_fmt(LABEL_OF "=%s", sandbox->names.container);
+    OWNED_CONTAINERS struct container_list list = {0};
+    if (!container_list(&sandbox->engine, (struct container_filter){.label = label}, &list, err))
+        return false;
+    for (size_t i = 0; i < list.count; i++) /* the newest first, which is before what it needs */
+        if (is_gentle ? !stop_and_remove(&sandbox->engine, &list.items[i], err)
+                      : !container_remove(&sandbox->engine, list.items[i].id, err))
+            return false;
+    return true;
+}
+
+bool services_stop(const struct sandbox *sandbox, struct err *err)
+{
+    return remove_containers(sandbox, true, err);
+}
+
+bool services_destroy(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED char *label = str_fmt(LABEL_OF "=%s", sandbox->names.container);
+    OWNED_OBJECTS struct object_list volumes = {0};
+    if (!remove_containers(sandbox, false, err) ||
+        !object_list(&sandbox->engine, VOLUME, label, &volumes, err))
+        return false;
+    for (size_t i = 0; i < volumes.count; i++)
+        if (!object_remove(&sandbox->engine, VOLUME, volumes.items[i].id, err))
+            return false;
+    return true;
+}

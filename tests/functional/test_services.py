@@ -1,0 +1,109 @@
+"""Real PostgreSQL and Redis beside a sandbox."""
+import pytest
+
+from support.devcontainers import FLAG, Project, stand_in
+from support.observe import assert_says, on_engine
+from support.repositories import make_repository
+from support.scratch import Scratch
+
+pytestmark = pytest.mark.once
+
+COMPOSE = """
+x-env: &env
+  PGUSER: postgres
+services:
+  app:
+    image: {redis}
+    user: vscode
+    command: sleep infinity
+    volumes: ["../..:/workspaces:cached", "/var/run/docker.sock:/var/run/docker.sock"]
+    environment:
+      <<: *env
+      PGHOST: ${{DATABASE:-none}}
+    network_mode: service:db
+  db:
+    image: {postgres}
+    privileged: true
+    container_name: database
+    volumes: ["data:/srv/pg", "./init:/docker-entrypoint-initdb.d:ro", "/:/host"]
+    healthcheck: {{test: pg_isready, interval: 60s}}
+  unused:
+    image: no.invalid/unused
+    profiles: [extra]
+volumes:
+  data:
+"""
+PING = "exec 3<>/dev/tcp/{}/6379; printf '{}\\r\\n' >&3; head -n 1 <&3"
+
+
+def test_from_compose(world, image):
+    app = Project(world, {
+        "dockerComposeFile": ["compose.yml", "more.yml"], "service": "app",
+        "workspaceFolder": "/workspaces/${localWorkspaceFolderBasename}",
+        "postCreateCommand": "psql -c 'insert into starts values (1)'",
+    }, {
+        ".devcontainer/compose.yml": COMPOSE.format(redis=stand_in(world, image, "redis"),
+                                                    postgres=stand_in(world, image, "postgres")),
+        ".devcontainer/more.yml": "services: {app: {environment: [MORE=yes]}}",
+        ".devcontainer/.env": "DATABASE=db # by its name\n",
+        ".devcontainer/init/a.sql": "create table starts (n int);"})
+    count = "psql -At {} -c 'select count(*) from starts'"
+    assert_says(app.up(), "services.db.privileged", "docker.sock", "at /host")
+    assert app.sh("; ".join(count.format(host) for host in ("", "-h localhost", "-h database"))
+                  + "; echo $MORE $PWD").split() == ["1", "1", "1", "yes", "/workspaces/app"]
+    row, = app.json("services")
+    service = world.engine.container(row["container"])
+    assert (row["name"], row["state"]) == ("db", "running")
+    assert not service["HostConfig"]["Privileged"]
+    assert [mount["Type"] for mount in service["Mounts"]] == ["volume"]
+    assert "ready to accept connections" in app.run("services logs", "db").stdout
+    assert_says(app.run("services logs", "other", status=2), "no service")
+    app.run("services restart", "db")
+    assert app.sh(count.format("")) == "1"
+
+    app.run("down")
+    assert not world.engine.container(row["container"])
+    assert app.sh(count.format("")) == "2"
+
+    box = Scratch(world, app.folder, FLAG)
+    assert box.sh(count.format("")) == "1"
+    box.run("destroy")
+    app.run("nuke", "--yes")
+    assert not [name for name in on_engine(world) if "-app-" in name or "-scratch-" in name]
+
+
+def test_from_the_settings_behind_the_gate(world, image):
+    redis = stand_in(world, image, "redis")
+    world.run("config", "set", "SANDBOX_SERVICE_MY_CACHE",
+              f"{redis} NOTE='a b' -- redis-server --appendonly yes")
+    world.env["SANDBOX_NETWORK"] = "allowlist"
+    assert world.sh(PING.format("my-cache", "INCR n")) == ":1"
+    service = world.json("services", "list", "--json")[0]["container"]
+    inside = world.engine.exec(service, "sh", "-c", "echo $NOTE; ls /sys/class/net").stdout
+    assert inside.split() == ["a", "b", "lo"]
+    assert "my_cache" in world.sh("echo $NO_PROXY")
+    world.run("down")
+    assert world.sh(PING.format("localhost", "INCR n")) == ":2"
+    world.engine.call("POST", f"/containers/{world.container}/restart")
+    assert world.sh(PING.format("my_cache", "INCR n")) == ":3"
+
+    repository = make_repository(world, "app")
+    boxes = [Scratch(world, repository) for _ in range(2)]
+    assert [box.sh(PING.format("my_cache", "INCR n")) for box in boxes] == [":1", ":1"]
+    for box in boxes:
+        box.run("destroy")
+    assert not [name for name in on_engine(world) if "-scratch-" in name]
+
+    second = {"SANDBOX_SERVICE_SECOND": redis}
+    assert_says(world.up(env=second), "SANDBOX_SERVICE_* changed")
+    assert_says(world.up("--recreate", env=second, status=1), "second ended", "already in use")
+    assert not [row for row in world.engine.containers() if world.login in row["Names"][0]]
+
+
+@pytest.mark.parametrize("value, why", [
+    ("POSTGRES_PASSWORD=hunter2 postgres", "does not start with an image"),
+    ("postgres hunter2", "word 2"), ("../x", "not a valid value")])
+def test_a_bad_setting_is_refused(bare_world, value, why):
+    result = bare_world.run("config", "set", "SANDBOX_SERVICE_DB", value, status=2)
+    assert_says(result, why)
+    assert "hunter2" not in result.stderr and not bare_world.settings_file.exists()
