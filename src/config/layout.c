@@ -2,6 +2,7 @@
 
 #include "config/service_spec.h"
 #include "os/os.h"
+#include "protocol/paths.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -339,6 +340,18 @@ int layout_open_ignored(const struct layout *layout, const char *path, struct er
     return fd_move(&folder);
 }
 
+/* Other than one of those that /workspace always has. */
+static bool holds_mount(const struct mounts *mounts, const char *folder)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        const char *target = mounts->items[i].target;
+        if (path_below(folder, target) && !path_below(PATH_HOME, target) &&
+            !str_matches_any(PATH_WORKSPACE " " PATH_INBOX " " PATH_PROJECTS, target, 0))
+            return true;
+    }
+    return false;
+}
+
 /* The repository is bound a second time, so that the walls are put there too. The user's own mounts
  * come first. */
 static void add_devcontainer_mounts(json_t *environment, const char *login, struct mounts *mounts)
@@ -355,7 +368,7 @@ static void add_devcontainer_mounts(json_t *environment, const char *login, stru
         const char *source = json_text_at(asked, "source"), *target = json_text_at(asked, "target");
         bool is_volume = str_eq(json_text_at(asked, "type"), "volume");
         OWNED char *name = volume_name_for(container, *source ? source : target);
-        if (!mounts_at(mounts, target))
+        if (!holds_mount(mounts, target))
             mounts_put(mounts,
                        (struct mount){is_volume ? MOUNT_VOLUME : MOUNT_TMPFS, is_volume ? name : "",
                                       target, .declared = &declared});

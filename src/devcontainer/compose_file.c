@@ -2,12 +2,15 @@
 #include "devcontainer/internal.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #define PROPERTY "dockerComposeFile"
 
 enum {
     FILES_MAX = 16,
+    PARSE_TIMEOUT_S = 10,
     EXTENDS_MAX = 8
 };
 
@@ -143,6 +146,24 @@ static json_t *extended(json_t *services, json_t *service, int depth)
     return whole;
 }
 
+static bool parse_here(void *context, struct buf *output, struct err *err)
+{
+    const struct buf *text = context;
+    (void)signal(SIGALRM, SIG_DFL);
+    alarm(PARSE_TIMEOUT_S);
+    OWNED_JSON json_t *value = yaml_parse(buf_str(text), text->len, err);
+    if (json_is_object(value))
+        buf_add_json(output, value, JSON_COMPACT);
+    return json_is_object(value) || (value && err_usage(err, "1:1: it has to be a mapping"));
+}
+
+/* In a process of its own: libfyaml 0.7 can loop or leak on a malformed file. */
+static json_t *parse(struct buf *text, struct err *err)
+{
+    OWNED_BUF struct buf output = {0};
+    return job_run(parse_here, text, &output, err) ? json_from_buf(&output) : NULL;
+}
+
 static bool add_file(const struct scope *scope, const char *name, json_t *all, struct err *err)
 {
     struct source *self = scope->source;
@@ -151,7 +172,7 @@ static bool add_file(const struct scope *scope, const char *name, json_t *all, s
     OWNED char *path = path_clean(joined);
     if (!source_read(self, self->folder, name, &text, err))
         return false;
-    OWNED_JSON json_t *written = yaml_parse(buf_str(&text), text.len, err);
+    OWNED_JSON json_t *written = parse(&text, err);
     if (!written && err->kind == ERR_USAGE) {
         OWNED char *problem = str_dup(err->text);
         err_usage(err, "%s:%s", path, problem);

@@ -183,7 +183,7 @@ static bool merge_all(struct source *self, const struct image_config *image, str
         return false;
     set_secrets_apart(self);
     choose_users(self, image);
-    return judge_image_volumes(self, image, err) && mounts_judge(self, err);
+    return judge_image_volumes(self, image, err) && mounts_judge(self, image, err);
 }
 
 /* Lists the image's own variables that the container may not have. */
@@ -229,7 +229,9 @@ static bool find_base(struct source *self, struct image_config *image, json_t *u
         json_array_append_new(
             unknown,
             json_text(pool_fmt(&self->pool, "the label of the image %s: %s", name, err->text)));
-    if (dockerfile.user) {
+    self->base_env = &image->env;
+    dockerfile_free(&dockerfile);
+    if (build && images_read_dockerfile(self, build, &dockerfile, err) && dockerfile.user) {
         free(image->user);
         image->user = str_dup(dockerfile.user);
     }

@@ -35,6 +35,7 @@ void dockerfile_free(struct dockerfile *dockerfile)
     strs_free(&dockerfile->images);
     strs_free(&dockerfile->sources);
     strs_free(&dockerfile->dropped);
+    *dockerfile = (struct dockerfile){0};
 }
 
 static void reader_free(struct reader *self)
@@ -98,12 +99,12 @@ static void declare_platform(struct reader *self)
 }
 
 /* One that cannot be worked out here matters only if it names an image. */
-static void declare(struct reader *self, const struct strs *words)
+static void declare(struct reader *self, const struct strs *words, json_t *overrides)
 {
     for (size_t i = 0; i < words->count; i++) {
         OWNED char *name = str_ndup(words->items[i], strcspn(words->items[i], "="));
         const char *rest = words->items[i] + strlen(name);
-        const char *given = json_string_value(json_object_get(self->request->args, name));
+        const char *given = json_string_value(json_object_get(overrides, name));
         const char *value = given || !*rest ? given : expand(self, rest + 1, ERR_IGNORED);
         if (value)
             json_object_set_new(self->arguments, name, json_text(value));
@@ -127,7 +128,7 @@ static bool find_stages(struct reader *self, struct err *err)
         if (!str_eq(name, "FROM") && self->count) {
             self->stages[self->count - 1].end = i + 1;
         } else if (str_eq(name, "ARG")) {
-            declare(self, &words);
+            declare(self, &words, self->request->args);
         } else if (!str_eq(name, "FROM") || !is_from(&words) ||
                    (words.count == 3 &&
                     !volume_name_is_valid(pool_fmt(&self->pool, "x%s", words.items[2])))) {
@@ -362,21 +363,40 @@ static void write_all(struct reader *self)
     }
 }
 
-/* Only for showing: a build tells the real one. */
-static void find_user(struct reader *self, const struct stage *stage)
+/* Finds the image that the stage comes from, and its user. That is only for showing: a build tells
+ * the real one. A stage inherits ENV and not ARG. */
+static void follow(struct reader *self, const struct stage *stage)
 {
-    const char *user = NULL;
-    for (size_t i = stage->first; i < stage->end && !self->out->user; i++) {
+    const struct stage *parent = stage_named(self, stage->base, (size_t)(stage - self->stages));
+
+    if (parent)
+        follow(self, parent);
+    else
+        self->out->base = str_dup(str_eq(stage->base, "scratch") ? "" : stage->base);
+    if (!parent && self->request->base_env)
+        declare(self, self->request->base_env, NULL);
+    OWNED_JSON json_t *before = json_copy(self->arguments);
+    for (size_t i = stage->first; i < stage->end; i++) {
         json_t *instruction = json_array_get(self->instructions, i);
+        const char *name = json_text_at(instruction, "name"), *user = NULL;
         OWNED_STRS struct strs words = {0};
         value_split_words(json_text_at(instruction, "text"), self->escape, &words);
-        if (str_matches_any("ARG ENV", json_text_at(instruction, "name"), 0))
-            declare(self, &words);
-        else if (str_eq(json_text_at(instruction, "name"), "USER") && words.count)
+        if (str_matches_any("ARG ENV", name, 0))
+            declare(self, &words, str_eq(name, "ARG") ? self->request->args : NULL);
+        for (size_t k = 0; str_eq(name, "ENV") && k < words.count; k++) {
+            words.items[k][strcspn(words.items[k], "=")] = '\0';
+            json_object_set(before, words.items[k],
+                            json_object_get(self->arguments, words.items[k]));
+        }
+        if (str_eq(name, "USER") && words.count)
             user = expand(self, words.items[0], ERR_IGNORED);
+        if (user && *user) {
+            free(self->out->user);
+            self->out->user = str_dup(user);
+        }
     }
-    if (user)
-        self->out->user = str_dup(user);
+    json_decref(self->arguments);
+    self->arguments = json_incref(before);
 }
 
 static bool judge(struct reader *self, struct err *err)
@@ -390,12 +410,7 @@ static bool judge(struct reader *self, struct err *err)
         return err_usage(err, "it has no stage \"%.100s\"", name);
     if (!need_stage(self, stage, err))
         return false;
-    for (struct stage *parent = stage; parent;
-         parent = stage_named(self, stage->base, (size_t)(stage - self->stages))) {
-        stage = parent;
-        find_user(self, stage);
-    }
-    self->out->base = str_dup(str_eq(stage->base, "scratch") ? "" : stage->base);
+    follow(self, stage);
     return true;
 }
 

@@ -128,7 +128,9 @@ static json_t *download(struct source *self, const char *id, const char *locked,
     OWNED_FD int folder = metadata ? dir_make(parent, 0700, err) : -1;
     if (folder < 0 || !file_publish_synced(folder, path_name(path), &archive, 0600, err))
         return NULL;
-    return json_pack("{s:s,s:O}", "digest", digest, "metadata", metadata);
+    OWNED_BUF struct buf text = {0}; /* the state's own form would sort its variables */
+    buf_add_json(&text, metadata, JSON_COMPACT);
+    return json_pack("{s:s,s:s}", "digest", digest, "metadata", text.data);
 }
 
 /* What a tag gave is kept until `rebuild`, so that a start needs no registry. */
@@ -152,10 +154,10 @@ static bool read_remote(struct source *self, json_t *feature, json_t *lockfile, 
     struct reference reference = {.version = ""};
     if (!strstr(id, "://"))
         (void)reference_parse(id, &self->pool, &reference, ERR_IGNORED);
-    json_object_update_new(feature,
-                           json_pack("{s:O?,s:O?,s:o,s:o}", "digest", json_at(known, "digest"),
-                                     "metadata", json_at(known, "metadata"), "archive",
-                                     json_text(path), "tag", json_text(reference.version)));
+    json_object_update_new(
+        feature, json_pack("{s:O?,s:o?,s:o,s:o}", "digest", json_at(known, "digest"), "metadata",
+                           json_loads(json_text_at(known, "metadata"), 0, NULL), "archive",
+                           json_text(path), "tag", json_text(reference.version)));
     return true;
 }
 

@@ -143,9 +143,12 @@ static bool read_dockerfile(struct source *self, json_t *build, bool is_gated,
     const char *path = json_text_at(build, "dockerfile");
     OWNED_BUF struct buf text = {0};
     struct dockerfile_request request = {
-        json_text_at(build, "target"), json_at(build, "args"),
-        pool_fmt(&self->pool, "sandbox-%s", state_key(self->top).text), images_architecture(),
-        is_gated};
+        json_text_at(build, "target"),
+        json_at(build, "args"),
+        pool_fmt(&self->pool, "sandbox-%s", state_key(self->top).text),
+        images_architecture(),
+        is_gated,
+        self->base_env};
     if (json_at(build, "inline"))
         buf_add(&text, json_text_at(build, "inline"));
     else if (!source_read(self, self->top, path, &text, err))
@@ -244,9 +247,17 @@ bool images_build(struct source *self, json_t *build, const char *role, struct i
 /* A link on the way to a mount would let the image choose what that mount covers. */
 static void list_mount_points(const struct source *self, struct strs *paths)
 {
-    static const char *const ours[] = {PATH_ENTRYPOINT, PATH_WORKSPACE,  PATH_HOME,
-                                       PATH_INBOX,      PATH_PROJECT,    PATH_RUNTIME,
-                                       PATH_SECRETS,    PATH_AGENT_FILES};
+    const struct layout *layout = &self->sandbox->layout;
+    OWNED_MOUNTS struct mounts declared = {0};
+    (void)layout_declared_mounts(&(struct layout){.config = layout->config,
+                                                  .workspace = layout->workspace,
+                                                  .inbox = layout->inbox},
+                                 "login", &declared, ERR_IGNORED);
+    for (size_t k = 0; k < declared.count; k++)
+        if (!path_below(PATH_HOME, declared.items[k].target))
+            strs_add(paths, declared.items[k].target);
+    static const char *const ours[] = {PATH_ENTRYPOINT, PATH_HOME, PATH_PROJECT, PATH_RUNTIME,
+                                       PATH_AGENT_FILES};
     size_t i;
     json_t *mount;
     for (i = 0; i < COUNT(ours); i++)

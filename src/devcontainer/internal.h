@@ -28,12 +28,13 @@ struct source {
     struct buf inputs;    /* stands for all that was read */
     size_t expanded, env_files;
     enum image_policy policy;
-    const char *origin; /* of what is being judged, if that is not the file */
-    json_t *config;     /* the file */
-    json_t *compose;    /* what its own service asks for, in the form of a label's entry */
-    json_t *features;   /* in the order of installation */
-    json_t *mounts;     /* as they were asked for, by target */
-    json_t *plan;       /* the result */
+    const char *origin;          /* of what is being judged, if that is not the file */
+    const struct strs *base_env; /* optional: of the image that a Dockerfile starts from */
+    json_t *config;              /* the file */
+    json_t *compose;             /* what its own service asks for, in the form of a label's entry */
+    json_t *features;            /* in the order of installation */
+    json_t *mounts;              /* as they were asked for, by target */
+    json_t *plan;                /* the result */
 };
 #define SOURCE(of_sandbox) ((struct source){.sandbox = (of_sandbox), .top_fd = -1})
 #define OWNED_SOURCE CLEANUP(source_free)
@@ -104,6 +105,7 @@ struct dockerfile_request {
     const char *cache_prefix; /* for the ids of cache mounts */
     const char *architecture;
     bool is_gated;
+    const struct strs *base_env; /* optional */
 };
 /* The engine gets `text` and not the original, so that what it builds is what was judged. */
 struct dockerfile {
@@ -211,10 +213,12 @@ void mounts_ask(struct source *self, const char *property, json_t *mount); /* ta
 /* Chooses where the repository is inside. wish is optional, and is a mount of it. */
 void mounts_place_repository(struct source *self, json_t *wish);
 char *mounts_move(const struct source *self, const char *path); /* as the repository was moved */
+json_t *mounts_move_within(const struct source *self,
+                           json_t *value); /* a copy, with each such path */
 /* The real path of a bind's source if the repository holds that, or is directly in it. */
 const char *mounts_own_source(struct source *self, json_t *mount);
 bool mounts_is_reserved(const char *target);
-bool mounts_judge(struct source *self, struct err *err);
+bool mounts_judge(struct source *self, const struct image_config *image, struct err *err);
 
 /* compose_file.c and compose.c */
 

@@ -126,7 +126,8 @@ static bool merge_command(struct source *self, const char *key, json_t *value, s
     json_object_foreach (value, name, part)
         is_valid = is_valid && is_words(part);
     OWNED char *plural = str_fmt("%ss", key);
-    json_array_append(value_member(self->plan, plural, json_array()), value);
+    json_array_append_new(value_member(self->plan, plural, json_array()),
+                          mounts_move_within(self, value));
     return is_valid ||
            source_invalid(self, key, "a string, a list of words, or an object of those", err);
 }
@@ -144,7 +145,8 @@ static bool merge_user(struct source *self, const char *key, json_t *value, stru
 
 static bool merge_variables(struct source *self, const char *key, json_t *value, struct err *err)
 {
-    merge_env(self, key, value, value_member(self->plan, key, json_object()));
+    OWNED_JSON json_t *moved = mounts_move_within(self, value);
+    merge_env(self, key, moved, value_member(self->plan, key, json_object()));
     return json_is_object(value) || source_invalid(self, key, "an object", err);
 }
 

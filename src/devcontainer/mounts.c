@@ -3,6 +3,7 @@
 
 #include "protocol/paths.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define USUAL_PARENT "/workspaces"
@@ -55,6 +56,35 @@ char *mounts_move(const struct source *self, const char *path)
     const char *below = *asked && !str_eq(asked, "/") ? path_below(asked, clean) : NULL;
     return below ? path_join(json_text_at(self->plan, "workspaceMount.target"), below)
                  : str_dup(clean);
+}
+
+static bool is_of_path(char c)
+{
+    return isalnum((unsigned char)c) || (c && strchr("._-", c));
+}
+
+json_t *mounts_move_within(const struct source *self, json_t *value)
+{
+    const char *asked = json_text_at(self->plan, "workspaceMount.asked"), *key;
+    const char *start = json_string_value(value), *text = start;
+    json_t *copy = json_copy(value), *member;
+    size_t i;
+    json_array_foreach (value, i, member)
+        json_array_set_new(copy, i, mounts_move_within(self, member));
+    json_object_foreach (value, key, member)
+        json_object_set_new(copy, key, mounts_move_within(self, member));
+    if (!text || !path_below("/workspace", asked))
+        return copy;
+    OWNED_BUF struct buf moved = {0};
+    for (const char *at; (at = strstr(text, asked)); text = at + strlen(asked)) {
+        bool is_whole = (at == start || !(is_of_path(at[-1]) || strchr("/~})", at[-1]))) &&
+                        !is_of_path(at[strlen(asked)]);
+        buf_add_bytes(&moved, text, (size_t)(at - text));
+        buf_add(&moved, is_whole ? json_text_at(self->plan, "workspaceMount.target") : asked);
+    }
+    buf_add(&moved, text);
+    json_string_set(copy, moved.data);
+    return copy;
 }
 
 void mounts_ask(struct source *self, const char *property, json_t *mount)
@@ -147,7 +177,7 @@ void mounts_place_repository(struct source *self, json_t *wish)
     if (is_moved)
         source_drop(self, property,
                     "%.200s holds the sandbox's own parts, so the repository is at %s%s", target,
-                    usual, str_eq(target, "/workspace") ? ", with links to what it has" : "");
+                    usual, str_eq(target, "/workspace") ? "; links there lead to what it has" : "");
     json_object_set_new(self->plan, "workspaceMount",
                         json_pack("{s:o,s:o,s:o,s:o*}", "source", json_text(source), "below",
                                   json_text(path_below(self->top, source)), "target",
@@ -167,16 +197,32 @@ static const char *judge_bind(struct source *self, json_t *mount)
     OWNED char *there = path_join(inside, below);
     if (str_eq(there, target))
         return NULL;
-    bool is_nested = overlap(inside, target);
+    bool overlaps = overlap(inside, target);
     json_object_foreach (self->mounts, other, unused)
-        is_nested |= !str_eq(other, target) && overlap(other, target);
-    if (is_nested)
+        overlaps |= !str_eq(other, target) && overlap(other, target);
+    if (overlaps)
         return "it lies in another mount, or holds one";
     json_object_set_new(value_member(self->plan, "links", json_object()), target, json_text(there));
     return NULL;
 }
 
-static const char *judge_one(struct source *self, json_t *mount)
+/* A volume lasts, so a link that is left in it could lead a mount below it anywhere. */
+static bool is_nested(const struct source *self, const struct strs *of_image, const char *target)
+{
+    size_t i;
+    json_t *mount;
+    for (i = 0; i < of_image->count; i++) {
+        OWNED char *volume = path_clean(of_image->items[i]);
+        if (path_below(target, volume) && !str_eq(target, volume))
+            return true;
+    }
+    json_array_foreach (json_at(self->plan, "mounts"), i, mount)
+        if (overlap(json_text_at(mount, "target"), target))
+            return true;
+    return false;
+}
+
+static const char *judge_one(struct source *self, const struct strs *of_image, json_t *mount)
 {
     const char *type = json_text_at(mount, "type"), *target = json_text_at(mount, "target");
     const char *source = json_text_at(mount, "source");
@@ -192,8 +238,9 @@ static const char *judge_one(struct source *self, json_t *mount)
         return "its type is not bind, volume or tmpfs";
     if (path_below(target, json_text_at(self->plan, "workspaceMount.target")))
         return "it would cover the repository";
-    if (*source && !volume_name_is_valid(source))
-        return "that is not a volume's name";
+    if (is_nested(self, of_image, target))
+        return "it lies in another volume, or holds one";
+
     json_array_append_new(
         value_member(self->plan, "mounts", json_array()),
         json_pack("{s:s,s:s,s:s}", "type", type, "source", source, "target", target));
@@ -203,7 +250,7 @@ static const char *judge_one(struct source *self, json_t *mount)
                       : "the engine's volume of that name is not used; the sandbox gets its own";
 }
 
-bool mounts_judge(struct source *self, struct err *err)
+bool mounts_judge(struct source *self, const struct image_config *image, struct err *err)
 {
     const char *target;
     json_t *mount;
@@ -211,12 +258,18 @@ bool mounts_judge(struct source *self, struct err *err)
         return err_usage(err, "%s asks for more than the limit of %d mounts", self->file,
                          MOUNTS_MAX);
     json_object_foreach (self->mounts, target, mount) {
-        const char *problem = judge_one(self, mount), *source = json_text_at(mount, "source");
+        const char *problem = judge_one(self, &image->volumes, mount),
+                   *source = json_text_at(mount, "source");
         self->origin = json_string_value(json_at(mount, "from"));
         if (problem)
             source_drop(self, json_text_at(mount, "property"), "%.200s%sat %.200s: %s", source,
                         *source ? " " : "", target, problem);
     }
     self->origin = NULL;
+    /* So that what a script writes beside the links is not lost with the container. */
+    if (str_eq(json_text_at(self->plan, "workspaceMount.asked"), "/workspace"))
+        json_array_append_new(
+            value_member(self->plan, "mounts", json_array()),
+            json_pack("{s:s,s:s,s:s}", "type", "volume", "source", "", "target", "/workspace"));
     return true;
 }

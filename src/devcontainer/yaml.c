@@ -192,6 +192,10 @@ json_t *yaml_parse(const char *text, size_t length, struct err *err)
     if (!dynload_load(PLATFORM_LIBRARY("libfyaml", "0"), FYAML_LIBDIR, symbols, COUNT(symbols),
                       err))
         return NULL;
+    /* libfyaml can loop for ever on what is not UTF-8. */
+    OWNED_JSON json_t *valid = json_bytes(text, length);
+    text = json_string_value(valid);
+    length = json_string_length(valid);
     struct fy_diag_cfg silent;
     lib.fy_diag_cfg_default(&silent);
     silent.fp = NULL;

@@ -35,8 +35,9 @@ enum {
     "rm -f \"$log\"; wait $!"
 #define IN_BACKGROUND "\"$@\" >/tmp/sandbox-command.log 2>&1 </dev/null &"
 /* What only keeps a container alive, which PID 1 does here. */
-#define IDLE_COMMANDS \
-    "*sleep?infinity* *sleep?inf *tail?-f?/dev/null* *while?*sleep?* sh bash zsh /bin/*sh"
+#define IDLE_COMMANDS                                                                          \
+    "sleep?inf* tail?-f?/dev/null *sh?-c?sleep?inf* *sh?-c?while?sleep* sh bash zsh /bin/?sh " \
+    "/bin/??sh /bin/sh"
 
 static json_t *plan_of(const struct lifecycle *self)
 {
@@ -69,7 +70,8 @@ static void add_places(const struct lifecycle *self, struct buf *fields)
     json_object_foreach (json_at(plan, "links"), path, value)
         add_link(fields, path, json_string_value(value));
     json_array_foreach (json_at(plan, "mounts"), i, value)
-        if (is_scratch && !path_below(inside, json_text_at(value, "target")))
+        if (is_scratch && !path_below(inside, json_text_at(value, "target")) &&
+            !str_eq(json_text_at(value, "target"), "/workspace"))
             field_add(fields, "folder", json_text_at(value, "target"));
     field_add(fields, "repository", real);
     field_add_count(fields, "links_entries",

@@ -19,6 +19,7 @@ import snapshot
 from measuring import HEAD, Row, compared, in_a_row, medians, then, timed
 from support import logins
 from support.connections import processes_for, resident_kb
+from support.devcontainers import Project, feature_files, stand_in
 from support.engine import Engine
 from support.image import builder_of, keep_image
 from support.records import all_runs
@@ -227,6 +228,24 @@ def cold_gated(bench):
     yield cold_start(bench, "Cold `up --no-attach`, behind the gate", 11, at_most=2.5)
 
 
+def second_start(bench):
+    """Each tool has built its images, and has no container."""
+    world = bench.world
+    app = Project(world, {
+        "build": {"dockerfile": "Dockerfile"}, "features": {"./tool": {}},
+        "runArgs": ["--name", bench.peer], "postCreateCommand": "true",
+    }, {".devcontainer/Dockerfile": f"FROM {stand_in(world, bench.image, 'dev')}\nRUN touch /a\n",
+        **{f".devcontainer/tool/{name}": text for name, text in feature_files("tool").items()}})
+    ours = bench.ours("up", "--no-attach", f"--devcontainer={app.folder}")
+    peer = timed(world, "devcontainer", "up", "--workspace-folder", app.folder,
+                 env={"PATH": os.environ["PATH"]})
+    yield compared("A second `up --devcontainer`, with a Dockerfile and a Feature",
+                   "`devcontainer up`", *medians(7, then(ours, lambda: app.run("down")),
+                                                 then(peer, bench.remove_peer)), at_most=0.5)
+    yield compared("The same, while it is up", "`devcontainer up`", *medians(7, ours, peer),
+                   at_most=0.5)
+
+
 def through_gate(bench):
     yield from gate.rows(bench.world)
 
@@ -327,6 +346,7 @@ GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "e
           "cold": cold, "cold50": cold50, "cold500": cold500, "many": many, "redact": filtering,
           "snapshot": autosave, "volumes": volumes, "blocking": blocking,
           "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated,
+          "devcontainer": second_start,
           "pool": pools, "ssh": remote.rows, "install": install, "daemons": for_daemons,
           "scaling": tenfold}
 

@@ -113,7 +113,7 @@ def test_nothing_of_the_host_comes_in_and_the_rest_starts(world, dev):
                    f"type=bind,source={world.home}/.ssh,target=/keys2",
                    "type=bind,source=${localWorkspaceFolder}/out,target=/keys3",
                    "type=bind,source=${localWorkspaceFolder}/README,target=/etc/readme",
-                   f"source={world.login}-work,target=/work",
+                   f"source={world.login}-work,target=/work", "source=x0,target=/work/inner",
                    "source=x1,target=/x,volume-opt=o=bind,volume-opt=device=/",
                    "source=x2,target=/usr/local/bin", "source=x3,target=/workspace/home/.config"],
         "postStartCommand": "ip link add made type dummy",
@@ -232,11 +232,14 @@ def test_root_on_a_bare_debian_with_the_repository_asked_for_at_workspace(world)
     as_another_user(world)
     app = Project(world, {"image": world.env["SANDBOX_BASE_IMAGE"], "workspaceFolder": "/workspace",
                           "workspaceMount": "source=${localWorkspaceFolder},target=/workspace,type=bind",
-                          "postCreateCommand": "mkdir -m 700 made; cat /workspace/README >made/a"})
+                          "postCreateCommand": "mkdir -m 700 made; cp /workspace/README /workspace/made/a"})
     assert_says(app.up(), "lacks git", "the repository is at /workspaces/app")
     assert app.sh("id -u; echo $HOME; cat /workspace/made/a; touch later").split() == ["0", "/root", "hello"]
     assert {(app.folder / name).stat().st_uid for name in ("made", "made/a", "later")} == {
         world.workspace.stat().st_uid}
+    app.sh("echo kept >/workspace/beside; rm -r made")
+    app.run("down")
+    assert app.sh("cat /workspace/beside") == "kept"
     assert_walls_hold(app)
     assert_says(world.run("scratch", "create", FLAG, cwd=app.folder, status=1), "lacks git")
     assert not [name for name in on_engine(world) if "-scratch-" in name]
