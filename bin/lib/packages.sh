@@ -15,6 +15,7 @@ library:libsodium   libsodium-dev         libsodium-devel     libsodium
 library:libgit2     libgit2-dev           libgit2-devel       libgit2
 library:libarchive  libarchive-dev        libarchive-devel    libarchive
 library:libnghttp2  libnghttp2-dev        libnghttp2-devel    libnghttp2
+library:libfyaml    libfyaml-dev          libfyaml-devel      libfyaml
 '
 
 package_manager() {

@@ -62,7 +62,7 @@ static void add_probed(const struct frame *request, struct user user, struct str
     }
 }
 
-static void report_missing(struct buf *report)
+static void report_missing(const char *user, struct buf *report)
 {
     static const struct {
         const char *path, *what;
@@ -75,6 +75,10 @@ static void report_missing(struct buf *report)
         {"/usr/bin/tmux", "tmux (for scratch attach)"},
         {"/bin/bash", "bash (for autosave's history)"},
     };
+    OWNED char *account = str_fmt("the account %s (" USER_NAME " takes its place)", user);
+    if (str_eq(user_account()->name, USER_NAME) &&
+        !str_matches_any("root root:* [0-9]* " USER_NAME, user, 0))
+        field_add(report, "lacks", account);
     for (size_t i = 0; i < COUNT(needs); i++)
         if (access(needs[i].path, X_OK) < 0 &&
             !(user_account()->is_root && str_eq(needs[i].what, "sudo")))
@@ -95,7 +99,7 @@ bool devcontainer_serve(struct conn *conn, const struct frame *request, struct u
     if (*field_text(request, "probe"))
         add_probed(request, user, &env, &report);
     field_all(request, "after", &env);
-    report_missing(&report);
+    report_missing(field_text(request, "user"), &report);
     if (!state_set(STATE_DEVCONTAINER_ENV, &env, err))
         return false;
     conn_queue(conn, FRAME_DONE, &report);

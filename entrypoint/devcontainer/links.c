@@ -10,28 +10,38 @@
 #include <unistd.h>
 
 enum {
-    HOME_DEPTH_MAX = 3
+    HOME_DEPTH_MAX = 3,
+    HOME_TIMEOUT_MS = 30000
 };
+
+static bool is_in_mount(const char *path)
+{
+    OWNED char *parent = path_parent(path);
+    return !str_matches_any("/ /workspace", path, 0) &&
+           (mounts_is_mount_point(path) || is_in_mount(parent));
+}
 
 /* Like a mount, it covers what the image has there. */
 static bool cover_with_link(int root, const char *path, const char *target, struct err *err)
 {
     char present[PATH_MAX] = "";
     OWNED char *parent = path_parent(path);
+    if (is_in_mount(parent))
+        return err_set(err, "it lies in a mount");
     OWNED_FD int folder = dir_make_beneath(root, parent, 0755, err);
     if (folder < 0)
         return false;
     if (readlinkat(folder, path_name(path), present, sizeof present - 1) > 0 &&
         str_eq(present, target))
         return true;
-    if (mounts_is_mount_point(path))
-        return err_set(err, "the image has a volume there");
+    if (is_in_mount(path))
+        return err_set(err, "something is mounted there");
     return dir_remove_tree(folder, path_name(path), err) &&
            (symlinkat(target, folder, path_name(path)) == 0 || err_sys(err, "cannot link"));
 }
 
 /* What the folder has itself stays. */
-static void link_entries(const char *from, int folder, struct user owner, int depth)
+static void link_entries(const char *from, int folder, int depth)
 {
     OWNED_DIR_ITER struct dir_iter iter = {0};
     if (folder < 0 || !dir_iter_open(&iter, AT_FDCWD, from))
@@ -41,14 +51,20 @@ static void link_entries(const char *from, int folder, struct user owner, int de
         /* Scripts and tools take these for signs of a repository. */
         if (str_eq(entry->d_name, ".git") || (depth && str_eq(entry->d_name, ".gitignore")))
             continue;
-        if (symlinkat(target, folder, entry->d_name) == 0) {
-            if (fchownat(folder, entry->d_name, owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW) < 0)
-                return;
-        } else if (depth > 1 && entry->d_type == DT_DIR) {
+        if (symlinkat(target, folder, entry->d_name) < 0 && depth > 1 && entry->d_type == DT_DIR) {
             OWNED_FD int inner = dir_open_beneath(folder, entry->d_name, ERR_IGNORED);
-            link_entries(target, inner, owner, depth - 1);
+            link_entries(target, inner, depth - 1);
         }
     }
+}
+
+/* As the user, since the image chooses that folder. */
+static bool link_home(void *context, struct buf *output, struct err *err)
+{
+    (void)context, (void)output, (void)err;
+    OWNED_FD int home = dir_open(user_account()->home, ERR_IGNORED);
+    link_entries(PATH_HOME, home, HOME_DEPTH_MAX);
+    return true;
 }
 
 static bool make_folder(int root, const char *path, struct user user, struct err *err)
@@ -85,10 +101,8 @@ bool links_make(const struct frame *request, struct user user, struct buf *repor
             note(report, folders.items[i], err);
     if (field_count(request, "links_entries")) {
         OWNED_FD int top = dir_open_beneath(root, "workspace", ERR_IGNORED);
-        link_entries(field_text(request, "repository"), top, user, 0);
+        link_entries(field_text(request, "repository"), top, 0);
     }
-    OWNED_FD int home = dir_open_beneath(root, user_account()->home, ERR_IGNORED);
-    if (!path_below("/workspace", user_account()->home))
-        link_entries(PATH_HOME, home, user, HOME_DEPTH_MAX);
-    return true;
+    return path_below("/workspace", user_account()->home) ||
+           user_call(user_for_commands(user, false), link_home, NULL, HOME_TIMEOUT_MS, NULL, err);
 }

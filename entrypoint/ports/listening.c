@@ -79,7 +79,11 @@ static void notify(int terminal, uint16_t port)
     OWNED char *item = host == port ? str_fmt("%u", port) : str_fmt("%u:%u", host, port);
     OWNED char *line = str_fmt("\r\nsandbox: port %u is listening; for http://localhost:%u, run on "
                                "the host: sandbox ports add %s%s%s%s\r\n",
-                               port, host, id ? "--in " : "", id ? id : "", id ? " " : "", item);
+                               port, host,
+                               id                            ? "--in "
+                               : user_account()->is_of_image ? "--devcontainer "
+                                                             : "",
+                               id ? id : "", id ? " " : "", item);
     if (write(terminal, line, strlen(line)) < 0) /* its output is stopped, which must not stop us */
         return;
 }

@@ -45,7 +45,10 @@ static void print_ports(const struct args *args, const struct op *op)
         long long port = json_integer_value(row);
         if (!is_forwarded(rows, port))
             log_note("port %lld is listening; `sandbox ports add %s%s%s%lld` forwards it", port,
-                     id ? "--in " : "", id ? id : "", id ? " " : "", port);
+                     id                 ? "--in "
+                     : op->devcontainer ? "--devcontainer "
+                                        : "",
+                     id ? id : "", id ? " " : "", port);
     }
 }
 

@@ -401,8 +401,9 @@ char *layout_path_inside(const struct layout *layout, const char *path)
         if (mount->kind != MOUNT_BIND)
             continue;
         mount->source = pool_keep(&mounts.pool, path_resolve(mount->source, NULL, ERR_IGNORED));
+        /* Of two binds of one folder, a devcontainer's own is the later. */
         if (mount->source && path_below(mount->source, path) &&
-            (!deepest || strlen(mount->source) >= strlen(deepest->source)))
+            (!deepest || strlen(mount->source) + layout->is_devcontainer > strlen(deepest->source)))
             deepest = mount;
     }
     return deepest ? path_join(deepest->target, path_below(deepest->source, path)) : NULL;

@@ -11,9 +11,9 @@
 enum {
     FILES_MAX = 500000,
     DEPTH_MAX = 128,
-    PATTERNS_MAX = 2000
+    PATTERNS_MAX = 2000,
+    MEBIBYTES_MAX = 8192
 };
-#define BYTES_MAX ((int64_t)8 << 30)
 
 enum match {
     MATCH_NONE,
@@ -127,7 +127,8 @@ static bool visit(struct walk *walk, int folder, const char *path, struct err *e
         buf_add_char(&walk->listing, '\0');
         walk->bytes += is_dir ? 0 : info.st_size;
     }
-    if (context->paths.count > FILES_MAX || walk->bytes > BYTES_MAX || names.count > DEPTH_MAX) {
+    if (context->paths.count > FILES_MAX || walk->bytes >> 20 >= MEBIBYTES_MAX ||
+        names.count > DEPTH_MAX) {
         err_usage(err, "%s passes the limit of 500,000 files, 8 GiB or 128 levels",
                   context->folder);
         return err_hint(err, "Leave out what is not needed, in a .dockerignore.");

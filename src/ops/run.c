@@ -174,7 +174,11 @@ static void hint_after_failure(const struct sandbox *sandbox, const char *name,
 {
     const char *id = command->scratch_id;
     OWNED_BUF struct buf line = {0};
-    buf_addf(&line, "sandbox %s %s%s%s", name, id ? "--in " : "", id ? id : "", id ? " " : "");
+    buf_addf(&line, "sandbox %s %s%s%s", name,
+             id                                ? "--in "
+             : sandbox->layout.is_devcontainer ? "--devcontainer "
+                                               : "",
+             id ? id : "", id ? " " : "");
     if (status == STATUS_NOT_FOUND && is_command_line(&command->argv)) {
         OWNED_REDACTOR struct redactor *redactor = redactor_new();
         OWNED_BUF struct buf clean = {0};

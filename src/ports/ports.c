@@ -194,8 +194,9 @@ bool ports_apply(const struct sandbox *sandbox, const struct port_choice *choice
             *err = why;
             ok = false;
         } else {
-            log_warning("%s, so it is not forwarded; `sandbox ports add %u:%u` tries again",
-                        why.text, port.host, port.inside);
+            log_warning("%s, so it is not forwarded; `sandbox ports add %s%u:%u` tries again",
+                        why.text, sandbox->layout.is_devcontainer ? "--devcontainer " : "",
+                        port.host, port.inside);
         }
     }
     if (open.count)

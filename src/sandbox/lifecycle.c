@@ -97,6 +97,7 @@ static bool send_environment(const struct lifecycle *self, bool names_missing, s
               : str_eq(probe, "loginShell")       ? "-lc"
               : str_eq(probe, "interactiveShell") ? "-ic"
                                                   : "-lic");
+    field_add(&fields, "user", json_text_at(plan_of(self), "remoteUser"));
     add_places(self, &fields);
     if (!channel_open(&self->cache->address, &conn, err) ||
         !channel_request(&conn, FRAME_DEVCONTAINER, &fields, &reply, err))
@@ -213,7 +214,7 @@ static void wrap(const char *script, struct strs *argv)
 static bool start_entrypoints(const struct lifecycle *self, struct err *err)
 {
     json_t *plan = plan_of(self), *line;
-    struct run_result result;
+    struct run_result result = {0};
     size_t i;
     json_array_foreach (json_at(plan, "entrypoints"), i, line) {
         OWNED_REQUEST struct run_request request = {.as_root = true,
@@ -258,7 +259,7 @@ static bool run_one(const struct lifecycle *self, enum stage stage, json_t *comm
 {
     OWNED_REQUEST struct run_request request = {0};
     OWNED char *text = describe(command);
-    struct run_result result;
+    struct run_result result = {0};
     if (!json_string_length(command) && !json_array_size(command) && !json_object_size(command))
         return true;
     if (stage == POST_ATTACH)

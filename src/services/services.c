@@ -2,9 +2,15 @@
 #include "services/internal.h"
 
 #include "devcontainer/devcontainer.h"
+#include "protocol/paths.h"
 
 #define LABEL_OF "sandbox.service.of"       /* the name of the sandbox's container */
 #define LABEL_START "sandbox.service.start" /* which start of that it has joined */
+
+/* PID 1's socket shows in the network namespace that they share, for as long as it runs. */
+#define STOP_WITH_SANDBOX                    \
+    "while sleep 2; do grep -q " SOCKET_NAME \
+    " /proc/net/unix; [ $? != 1 ] || exec sh -c 'kill 1'; done"
 
 enum {
     STOP_GRACE_S = 10
@@ -112,6 +118,14 @@ static bool stop_and_remove(const struct engine *engine, const struct container_
     return !container->state || container_remove(engine, container->id, err);
 }
 
+/* Nothing on the host is there when a sandbox stops by itself. */
+static void stop_with_sandbox(const struct engine *engine, const char *name)
+{
+    char *words[] = {"/bin/sh", "-c", STOP_WITH_SANDBOX, NULL};
+    (void)container_run(engine, name, &(struct strs){words, COUNT(words) - 1}, clock_ms(),
+                        &(int){0}, ERR_IGNORED);
+}
+
 /* A namespace lasts for one start of the sandbox, so a service is made anew for each. */
 static bool ensure(struct sandbox *sandbox, const struct container_info *beside, json_t *service,
                    bool restarts, struct err *err)
@@ -139,6 +153,8 @@ static bool ensure(struct sandbox *sandbox, const struct container_info *beside,
               err_context(err, "the service %s", json_text_at(service, "name"));
     ok = ok && health_await(&self, err);
     strs_free(&self.before);
+    if (ok && (sandbox->idle_ms || sandbox->expires_ms))
+        stop_with_sandbox(engine, name);
     return ok;
 }
 

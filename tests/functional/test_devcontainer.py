@@ -15,6 +15,8 @@ from test_ssh import Client
 
 pytestmark = pytest.mark.once
 
+ENTRYPOINT = "/usr/local/bin/sandbox-entrypoint"
+
 
 @pytest.fixture
 def dev(world, image):
@@ -54,9 +56,9 @@ def test_an_image_with_its_user_variables_commands_and_ports(world, dev, git_ser
     assert_says(app.up(), "capAdd of the image's label: SYS_PTRACE", "lacks gh", f":{port}")
     first = ["create a; b", "update", "start vscode /workspaces/app", "attach"]
     assert app.sh("cat /history/log").splitlines() == first
-    assert app.sh("echo $HOME $FOLDER $FROM_BASHRC $CARGO_HOME $LD_LIBRARY_PATH "
-                  "${GONE-unset} ${GITHUB_TOKEN-unset} ${PATH##*:}; id -Gn | grep -ow tools").split() \
-        == "/home/vscode app yes /opt/tool /opt/tool/lib unset unset /last tools".split()
+    said = app.sh("echo $HOME $FOLDER $FROM_BASHRC $CARGO_HOME $LD_LIBRARY_PATH "
+                  "${GONE-unset} ${GITHUB_TOKEN-unset} ${PATH##*:}; groups | grep -ow tools")
+    assert said.split() == "/home/vscode app yes /opt/tool /opt/tool/lib unset unset /last tools".split()
     assert "/opt/tool/bin" in app.run("exec", "bash", "-lc", "echo $PATH").stdout
     app.sh("touch ~/mine /opt/tool/bin/mine; sudo true")
     socket.create_connection(("127.0.0.1", port)).close()
@@ -71,6 +73,11 @@ def test_an_image_with_its_user_variables_commands_and_ports(world, dev, git_ser
     assert (record["exit_code"], record["workdir"]) == (0, "/workspaces/app")
     app.run("exec", "-e", "IDEOGRAM_KEY=1", "true", status=77)
     assert_walls_hold(app)
+    app.write("Makefile", "test:\n\tpwd >tested\n")
+    app.run("test-repo", ".")
+    assert (app.folder / "tested").read_text() == "/workspaces/app\n"
+    assert app.run("shell", "pwd", cwd=app.folder / ".devcontainer").stdout == (
+        "/workspaces/app/.devcontainer\n")
     assert Client(world, f"{FLAG}={app.folder}").sh("echo $FROM_BASHRC $HOME") == "yes /home/vscode"
 
     # The ordinary sandbox is another one, and stays.
@@ -79,7 +86,8 @@ def test_an_image_with_its_user_variables_commands_and_ports(world, dev, git_ser
             if row["login"].startswith(world.login)] == ["running"] * 2
     container = app.inspect()["Name"][1:]
     world.engine.call("POST", f"/containers/{container}/restart")
-    assert app.sh("echo $FROM_BASHRC; tail -n 2 /history/log").splitlines() == ["yes", first[3], first[2]]
+    assert app.sh("echo $FROM_BASHRC; tail -n 2 /history/log").splitlines() == [
+        "yes", first[3], first[2]]
 
     app.configure({"image": dev, "workspaceFolder": "/tmp"})
     assert_says(app.up(), "the devcontainer changed")
@@ -87,7 +95,8 @@ def test_an_image_with_its_user_variables_commands_and_ports(world, dev, git_ser
     app.run("down")
     git(world, app.folder, "checkout", ".")
     assert "adding" not in app.up().stderr
-    assert app.sh("tail -n 4 /history/log; grep -c create /history/log").splitlines() == [*first, "2"]
+    assert app.sh("tail -n 4 /history/log; grep -c create /history/log").splitlines() == [
+        *first, "2"]
     app.run("nuke", "--yes")
     assert not {name for name in on_engine(world) if "-app-" in name}
     assert world.engine.container(world.container)["State"]["Running"]
@@ -125,7 +134,7 @@ def test_nothing_of_the_host_comes_in_and_the_rest_starts(world, dev):
             COPY . /context/
             RUN echo "$A$B" >/arguments  \\
                 && mv /usr/bin/chmod /usr/bin/real-chmod \\
-                && printf '#!/bin/sh\\nreal-chmod "$@"; echo broken >/usr/local/bin/sandbox-entrypoint; :' \\
+                && printf '#!/bin/sh\\nreal-chmod "$@"; echo broken >{ENTRYPOINT}; :' \\
                    >/usr/bin/chmod && real-chmod +x /usr/bin/chmod
             ENV SANDBOX_ID=abcd1234 GITHUB_TOKEN=made-up GIT_COMMITTER_EMAIL=me@work.example
             HEALTHCHECK --interval=1s CMD touch /tmp/checked
@@ -135,7 +144,8 @@ def test_nothing_of_the_host_comes_in_and_the_rest_starts(world, dev):
         ".dockerignore": "# comment\nignored\n!ignored/kept\n",
         **{f".devcontainer/greedy/{name}": text for name, text in feature_files(
             "greedy", capAdd=["SYS_ADMIN"], securityOpt=["seccomp=unconfined"],
-            mounts=[{"type": "bind", "source": "/var/run/docker.sock", "target": "/sock2"}]).items()},
+            mounts=[{"type": "bind", "source": "/var/run/docker.sock", "target": "/sock2"}]
+        ).items()},
     })
     (app.folder / "out").symlink_to(world.home / ".ssh")
     said = app.up()
@@ -173,8 +183,9 @@ def test_features_from_a_registry_a_tarball_and_a_folder(world, dev):
         world.env["GH_TOKEN"] = world.account.token
         registry.add_feature("f/base", feature_files("base", 'echo "$LEVEL" >/level'))
         registry.add_feature("f/tool", feature_files(
-            "tool", 'echo "$VERSION|$MY_OPTION|$_REMOTE_USER|$_REMOTE_USER_HOME|$(id -u)" >/options\n'
-                    "printf '#!/bin/sh\\nid -u >/entered; exec \"$@\"' >/enter; chmod +x /enter",
+            "tool",
+            'echo "$VERSION|$MY_OPTION|$_REMOTE_USER|$_REMOTE_USER_HOME|$(id -u)" >/options\n'
+            "printf '#!/bin/sh\\nid -u >/entered; exec \"$@\"' >/enter; chmod +x /enter",
             options={"version": {"default": "latest"}, "my-option": {"default": "x"}},
             containerEnv={"PATH": "/opt/feature:${PATH}"}, entrypoint="/enter",
             postCreateCommand="echo feature >>/tmp/order",
@@ -182,7 +193,8 @@ def test_features_from_a_registry_a_tarball_and_a_folder(world, dev):
         site.files["/devcontainer-feature-packed.tgz"] = tar_of(feature_files("packed"), "w:gz")
         parts = registry.add_image(f"{world.login}/parts", {"part": "pulled"})
         app = Project(world, {
-            "build": {"dockerfile": "../Dockerfile", "context": ".", "target": "dev", "args": {"BASE": dev}},
+            "build": {"dockerfile": "../Dockerfile", "context": ".", "target": "dev",
+                      "args": {"BASE": dev}},
             "features": {"./own": {}, f"{registry.host}/f/tool:1": {"my-option": "$(id); 'a'"},
                          f"{site.url}/devcontainer-feature-packed.tgz": {}},
             "postCreateCommand": "echo file >>/tmp/order",
@@ -230,11 +242,13 @@ def test_a_failed_command_leaves_the_sandbox_open_and_is_tried_again(world, dev)
 
 def test_root_on_a_bare_debian_with_the_repository_asked_for_at_workspace(world):
     as_another_user(world)
-    app = Project(world, {"image": world.env["SANDBOX_BASE_IMAGE"], "workspaceFolder": "/workspace",
-                          "workspaceMount": "source=${localWorkspaceFolder},target=/workspace,type=bind",
-                          "postCreateCommand": "mkdir -m 700 made; cp /workspace/README /workspace/made/a"})
+    app = Project(world, {
+        "image": world.env["SANDBOX_BASE_IMAGE"], "workspaceFolder": "/workspace",
+        "workspaceMount": "source=${localWorkspaceFolder},target=/workspace,type=bind",
+        "postCreateCommand": "mkdir -m 700 made; cp /workspace/README /workspace/made/a"})
     assert_says(app.up(), "lacks git", "the repository is at /workspaces/app")
-    assert app.sh("id -u; echo $HOME; cat /workspace/made/a; touch later").split() == ["0", "/root", "hello"]
+    assert app.sh("id -u; echo $HOME; cat /workspace/made/a; touch later").split() == [
+        "0", "/root", "hello"]
     assert {(app.folder / name).stat().st_uid for name in ("made", "made/a", "later")} == {
         world.workspace.stat().st_uid}
     app.sh("echo kept >/workspace/beside; rm -r made")

@@ -5,6 +5,7 @@ from support.devcontainers import FLAG, Project, stand_in
 from support.observe import assert_says, on_engine
 from support.repositories import make_repository
 from support.scratch import Scratch
+from support.wait import wait_until
 
 pytestmark = pytest.mark.once
 
@@ -88,8 +89,11 @@ def test_from_the_settings_behind_the_gate(world, image):
     assert world.sh(PING.format("my_cache", "INCR n")) == ":3"
 
     repository = make_repository(world, "app")
-    boxes = [Scratch(world, repository) for _ in range(2)]
+    boxes = [Scratch(world, repository), Scratch(world, repository, "--idle", "2s")]
     assert [box.sh(PING.format("my_cache", "INCR n")) for box in boxes] == [":1", ":1"]
+    wait_until(lambda: "exited" in world.run("services", "--in", boxes[1].id).stdout,
+               "the idle sandbox's service to stop")
+    assert boxes[1].sh(PING.format("my_cache", "INCR n")) == ":2"
     for box in boxes:
         box.run("destroy")
     assert not [name for name in on_engine(world) if "-scratch-" in name]

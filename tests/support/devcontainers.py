@@ -35,7 +35,7 @@ COPY start-postgres /usr/local/bin/
 START_POSTGRES = """
 if [ ! -f "$PGDATA/PG_VERSION" ]; then
     initdb --no-sync -A trust && pg_ctl -w -o "-c listen_addresses=" start
-    for script in /docker-entrypoint-initdb.d/*.sql; do [ ! -f "$script" ] || psql -f "$script"; done
+    find /docker-entrypoint-initdb.d -name '*.sql' -exec psql -f {} ';'
     sleep 1 && pg_ctl -w stop
 fi
 exec "$@"
@@ -128,7 +128,7 @@ def digest(content):
 
 
 class Registry:
-    """An OCI registry on loopback. Like ghcr.io it wants an anonymous token, and redirects blobs."""
+    """On loopback. Like ghcr.io it wants an anonymous token, and redirects blobs."""
 
     TOKEN = "anonymous-token"
 
