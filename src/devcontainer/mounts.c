@@ -250,6 +250,27 @@ static const char *judge_one(struct source *self, const struct strs *of_image, j
                       : "the engine's volume of that name is not used; the sandbox gets its own";
 }
 
+/* A linked worktree may name its repository by a relative path, which leads elsewhere from here. */
+static void link_git_folder(struct source *self)
+{
+    const char *prefix = "gitdir: ", *inside = json_text_at(self->plan, "workspaceMount.target");
+    OWNED_BUF struct buf text = BUF_CAPPED(TARGET_MAX);
+    if (*json_text_at(self->plan, "workspaceMount.below") ||
+        !file_read_beneath(self->top_fd, ".git", &text, ERR_IGNORED) ||
+        !str_starts(buf_str(&text), "gitdir: ../"))
+        return;
+    const char *relative =
+        pool_fmt(&self->pool, "%.*s", (int)strcspn(text.data + strlen(prefix), "\r\n"),
+                 text.data + strlen(prefix));
+    OWNED char *path = path_clean(pool_fmt(&self->pool, "%s/%s", inside, relative));
+    OWNED char *on_host = path_clean(pool_fmt(&self->pool, "%s/%s", self->top, relative));
+    const char *below = path_below(self->sandbox->layout.workspace, on_host);
+    OWNED char *target = below ? path_join(PATH_WORKSPACE, below) : NULL;
+    if (target && !mounts_is_reserved(path) && !overlap(path, inside))
+        json_object_set_new(value_member(self->plan, "links", json_object()), path,
+                            json_text(target));
+}
+
 bool mounts_judge(struct source *self, const struct image_config *image, struct err *err)
 {
     const char *target;
@@ -266,6 +287,7 @@ bool mounts_judge(struct source *self, const struct image_config *image, struct 
                         *source ? " " : "", target, problem);
     }
     self->origin = NULL;
+    link_git_folder(self);
     /* So that what a script writes beside the links is not lost with the container. */
     if (str_eq(json_text_at(self->plan, "workspaceMount.asked"), "/workspace"))
         json_array_append_new(

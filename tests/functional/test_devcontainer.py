@@ -58,7 +58,8 @@ def test_an_image_with_its_user_variables_commands_and_ports(world, dev, git_ser
     assert app.sh("cat /history/log").splitlines() == first
     said = app.sh("echo $HOME $FOLDER $FROM_BASHRC $CARGO_HOME $LD_LIBRARY_PATH "
                   "${GONE-unset} ${GITHUB_TOKEN-unset} ${PATH##*:}; groups | grep -ow tools")
-    assert said.split() == "/home/vscode app yes /opt/tool /opt/tool/lib unset unset /last tools".split()
+    assert said.split() == (
+        "/home/vscode app yes /opt/tool /opt/tool/lib unset unset /last tools".split())
     assert "/opt/tool/bin" in app.run("exec", "bash", "-lc", "echo $PATH").stdout
     app.sh("touch ~/mine /opt/tool/bin/mine; sudo true")
     socket.create_connection(("127.0.0.1", port)).close()
@@ -238,6 +239,14 @@ def test_a_failed_command_leaves_the_sandbox_open_and_is_tried_again(world, dev)
     assert app.sh("touch ok; cat /tmp/log") == "once"
     app.up()
     assert app.sh("cat /tmp/log").split() == ["once", "started"]
+
+
+def test_a_folder_of_a_linked_worktree(world, dev):
+    app = Project(world, {}, {"web/.devcontainer.json": json.dumps({"image": dev})})
+    git(world, app.folder, "worktree", "add", "-q", "../tree")
+    world.write("tree/.git", "gitdir: ../app/.git/worktrees/tree\n")
+    assert app.sh("pwd; git branch --show-current", cwd=world.workspace / "tree/web").split() == [
+        "/workspaces/tree/web", "tree"]
 
 
 def test_root_on_a_bare_debian_with_the_repository_asked_for_at_workspace(world):
