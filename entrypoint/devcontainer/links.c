@@ -99,9 +99,10 @@ bool links_make(const struct frame *request, struct user user, struct buf *repor
     for (size_t i = 0; i < folders.count; i++)
         if (!make_folder(root, folders.items[i], user, err))
             note(report, folders.items[i], err);
-    if (field_count(request, "links_entries")) {
+    const char *linked = field_text(request, "entries_of");
+    if (linked && *linked) {
         OWNED_FD int top = dir_open_beneath(root, "workspace", ERR_IGNORED);
-        link_entries(field_text(request, "repository"), top, 0);
+        link_entries(linked, top, 0);
     }
     return path_below("/workspace", user_account()->home) ||
            user_call(user_for_commands(user, false), link_home, NULL, HOME_TIMEOUT_MS, NULL, err);

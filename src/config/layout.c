@@ -352,6 +352,27 @@ static bool holds_mount(const struct mounts *mounts, const char *folder)
     return false;
 }
 
+/* What the user covers or makes read-only in the repository is so at its second place too. */
+static void repeat_user_mounts(struct mounts *mounts, struct mount *second)
+{
+    size_t count = mounts->count;
+    for (size_t i = 0; i < count; i++) {
+        const struct mount bind = mounts->items[i];
+        const char *below =
+            bind.kind == MOUNT_BIND ? path_below(bind.source, second->source) : NULL;
+        OWNED char *first = below ? path_join(bind.target, below) : NULL;
+        second->read_only |= first && mounts_covering(mounts, first)->read_only;
+        for (size_t k = 0; first && k < count; k++) {
+            struct mount again = mounts->items[k];
+            const char *part = path_below(first, again.target);
+            OWNED char *target = part && *part ? path_join(second->target, part) : NULL;
+            again.target = target;
+            if (target)
+                mounts_put(mounts, again);
+        }
+    }
+}
+
 /* The repository is bound a second time, so that the walls are put there too. The user's own mounts
  * come first. */
 static void add_devcontainer_mounts(json_t *environment, const char *login, struct mounts *mounts)
@@ -360,10 +381,11 @@ static void add_devcontainer_mounts(json_t *environment, const char *login, stru
     const char *container = names_for(&mounts->pool, login).container;
     size_t i;
     json_t *asked;
-    mounts_put(mounts,
-               (struct mount){MOUNT_BIND, json_text_at(environment, "workspaceMount.source"),
-                              json_text_at(environment, "workspaceMount.target"),
-                              .declared = &declared});
+    struct mount second = {MOUNT_BIND, json_text_at(environment, "workspaceMount.source"),
+                           json_text_at(environment, "workspaceMount.target"),
+                           .declared = &declared};
+    repeat_user_mounts(mounts, &second);
+    mounts_put(mounts, second);
     json_array_foreach (json_at(environment, "mounts"), i, asked) {
         const char *source = json_text_at(asked, "source"), *target = json_text_at(asked, "target");
         bool is_volume = str_eq(json_text_at(asked, "type"), "volume");

@@ -75,6 +75,12 @@ static void choose(struct project *self, const char *name)
     strs_add(&self->chosen, name);
 }
 
+static bool is_wanted(json_t *listed, const struct strs *names, const char *name, json_t *service)
+{
+    return listed ? strs_has(names, name) : !json_at(service, "profiles");
+}
+
+/* Those that the repository builds come last: nobody waits for their ports. */
 static void choose_all(struct project *self)
 {
     json_t *listed = json_at(self->source->config, "runServices"), *service;
@@ -83,7 +89,10 @@ static void choose_all(struct project *self)
     choose(self, self->main);
     json_to_strs(listed, &names);
     json_object_foreach (json_at(self->all, "services"), name, service)
-        if (listed ? strs_has(&names, name) : !json_at(service, "profiles"))
+        if (!json_at(service, "build") && is_wanted(listed, &names, name, service))
+            choose(self, name);
+    json_object_foreach (json_at(self->all, "services"), name, service)
+        if (is_wanted(listed, &names, name, service))
             choose(self, name);
 }
 
@@ -113,10 +122,13 @@ static json_t *read_mount(const struct project *self, json_t *written)
     json_t *mount =
         json_is_string(written)
             ? mounts_from_volume(json_string_value(written))
-            : json_pack("{s:s,s:s,s:s}", "type", json_text_at(written, "type"), "source",
-                        json_text_at(written, "source"), "target", json_text_at(written, "target"));
+            : json_pack("{s:s,s:s,s:s,s:O*}", "type", json_text_at(written, "type"), "source",
+                        json_text_at(written, "source"), "target", json_text_at(written, "target"),
+                        "read_only", json_at(written, "read_only"));
     const char *source = json_text_at(mount, "source");
     json_t *volume = json_object_get(json_at(self->all, "volumes"), source);
+    if (str_starts(json_is_string(written) ? json_string_value(written) : "", ":"))
+        json_object_set_new(mount, "lacks_source", json_true());
     if (str_eq(json_text_at(mount, "type"), "bind") && *source != '~') {
         OWNED char *path = path_join(self->folder, source);
         json_object_set_new(mount, "source", json_text(path));
@@ -214,7 +226,7 @@ static bool read_image(const struct project *self, const char *name, json_t *out
 }
 
 /* A bind of the repository's files becomes a copy, since the mounts that protect them are the
- * sandbox's alone. One of a folder for data becomes a volume. */
+ * sandbox's alone. Where the service may keep data, a volume lies under the copy or replaces it. */
 static void judge_side_mount(const struct project *self, const char *name, json_t *mount,
                              json_t *out)
 {
@@ -223,28 +235,35 @@ static void judge_side_mount(const struct project *self, const char *name, json_
     const char *own = mounts_own_source(source, mount), *problem = NULL;
     OWNED char *target = path_clean(json_text_at(mount, "target"));
     OWNED char *with_name = path_join(target, path_name(source->top));
+    bool may_write = own && !str_eq(json_text_at(mount, "read_only"), "true") &&
+                     !str_matches_any("/etc/* */etc/* /docker-entrypoint*", target, 0);
+    bool is_code =
+        own && (path_below(own, source->project) || json_at(service_named(self, name), "build"));
     bool is_data =
-        own &&
-        (!file_exists(AT_FDCWD, own) ||
-         (path_is_dir(own) && str_matches_any("/var/lib/* /data /data/db /bitnami/*", target, 0)));
+        own && (!file_exists(AT_FDCWD, own) ||
+                (may_write && path_is_dir(own) &&
+                 str_matches_any("/var/lib/* */data */data/db */pgdata /bitnami/*", target, 0)));
+    bool is_volume = !own || is_data || (may_write && !is_code && path_is_dir(own));
     if (*json_text_at(mount, "target") != '/' ||
         str_matches_any("/ /proc* /sys /sys/* /dev /dev/*", target, 0))
         problem = "nothing can be mounted there";
     else if (str_eq(type, "bind") && !own)
         problem = "nothing of the host's is mounted";
-    else if (own && !is_data)
+    if (!problem && own && !is_data)
         json_array_append_new(
             json_at(out, "copies"),
             json_pack("{s:o,s:o}", "source",
                       json_text(path_below(source->top, own) ? own : source->top), "target",
                       json_text(path_below(source->top, own) ? target : with_name)));
-    else
+    if (!problem && is_volume)
         json_array_append_new(json_at(out, "mounts"),
                               json_pack("{s:s,s:s,s:s}", "type",
                                         str_eq(type, "tmpfs") ? type : "volume", "source",
                                         own ? "" : from, "target", target));
-    if (!problem && (is_data || (str_eq(type, "volume") && !json_at(mount, "is_own"))))
+    if (!problem && (own ? is_volume : str_eq(type, "volume") && !json_at(mount, "is_own")))
         problem = "a volume of the sandbox's own takes its place";
+    else if (!problem && may_write)
+        problem = "the service gets a new copy at each start";
     if (problem)
         source_drop(source, property_of(self, name, "volumes"), "%.200s at %.200s: %s", from,
                     target, problem);
@@ -256,6 +275,17 @@ static json_t *read_health(json_t *service)
     if (str_eq(json_text_at(check, "disable"), "true"))
         return json_pack("[s]", "NONE");
     return json_is_string(test) ? json_pack("[s,O]", "CMD-SHELL", test) : json_incref(test);
+}
+
+static bool is_job(const struct project *self, const char *name)
+{
+    for (size_t i = 0; i < self->chosen.count; i++) {
+        json_t *needs = json_at(service_named(self, self->chosen.items[i]), "depends_on");
+        if (str_eq(json_text_at(json_object_get(needs, name), "condition"),
+                   "service_completed_successfully"))
+            return true;
+    }
+    return false;
 }
 
 static bool read_side_service(const struct project *self, const char *name, struct err *err)
@@ -273,6 +303,8 @@ static bool read_side_service(const struct project *self, const char *name, stru
                   json_text_at(service, "user"), "workdir", json_text_at(service, "working_dir"),
                   "health", read_health(service), "environment", "mounts", "copies");
     json_array_append_new(value_member(source->plan, "services", json_array()), out);
+    if (is_job(self, name))
+        json_object_set_new(out, "isJob", json_true());
     merge_env(source, property_of(self, name, "environment"), env, json_at(out, "environment"));
     json_object_foreach (mounts, target, mount)
         judge_side_mount(self, name, mount, out);
@@ -291,6 +323,11 @@ static bool read_main_service(const struct project *self, struct err *err)
             (!of_repository || path_below(target, json_text_at(source->config, "workspaceFolder"))))
             of_repository = mount;
     }
+    json_object_foreach (mounts, target, mount) /* such as ${WORKSPACE}:/app */
+        if (!of_repository &&
+            (str_eq(json_text_at(mount, "type"), "bind") || json_at(mount, "lacks_source")) &&
+            *target == '/' && path_below(target, json_text_at(source->config, "workspaceFolder")))
+            of_repository = mount;
     mounts_place_repository(source, of_repository);
     json_object_foreach (mounts, target, mount)
         if (mount != of_repository)

@@ -11,21 +11,26 @@
 enum {
     FILES_MAX = 16,
     PARSE_TIMEOUT_S = 10,
-    EXTENDS_MAX = 8
+    EXTENDS_MAX = 8,
+    COPY_COST = 8 /* in bytes of memory, for each of text */
 };
 
 struct scope {
     struct source *source;
-    json_t *defaults; /* from .env */
+    json_t *earlier; /* optional: the lines above, in a file of variables */
 };
 
 static const char *variable(const void *context, const char *name)
 {
     const struct scope *scope = context;
-    const char *own = json_string_value(json_object_get(scope->defaults, name));
-    if (own && !strs_value(&scope->source->host_env, name))
+    struct source *source = scope->source;
+    json_t *earlier = json_object_get(scope->earlier, name);
+    const char *own = json_string_value(earlier ? earlier : json_object_get(source->dot_env, name));
+    if (str_eq(name, "PWD"))
+        return source->project;
+    if (own && !strs_value(&source->host_env, name))
         return own;
-    return variables_of_host(scope->source, PROPERTY, name);
+    return variables_of_host(source, PROPERTY, name);
 }
 
 static char *interpolate(const struct scope *scope, const char *text, struct err *err)
@@ -37,41 +42,61 @@ static char *interpolate(const struct scope *scope, const char *text, struct err
     return value;
 }
 
-static void read_assignment(const struct scope *scope, const char *line)
+/* Returns where it ends. Between double quotes, \$ becomes the $$ that stands for a dollar. */
+static const char *read_quoted(const char *text, struct buf *value)
 {
+    char quote = *text++;
+    for (; *text && *text != quote; text++) {
+        if (*text != '\\' || !text[1] || !strchr(quote == '"' ? "\"\\$nrt" : "'", text[1])) {
+            buf_add_char(value, *text);
+            continue;
+        }
+        text++;
+        buf_add(value, *text == 'n'   ? "\n"
+                       : *text == 'r' ? "\r"
+                       : *text == 't' ? "\t"
+                       : *text == '$' ? "$$"
+                                      : (char[]){*text, '\0'});
+    }
+    return text;
+}
+
+/* Returns a place in its last line. */
+static const char *read_assignment(const struct scope *scope, const char *line)
+{
+    OWNED_BUF struct buf raw = {0};
     line += strspn(line, " \t");
     line += str_starts(line, "export ") ? strlen("export ") : 0;
-    OWNED char *name = str_ndup(line, strcspn(line, "= \t"));
+    OWNED char *name = str_ndup(line, strcspn(line, "= \t\n"));
     const char *rest = line + strlen(name);
     rest += strspn(rest, " \t");
     if (*name == '#' || *rest != '=')
-        return;
+        return rest;
     rest += 1 + strspn(rest + 1, " \t");
-    const char *comment = strstr(rest, " #");
-    OWNED char *plain = str_ndup(rest, comment ? (size_t)(comment - rest) : strlen(rest));
-    OWNED_STRS struct strs words = {0};
-    while (str_ends(plain, " "))
-        plain[strlen(plain) - 1] = '\0';
-    if (*rest == '"' || *rest == '\'')
-        value_split_words(rest, '\\', &words);
-    const char *raw = words.count ? words.items[0] : plain;
-    OWNED char *value = *rest == '\'' ? NULL : interpolate(scope, raw, ERR_IGNORED);
-    json_object_set_new(scope->defaults, name, json_text(value ? value : raw));
+    const char *end = rest;
+    if (*rest == '"' || *rest == '\'') {
+        end = read_quoted(rest, &raw);
+    } else {
+        while (*end && *end != '\n' && !str_starts(end, " #"))
+            end++;
+        while (end > rest && strchr(" \t", end[-1]))
+            end--;
+        buf_add_bytes(&raw, rest, (size_t)(end - rest));
+    }
+    OWNED char *value = *rest == '\'' ? NULL : interpolate(scope, buf_str(&raw), ERR_IGNORED);
+    json_object_set_new(scope->earlier, name, json_text(value ? value : buf_str(&raw)));
+    return end;
 }
 
 void compose_read_env_file(struct source *self, const char *property, const char *folder,
                            const char *name, json_t *env)
 {
     OWNED_BUF struct buf text = {0};
-    OWNED_STRS struct strs lines = {0};
-    struct err err;
-    if (++self->env_files > MOUNTS_MAX)
-        source_drop(self, property, "there are more than the limit of %d such files", MOUNTS_MAX);
-    else if (!source_read(self, folder, name, &text, &err))
-        source_drop(self, property, "%s", err.text);
-    strs_split(&lines, buf_str(&text), "\n");
-    for (size_t i = 0; i < lines.count; i++)
-        read_assignment(&(struct scope){self, env}, lines.items[i]);
+    source_read_env_file(self, property, folder, name, &text);
+    for (const char *at = buf_str(&text); *at; at += *at != '\0') {
+        at = read_assignment(&(struct scope){self, env}, at);
+        at += strcspn(at, "\n");
+    }
 }
 
 static json_t *expand(const struct scope *scope, json_t *value, struct err *err)
@@ -132,20 +157,6 @@ static void merge_into(json_t *base, json_t *more)
     }
 }
 
-static json_t *extended(json_t *services, json_t *service, int depth)
-{
-    json_t *extends = json_at(service, "extends");
-    const char *name =
-        json_is_string(extends) ? json_string_value(extends) : json_text_at(extends, "service");
-    json_t *base =
-        json_at(extends, "file") || depth == EXTENDS_MAX ? NULL : json_object_get(services, name);
-    json_t *whole = base ? extended(services, base, depth + 1) : json_object();
-    merge_into(whole, service);
-    if (base)
-        json_object_del(whole, "extends");
-    return whole;
-}
-
 static bool parse_here(void *context, struct buf *output, struct err *err)
 {
     const struct buf *text = context;
@@ -164,30 +175,90 @@ static json_t *parse(struct buf *text, struct err *err)
     return job_run(parse_here, text, &output, err) ? json_from_buf(&output) : NULL;
 }
 
-static bool add_file(const struct scope *scope, const char *name, json_t *all, struct err *err)
+static json_t *load_file(struct source *self, const char *folder, const char *name, struct err *err)
 {
-    struct source *self = scope->source;
     OWNED_BUF struct buf text = {0};
-    OWNED char *joined = path_join(self->folder, name);
+    OWNED char *joined = path_join(folder, name);
     OWNED char *path = path_clean(joined);
-    if (!source_read(self, self->folder, name, &text, err))
-        return false;
+    if (!source_read(self, folder, name, &text, err))
+        return NULL;
     OWNED_JSON json_t *written = parse(&text, err);
     if (!written && err->kind == ERR_USAGE) {
         OWNED char *problem = str_dup(err->text);
         err_usage(err, "%s:%s", path, problem);
-        return err_hint(err, "Correct the file.");
+        err_hint(err, "Correct the file.");
+        return NULL;
     }
-    OWNED_JSON json_t *content = written ? expand(scope, written, err) : NULL;
-    merge_into(all, content);
-    return content || err_context(err, "%s", path);
+    json_t *content = written ? expand(&(struct scope){self, NULL}, written, err) : NULL;
+    if (!content)
+        err_context(err, "%s", path);
+    return content;
+}
+
+static void rebase_path(const char *folder, json_t *path)
+{
+    OWNED char *whole = json_is_string(path) ? path_join(folder, json_string_value(path)) : NULL;
+    if (whole)
+        json_string_set(path, whole);
+}
+
+/* The paths of a service in another file count from that file. */
+static void rebase(const char *folder, json_t *service)
+{
+    json_t *build = json_at(service, "build"), *files = json_at(service, "env_file"), *one;
+    size_t i;
+    if (json_is_object(build))
+        rebase_path(folder, value_member(build, "context", json_string(".")));
+    rebase_path(folder, files);
+    json_array_foreach (files, i, one)
+        rebase_path(folder, json_is_object(one) ? json_at(one, "path") : one);
+    json_array_foreach (json_at(service, "volumes"), i, one) {
+        json_t *source = json_is_object(one) ? json_at(one, "source") : one;
+        if (json_is_string(source) && *json_string_value(source) == '.')
+            rebase_path(folder, source);
+    }
+}
+
+static json_t *extended(struct source *self, const char *folder, json_t *services, const char *name,
+                        int depth, struct err *err)
+{
+    json_t *service = json_object_get(services, name), *extends = json_at(service, "extends");
+    if (!service || depth > EXTENDS_MAX) {
+        err_usage(err,
+                  service ? "`extends` goes on past 8 services, at %.100s"
+                          : "`extends` names the service %.100s, which is not there",
+                  name);
+        return NULL;
+    }
+    self->expanded += depth ? json_dumpb(service, NULL, 0, JSON_COMPACT) * COPY_COST : 0;
+    const char *file = json_text_at(extends, "file");
+    OWNED_JSON json_t *other = *file ? load_file(self, folder, file, err) : NULL;
+    self->expanded += other ? EXPANDED_MAX / MOUNTS_MAX : 0;
+    if ((*file && !other) || !variables_check_size(self, err))
+        return NULL;
+    OWNED char *path = path_join(folder, file);
+    OWNED char *beside = other ? path_parent(path) : str_dup(folder);
+    const char *base =
+        json_is_string(extends) ? json_string_value(extends) : json_text_at(extends, "service");
+    OWNED_JSON json_t *found =
+        extends ? extended(self, beside, other ? json_at(other, "services") : services, base,
+                           depth + 1, err)
+                : json_object();
+    json_t *whole = json_deep_copy(found);
+    if (!whole)
+        return NULL;
+    if (other)
+        rebase(beside, whole);
+    merge_into(whole, service);
+    json_object_del(whole, "extends");
+    return whole;
 }
 
 json_t *compose_load(struct source *self, const char **folder, struct err *err)
 {
     OWNED_STRS struct strs names = {0};
     OWNED_JSON json_t *all = json_object();
-    OWNED_JSON json_t *defaults = json_object();
+    self->dot_env = json_object();
     value_to_strs(json_at(self->config, PROPERTY), &names);
     if (!names.count || names.count > FILES_MAX) {
         source_invalid(self, PROPERTY, "a path, or a list of up to 16", err);
@@ -199,10 +270,13 @@ json_t *compose_load(struct source *self, const char **folder, struct err *err)
     if (!*folder)
         return NULL;
     if (file_exists(AT_FDCWD, pool_fmt(&self->pool, "%s/.env", *folder)))
-        compose_read_env_file(self, PROPERTY, *folder, ".env", defaults);
-    for (size_t i = 0; i < names.count; i++)
-        if (!add_file(&(struct scope){self, defaults}, names.items[i], all, err))
+        compose_read_env_file(self, PROPERTY, *folder, ".env", self->dot_env);
+    for (size_t i = 0; i < names.count; i++) {
+        OWNED_JSON json_t *content = load_file(self, self->folder, names.items[i], err);
+        if (!content)
             return NULL;
+        merge_into(all, content);
+    }
     json_t *services = json_at(all, "services"), *service;
     if (json_object_size(services) > MOUNTS_MAX) {
         err_usage(err, "%s has more than the limit of %d services", first, MOUNTS_MAX);
@@ -211,11 +285,14 @@ json_t *compose_load(struct source *self, const char **folder, struct err *err)
     OWNED_JSON json_t *whole = json_object();
     const char *name, *key;
     json_object_foreach (services, name, service) {
-        json_t *one = extended(services, service, 0), *value;
-        json_object_set_new(whole, name, one);
+        json_t *one = extended(self, *folder, services, name, 0, err), *value;
+        if (json_object_set_new(whole, name, one)) {
+            err_context(err, "%s", first);
+            return NULL;
+        }
         json_object_foreach (json_at(one, "environment"), key, value) {
             const char *given =
-                json_is_null(value) ? variable(&(struct scope){self, defaults}, key) : NULL;
+                json_is_null(value) ? variable(&(struct scope){self, NULL}, key) : NULL;
             if (given)
                 json_object_set_new(json_at(one, "environment"), key, json_text(given));
         }

@@ -17,12 +17,12 @@ static json_t *expanded_member(struct source *self, const char *key)
 
 static void choose_folder(struct source *self, const char *written)
 {
-    const char *below =
-        path_below(json_text_at(self->plan, "workspaceMount.source"), self->project);
-    OWNED char *folder =
-        *written == '/'
-            ? mounts_move(self, written)
-            : path_join(json_text_at(self->plan, "workspaceMount.target"), below ? below : "");
+    const char *asked_for = json_text_at(self->plan, "workspaceMount.folder");
+    OWNED char *project = path_join(json_text_at(self->plan, "workspaceMount.target"),
+                                    path_below(self->top, self->project));
+    OWNED char *folder = *written == '/'
+                             ? mounts_move(self, written)
+                             : str_dup(path_below(asked_for, project) ? project : asked_for);
     json_object_set_new(self->plan, "workspaceFolder", json_text(folder));
 }
 

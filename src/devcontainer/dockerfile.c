@@ -265,6 +265,22 @@ static void need_sources(struct reader *self, json_t *instruction)
             need_source(self, words.items[i]);
 }
 
+static bool is_odd(char c)
+{
+    return (c & 0x80) || (c && c < ' ');
+}
+
+/* The engine takes more characters for blanks than we do. */
+static bool may_be_instruction(const char *name, const char *text)
+{
+    bool has_odd = false;
+    for (const char *at = name; *at; at++)
+        has_odd |= is_odd(*at);
+    OWNED char *line = str_fmt("%s %s", name, text);
+    str_lower(line);
+    return has_odd && str_matches_any("*add* *onbu* *from* *run* *copy*", line, 0);
+}
+
 /* An engine that knows no here-documents, or ends one elsewhere, reads these lines as its own. */
 static bool hides_instruction(const struct reader *self, const char *body)
 {
@@ -275,26 +291,32 @@ static bool hides_instruction(const struct reader *self, const char *body)
         const char *name = json_text_at(line, "name"), *text = json_text_at(line, "text");
         OWNED_STRS struct strs words = {0};
         strs_split(&words, text, " \t");
-        bool is_odd = !is_plain(name) && !strpbrk(name, "\"'\\");
-        bool has_flags =
-            json_array_size(json_at(line, "flags")) || (*text & 0x80) || (*text && *text < ' ');
-        if (str_matches_any("ADD ONBUILD", name, 0) || is_odd ||
-            (str_eq(name, "FROM") && (is_from(&words) || !is_plain(text))) ||
-            (str_matches_any("RUN COPY", name, 0) && has_flags))
+        bool has_flags = json_array_size(json_at(line, "flags")) || is_odd(*text);
+        bool fetches =
+            str_eq(name, "ADD") || (str_eq(name, "FROM") && (is_from(&words) || !is_plain(text)));
+        if (str_eq(name, "ONBUILD") || may_be_instruction(name, text) ||
+            (str_matches_any("RUN COPY", name, 0) && has_flags) ||
+            (fetches && self->request->is_gated))
             return true;
     }
     return false;
 }
 
-/* The engine itself fetches what ADD names, whatever network the steps have. */
-static bool check_gated(const struct reader *self, json_t *instruction, struct err *err)
+static bool check_instruction(const struct reader *self, json_t *instruction, struct err *err)
 {
     const char *name = json_text_at(instruction, "name"), *text = json_text_at(instruction, "text");
-    bool may_fetch = str_eq(name, "ONBUILD") || (str_eq(name, "ADD") && strpbrk(text, ":@$\\`")) ||
-                     (str_matches_any("RUN COPY", name, 0) && ((*text & 0x80) || *text < ' '));
-    if (!may_fetch && !hides_instruction(self, json_text_at(instruction, "body")))
+    if (str_eq(name, "ONBUILD") || (str_matches_any("RUN COPY", name, 0) && is_odd(*text)) ||
+        hides_instruction(self, json_text_at(instruction, "body"))) {
+        err_refuse(
+            err,
+            "this %s: the engine could find an instruction or a flag in it that was not judged",
+            name);
+        return err_hint(err, "Write it as plain instructions, or COPY the text from a file.");
+    }
+    /* The engine itself fetches what ADD names, whatever network the steps have. */
+    if (!self->request->is_gated || !str_eq(name, "ADD") || !strpbrk(text, ":@$\\`"))
         return true;
-    err_refuse(err, "this %s behind the gate: it could make the engine fetch from anywhere", name);
+    err_refuse(err, "this ADD behind the gate: it could make the engine fetch from anywhere");
     return err_hint(err, OPEN_BUILD_HINT);
 }
 
@@ -311,7 +333,7 @@ static bool need_stage(struct reader *self, struct stage *stage, struct err *err
             if (!stage->base || !need_image(self, stage->base, (size_t)(stage - self->stages), err))
                 return false;
         }
-        if (self->request->is_gated && !check_gated(self, instruction, err))
+        if (!check_instruction(self, instruction, err))
             return false;
         if (!judge_flags(self, instruction, err))
             return false;

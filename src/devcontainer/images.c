@@ -62,6 +62,21 @@ static struct image_target target_of(struct source *self, const char *role,
                                  .inputs = digest_buf(inputs)};
 }
 
+/* A step could write a password into the image. */
+static void add_proxies(const struct source *self, struct strs *arguments)
+{
+    OWNED_STRS struct strs proxies = {0};
+    if (self->host_env.count)
+        env_forward_proxies(self->host_env.items, &proxies);
+    for (size_t i = 0; i < proxies.count; i++) {
+        OWNED char *name = env_forward_proxy_with_password(&(struct strs){&proxies.items[i], 1});
+        if (name)
+            log_warning("a repository's build does not get %s, which has a password", name);
+        else
+            strs_add(arguments, proxies.items[i]);
+    }
+}
+
 struct running {
     struct source *source;
     struct images_job *job;
@@ -88,7 +103,7 @@ static bool pack_and_build(const struct image_target *target, void *context, str
                                 ? "Behind the gate, a build has no network. " OPEN_BUILD_HINT
                                 : "The last lines of that step are above.";
     if (!request->no_network)
-        env_forward_proxies(environ, &request->arguments);
+        add_proxies(self, &request->arguments);
     image_target_apply(target, request);
     bool ok = image_build(&self->sandbox->engine, request, NULL, err);
     request->context_file = NULL;

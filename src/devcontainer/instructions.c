@@ -9,9 +9,14 @@
     "ADD ARG CMD COPY ENTRYPOINT ENV EXPOSE FROM HEALTHCHECK LABEL MAINTAINER ONBUILD RUN " \
     "SHELL STOPSIGNAL USER VOLUME WORKDIR"
 
+enum {
+    SEARCHED_MAX = 32 << 20
+};
+
 struct cursor {
     const char *at;
-    int line; /* of the last that was taken */
+    int line;        /* of the last that was taken */
+    size_t searched; /* for the ends of here-documents that had none */
 };
 
 static char *take_line(struct cursor *cursor)
@@ -79,9 +84,15 @@ static bool take_documents(struct cursor *cursor, const char *text, struct buf *
         struct cursor ahead = *cursor;
         bool has_ended = false;
         while (end.count && !has_ended && *ahead.at) {
-            OWNED char *line = take_line(&ahead);
-            has_ended = str_eq(line + (strips_tabs ? strspn(line, "\t") : 0), end.items[0]);
+            const char *line = ahead.at + (strips_tabs ? strspn(ahead.at, "\t") : 0);
+            size_t length = strcspn(line, "\n");
+            has_ended = strncmp(line, end.items[0], length) == 0 && !end.items[0][length];
+            ahead.at = line + length + (line[length] != '\0');
+            ahead.line++;
         }
+        cursor->searched += has_ended ? 0 : (size_t)(ahead.at - cursor->at);
+        if (cursor->searched > SEARCHED_MAX)
+            return false;
         if (!has_ended) /* with a space, it may be a shift: 1 << 2 */
             return name != mark + 2 + strips_tabs || !end.count;
         buf_add_bytes(body, cursor->at, (size_t)(ahead.at - cursor->at));
@@ -113,7 +124,7 @@ json_t *instructions_parse(const char *text, char escape, bool is_lenient, struc
         INSTRUCTIONS_MAX = 5000
     };
     OWNED_JSON json_t *all = json_array();
-    for (struct cursor cursor = {text, 0}; *cursor.at;) {
+    for (struct cursor cursor = {.at = text}; *cursor.at;) {
         OWNED_BUF struct buf line = {0};
         OWNED_BUF struct buf body = {0};
         int number = take_logical_line(&cursor, escape, &line);

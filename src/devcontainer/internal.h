@@ -34,6 +34,7 @@ struct source {
     json_t *compose;             /* what its own service asks for, in the form of a label's entry */
     json_t *features;            /* in the order of installation */
     json_t *mounts;              /* as they were asked for, by target */
+    json_t *dot_env;             /* Compose's .env */
     json_t *plan;                /* the result */
 };
 #define SOURCE(of_sandbox) ((struct source){.sandbox = (of_sandbox), .top_fd = -1})
@@ -51,6 +52,9 @@ bool source_is_hidden(const struct source *self, const char *path);
 /* Appends a text file of the repository, as if it had been saved cleanly. */
 bool source_read(struct source *self, const char *folder, const char *name, struct buf *text,
                  struct err *err);
+/* One that cannot be read is dropped. */
+void source_read_env_file(struct source *self, const char *property, const char *folder,
+                          const char *name, struct buf *text);
 json_t *source_read_json(struct source *self, const char *folder, const char *name,
                          struct err *err);
 void source_drop(struct source *self, const char *property, const char *format, ...) PRINTF(3, 4);

@@ -136,7 +136,7 @@ static bool merge_user(struct source *self, const char *key, json_t *value, stru
 {
     OWNED char *user = value_text(value);
     OWNED char *name = user ? str_fmt("u%.*s", (int)strcspn(user, ":"), user) : NULL;
-    if (user && !*user)
+    if (user && (!*user || *user == ':')) /* such as ${UID}:${GID}, with neither set */
         return true;
     json_object_set_new(self->plan, key, json_text(user));
     return (name && volume_name_is_valid(name)) ||

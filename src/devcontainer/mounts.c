@@ -4,9 +4,11 @@
 #include "protocol/paths.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #define USUAL_PARENT "/workspaces"
+#define OTHER_PARENT "/repositories"
 
 enum {
     TARGET_MAX = 1024
@@ -44,9 +46,11 @@ json_t *mounts_from_volume(const char *text)
     if (!*rest)
         return json_pack("{s:s,s:s}", "type", "volume", "target", source);
     rest++;
-    return json_pack("{s:s,s:s,s:s%}", "type",
+    bool is_read_only = str_matches_any(":ro :ro,* :*,ro", rest + strcspn(rest, ":"), 0);
+    return json_pack("{s:s,s:s,s:s%,s:o*}", "type",
                      *source && strchr("/.~", *source) ? "bind" : "volume", "source", source,
-                     "target", rest, strcspn(rest, ":"));
+                     "target", rest, strcspn(rest, ":"), "read_only",
+                     is_read_only ? json_string("true") : NULL);
 }
 
 char *mounts_move(const struct source *self, const char *path)
@@ -54,7 +58,7 @@ char *mounts_move(const struct source *self, const char *path)
     const char *asked = json_text_at(self->plan, "workspaceMount.asked");
     OWNED char *clean = path_clean(path);
     const char *below = *asked && !str_eq(asked, "/") ? path_below(asked, clean) : NULL;
-    return below ? path_join(json_text_at(self->plan, "workspaceMount.target"), below)
+    return below ? path_join(json_text_at(self->plan, "workspaceMount.folder"), below)
                  : str_dup(clean);
 }
 
@@ -73,14 +77,14 @@ json_t *mounts_move_within(const struct source *self, json_t *value)
         json_array_set_new(copy, i, mounts_move_within(self, member));
     json_object_foreach (value, key, member)
         json_object_set_new(copy, key, mounts_move_within(self, member));
-    if (!text || !path_below("/workspace", asked))
+    if (!text || !path_below("/workspace", asked) || !mounts_is_reserved(asked))
         return copy;
     OWNED_BUF struct buf moved = {0};
     for (const char *at; (at = strstr(text, asked)); text = at + strlen(asked)) {
         bool is_whole = (at == start || !(is_of_path(at[-1]) || strchr("/~})", at[-1]))) &&
                         !is_of_path(at[strlen(asked)]);
         buf_add_bytes(&moved, text, (size_t)(at - text));
-        buf_add(&moved, is_whole ? json_text_at(self->plan, "workspaceMount.target") : asked);
+        buf_add(&moved, is_whole ? json_text_at(self->plan, "workspaceMount.folder") : asked);
     }
     buf_add(&moved, text);
     json_string_set(copy, moved.data);
@@ -173,16 +177,23 @@ void mounts_place_repository(struct source *self, json_t *wish)
         source = self->top;
         target = pool_keep(&self->pool, path_join(target, path_name(self->top)));
     }
-    bool is_moved = mounts_is_reserved(target);
-    if (is_moved)
+    /* A bind of a part could start inside a protected folder, and so lack that one's wall. */
+    const char *below = path_below(self->top, source);
+    bool is_reserved = mounts_is_reserved(target), is_moved = is_reserved || *below;
+    if (*below && !is_reserved && overlap(usual, target))
+        usual = pool_fmt(&self->pool, OTHER_PARENT "/%s", path_name(self->top));
+    OWNED char *folder = path_join(is_moved ? usual : target, below);
+    if (is_reserved)
         source_drop(self, property,
                     "%.200s holds the sandbox's own parts, so the repository is at %s%s", target,
                     usual, str_eq(target, "/workspace") ? "; links there lead to what it has" : "");
+    else if (is_moved)
+        json_object_set_new(value_member(self->plan, "links", json_object()), target,
+                            json_text(folder));
     json_object_set_new(self->plan, "workspaceMount",
-                        json_pack("{s:o,s:o,s:o,s:o*}", "source", json_text(source), "below",
-                                  json_text(path_below(self->top, source)), "target",
-                                  json_text(is_moved ? usual : target), "asked",
-                                  is_moved ? json_text(target) : NULL));
+                        json_pack("{s:o,s:o,s:o,s:o*}", "source", json_text(self->top), "folder",
+                                  json_text(folder), "target", json_text(is_moved ? usual : target),
+                                  "asked", is_moved ? json_text(target) : NULL));
 }
 
 static const char *judge_bind(struct source *self, json_t *mount)
@@ -238,6 +249,8 @@ static const char *judge_one(struct source *self, const struct strs *of_image, j
         return "its type is not bind, volume or tmpfs";
     if (path_below(target, json_text_at(self->plan, "workspaceMount.target")))
         return "it would cover the repository";
+    if (str_matches_any("*/.git */.git/*", target, FNM_CASEFOLD))
+        return "it would cover a part of git's folder";
     if (is_nested(self, of_image, target))
         return "it lies in another volume, or holds one";
 
@@ -255,8 +268,7 @@ static void link_git_folder(struct source *self)
 {
     const char *prefix = "gitdir: ", *inside = json_text_at(self->plan, "workspaceMount.target");
     OWNED_BUF struct buf text = BUF_CAPPED(TARGET_MAX);
-    if (*json_text_at(self->plan, "workspaceMount.below") ||
-        !file_read_beneath(self->top_fd, ".git", &text, ERR_IGNORED) ||
+    if (!file_read_beneath(self->top_fd, ".git", &text, ERR_IGNORED) ||
         !str_starts(buf_str(&text), "gitdir: ../"))
         return;
     const char *relative =

@@ -15,6 +15,20 @@ static void take_variable(struct source *self, const char *assignment)
     merge_env(self, PROPERTY, one, value_member(self->plan, "containerEnv", json_object()));
 }
 
+/* Unlike Compose's, its values are as they stand. */
+static void take_env_file(struct source *self, const char *name)
+{
+    OWNED_BUF struct buf text = {0};
+    OWNED_STRS struct strs lines = {0};
+    source_read_env_file(self, PROPERTY, self->project, name, &text);
+    strs_split(&lines, buf_str(&text), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i] + strspn(lines.items[i], " \t");
+        if (*line && *line != '#')
+            take_variable(self, line);
+    }
+}
+
 static bool take(struct source *self, const char *flag, const char *value, struct err *err)
 {
     OWNED_JSON json_t *entry = json_object();
@@ -22,8 +36,7 @@ static bool take(struct source *self, const char *flag, const char *value, struc
     if (str_matches_any("-e --env", flag, 0)) {
         take_variable(self, value);
     } else if (str_eq(flag, "--env-file")) {
-        compose_read_env_file(self, PROPERTY, self->project, value, entry);
-        merge_env(self, PROPERTY, entry, value_member(self->plan, "containerEnv", json_object()));
+        take_env_file(self, value);
     } else if (str_matches_any("-u --user", flag, 0)) {
         json_object_set_new(entry, "containerUser", json_text(value));
         return merge_entry(self, entry, err);

@@ -37,17 +37,37 @@ static bool check_place(const struct source *self, struct err *err)
     return true;
 }
 
+static void find_covered(const struct mounts *mounts, struct strs *covered)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        OWNED char *parent = path_parent(mount->target);
+        const struct mount *outer = mounts_covering(mounts, parent);
+        if (!outer || outer->kind != MOUNT_BIND)
+            continue;
+        OWNED char *path = path_join(outer->source, path_below(outer->target, mount->target));
+        OWNED char *shown =
+            mount->kind == MOUNT_BIND ? path_resolve(mount->source, NULL, ERR_IGNORED) : NULL;
+        if (!str_eq(shown, path))
+            strs_add(covered, path);
+    }
+}
+
 /* A file stays hidden after its folder is renamed, which only the mounts know. */
 static bool find_hidden(struct source *self, struct err *err)
 {
     struct layout *layout = &self->sandbox->layout;
     OWNED_PLAN struct mount_plan plan = {0};
+    OWNED_MOUNTS struct mounts declared = {0};
     self->rules = hide_rules_for(layout, self->top);
-    if (!layout->config->hide.count || !layout_is_exposed(layout, self->top))
+    if (!layout_is_exposed(layout, self->top))
         return true;
     json_t *in_force = layout->environment; /* whose folder may be gone */
     layout->environment = NULL;
-    bool ok = mount_plan_make(layout, self->sandbox->names.login, NULL, &plan, err);
+    bool ok = layout_declared_mounts(layout, "login", &declared, err) &&
+              (!layout->config->hide.count ||
+               mount_plan_make(layout, self->sandbox->names.login, NULL, &plan, err));
+    find_covered(&declared, &self->hidden);
     layout->environment = in_force;
     strs_add_all(&self->hidden, &plan.scan.hidden);
     strs_add_all(&self->hidden, &plan.scan.hidden_whole);
@@ -76,8 +96,8 @@ bool source_open(struct source *self, const char *file, struct err *err)
 
 void source_free(struct source *self)
 {
-    json_t **values[] = {&self->config, &self->compose, &self->features, &self->mounts,
-                         &self->plan};
+    json_t **values[] = {&self->config, &self->compose, &self->features,
+                         &self->mounts, &self->plan,    &self->dot_env};
     for (size_t i = 0; i < COUNT(values); i++)
         json_release(values[i]);
     fd_close(&self->top_fd);
@@ -151,6 +171,16 @@ bool source_read(struct source *self, const char *folder, const char *name, stru
     buf_addf(&self->inputs, "%s %s\n", digest_buf(&raw).hex, real);
     text_normalize(buf_str(&raw), raw.len, text);
     return true;
+}
+
+void source_read_env_file(struct source *self, const char *property, const char *folder,
+                          const char *name, struct buf *text)
+{
+    struct err err;
+    if (++self->env_files > MOUNTS_MAX)
+        source_drop(self, property, "there are more than the limit of %d such files", MOUNTS_MAX);
+    else if (!source_read(self, folder, name, text, &err))
+        source_drop(self, property, "%s", err.text);
 }
 
 json_t *source_read_json(struct source *self, const char *folder, const char *name, struct err *err)

@@ -61,9 +61,7 @@ static void add_places(const struct lifecycle *self, struct buf *fields)
     json_t *plan = plan_of(self), *value;
     const char *inside = json_text_at(plan, "workspaceMount.target"), *path;
     bool is_scratch = self->up->sandbox->names.scratch != NULL;
-    OWNED char *real = is_scratch
-                           ? path_join(PATH_PROJECT, json_text_at(plan, "workspaceMount.below"))
-                           : str_dup(inside);
+    const char *real = is_scratch ? PATH_PROJECT : inside;
     size_t i;
     if (is_scratch)
         add_link(fields, inside, real);
@@ -74,8 +72,8 @@ static void add_places(const struct lifecycle *self, struct buf *fields)
             !str_eq(json_text_at(value, "target"), "/workspace"))
             field_add(fields, "folder", json_text_at(value, "target"));
     field_add(fields, "repository", real);
-    field_add_count(fields, "links_entries",
-                    str_eq(json_text_at(plan, "workspaceMount.asked"), "/workspace"));
+    if (str_eq(json_text_at(plan, "workspaceMount.asked"), "/workspace"))
+        field_add(fields, "entries_of", json_text_at(plan, "workspaceMount.folder"));
 }
 
 static bool send_environment(const struct lifecycle *self, bool names_missing, struct err *err)
@@ -272,12 +270,15 @@ static bool run_one(const struct lifecycle *self, enum stage stage, json_t *comm
         return true;
     err_set(err, "the %s `%s` ended with status %d%s%s", stage_names[stage], text, result.status,
             *result.reason ? ": " : "", result.reason);
-    if (stage >= POST_START && json_at(plan_of(self), "lacksPrivileges")) {
+    if (stage == POST_ATTACH) { /* often an editor's command, such as `code` */
+        log_warning("%s", err->text);
+        return true;
+    }
+    if (stage == POST_START && json_at(plan_of(self), "lacksPrivileges")) {
         log_warning("%s; it may need a privilege that was dropped", err->text);
         return true;
     }
-    if (stage < POST_ATTACH)
-        json_object_set_new(self->progress, "failure", json_text(err->text));
+    json_object_set_new(self->progress, "failure", json_text(err->text));
     err_code(err, CODE_LIFECYCLE_FAILED);
     if (self->up->sandbox->names.scratch)
         return err_hint(err, "Its output is above. Behind the gate, it may need a host of "

@@ -421,8 +421,10 @@ static bool try_up(struct up *up, struct conn_cache *cache, struct err *err)
         if (environment_start(up, cache, err))
             return ports_apply(sandbox, &up->ports, &cache->address, err) &&
                    save_state(up, cache, err);
-        if (err->code == CODE_LIFECYCLE_FAILED) /* it stays up, to be looked into */
+        if (err->code == CODE_LIFECYCLE_FAILED) { /* it stays up, to be looked into */
+            (void)ports_apply(sandbox, &up->ports, &cache->address, ERR_IGNORED);
             return false;
+        }
     }
     if (!is_workspace_sandbox(up))
         conn_cache_delete(sandbox);

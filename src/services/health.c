@@ -35,12 +35,25 @@ void health_listening(const struct starting *self, struct strs *ports)
         field_all(&reply, "listening", ports);
 }
 
-static char *find_new_port(const struct starting *self)
+/* An earlier service that nobody waited for may open its port meanwhile. */
+static bool is_own_port(json_t *service, const char *port)
+{
+    OWNED_STRS struct strs declared = {0};
+    OWNED_BUF struct buf settings = {0};
+    json_to_strs(json_at(service, "listens"), &declared);
+    buf_add_json(&settings, json_at(service, "command"), JSON_COMPACT);
+    if (json_at(service, "environment"))
+        buf_add_json(&settings, json_at(service, "environment"), JSON_COMPACT);
+    return !declared.count || strs_has(&declared, port) || strstr(buf_str(&settings), port);
+}
+
+static char *find_new_port(const struct starting *self, bool takes_any)
 {
     OWNED_STRS struct strs now = {0};
     health_listening(self, &now);
     for (size_t i = 0; i < now.count; i++)
-        if (!strs_has(&self->before, now.items[i]))
+        if (!strs_has(&self->before, now.items[i]) &&
+            (takes_any || is_own_port(self->service, now.items[i])))
             return str_dup(now.items[i]);
     return NULL;
 }
@@ -90,6 +103,7 @@ enum stage {
     STAGE_CHECK,
     STAGE_PORT,
     STAGE_LOADING,
+    STAGE_END,
     STAGE_READY
 };
 
@@ -119,7 +133,7 @@ static void begin_port_stage(const struct starting *self, struct wait *wait)
 
 static void look_for_port(const struct starting *self, struct wait *wait)
 {
-    OWNED char *port = find_new_port(self);
+    OWNED char *port = find_new_port(self, self->is_alone || !clock_left_ms(wait->deadline));
     if (port) {
         wait->stage = wait->argv.count ? STAGE_READY : STAGE_LOADING;
         wait->deadline = clock_ms() + HEALTHY_MS;
@@ -146,6 +160,10 @@ static bool step(const struct starting *self, struct wait *wait, struct err *err
         look_for_port(self, wait);
         return true;
     }
+    if (wait->stage == STAGE_END) {
+        clock_sleep_ms(CHECK_PAUSE_MS);
+        return clock_left_ms(wait->deadline) || fail(self, "did not end within 3 minutes", err);
+    }
     /* A failure here is of a container that has ended, which the next turn sees. */
     bool ran = container_run(&self->sandbox->engine, self->container, &wait->argv,
                              clock_ms() + CHECK_MS, &status, ERR_IGNORED);
@@ -167,7 +185,9 @@ bool health_await(const struct starting *self, struct err *err)
     CLEANUP(wait_free)
     struct wait wait = {STAGE_CHECK, clock_ms() + HEALTHY_MS, {0}, state_key(all.data)};
     health_command(self->service, &wait.argv);
-    if (!wait.argv.count)
+    if (json_at(self->service, "isJob"))
+        wait.stage = STAGE_END;
+    else if (!wait.argv.count)
         begin_port_stage(self, &wait);
     for (;;) {
         OWNED_CONTAINER struct container_info container = {0};

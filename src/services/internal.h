@@ -8,6 +8,7 @@ struct starting {
     const struct container_info *beside;
     json_t *service;
     const char *container;
+    bool is_alone;      /* no other can be about to open a port */
     struct strs before; /* the ports that listened before it started */
 };
 void health_listening(const struct starting *self, struct strs *ports);

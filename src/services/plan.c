@@ -22,28 +22,44 @@ static void add_volume(json_t *service, const char *target)
         json_pack("{s:s,s:s,s:o}", "type", "volume", "source", "", "target", json_text(target)));
 }
 
+static bool has_mount_near(json_t *service, const char *path)
+{
+    size_t i;
+    json_t *mount;
+    json_array_foreach (json_at(service, "mounts"), i, mount)
+        if (path_below(json_text_at(mount, "target"), path) ||
+            path_below(path, json_text_at(mount, "target")))
+            return true;
+    return false;
+}
+
 static bool add_volumes(const struct sandbox *sandbox, json_t *service,
                         const struct image_config *image, struct err *err)
 {
     OWNED_STRS struct strs likely = {0};
     OWNED_STRS struct strs targets = {0};
+    OWNED_STRS struct strs guessed = {0};
     const char *of_postgres = json_string_value(json_at(service, "environment.PGDATA"));
     of_postgres = of_postgres ? of_postgres : strs_value(&image->env, "PGDATA");
     strs_add_all(&targets, &image->volumes);
-    if (!targets.count && !json_array_size(json_at(service, "mounts")) &&
-        !json_at(service, "build")) {
+    if (!targets.count && !json_at(service, "build"))
         strs_split(&likely, USUAL_DATA, " ");
-        if (of_postgres && *of_postgres == '/' && of_postgres[1] &&
-            !path_below("/var/lib/postgresql", of_postgres))
-            strs_add(&likely, of_postgres);
-        if (!image_find_paths(sandbox, image->id, &likely, PATHS_THAT_EXIST, &targets, err))
-            return false;
-    }
+    bool is_kept = false;
+    for (size_t i = 0; of_postgres && i < targets.count; i++)
+        is_kept |= path_below(targets.items[i], of_postgres) != NULL;
+    if (of_postgres && *of_postgres == '/' && of_postgres[1] && !is_kept)
+        strs_add(&likely, of_postgres);
+    if (likely.count &&
+        !image_find_paths(sandbox, image->id, &likely, PATHS_THAT_EXIST, &guessed, err))
+        return false;
     for (size_t i = 0; i < targets.count; i++) {
         while (str_ends(targets.items[i], "/"))
             targets.items[i][strlen(targets.items[i]) - 1] = '\0';
         add_volume(service, targets.items[i]);
     }
+    for (size_t i = 0; i < guessed.count; i++)
+        if (!has_mount_near(service, guessed.items[i]))
+            add_volume(service, guessed.items[i]);
     return true;
 }
 

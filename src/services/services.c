@@ -126,6 +126,15 @@ static void stop_with_sandbox(const struct engine *engine, const char *name)
                         &(int){0}, ERR_IGNORED);
 }
 
+static bool follows_built(const struct sandbox *sandbox, json_t *service)
+{
+    json_t *all = json_at(sandbox->layout.environment, "services");
+    for (size_t i = 0; i < json_array_size(all) && json_array_get(all, i) != service; i++)
+        if (json_at(json_array_get(all, i), "build"))
+            return true;
+    return false;
+}
+
 /* A namespace lasts for one start of the sandbox, so a service is made anew for each. */
 static bool ensure(struct sandbox *sandbox, const struct container_info *beside, json_t *service,
                    bool restarts, struct err *err)
@@ -139,13 +148,13 @@ static bool ensure(struct sandbox *sandbox, const struct container_info *beside,
         return false;
     /* One with no port that has ended well was a job, such as a migration. */
     bool is_done = old.state == CONTAINER_STOPPED && !old.exit_code &&
-                   !json_array_size(json_at(service, "listens"));
+                   (json_at(service, "isJob") || !json_array_size(json_at(service, "listens")));
     if (!restarts && str_eq(label_of(&old.labels, LABEL_START), start) &&
         (old.state == CONTAINER_RUNNING || is_done))
         return true;
     if (!stop_and_remove(engine, &old, err))
         return false;
-    struct starting self = {sandbox, beside, service, name, {0}};
+    struct starting self = {sandbox, beside, service, name, !follows_built(sandbox, service), {0}};
     log_note("starting the service %s", json_text_at(service, "name"));
     health_listening(&self, &self.before);
     bool ok = (create(&self, start, err) && copy_in(sandbox, &self, err) &&

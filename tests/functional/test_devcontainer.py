@@ -325,7 +325,8 @@ def test_a_build_does_not_get_round_the_gate(world, dev):
             f"FROM {registry.host}/image:1": 77,
         }.items():
             app.write(".devcontainer/Dockerfile", f"FROM {dev}\n{lines}\n")
-            assert_says(app.up(env=gated, status=status), "rebuild --devcontainer")
+            assert_says(app.up(env=gated, status=status),
+                        "refusing" if status == 77 else "rebuild --devcontainer")
         app.configure({"image": dev, "features": {f"{registry.host}/f/tool:1": {}}})
         app.up(env=gated, status=77)
         app.configure({"image": dev, "features": {"./own": {}}})
@@ -357,3 +358,29 @@ def test_images_that_could_pass_for_ours_or_move_a_mount_are_refused(world):
         assert_says(app.up(status=77), why)
     app.write(".devcontainer/Dockerfile", f"FROM {base}\nRUN echo the cause; exit 3\n")
     assert_says(app.up(status=1), "| the cause", "exit 3")
+
+
+def test_a_second_place_for_the_repository_has_the_same_walls(world, dev):
+    app = Project(world, {
+        "image": dev, "workspaceFolder": "/h", "postAttachCommand": "code README",
+        "workspaceMount": "type=bind,source=${localWorkspaceFolder}/.husky/_,target=/h",
+        "mounts": ["target=/workspaces/app/.git/hooks"]}, {"prod/x": "host", "private/x": "host"})
+    hook = app.write(".husky/_/pre-commit", "host")
+    git(world, app.folder, "config", "core.hooksPath", ".husky/_")
+    world.env["SANDBOX_MOUNT_PROD"] = f"bind {app.folder}/prod /workspace/oss/app/prod ro"
+    world.env["SANDBOX_MOUNT_PRIVATE"] = "tmpfs /workspace/oss/app/private"
+    assert_says(app.up(), "git's folder", "status 127")
+    assert app.sh("echo more >>/h/pre-commit; cat pre-commit; cd /workspaces/app; ls private;"
+                  "! touch prod/x 2>/dev/null") == "hostmore"
+    assert hook.read_text() == "host"
+    assert_walls_hold(app)
+    app.configure({"build": {"dockerfile": "../private/x"}})
+    assert "hidden" in app.refused(77)
+
+
+def test_a_build_gets_no_proxy_s_password(world, dev):
+    world.env.update(HTTPS_PROXY="http://me:made-up@proxy.invalid", HTTP_PROXY="http://p.invalid",
+                     NO_PROXY="127.0.0.1,localhost", SANDBOX_ENV_ALLOWLIST="HTTP_PROXY HTTPS_PROXY")
+    app = Project(world, {"build": {"dockerfile": "Dockerfile"}}, {
+        ".devcontainer/Dockerfile": f'FROM {dev}\nRUN echo "got $HTTPS_PROXY,$HTTP_PROXY"; false'})
+    assert_says(app.up(status=1), "| got ,http://p.invalid", "does not get HTTPS_PROXY")

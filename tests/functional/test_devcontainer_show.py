@@ -194,3 +194,49 @@ def test_digests_and_the_lockfile(world):
         lock(url, locked)
         assert "the lockfile has" in app.refused(77)
     assert url in app.show()["unknown"][0]
+
+
+@pytest.mark.parametrize("lines", [
+    "ONBUILD RUN --mount=type=cache,id=other,target=/c true",
+    "RUN \f--mount=type=cache,id=other,target=/c true",
+    "RUN <<E\nRUN --mount=type=cache,id=other,target=/c true\nE",
+    'RUN <<E\nRUN\f--"mount"=type=cache,id=other,target=/c true\nE'])
+def test_no_flag_of_a_dockerfile_goes_unjudged(world, lines):
+    app = Project(world, {"build": {"dockerfile": "Dockerfile"}},
+                  {".devcontainer/Dockerfile": f"FROM {world.base}\n{lines}\n"})
+    assert "not judged" in app.refused(77)
+
+
+def test_the_search_for_here_documents_and_extends_are_limited(world):
+    app = compose(world, "services:\n  app:\n    image: BASE\n    environment:\n"
+                  + "".join(f"      a{i}: b\n" for i in range(9000))
+                  + "".join(f"  s{i}: {{extends: app, profiles: [x]}}\n" for i in range(250)))
+    assert "limit" in app.refused(2)
+    app.configure({"build": {"dockerfile": "Dockerfile"}})
+    app.write(".devcontainer/Dockerfile", "FROM a\n" + "RUN echo 1 << 2\n" * 4900 + "\n" * 900000)
+    assert "has no end" in app.refused(2)
+
+
+@pytest.mark.parametrize("source", ["${PWD}", "${UNSET}"])
+def test_compose_s_variables_that_a_shell_would_set(world, source):
+    app = compose(world, "services:\n  app:\n    image: BASE\n    user: ${UID}:${GID}\n"
+                         f"    volumes: ['{source}:/app']\n")
+    app.configure({"dockerComposeFile": "c.yml", "service": "app", "workspaceFolder": "/app"})
+    shown = app.show()
+    assert (shown["workspaceMount"]["target"], shown["containerUser"]) == ("/app", "node")
+
+
+def test_a_service_that_extends_another_file_s_and_both_kinds_of_env_file(world):
+    app = compose(world, "services: {app: {extends: {file: ../ops/base.yml, service: b}}}", **{
+        "ops/base.yml": "services: {b: {build: {args: [A=1]}, env_file: a.env}}",
+        "ops/Dockerfile": f"FROM {world.base}", ".devcontainer/.env": "DB=x\n",
+        "ops/a.env": 'URL=pg://${DB}/y # z\nM="l1\nl2"\nN="a\\nb\\$c"\nS=\'$DB\\n\'\n'})
+    shown = app.show()
+    assert shown["build"]["context"] == str(app.folder / "ops")
+    assert [shown["containerEnv"][name] for name in ("URL", "M", "N", "S")] == [
+        "pg://x/y", "l1\nl2", "a\nb$c", "$DB\\n"]
+    app.write("ops/base.yml", "services: {b: {extends: c}}")
+    assert "the service c, which is not there" in app.refused(2)
+    app.configure({"image": world.base, "runArgs": ["--env-file", "dev.env"]})
+    app.write("dev.env", '# c\nP=ab$cd\nQ="a" #b\n')
+    assert [app.show()["containerEnv"][name] for name in "PQ"] == ["ab$cd", '"a" #b']

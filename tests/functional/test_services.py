@@ -111,3 +111,33 @@ def test_a_bad_setting_is_refused(bare_world, value, why):
     result = bare_world.run("config", "set", "SANDBOX_SERVICE_DB", value, status=2)
     assert_says(result, why)
     assert "hunter2" not in result.stderr and not bare_world.settings_file.exists()
+
+
+def test_order_jobs_and_data_outside_declared_volumes(world, image):
+    redis, postgres = (stand_in(world, image, name) for name in ("redis", "postgres"))
+    app = Project(world, {"dockerComposeFile": "c.yml", "service": "app",
+                          "postCreateCommand": "psql -h db -U postgres -c ''; redis-cli get job"}, {
+        ".devcontainer/Dockerfile": f"FROM {redis}", ".devcontainer/store/.gitkeep": "",
+        ".devcontainer/init/a.sql": "select pg_sleep(2);", ".devcontainer/c.yml": f"""
+services:
+  app:
+    image: {redis}
+    user: vscode
+    command: sleep infinity
+    depends_on: {{job: {{condition: service_completed_successfully}}}}
+  api: {{build: ., command: "sh -c 'sleep 1; exec redis-server --port 7000'"}}
+  db: {{image: {postgres}, depends_on: [api], volumes: ["./init:/docker-entrypoint-initdb.d"]}}
+  a: {{image: {redis}, tmpfs: /tmp, command: redis-server --appendonly yes}}
+  job: {{build: ., depends_on: [a], command: "sh -c 'sleep 1; redis-cli set job done'"}}
+  b:
+    image: {redis}
+    user: root
+    volumes: ["./store:/srv/store"]
+    command: redis-server --port 7001 --dir /srv/store --appendonly yes
+"""})
+    said = app.up()
+    assert_says(said, "| done")
+    assert "psql: error" not in said.stderr
+    for count in "12":
+        assert app.sh("redis-cli incr n; redis-cli -p 7001 incr n").split() == [count, count]
+        app.run("down")

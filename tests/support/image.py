@@ -19,7 +19,9 @@ def gate_of(tag):
 def tools_of(engine, image):
     """The id of the image's last layer that has none of our programs."""
     history = engine.call("GET", f"/images/{image}/history")
-    return next(layer["Id"] for layer in history if "${PACKAGES}" in layer["CreatedBy"])
+    at = next(i for i, layer in enumerate(history) if "${PACKAGES}" in layer["CreatedBy"])
+    # Podman keeps no id for a step that added no files.
+    return next(layer["Id"] for layer in history[at:] if "missing" not in layer["Id"])
 
 
 def keep_image(engine, run, **options):
