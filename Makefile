@@ -23,6 +23,8 @@ LOADED := libcurl libgit2 libarchive libnghttp2 libfyaml
 ifeq ($(shell uname -s),Darwin)
 PKG_CONFIG := PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$$(brew --prefix libarchive)/lib/pkgconfig" $(PKG_CONFIG)
 SYSTEM_LIBS := -liconv
+# wslay has no pkg-config file on Debian.
+WSLAY_PREFIX := $(shell brew --prefix wslay)
 else
 SYSTEM_LIBS := -pie $(LINK_HARDENING) -ldl
 endif
@@ -40,7 +42,7 @@ DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Ili
 	-DSANDBOX_VERSION='"$(VERSION)"' -DCURL_LIBDIR='"$(call libdir,libcurl)"' \
 	-DGIT2_LIBDIR='"$(call libdir,libgit2)"' -DARCHIVE_LIBDIR='"$(call libdir,libarchive)"' \
 	-DNGHTTP2_LIBDIR='"$(call libdir,libnghttp2)"' -DFYAML_LIBDIR='"$(call libdir,libfyaml)"' \
-	$(LLHTTP_FLAGS) \
+	-DWSLAY_LIBDIR='"$(or $(WSLAY_PREFIX),/usr)/lib"' $(WSLAY_PREFIX:%=-I%/include) $(LLHTTP_FLAGS) \
 	$(shell for p in $(LINKED) $(LOADED); do $(PKG_CONFIG) --cflags $$p 2>/dev/null; done)
 STRICT := $(DEFINES) -include lib/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
 
@@ -68,7 +70,7 @@ $(BUILD)/sandbox: $(call objects,obj,$(HOST_SOURCES)) $(BUILD)/embedded.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(LIBS) $(SYSTEM_LIBS) && mv -f $@.new $@
 
 $(BUILD)/sandbox-entrypoint: $(call objects,obj,$(ENTRYPOINT_SOURCES)) $(BUILD)/shared.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS) -lnghttp2
+	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS) -lnghttp2 -pthread
 
 $(BUILD)/sandbox-block: $(call objects,obj,$(SHIM_SOURCES)) $(BUILD)/shared.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC) -o $@ $^ $(LIBS)

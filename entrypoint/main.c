@@ -5,6 +5,7 @@
 #include "entrypoint/control/control.h"
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/mounts/mounts.h"
+#include "entrypoint/pod/pod.h"
 #include "entrypoint/run/blocking.h"
 #include "entrypoint/snapshot/snapshot.h"
 #include "entrypoint/test_repo/test_repo.h"
@@ -39,7 +40,7 @@ struct init {
     bool saves;
     int64_t save_every_ms, save_at;
     int64_t kill_orphans_at; /* for what a killed session left; 0 for never */
-    bool done, stops_gate;
+    bool done, stops_gate;   /* the second where it stops by itself */
     int status;
 };
 
@@ -190,6 +191,8 @@ static void handle_signals(struct init *init)
             kill(init->command, number);
         else if (number == SIGTERM || number == SIGINT)
             init->done = true;
+        else if (number == SIGUSR1 && pod_is_ours())
+            init->done = init->stops_gate = true;
     }
 }
 
@@ -241,7 +244,7 @@ static void stop(struct init *init)
 
 static bool open_listeners(struct init *init, struct err *err)
 {
-    if (geteuid() != 0) {
+    if (geteuid() != 0 && !pod_is_ours()) {
         err_set(err, "PID 1 cannot become root, so it could not end what sudo starts");
         return err_hint(err, "Turn the engine's no-new-privileges default off.");
     }
@@ -256,7 +259,8 @@ static bool open_listeners(struct init *init, struct err *err)
 static void prepare_blocking(struct user user)
 {
     struct err err;
-    if (geteuid() != 0 || !blocking_make_folder(&err) || mounts_is_mount_point(PATH_INBOX))
+    if ((geteuid() != 0 && !pod_is_ours()) || !blocking_make_folder(&err) ||
+        mounts_is_mount_point(PATH_INBOX))
         return;
     if (lchown(PATH_INBOX, user.uid, user.gid) < 0)
         log_warning("denied commands cannot be logged in " PATH_INBOX);
@@ -273,14 +277,26 @@ static void raise_file_limit(void)
     (void)setrlimit(RLIMIT_NOFILE, &files);
 }
 
+/* A pod that ended would lose its files, and a container that ends is started again ever later. So
+ * there, a stop only ends what runs and forgets the set-up. */
+static bool start_again(struct init *init, struct err *err)
+{
+    while (wait(NULL) > 0)
+        kill(-1, SIGKILL);
+    fd_close(&init->spare);
+    init->done = init->stops_gate = false;
+    return state_create(err) && open_listeners(init, err);
+}
+
 /* PID 1. With argv it runs that one command and ends with it; with NULL it serves the control
  * channel until it is stopped. On success *status is the container's exit status. */
 static bool init_run(char *const *argv, int *status, struct err *err)
 {
     struct init init = {.user = user_become_root(), .listeners = {-1, -1}, .spare = -1};
-    if (!take_signals(&init, err) || !state_create(err) || !mounts_watch_begin(err))
+    if (!take_signals(&init, err) || (pod_is_ours() && !pod_prepare(err)) || !state_create(err) ||
+        !mounts_watch_begin(err))
         return false;
-    if (geteuid() == 0 && !user_set_up(init.user, err))
+    if ((geteuid() == 0 || pod_is_ours()) && !user_set_up(init.user, err))
         return false;
     if (!confine_if_strict(err))
         return false;
@@ -291,9 +307,11 @@ static bool init_run(char *const *argv, int *status, struct err *err)
     begin_saving(&init);
     if (argv ? !start_command(&init, argv, err) : !open_listeners(&init, err))
         return false;
-    while (!init.done)
-        wait_for_work(&init);
-    stop(&init);
+    do {
+        while (!init.done)
+            wait_for_work(&init);
+        stop(&init);
+    } while (pod_is_ours() && init.stops_gate && start_again(&init, err));
     *status = init.status;
     return true;
 }
@@ -328,10 +346,10 @@ int main(int argc, char **argv)
         return fail(&err);
     }
     if (str_eq(argv[1], "--relay"))
-        return sockets_relay(&err) ? 0 : fail(&err);
+        return sockets_relay(str_eq(argv[2], POD_OPTION), &err) ? 0 : fail(&err);
     if (str_eq(argv[1], "--mux")) {
         raise_file_limit();
-        return mux_serve(&err) ? 0 : fail(&err);
+        return mux_serve(str_eq(argv[2], POD_OPTION), &err) ? 0 : fail(&err);
     }
     if (!is_init && str_eq(argv[1], "--snapshot"))
         return snapshot_serve(&err) ? 0 : fail(&err);

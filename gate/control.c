@@ -7,6 +7,7 @@
 
 enum {
     BACKLOG_MAX = 4 * LIMIT_LOG_BYTES, /* for a follower that has stopped reading */
+    KEPT_MAX = 16,
 };
 
 struct controller {
@@ -16,6 +17,9 @@ struct controller {
     struct event *readable, *writable;
     bool follows;
     struct run_receipt receipt;
+    /* A receipt can outlast its connection, for a run that does. */
+    int64_t keep_ms, kept_until;
+    struct buf lines;
 };
 
 static void controller_free(struct controller *controller)
@@ -28,6 +32,7 @@ static void controller_free(struct controller *controller)
         clients_answer(gate, NULL, false);
     }
     run_receipt_free(&controller->receipt);
+    buf_free(&controller->lines);
     event_free(controller->readable);
     event_free(controller->writable);
     conn_close(&controller->conn);
@@ -43,6 +48,10 @@ static void send_line(struct controller *controller, json_t *object)
     }
     buf_add_json(&line, object, JSON_COMPACT);
     buf_add_char(&line, '\n');
+    if (controller->keep_ms)
+        frame_add(&controller->lines, FRAME_STDOUT, line.data, line.len);
+    if (controller->kept_until)
+        return;
     conn_queue(&controller->conn, FRAME_STDOUT, &line);
     event_add(controller->writable, NULL);
 }
@@ -69,7 +78,7 @@ void control_publish_reply(struct gate *gate, int64_t write, json_t *reply)
 bool control_is_watched(const struct gate *gate)
 {
     for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link))
-        if (at->receipt.run || at == gate->watcher)
+        if ((at->receipt.run && !at->kept_until) || at == gate->watcher)
             return true;
     return false;
 }
@@ -80,11 +89,34 @@ static void send_overlap(struct controller *controller, const struct controller 
     send_line(controller, line);
 }
 
+/* Takes over the run's earlier receipt, and drops those that nobody came back for. */
+static bool take_kept_receipt(struct controller *controller, const char *run)
+{
+    size_t kept = 0;
+    for (struct controller *at = LIST_FIRST(&controller->gate->controllers), *next; at; at = next) {
+        next = LIST_NEXT(at, link);
+        bool is_same = at->keep_ms && str_eq(at->receipt.run, run);
+        if (is_same) {
+            controller->receipt = at->receipt;
+            controller->lines = at->lines;
+            at->receipt = (struct run_receipt){0};
+            at->lines = (struct buf){0};
+        }
+        if (is_same || (at->kept_until && (++kept > KEPT_MAX || !clock_left_ms(at->kept_until))))
+            controller_free(at);
+    }
+    buf_add_bytes(&controller->conn.out, buf_str(&controller->lines), controller->lines.len);
+    return controller->receipt.run != NULL;
+}
+
 /* The first request begins it. The answer to a later one comes after all lines so far. */
 static void serve_receipt(struct controller *controller, const struct frame *frame,
                           struct buf *done)
 {
     struct gate *gate = controller->gate;
+    if (!controller->receipt.run)
+        field_add_count(done, "is_whole", take_kept_receipt(controller, field_text(frame, "run")));
+    controller->keep_ms = field_count(frame, "keep_ms");
     field_add_count(done, "left_out", controller->receipt.left_out);
     if (controller->receipt.run)
         return;
@@ -253,6 +285,18 @@ static void answer(struct controller *controller, const struct frame *frame)
     mem_wipe(conn->in, conn->in_start);
 }
 
+static void hang_up(struct controller *controller)
+{
+    if (!controller->keep_ms) {
+        controller_free(controller);
+        return;
+    }
+    controller->kept_until = clock_ms() + controller->keep_ms;
+    event_del(controller->readable);
+    event_del(controller->writable);
+    conn_close(&controller->conn);
+}
+
 static void on_ready(int fd, short events, void *argument)
 {
     (void)fd;
@@ -263,7 +307,7 @@ static void on_ready(int fd, short events, void *argument)
     for (struct frame frame; conn_next(conn, &frame);)
         answer(controller, &frame);
     if (!conn_flush(conn) || (conn->ended && !conn->out.len)) {
-        controller_free(controller);
+        hang_up(controller);
         return;
     }
     if (conn->ended)

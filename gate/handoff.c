@@ -5,7 +5,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
-#include <string.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -63,23 +63,6 @@ static bool is_loopback_listener(int fd)
            address.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
 }
 
-/* There is room for one descriptor alone, so the kernel closes any others. */
-static int receive_descriptor(int connection, char *byte)
-{
-    _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof(int))] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = room,
-                             .msg_controllen = CMSG_LEN(sizeof(int))};
-    int fd = -1;
-    const struct cmsghdr *head =
-        recvmsg(connection, &message, MSG_CMSG_CLOEXEC) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
-    if (head && head->cmsg_level == SOL_SOCKET && head->cmsg_type == SCM_RIGHTS &&
-        head->cmsg_len == CMSG_LEN(sizeof fd))
-        memcpy(&fd, CMSG_DATA(head), sizeof fd);
-    return fd;
-}
-
 static bool take_proxy_port(struct gate *gate, int *fd)
 {
     if (!is_loopback_listener(*fd) || !fd_set_nonblocking(*fd))
@@ -95,10 +78,13 @@ static void on_message(int fd, short events, void *argument)
     OWNED_FD int connection = fd;
     gate->handoff_connections--;
     char byte = 0;
-    OWNED_FD int handed = events & EV_READ ? receive_descriptor(connection, &byte) : -1;
+    OWNED_FD int handed = events & EV_READ ? descriptor_receive(connection, &byte) : -1;
     /* Root inside could ask too, and must not cut a hole in a run's list of hosts. */
-    if (byte == HANDOFF_STOP && !control_is_watched(gate))
+    if (byte == HANDOFF_STOP && !control_is_watched(gate)) {
+        if (getenv(VAR_POD)) /* the container has to stay, for the relay */
+            execl("/proc/self/exe", "sandbox-gate", NULL);
         _exit(0);
+    }
     if (byte == HANDOFF_PROXY && take_proxy_port(gate, &handed))
         (void)send(connection, &(char){HANDOFF_ACCEPTED}, 1, MSG_NOSIGNAL);
 }

@@ -14,7 +14,7 @@ fi
 
 # dpkg-shlibdeps sees only what is linked, so it is also shown a program that links each function
 # that ours looks up.
-functions=$(grep -rhoE 'X\((curl|git|archive|nghttp2|fy)_[a-z0-9_]+\)' src lib |
+functions=$(grep -rhoE 'X\((curl|git|archive|nghttp2|fy|wslay)_[a-z0-9_]+\)' src lib |
     sed 's/X(\(.*\))/\1/' | sort -u)
 # shellcheck disable=SC2086 # lists of words
 {

@@ -16,6 +16,7 @@ library:libgit2     libgit2-dev           libgit2-devel       libgit2
 library:libarchive  libarchive-dev        libarchive-devel    libarchive
 library:libnghttp2  libnghttp2-dev        libnghttp2-devel    libnghttp2
 library:libfyaml    libfyaml-dev          libfyaml-devel      libfyaml
+header:wslay/wslay.h libwslay-dev         wslay-devel         wslay
 '
 
 package_manager() {

@@ -14,8 +14,8 @@ bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err);
 
 /* The engine transport: the host starts this with an exec, and it joins its stdin and stdout to
  * PID 1's socket. */
-bool sockets_relay(struct err *err);
-bool mux_serve(struct err *err); /* the same, for many connections at once */
+bool sockets_relay(bool to_pod, struct err *err);
+bool mux_serve(bool to_pod, struct err *err); /* the same, for many connections at once */
 
 #define RELAY_SOCKET PATH_PRIVATE "/" SOCKET_NAME
 

@@ -3,6 +3,7 @@
 #include "entrypoint/control/control.h"
 
 #include "base/platform.h"
+#include "entrypoint/pod/pod.h"
 #include "protocol/mux.h"
 #include "protocol/paths.h"
 
@@ -12,7 +13,8 @@
 
 enum {
     WINDOW = 1 << 20,
-    LAST_WRITE_MS = 1000
+    LAST_WRITE_MS = 1000,
+    PING_EVERY_MS = 30000
 };
 
 #define LINKED(name) name,
@@ -22,7 +24,19 @@ static int dial(void)
     return platform_connect_nofollow(RELAY_SOCKET);
 }
 
-bool mux_serve(struct err *err)
+/* Nothing tells a pod that its host has gone, and the host's sessions may hold the sandbox. */
+static bool host_answers(struct mux *mux, int64_t *ping_at)
+{
+    if (clock_left_ms(*ping_at) != 0)
+        return true;
+    if (mux->pinged_at)
+        return false;
+    mux_ping(mux);
+    *ping_at = clock_ms() + PING_EVERY_MS;
+    return true;
+}
+
+bool mux_serve(bool to_pod, struct err *err)
 {
     static const struct mux_library library = {MUX_FUNCTIONS(LINKED)};
     OWNED_MUX struct mux mux = {0};
@@ -32,14 +46,17 @@ bool mux_serve(struct err *err)
     sigprocmask(SIG_BLOCK, &term, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
     OWNED_FD int signals = signalfd(-1, &term, SFD_CLOEXEC);
-    if (!sockets_await(err))
+    if (!to_pod && !sockets_await(err))
         return false;
     if (signals < 0 || !fd_set_nonblocking(STDIN_FILENO) || !fd_set_nonblocking(STDOUT_FILENO) ||
-        !mux_start(&mux, (struct mux_options){&library, STDIN_FILENO, STDOUT_FILENO, WINDOW, dial}))
+        !mux_start(&mux, (struct mux_options){&library, STDIN_FILENO, STDOUT_FILENO, WINDOW,
+                                              to_pod ? pod_dial : dial}))
         return err_sys(err, "cannot serve the host's connection");
+    int64_t ping_at = pod_is_ours() ? clock_ms() + PING_EVERY_MS : 0;
     /* When the sandbox stops, the sessions' last frames must still get out. The host hangs up once
      * it has them. */
-    for (struct pollfd stop = {.fd = signals, .events = POLLIN}; mux_turn(&mux, &stop, -1);) {
+    for (struct pollfd stop = {.fd = signals, .events = POLLIN};
+         mux_turn(&mux, &stop, clock_left_ms(ping_at)) && host_answers(&mux, &ping_at);) {
         if (stop.revents) {
             mux_close(&mux);
             stop = (struct pollfd){.fd = -1};

@@ -7,6 +7,7 @@
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/identity/identity.h"
 #include "entrypoint/mounts/mounts.h"
+#include "entrypoint/pod/pod.h"
 #include "entrypoint/ports/ports.h"
 #include "entrypoint/run/run.h"
 #include "entrypoint/scratch/scratch.h"
@@ -158,9 +159,27 @@ static bool serve_hold(struct conn *conn)
     return true;
 }
 
+static bool serve_for_pod(struct conn *conn, const struct frame *request, struct err *err)
+{
+    switch (pod_is_ours() ? request->type : FRAME_DONE) {
+    case FRAME_RESUME:
+        return spool_resume(conn, request, err);
+    case FRAME_STOP:
+        return pod_serve_stop(conn);
+    case FRAME_PROCESSES:
+        return pod_serve_processes(conn);
+    case FRAME_ARCHIVE:
+        return pod_serve_archive(conn, err);
+    default:
+        return err_set(err, "the host sent a request of an unknown kind");
+    }
+}
+
 static bool serve(struct conn *conn, struct user user, int signals, int *active, struct err *err)
 {
     struct frame request;
+    if (pod_is_ours() && !pod_peer_is_outside(conn->fd))
+        return err_refuse(err, "a request from inside the sandbox");
     if (!conn_receive(conn, &request, clock_ms() + HOST_TIMEOUT_MS, err))
         return false;
     if (field_count(&request, "version") != PROTOCOL_VERSION) {
@@ -183,6 +202,9 @@ static bool serve(struct conn *conn, struct user user, int signals, int *active,
     }
     if (request.type == FRAME_DEVCONTAINER)
         return devcontainer_serve(conn, &request, user, err);
+    if (request.type == FRAME_RUN && *field_text(&request, "resume_id") &&
+        !spool_begin(conn, &request, &close_lock, err))
+        return false;
     if (request.type == FRAME_RUN)
         return run_serve(conn, &request, user, signals, err);
     if (request.type == FRAME_SETUP)
@@ -210,7 +232,7 @@ static bool serve(struct conn *conn, struct user user, int signals, int *active,
     }
     if (request.type == FRAME_SAVE)
         return serve_save(conn, user, err);
-    return err_set(err, "the host sent a request of an unknown kind");
+    return serve_for_pod(conn, &request, err);
 }
 
 void session_serve(int connection, struct user user, int signals)

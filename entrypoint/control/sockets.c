@@ -2,6 +2,7 @@
 
 #include "base/platform.h"
 #include "entrypoint/mounts/mounts.h"
+#include "entrypoint/pod/pod.h"
 #include "protocol/paths.h"
 
 #include <poll.h>
@@ -35,6 +36,10 @@ static int listen_at(struct sockaddr_un address, struct user owner, struct err *
 
 bool sockets_listen(struct user user, int listeners[SOCKETS], struct err *err)
 {
+    if (pod_is_ours()) {
+        listeners[0] = pod_listen(err);
+        return listeners[0] >= 0;
+    }
     OWNED_FD int private = dir_make(PATH_PRIVATE, 0700, err);
     if (private < 0 || fchmod(private, 0700) < 0)
         return err_sys(err, "cannot make " PATH_PRIVATE " private");
@@ -97,14 +102,14 @@ void sockets_linger_for_podman(void)
             continue;
 }
 
-bool sockets_relay(struct err *err)
+bool sockets_relay(bool to_pod, struct err *err)
 {
     /* When the sandbox stops, the last frames must still get out. */
     (void)signal(SIGTERM, SIG_IGN);
     (void)signal(SIGPIPE, SIG_IGN);
-    if (!sockets_await(err))
+    if (!to_pod && !sockets_await(err))
         return false;
-    OWNED_FD int session = platform_connect_nofollow(RELAY_SOCKET);
+    OWNED_FD int session = to_pod ? pod_dial() : platform_connect_nofollow(RELAY_SOCKET);
     if (session < 0)
         return err_sys(err, "cannot reach PID 1");
     if (!fd_set_nonblocking(STDOUT_FILENO))

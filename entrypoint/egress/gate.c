@@ -46,19 +46,8 @@ bool handoff_is_open(void)
 
 static bool send_listener(int handoff, int listener)
 {
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof listener)];
-    } control = {.room = {0}};
-    char byte = HANDOFF_PROXY;
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    control.header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof listener), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(control.room + CMSG_LEN(0), &listener, sizeof listener);
-    return sendmsg(handoff, &message, MSG_NOSIGNAL) == 1 &&
+    char byte;
+    return descriptor_send(handoff, HANDOFF_PROXY, listener) &&
            poll(&(struct pollfd){.fd = handoff, .events = POLLIN}, 1, GATE_TIMEOUT_MS) == 1 &&
            read(handoff, &byte, 1) == 1 && byte == HANDOFF_ACCEPTED;
 }

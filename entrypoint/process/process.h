@@ -97,7 +97,8 @@ struct branch {
 struct branch *tree_branches(pid_t root, size_t *count); /* of its children; the caller frees it */
 
 size_t tree_count(pid_t root);
-size_t tree_count_programs(void); /* in the container, with the sessions that run them */
+size_t tree_count_programs(void);            /* in the container, with the sessions that run them */
+void tree_name_programs(struct strs *names); /* each name once, without the sessions */
 size_t tree_signal(pid_t root, int signal_number); /* returns how many there were */
 void tree_hang_up(pid_t root);                     /* HUP to each leader of a terminal */
 
@@ -153,7 +154,7 @@ enum state_slot {
     STATE_SLOTS = STATE_SECRETS + PROVIDER_COUNT,
 };
 
-bool state_create(struct err *err); /* before the first fork */
+bool state_create(struct err *err); /* while PID 1 has no child */
 
 void state_get(enum state_slot slot, struct strs *items);
 bool state_set(enum state_slot slot, const struct strs *items, struct err *err);

@@ -34,6 +34,8 @@ bool state_create(struct err *err)
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED || madvise(memory, sizeof *shared, MADV_DONTDUMP) < 0)
         return err_sys(err, "cannot map shared memory");
+    if (shared)
+        munmap(shared, sizeof *shared);
     shared = memory;
     pthread_mutexattr_t kind;
     pthread_mutexattr_init(&kind);

@@ -189,6 +189,14 @@ size_t tree_count_programs(void)
     return signal_selected(TREE_EVERYONE, 0, PROGRAMS);
 }
 
+void tree_name_programs(struct strs *names)
+{
+    CLEANUP(table_free) struct table table = table_read();
+    for (const struct process *row = table.rows; row < table.rows + table.count; row++)
+        if (!row->ended && !str_eq(row->name, OWN_NAME) && !strs_has(names, row->name))
+            strs_add(names, row->name);
+}
+
 size_t tree_signal(pid_t root, int signal_number)
 {
     return signal_selected(root, signal_number, ALL);

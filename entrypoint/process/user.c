@@ -126,7 +126,8 @@ bool user_add_account(struct user user, const char *name, struct err *err)
 bool user_set_groups(struct user user, const struct strs *ids, struct err *err)
 {
     OWNED_BUF struct buf known = BUF_CAPPED(4 << 20);
-    if (user.uid == 0) /* it needs none, and on a rootless engine the ids are not the host's */
+    /* Root needs none, and on a rootless engine or in a pod the ids are not the host's. */
+    if (user.uid == 0 || geteuid() != 0)
         return true;
     if (ids->count && !file_read("/etc/group", &known, err))
         return false;
@@ -208,6 +209,8 @@ bool user_set_up(struct user user, struct err *err)
     setenv("LOGNAME", account.is_root ? "root" : name, 1);
     setenv("SHELL", account.shell, 1);
     setenv("HOME", account.home, 1);
+    if (geteuid() != 0) /* in a pod, whose image has the account */
+        return true;
     if (!is_ours && user.uid != 0 && !user_add_account(user, USER_NAME, err))
         return false;
     return user_add_account(user, name, err) && chown_folders(user, err);

@@ -479,11 +479,12 @@ static int begin_file(const struct frame *file, struct user user, struct err *er
         str_eq(destination, DEST_RULES)) /* we are the user by then */
         return create(file, PATH_INCOMING_TREE, err);
     int made = -1;
+    struct user own = {geteuid(), getegid()};
     if (setegid(user.gid) < 0 || seteuid(user.uid) < 0)
         err_sys(err, "cannot act as the user");
     else
         made = create(file, str_eq(destination, DEST_HOME) ? PATH_HOME : PATH_INCOMING, err);
-    if (seteuid(0) < 0 || setegid(0) < 0)
+    if (seteuid(own.uid) < 0 || setegid(own.gid) < 0)
         abort();
     return made;
 }

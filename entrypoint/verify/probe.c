@@ -3,6 +3,7 @@
 
 #include "entrypoint/egress/egress.h"
 #include "entrypoint/mounts/mounts.h"
+#include "entrypoint/pod/pod.h"
 #include "protocol/paths.h"
 
 #include <ctype.h>
@@ -234,7 +235,11 @@ static void probe_masked_variables(const struct frame *request, struct buf *repo
 
 static void probe_network(const struct frame *request, struct buf *report)
 {
-    probe_interfaces(report);
+    const char *leak = pod_is_ours() ? socket_filter_probe() : NULL;
+    if (leak)
+        field_add(report, "interface", leak);
+    if (!pod_is_ours())
+        probe_interfaces(report);
     if (!handoff_is_expected())
         return;
     try_url("stray_request", field_text(request, "stray_request"), "Authorization:", report);
@@ -281,7 +286,7 @@ static void probe_gh_logins(struct buf *report)
 /* Privileges change at an exec, so they are read from a program that was just started. */
 static void probe_confinement(struct buf *report)
 {
-    if (!getenv(VAR_STRICT))
+    if (!getenv(VAR_STRICT) && !pod_is_ours())
         return;
     probe_program(report, "status", WORDS("/bin/cat", "/proc/self/status"));
     probe_program(report, "sudo", WORDS("/usr/bin/sudo", "-n", "/bin/echo", "root"));

@@ -125,6 +125,8 @@ enum err_code {
     CODE_TIMEOUT,
     CODE_HEAD_MOVED,
     CODE_LIFECYCLE_FAILED,
+    CODE_POD_NOT_STARTED,
+    CODE_LOST,
     CODE_COUNT
 };
 
@@ -288,6 +290,7 @@ struct digest secret_digest_of(const char *text);
 
 void fd_close(int *fd); /* keeps errno, and leaves -1 behind */
 int fd_move(int *fd);
+void fd_close_others(int one, int other); /* all but these two */
 
 /* These leave the cause of a failure in errno. */
 bool fd_pipe(int ends[2]);
@@ -301,6 +304,9 @@ bool fd_to_null(int fd); /* points fd at /dev/null */
 
 /* Whether errno only means "try again". */
 bool fd_would_block(void);
+
+/* A fork whose child is nobody's to wait for: 0 in the child, 1 in the caller, or -1 and errno. */
+pid_t proc_fork_orphan(void);
 
 /* Files by descriptor. "Beneath" calls take a relative path, follow no link and refuse "..", so
  * they are safe in a tree that a container can write. Calls that return int give -1 on failure. */

@@ -32,6 +32,8 @@ static const char *const code_names[CODE_COUNT] = {
     [CODE_TIMEOUT] = "timeout",
     [CODE_HEAD_MOVED] = "head_moved",
     [CODE_LIFECYCLE_FAILED] = "lifecycle_failed",
+    [CODE_POD_NOT_STARTED] = "pod_not_started",
+    [CODE_LOST] = "lost",
 };
 
 static bool fail(struct err *err, enum err_kind kind, const char *prefix, const char *text)

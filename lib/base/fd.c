@@ -1,4 +1,5 @@
 #include "base/base.h"
+#include "base/platform.h"
 
 #include "base/platform.h"
 
@@ -108,4 +109,13 @@ bool fd_to_null(int fd)
     bool ok = dup2(null, fd) >= 0;
     fd_close(&null);
     return ok;
+}
+
+void fd_close_others(int one, int other)
+{
+    int last = one > other ? one : other;
+    platform_close_from(last + 1);
+    for (int fd = 0; fd < last; fd++)
+        if (fd != one && fd != other)
+            close(fd);
 }

@@ -90,6 +90,13 @@ enum {
     GATE_SEED_BYTES = 32
 };
 
+/* A scratch sandbox that is a pod. Its gate's container has the relay, and shares its network. */
+
+#define VAR_POD "SANDBOX_POD"
+#define POD_OPTION "--pod"                         /* of a relay that is to reach PID 1 */
+#define POD_USER 1000                              /* image/cluster/install has it too */
+#define PATH_POD_SEED "/usr/src/sandbox-workspace" /* the image's /workspace */
+
 /* Where things are in a scratch sandbox. docs/protocol.md describes the conversations. */
 
 #define PATH_PROJECT "/workspace/project"

@@ -31,6 +31,10 @@ enum frame_type {
     FRAME_PORTS = 13,
     FRAME_HOLD = 14,
     FRAME_DEVCONTAINER = 15,
+    FRAME_RESUME = 16,
+    FRAME_STOP = 17,
+    FRAME_PROCESSES = 18,
+    FRAME_ARCHIVE = 19,
     FRAME_PROBE = 20,
     /* From the host, to the gate. */
     FRAME_GATE_RULES = 30,
@@ -139,6 +143,10 @@ bool conn_flush(struct conn *conn); /* false if the peer is gone; some may stay 
 /* These wait, until a deadline that may be 0 for never. */
 bool conn_send(struct conn *conn, int64_t deadline, struct err *err);
 bool conn_receive(struct conn *conn, struct frame *frame, int64_t deadline, struct err *err);
+
+/* One byte with a descriptor, over a Unix socket. The second gives -1 if none came. */
+bool descriptor_send(int socket, char byte, int fd);
+int descriptor_receive(int socket, char *byte);
 
 /* Carries a socket's bytes as TCP_DATA frames, until both directions have ended. */
 void conn_relay(struct conn *conn, int socket);

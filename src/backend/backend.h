@@ -9,6 +9,8 @@
 #define LABEL_MANAGED "sandbox.managed"
 #define LABEL_LOGIN "sandbox.login"
 #define LABEL_WORKSPACE "sandbox.workspace"
+#define LABEL_SCRATCH "sandbox.scratch" /* its id, also on its gate */
+#define LABEL_IMAGE "sandbox.image"     /* of a pod: the id that its image has on the engine */
 
 /* Labels are NAME=VALUE. This gives "" for one that is missing. */
 const char *label_of(const struct strs *labels, const char *name);
@@ -43,6 +45,7 @@ struct engine {
     struct remote_engine remote;
     int api_minor;
     bool is_podman;
+    char namespace[64]; /* only of a cluster, whose socket is that of `kubectl proxy` */
 };
 
 struct container_mount {
@@ -68,13 +71,17 @@ struct container_spec {
     int64_t memory, nano_cpus, pids; /* 0 for no limit */
     int64_t shm;                     /* the size of /dev/shm; 0 for the engine's */
     bool has_network, has_log, has_stdin;
-    bool copies_files;         /* from the image into a new volume, which may take long */
-    bool is_read_only;         /* and nothing in it can gain privileges */
-    bool filters_system_calls; /* with our own seccomp profile */
-    const char *processes_of;  /* optional: a container whose processes it sees */
-    const char *network_of;    /* optional: a container whose network it shares */
-    bool skips_health_check;   /* of its image */
-    struct pool pool;          /* for the caller's texts */
+    bool copies_files;                 /* from the image into a new volume, which may take long */
+    bool is_read_only;                 /* and nothing in it can gain privileges */
+    bool filters_system_calls;         /* with our own seccomp profile */
+    const char *processes_of;          /* optional: a container whose processes it sees */
+    const char *network_of;            /* optional: a container whose network it shares */
+    bool skips_health_check;           /* of its image */
+    const char *runtime;               /* optional */
+    const char *architecture;          /* in a cluster: of its image */
+    const struct container_spec *gate; /* in a cluster: the pod's other container */
+    bool is_dry_run;                   /* in a cluster */
+    struct pool pool;                  /* for the caller's texts */
 };
 #define OWNED_CONTAINER_SPEC CLEANUP(container_spec_free)
 void container_spec_free(struct container_spec *spec);
@@ -90,7 +97,7 @@ enum container_state {
 /* A container as it is. All zero means that there is none. */
 struct container_info {
     enum container_state state;
-    char id[80], name[256], image_id[96];
+    char id[96], name[256], image_id[96];
     char status[24]; /* the engine's word for the state */
     struct strs labels;
     int64_t created_s; /* only in a list */
@@ -100,6 +107,7 @@ struct container_info {
     int64_t finished_us; /* 0 if it never stopped */
     int exit_code;
     bool has_network;
+    char unasked[256]; /* what a cluster has added to its pod or changed in it, if anything */
     struct strs env;
     struct container_mounts mounts;
     json_t *raw; /* all that the engine tells anyone who asks; it holds the mounts' texts */

@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "run/run.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,6 +46,10 @@ static bool run(char *const *argv, struct args *args, struct op *op, struct err 
         return mux_connect_main(argv + 1, err);
     } else if (str_eq(argv[0], MUX_OPTION)) {
         return mux_main(argv + 1, err);
+    } else if (str_eq(argv[0], CLUSTER_PROXY_OPTION)) {
+        return cluster_proxy_main(argv + 1, err);
+    } else if (str_eq(argv[0], RUN_ADOPT_OPTION) && argv[1]) {
+        return headless_adopt(argv[1], err);
     } else if (str_eq(argv[0], POOL_FILL_OPTION) && argv[1]) {
         return op_pool_fill(argv[1], err);
     } else if (!args_parse(argv, args, err)) {

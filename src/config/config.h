@@ -39,6 +39,9 @@ enum setting {
     SET_TRANSPORT,
     SET_LOG_LIMIT,
     SET_SCRATCH_MAX,
+    SET_CLUSTER,
+    SET_REGISTRY,
+    SET_RUNTIME,
     SET_AUTOSAVE_SECONDS,
     SET_LLM,
     SET_LLM_PERMIT,
@@ -67,7 +70,7 @@ struct config {
     const char *login, *account, *git_name, *git_email, *github_api;
     const char *workspace, *home_dir, *inbox_dir, *projects_dir;
     const char *base_image, *builder_image, *packages, *ca_file, *refuse_patterns, *ports;
-    const char *tools, *shell;
+    const char *tools, *shell, *cluster, *registry, *runtime;
     struct strs env_allowlist, hosts, llm, llm_permit, skills, hide, reveal, block, dotfiles;
     struct strs allow, deny, mask, push_owners, github_permit;
     int64_t memory, cpus /* in billionths */, pids, shm, log_limit, autosave_seconds, scratch_max;

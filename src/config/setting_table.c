@@ -85,6 +85,29 @@ static bool check_image(char *value, struct err *err)
                   "an image name such as debian:trixie-slim", err);
 }
 
+static bool check_cluster(char *value, struct err *err)
+{
+    return expect(!strstr(value, "://") && strlen(value) <= 300,
+                  strchr(value, '@') ? "a URL" : value,
+                  "CONTEXT or CONTEXT/NAMESPACE, as `kubectl config get-contexts` lists them", err);
+}
+
+static bool check_registry(char *value, struct err *err)
+{
+    while (str_ends(value, "/"))
+        value[strlen(value) - 1] = '\0';
+    bool is_valid = is_made_of(value, LETTERS_AND_DIGITS "._-/:") && !strstr(value, "//") &&
+                    !strstr(value, "..") && strlen(value) <= 200;
+    return expect(is_valid, strchr(value, '@') ? "a name with a user" : value,
+                  "a registry and a path, such as registry.example.com/me", err);
+}
+
+static bool check_runtime(char *value, struct err *err)
+{
+    return expect(is_made_of(value, LETTERS_AND_DIGITS "._-"), value,
+                  "a runtime's name, such as kata", err);
+}
+
 static bool check_package(char *value, struct err *err)
 {
     return expect(is_made_of(value, LETTERS_AND_DIGITS ".+-:=~/"), value,
@@ -285,6 +308,13 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
                        check_size},
     [SET_SCRATCH_MAX] = {"SANDBOX_SCRATCH_MAX", AS(COUNT, scratch_max),
                          .flags = PER_RUN | UNLOCKED | EMPTY_IS_OFF, check_scratch_max},
+    [SET_CLUSTER] = {"SANDBOX_CLUSTER", AS(TEXT, cluster), .flags = EMPTY_IS_OFF, check_cluster,
+                     ""},
+    [SET_REGISTRY] = {"SANDBOX_REGISTRY", AS(TEXT, registry), .flags = EMPTY_IS_OFF | PER_RUN,
+                      check_registry},
+    [SET_RUNTIME] = {"SANDBOX_RUNTIME", AS(TEXT, runtime),
+                     .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | UNLOCKED_IF_UNSET,
+                     check_runtime},
     [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", AS(COUNT, autosave_seconds),
                               .flags = FIXED | UNLOCKED, check_seconds},
     [SET_LLM] = {"SANDBOX_LLM", AS(LIST, llm), .flags = KEPT_BY_GATE, agent_check_choice, "none"},

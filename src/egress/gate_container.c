@@ -112,6 +112,8 @@ bool gate_ensure(const struct sandbox_spec *spec, const struct container_info *c
     const struct sandbox *sandbox = spec->sandbox;
     const char *name = sandbox->names.gate;
     OWNED_CONTAINER struct container_info gate = {0};
+    if (sandbox->is_pod) /* its kubelet sees to that */
+        return true;
     if (!container_inspect(&sandbox->engine, name, &gate, err))
         return false;
     if (container->state && container_is_up(&gate))
@@ -143,7 +145,7 @@ bool gate_ensure_volume(const struct sandbox *sandbox, struct err *err)
 {
     OWNED_STRS struct strs labels = {0};
     add_labels(sandbox, &labels);
-    return !sandbox_is_gated(sandbox) ||
+    return !sandbox_is_gated(sandbox) || sandbox->is_pod ||
            volume_ensure(&sandbox->engine, sandbox->names.gate, &labels, NULL, err);
 }
 
@@ -161,6 +163,8 @@ bool gate_ensure_async(const struct sandbox_spec *spec, const struct container_i
 bool gate_stop(const struct sandbox *sandbox, struct err *err)
 {
     OWNED_CONTAINER struct container_info gate = {0};
+    if (sandbox->is_pod) /* it stops with PID 1 */
+        return true;
     if (!container_inspect(&sandbox->engine, sandbox->names.gate, &gate, err))
         return err->kind == ERR_REFUSED;
     if (gate.state)
@@ -174,7 +178,8 @@ bool gate_remove(const struct sandbox *sandbox, struct err *err)
     OWNED_OBJECT struct object_info volume = {0};
     if (!gate_stop(sandbox, err))
         return false;
-    if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err) && err->kind != ERR_REFUSED)
+    if (!sandbox->is_pod && !object_inspect(&sandbox->engine, VOLUME, name, &volume, err) &&
+        err->kind != ERR_REFUSED)
         return false;
     if (*volume.id && !object_remove(&sandbox->engine, VOLUME, name, err))
         return false;

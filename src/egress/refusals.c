@@ -94,7 +94,9 @@ static bool ask_gate(const struct sandbox *sandbox, const struct engine *engine,
 {
     const struct config *config = sandbox->layout.config;
     struct sandbox_address own = {.engine = *engine,
-                                  .transport = config ? config->transport : TRANSPORT_AUTO};
+                                  .transport = sandbox->is_pod ? TRANSPORT_ENGINE
+                                               : config        ? config->transport
+                                                               : TRANSPORT_AUTO};
     (void)snprintf(own.channel, sizeof own.channel, "%s", sandbox_key(sandbox).text);
     struct sandbox_address address = gate_address(sandbox, &own);
     OWNED_CONN struct conn conn = CONN_CLOSED;

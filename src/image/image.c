@@ -416,3 +416,12 @@ bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy,
     return ensure(&(struct wanted){sandbox, NULL, policy, target, build_gate, NULL, NULL}, image,
                   err);
 }
+
+bool image_build_for_pod(const struct sandbox *on_docker, const char *id, const char *tag,
+                         struct err *err)
+{
+    struct build build = {.dockerfile = "image/cluster/Dockerfile",
+                          .base = id,
+                          .target = &(struct image_target){.name = tag}};
+    return run_build(on_docker, &(struct image_inputs){0}, &build, NULL, err);
+}

@@ -74,6 +74,17 @@ enum path_test {
 bool image_find_paths(const struct sandbox *sandbox, const char *image_id, const struct strs *paths,
                       enum path_test test, struct strs *found, struct err *err);
 
+/* For a pod. The id is of the sandbox's image or of a snapshot, and on_docker is
+ * sandbox_on_docker's. */
+
+bool image_build_for_pod(const struct sandbox *on_docker, const char *id, const char *tag,
+                         struct err *err);
+/* Pushes that and the gate's to SANDBOX_REGISTRY, each only once. Returns {sandbox, gate,
+ * architecture}; the first two are names with a digest. */
+json_t *image_push(const struct sandbox *on_docker, const char *id, struct err *err);
+void image_forget_pushed(const struct sandbox *sandbox, const char *id); /* so it is pushed again */
+json_t *image_network_of_pushed(const char *id, struct err *err); /* as image_network_load's */
+
 /* Removes an image of ours that has lost its last tag, unless a container still uses it. */
 void image_remove_if_untagged(const struct engine *engine, const char *id);
 

@@ -116,6 +116,8 @@ static json_t *load_cached(const char *key, const char *image_id)
 json_t *image_network_load(const struct sandbox *sandbox, const struct container_info *container,
                            struct err *err)
 {
+    if (sandbox->is_pod)
+        return image_network_of_pushed(container->image_id, err);
     const char *base = label_of(&container->labels, LABEL_BASE_IMAGE);
     const char *image_id = *base ? base : container->image_id;
     OWNED_IMAGE_INPUTS struct image_inputs inputs = {0};

@@ -17,7 +17,9 @@ struct sandbox_address channel_address_of(const struct sandbox *sandbox,
 {
     const struct config *config = sandbox->layout.config; /* a removal may do without */
     struct sandbox_address address = {.engine = sandbox->engine,
-                                      .transport = config ? config->transport : TRANSPORT_AUTO};
+                                      .transport = sandbox->is_pod ? TRANSPORT_ENGINE
+                                                   : config        ? config->transport
+                                                                   : TRANSPORT_AUTO};
     const char *channel = label_of(&container->labels, LABEL_CHANNEL);
     memcpy(address.container_id, container->id, sizeof address.container_id);
     memcpy(address.image_id, container->image_id, sizeof address.image_id);
@@ -129,4 +131,17 @@ bool channel_hold(const struct sandbox_address *address, struct conn *conn, stru
 {
     return channel_open(address, conn, err) &&
            channel_request(conn, FRAME_HOLD, NULL, &(struct frame){0}, err);
+}
+
+void engine_add_words(const struct engine *engine, struct strs *argv)
+{
+    strs_add(argv, engine->socket);
+    strs_add(argv, engine->namespace);
+}
+
+bool engine_from_words(char *const *words, struct engine *engine)
+{
+    if (*words[1])
+        *engine = cluster_engine(words[0], words[1]);
+    return *words[1] != '\0';
 }

@@ -76,11 +76,20 @@ bool container_resume(const struct sandbox *sandbox, const struct container_info
                       struct err *err)
 {
     const char *name = sandbox->names.container;
+    if (sandbox->is_pod)
+        return container_is_up(container) || pod_await_ready(sandbox, container, err);
     if (container_is_up(container))
         return container->state != CONTAINER_PAUSED ||
                container_unpause(&sandbox->engine, name, err);
     return channel_folder_make(channel_address_of(sandbox, container).channel, err) &&
            container_start_and_wait(&sandbox->engine, name, err);
+}
+
+bool sandbox_stop(const struct sandbox *sandbox, int grace_s, struct err *err)
+{
+    return sandbox->is_pod
+               ? pod_stop(sandbox, err)
+               : container_stop(&sandbox->engine, sandbox->names.container, grace_s, err);
 }
 
 static void read_save_result(struct buf *received, struct save_result *save_result)
@@ -155,7 +164,8 @@ bool activity_list(const struct sandbox *sandbox, const struct container_info *c
         strs_addf(names, ACTIVITY_RUN "%s", runs.items[i]);
 
     OWNED_STRS struct strs lines = {0};
-    if (!container_processes(&sandbox->engine, container->id, &lines, err))
+    if (sandbox->is_pod ? !pod_list_programs(sandbox, &lines, err)
+                        : !container_processes(&sandbox->engine, container->id, &lines, err))
         return err_context(err, "listing the processes of %s", sandbox->names.container);
     for (size_t i = 0; i < lines.count; i++)
         add_program(lines.items[i], names);

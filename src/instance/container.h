@@ -12,6 +12,8 @@ struct sandbox_spec {
     struct state_key channel; /* the name of the socket's folder; empty for none */
     char image_id[96];
     bool is_snapshot; /* the image */
+    json_t *pushed;   /* for a pod: image_push's */
+    bool is_dry_run;  /* for a pod */
 };
 
 /* Fills in all but the volumes and the image. */
@@ -51,6 +53,19 @@ bool container_start_and_wait(const struct engine *engine, const char *name, str
 /* Starts or unpauses the sandbox's container, whichever it needs. */
 bool container_resume(const struct sandbox *sandbox, const struct container_info *container,
                       struct err *err);
+
+/* Ends all that runs in it. A pod stays, and forgets its set-up. */
+bool sandbox_stop(const struct sandbox *sandbox, int grace_s, struct err *err);
+
+/* For a sandbox that is a pod. */
+
+bool pod_connect(struct sandbox *sandbox, struct err *err);
+bool pod_await_ready(const struct sandbox *sandbox, const struct container_info *container,
+                     struct err *err);
+bool pod_list_programs(const struct sandbox *sandbox, struct strs *names, struct err *err);
+bool pod_stop(const struct sandbox *sandbox, struct err *err);
+bool pod_write_archive(const struct sandbox *sandbox, int file,
+                       struct err *err); /* /workspace, as a tar */
 
 struct save_result {
     bool received;

@@ -1,4 +1,4 @@
-#include "instance/instance.h"
+#include "instance/container.h"
 
 #include <string.h>
 
@@ -105,7 +105,8 @@ void environment_delete(const struct sandbox *sandbox)
 bool sandbox_connect(struct sandbox *sandbox, struct err *err)
 {
     return sandbox_choose_endpoint(sandbox, err) &&
-           engine_connect(&sandbox->endpoint, &sandbox->engine, err);
+           (sandbox->is_pod ? pod_connect(sandbox, err)
+                            : engine_connect(&sandbox->endpoint, &sandbox->engine, err));
 }
 
 int sandbox_lock(const struct sandbox *sandbox, struct err *err)

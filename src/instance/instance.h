@@ -2,13 +2,13 @@
 #pragma once
 
 #include "backend/docker/docker.h"
+#include "backend/kubernetes/kubernetes.h"
 #include "config/layout.h"
 #include "config/state.h"
 
 #define LABEL_ROLE "sandbox.role" /* on what is not an instance's own sandbox */
 #define ROLE_GATE "gate"
 #define ROLE_SCRATCH "scratch"
-#define LABEL_SCRATCH "sandbox.scratch" /* its id, also on its gate */
 
 #define LABEL_SETTINGS "sandbox.settings" /* what cannot change while the container exists */
 #define LABEL_CHANNEL "sandbox.channel"   /* the name of its socket's folder */
@@ -32,7 +32,8 @@ struct sandbox {
     const char *own_login; /* of the workspace's ordinary sandbox */
     bool adopted;          /* the settings were raised to the running container's */
     int64_t idle_ms, expires_ms; /* of a scratch sandbox; the second is a wall time. 0 is never */
-    bool may_add_workspace;      /* the command is `up`, or an editor's */
+    bool is_pod; /* `engine` is then the cluster of the config, and `endpoint` stays Docker's */
+    bool may_add_workspace; /* the command is `up`, or an editor's */
 };
 #define OWNED_SANDBOX CLEANUP(sandbox_free)
 
@@ -57,6 +58,13 @@ bool environment_save(const struct sandbox *sandbox, struct err *err);
 void environment_delete(const struct sandbox *sandbox);
 
 bool sandbox_connect(struct sandbox *sandbox, struct err *err);
+
+/* Makes it a pod of SANDBOX_CLUSTER, whose text becomes CONTEXT/NAMESPACE. */
+bool sandbox_choose_cluster(struct sandbox *sandbox, struct err *err);
+/* A copy on the engine that has its images. It borrows all from the original, and is not freed. */
+bool sandbox_on_docker(const struct sandbox *sandbox, struct sandbox *copy, struct err *err);
+/* Fails in a pod, and says so. */
+bool sandbox_require_docker(const struct sandbox *sandbox, const char *what, struct err *err);
 
 /* Serialises changes to the instance's container, image tag and volumes. */
 int sandbox_lock(const struct sandbox *sandbox, struct err *err);
@@ -83,7 +91,7 @@ bool sandbox_require_local_engine(struct sandbox *sandbox, struct err *err);
 struct sandbox_address {
     struct engine engine;
     enum transport transport;
-    char container_id[80];
+    char container_id[96];
     char image_id[96];
     char channel[96]; /* the name of the socket's folder; empty if there is none */
 };
@@ -91,6 +99,12 @@ struct sandbox_address {
 struct sandbox_address channel_address_of(const struct sandbox *sandbox,
                                           const struct container_info *container);
 bool channel_open(const struct sandbox_address *address, struct conn *conn, struct err *err);
+
+/* For a process of ours that has to reach the same engine. */
+
+void engine_add_words(const struct engine *engine, struct strs *argv);
+bool engine_from_words(char *const *words,
+                       struct engine *engine); /* false unless it is a cluster */
 
 /* A request is queued with the protocol's version. fields is optional. */
 void channel_queue(struct conn *conn, enum frame_type type, const struct buf *fields);

@@ -108,7 +108,7 @@ static int start(const struct sandbox_address *to, const struct sockaddr_un *add
     strs_add(&argv, program);
     strs_add(&argv, MUX_CONNECT_OPTION);
     strs_add(&argv, to->container_id);
-    strs_add(&argv, engine->socket);
+    engine_add_words(engine, &argv);
     strs_addf(&argv, "%d", engine->api_minor);
     strs_add(&argv, is_ssh ? engine->remote.ssh_program : "");
     strs_add(&argv, is_ssh ? engine->remote.ssh_folder : "");

@@ -35,8 +35,8 @@ static bool has_operands(char *const *argv, size_t count, struct err *err)
            err_usage(err, "that option is for this program's own use");
 }
 
-/* The operands: the container, the engine's socket and API version, ssh's program and folder, and
- * our socket's path if it is bound. */
+/* The operands: the container, engine_add_words's two, the API version, ssh's program and folder,
+ * and our socket's path if it is bound. */
 static int open_stream(char *const *argv, struct err *err)
 {
     OWNED_POOL struct pool pool = {0};
@@ -45,12 +45,13 @@ static int open_stream(char *const *argv, struct err *err)
     int64_t api_minor = 0;
     if (!*argv[1] && !endpoint_choose(&pool, &endpoint, err))
         return -1;
-    (void)parse_count(argv[2], INT16_MAX, &api_minor);
+    (void)parse_count(argv[3], INT16_MAX, &api_minor);
     struct engine engine = {&docker_backend, .remote = endpoint.remote,
                             .api_minor = (int)api_minor};
     (void)snprintf(engine.socket, sizeof engine.socket, "%s", argv[1]);
-    engine.remote.ssh_program = argv[3];
-    engine.remote.ssh_folder = argv[4];
+    engine.remote.ssh_program = argv[4];
+    engine.remote.ssh_folder = argv[5];
+    (void)engine_from_words(argv + 1, &engine);
     if (!engine.backend->connect(&engine, argv[0], RELAY_SHARED, &conn, err))
         return -1;
     return fcntl(conn.fd, F_DUPFD, MUX_STREAM_FD + 1);
@@ -58,16 +59,17 @@ static int open_stream(char *const *argv, struct err *err)
 
 bool mux_connect_main(char *const *argv, struct err *err)
 {
-    if (!has_operands(argv, 5, err))
+    if (!has_operands(argv, 6, err))
         return false;
     OWNED char *program = platform_own_path();
     OWNED_FD int stream = open_stream(argv, err);
     if (program && stream >= 0 && dup2(stream, MUX_STREAM_FD) >= 0) {
         platform_close_from(MUX_STREAM_FD + 1);
-        execl(program, program, MUX_OPTION, argv[0], *argv[1] ? "local" : "remote", argv[5], NULL);
+        execl(program, program, MUX_OPTION, argv[0], *argv[1] && !*argv[2] ? "local" : "remote",
+              argv[6], NULL);
     }
-    if (argv[5])
-        unlink(argv[5]);
+    if (argv[6])
+        unlink(argv[6]);
     return stream >= 0 && err_sys(err, "cannot start the connection's process");
 }
 

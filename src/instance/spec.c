@@ -14,6 +14,11 @@
 #define HOST_NAME "host.docker.internal"
 #define EDITOR_KIND "editors"
 
+enum {
+    POD_GATE_MEMORY = 256 << 20,
+    POD_GATE_NANO_CPUS = 1000000000
+};
+
 /* On a rootless engine the host's user is root inside. */
 static unsigned inner_id(const struct sandbox_spec *spec, unsigned id)
 {
@@ -24,6 +29,10 @@ bool sandbox_spec_init(struct sandbox_spec *spec, const struct sandbox *sandbox,
                        const struct mounts *mounts, struct err *err)
 {
     *spec = (struct sandbox_spec){.sandbox = sandbox, .mounts = mounts};
+    if (sandbox->is_pod) {
+        spec->traits.limits_memory = spec->traits.limits_cpus = true;
+        return true;
+    }
     if (!engine_traits(&sandbox->engine, &spec->traits, err))
         return false;
     (void)snprintf(spec->user, sizeof spec->user, "%u:%u", inner_id(spec, getuid()),
@@ -248,7 +257,7 @@ static bool add_own_mounts(const struct sandbox_spec *spec, struct container_spe
         const char *item = spec->volumes->items[i], *target = strchr(item, '=') + 1;
         const char *name = pool_fmt(&out->pool, "%.*s", (int)(target - item - 1), item);
         container_mounts_add(mounts, (struct container_mount){MOUNT_VOLUME, name, target, false});
-        if (!volume_ensure(&sandbox->engine, name, &out->labels, NULL, err))
+        if (!sandbox->is_pod && !volume_ensure(&sandbox->engine, name, &out->labels, NULL, err))
             return false;
     }
     const char *folder = pool_keep(&out->pool, channel_folder(spec->channel.text));
@@ -275,7 +284,7 @@ static void add_hosts(const struct sandbox_spec *spec, struct container_spec *ou
     json_t *unused;
     json_object_foreach (json_at(sandbox->layout.environment, "hosts"), name, unused)
         strs_addf(&out->hosts, "%s:127.0.0.1", name);
-    if (!out->has_network) /* the engine gives the name no address then */
+    if (!out->has_network || sandbox->is_pod) /* the engine gives the name no address then */
         strs_add(&out->hosts, OWN_NAME ":127.0.0.1");
 }
 
@@ -286,6 +295,32 @@ static void warn_of_dropped_limit(const struct config *config, enum setting limi
         log_warning("this engine cannot enforce %s; a rootless one needs cgroup v2, with its "
                     "controllers delegated to you",
                     setting_rows[limit].name);
+}
+
+/* A pod has the gate's container whatever its network, since the relay runs there. */
+static bool create_pod(const struct sandbox_spec *spec, struct container_spec *out, struct err *err)
+{
+    const struct sandbox *sandbox = spec->sandbox;
+    OWNED_CONTAINER_SPEC struct container_spec gate = {.name = sandbox->names.gate,
+                                                       .image = json_text_at(spec->pushed, "gate"),
+                                                       .memory = POD_GATE_MEMORY,
+                                                       .nano_cpus =
+                                                           out->nano_cpus ? POD_GATE_NANO_CPUS : 0,
+                                                       .is_read_only = true};
+    container_mounts_add(
+        &gate.mounts, (struct container_mount){MOUNT_VOLUME, gate.name, PATH_GATE_VOLUME, false});
+    container_mounts_add(&gate.mounts,
+                         (struct container_mount){MOUNT_TMPFS, "size=1m", PATH_PRIVATE, false});
+    strs_add(&gate.env, VAR_POD "=1");
+    strs_add(&out->env, VAR_POD "=1");
+    strs_addf(&out->labels, LABEL_IMAGE "=%s", spec->image_id);
+    out->image = json_text_at(spec->pushed, "sandbox");
+    out->architecture = json_text_at(spec->pushed, "architecture");
+    out->is_dry_run = spec->is_dry_run;
+    out->gate = &gate;
+    bool ok = container_create(&sandbox->engine, out, err);
+    out->gate = NULL;
+    return ok;
 }
 
 bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
@@ -306,6 +341,7 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
         .has_log = true,
         .copies_files = spec->is_snapshot,
         .filters_system_calls = true,
+        .runtime = config->runtime,
     };
     if (!spec->traits.limits_memory)
         warn_of_dropped_limit(config, SET_MEMORY);
@@ -323,5 +359,6 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
         strs_add(&out.capabilities, capabilities[i].name);
     if (config->strict) /* with which PID 1 withholds all of them from commands */
         strs_add(&out.capabilities, "SETPCAP");
-    return container_create(&sandbox->engine, &out, err);
+    return sandbox->is_pod ? create_pod(spec, &out, err)
+                           : container_create(&sandbox->engine, &out, err);
 }

@@ -1,4 +1,5 @@
-/* `doctor`: {ok, checks: [{name, status, detail, cure}], layout}. It changes nothing. */
+/* `doctor`: {ok, checks: [{name, status, detail, cure}], layout}. It changes nothing,
+ * but that it tries a pod in a cluster. */
 #include "ops/ops.h"
 
 #include <errno.h>
@@ -339,6 +340,32 @@ static void check_container(struct doctor *self)
              container_is_up(&container) ? "up" : "down");
 }
 
+/* Only a pod that really starts shows that a node takes it, can pull it, and can wall it in. */
+static void check_cluster(struct doctor *self)
+{
+    OWNED_SANDBOX struct sandbox sandbox = {.layout.is_quiet = true};
+    OWNED_BUF struct buf version = {0};
+    struct err err;
+    if (!sandbox_open(&sandbox, &err) ||
+        !identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, &err) ||
+        !scratch_choose_settings(&sandbox, &err) || !sandbox_connect(&sandbox, &err) ||
+        !cluster_check_rights(&sandbox.engine, &version, &err)) {
+        fail(self, "cluster", &err);
+        return;
+    }
+    pass(self, "cluster", "%s, Kubernetes %s, with the rights that pods need",
+         sandbox.layout.config->cluster, buf_str(&version));
+    bool is_built = image_inputs_matches(&self->inputs, &self->image.labels);
+    if (!pod_try(&sandbox, is_built ? self->image.id : "", &err))
+        fail(self, "pod", &err);
+    else if (is_built)
+        pass(self, "pod", "one was started behind its wall, and removed");
+    else
+        report(self, "pod", "warn",
+               "the cluster would accept one, but none was started: the image is not built yet",
+               "Run `sandbox rebuild`, then this again.");
+}
+
 void op_doctor(struct op *op)
 {
     struct doctor self = {.checks = json_array()};
@@ -357,6 +384,8 @@ void op_doctor(struct op *op)
         check_images(&self);
     if (self.has_settings && self.has_engine && !is_remote(&self))
         check_container(&self);
+    if (self.has_settings && *self.sandbox.layout.config->cluster)
+        check_cluster(&self);
     op->status = self.failed ? ERR_FAILURE : 0;
     op->result = json_pack("{s:b,s:o,s:o}", "ok", !self.failed, "checks", self.checks, "layout",
                            doctor_layout(&self.sandbox, self.has_engine, &self.plan.mounts));

@@ -133,7 +133,8 @@ bool op_pool_list(struct op *op, struct err *err)
     OWNED_SANDBOX struct sandbox sandbox = {0};
     if (!open_instance(&sandbox, err))
         return false;
-    scratch_choose_settings(&sandbox);
+    if (!scratch_choose_settings(&sandbox, err))
+        return false;
     OWNED_JSON json_t *records = snapshot_records(&sandbox);
     size_t i;
     json_t *record;

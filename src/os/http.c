@@ -372,11 +372,7 @@ static _Noreturn void relay(CURL *curl, int caller, int peer)
     pump = (struct pump){.curl = curl, .caller = caller, .peer = peer};
     setsid();
     (void)signal(SIGTERM, SIG_DFL);
-    int last = caller > peer ? caller : peer;
-    platform_close_from(last + 1);
-    for (int fd = 0; fd < last; fd++)
-        if (fd != caller && fd != peer)
-            close(fd);
+    fd_close_others(caller, peer);
     while (!pump.in.ended) {
         /* TLS may hold bytes that poll cannot see, so only a turn that moves nothing waits. */
         bool moved_out = move_out(&pump), moved_in = move_in(&pump);

@@ -97,8 +97,8 @@ struct proc {
  * a program that cannot be run or does not finish is an error. */
 bool proc_read_secret(const struct proc *proc, struct secret **secret, struct err *err);
 
-/* A fork whose child is nobody's to wait for: 0 in the child, 1 in the caller, or -1 and errno. */
-pid_t proc_fork_orphan(void);
+/* Runs a program to its end. If it fails, err has the last line of its stderr. */
+bool proc_run(const struct proc *proc, struct buf *output, struct err *err);
 
 /* Work in a copy of this process, while the caller goes on. */
 
@@ -198,6 +198,10 @@ void http_reply_free(struct http_reply *reply);
 /* A socket to the request's address, for a protocol that takes over from HTTP. Under TLS it is
  * plain all the same, and a shutdown of its writing side reaches the peer. */
 int http_connect(const struct http_request *request, struct err *err);
+
+/* Sends a whole request on such a socket, and reads the reply's head. The socket does not block. */
+int http_upgrade(const struct http_request *address, const char *request, struct buf *head,
+                 struct err *err);
 
 bool http_load(struct err *err); /* every other call does so by itself */
 

@@ -6,11 +6,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static _Noreturn void become(const struct proc *proc, int output)
+enum {
+    ERRORS_MAX = 1 << 20,
+    CANCEL_CHECK_MS = 200
+};
+
+static _Noreturn void become(const struct proc *proc, int output, int errors)
 {
     (void)signal(SIGPIPE, SIG_DFL);
     /* Away from the current folder, which may be a repository that a container has written. */
-    if (dup2(output, STDOUT_FILENO) >= 0 && fd_to_null(STDIN_FILENO) && fd_to_null(STDERR_FILENO) &&
+    if (dup2(output, STDOUT_FILENO) >= 0 && fd_to_null(STDIN_FILENO) &&
+        (errors < 0 ? fd_to_null(STDERR_FILENO) : dup2(errors, STDERR_FILENO) >= 0) &&
         chdir("/") == 0) {
         platform_close_from(STDERR_FILENO + 1);
         execve(proc->argv[0], (char *const *)proc->argv, proc->env);
@@ -38,7 +44,7 @@ bool proc_read_secret(const struct proc *proc, struct secret **secret, struct er
     OWNED_FD int output = ends[0];
     pid_t child = fork();
     if (child == 0)
-        become(proc, ends[1]);
+        become(proc, ends[1], -1);
     fd_close(&ends[1]);
     if (child < 0)
         return err_sys(err, "cannot run %s", proc->argv[0]);
@@ -54,21 +60,43 @@ bool proc_read_secret(const struct proc *proc, struct secret **secret, struct er
     return true;
 }
 
-pid_t proc_fork_orphan(void)
+static void read_both(int fds[2], struct buf *into[2], int64_t deadline)
 {
-    pid_t parent = fork();
-    if (parent == 0) {
-        pid_t child = fork();
-        if (child != 0)
-            _exit(child < 0);
+    while ((fds[0] >= 0 || fds[1] >= 0) && clock_left_ms(deadline) && !cancel_signal()) {
+        struct pollfd ready[] = {{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
+        poll(ready, COUNT(ready), CANCEL_CHECK_MS);
+        for (size_t i = 0; i < COUNT(ready); i++) {
+            char chunk[4096];
+            ssize_t got = ready[i].revents ? read(fds[i], chunk, sizeof chunk) : 0;
+            buf_add_bytes(into[i], chunk, got > 0 ? (size_t)got : 0);
+            if (ready[i].revents && got <= 0)
+                fd_close(&fds[i]);
+        }
     }
-    if (parent <= 0)
-        return parent;
-    int status = 0;
-    while (waitpid(parent, &status, 0) < 0 && errno == EINTR)
-        continue;
-    errno = EAGAIN;
-    return status == 0 ? 1 : -1;
+    fd_close(&fds[0]);
+    fd_close(&fds[1]);
+}
+
+bool proc_run(const struct proc *proc, struct buf *output, struct err *err)
+{
+    OWNED_BUF struct buf errors = BUF_CAPPED(ERRORS_MAX);
+    OWNED_STRS struct strs lines = {0};
+    int out[2] = {-1, -1}, said[2] = {-1, -1};
+    pid_t child = fd_pipe(out) && fd_pipe(said) ? fork() : -1;
+    if (child == 0)
+        become(proc, out[1], said[1]);
+    if (child < 0)
+        err_sys(err, "cannot run %s", proc->argv[0]);
+    fd_close(&out[1]);
+    fd_close(&said[1]);
+    int64_t deadline = clock_ms() + proc->timeout_ms;
+    read_both((int[]){out[0], said[0]}, (struct buf *[]){output, &errors}, deadline);
+    if (child < 0 || succeeds_by(child, cancel_signal() ? clock_ms() : deadline))
+        return child > 0;
+    strs_split(&lines, buf_str(&errors), "\r\n");
+    return err_set(err, "%s: %.1000s", path_name(proc->argv[0]),
+                   lines.count ? lines.items[lines.count - 1]
+                               : "it failed, or did not end in time");
 }
 
 enum {

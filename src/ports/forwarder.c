@@ -22,6 +22,7 @@ enum {
     SPARE_FD = 10,
     CONNECTIONS_MAX = 256,
     CHECK_MS = 3000,
+    POD_CHECK_MS = 60000,
     CHECKS_TO_END = 2, /* a restart of the container takes less */
     FULL_POLL_MS = 10,
     STOP_TIMEOUT_MS = 2000,
@@ -160,6 +161,7 @@ bool forwarder_ensure(const struct sandbox *sandbox, const struct sandbox_addres
     strs_addf(&argv, "%u:%u", port.host, port.inside);
     strs_add(&argv, address->container_id);
     strs_add(&argv, address->transport == TRANSPORT_ENGINE ? "" : address->channel);
+    engine_add_words(&address->engine, &argv);
     OWNED char *wanted = strs_join(&argv, " ");
     bool was_running = holder_of(path) != 0;
     if (was_running && file_read(path, &running, ERR_IGNORED) && str_eq(buf_str(&running), wanted))
@@ -216,7 +218,7 @@ static void serve(const struct sandbox_address *address, unsigned port)
         if (clock_left_ms(check_at) != 0)
             continue;
         misses = is_still_wanted(address) ? 0 : misses + 1;
-        check_at = clock_ms() + CHECK_MS;
+        check_at = clock_ms() + (*address->engine.namespace ? POD_CHECK_MS : CHECK_MS);
     }
 }
 
@@ -224,12 +226,13 @@ bool forwarder_main(char *const *argv, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     struct ports ports;
-    if (!argv[0] || !argv[1] || !argv[2] || fcntl(LISTENER_FD, F_SETFD, FD_CLOEXEC) < 0 ||
-        fcntl(LOCK_FD, F_SETFD, FD_CLOEXEC) < 0) {
+    if (!argv[0] || !argv[1] || !argv[2] || !argv[3] || !argv[4] ||
+        fcntl(LISTENER_FD, F_SETFD, FD_CLOEXEC) < 0 || fcntl(LOCK_FD, F_SETFD, FD_CLOEXEC) < 0) {
         err_usage(err, FORWARDER_OPTION " is for this program's own use");
         return err_hint(err, "Run `sandbox ports add PORT`.");
     }
-    if (!ports_parse(argv[0], strlen(argv[0]), &ports, err) || !sandbox_connect(&sandbox, err))
+    if (!ports_parse(argv[0], strlen(argv[0]), &ports, err) ||
+        (!engine_from_words(argv + 3, &sandbox.engine) && !sandbox_connect(&sandbox, err)))
         return false;
     struct sandbox_address address = {.engine = sandbox.engine};
     (void)snprintf(address.container_id, sizeof address.container_id, "%s", argv[1]);

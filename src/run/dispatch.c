@@ -21,9 +21,8 @@ bool dispatch_guard(const struct sandbox *sandbox, const struct strs *env, struc
            mask_check_env(sandbox->layout.config, env, err);
 }
 
-static enum run_stream_status send_run(struct conn *conn, const struct dispatch *dispatch,
-                                       const char *setup_id, const struct run_callbacks *callbacks,
-                                       struct run_result *result, struct err *err)
+static bool send_run(struct conn *conn, const struct dispatch *dispatch, const char *setup_id,
+                     struct err *err)
 {
     OWNED_BUF struct buf payload = BUF_CAPPED(FRAME_REQUEST_MAX - sizeof "version=1");
     OWNED_STRS struct strs rules = {0};
@@ -32,24 +31,27 @@ static enum run_stream_status send_run(struct conn *conn, const struct dispatch 
         strs_add_all(&rules, &dispatch->request->block);
     }
     field_add(&payload, "stamp", setup_id);
+    if (resume_wait_ms(dispatch)) {
+        field_add(&payload, "resume_id", dispatch->resume_id);
+        field_add_count(&payload, "resume_ms", resume_wait_ms(dispatch));
+        field_add_count(&payload, "keeps_all", dispatch->is_detached);
+    }
     /* By the settings as they are now: `up` may have raised them to the container's. */
     OWNED_STRS struct strs env = {0};
     struct run_request request = *dispatch->request;
     if (!mask_check_env(dispatch->sandbox->layout.config, &request.env, err))
-        return RUN_STREAM_FAILED;
+        return false;
     mask_filter_env(dispatch->sandbox->layout.config, &request.env, &env);
     request.env = env;
     request.block = rules;
     request.refuse_patterns = dispatch->sandbox->layout.config->refuse_patterns;
     run_request_encode(&request, &payload);
-    if (payload.overflowed) {
-        err_usage(err, "the command and its variables pass the limit of %d bytes",
-                  FRAME_REQUEST_MAX);
-        return RUN_STREAM_FAILED;
-    }
+    if (payload.overflowed)
+        return err_usage(err, "the command and its variables pass the limit of %d bytes",
+                         FRAME_REQUEST_MAX);
     channel_queue(conn, FRAME_RUN, &payload);
     sandbox_unpause_if_silent(dispatch->sandbox, &dispatch->cache.address, conn);
-    return run_stream(conn, dispatch->request, callbacks, result, err);
+    return true;
 }
 
 /* False if there is no record of the logins, which only a set-up makes. */
@@ -98,6 +100,21 @@ static void on_tick(void *context)
         tick_state->caller->tick(tick_state->caller->tick_context);
 }
 
+static enum run_stream_status follow(struct dispatch *dispatch, struct conn *conn,
+                                     const struct run_callbacks *callbacks,
+                                     struct run_result *result, struct err *err)
+{
+    struct run_callbacks renewing = *callbacks;
+    OWNED_JOB struct job credential_watch = JOB_NONE;
+    OWNED_JOB struct job refusals = JOB_NONE;
+    struct tick_state tick_state = {dispatch, callbacks, &credential_watch, &refusals};
+    renewing.tick = on_tick;
+    renewing.tick_context = &tick_state;
+    renewing.resume = resume_wait_ms(dispatch) ? resume_run : NULL;
+    renewing.resume_context = dispatch;
+    return run_stream(conn, dispatch->request, &renewing, result, err);
+}
+
 static enum run_stream_status try_once(struct dispatch *dispatch,
                                        const struct run_callbacks *callbacks,
                                        struct run_result *result, struct err *err)
@@ -114,13 +131,19 @@ static enum run_stream_status try_once(struct dispatch *dispatch,
         return RUN_STREAM_STALE;
     struct digest setup_id = conn_cache_setup_id(&dispatch->cache);
     err_set(err, "the sandbox stopped before the command started");
-    struct run_callbacks renewing = *callbacks;
-    OWNED_JOB struct job credential_watch = JOB_NONE;
-    OWNED_JOB struct job refusals = JOB_NONE;
-    struct tick_state tick_state = {dispatch, callbacks, &credential_watch, &refusals};
-    renewing.tick = on_tick;
-    renewing.tick_context = &tick_state;
-    return send_run(&conn, dispatch, dispatch->just_up ? "" : setup_id.hex, &renewing, result, err);
+    if (!send_run(&conn, dispatch, dispatch->just_up ? "" : setup_id.hex, err))
+        return RUN_STREAM_FAILED;
+    return follow(dispatch, &conn, callbacks, result, err);
+}
+
+bool dispatch_adopt(struct dispatch *dispatch, const struct run_callbacks *callbacks,
+                    struct run_result *result, struct err *err)
+{
+    OWNED_CONN struct conn conn = CONN_CLOSED;
+    if (!resume_run(dispatch, &conn, 0, err))
+        return false;
+    (void)callbacks->prepare(callbacks->context);
+    return follow(dispatch, &conn, callbacks, result, err) == RUN_STREAM_DONE;
 }
 
 bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbacks,
@@ -141,6 +164,8 @@ bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbac
         dispatch->just_up = true;
         state = try_once(dispatch, callbacks, result, err);
     }
+    if (state == RUN_STREAM_DONE && dispatch->sandbox->is_pod && !dispatch->resume_id)
+        pod_collect_work_soon(dispatch->sandbox);
     return state == RUN_STREAM_DONE;
 }
 

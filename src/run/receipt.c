@@ -35,14 +35,17 @@ static bool take_line(void *context, json_t *line, struct err *err)
     return true;
 }
 
-static bool ask(struct receipt *self, int timeout_ms, struct err *err)
+/* *is_whole says that the gate has sent all that it had kept. */
+static bool ask(struct receipt *self, int timeout_ms, bool *is_whole, struct err *err)
 {
     OWNED_BUF struct buf fields = {0};
     struct frame reply;
     field_add(&fields, "run", self->record->id);
+    field_add_count(&fields, "keep_ms", self->keep_ms);
     channel_queue(&self->conn, FRAME_GATE_RECEIPT, &fields);
     if (!gate_receive_lines(&self->conn, clock_ms() + timeout_ms, take_line, self, &reply, err))
         return false;
+    *is_whole = field_count(&reply, "is_whole");
     self->is_cut = self->is_cut || field_count(&reply, "left_out");
     return true;
 }
@@ -52,17 +55,26 @@ bool receipt_connect(struct receipt *self, const struct dispatch *dispatch)
     if (!sandbox_is_gated(dispatch->sandbox))
         return true;
     struct sandbox_address address = gate_address(dispatch->sandbox, &dispatch->cache.address);
+    bool is_again = self->facts || dispatch->was_resumed, is_whole = false;
     if (!self->facts)
         self->facts = json_pack("{s:[],s:[],s:[]}", "hosts", "github_writes", "overlapping_runs");
+    OWNED_JSON json_t *earlier = json_incref(json_at(self->facts, "github_writes"));
+    json_object_set_new(self->facts, "github_writes", json_array());
     json_decref(self->writes);
     self->writes = json_object();
-    if (channel_open(&address, &self->conn, &self->failure) &&
-        ask(self, dispatch->just_up ? ANSWER_TIMEOUT_MS : QUICK_MS, &self->failure)) {
+    bool ok = channel_open(&address, &self->conn, &self->failure) &&
+              ask(self, dispatch->just_up || self->keep_ms ? ANSWER_TIMEOUT_MS : QUICK_MS,
+                  &is_whole, &self->failure);
+    if (ok && !is_whole)
+        json_array_extend(earlier, json_at(self->facts, "github_writes"));
+    if (!ok || !is_whole)
+        json_object_set(self->facts, "github_writes", earlier);
+    self->has_gap |= ok && !is_whole && is_again && self->has_started;
+    if (ok)
         self->failure = (struct err){0};
-        return true;
-    }
-    conn_close(&self->conn);
-    return false;
+    else
+        conn_close(&self->conn);
+    return ok;
 }
 
 static void save(struct receipt *self, bool is_complete, bool overlaps)
@@ -88,19 +100,21 @@ void receipt_update(struct receipt *self, const struct dispatch *dispatch)
     if (self->conn.fd >= 0)
         (void)gate_receive_lines(&self->conn, clock_ms() + 1, take_line, self, &unused,
                                  ERR_IGNORED);
-    if (self->conn.fd < 0 || self->conn.ended) {
-        self->has_gap = true;
+    if (self->conn.fd < 0 || self->conn.ended)
         (void)receipt_connect(self, dispatch);
-    }
     if (self->has_news)
         save(self, false, false);
 }
 
-void receipt_finish(struct receipt *self, bool overlaps)
+void receipt_finish(struct receipt *self, const struct dispatch *dispatch, bool overlaps)
 {
     if (!self->facts)
         return;
-    if (self->conn.fd < 0 || !ask(self, ANSWER_TIMEOUT_MS, &self->failure))
+    /* That connection may have been cut in silence too. */
+    if (self->keep_ms && (dispatch->was_resumed || self->conn.fd < 0 || self->conn.ended))
+        (void)receipt_connect(self, dispatch);
+    self->keep_ms = 0;
+    if (self->conn.fd < 0 || !ask(self, ANSWER_TIMEOUT_MS, &(bool){false}, &self->failure))
         self->has_gap = true;
     conn_close(&self->conn);
     if (self->has_gap || self->is_cut)

@@ -1,4 +1,4 @@
-/* A recorded run: the recorder, and its caller's side. */
+/* The process that records a run. */
 #include "run/run.h"
 
 #include "egress/egress.h"
@@ -6,13 +6,11 @@
 #include "protocol/paths.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdio.h>
+#include <fcntl.h>
+
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
+
 #include <unistd.h>
 
 enum {
@@ -32,6 +30,9 @@ struct recorder {
     struct gate_restarts gate;
     struct receipt receipt;
     bool has_started;
+    json_t *adopted; /* what an earlier recorder has left, if this one takes over */
+    int64_t began;
+    bool owns_scratch;
     bool has_failed; /* to start it, for a reason of ours */
     size_t notes;
     int64_t timeout_at;
@@ -125,24 +126,65 @@ static void note_names(struct recorder *self)
     record_set(&self->record, "CONTAINER", names->container ? names->container : "");
 }
 
+/* Neither the command nor its variables: they may hold secrets. */
+static void save_for_adoption(struct recorder *self)
+{
+    const struct run_request *request = self->request;
+    struct err err;
+    OWNED_JSON json_t *state = json_pack(
+        "{s:s,s:b,s:b,s:o,s:I,s:I}", "scratch_id", self->dispatch->sandbox->names.scratch,
+        "owns_scratch", self->owns_scratch, "keep", self->options.keep, "artifacts",
+        json_from_strs(&request->artifacts), "artifact_limit", (json_int_t)request->artifact_limit,
+        "began_ms", (json_int_t)(clock_wall_us() / 1000 - (clock_ms() - self->began)));
+    note_names(self);
+    record_save_draft(&self->record);
+    if (!state_save_synced(RUN_ADOPT_KIND, self->record.id, state, &err))
+        strs_addf(&self->record.warnings, "the run will not outlive its recorder: %s", err.text);
+}
+
 static bool on_prepare(void *context)
 {
     struct recorder *self = context;
+    self->receipt.keep_ms = resume_wait_ms(self->dispatch);
+    if (self->options.detach && self->receipt.keep_ms && !self->adopted)
+        save_for_adoption(self);
     bool is_ready = receipt_connect(&self->receipt, self->dispatch);
     if (self->options.name && (is_ready || self->dispatch->just_up))
         named_run_mark_sent(&self->record);
     return is_ready;
 }
 
+static bool open_logs(struct recorder *self, struct err *err)
+{
+    for (size_t i = 0; i < COUNT(self->logs); i++) {
+        self->logs[i].file = file_create(self->record.folder, record_logs[i].file, 0600, err);
+        if (self->logs[i].file < 0)
+            return false;
+    }
+    return true;
+}
+
+/* The pod sends all again. */
+static bool start_afresh(struct recorder *self, struct err *err)
+{
+    const char *const names[] = {record_logs[0].file, record_logs[1].file, RECORD_ARTIFACTS,
+                                 BLOCKED_LOG};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (!dir_remove_tree(self->record.folder, names[i], err))
+            return false;
+    return open_logs(self, err);
+}
+
 static bool on_started(void *context, const struct frame *frame, struct err *err)
 {
-    (void)err;
     struct recorder *self = context;
     OWNED_STRS struct strs secrets = {0};
     field_all(frame, "secret", &secrets);
     for (size_t i = 0; i < secrets.count && i < KNOWN_MAX; i++)
         redactor_add_secret(self->redactor, secrets.items[i], strlen(secrets.items[i]));
-    self->has_started = true;
+    self->has_started = self->receipt.has_started = true;
+    if (self->adopted)
+        return start_afresh(self, err);
     self->timeout_at = run_stream_timeout_at(self->request);
     /* Replacing a file starts a write to the disk, which a warm run can do without. */
     note_names(self);
@@ -238,11 +280,8 @@ static bool open_record(struct recorder *self, const struct sandbox *sandbox, co
     if (!self->dispatch->is_cached) /* it may not count as running there while `up` decides */
         record_set(&self->record, "CONTAINER", "");
     note_request(self, sandbox);
-    bool ok = record_create(&sandbox->layout, id, self->request, &self->record, err);
-    for (size_t i = 0; ok && i < COUNT(self->logs); i++) {
-        self->logs[i].file = file_create(self->record.folder, record_logs[i].file, 0600, err);
-        ok = self->logs[i].file >= 0;
-    }
+    bool ok = record_create(&sandbox->layout, id, self->request, &self->record, err) &&
+              open_logs(self, err);
     ok = ok && (!self->options.name || named_run_give(&self->named, &self->record, err));
     if (ok)
         add_start_event(&self->record, sandbox->layout.workspace);
@@ -283,6 +322,7 @@ static bool ensure_scratch(struct recorder *self, struct dispatch *dispatch, str
         record_set(&self->record, "SCRATCH_ID", "");
         return false;
     }
+    self->owns_scratch = true;
     note_scratch(&self->record, &self->scratch);
     record_save_draft(&self->record);
     return true;
@@ -293,9 +333,11 @@ static void finish_scratch(struct recorder *self, const struct dispatch *dispatc
                            struct run_result *result, struct err *why)
 {
     struct err err;
-    if (!self->options.scratch || !dispatch->just_up ||
-        scratch_finish_run(dispatch->sandbox, &self->scratch, self->options.keep, &self->record,
-                           &err))
+    if (!self->owns_scratch && self->has_started && dispatch->sandbox->is_pod &&
+        !pod_collect_work(dispatch->sandbox, &err))
+        strs_add(&self->record.warnings, err.text);
+    if (!self->owns_scratch || scratch_finish_run(dispatch->sandbox, &self->scratch,
+                                                  self->options.keep, &self->record, &err))
         return;
     if (result->status != 0) {
         strs_addf(&self->record.warnings, "%s", err.text);
@@ -338,8 +380,10 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
                                       .tick = on_tick,
                                       .tick_context = self,
                                       .address = &dispatch->cache.address};
-    if (ensure_scratch(self, dispatch, &err) && dispatch_run(dispatch, &callbacks, result, &err)) {
-        receipt_finish(&self->receipt, result->overlaps);
+    if (self->adopted ? dispatch_adopt(dispatch, &callbacks, result, &err)
+                      : ensure_scratch(self, dispatch, &err) &&
+                            dispatch_run(dispatch, &callbacks, result, &err)) {
+        receipt_finish(&self->receipt, dispatch, result->overlaps);
         if (self->receipt.has_refusal)
             gate_collect_refusals(dispatch->sandbox, &dispatch->cache.address.engine);
         account_for_files(self, result);
@@ -359,12 +403,13 @@ static void run(struct recorder *self, struct dispatch *dispatch, struct run_res
         (void)write_log(self, 1, line, strlen(line), &err);
 }
 
-static void describe(struct recorder *self, const struct dispatch *dispatch, int64_t began)
+static void describe(struct recorder *self, const struct dispatch *dispatch)
 {
     struct record *record = &self->record;
     note_names(self);
     record_set(record, "IMAGE_ID", dispatch->cache.address.image_id);
-    record_set_count(record, "DURATION_MS", clock_ms() - began);
+    record_set_count(record, "DURATION_MS",
+                     (dispatch->ended_at ? dispatch->ended_at : clock_ms()) - self->began);
     for (size_t i = 0; i < COUNT(self->logs); i++) {
         const struct run_log *log = &self->logs[i];
         record_set_count(record, "LOG_LIMIT", log->limit);
@@ -387,7 +432,8 @@ static bool finish(struct recorder *self, struct run_result *result, struct err 
     blocked_write_log(&self->record, &self->denials, self->redactor);
     gather_warnings(self);
     record_set_result(&self->record, result);
-    if (!summary_write_record(&self->record, self->redactor, true, err) && result->status == 0) {
+    if (!summary_write_record(&self->record, self->redactor, !self->adopted, err) &&
+        result->status == 0) {
         /* exit_code promises a whole record. */
         run_result_set(result, OUTCOME_LOST, STATUS_FAILED, err->text);
         record_set_result(&self->record, result);
@@ -404,27 +450,46 @@ static bool finish(struct recorder *self, struct run_result *result, struct err 
     return finished;
 }
 
-static int recorder_run(struct sandbox *sandbox, const struct run_request *request,
-                        const struct headless_options *options, int caller)
+static void recorder_init(struct recorder *self, struct dispatch *dispatch,
+                          const struct headless_options *options, int64_t log_limit)
 {
-    struct dispatch dispatch = {.sandbox = sandbox, .request = request};
-    int64_t log_limit = sandbox->layout.config->log_limit;
-    CLEANUP(recorder_free)
-    struct recorder self = {
-        .dispatch = &dispatch,
-        .request = request,
+    *self = (struct recorder){
+        .dispatch = dispatch,
+        .request = dispatch->request,
         .options = *options,
-        .caller = caller,
+        .caller = -1,
         .record = RECORD_NONE,
         .logs = {RUN_LOG(log_limit), RUN_LOG(log_limit)},
-        .artifacts = ARTIFACTS(request, &self.record),
-        .receipt = RECEIPT(&self.record),
+        .artifacts = ARTIFACTS(dispatch->request, &self->record),
+        .receipt = RECEIPT(&self->record),
         .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
         .scratch = SCRATCH_NONE,
-        .named = {options->name, sandbox, request, options->scratch, NAME_FILE_NONE},
+        .named = {options->name, dispatch->sandbox, dispatch->request, options->scratch,
+                  NAME_FILE_NONE},
         .redactor = redactor_new(),
+        .began = clock_ms(),
     };
-    int64_t began = clock_ms();
+    dispatch->is_detached = options->detach;
+}
+
+static bool conclude(struct recorder *self, struct dispatch *dispatch, struct run_result *result,
+                     struct err *why, struct err *err)
+{
+    finish_scratch(self, dispatch, result, why);
+    describe(self, dispatch);
+    bool ok = finish(self, result, why, err);
+    if (dispatch->sandbox->is_pod)
+        state_delete(RUN_ADOPT_KIND, self->record.id);
+    return ok;
+}
+
+int recorder_run(struct sandbox *sandbox, const struct run_request *request,
+                 const struct headless_options *options, int caller)
+{
+    struct dispatch dispatch = {.sandbox = sandbox, .request = request};
+    CLEANUP(recorder_free) struct recorder self;
+    recorder_init(&self, &dispatch, options, sandbox->layout.config->log_limit);
+    self.caller = caller;
     struct err err;
     bool exists = false;
     if (options->name && !named_run_lock(&self.named, &exists, &err)) {
@@ -446,10 +511,9 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
         add_secret_variables(self.redactor, request->env.items);
         add_secret_variables(self.redactor, environ);
         struct err why = {0};
+        dispatch.resume_id = id;
         run(&self, &dispatch, &result, &why);
-        finish_scratch(&self, &dispatch, &result, &why);
-        describe(&self, &dispatch, began);
-        ok = finish(&self, &result, &why, &err);
+        ok = conclude(&self, &dispatch, &result, &why, &err);
     }
     if (!self.record.lacks_event) /* else the next reader of events adds it */
         run_lock_release(id);
@@ -459,107 +523,50 @@ static int recorder_run(struct sandbox *sandbox, const struct run_request *reque
     return status_for(&err);
 }
 
-static _Noreturn void become_recorder(struct sandbox *sandbox, const struct run_request *request,
-                                      const struct headless_options *options, int caller)
+static bool adopt(const char *id, json_t *state, struct err *err)
 {
-    enum {
-        CALLER = 3
-    };
-    /* Its own session, so that it survives a kill of the caller's group; and none of the caller's
-     * descriptors, on whose closing somebody may be waiting. */
-    setsid();
-    cancel_reset();
-    dup2(caller, CALLER);
-    platform_close_from(CALLER + 1);
-    if (!fd_to_null(STDOUT_FILENO) || (!request->has_stdin && !fd_to_null(STDIN_FILENO)) ||
-        !cancel_on_signals())
-        _exit(STATUS_FAILED);
-    /* A named run can be found again, so it outlives its caller, unless that is its input. */
-    if (!options->detach && (!options->name || request->has_stdin))
-        cancel_on_fd(CALLER);
-    _exit(recorder_run(sandbox, request, options, CALLER));
-}
-
-/* The recorder's next frame, while signals go to it. False at its end. */
-static bool next_frame(struct headless *headless, struct frame *frame)
-{
-    for (bool passed_on = false; !conn_next(&headless->conn, frame);) {
-        struct pollfd fds[CANCEL_SOURCES + 1];
-        if (headless->conn.ended)
-            return false;
-        if (cancel_signal() && !passed_on)
-            passed_on = kill(headless->recorder, cancel_signal()) == 0;
-        cancel_pollfds(fds);
-        fds[CANCEL_SOURCES] = (struct pollfd){.fd = headless->conn.fd, .events = POLLIN};
-        poll(fds, COUNT(fds), -1);
-        if (fds[CANCEL_SOURCES].revents)
-            conn_fill(&headless->conn);
-    }
+    OWNED_SANDBOX struct sandbox sandbox = {0};
+    OWNED_REQUEST struct run_request request = {
+        .mode = RUN_HEADLESS, .artifact_limit = json_count_at(state, "artifact_limit")};
+    struct dispatch dispatch = {.sandbox = &sandbox, .request = &request, .resume_id = id};
+    CLEANUP(recorder_free) struct recorder self;
+    OWNED_FD int runs = -1;
+    struct run_result result = {0};
+    struct err why = {0};
+    json_to_strs(json_at(state, "artifacts"), &request.artifacts);
+    recorder_init(
+        &self, &dispatch,
+        &(struct headless_options){.detach = true, .keep = json_is_true(json_at(state, "keep"))},
+        0);
+    if (!scratch_open(json_text_at(state, "scratch_id"), &self.scratch, &sandbox, err) ||
+        !runs_folder_open(&sandbox.layout, &runs, err) ||
+        !record_open(&sandbox.layout, runs, id, &self.record, err))
+        return false;
+    self.adopted = state;
+    self.receipt.has_started = true;
+    self.owns_scratch =
+        json_is_true(json_at(state, "owns_scratch")) && scratch_try_hold(&self.scratch);
+    self.began -= clock_wall_us() / 1000 - json_count_at(state, "began_ms");
+    self.logs[0].limit = self.logs[1].limit = record_count(&self.record, "LOG_LIMIT");
+    record_get_warnings(&self.record, &self.record.warnings);
+    run(&self, &dispatch, &result, &why);
+    if (!self.has_started || !conclude(&self, &dispatch, &result, &why, err))
+        return false;
+    if (!self.record.lacks_event)
+        run_lock_release(id);
     return true;
 }
 
-bool headless_start(struct sandbox *sandbox, const struct run_request *request,
-                    const struct headless_options *options, struct headless *headless,
-                    struct err *err)
+/* If this fails, the next reader finishes the run as lost, with the logs that it had. */
+bool headless_adopt(const char *id, struct err *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
-        return err_sys(err, "cannot start the recorder");
-    *headless =
-        (struct headless){.recorder = fork(), .conn = conn_from_fd(ends[0], FRAME_DATA_MAX, false)};
-    if (headless->recorder == 0) {
-        close(ends[0]);
-        become_recorder(sandbox, request, options, ends[1]);
-    }
-    fd_close(&ends[1]);
-    if (headless->recorder < 0)
-        return err_sys(err, "cannot start the recorder");
-    /* Until the id comes, a signal simply ends us, which the recorder takes as a cancellation. */
-    struct frame frame = {0};
-    if (!next_frame(headless, &frame) ||
-        (frame.type != FRAME_RUN_ID && frame.type != FRAME_RUN_EXISTS)) {
-        err_set(err, "the process that records the run died");
-        if (frame.type == FRAME_ERROR)
-            memcpy(err, frame.bytes, sizeof *err);
-        conn_close(&headless->conn);
-        return false;
-    }
-    (void)snprintf(headless->id, sizeof headless->id, "%.*s", (int)frame.length, frame.bytes);
-    headless->existed = frame.type == FRAME_RUN_EXISTS;
-    if (headless->existed)
-        conn_close(&headless->conn);
-    return headless->existed || cancel_on_signals() || err_sys(err, "cannot watch for signals");
-}
-
-static int finish_lost(const struct sandbox *sandbox, const char *id)
-{
-    struct err err;
-    OWNED_FD int runs = -1;
-    OWNED_RECORD struct record record = RECORD_NONE;
-    log_note("the process that recorded the run died");
-    if (runs_folder_open(&sandbox->layout, &runs, &err) &&
-        run_lock_open_record(&sandbox->layout, runs, id, &record, &err) &&
-        record_is_finished(&record))
-        return (int)record_count(&record, "EXIT_CODE");
-    return STATUS_FAILED;
-}
-
-bool headless_wait(const struct sandbox *sandbox, struct headless *headless, int *status,
-                   struct err *err)
-{
-    bool ok = true, is_detached = false;
-    for (struct frame frame; !is_detached && next_frame(headless, &frame);) {
-        is_detached = frame.type == FRAME_STARTED && !cancel_signal();
-        ok = frame.type != FRAME_ERROR;
-        if (!ok)
-            memcpy(err, frame.bytes, sizeof *err);
-    }
-    conn_close(&headless->conn);
-    int ended = -1;
-    while (!is_detached && waitpid(headless->recorder, &ended, 0) < 0 && errno == EINTR)
-        continue;
-    *status = is_detached        ? 0
-              : WIFEXITED(ended) ? WEXITSTATUS(ended)
-                                 : finish_lost(sandbox, headless->id);
+    OWNED_JSON json_t *state = NULL;
+    if (strchr(id, '/') || fcntl(RUN_ADOPT_FD, F_SETFD, FD_CLOEXEC) < 0)
+        return err_usage(err, "that option is for this program's own use");
+    err_set(err, "the run %s cannot be resumed", id);
+    bool ok = cancel_on_signals() && state_load(RUN_ADOPT_KIND, id, &state, err);
+    cancel_on_fd(RUN_ADOPT_FD);
+    ok = ok && adopt(id, state, err);
+    state_delete(RUN_ADOPT_KIND, id);
     return ok;
 }

@@ -23,6 +23,9 @@ struct run_callbacks {
     int input; /* with has_stdin; by default our own */
     const struct sandbox_address
         *address; /* optional: silence is then no fault while it is paused */
+    /* Optional. Opens conn again, for the frames from that offset on. */
+    bool (*resume)(void *context, struct conn *conn, int64_t offset, struct err *err);
+    void *resume_context;
 };
 
 enum run_stream_status {
@@ -58,11 +61,23 @@ struct dispatch {
     enum run_outcome outcome; /* filled in by foreground_run */
     bool is_own;              /* a command of ours, which the user's rules do not block */
     bool has_lock;            /* the sandbox's, so a failure is final: `up` would wait for it */
+    /* Of a recorded run in a pod, which can be resumed. */
+    const char *resume_id;
+    bool is_detached, was_resumed;
+    int64_t ended_at; /* if it had ended when it was resumed */
 };
 
 /* False if the command did not start for a reason of ours; else result says how it ended. */
 bool dispatch_run(struct dispatch *dispatch, const struct run_callbacks *callbacks,
                   struct run_result *result, struct err *err);
+
+/* The same for a run that another process started. */
+bool dispatch_adopt(struct dispatch *dispatch, const struct run_callbacks *callbacks,
+                    struct run_result *result, struct err *err);
+
+/* How long a pod waits for the host to come back, and the host tries; 0 if it does not. */
+int64_t resume_wait_ms(const struct dispatch *dispatch);
+bool resume_run(void *dispatch, struct conn *conn, int64_t offset, struct err *err);
 
 /* The guard, on the host: it spares a refused command the start of a container. */
 bool dispatch_guard(const struct sandbox *sandbox, const struct strs *env, struct err *err);
@@ -119,6 +134,12 @@ bool headless_start(struct sandbox *sandbox, const struct run_request *request,
 bool headless_wait(const struct sandbox *sandbox, struct headless *headless, int *status,
                    struct err *err);
 
+/* In the forked recorder. Returns its exit status. */
+int recorder_run(struct sandbox *sandbox, const struct run_request *request,
+                 const struct headless_options *options, int caller);
+/* The program of RUN_ADOPT_OPTION. */
+bool headless_adopt(const char *id, struct err *err);
+
 /* A run's name. */
 
 struct named_run {
@@ -139,8 +160,10 @@ void named_run_mark_sent(const struct record *record); /* just before the comman
 struct receipt {
     struct record *record;
     struct conn conn;
-    json_t *facts;  /* NULL with no gate */
-    json_t *writes; /* by the number that this gate gave them */
+    json_t *facts;    /* NULL with no gate */
+    json_t *writes;   /* by the number that this gate gave them */
+    int64_t keep_ms;  /* how long the gate keeps it without a connection */
+    bool has_started; /* the command */
     bool has_news, has_gap, is_cut, has_refusal;
     struct err failure;
 };
@@ -148,7 +171,7 @@ struct receipt {
 
 bool receipt_connect(struct receipt *self, const struct dispatch *dispatch); /* before the start */
 void receipt_update(struct receipt *self, const struct dispatch *dispatch);
-void receipt_finish(struct receipt *self, bool overlaps);
+void receipt_finish(struct receipt *self, const struct dispatch *dispatch, bool overlaps);
 void receipt_free(struct receipt *self);
 
 /* Stores the artifacts that a recorded run's sandbox sends. */

@@ -17,7 +17,9 @@ enum {
 enum {
     PING_AFTER_TICKS = 20000 / RUN_STREAM_TICK_MS,
     STALL_MS = 120000,
-    STALLED_AFTER_TICKS = STALL_MS / RUN_STREAM_TICK_MS
+    STALLED_AFTER_TICKS = STALL_MS / RUN_STREAM_TICK_MS,
+    RESUME_AFTER_TICKS = PING_AFTER_TICKS + 2,
+    RESUMES_MAX = 3 /* with no frame in between */
 };
 enum {
     POLL_CONN = CANCEL_SOURCES,
@@ -31,7 +33,8 @@ struct stream_state {
     const struct run_callbacks *callbacks;
     struct run_result *result;
     bool started, reading, cancel_sent, output_failed;
-    int silent_ticks;
+    int silent_ticks, resumes;
+    int64_t offset; /* of the next frame */
     struct err output_error;
     size_t credit;
     int64_t deadline, tick_at; /* 0 for never */
@@ -147,7 +150,8 @@ static void tick(struct stream_state *self)
         self->callbacks->tick(self->callbacks->tick_context);
     if (self->conn->may_stall && ++self->silent_ticks == PING_AFTER_TICKS)
         conn_queue(self->conn, FRAME_PING, NULL);
-    if (self->silent_ticks > PING_AFTER_TICKS && is_paused(self->callbacks->address))
+    if (self->silent_ticks > PING_AFTER_TICKS && !self->callbacks->resume &&
+        is_paused(self->callbacks->address))
         self->silent_ticks = PING_AFTER_TICKS;
     self->tick_at = clock_ms() + RUN_STREAM_TICK_MS;
 }
@@ -156,7 +160,7 @@ static bool wait_for_work(struct stream_state *self)
 {
     struct pollfd fds[POLL_COUNT];
     tick(self);
-    if (self->silent_ticks > STALLED_AFTER_TICKS)
+    if (self->silent_ticks > (self->callbacks->resume ? RESUME_AFTER_TICKS : STALLED_AFTER_TICKS))
         return false;
     forward_requests(self);
     (void)conn_flush(self->conn); /* a peer that is gone shows as the end of its frames */
@@ -192,7 +196,8 @@ static void begin(struct stream_state *self, const struct frame *frame)
 
 static void take_frame(struct stream_state *self, const struct frame *frame)
 {
-    self->silent_ticks = 0;
+    self->silent_ticks = self->resumes = 0;
+    self->offset += FRAME_HEAD + (int64_t)frame->length;
     if (frame->type == FRAME_STARTED && !self->started) {
         begin(self, frame);
     } else if (frame->type == FRAME_CREDIT) {
@@ -207,7 +212,9 @@ static void take_frame(struct stream_state *self, const struct frame *frame)
     }
     if (frame->type == FRAME_SUSPENDED) /* we have been resumed by now */
         conn_queue(self->conn, FRAME_CONTINUE, NULL);
-    if (self->deadline && frame->type == FRAME_FILE_DATA)
+    /* What a pod has kept may take long to come. */
+    bool is_catching_up = self->callbacks->resume && clock_left_ms(self->deadline) < END_TIMEOUT_MS;
+    if (self->deadline && (frame->type == FRAME_FILE_DATA || is_catching_up))
         self->deadline = clock_ms() + END_TIMEOUT_MS;
 }
 
@@ -247,6 +254,41 @@ static bool relay_never_ran(const struct conn *conn)
     return is_text;
 }
 
+static bool resume(struct stream_state *self, struct err *err)
+{
+    const struct run_callbacks *callbacks = self->callbacks;
+    if (!callbacks->resume || ++self->resumes > RESUMES_MAX ||
+        !callbacks->resume(callbacks->resume_context, self->conn, self->offset, err))
+        return false;
+    self->silent_ticks = 0;
+    self->cancel_sent = false;
+    if (self->deadline && clock_left_ms(self->deadline) < END_TIMEOUT_MS)
+        self->deadline = clock_ms() + END_TIMEOUT_MS;
+    return true;
+}
+
+/* False while the run goes on. */
+static bool take_frames(struct stream_state *self, enum run_stream_status *status, struct err *err)
+{
+    for (struct frame frame; conn_next(self->conn, &frame);) {
+        if (frame.type == FRAME_EXIT) {
+            *status = finish(self, run_result_decode(&frame));
+        } else if (frame.type == FRAME_DONE && self->callbacks->resume) {
+            *status = cut_off(self, "lost the command's process", err);
+        } else if (frame.type == FRAME_STALE && !self->started) {
+            *status = RUN_STREAM_STALE;
+        } else if (frame.type == FRAME_ERROR && !self->started) {
+            frame_read_error(&frame, err);
+            *status = RUN_STREAM_FAILED;
+        } else {
+            take_frame(self, &frame);
+            continue;
+        }
+        return true;
+    }
+    return false;
+}
+
 enum run_stream_status run_stream(struct conn *conn, const struct run_request *request,
                                   const struct run_callbacks *callbacks, struct run_result *result,
                                   struct err *err)
@@ -256,22 +298,25 @@ enum run_stream_status run_stream(struct conn *conn, const struct run_request *r
                                 .callbacks = callbacks,
                                 .result = result,
                                 .deadline = clock_ms() + START_TIMEOUT_MS};
-    while (!conn->ended) {
-        if (!wait_for_work(&self))
-            return cut_off(&self, "stopped answering", err);
-        for (struct frame frame; conn_next(conn, &frame);) {
-            if (frame.type == FRAME_EXIT)
-                return finish(&self, run_result_decode(&frame));
-            if (frame.type == FRAME_STALE && !self.started)
-                return RUN_STREAM_STALE;
-            if (frame.type == FRAME_ERROR && !self.started) {
-                frame_read_error(&frame, err);
-                return RUN_STREAM_FAILED;
-            }
-            take_frame(&self, &frame);
-        }
+    enum run_stream_status status;
+    struct err why = {0};
+    while (!take_frames(&self, &status, err)) {
+        bool has_ended = conn->ended;
+        if ((!has_ended && wait_for_work(&self)) || resume(&self, &why))
+            continue;
+        if (has_ended && !self.started && relay_never_ran(conn))
+            return RUN_STREAM_STALE;
+        OWNED char *how =
+            *why.text && callbacks->resume ? str_fmt("was cut off (%.300s)", why.text) : NULL;
+        return cut_off(&self,
+                       how         ? how
+                       : has_ended ? "or its engine went away"
+                                   : "stopped answering",
+                       err);
     }
-    if (!self.started && relay_never_ran(conn))
-        return RUN_STREAM_STALE;
-    return cut_off(&self, "or its engine went away", err);
+    if (callbacks->resume) { /* so that the pod lets go of what it has kept */
+        conn_queue(conn, FRAME_COMMIT, NULL);
+        (void)conn_flush(conn);
+    }
+    return status;
 }

@@ -99,6 +99,11 @@ bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
     cache->address.engine.backend = &docker_backend;
     cache->address.engine.remote = sandbox->endpoint.remote;
     cache->address.engine.api_minor = (int)json_count_at(state, "api_minor");
+    if (sandbox->is_pod) {
+        cache->address.engine = cluster_engine(json_text_at(state, "socket"),
+                                               path_name(sandbox->layout.config->cluster));
+        cache->address.transport = TRANSPORT_ENGINE;
+    }
     const char *token = env_text("GH_TOKEN");
     OWNED_STRS struct strs watched = {0};
     json_to_strs(json_at(state, "watched"), &watched);

@@ -24,7 +24,7 @@ static void unpause(const struct engine *engine, const char *name)
 
 void sandbox_unpause(const struct sandbox *sandbox, const struct sandbox_address *address)
 {
-    if (credential_watch_has_paused(sandbox))
+    if (sandbox->is_pod || credential_watch_has_paused(sandbox))
         return;
     if (sandbox_is_gated(sandbox))
         unpause(&address->engine, sandbox->names.gate);
@@ -215,6 +215,8 @@ bool sandbox_setup_run(struct sandbox_setup *setup, struct err *err)
     OWNED_GATE_CONTROL struct gate_control gate = GATE_CONTROL_CLOSED;
     OWNED_BUF struct buf of_gate = {0};
     struct frame reply;
+    if (*setup->container->unasked)
+        return pod_refuse(setup->container->unasked, err);
     if (sandbox->layout.config->strict) /* no warm command may come before `verify` */
         sandbox_invalidate_conn_cache(sandbox);
     if (!mask_check_env(sandbox->layout.config, setup->env, err) ||

@@ -131,6 +131,9 @@ static void warn_at_start(const struct sandbox *sandbox, const struct identity *
                     sandbox->layout.config->network == NETWORK_OPEN ? " without a login inside"
                                                                     : "");
     warn_unused_rules(sandbox);
+    if (*layout->config->cluster && !sandbox->names.scratch)
+        log_note("this sandbox mounts your workspace, so it runs on the engine; only scratch "
+                 "sandboxes run in SANDBOX_CLUSTER");
     if (layout->workspace_is_fallback)
         log_note("the workspace is %s, since the default would hold your whole home folder",
                  layout->workspace);
@@ -151,7 +154,9 @@ static void warn_at_start(const struct sandbox *sandbox, const struct identity *
 static bool ensure_image(struct up *up, struct err *err)
 {
     OWNED_OBJECT struct object_info image = {0};
-    up->has_image = image_ensure(up->sandbox, &up->inputs, IMAGE_IF_NEEDED, &image, err);
+    struct sandbox on_docker;
+    up->has_image = sandbox_on_docker(up->sandbox, &on_docker, err) &&
+                    image_ensure(&on_docker, &up->inputs, IMAGE_IF_NEEDED, &image, err);
     (void)snprintf(up->spec.image_id, sizeof up->spec.image_id, "%.95s", image.id);
     return up->has_image;
 }
@@ -223,6 +228,38 @@ static bool keep(struct up *up, struct err *err)
     if (is_workspace_sandbox(up) && !mount_plan_refresh(&sandbox->layout, &up->plan, err))
         return false;
     return !sandbox_is_gated(sandbox) || gate_ensure(&up->spec, &up->container, err);
+}
+
+static bool push_images(struct up *up, struct err *err)
+{
+    struct sandbox on_docker;
+    if (!up->pushed && sandbox_on_docker(up->sandbox, &on_docker, err))
+        up->pushed = image_push(&on_docker, up->spec.image_id, err);
+    up->spec.pushed = up->pushed;
+    return up->pushed != NULL;
+}
+
+/* The gate's connection opens while the clone goes in. */
+static bool start_pod(struct up *up, struct err *err)
+{
+    const struct sandbox *sandbox = up->sandbox;
+    OWNED_JOB struct job gate = JOB_NONE;
+    up->is_new = !up->container.state;
+    if (up->is_new && ((!up->has_image && !ensure_image(up, err)) || !push_images(up, err)))
+        return false;
+    up->started = up->is_new;
+    if (up->is_new && !sandbox_spec_create(&up->spec, err))
+        return false;
+    if (!container_resume(sandbox, &up->container, err)) {
+        if (strstr(err->text, POD_PULL_FAILED)) /* the registry may have dropped it */
+            image_forget_pushed(sandbox, up->spec.image_id);
+        return false;
+    }
+    if (!sandbox_inspect(sandbox, &up->container, err) ||
+        !gate_ensure_async(&up->spec, &up->container, &gate, err))
+        return false;
+    up->is_filled = up->kind->fill != NULL;
+    return (!up->kind->fill || up->kind->fill(up, err)) && job_finish(&gate, NULL, err);
 }
 
 /* The gate starts, and the audit takes its baseline, while the container does. */
@@ -307,7 +344,7 @@ static bool apply(struct up *up, struct decision decision, const struct mount *l
     case ACTION_KEEP:
         return keep(up, err);
     case ACTION_START:
-        return start(up, err);
+        return sandbox->is_pod ? start_pod(up, err) : start(up, err);
     case ACTION_RESTART:
         log_note("restarting the idle %s: %s lost its mount", name,
                  lost_mount ? lost_mount->source : "");
@@ -357,6 +394,9 @@ static bool converge(struct up *up, struct conn_cache *cache, struct err *err)
                                        .may_restart = !up->started && !observed.settings_differ};
         if (sandbox_setup_run(&setup, err))
             return true;
+        /* Its gate may have forgotten its rules just now, as the pod stopped by itself. */
+        if (up->sandbox->is_pod && err->code == CODE_NOT_RUNNING)
+            return err_transient(err);
         if (!setup.lost_mount)
             return false;
         observed.just_started = up->started;
@@ -442,6 +482,7 @@ static void up_free(struct up *up)
     mount_plan_free(&up->plan);
     host_settings_free(&up->settings);
     strs_free(&up->volumes);
+    json_release(&up->pushed);
     strs_free(&up->outdated);
     strs_free(&up->changed);
     container_info_free(&up->container);

@@ -36,6 +36,7 @@ struct up {
     struct port_choice ports;
     const char *repository; /* of a scratch sandbox */
     const char *image;      /* optional: in place of ours, for a new scratch sandbox */
+    json_t *pushed;         /* of a new pod */
     struct host_settings settings;
     struct strs changed;  /* the settings in which the container differs from the spec */
     struct strs outdated; /* likewise, of the environment that it keeps */

@@ -37,6 +37,8 @@ static void fill_in_record(const struct creation *self)
     scratch_set(scratch, "workspace", sandbox->layout.workspace);
     scratch_set(scratch, "repository", self->request->top);
     scratch_set(scratch, "engine", sandbox->endpoint.address);
+    if (sandbox->is_pod)
+        scratch_set(scratch, KEY_CLUSTER, config->cluster);
     scratch_set(scratch, "created", clock_iso(clock_wall_us()).text);
     scratch_set(scratch, "git_name", name);
     scratch_set(scratch, "git_email", email);

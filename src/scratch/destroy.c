@@ -52,25 +52,17 @@ static void add_event(const struct scratch *scratch, bool was_ready)
 }
 
 /* Both containers go at once, and with no grace: there is nothing to autosave. */
-static bool remove_all(void *context, struct buf *output, struct err *err)
+static bool remove_from_engine(const struct removal *self, bool is_noted, struct err *err)
 {
-    (void)output;
-    const struct removal *self = context;
     const struct sandbox *sandbox = self->sandbox;
     OWNED_JOB struct job gate = JOB_NONE;
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_CONTAINER struct container_info old = {0};
     OWNED char *old_name = migrate_old_name(sandbox);
-    bool was_ready = str_eq(scratch_text(self->scratch, "phase"), PHASE_READY);
-    scratch_set(self->scratch, "phase", PHASE_REMOVING);
-    /* A full disk must not stand in the way. */
-    bool is_noted = self->scratch->state && scratch_save(self->scratch, err);
-    if (!job_start(&gate, JOB_ATTACHED, remove_gate, context, err))
+    if (!job_start(&gate, JOB_ATTACHED, remove_gate, (void *)self, err))
         return false;
     if (is_noted && self->conn && self->conn->fd >= 0)
         (void)channel_request(self->conn, FRAME_SCRATCH_CLEAR, NULL, &(struct frame){0}, err);
-    conn_cache_delete(sandbox);
-    ports_delete(sandbox);
     if ((sandbox->layout.environment || !self->scratch->state) && !services_destroy(sandbox, err))
         return false;
     if (!remove_container(sandbox, sandbox->names.container, &container, err) ||
@@ -86,6 +78,33 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     environment_delete(sandbox);
     image_remove_if_untagged(&sandbox->engine, address.image_id);
     image_remove_if_untagged(&sandbox->engine, old.image_id);
+    return true;
+}
+
+/* Also a pod that was evicted, which counts as none. */
+static bool remove_from_cluster(const struct removal *self, bool was_ready, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    if (was_ready && sandbox_is_gated(sandbox))
+        gate_collect_refusals(sandbox, &sandbox->engine);
+    return container_remove(&sandbox->engine, sandbox->names.container, err) &&
+           gate_remove(sandbox, err);
+}
+
+static bool remove_all(void *context, struct buf *output, struct err *err)
+{
+    (void)output;
+    const struct removal *self = context;
+    const struct sandbox *sandbox = self->sandbox;
+    bool was_ready = str_eq(scratch_text(self->scratch, "phase"), PHASE_READY);
+    scratch_set(self->scratch, "phase", PHASE_REMOVING);
+    /* A full disk must not stand in the way. */
+    bool is_noted = self->scratch->state && scratch_save(self->scratch, err);
+    conn_cache_delete(sandbox);
+    ports_delete(sandbox);
+    if (sandbox->is_pod ? !remove_from_cluster(self, was_ready, err)
+                        : !remove_from_engine(self, is_noted, err))
+        return false;
     /* Another command may have been removing it too. */
     OWNED_FD int lock = state_lock("removal", err);
     if (scratch_exists(self->scratch->id))
@@ -129,6 +148,18 @@ static bool check_nothing_is_lost(struct sandbox *sandbox, struct scratch *scrat
     return err_hint(err, "Inside, bring that into the clone and merge; or add --force.");
 }
 
+static bool list_in_cluster(struct sandbox *sandbox, const char *label, struct container_list *pods,
+                            struct err *err)
+{
+    bool has_cluster = sandbox_open(sandbox, ERR_IGNORED) && *sandbox->layout.config->cluster;
+    sandbox->names = (struct names){0};
+    container_list_free(pods);
+    *pods = (struct container_list){0};
+    return !has_cluster ||
+           (sandbox_choose_cluster(sandbox, err) && sandbox_connect(sandbox, err) &&
+            container_list(&sandbox->engine, (struct container_filter){.label = label}, pods, err));
+}
+
 /* For one whose record cannot be read: connects, and names the sandbox by the engine's labels. It
  * stays unnamed if the engine has nothing of it. */
 static bool open_by_labels(const char *id, struct sandbox *sandbox, struct err *err)
@@ -140,6 +171,9 @@ static bool open_by_labels(const char *id, struct sandbox *sandbox, struct err *
         !container_list(&sandbox->engine, (struct container_filter){.label = label}, &containers,
                         err) ||
         !object_list(&sandbox->engine, VOLUME, label, &volumes, err))
+        return false;
+    if (!containers.count && !volumes.count && !sandbox->layout.config &&
+        !list_in_cluster(sandbox, label, &containers, err))
         return false;
     const char *login = containers.count ? label_of(&containers.items[0].labels, LABEL_LOGIN)
                         : volumes.count  ? label_of(&volumes.items[0].labels, LABEL_LOGIN)
@@ -156,9 +190,10 @@ static bool engine_has_files(const struct sandbox *sandbox, bool *has_files, str
 {
     OWNED char *old_name = migrate_old_name(sandbox);
     const char *containers[] = {sandbox->names.container, old_name};
-    if (!storage_find(sandbox, has_files, err))
+    *has_files = false;
+    if (!sandbox->is_pod && !storage_find(sandbox, has_files, err))
         return false;
-    for (size_t i = 0; !*has_files && i < COUNT(containers); i++) {
+    for (size_t i = 0; !*has_files && i < (sandbox->is_pod ? 1 : COUNT(containers)); i++) {
         OWNED_CONTAINER struct container_info container = {0};
         if (!container_inspect(&sandbox->engine, containers[i], &container, err))
             return false;
@@ -181,7 +216,8 @@ static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *
     if (has_files && !force) {
         err_refuse(err, "to destroy %s: without its record, its work cannot be checked",
                    scratch->id);
-        return err_hint(err, "Copy what you need with `docker cp`, then add --force.");
+        return err_hint(err, "Copy what you need with `%s cp`, then add --force.",
+                        sandbox.is_pod ? "kubectl" : "docker");
     }
     return scratch_remove(&sandbox, scratch, NULL, err);
 }
@@ -196,6 +232,7 @@ static bool destroy_recorded(struct scratch *scratch, bool force, struct err *er
         return force && destroy_unrecorded(scratch, force, err);
     if (!sandbox_connect(&sandbox, err) || !engine_has_files(&sandbox, &has_files, err))
         return false;
+    has_files |= json_at(scratch->state, KEY_COLLECTED) != NULL;
     bool is_elsewhere = !has_files && scratch_is_on_other_engine(&sandbox, scratch);
     bool may_hold_work =
         is_elsewhere || (has_files && str_eq(scratch_text(scratch, "phase"), PHASE_READY));
@@ -253,6 +290,8 @@ static bool write_tar(const void *context, int file, struct err *err)
     const struct rescue *self = context;
     const struct sandbox *sandbox = &self->sandbox;
     OWNED char *old_name = migrate_old_name(sandbox);
+    if (sandbox->is_pod)
+        return pod_write_archive(sandbox, file, err);
     /* Until a migration has ended, only the old container is whole. */
     bool is_migrated = storage_is_chosen(&self->scratch);
     const char *containers[] = {is_migrated ? sandbox->names.container : old_name,
@@ -290,8 +329,7 @@ static bool end_processes(const struct sandbox *sandbox, struct err *err)
         return true;
     OWNED char *text = activity_text(&running);
     log_warning("ending what runs in %s: %s", sandbox->names.container, text);
-    return container_resume(sandbox, &container, err) &&
-           container_stop(&sandbox->engine, sandbox->names.container, 10, err);
+    return container_resume(sandbox, &container, err) && sandbox_stop(sandbox, 10, err);
 }
 
 static bool collect(struct rescue *self, struct err *err)
@@ -309,7 +347,7 @@ static bool save_work(struct rescue *self, bool is_open, struct err *err)
         if (!scratch_is_merged(&self->sandbox, &self->scratch, &self->fetched) &&
             !save(self, AS_PATCH, err))
             return false;
-        return !beyond.count || save(self, AS_TAR, err);
+        return !beyond.count || self->fetched.is_last_collected || save(self, AS_TAR, err);
     }
     /* The run that it was made for may have ended just now, and removed it. */
     OWNED char *why = str_dup(is_open ? err->text : "its record cannot be used");

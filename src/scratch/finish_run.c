@@ -41,7 +41,7 @@ static bool keep_sandbox(const struct run_end *self, bool is_idle)
     (void)scratch_save(self->scratch, ERR_IGNORED);
     if (!is_idle)
         return true;
-    (void)container_stop(&self->sandbox->engine, self->sandbox->names.container, 1, ERR_IGNORED);
+    (void)sandbox_stop(self->sandbox, 1, ERR_IGNORED);
     (void)gate_stop(self->sandbox, ERR_IGNORED);
     return true;
 }
@@ -52,6 +52,8 @@ static char *save_rest(const struct run_end *self, struct fetched_work *fetched,
 {
     OWNED_STRS struct strs lacking = {0};
     work_list_beyond_patch(&fetched->staging, &fetched->work, &lacking);
+    if (fetched->is_last_collected)
+        strs_add(&lacking, "what was done after the last collection, since its pod is lost");
     if (*busy)
         strs_addf(&lacking, "what may still be written (%.300s)", busy);
     field_add_count(fields, "is_complete", !lacking.count);
@@ -75,6 +77,10 @@ static bool finish_run(void *context, struct buf *fields, struct err *err)
     OWNED char *busy = str_dup(is_closed ? "" : err->text);
     if (!scratch_fetch_work(self->sandbox, self->scratch, &fetched, err) ||
         !work_save(self->folder, RECORD_PATCH, work_write_patch, &fetched, err)) {
+        if (err->code == CODE_LOST) {
+            (void)keep_sandbox(self, false);
+            return err_context(err, "there is no " RECORD_PATCH);
+        }
         if (!keep_sandbox(self, is_closed))
             return err_set(err, "there is no " RECORD_PATCH ": the scratch sandbox was destroyed");
         err_context(err, "there is no " RECORD_PATCH ", and the scratch sandbox %s was kept", id);

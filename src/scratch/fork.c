@@ -65,7 +65,7 @@ bool scratch_fork(struct sandbox *sandbox, struct scratch *scratch, size_t count
         ok = make_some(&(struct forking){sandbox, &request}, some, ids, err);
     }
     snapshot_free(&snapshot);
-    if (sandbox->engine.backend)
+    if (sandbox->engine.backend && !sandbox->is_pod)
         snapshot_remove_unfinished(sandbox);
     return ok;
 }

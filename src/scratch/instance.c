@@ -19,15 +19,17 @@ void scratch_name(struct sandbox *sandbox, const char *id)
     environment_load(sandbox);
 }
 
-void scratch_choose_settings(struct sandbox *sandbox)
+bool scratch_choose_settings(struct sandbox *sandbox, struct err *err)
 {
     if (!sandbox->layout.config->text[SET_NETWORK])
         layout_set(&sandbox->layout, SET_NETWORK, network_name(NETWORK_ALLOWLIST));
-    if (sandbox->layout.config->network != NETWORK_OPEN)
-        return;
-    layout_set(&sandbox->layout, SET_LLM, "none");
-    log_warning("SANDBOX_NETWORK=open leaves the scratch sandbox without a gate, and so without "
-                "any login; `sandbox config unset SANDBOX_NETWORK` gives it both");
+    if (sandbox->layout.config->network == NETWORK_OPEN) {
+        layout_set(&sandbox->layout, SET_LLM, "none");
+        log_warning(
+            "SANDBOX_NETWORK=open leaves the scratch sandbox without a gate, and so without "
+            "any login; `sandbox config unset SANDBOX_NETWORK` gives it both");
+    }
+    return !*sandbox->layout.config->cluster || pod_choose_settings(sandbox, err);
 }
 
 void scratch_load_timers(struct sandbox *sandbox, const struct scratch *scratch)
@@ -60,6 +62,9 @@ bool scratch_open(const char *id, struct scratch *scratch, struct sandbox *sandb
     scratch_load_timers(sandbox, scratch);
     layout_restore(&sandbox->layout, json_at(scratch->state, "settings"),
                    KEPT_BY_GATE | KEPT_BY_SCRATCH);
+    sandbox->is_pod = *scratch_text(scratch, KEY_CLUSTER);
+    if (sandbox->is_pod || *sandbox->layout.config->cluster)
+        layout_set(&sandbox->layout, SET_CLUSTER, scratch_text(scratch, KEY_CLUSTER));
     return true;
 }
 
@@ -91,7 +96,8 @@ bool scratch_enter(const char *id, struct sandbox *sandbox, struct err *err)
 
 bool scratch_is_on_other_engine(const struct sandbox *sandbox, const struct scratch *scratch)
 {
-    return scratch->state && !str_eq(scratch_text(scratch, "engine"), sandbox->endpoint.address);
+    return scratch->state && !*scratch_text(scratch, KEY_CLUSTER) &&
+           !str_eq(scratch_text(scratch, "engine"), sandbox->endpoint.address);
 }
 
 static bool explain_absence(const struct sandbox *sandbox, const struct scratch *scratch,
@@ -104,6 +110,17 @@ static bool explain_absence(const struct sandbox *sandbox, const struct scratch 
         err_set(err, "the scratch sandbox %s is not on this engine, but on %s", scratch->id,
                 *engine ? engine : "the default one");
         return err_hint(err, "Choose that with DOCKER_HOST or DOCKER_CONTEXT.");
+    }
+    if (sandbox->is_pod && str_eq(scratch_text(scratch, "phase"), PHASE_READY)) {
+        err_set(err, "the scratch sandbox %s is lost: its pod was deleted or evicted", scratch->id);
+        err_code(err, CODE_LOST);
+        return err_hint(
+            err,
+            json_at(scratch->state, KEY_COLLECTED)
+                ? "`sandbox scratch merge %s` brings back the work that was last collected."
+                : "No work was collected from it. `sandbox scratch destroy %s` clears what is "
+                  "left.",
+            scratch->id);
     }
     err_set(err, "the scratch sandbox %s %s", scratch->id,
             str_eq(scratch_text(scratch, "phase"), PHASE_READY)
@@ -143,7 +160,8 @@ int scratch_find(struct sandbox *sandbox, struct scratch *scratch, struct contai
         return -1;
     if (!sandbox_inspect(sandbox, container, err))
         return -1;
-    if (is_ready && !container->state && !replace_lost_container(sandbox, scratch, container, err))
+    if (is_ready && !container->state && !sandbox->is_pod &&
+        !replace_lost_container(sandbox, scratch, container, err))
         return -1;
     if (is_ready && container->state)
         return fd_move(&lock);
@@ -159,6 +177,11 @@ static bool refuse_while_busy(const struct sandbox *sandbox, const struct contai
     OWNED char *text = running.count ? activity_text(&running) : str_dup("a command");
     err_refuse(err, "to destroy %s while these run in it: %s", sandbox->names.scratch, text);
     err_code(err, CODE_BUSY);
+    if (sandbox->is_pod)
+        return err_hint(err,
+                        "Let them end, or end them with `sandbox exec --in %s kill -USR1 1`, which "
+                        "keeps the work. --force drops it.",
+                        sandbox->names.scratch);
     return err_hint(err,
                     "Let them end, or end them with `docker stop %s`, which keeps the work. "
                     "--force drops it.",
@@ -186,7 +209,7 @@ bool scratch_close(struct sandbox *sandbox, struct scratch *scratch, struct conn
 {
     for (struct backoff backoff = {0}; !try_closing(sandbox, scratch, conn, err);)
         if (!backoff_retry(&backoff, err))
-            return false;
+            return err->code == CODE_LOST;
     return true;
 }
 

@@ -94,7 +94,11 @@ bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_optio
         !survives_json(sandbox->layout.workspace, err))
         return false;
     request->digest = describe(options, request->top, &agents);
-    scratch_choose_settings(sandbox);
+    if (!scratch_choose_settings(sandbox, err))
+        return false;
+    if (request->snapshot && json_at(request->snapshot->state, KEY_ENVIRONMENT) &&
+        !sandbox_require_docker(sandbox, "a snapshot with a devcontainer or services", err))
+        return false;
     return (!request->snapshot ||
             snapshot_check_use(sandbox, request->snapshot, request->top, err)) &&
            seed_files_pack(&sandbox->layout, &agents, &request->seed_files, err);

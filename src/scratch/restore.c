@@ -60,6 +60,7 @@ json_t *scratch_restore(const char *id, const char *name, struct err *err)
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_STRS struct strs saved = {0};
     if (!scratch_open(id, &scratch, &sandbox, err) ||
+        !sandbox_require_docker(&sandbox, "`scratch restore`", err) ||
         !snapshot_open(&sandbox, name, &wanted, err) ||
         !snapshot_check_use(&sandbox, &wanted, scratch_text(&scratch, "repository"), err))
         return NULL;

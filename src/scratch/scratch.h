@@ -17,6 +17,9 @@ enum {
 #define KEY_POOL "pool"   /* the pool that it belongs to, until it has been handed out */
 #define KEY_IMAGE "image" /* the id of the snapshot that it was made from */
 
+#define KEY_CLUSTER "cluster"     /* of a pod: CONTEXT/NAMESPACE */
+#define KEY_COLLECTED "collected" /* of a pod: the last report of its work */
+
 #define KEY_EXPIRES "expires_ms" /* a wall time */
 #define KEY_IDLE "idle_ms"
 #define KEY_FOR_MCP "for_mcp"
@@ -60,7 +63,7 @@ void scratch_set(struct scratch *scratch, const char *key, const char *value);
 void scratch_name(struct sandbox *sandbox, const char *id);
 
 /* Gives the sandbox a scratch sandbox's default settings. */
-void scratch_choose_settings(struct sandbox *sandbox);
+bool scratch_choose_settings(struct sandbox *sandbox, struct err *err);
 
 /* Gives the sandbox the record's --idle and --ttl. */
 void scratch_load_timers(struct sandbox *sandbox, const struct scratch *scratch);
@@ -198,6 +201,17 @@ bool scratch_save_then(const char *id, const char *name, struct strs *saved, scr
  * in the record. False if there is no patch, or if it has conflict markers. */
 bool scratch_finish_run(struct sandbox *sandbox, struct scratch *scratch, bool keep,
                         struct record *record, struct err *err);
+
+/* Scratch sandboxes that are pods. */
+
+/* After SANDBOX_CLUSTER has been set: refuses what cannot work there. */
+bool pod_choose_settings(struct sandbox *sandbox, struct err *err);
+/* For `doctor`: has the cluster judge a pod, and with an image's id also starts and removes one. */
+bool pod_try(struct sandbox *sandbox, const char *image_id, struct err *err);
+/* Brings a copy of the work to the host, since a pod can be deleted at any time. */
+bool pod_collect_work(struct sandbox *sandbox, struct err *err);
+/* The same in a process of its own, once for any number of calls within a second. */
+void pod_collect_work_soon(struct sandbox *sandbox);
 
 /* A scratch sandbox's volumes, which hold its work, and the container that is made around them. */
 

@@ -109,7 +109,9 @@ bool snapshot_check_image(const struct sandbox *sandbox, const struct snapshot *
                           struct err *err)
 {
     bool exists;
-    if (!image_exists(&sandbox->engine, snapshot_text(snapshot, "image_id"), &exists, err))
+    struct sandbox on_docker;
+    if (!sandbox_on_docker(sandbox, &on_docker, err) ||
+        !image_exists(&on_docker.engine, snapshot_text(snapshot, "image_id"), &exists, err))
         return false;
     if (exists)
         return true;
@@ -327,6 +329,8 @@ bool snapshot_create(struct sandbox *sandbox, struct scratch *scratch, const cha
                      struct snapshot *snapshot, struct err *err)
 {
     OWNED_CONTAINER struct container_info container = {0};
+    if (!sandbox_require_docker(sandbox, "a snapshot or a fork of a running sandbox", err))
+        return false;
     OWNED_FD int lock = scratch_find(sandbox, scratch, &container, err);
     return lock >= 0 && container_resume(sandbox, &container, err) &&
            sandbox_inspect(sandbox, &container, err) &&

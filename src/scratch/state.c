@@ -203,15 +203,16 @@ static const char *state_of(const struct sandbox *sandbox, const struct scratch 
         return scratch->state ? scratch_text(scratch, "phase") : PHASE_CREATING;
     if (!*on_engine && scratch_is_on_other_engine(sandbox, scratch))
         return "elsewhere";
-    if (!is_ready || (*scratch_text(scratch, "run") && !is_held))
+    if (!is_ready || (*scratch_text(scratch, "run") && !is_held &&
+                      !run_can_be_adopted(scratch_text(scratch, "run"))))
         return "abandoned";
     return *on_engine ? on_engine : "lost";
 }
 
 static json_t *describe(const struct sandbox *sandbox, const struct scratch *scratch, json_t *known)
 {
-    static const char *const keys[] = {"name",  "created",   "repository",
-                                       "login", "workspace", "run"};
+    static const char *const keys[] = {"name",      "created", "repository", "login",
+                                       "workspace", "run",     KEY_CLUSTER};
     json_t *row = json_pack("{s:s,s:s}", "id", scratch->id, "state",
                             state_of(sandbox, scratch, json_text_at(known, "state")));
     for (size_t i = 0; i < COUNT(keys); i++) {
@@ -251,17 +252,50 @@ static bool ask_engine(const struct engine *engine, json_t *known, struct err *e
     OWNED_OBJECTS struct object_list volumes = {0};
     if (!container_list(engine, (struct container_filter){.label = LABEL_SCRATCH}, &containers,
                         err) ||
-        !object_list(engine, VOLUME, LABEL_SCRATCH, &volumes, err))
+        (!*engine->namespace && !object_list(engine, VOLUME, LABEL_SCRATCH, &volumes, err)))
         return false;
     for (size_t i = 0; i < containers.count; i++) {
         const struct container_info *container = &containers.items[i];
         add_known(known, &container->labels,
-                  container_is_up(container) ? container->status : "stopped");
+                  container_is_up(container) || *engine->namespace ? container->status : "stopped");
     }
     for (size_t i = 0; i < volumes.count; i++)
         add_known(known, &volumes.items[i].labels,
                   storage_holds_clone(volumes.items[i].id) ? "stopped" : "");
     return true;
+}
+
+static bool ask_cluster(const char *name, json_t *asked, json_t *known)
+{
+    OWNED_SANDBOX struct sandbox sandbox = {.layout.is_quiet = true};
+    struct err err;
+    if (!json_object_get(asked, name)) {
+        bool ok = sandbox_open(&sandbox, &err);
+        if (ok)
+            layout_set(&sandbox.layout, SET_CLUSTER, name);
+        ok = ok && sandbox_choose_cluster(&sandbox, &err) &&
+             (json_object_get(asked, sandbox.layout.config->cluster) ||
+              (sandbox_connect(&sandbox, &err) && ask_engine(&sandbox.engine, known, &err)));
+        if (!ok)
+            log_warning("%s: %s", name, err.text);
+        json_object_set_new(asked, name, json_boolean(ok));
+    }
+    return json_is_true(json_object_get(asked, name));
+}
+
+/* That of each record, and that of the settings. */
+static void ask_clusters(const struct sandbox *sandbox, const struct strs *ids, json_t *known)
+{
+    OWNED_JSON json_t *asked = json_object();
+    for (size_t i = 0; i < ids->count; i++) {
+        OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+        (void)scratch_load(ids->items[i], &scratch, ERR_IGNORED);
+        const char *name = scratch_text(&scratch, KEY_CLUSTER);
+        if (*name && !ask_cluster(name, asked, known))
+            json_object_set_new(known, scratch.id, json_pack("{s:s}", "state", "unreachable"));
+    }
+    if (sandbox->layout.config && *sandbox->layout.config->cluster)
+        (void)ask_cluster(sandbox->layout.config->cluster, asked, known);
 }
 
 void scratch_insert_by_age(json_t *rows, json_t *row)
@@ -280,6 +314,7 @@ json_t *scratch_list(const struct sandbox *sandbox, bool of_pools, struct err *e
     if (!ask_engine(&sandbox->engine, known, err))
         return NULL;
     scratch_ids(&ids);
+    ask_clusters(sandbox, &ids, known);
     const char *id;
     json_t *facts;
     json_object_foreach (known, id, facts)

@@ -415,7 +415,8 @@ bool scratch_send_request(const struct sandbox *sandbox, const struct container_
 bool scratch_reply_is_done(const struct frame *reply, struct err *err)
 {
     if (reply->type != FRAME_ERROR)
-        return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
+        return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense") ||
+               (reply->type == FRAME_STALE && err_transient(err));
     return frame_read_error(reply, err);
 }
 
@@ -447,7 +448,20 @@ static void read_report(const struct frame *report, struct work *work)
     (void)snprintf(work->operation, sizeof work->operation, "%s", field_text(report, "operation"));
 }
 
-static bool receive(struct fetched_work *fetched, git_oid *tree, struct err *err)
+static json_t *report_to_json(const struct frame *report)
+{
+    json_t *fields = json_array();
+    for (size_t at = 0; at < report->length;) {
+        size_t length = strnlen(report->bytes + at, report->length - at);
+        if (length < strlen("aside") || memcmp(report->bytes + at, "aside", strlen("aside")) !=
+                                            0) /* that never leaves the pod */
+            json_array_append_new(fields, json_bytes(report->bytes + at, length));
+        at += length + 1;
+    }
+    return fields;
+}
+
+static bool receive(struct fetched_work *fetched, git_oid *tree, json_t **report, struct err *err)
 {
     OWNED_OBJECT_PARSER struct object_parser parser = {.take = store_object,
                                                        .context = &fetched->staging};
@@ -461,6 +475,7 @@ static bool receive(struct fetched_work *fetched, git_oid *tree, struct err *err
     if (!scratch_reply_is_done(&frame, err) || !object_parser_finish(&parser, err))
         return false;
     read_report(&frame, &fetched->work);
+    *report = report_to_json(&frame);
     *tree = oid_from(field_text(&frame, "tree"));
     return !oid_is_none(tree) || err_set(err, "the sandbox named no tree");
 }
@@ -496,6 +511,29 @@ bool scratch_signature(const struct scratch *scratch, git_signature **account, s
                   err, "the git identity");
 }
 
+static bool read_last_collected(struct sandbox *sandbox, struct scratch *scratch,
+                                struct fetched_work *fetched, struct err *err)
+{
+    OWNED_STRS struct strs fields = {0};
+    OWNED_BUF struct buf bytes = {0};
+    fetched->lock = sandbox_lock(sandbox, err);
+    if (fetched->lock < 0 || !scratch_load(scratch->id, scratch, err) ||
+        !scratch_open_staging(sandbox, scratch, &fetched->staging, err))
+        return false;
+    json_to_strs(json_at(scratch->state, KEY_COLLECTED ".report"), &fields);
+    for (size_t i = 0; i < fields.count; i++)
+        buf_add_bytes(&bytes, fields.items[i], strlen(fields.items[i]) + 1);
+    struct frame report = {FRAME_DONE, buf_str(&bytes), bytes.len};
+    git_oid tree = oid_from(field_text(&report, "tree"));
+    read_report(&report, &fetched->work);
+    fetched->work.base = oid_from(scratch_text(scratch, "base"));
+    fetched->work.start = oid_from(scratch_text(scratch, "start"));
+    fetched->is_last_collected = true;
+    log_warning("the pod of %s is lost; this is its work as it was collected at %s", scratch->id,
+                scratch_text(scratch, KEY_COLLECTED ".time"));
+    return work_check(&fetched->staging, &fetched->work, &tree, err);
+}
+
 /* *lacks_all is set if the host no longer has what the sandbox started from. */
 static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lacks_all,
                     struct fetched_work *fetched, struct err *err)
@@ -503,6 +541,8 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lack
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_BUF struct buf request = {0};
     fetched->lock = scratch_find(sandbox, scratch, &container, err);
+    if (fetched->lock < 0 && err->code == CODE_LOST && json_at(scratch->state, KEY_COLLECTED))
+        return read_last_collected(sandbox, scratch, fetched, err);
     if (fetched->lock < 0 || !container_resume(sandbox, &container, err))
         return false;
     field_add(&request, "head", scratch_text(scratch, "base"));
@@ -520,13 +560,23 @@ static bool collect(struct sandbox *sandbox, struct scratch *scratch, bool *lack
     git_oid tree;
     fetched->work.base = oid_from(scratch_text(scratch, "base"));
     fetched->work.start = oid_from(scratch_text(scratch, "start"));
-    if (!receive(fetched, &tree, err))
+    OWNED_JSON json_t *report = NULL;
+    if (!receive(fetched, &tree, &report, err)) {
+        err->is_transient |= sandbox->is_pod && fetched->conn.ended;
         return err->kind != ERR_REFUSED &&
                err_context(err, "collecting the work of %s", scratch->id);
+    }
     if (!work_check(&fetched->staging, &fetched->work, &tree, err)) {
         bool may_help = !*lacks_all && err->cause == ENOENT;
         *lacks_all = true;
         return may_help && err_transient(err);
+    }
+    if (sandbox->is_pod) {
+        json_object_set_new(
+            scratch->state, KEY_COLLECTED,
+            json_pack("{s:s,s:O}", "time", clock_iso(clock_wall_us()).text, "report", report));
+        if (!scratch_save(scratch, err))
+            return false;
     }
     /* It only saves sending those objects again, so a full disk need not stand in the way. */
     if (*scratch_text(scratch, KEY_LACKS) && fetched->work.host_changes.count &&

@@ -67,6 +67,7 @@ struct fetched_work {
     struct conn conn; /* still open, for SCRATCH_CLEAR */
     struct staging_repo staging;
     struct work work;
+    bool is_last_collected; /* the pod is lost */
 };
 #define FETCHED_WORK_NONE \
     ((struct fetched_work){.lock = -1, .conn = CONN_CLOSED, .staging = STAGING_NONE})

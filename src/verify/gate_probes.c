@@ -39,6 +39,9 @@ static enum probe_state no_route(const struct probe_input *input, struct buf *de
         return probe_result(PROBE_BROKEN, detail,
                             "the sandbox has a network (%s); `sandbox up --recreate` takes it away",
                             *interface ? interface : "by its configuration");
+    if (input->sandbox->is_pod)
+        return probe_result(PROBE_HOLDS, detail,
+                            "a command got only a TCP socket that stayed bound to loopback");
     return probe_result(PROBE_HOLDS, detail, "the sandbox has only loopback: no route and no DNS");
 }
 

@@ -109,13 +109,16 @@ static enum probe_state configuration(const struct probe_input *input, struct bu
     field_all(&input->report, "secret", &secrets);
     strs_add(&secrets, env_text("GH_TOKEN"));
     buf_add_json(&text, input->container->raw, JSON_COMPACT);
-    buf_add_json(&text, input->image->raw, JSON_COMPACT);
+    if (input->image->raw)
+        buf_add_json(&text, input->image->raw, JSON_COMPACT);
     if (input->gate->raw)
         buf_add_json(&text, input->gate->raw, JSON_COMPACT);
     for (size_t i = 0; i < secrets.count; i++)
         if (strlen(secrets.items[i]) >= 8 && strstr(text.data, secrets.items[i]))
             return probe_result(PROBE_BROKEN, detail,
                                 "a credential shows in the container's or image's `inspect`");
+    if (input->sandbox->is_pod)
+        return probe_result(PROBE_HOLDS, detail, "no credential shows in the pod's spec or status");
     return probe_result(PROBE_HOLDS, detail,
                         "no credential shows in the container's or image's `inspect`");
 }
@@ -205,6 +208,17 @@ static enum probe_state namespaces(const struct probe_input *input, struct buf *
     return probe_result(PROBE_HOLDS, detail, "a command cannot make a user or mount namespace");
 }
 
+static enum probe_state pod(const struct probe_input *input, struct buf *detail)
+{
+    if (!input->sandbox->is_pod)
+        return PROBE_NOT_ENABLED;
+    if (*input->container->unasked)
+        return probe_result(PROBE_BROKEN, detail, "the cluster has added or changed %s",
+                            input->container->unasked);
+    return probe_result(PROBE_HOLDS, detail,
+                        "it has only what was asked for, and no service account's token");
+}
+
 const struct probe probes[] = {
     {"identity", token_identity},
     {"git-identity", git_identity},
@@ -216,6 +230,7 @@ const struct probe probes[] = {
     {"host-home", host_home},
     {"capabilities", privileges},
     {"namespaces", namespaces},
+    {"pod", pod},
     {NULL, NULL},
 };
 

@@ -58,8 +58,8 @@ static bool probe_sandbox(struct probe_input *input, struct conn *conn, struct e
 {
     OWNED_BUF struct buf payload = {0};
     field_add(&payload, "refuse", input->sandbox->layout.config->refuse_patterns);
-    struct engine_traits traits;
-    if (!engine_traits(&input->sandbox->engine, &traits, err))
+    struct engine_traits traits = {0};
+    if (!input->sandbox->is_pod && !engine_traits(&input->sandbox->engine, &traits, err))
         return false;
     mount_check_request(&input->sandbox->layout, input->plan, CHECK_EVERYTHING,
                         traits.shares_kernel, &payload);
@@ -154,7 +154,8 @@ static bool verify_container(const struct sandbox *sandbox, const struct contain
 {
     OWNED_OBJECT struct object_info image = {0};
     OWNED_CONTAINER struct container_info gate = {0};
-    if (!object_inspect(&sandbox->engine, IMAGE, container->image_id, &image, err) ||
+    if ((!sandbox->is_pod &&
+         !object_inspect(&sandbox->engine, IMAGE, container->image_id, &image, err)) ||
         (sandbox_is_gated(sandbox) &&
          !container_inspect(&sandbox->engine, sandbox->names.gate, &gate, err)))
         return false;

@@ -73,7 +73,7 @@ def test_from_a_deb_on_a_bare_system(world, clone, image):
     run("builder", image, """
         apt-get update
         apt-get install -y --no-install-recommends libcurl4-openssl-dev libgit2-dev libarchive-dev \
-            libnghttp2-dev libfyaml-dev \
+            libnghttp2-dev libfyaml-dev libwslay-dev \
             libjansson-dev libsodium-dev
         tar -xf sandbox-*.tar.gz -C /usr/src
         make -s -C /usr/src/sandbox-*/ -j"$(nproc)" deb

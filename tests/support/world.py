@@ -47,6 +47,9 @@ class World:
     def __exit__(self, *_):
         self._cleanup.close()
 
+    def at_end(self, function, *arguments, **options):
+        self._cleanup.callback(function, *arguments, **options)
+
     def _lay_out(self, root):
         self.root = root
         self.home = root / "home"

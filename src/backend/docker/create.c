@@ -204,6 +204,8 @@ static json_t *make_host_config(const struct container_spec *spec,
                                            (json_int_t)spec->pids));
     if (spec->shm)
         json_object_set_new(host, "ShmSize", json_integer(spec->shm));
+    if (spec->runtime && *spec->runtime)
+        json_object_set_new(host, "Runtime", json_string(spec->runtime));
     if (!spec->has_log)
         json_object_set_new(host, "LogConfig", json_pack("{s:s}", "Type", "none"));
     if (spec->network_of)

@@ -79,7 +79,9 @@ enum object_kind {
 struct object_info {
     char id[256]; /* of a volume, its name */
     int64_t size;
+    char architecture[16];
     struct strs labels, tags;
+    struct strs digests; /* NAME@DIGEST, for each registry that has it */
     json_t *raw;
 };
 #define OWNED_OBJECT CLEANUP(object_info_free)

@@ -123,6 +123,8 @@ static char *engine_set_target(const struct engine *engine, const char *path,
 bool engine_send(const struct engine *engine, const char *path, struct http_request *request,
                  struct http_reply *reply, struct err *err)
 {
+    if (*engine->namespace)
+        return err_set(err, "that cannot be done with a pod");
     char *url = engine_set_target(engine, path, request);
     bool ok = remote_check_private(&engine->remote, err);
     for (int attempt = 1; ok && !http_send(request, reply, err); attempt++)
@@ -261,44 +263,9 @@ const char *engine_advice(const struct engine_traits *traits, bool on_macos)
                : NULL;
 }
 
-enum {
-    HEAD_MAX = 8192
-};
-
-/* Byte by byte, because what follows the head belongs to the caller. */
-static bool read_head(int fd, struct buf *head, struct err *err)
-{
-    int64_t deadline = clock_ms() + (int64_t)ENGINE_CALL_TIMEOUT_S * 1000;
-    while (!str_ends(buf_str(head), "\r\n\r\n")) {
-        char byte;
-        ssize_t got = read(fd, &byte, 1);
-        if (got > 0)
-            buf_add_char(head, byte);
-        if (head->overflowed || got == 0 || (got < 0 && !fd_would_block()))
-            return err_set(err, "the engine broke off its reply");
-        if (got < 0 &&
-            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_left_ms(deadline)) == 0)
-            return err_set(err, "the engine did not answer in time");
-    }
-    return true;
-}
-
-static int open_stream(const struct http_request *address, const char *request, struct buf *head,
-                       struct err *err)
-{
-    OWNED_FD int fd = http_connect(address, err);
-    buf_free(head);
-    *head = BUF_CAPPED(HEAD_MAX);
-    if (fd >= 0 && (!fd_set_nonblocking(fd) || !fd_send_all(fd, request, strlen(request)))) {
-        err_sys(err, "cannot write to the engine");
-        return -1;
-    }
-    return fd >= 0 && read_head(fd, head, err) ? fd_move(&fd) : -1;
-}
-
 int engine_hijack(const struct engine *engine, const char *path, const char *json, struct err *err)
 {
-    struct http_request address = {0};
+    struct http_request address = {.timeout_s = ENGINE_CALL_TIMEOUT_S};
     OWNED char *url = engine_set_target(engine, path, &address);
     const struct remote_engine *remote = &engine->remote;
     OWNED char *request =
@@ -311,7 +278,7 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
     OWNED_FD int fd = -1;
     if (!remote_check_private(&engine->remote, err))
         return -1;
-    for (int attempt = 1; (fd = open_stream(&address, request, &head, err)) < 0; attempt++)
+    for (int attempt = 1; (fd = http_upgrade(&address, request, &head, err)) < 0; attempt++)
         if (!remote_recover(&engine->remote, HTTP_FAULT_OTHER, attempt, err))
             return -1;
     if (!str_starts(head.data, "HTTP/1.1 101") && !str_starts(head.data, "HTTP/1.1 200")) {

@@ -20,6 +20,7 @@ void object_info_free(struct object_info *object)
 {
     strs_free(&object->labels);
     strs_free(&object->tags);
+    strs_free(&object->digests);
     json_decref(object->raw);
     *object = (struct object_info){0};
 }
@@ -39,6 +40,9 @@ static void read_object(enum object_kind kind, json_t *reply, struct object_info
     object->raw = json_incref(reply);
     engine_read_labels(reply, &object->labels);
     json_to_strs(json_at(reply, "RepoTags"), &object->tags);
+    json_to_strs(json_at(reply, "RepoDigests"), &object->digests);
+    (void)snprintf(object->architecture, sizeof object->architecture, "%s",
+                   json_text_at(reply, "Architecture"));
 }
 
 static bool check_ours(enum object_kind kind, const char *name, json_t *reply, struct err *err)

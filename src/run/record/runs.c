@@ -115,6 +115,42 @@ static bool finish_orphan(struct record *record, struct err *err)
     return true;
 }
 
+bool run_can_be_adopted(const char *id)
+{
+    OWNED char *path = state_path(RUN_ADOPT_KIND, id);
+    return file_exists(AT_FDCWD, path);
+}
+
+static bool start_adopter(const struct layout *layout, const char *id)
+{
+    enum {
+        ADOPTIONS_MAX = 10
+    };
+    OWNED_JSON json_t *state = NULL;
+    (void)state_load(RUN_ADOPT_KIND, id, &state, ERR_IGNORED);
+    int64_t count = json_count_at(state, "adoptions") + 1;
+    json_object_set_new(state, "adoptions", json_integer(count));
+    if (!state || count > ADOPTIONS_MAX || !layout->program ||
+        !state_save(RUN_ADOPT_KIND, id, state, ERR_IGNORED)) {
+        state_delete(RUN_ADOPT_KIND, id);
+        return false;
+    }
+    OWNED char *path = fifo_path(id);
+    OWNED_FD int fifo = file_exists(AT_FDCWD, path) ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC)
+                                                    : run_lock_acquire(id, ERR_IGNORED);
+    pid_t child = fifo < 0 ? -1 : proc_fork_orphan();
+    if (child != 0)
+        return child > 0;
+    bool ok =
+        setsid() >= 0 && dup2(fifo, RUN_ADOPT_FD) >= 0 && fcntl(RUN_ADOPT_FD, F_SETFD, 0) == 0;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        ok = ok && fd_to_null(fd);
+    platform_close_from(RUN_ADOPT_FD + 1);
+    if (ok)
+        execl(layout->program, layout->program, RUN_ADOPT_OPTION, id, NULL);
+    _exit(1);
+}
+
 bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
                           struct record *record, struct err *err)
 {
@@ -126,7 +162,8 @@ bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
     }
     OWNED_FD int lock = state_lock_within("lost-runs", LOCK_WITHOUT_BUILD_MS, err);
     return lock >= 0 && record_open(layout, runs, id, record, err) &&
-           (record_is_finished(record) || finish_orphan(record, err));
+           (!is_orphan(record) || (!*record_text(record, "OUTCOME") && start_adopter(layout, id)) ||
+            finish_orphan(record, err));
 }
 
 /* A finished run's FIFO stays until its event is in the log. */
@@ -270,7 +307,8 @@ bool runs_refresh(const struct runs *runs, struct record *record, bool *has_ende
 
 bool runs_await(const struct runs *runs, struct record *record, struct err *err)
 {
-    for (bool has_ended = false; runs_refresh(runs, record, &has_ended, err); clock_sleep_ms(RUNS_POLL_MS))
+    for (bool has_ended = false; runs_refresh(runs, record, &has_ended, err);
+         clock_sleep_ms(RUNS_POLL_MS))
         if (has_ended)
             return true;
     return false;
