@@ -57,7 +57,8 @@ bool pod_prepare(struct err *err)
     if (getenv(VAR_NETWORK) && !socket_filter_install(err))
         return false;
     empty_runtime_folder();
-    return seed_workspace(err);
+    OWNED_FD int for_locks = dir_make(PATH_PRIVATE, 0700, err);
+    return for_locks >= 0 && seed_workspace(err);
 }
 
 int pod_listen(struct err *err)

@@ -46,7 +46,9 @@ static bool push(const struct sandbox *sandbox, const char *role, const char *id
     bool is_gate = str_eq(role, "gate");
     OWNED char *name =
         str_fmt("%s/sandbox%s", sandbox->layout.config->registry, is_gate ? GATE_SUFFIX : "");
-    OWNED char *tag = str_fmt("%s:%.12s", name, strchr(id, ':') ? strchr(id, ':') + 1 : id);
+    OWNED char *state = state_folder(); /* another's may be pushing the same image */
+    OWNED char *tag = str_fmt("%s:%.12s-%.6s", name, strchr(id, ':') ? strchr(id, ':') + 1 : id,
+                              state_key(state).text);
     OWNED char *own = str_fmt("%s@", path_name(name));
     OWNED_OBJECT struct object_info image = {0};
     if (is_gate ? !image_tag(engine, id, tag, err) : !image_build_for_pod(sandbox, id, tag, err))

@@ -65,6 +65,7 @@ def test_the_token_works_and_is_nowhere_in_the_cluster(world, namespace, git_ser
     git_server.create(f"{world.login}/notes", private=True)
     world.env["SANDBOX_HOSTS"] = git_server.hosts
     box = Scratch(world, repo)
+    world.env["SANDBOX_BLOCK"] = ""
     run = record(world, "--in", box.id, "sh", "-ec", f"gh repo clone {world.login}/notes /tmp/n; "
                  "cd /tmp/n; git commit -q --allow-empty -m Pod; git push -q; curl -s other.test")
     assert git_server.git(f"{world.login}/notes", "log", "-1", "--format=%s") == "Pod"

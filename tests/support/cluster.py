@@ -1,5 +1,6 @@
 """The cluster of cluster.sh. Each world gets a namespace, as a user with the manual's Role."""
 import json
+import os
 import re
 import subprocess
 from contextlib import contextmanager
@@ -44,6 +45,16 @@ def killed(machine, program):
                    "the API server", timeout=120)
 
 
+def share_pushed(source, target):
+    """What one world has pushed, the next need not build and push again."""
+    for path in source.glob("pushed*/*.json"):
+        copy = target / path.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft = copy.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(path.read_bytes())
+        draft.replace(copy)
+
+
 class Namespace:
     """It enforces Pod Security's `restricted`, and goes with the world."""
 
@@ -57,6 +68,8 @@ class Namespace:
         world.at_end(kubectl, "delete", "namespace", self.name, "--wait=false", check=False)
         world.write(world.home / ".kube/config", (folder() / "state/user.conf").read_text())
         (world.root / "bin/kubectl").symlink_to(folder() / "conda/bin/kubectl")
+        share_pushed(folder() / "state", world.state)
+        world.at_end(share_pushed, world.state, folder() / "state")
         world.env.update(SANDBOX_CLUSTER=f"test/{self.name}", SANDBOX_REGISTRY=REGISTRY)
 
     def kubectl(self, *arguments, **options):
