@@ -35,7 +35,7 @@ needs_of() {
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
     editors) echo "$EDITORS_NEEDS" && needs_of functional ;;
     packages) echo "program:ruby ruby ruby -" && needs_of functional ;;
-    soak) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
+    soak | cluster) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     compilers) echo "$BOOTSTRAP_NEEDS" ;;
     build)
@@ -180,7 +180,36 @@ provide_devcontainer_cli() {
 stage_bench() {
     local cli
     cli=$(provide_devcontainer_cli)
-    PATH=${cli%/*}:$PATH beside_engine tests/bench/bench.py "$@"
+    PATH=${cli%/*}:$PATH
+    # A cluster would take its share of the machine from the other rows.
+    if [ "$*" != cluster ]; then beside_engine tests/bench/bench.py "$@"; fi
+    if [[ $# = 0 || $* = cluster ]] && can_have_cluster; then
+        beside_cluster 2 "$python" tests/bench/bench.py cluster
+    fi
+}
+
+can_have_cluster() {
+    wants_private_engine && have micromamba && [ -d /sys/fs/cgroup/pids ]
+}
+
+# beside_cluster NODES CMD...
+beside_cluster() {
+    make -s -j"$(cores)"
+    tests/support/engine.sh run tests/support/cluster.sh run "$@"
+}
+
+# As a part of `all`, it is the short form.
+stage_cluster() {
+    if [ "$stages" != cluster ]; then
+        beside_cluster 1 "$python" -m pytest tests/cluster --numprocesses 3 -m short
+    elif [ $# != 0 ]; then
+        beside_cluster 2 "$python" -m pytest "$@"
+    else
+        # shellcheck disable=SC2016 # for the inner shell
+        beside_cluster 2 sh -ec '"$0" -m pytest tests/cluster -n 3 -m "not alone"
+            "$0" -m pytest tests/functional -n 4 -p support.in_cluster --transport engine
+            "$0" -m pytest tests/cluster -m alone' "$python"
+    fi
 }
 
 stage_editors() {
@@ -214,12 +243,13 @@ all)
     if [ $# -le 1 ]; then stages+=' upgrade differential'; fi
     # These need a network namespace, which only root can count on.
     if [ $# -le 1 ] && wants_private_engine; then stages+=' editors soak'; fi
+    if [ $# -le 1 ] && can_have_cluster; then stages+=' cluster'; fi
     ;;
 static | unit | build | functional | sanitized | upgrade | differential) stages=$1 ;;
-editors | packages | agents | bench | soak | engines | compilers) stages=$1 ;;
+editors | packages | agents | bench | soak | cluster | engines | compilers) stages=$1 ;;
 *)
     note "usage: tests/run.sh [static|unit|build|functional|sanitized|all] [ARGUMENT FOR PYTEST]...
-       tests/run.sh upgrade|editors|packages|agents|bench [ARGUMENT FOR PYTEST]...
+       tests/run.sh upgrade|editors|packages|agents|cluster|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
        tests/run.sh soak [--seed N] [--faults N] [KIND[:INDEX]]...
        tests/run.sh differential [--first N] [--cases N] [--reduce] [SEED]...

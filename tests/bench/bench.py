@@ -11,6 +11,7 @@ from pathlib import Path
 
 import daemons
 import gate
+import pods
 import redact
 import remote
 import scaling
@@ -338,6 +339,10 @@ def for_daemons(bench):
     return daemons.rows(bench, require)
 
 
+def in_cluster(bench):
+    return pods.rows(bench, require)
+
+
 def tenfold(bench):
     return scaling.rows(bench.world)
 
@@ -348,7 +353,7 @@ GROUPS = {"warm": warm, "agents": agents, "bulk": bulk, "parallel": parallel, "e
           "scratch": scratch_runs, "gate": through_gate, "coldgate": cold_gated,
           "devcontainer": second_start,
           "pool": pools, "ssh": remote.rows, "install": install, "daemons": for_daemons,
-          "scaling": tenfold}
+          "scaling": tenfold, "cluster": in_cluster}
 
 
 def main(names):
@@ -360,7 +365,7 @@ def main(names):
         version = docker.call("GET", "/version")
         print(f"Engine {version['Version']} on {version['Os']} {version['KernelVersion']}, "
               f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start.\n\n{HEAD}")
-        for name in names or GROUPS:
+        for name in names or [name for name in GROUPS if name != "cluster"]:
             with World(docker, run) as world:
                 for row in GROUPS[name](Bench(world, run, image)):
                     print(row, flush=True)

@@ -1,4 +1,4 @@
-"""Parts of the cluster, and of the host's way to it, are killed. These cannot run side by side."""
+"""Parts of the cluster, and of the host's way to it, are killed."""
 import json
 import os
 import signal
@@ -13,7 +13,7 @@ from support.records import Run, begin, record, recorder_of
 from support.scratch import Scratch, states
 from support.wait import wait_until
 
-pytestmark = [pytest.mark.transport("engine"), pytest.mark.alone]
+pytestmark = pytest.mark.transport("engine")
 
 # It goes on only once the test has made a file, and then writes more than any buffer holds.
 JOB = ("sh", "-c", "echo first; curl -s early.test >/dev/null; until [ -e /tmp/go ]; do sleep 0.1; "
@@ -72,6 +72,7 @@ def assert_whole(run):
     assert network["network_complete"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("fault", ["server", "kubelet", "connection", "process"])
 def test_a_run_is_resumed(world, namespace, repo, fault):
     run = begin(world, "--scratch", *JOB, cwd=repo)
@@ -108,6 +109,7 @@ def test_a_cancellation_reaches_a_run_whose_recorder_died(world, namespace, repo
     box.run("destroy")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("fault", ["server", "kubelet", "connection", "pod"])
 def test_a_collection_is_cut(world, namespace, repo, fault):
     box = Scratch(world, repo)
@@ -154,6 +156,7 @@ def test_work_outlives_a_restart_and_the_last_collected_outlives_the_pod(world, 
     box.run("destroy")
 
 
+@pytest.mark.alone
 def test_a_command_s_work_is_collected_too_and_a_node_may_go(world, namespace, repo):
     box = Scratch(world, repo)
     box.sh("echo one >file")

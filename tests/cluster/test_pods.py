@@ -4,6 +4,7 @@ import json
 import pytest
 
 from functional.test_ports import free_ports, get
+from support.api_proxy import ApiProxy
 from support.mcp import Client
 from support.observe import assert_says, doctor, on_engine
 from support.records import record
@@ -153,3 +154,20 @@ def test_bad_settings(world, namespace, repo):
     config["users"][0]["user"]["token"] = "expired"
     world.write(world.home / ".kube/config", json.dumps(config))
     assert_says(world.run("scratch", "create", cwd=repo, status=1), "Unauthorized", "Log in")
+
+
+def test_rate_limits_and_expired_watches(world, namespace, repo):
+    busy = 429, ["Retry-After: 1"], {"kind": "Status", "message": "too many requests"}
+    expired = {"kind": "Status", "code": 410, "reason": "Expired"}
+    answers = {"POST": [busy, busy], "DELETE": [busy],
+               "watch=1": [(200, [], {"type": "ERROR", "object": expired}), (410, [], expired)]}
+
+    def answer(request):
+        return next((left.pop() for word, left in answers.items() if word in request and left),
+                    None)
+
+    proxy = ApiProxy(world, answer)
+    assert "+new" in record(world, "--scratch", "sh", "-c", "echo new >file",
+                            cwd=repo).text("changes.patch")
+    assert not any(answers.values()) and not namespace.pods()
+    assert len([request for request in proxy.requests if request.startswith("POST")]) == 3
