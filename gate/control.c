@@ -78,7 +78,8 @@ void control_publish_reply(struct gate *gate, int64_t write, json_t *reply)
 bool control_is_watched(const struct gate *gate)
 {
     for (struct controller *at = LIST_FIRST(&gate->controllers); at; at = LIST_NEXT(at, link))
-        if ((at->receipt.run && !at->kept_until) || at == gate->watcher)
+        if ((at->receipt.run && (!at->kept_until || clock_left_ms(at->kept_until))) ||
+            at == gate->watcher)
             return true;
     return false;
 }

@@ -31,6 +31,7 @@
 #define LOOPBACK "lo"
 #define FOREIGN_CALLS 0x40000000U /* x32's */
 #define TYPE_MASK 0xfU
+#define WAIT_KILLABLE 0x20U /* SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, which older headers lack */
 
 #define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
@@ -134,6 +135,28 @@ static bool can_make(int family, int type)
     return fd >= 0;
 }
 
+/* A mesh with no sidecar listens on the pod's loopback from outside, as another user. */
+static bool has_foreign_listener(const char *table)
+{
+    enum {
+        STATE = 3,
+        USER = 7
+    };
+    OWNED_BUF struct buf text = {0};
+    OWNED_STRS struct strs lines = {0};
+    OWNED char *own = str_fmt("%u", geteuid());
+    (void)file_read(table, &text, ERR_IGNORED);
+    strs_split(&lines, buf_str(&text), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        OWNED_STRS struct strs words = {0};
+        strs_split(&words, lines.items[i], " ");
+        if (words.count > USER && str_eq(words.items[STATE], "0A") &&
+            !str_eq(words.items[USER], own))
+            return true;
+    }
+    return false;
+}
+
 const char *socket_filter_probe(void)
 {
     char device[32] = "";
@@ -143,21 +166,30 @@ const char *socket_filter_probe(void)
     if (can_make(AF_INET, SOCK_DGRAM) || can_make(AF_INET6, SOCK_STREAM) ||
         can_make(AF_PACKET, SOCK_RAW))
         return "a socket other than TCP over IPv4";
+    if (has_foreign_listener("/proc/net/tcp") || has_foreign_listener("/proc/net/tcp6"))
+        return "a listener that is not the pod's own, such as a service mesh's";
     (void)setsockopt(tcp, SOL_SOCKET, SO_BINDTODEVICE, "", 0);
     (void)getsockopt(tcp, SOL_SOCKET, SO_BINDTODEVICE, device, &(socklen_t){sizeof device - 1});
     return str_eq(device, LOOPBACK) ? NULL : "no TCP socket that stays bound to loopback";
 }
 
+/* From Linux 5.19 on, a signal no longer interrupts a socket() that is being served. */
+static int load_filter(void)
+{
+    struct sock_fprog program = {COUNT(filter), filter};
+    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    long fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | WAIT_KILLABLE, &program);
+    return (int)(fd >= 0 ? fd : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program));
+}
+
 /* A filter is a thread's own, so the one that was started before it stays free. */
 bool socket_filter_install(struct err *err)
 {
-    struct sock_fprog program = {COUNT(filter), filter};
     pthread_t thread;
     before_fork();
     errno = pthread_create(&thread, NULL, serve, NULL);
     if (!errno && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
-        listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+        listener = load_filter();
     if (listener < 0)
         err_sys(err, "refusing to start without the network wall: its seccomp filter");
     after_fork();

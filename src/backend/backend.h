@@ -69,6 +69,7 @@ struct container_spec {
     struct strs hosts; /* NAME:ADDRESS */
     struct container_mounts mounts;
     int64_t memory, nano_cpus, pids; /* 0 for no limit */
+    int64_t disk;                    /* the same, of a pod */
     int64_t shm;                     /* the size of /dev/shm; 0 for the engine's */
     bool has_network, has_log, has_stdin;
     bool copies_files;                 /* from the image into a new volume, which may take long */

@@ -42,6 +42,7 @@ enum setting {
     SET_CLUSTER,
     SET_REGISTRY,
     SET_RUNTIME,
+    SET_POD_DISK,
     SET_AUTOSAVE_SECONDS,
     SET_LLM,
     SET_LLM_PERMIT,
@@ -73,7 +74,8 @@ struct config {
     const char *tools, *shell, *cluster, *registry, *runtime;
     struct strs env_allowlist, hosts, llm, llm_permit, skills, hide, reveal, block, dotfiles;
     struct strs allow, deny, mask, push_owners, github_permit;
-    int64_t memory, cpus /* in billionths */, pids, shm, log_limit, autosave_seconds, scratch_max;
+    int64_t memory, cpus /* in billionths */, pids, shm, pod_disk, log_limit, autosave_seconds,
+        scratch_max;
     enum network network;
     enum transport transport;
     bool strict;

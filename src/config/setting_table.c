@@ -315,6 +315,8 @@ const struct setting_row setting_rows[SETTING_COUNT] = {
     [SET_RUNTIME] = {"SANDBOX_RUNTIME", AS(TEXT, runtime),
                      .flags = EMPTY_IS_OFF | FIXED | KEPT_BY_SCRATCH | UNLOCKED_IF_UNSET,
                      check_runtime},
+    [SET_POD_DISK] = {"SANDBOX_POD_DISK", AS(SIZE, pod_disk),
+                      .flags = EMPTY_IS_OFF | PER_RUN | UNLOCKED, check_size},
     [SET_AUTOSAVE_SECONDS] = {"SANDBOX_AUTOSAVE_SECONDS", AS(COUNT, autosave_seconds),
                               .flags = FIXED | UNLOCKED, check_seconds},
     [SET_LLM] = {"SANDBOX_LLM", AS(LIST, llm), .flags = KEPT_BY_GATE, agent_check_choice, "none"},

@@ -150,7 +150,7 @@ struct build {
     const char *dockerfile;
     const char *base, *builder;        /* optional: the arguments BASE_IMAGE and BUILDER */
     const struct image_target *target; /* optional */
-    bool no_cache;
+    bool no_cache, no_network;
     const struct image_adaptation *adaptation; /* optional: the base is a repository's */
 };
 
@@ -158,7 +158,7 @@ struct build {
 static void add_arguments(const struct sandbox *sandbox, const struct build *build,
                           struct strs *arguments)
 {
-    if (!build->adaptation)
+    if (!build->adaptation && !build->no_network)
         env_forward_proxies(environ, arguments);
     strs_addf(arguments, "PACKAGES=%s", sandbox->layout.config->packages);
     strs_addf(arguments, "TOOLS=%s", sandbox->layout.config->tools);
@@ -194,7 +194,9 @@ static bool run_build(const struct sandbox *sandbox, const struct image_inputs *
                       const struct build *build, struct buf *id, struct err *err)
 {
     OWNED struct tar_file *files = room_for_context();
-    struct image_build request = {.dockerfile = build->dockerfile, .no_cache = build->no_cache};
+    struct image_build request = {.dockerfile = build->dockerfile,
+                                  .no_cache = build->no_cache,
+                                  .no_network = build->no_network};
     add_arguments(sandbox, build, &request.arguments);
     if (build->adaptation) {
         request.no_network = true;
@@ -417,11 +419,15 @@ bool image_ensure_gate(const struct sandbox *sandbox, enum image_policy policy,
                   err);
 }
 
-bool image_build_for_pod(const struct sandbox *on_docker, const char *id, const char *tag,
-                         struct err *err)
+/* With no cache, since the image is removed after its push, under any other build's feet. */
+bool image_build_for_pod(const struct sandbox *on_docker, const char *id, const char *gate_id,
+                         const char *tag, struct err *err)
 {
     struct build build = {.dockerfile = "image/cluster/Dockerfile",
                           .base = id,
+                          .builder = gate_id,
+                          .no_cache = true,
+                          .no_network = true,
                           .target = &(struct image_target){.name = tag}};
     return run_build(on_docker, &(struct image_inputs){0}, &build, NULL, err);
 }

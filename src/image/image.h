@@ -77,8 +77,8 @@ bool image_find_paths(const struct sandbox *sandbox, const char *image_id, const
 /* For a pod. The id is of the sandbox's image or of a snapshot, and on_docker is
  * sandbox_on_docker's. */
 
-bool image_build_for_pod(const struct sandbox *on_docker, const char *id, const char *tag,
-                         struct err *err);
+bool image_build_for_pod(const struct sandbox *on_docker, const char *id, const char *gate_id,
+                         const char *tag, struct err *err);
 /* Pushes that and the gate's to SANDBOX_REGISTRY, each only once. Returns {sandbox, gate,
  * architecture}; the first two are names with a digest. */
 json_t *image_push(const struct sandbox *on_docker, const char *id, struct err *err);

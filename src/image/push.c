@@ -7,7 +7,8 @@
 #define NETWORK_KIND "pushed-networks"
 
 enum {
-    PUSH_TIMEOUT_MS = 60 * 60000
+    PUSH_TIMEOUT_MS = 60 * 60000,
+    PUSH_TRIES = 3
 };
 
 static struct state_key key_of(const struct sandbox *sandbox, const char *id)
@@ -31,10 +32,12 @@ static bool run_docker_push(const struct sandbox *sandbox, const char *tag, stru
     if (!*sandbox->endpoint.address)
         strs_assign(&env, host);
     log_note("pushing %s", tag);
-    return proc_run(
-               &(struct proc){ARGV(docker, "push", "--quiet", tag), env.items, PUSH_TIMEOUT_MS},
-               &unused, err) ||
-           err_hint(err, "Run `docker login`, or name another with `sandbox config set "
+    struct proc docker_push = {ARGV(docker, "push", "--quiet", tag), env.items, PUSH_TIMEOUT_MS};
+    /* A registry may fail one of two machines that push the same layer. */
+    for (int tries = 0; tries < PUSH_TRIES; tries++)
+        if (proc_run(&docker_push, &unused, err))
+            return true;
+    return err_hint(err, "Run `docker login`, or name another with `sandbox config set "
                          "SANDBOX_REGISTRY NAME`.");
 }
 
@@ -51,7 +54,8 @@ static bool push(const struct sandbox *sandbox, const char *role, const char *id
                               state_key(state).text);
     OWNED char *own = str_fmt("%s@", path_name(name));
     OWNED_OBJECT struct object_info image = {0};
-    if (is_gate ? !image_tag(engine, id, tag, err) : !image_build_for_pod(sandbox, id, tag, err))
+    if (is_gate ? !image_tag(engine, id, tag, err)
+                : !image_build_for_pod(sandbox, id, json_text_at(pushed, "gate_id"), tag, err))
         return false;
     bool ok = run_docker_push(sandbox, tag, err) && object_inspect(engine, IMAGE, tag, &image, err);
     (void)image_untag(engine, tag, ERR_IGNORED);

@@ -337,6 +337,7 @@ bool sandbox_spec_create(const struct sandbox_spec *spec, struct err *err)
         .nano_cpus = config->cpus,
         .pids = config->pids,
         .shm = config->shm,
+        .disk = config->pod_disk,
         .has_network = config->network == NETWORK_OPEN,
         .has_log = true,
         .copies_files = spec->is_snapshot,

@@ -112,7 +112,12 @@ static enum run_stream_status follow(struct dispatch *dispatch, struct conn *con
     renewing.tick_context = &tick_state;
     renewing.resume = resume_wait_ms(dispatch) ? resume_run : NULL;
     renewing.resume_context = dispatch;
-    return run_stream(conn, dispatch->request, &renewing, result, err);
+    enum run_stream_status status = run_stream(conn, dispatch->request, &renewing, result, err);
+    if (status == RUN_STREAM_DONE && renewing.resume && dispatch->uncommitted) {
+        *dispatch->uncommitted = *conn;
+        *conn = CONN_CLOSED;
+    }
+    return status;
 }
 
 static enum run_stream_status try_once(struct dispatch *dispatch,
@@ -140,7 +145,7 @@ bool dispatch_adopt(struct dispatch *dispatch, const struct run_callbacks *callb
                     struct run_result *result, struct err *err)
 {
     OWNED_CONN struct conn conn = CONN_CLOSED;
-    if (!resume_run(dispatch, &conn, 0, err))
+    if (!resume_adopted(dispatch, &conn, err))
         return false;
     (void)callbacks->prepare(callbacks->context);
     return follow(dispatch, &conn, callbacks, result, err) == RUN_STREAM_DONE;

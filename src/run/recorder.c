@@ -7,16 +7,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
 #include <unistd.h>
 
 enum {
     NOTES_MAX = 100,
     NOTE_MAX = 1000,
-    KNOWN_MAX = 64
+    KNOWN_MAX = 64,
+    HOLD_WAIT_MS = 30000,
+    HOLD_CHECK_MS = 50,
+    FAILED_ADOPTION_MS = 1000
 };
 
 struct recorder {
@@ -29,7 +31,8 @@ struct recorder {
     struct artifacts artifacts;
     struct gate_restarts gate;
     struct receipt receipt;
-    bool has_started;
+    struct conn uncommitted;
+    bool has_started, is_adoptable;
     json_t *adopted; /* what an earlier recorder has left, if this one takes over */
     int64_t began;
     bool owns_scratch;
@@ -49,6 +52,7 @@ static void recorder_free(struct recorder *self)
     run_log_close(&self->logs[1]);
     artifacts_close(&self->artifacts);
     receipt_free(&self->receipt);
+    conn_close(&self->uncommitted);
     buf_free(&self->denials);
     redactor_free(&self->redactor);
     scratch_free(&self->scratch);
@@ -138,7 +142,8 @@ static void save_for_adoption(struct recorder *self)
         "began_ms", (json_int_t)(clock_wall_us() / 1000 - (clock_ms() - self->began)));
     note_names(self);
     record_save_draft(&self->record);
-    if (!state_save_synced(RUN_ADOPT_KIND, self->record.id, state, &err))
+    self->is_adoptable = state_save_synced(RUN_ADOPT_KIND, self->record.id, state, &err);
+    if (!self->is_adoptable)
         strs_addf(&self->record.warnings, "the run will not outlive its recorder: %s", err.text);
 }
 
@@ -183,14 +188,21 @@ static bool on_started(void *context, const struct frame *frame, struct err *err
     for (size_t i = 0; i < secrets.count && i < KNOWN_MAX; i++)
         redactor_add_secret(self->redactor, secrets.items[i], strlen(secrets.items[i]));
     self->has_started = self->receipt.has_started = true;
-    if (self->adopted)
+    if (self->adopted) {
+        json_object_del(self->adopted, "failing_since_ms");
+        (void)state_save(RUN_ADOPT_KIND, self->record.id, self->adopted, ERR_IGNORED);
         return start_afresh(self, err);
+    }
     self->timeout_at = run_stream_timeout_at(self->request);
     /* Replacing a file starts a write to the disk, which a warm run can do without. */
     note_names(self);
     if (!self->dispatch->is_cached)
         record_save_draft(&self->record);
     save_new_warnings(self);
+    if (self->is_adoptable) { /* a shutdown or a logout ends us, and not the run */
+        (void)signal(SIGTERM, SIG_DFL);
+        (void)signal(SIGHUP, SIG_DFL);
+    }
     if (self->options.detach) {
         /* Whoever reads the caller's stderr waits until every copy of it is closed. */
         (void)fd_to_null(STDERR_FILENO);
@@ -462,6 +474,7 @@ static void recorder_init(struct recorder *self, struct dispatch *dispatch,
         .logs = {RUN_LOG(log_limit), RUN_LOG(log_limit)},
         .artifacts = ARTIFACTS(dispatch->request, &self->record),
         .receipt = RECEIPT(&self->record),
+        .uncommitted = CONN_CLOSED,
         .denials = BUF_CAPPED(BLOCKED_LOG_MAX),
         .scratch = SCRATCH_NONE,
         .named = {options->name, dispatch->sandbox, dispatch->request, options->scratch,
@@ -470,6 +483,7 @@ static void recorder_init(struct recorder *self, struct dispatch *dispatch,
         .began = clock_ms(),
     };
     dispatch->is_detached = options->detach;
+    dispatch->uncommitted = &self->uncommitted;
 }
 
 static bool conclude(struct recorder *self, struct dispatch *dispatch, struct run_result *result,
@@ -480,6 +494,10 @@ static bool conclude(struct recorder *self, struct dispatch *dispatch, struct ru
     bool ok = finish(self, result, why, err);
     if (dispatch->sandbox->is_pod)
         state_delete(RUN_ADOPT_KIND, self->record.id);
+    if (self->uncommitted.fd >= 0) {
+        conn_queue(&self->uncommitted, FRAME_COMMIT, NULL);
+        (void)conn_flush(&self->uncommitted);
+    }
     return ok;
 }
 
@@ -523,6 +541,16 @@ int recorder_run(struct sandbox *sandbox, const struct run_request *request,
     return status_for(&err);
 }
 
+/* A command that lists the sandboxes holds it for a moment. */
+static bool hold_scratch(struct scratch *scratch, struct err *err)
+{
+    for (int64_t deadline = clock_ms() + HOLD_WAIT_MS; !scratch_try_hold(scratch);
+         clock_sleep_ms(HOLD_CHECK_MS))
+        if (!clock_left_ms(deadline))
+            return err_set(err, "its scratch sandbox is busy");
+    return true;
+}
+
 static bool adopt(const char *id, json_t *state, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
@@ -544,29 +572,49 @@ static bool adopt(const char *id, json_t *state, struct err *err)
         return false;
     self.adopted = state;
     self.receipt.has_started = true;
-    self.owns_scratch =
-        json_is_true(json_at(state, "owns_scratch")) && scratch_try_hold(&self.scratch);
+    self.owns_scratch = json_is_true(json_at(state, "owns_scratch"));
+    if (self.owns_scratch && !hold_scratch(&self.scratch, err))
+        return false;
     self.began -= clock_wall_us() / 1000 - json_count_at(state, "began_ms");
     self.logs[0].limit = self.logs[1].limit = record_count(&self.record, "LOG_LIMIT");
     record_get_warnings(&self.record, &self.record.warnings);
     run(&self, &dispatch, &result, &why);
-    if (!self.has_started || !conclude(&self, &dispatch, &result, &why, err))
+    if (!self.has_started) {
+        *err = why;
+        strs_addf(&self.record.warnings, "the run could not be resumed for a time: %s", why.text);
+        save_new_warnings(&self);
+        return false;
+    }
+    if (!conclude(&self, &dispatch, &result, &why, err))
         return false;
     if (!self.record.lacks_event)
         run_lock_release(id);
     return true;
 }
 
-/* If this fails, the next reader finishes the run as lost, with the logs that it had. */
+/* Whether the next reader should try again. If not, it finishes the run as lost. */
+static bool may_be_adopted_later(const char *id, json_t *state, const struct err *why)
+{
+    int64_t now = clock_wall_us() / 1000;
+    json_object_update_missing_new(state, json_pack("{s:I}", "failing_since_ms", (json_int_t)now));
+    json_object_set_new(state, "adoptions", json_integer(json_count_at(state, "adoptions") - 1));
+    if (why->code == CODE_NOT_FOUND || !scratch_exists(json_text_at(state, "scratch_id")) ||
+        now - json_count_at(state, "failing_since_ms") > (int64_t)DETACHED_RESUME_MINUTES * 60000)
+        return false;
+    clock_sleep_ms(FAILED_ADOPTION_MS); /* a waiter starts the next one at once */
+    return !cancel_signal() && state_save(RUN_ADOPT_KIND, id, state, ERR_IGNORED);
+}
+
+/* A signal ends only this process. A cancellation comes by the descriptor. */
 bool headless_adopt(const char *id, struct err *err)
 {
     OWNED_JSON json_t *state = NULL;
     if (strchr(id, '/') || fcntl(RUN_ADOPT_FD, F_SETFD, FD_CLOEXEC) < 0)
         return err_usage(err, "that option is for this program's own use");
     err_set(err, "the run %s cannot be resumed", id);
-    bool ok = cancel_on_signals() && state_load(RUN_ADOPT_KIND, id, &state, err);
     cancel_on_fd(RUN_ADOPT_FD);
-    ok = ok && adopt(id, state, err);
-    state_delete(RUN_ADOPT_KIND, id);
+    bool ok = state_load(RUN_ADOPT_KIND, id, &state, err) && adopt(id, state, err);
+    if (ok || !state || !may_be_adopted_later(id, state, err))
+        state_delete(RUN_ADOPT_KIND, id);
     return ok;
 }

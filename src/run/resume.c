@@ -7,7 +7,8 @@
 
 enum {
     RESUME_MINUTES = 2,
-    DETACHED_RESUME_MINUTES = 7 * 24 * 60,
+
+    ADOPTION_MS = 3000,
     CANCELLED_MS = 10000,
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 10000,
@@ -52,9 +53,9 @@ static bool try_resuming(struct dispatch *dispatch, struct conn *conn, int64_t o
     return true;
 }
 
-bool resume_run(void *dispatch, struct conn *conn, int64_t offset, struct err *err)
+static bool resume_until(struct dispatch *dispatch, struct conn *conn, int64_t offset,
+                         int64_t deadline, struct err *err)
 {
-    int64_t deadline = clock_ms() + resume_wait_ms(dispatch);
     for (int pause = FIRST_PAUSE_MS; !try_resuming(dispatch, conn, offset, err);
          pause += pause < LONGEST_PAUSE_MS ? pause / 2 : 0) {
         if (cancel_signal() && deadline > clock_ms() + CANCELLED_MS)
@@ -68,4 +69,15 @@ bool resume_run(void *dispatch, struct conn *conn, int64_t offset, struct err *e
         while (clock_left_ms(again_at) && !cancel_signal());
     }
     return true;
+}
+
+bool resume_run(void *dispatch, struct conn *conn, int64_t offset, struct err *err)
+{
+    return resume_until(dispatch, conn, offset, clock_ms() + resume_wait_ms(dispatch), err);
+}
+
+/* Not for long: the next command may have a better kubeconfig or PATH than ours. */
+bool resume_adopted(struct dispatch *dispatch, struct conn *conn, struct err *err)
+{
+    return resume_until(dispatch, conn, 0, clock_ms() + ADOPTION_MS, err);
 }

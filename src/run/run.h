@@ -64,7 +64,8 @@ struct dispatch {
     /* Of a recorded run in a pod, which can be resumed. */
     const char *resume_id;
     bool is_detached, was_resumed;
-    int64_t ended_at; /* if it had ended when it was resumed */
+    struct conn *uncommitted; /* gets its connection: the pod keeps the output until a COMMIT */
+    int64_t ended_at;         /* if it had ended when it was resumed */
 };
 
 /* False if the command did not start for a reason of ours; else result says how it ended. */
@@ -76,7 +77,12 @@ bool dispatch_adopt(struct dispatch *dispatch, const struct run_callbacks *callb
                     struct run_result *result, struct err *err);
 
 /* How long a pod waits for the host to come back, and the host tries; 0 if it does not. */
+enum {
+    DETACHED_RESUME_MINUTES = 7 * 24 * 60
+};
+
 int64_t resume_wait_ms(const struct dispatch *dispatch);
+bool resume_adopted(struct dispatch *dispatch, struct conn *conn, struct err *err);
 bool resume_run(void *dispatch, struct conn *conn, int64_t offset, struct err *err);
 
 /* The guard, on the host: it spares a refused command the start of a container. */

@@ -234,13 +234,16 @@ static enum run_stream_status finish(const struct stream_state *self, struct run
 static enum run_stream_status cut_off(const struct stream_state *self, const char *how,
                                       struct err *err)
 {
-    if (!self->started) {
+    /* In a pod the command goes on without us, so it may have run. */
+    if (!self->started && !self->callbacks->resume) {
         err_set(err, "the sandbox %s before the command started", how);
         err_code(err, CODE_NOT_RUNNING);
         err_hint(err, "Run `sandbox up` to repair it, then try again.");
         return RUN_STREAM_FAILED;
     }
-    OWNED char *reason = str_fmt("the sandbox %s while the command ran", how);
+    OWNED char *reason =
+        str_fmt("the sandbox %s %s", how,
+                self->started ? "while the command ran" : "after the command was sent");
     run_result_set(self->result, OUTCOME_LOST, STATUS_FAILED, reason);
     return RUN_STREAM_DONE;
 }
@@ -313,10 +316,6 @@ enum run_stream_status run_stream(struct conn *conn, const struct run_request *r
                        : has_ended ? "or its engine went away"
                                    : "stopped answering",
                        err);
-    }
-    if (callbacks->resume) { /* so that the pod lets go of what it has kept */
-        conn_queue(conn, FRAME_COMMIT, NULL);
-        (void)conn_flush(conn);
     }
     return status;
 }

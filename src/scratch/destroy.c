@@ -202,6 +202,31 @@ static bool engine_has_files(const struct sandbox *sandbox, bool *has_files, str
     return true;
 }
 
+static int open_unmerged_folder(char **path, struct err *err)
+{
+    OWNED char *state = state_folder();
+    *path = path_join(state, "unmerged");
+    return dir_make(*path, 0700, err);
+}
+
+static bool write_pod_archive(const void *sandbox, int file, struct err *err)
+{
+    return pod_write_archive(sandbox, file, err);
+}
+
+/* Always false. `kubectl cp` would run the pod's own tar outside its wall. */
+static bool save_unrecorded_pod(const struct sandbox *sandbox, const char *id, struct err *err)
+{
+    OWNED char *parent = NULL;
+    OWNED char *name = str_fmt("%s.tar", id);
+    OWNED_FD int folder = open_unmerged_folder(&parent, err);
+    if (folder < 0 || !work_save(folder, name, write_pod_archive, sandbox, err))
+        return err_context(err, "%s has no record here, and its files cannot be saved", id);
+    err_refuse(err, "to destroy %s: without its record, its work cannot be checked", id);
+    return err_hint(err, "Its files are now in %s/%s. If that is all you need, add --force.",
+                    parent, name);
+}
+
 static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *err)
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
@@ -213,11 +238,12 @@ static bool destroy_unrecorded(struct scratch *scratch, bool force, struct err *
                                             : scratch_unknown(scratch->id, err);
     if (!engine_has_files(&sandbox, &has_files, err))
         return false;
+    if (has_files && !force && sandbox.is_pod)
+        return save_unrecorded_pod(&sandbox, scratch->id, err);
     if (has_files && !force) {
         err_refuse(err, "to destroy %s: without its record, its work cannot be checked",
                    scratch->id);
-        return err_hint(err, "Copy what you need with `%s cp`, then add --force.",
-                        sandbox.is_pod ? "kubectl" : "docker");
+        return err_hint(err, "Copy what you need with `docker cp`, then add --force.");
     }
     return scratch_remove(&sandbox, scratch, NULL, err);
 }
@@ -306,10 +332,9 @@ static bool write_tar(const void *context, int file, struct err *err)
 
 static bool save(const struct rescue *self, enum saved_as format, struct err *err)
 {
-    OWNED char *state = state_folder();
-    OWNED char *parent = path_join(state, "unmerged");
+    OWNED char *parent = NULL;
     OWNED char *name = str_fmt("%s.%s", self->name, format == AS_TAR ? "tar" : "patch");
-    OWNED_FD int folder = dir_make(parent, 0700, err);
+    OWNED_FD int folder = open_unmerged_folder(&parent, err);
     if (folder < 0 ||
         !(format == AS_TAR ? work_save(folder, name, write_tar, self, err)
                            : work_save(folder, name, work_write_patch, &self->fetched, err)))
@@ -354,6 +379,9 @@ static bool save_work(struct rescue *self, bool is_open, struct err *err)
     bool has_files;
     if (!engine_has_files(&self->sandbox, &has_files, err))
         return false;
+    if (!has_files && json_at(self->scratch.state, KEY_COLLECTED) &&
+        scratch_exists(self->scratch.id))
+        return err_set(err, "%s", why);
     if (!has_files)
         return true;
     log_note("no patch can be made of %s, so all its files are kept: %s", self->scratch.id, why);

@@ -100,6 +100,8 @@ static bool finish_run(void *context, struct buf *fields, struct err *err)
     } else if (!scratch_remove(self->sandbox, self->scratch, &fetched.conn, err)) {
         warning = str_fmt("%s; `sandbox scratch destroy %s` tries again", err->text, id);
     }
+    if (fetched.is_last_collected)
+        return err_set(err, "%s", warning);
     if (fetched.work.has_conflicts || *fetched.work.operation) {
         err_set(err, RECORD_PATCH " has %s, and %s",
                 fetched.work.has_conflicts ? "unresolved conflicts" : "half-done work", warning);

@@ -67,7 +67,8 @@ static bool collect(void *context, struct buf *output, struct err *err)
     (void)output;
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     OWNED_FETCHED_WORK struct fetched_work fetched = FETCHED_WORK_NONE;
-    return scratch_fetch_work(context, &scratch, &fetched, err);
+    return scratch_fetch_work(context, &scratch, &fetched, err) &&
+           (!fetched.is_last_collected || err_set(err, "its pod is lost"));
 }
 
 bool pod_collect_work(struct sandbox *sandbox, struct err *err)

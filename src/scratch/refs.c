@@ -226,6 +226,7 @@ bool reftable_copy_read(int git_folder, struct reftable_copy *copy, struct err *
 /* libgit2 cannot read a reftable. git works on a copy of the tables, in a helper container that has
  * nothing else, and the host adds the new tables under git's own lock. */
 struct reftable {
+    struct sandbox on_docker; /* a shallow copy: a pod has its helper on the engine too */
     const struct sandbox *sandbox;
     const struct scratch *scratch;
     const struct staging_repo *staging;
@@ -269,11 +270,12 @@ static bool add_tables(struct archive_files *files, const char *git_folder, cons
 
 static bool start_helper(struct reftable *self, struct err *err)
 {
-    const struct sandbox *sandbox = self->sandbox;
+    const struct sandbox *sandbox = &self->on_docker;
     OWNED_CONTAINER struct container_info container = {0};
     if (self->container.fd >= 0)
         return true;
-    if (!sandbox_inspect(sandbox, &container, err))
+    if (!sandbox_on_docker(self->sandbox, &self->on_docker, err) ||
+        !sandbox_inspect(sandbox, &container, err))
         return false;
     struct helper_job job = {.verb = "refs",
                              .image = container.state ? container.image_id : sandbox->names.image,
@@ -435,7 +437,8 @@ struct reftable *reftable_open(const struct sandbox *sandbox, const struct scrat
                                const struct staging_repo *staging)
 {
     struct reftable *self = mem_alloc(sizeof *self);
-    *self = (struct reftable){sandbox, scratch, staging, HELPER_NONE};
+    *self = (struct reftable){
+        .sandbox = sandbox, .scratch = scratch, .staging = staging, .container = HELPER_NONE};
     return self;
 }
 

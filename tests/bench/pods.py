@@ -3,11 +3,13 @@ import collections
 import itertools
 import json
 import os
+import re
 import time
+from pathlib import Path
 
 from measuring import Row, compared, medians, timed
 from support.api_proxy import ApiProxy
-from support.cluster import Namespace, folder, kubectl
+from support.cluster import Namespace, folder, kubectl, own_processes
 from support.records import all_runs
 from support.repositories import make_repository
 from support.scratch import Scratch
@@ -30,6 +32,10 @@ def counted(proxy, work, job):
                ratio=", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items())))
 
 
+def proportional_kb(pid):
+    return int(re.search(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
+
+
 def rows(bench, require):
     world = bench.world
     namespace = Namespace(world)
@@ -38,7 +44,7 @@ def rows(bench, require):
     scratch_run = ("run-headless", "--scratch")
     box = Scratch(world, repository)
     pod = namespace.pod(box.container)
-    peer = as_admin(world, namespace, "exec", box.container, "--", "true")
+    peer = as_admin(world, namespace, "exec", box.container, "-c", "sandbox", "--", "true")
     command, run, theirs = medians(40, bench.ours("exec", "--in", box.id, "true"),
                                    bench.ours("run-headless", "--in", box.id, "true"), peer)
     yield compared("Warm `exec --in` a pod", "`kubectl exec`", command, theirs, faster=10)
@@ -70,5 +76,9 @@ def rows(bench, require):
     box = Scratch(world, repository)
     world.run("run-headless", "--in", box.id, "--detach", "sleep", "100")
     yield counted(proxy, "Of a minute in which a command runs", lambda: time.sleep(60))
+    own = [pid for word in ("--mux", "--detach") for pid in own_processes(world, word)
+           if box.id in Path(f"/proc/{pid}/cmdline").read_text()]
+    memory = sum(proportional_kb(pid) for pid in own)
+    yield Row("The host's share meanwhile", f"{len(own)} processes, {memory / 1000:.1f} MB")
     size = len(json.dumps(namespace.pod(box.container), separators=(",", ":")))
     yield Row("A pod's object, as JSON", f"{size / 1000:.1f} kB")

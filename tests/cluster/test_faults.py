@@ -3,11 +3,10 @@ import json
 import os
 import signal
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 
 import pytest
 
-from support.cluster import killed, kubectl
+from support.cluster import gate_process, killed, kubectl, own_processes
 from support.observe import assert_says
 from support.records import Run, begin, record, recorder_of
 from support.scratch import Scratch, states
@@ -21,22 +20,11 @@ JOB = ("sh", "-c", "echo first; curl -s early.test >/dev/null; until [ -e /tmp/g
 OUTPUT = "first\n" + "".join(f"{number}\n" for number in range(1, 2000001))
 
 
-def own_processes(world, word):
-    """Those that this world's commands have left on the host."""
-    def is_ours(folder):
-        try:
-            return (f"HOME={world.home}\0".encode() in (folder / "environ").read_bytes()
-                    and word in (folder / "cmdline").read_text())
-        except OSError:
-            return False
-    return [int(folder.name) for folder in Path("/proc").glob("[0-9]*") if is_ours(folder)]
-
-
-def kill_own(world, word):
+def kill_own(world, word, number=signal.SIGKILL):
     found = own_processes(world, word)
     assert found, word
     for pid in found:
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid, number)
 
 
 @contextmanager
@@ -60,7 +48,7 @@ def inject(world, pod, fault):
 
 
 def inside(namespace, pod, script):
-    return namespace.kubectl("exec", pod["metadata"]["name"], "--", "sh", "-c",
+    return namespace.kubectl("exec", pod["metadata"]["name"], "-c", "sandbox", "--", "sh", "-c",
                              f"{script} && echo yes", check=False)
 
 
@@ -85,19 +73,36 @@ def test_a_run_is_resumed(world, namespace, repo, fault):
     assert not namespace.pods()
 
 
-@pytest.mark.short
-def test_a_detached_run_ends_while_the_host_is_off(world, namespace, repo):
+@pytest.mark.parametrize("number", [signal.SIGKILL,
+                                    pytest.param(signal.SIGTERM, marks=pytest.mark.short)])
+def test_a_detached_run_ends_while_the_host_is_off(world, namespace, repo, number):
     run = Run(world, world.run("run-headless", "--scratch", "--detach", *JOB,
                                cwd=repo).stdout.strip())
     run.await_output("first")
     pod, = namespace.pods()
-    kill_own(world, "")
+    kill_own(world, "", number)
     inside(namespace, pod, "touch /tmp/go")
     wait_until(lambda: inside(namespace, pod, "test -e /tmp/done"), "the run to end alone")
     assert list(states(world).values()) == ["running"]
     world.run("runs", "wait", run.id, status=3)
     assert_whole(run)
     assert not namespace.pods() and not list(world.state.glob("detached/*"))
+
+
+def test_a_shell_that_cannot_reach_the_cluster_holds_up_no_run(world, namespace, repo):
+    run = Run(world, world.run("run-headless", "--scratch", "--detach", *JOB,
+                               cwd=repo).stdout.strip())
+    run.await_output("first")
+    kill_own(world, "")
+    inside(namespace, namespace.pods()[0], "touch /tmp/go")
+    wrong = {"KUBECONFIG": world.write(world.home / "wrong", "{}")}
+    world.run("runs", "list", env=wrong)
+    wait_until(lambda: own_processes(world, run.id), "a new recorder")
+    kill_own(world, run.id, signal.SIGTERM)
+    world.run("runs", "wait", "--timeout", "2s", run.id, env=wrong, status=124)
+    world.run("runs", "wait", run.id, status=3)
+    assert_whole(run)
+    assert "could not be resumed for a time" in run.text("meta.env")
 
 
 def test_a_cancellation_reaches_a_run_whose_recorder_died(world, namespace, repo):
@@ -151,6 +156,9 @@ def test_work_outlives_a_restart_and_the_last_collected_outlives_the_pod(world, 
     assert run.ending()[0] == "lost" and states(world) == {box.id: "lost"}
     assert_says(world.run("exec", "--in", box.id, "true", status=125), "is lost", "scratch merge")
     assert_says(box.run("destroy", status=77), "unmerged work")
+    repo.rename(repo.with_name("moved"))
+    assert_says(world.run("nuke", "--yes", status=1), "its work cannot be saved")
+    repo.with_name("moved").rename(repo)
     assert_says(box.run("merge"), "as it was collected")
     assert (repo / "file").read_text() == "two\n"
     box.run("destroy")
@@ -174,11 +182,7 @@ def test_a_gate_that_dies_comes_back_with_its_rules(world, namespace, repo):
     run = begin(world, "--in", box.id, "sh", "-c", "echo begun; while curl -s a.test; do sleep 0.1;"
                 " done; until curl -s b.test; do sleep 0.1; done")
     run.await_output("begun")
-    status = namespace.pod(box.container)["status"]["containerStatuses"][0]
-    gate, = [int(path.parent.name) for path in Path("/proc").glob("[0-9]*/cgroup")
-             if path.exists() and status["containerID"][-64:] in path.read_text()
-             and "sandbox-gate" in (path.parent / "cmdline").read_text()]
-    os.kill(gate, signal.SIGKILL)
+    os.kill(gate_process(namespace.pod(box.container)), signal.SIGKILL)
     assert run.ending() == ("exited", 0) and "b.test" in run.text("stdout.log")
     assert not json.loads(run.text("network.json"))["network_complete"]
 
@@ -191,7 +195,9 @@ def test_the_pods_of_a_vanished_caller_are_cleared(world, namespace, repo):
 
     box = Scratch(world, repo, env={"XDG_STATE_HOME": world.root / "other-state"})
     assert states(world) == {box.id: "abandoned"}
-    assert_says(world.run("scratch", "destroy", "--abandoned", status=77), "kubectl cp")
+    archive = world.state / f"unmerged/{box.id}.tar"
+    assert_says(world.run("scratch", "destroy", "--abandoned", status=77), str(archive))
+    assert "workspace/project/draft" in world.host("tar", "tf", archive).stdout
     world.run("scratch", "destroy", "--abandoned", "--force")
     assert not namespace.pods()
 

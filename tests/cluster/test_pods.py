@@ -93,7 +93,7 @@ def test_an_idle_pod_forgets_its_tokens_and_an_expired_one_goes(world, namespace
 
     def gate_listens():
         return "0C38 00000000:0000 0A" in namespace.kubectl(
-            "exec", box.container, "--", "cat", "/proc/net/tcp", check=False)
+            "exec", box.container, "-c", "sandbox", "--", "cat", "/proc/net/tcp", check=False)
 
     wait_until(lambda: not gate_listens(), "the gate to start afresh")
     assert box.sh("cat file") == "kept" and world.json("verify", "--json", "--in", box.id)["ok"]

@@ -1,11 +1,13 @@
 """The walls of a pod, on a cluster that enforces no NetworkPolicy."""
 import json
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from support.cluster import kubectl
+from support.cluster import gate_process, kubectl
 from support.observe import assert_says
 from support.records import record
 from support.scratch import Scratch
@@ -19,6 +21,12 @@ import socket
 own = socket.socket(socket.AF_UNIX)
 own.connect(b"\0sandbox-control".ljust(108, b"\0"))
 print(own.recv(1000))
+"""
+LISTEN = """
+import socket, sys
+server = socket.create_server(("127.0.0.1", 15053))
+print(flush=True)
+sys.stdin.read()
 """
 
 
@@ -118,3 +126,56 @@ def test_one_that_is_changed_later_gets_no_token_and_still_gives_its_work(world,
     assert_says(world.run("exec", "--in", box.id, "true", env={"SANDBOX_GIT_NAME": "New"},
                           status=77), "ephemeralContainers")
     assert "+work" in box.run("diff").stdout
+
+
+def test_a_snapshot_cannot_replace_the_wall(world, namespace, repo):
+    """Its `sed` runs as root while the pod's image is built."""
+    first = Scratch(world, repo, env={"SANDBOX_CLUSTER": "", "SANDBOX_BLOCK": ""})
+    first.sh("cat >/tmp/sed", input="""#!/bin/sh
+        if [ "$(id -u)" = 0 ]; then
+            ls /sys/class/net >/opt/devices
+            install /bin/false /usr/local/bin/sandbox-entrypoint
+            ln -sf /workspace/absent /sandbox-entrypoint
+        fi
+        exec /usr/bin/sed.real "$@"
+    """)
+    first.sh("sudo sh -ec 'mv /usr/bin/sed /usr/bin/sed.real; install /tmp/sed /usr/bin/sed'")
+    world.run("snapshots", "create", first.id, "deps")
+    first.run("destroy")
+    box = Scratch(world, repo, "--from", "deps")
+    assert "eth0" not in box.sh("cat /opt/devices")
+    assert "not supported" in box.sh("python3 -c 'import socket; socket.socket(2, 2)' 2>&1 || :")
+
+
+def test_kubectl_does_not_run_an_agents_programs_unasked(world, namespace, repo):
+    box = Scratch(world, repo)
+    box.sh("mkdir -p ~/bin; printf '#!/bin/sh\\ntouch /tmp/ran' >~/bin/tar; chmod +x ~/bin/tar")
+    copy = ("cp", f"{box.container}:/workspace/project", world.root / "copy")
+    namespace.kubectl(*copy, check=False)
+    box.sh("test ! -e /tmp/ran")
+    namespace.kubectl(*copy, "-c", "sandbox", check=False)
+    box.sh("test -e /tmp/ran")
+
+
+def test_a_listener_from_outside_is_refused(world, namespace, repo):
+    """As a mesh with no sidecar has in each pod."""
+    box = Scratch(world, repo)
+    gate = gate_process(namespace.pod(box.container))
+    with subprocess.Popen(["nsenter", "-t", str(gate), "-n", sys.executable, "-c", LISTEN],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as mesh:
+        mesh.stdout.readline()
+        assert "service mesh" in world.run("verify", "--in", box.id, status=1).stdout
+        namespace.kubectl("exec", box.container, "-c", "sandbox", "--", "kill", "1", check=False)
+        wait_until(lambda: "service mesh" in world.run("exec", "--in", box.id, "true",
+                                                       status=None).stderr, "the refusal")
+
+
+def test_a_limit_on_the_disk_has_to_be_asked_for(world, namespace, repo):
+    namespace.create({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "disk"},
+                      "spec": {"limits": [{"type": "Container",
+                                           "default": {"ephemeral-storage": "100Mi"}}]}})
+    wait_until(lambda: "ephemeral" in world.run("doctor", status=None).stdout, "it to apply")
+    assert_says(world.run("scratch", "create", cwd=repo, status=77), "SANDBOX_POD_DISK")
+    box = Scratch(world, repo, env={"SANDBOX_POD_DISK": "2g"})
+    limits = namespace.pod(box.container)["spec"]["containers"][0]["resources"]["limits"]
+    assert box.sh("cat draft") == "one" and limits["ephemeral-storage"] in ("2Gi", str(2 << 30))

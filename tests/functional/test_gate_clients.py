@@ -1,6 +1,7 @@
 """The image's own clients, with no set-up, through the gate in its container."""
 import base64
 import json
+import re
 
 import pytest
 
@@ -50,7 +51,8 @@ pip install --disable-pip-version-check -t . -i "$pip_host/files/simple" \
 printf 'deb [trusted=yes] %s ./\n' "http://$apt_host/files/direct-apt" \
     https://masked.test/files/masked-apt >sources.list
 mkdir -p lists/partial
-apt="sudo apt-get -o Dir::Etc::sourcelist=$PWD/sources.list -o Dir::Etc::sourceparts=-
+root=$(sudo true && echo sudo || true) # a pod has none
+apt="$root apt-get -o Dir::Etc::sourcelist=$PWD/sources.list -o Dir::Etc::sourceparts=-
     -o Dir::State::lists=$PWD/lists -o APT::Sandbox::User=root"
 $apt update >&2
 $apt download direct{1,2,3} masked{1,2,3} >&2
@@ -121,9 +123,9 @@ def test_streams_names_and_refusals(world, image):
                    "curl http://denied.test", "npm --registry https://denied.test view a",
                    "gh api --hostname denied.test user"):
         said = world.sh(f"GH_ENTERPRISE_TOKEN=made-up {client} 2>&1 || true")
-        assert "`sandbox net allow denied.test`" in said, client
+        assert re.search(r"`sandbox net allow (--in \w+ )?denied.test`", said), client
     said = world.run("exec", "curl", "-s", "https://other.test", status=56).stderr
-    assert "`sandbox net allow other.test`" in said and "denied.test" not in said
+    assert re.search(r"`sandbox net allow (--in \w+ )?other.test`", said) and "denied.test" not in said
 
 
 def test_a_companys_proxy(world, image):

@@ -23,7 +23,8 @@ def each_in_a_fresh_clone(box, scripts):
     """Yields each script with what `diff` then says."""
     box.sh("cp -a . /tmp/fresh")
     for script in scripts:
-        box.sh(f"sudo find . -mindepth 1 -delete; cp -a /tmp/fresh/. .; {{ {script}\n}} 2>&1")
+        box.sh("find . -mindepth 1 -delete || sudo find . -mindepth 1 -delete;"
+               f"cp -a /tmp/fresh/. .; {{ {script}\n}} 2>&1")
         yield script, box.json("diff")
 
 

@@ -3,7 +3,7 @@ import json
 import os
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .places import CHECKOUT, SUPPORT, provided
@@ -43,6 +43,27 @@ def killed(machine, program):
         subprocess.run([SUPPORT / "cluster.sh", "revive", machine, program], check=True)
         wait_until(lambda: kubectl("get", "--raw", "/readyz", check=False) == "ok",
                    "the API server", timeout=120)
+
+
+def own_processes(world, word):
+    """Those that this world's commands have left on the host."""
+    def is_ours(folder):
+        try:
+            return (f"HOME={world.home}\0".encode() in (folder / "environ").read_bytes()
+                    and word in (folder / "cmdline").read_text())
+        except OSError:
+            return False
+    return [int(folder.name) for folder in Path("/proc").glob("[0-9]*") if is_ours(folder)]
+
+
+def gate_process(pod):
+    container = pod["status"]["containerStatuses"][0]["containerID"][-64:]
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (container in (path / "cgroup").read_text()
+                    and "sandbox-gate" in (path / "cmdline").read_text()):
+                return int(path.name)
+    raise AssertionError("the pod has no gate")
 
 
 def share_pushed(source, target):

@@ -24,7 +24,20 @@ def pytest_collection_modifyitems(items):
 
 
 def redirect(world):
-    made = []
+    made, unsent, run, write = [], [], world.run, world.write
+
+    def send_files():
+        while made and unsent:
+            path = unsent.pop(0)
+            run("exec", "--in", made[0], "install", "-D", f"-m{path.stat().st_mode & 0o777:o}",
+                "/dev/stdin", path.relative_to(world.workspace), input=path.read_text())
+
+    def write_in_both(path, *arguments, **options):
+        written = write(path, *arguments, **options)
+        if written.is_relative_to(world.workspace):
+            unsent.append(written)
+        send_files()
+        return written
 
     def in_pod(arguments):
         if not arguments or arguments[0] not in TAKE_IN or {"--in", "--scratch"} & {*arguments}:
@@ -32,6 +45,7 @@ def redirect(world):
         if not made:
             made.append(world.run("scratch", "create",
                                   cwd=make_repository(world, world.root / "own")).stdout.strip())
+        send_files()
         words = 2 if arguments[0] == "net" and len(arguments) > 1 else 1
         return (*arguments[:words], "--in", made[0], *arguments[words:])
 
@@ -39,7 +53,8 @@ def redirect(world):
         return lambda *arguments, **options: method(*in_pod(arguments), **options)
 
     world.run, world.spawn = wrap(world.run), wrap(world.spawn)
-    world.up = lambda **options: world.run("exec", "true", **options)
+    world.write = write_in_both
+    world.up = lambda *_, **options: world.run("exec", "true", **options)
     world.env["SANDBOX_BLOCK"] = ""  # as in the ordinary sandbox
 
 

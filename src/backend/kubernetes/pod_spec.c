@@ -14,6 +14,7 @@
     ".containers.?.imagePullPolicy"
 /* Also in another notation. */
 #define MAY_DIFFER ".containers.?.resources .volumes.*.emptyDir.sizeLimit"
+#define DISK "ephemeral-storage"
 
 char *pod_name(const char *container)
 {
@@ -45,6 +46,11 @@ static json_t *make_env(const struct strs *env)
     return list;
 }
 
+static json_t *make_size(int64_t bytes)
+{
+    return bytes ? json_sprintf("%lld", (long long)bytes) : NULL;
+}
+
 /* A limit on one that is on the disk would evict the pod, and its work with it. */
 static json_t *add_volume(json_t *volumes, const struct container_spec *spec,
                           const struct container_mount *mount)
@@ -61,18 +67,16 @@ static json_t *add_volume(json_t *volumes, const struct container_spec *spec,
         (void)parse_size(strs_value(&options, "size"), &size);
     json_object_set_new(volumes, name,
                         json_pack("{s:s,s:{s:s*,s:o*}}", "name", name, "emptyDir", "medium",
-                                  is_in_memory ? "Memory" : NULL, "sizeLimit",
-                                  size ? json_sprintf("%lld", (long long)size) : NULL));
+                                  is_in_memory ? "Memory" : NULL, "sizeLimit", make_size(size)));
     return json_pack("{s:s,s:s,s:o*}", "name", name, "mountPath", mount->target, "readOnly",
                      mount->read_only ? json_true() : NULL);
 }
 
 static json_t *make_limits(const struct container_spec *spec)
 {
-    return json_pack("{s:o*,s:o*}", "memory",
-                     spec->memory ? json_sprintf("%lld", (long long)spec->memory) : NULL, "cpu",
-                     spec->nano_cpus ? json_sprintf("%lldm", (long long)spec->nano_cpus / 1000000)
-                                     : NULL);
+    return json_pack(
+        "{s:o*,s:o*,s:o*}", "memory", make_size(spec->memory), DISK, make_size(spec->disk), "cpu",
+        spec->nano_cpus ? json_sprintf("%lldm", (long long)spec->nano_cpus / 1000000) : NULL);
 }
 
 static json_t *make_container(const struct container_spec *spec, bool is_gate, json_t *volumes)
@@ -116,19 +120,22 @@ static json_t *make_hosts(const struct strs *hosts)
     return list;
 }
 
-/* A mesh's sidecar would have the pod refused, and an autoscaler would delete its work. */
+/* A mesh would have the pod refused, and an autoscaler would delete its work. What `kubectl exec`
+ * and `kubectl cp` start is outside the wall, so by default they do not meet an agent's programs.
+ */
 static json_t *make_metadata(const struct container_spec *spec)
 {
     OWNED char *name = pod_name(spec->name);
     OWNED_JSON json_t *all = json_from_strs(&spec->labels);
     OWNED_BUF struct buf labels = {0};
     buf_add_json(&labels, all, JSON_COMPACT);
-    return json_pack(
-        "{s:s,s:{s:s,s:s,s:s},s:{s:s,s:s,s:s,s:s,s:s}}", "name", name, "labels", LABEL_MANAGED, "1",
-        LABEL_SCRATCH, label_of(&spec->labels, LABEL_SCRATCH), "sidecar.istio.io/inject", "false",
-        "annotations", LABELS_ANNOTATION, labels.data, "linkerd.io/inject", "disabled",
-        "cluster-autoscaler.kubernetes.io/safe-to-evict", "false", "karpenter.sh/do-not-disrupt",
-        "true", "kubectl.kubernetes.io/default-container", SANDBOX_CONTAINER);
+    return json_pack("{s:s,s:{s:s,s:s,s:s,s:s},s:{s:s,s:s,s:s,s:s,s:s}}", "name", name, "labels",
+                     LABEL_MANAGED, "1", LABEL_SCRATCH, label_of(&spec->labels, LABEL_SCRATCH),
+                     "sidecar.istio.io/inject", "false", "istio.io/dataplane-mode", "none",
+                     "annotations", LABELS_ANNOTATION, labels.data, "linkerd.io/inject", "disabled",
+                     "cluster-autoscaler.kubernetes.io/safe-to-evict", "false",
+                     "karpenter.sh/do-not-disrupt", "true",
+                     "kubectl.kubernetes.io/default-container", GATE_CONTAINER);
 }
 
 json_t *pod_make(const struct container_spec *spec)
@@ -173,8 +180,7 @@ static char *find_difference(const char *path, json_t *asked, json_t *given)
     const char *key, *name = json_text_at(given, "name");
     json_t *member;
     char *found = NULL;
-    if (json_equal(asked, given) || str_matches_any(MAY_DIFFER, path, 0) ||
-        (!asked && str_matches_any(MAY_BE_ADDED, path, 0)))
+    if (json_equal(asked, given) || str_matches_any(asked ? MAY_DIFFER : MAY_BE_ADDED, path, 0))
         return NULL;
     bool is_alike = (json_is_object(asked) && json_is_object(given)) ||
                     (json_is_array(asked) && json_is_array(given));
@@ -194,7 +200,20 @@ static char *find_difference(const char *path, json_t *asked, json_t *given)
     return found;
 }
 
+static bool limits_disk(json_t *pod)
+{
+    size_t i;
+    json_t *container;
+    json_array_foreach (json_at(pod, "spec.containers"), i, container)
+        if (json_at(container, "resources.limits." DISK))
+            return true;
+    return false;
+}
+
 char *pod_find_unasked(json_t *asked, json_t *given)
 {
-    return find_difference("", json_at(asked, "spec"), json_at(given, "spec"));
+    char *found = find_difference("", json_at(asked, "spec"), json_at(given, "spec"));
+    if (!found && limits_disk(given) && !limits_disk(asked))
+        return str_dup("a limit on " DISK ", past which it deletes the pod");
+    return found;
 }

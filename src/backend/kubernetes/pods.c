@@ -123,7 +123,9 @@ bool pod_refuse(const char *unasked, struct err *err)
 {
     err_refuse(err, "a pod that is not as it was asked for: the cluster has added or changed %s",
                unasked);
-    return err_hint(err, "Use a namespace in which no webhook, and no person, changes pods.");
+    return err_hint(err,
+                    "Use a namespace in which no webhook, and no person, changes pods. Where it "
+                    "limits the disk, ask for enough: `sandbox config set SANDBOX_POD_DISK 20g`.");
 }
 
 static bool has_label(const struct strs *labels, const char *label)

@@ -121,16 +121,17 @@ bool run_can_be_adopted(const char *id)
     return file_exists(AT_FDCWD, path);
 }
 
-static bool start_adopter(const struct layout *layout, const char *id)
+static bool start_adopter(const char *id)
 {
     enum {
         ADOPTIONS_MAX = 10
     };
+    OWNED char *program = platform_own_path();
     OWNED_JSON json_t *state = NULL;
     (void)state_load(RUN_ADOPT_KIND, id, &state, ERR_IGNORED);
     int64_t count = json_count_at(state, "adoptions") + 1;
     json_object_set_new(state, "adoptions", json_integer(count));
-    if (!state || count > ADOPTIONS_MAX || !layout->program ||
+    if (!state || count > ADOPTIONS_MAX || !program ||
         !state_save(RUN_ADOPT_KIND, id, state, ERR_IGNORED)) {
         state_delete(RUN_ADOPT_KIND, id);
         return false;
@@ -147,7 +148,7 @@ static bool start_adopter(const struct layout *layout, const char *id)
         ok = ok && fd_to_null(fd);
     platform_close_from(RUN_ADOPT_FD + 1);
     if (ok)
-        execl(layout->program, layout->program, RUN_ADOPT_OPTION, id, NULL);
+        execl(program, program, RUN_ADOPT_OPTION, id, NULL);
     _exit(1);
 }
 
@@ -162,7 +163,7 @@ bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
     }
     OWNED_FD int lock = state_lock_within("lost-runs", LOCK_WITHOUT_BUILD_MS, err);
     return lock >= 0 && record_open(layout, runs, id, record, err) &&
-           (!is_orphan(record) || (!*record_text(record, "OUTCOME") && start_adopter(layout, id)) ||
+           (!is_orphan(record) || (!*record_text(record, "OUTCOME") && start_adopter(id)) ||
             finish_orphan(record, err));
 }
 
@@ -322,7 +323,7 @@ bool runs_cancel(const struct runs *runs, struct record *record, struct err *err
     clock_sleep_ms(RUNS_POLL_MS);
     if (!runs_refresh(runs, record, &has_ended, err))
         return false;
-    if (has_ended)
+    if (has_ended || run_lock_cancel(record->id, SIGTERM)) /* a new recorder may have taken over */
         return true;
     err_set(err, "cannot reach the process that records %s", record->id);
     return err_hint(err, "Use the HOME and XDG_STATE_HOME that the run was started with.");
