@@ -3,6 +3,8 @@
  * to go without. */
 #include "gate/gate.h"
 
+#include "base/platform.h"
+
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -78,7 +80,7 @@ static void on_message(int fd, short events, void *argument)
     OWNED_FD int connection = fd;
     gate->handoff_connections--;
     char byte = 0;
-    OWNED_FD int handed = events & EV_READ ? descriptor_receive(connection, &byte) : -1;
+    OWNED_FD int handed = events & EV_READ ? platform_receive_fd(connection, &byte) : -1;
     /* Root inside could ask too, and must not cut a hole in a run's list of hosts. */
     if (byte == HANDOFF_STOP && !control_is_watched(gate)) {
         if (getenv(VAR_POD)) /* the container has to stay, for the relay */

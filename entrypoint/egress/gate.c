@@ -47,7 +47,7 @@ bool handoff_is_open(void)
 static bool send_listener(int handoff, int listener)
 {
     char byte;
-    return descriptor_send(handoff, HANDOFF_PROXY, listener) &&
+    return platform_send_fd(handoff, HANDOFF_PROXY, listener) &&
            poll(&(struct pollfd){.fd = handoff, .events = POLLIN}, 1, GATE_TIMEOUT_MS) == 1 &&
            read(handoff, &byte, 1) == 1 && byte == HANDOFF_ACCEPTED;
 }

@@ -2,6 +2,7 @@
  * on while the host is away, and a new connection takes them from any offset. */
 #include "entrypoint/pod/pod.h"
 
+#include "base/platform.h"
 #include "entrypoint/control/control.h"
 
 #include <fcntl.h>
@@ -99,7 +100,7 @@ static void take_new_host(struct spool *self)
     struct frame request;
     struct err err;
     poll(&(struct pollfd){.fd = session.fd, .events = POLLIN}, 1, RESUME_TIMEOUT_MS);
-    OWNED_FD int host = descriptor_receive(session.fd, &(char){0});
+    OWNED_FD int host = platform_receive_fd(session.fd, &(char){0});
     if (host < 0 || !pod_peer_is_outside(host) ||
         !conn_receive(&session, &request, clock_ms() + RESUME_TIMEOUT_MS, &err))
         return;
@@ -185,7 +186,7 @@ bool spool_resume(struct conn *conn, const struct frame *request, struct err *er
     OWNED_BUF struct buf copy = {0};
     frame_add(&copy, request->type, request->bytes, request->length);
     if (spool >= 0 && connect(spool, (struct sockaddr *)&address, sizeof address) == 0 &&
-        descriptor_send(spool, 0, conn->fd) && fd_write_all(spool, copy.data, copy.len))
+        platform_send_fd(spool, 0, conn->fd) && fd_write_all(spool, copy.data, copy.len))
         return true;
     err_set(err, "the pod no longer has the run: it was stopped, or its container restarted");
     return err_code(err, CODE_NOT_FOUND);

@@ -1,5 +1,4 @@
 #include "base/base.h"
-#include "base/platform.h"
 
 #include "base/platform.h"
 

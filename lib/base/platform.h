@@ -44,5 +44,10 @@ int platform_poll(struct pollfd *fds, nfds_t count, int timeout_ms);
  * where the system cannot promise that. */
 int platform_connect_nofollow(const char *path);
 
+/* One byte with a descriptor, over a Unix socket. The second gives -1 if none came. Only Linux has
+ * them, for the programs in containers. */
+bool platform_send_fd(int socket, char byte, int fd);
+int platform_receive_fd(int socket, char *byte);
+
 void portable_close_from(int first);
 int portable_poll(struct pollfd *fds, nfds_t count, int timeout_ms);

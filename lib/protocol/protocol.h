@@ -144,10 +144,6 @@ bool conn_flush(struct conn *conn); /* false if the peer is gone; some may stay 
 bool conn_send(struct conn *conn, int64_t deadline, struct err *err);
 bool conn_receive(struct conn *conn, struct frame *frame, int64_t deadline, struct err *err);
 
-/* One byte with a descriptor, over a Unix socket. The second gives -1 if none came. */
-bool descriptor_send(int socket, char byte, int fd);
-int descriptor_receive(int socket, char *byte);
-
 /* Carries a socket's bytes as TCP_DATA frames, until both directions have ended. */
 void conn_relay(struct conn *conn, int socket);
 

@@ -156,20 +156,30 @@ bool state_await_lock(int file, struct err *err)
     return await_lock(file, LOCK_EX, LOCK_TIMEOUT_MS, err);
 }
 
-static int take_lock(const char *key, int kind, int64_t timeout_ms, struct err *err)
+static int open_lock(const char *key, struct err *err)
 {
     OWNED char *state = state_folder();
     OWNED char *path = path_join(state, "locks");
     OWNED_FD int folder = dir_make(path, 0700, err);
-    if (folder < 0)
-        return -1;
-    OWNED_FD int file = openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (file < 0)
+    int file = folder < 0 ? -1 : openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (folder >= 0 && file < 0)
         err_sys(err, "cannot open a lock in %s", path);
+    return file;
+}
+
+static int take_lock(const char *key, int kind, int64_t timeout_ms, struct err *err)
+{
+    OWNED_FD int file = open_lock(key, err);
     if (file < 0 || !await_lock(file, kind, timeout_ms, err))
         return -1;
     sign(file);
     return fd_move(&file);
+}
+
+int state_try_lock(const char *key)
+{
+    OWNED_FD int file = open_lock(key, ERR_IGNORED);
+    return file >= 0 && flock(file, LOCK_EX | LOCK_NB) == 0 ? fd_move(&file) : -1;
 }
 
 int state_lock_within(const char *key, int64_t timeout_ms, struct err *err)

@@ -23,6 +23,7 @@ void state_delete(const char *kind, const char *key);
  * the holder may need to build an image. */
 int state_lock(const char *key, struct err *err);
 int state_lock_shared(const char *key, struct err *err); /* with others who ask in this way */
+int state_try_lock(const char *key);
 int state_lock_within(const char *key, int64_t timeout_ms, struct err *err);
 void state_delete_lock(const char *key); /* one that nobody will ask for again */
 

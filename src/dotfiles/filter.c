@@ -71,8 +71,9 @@ static void rename_variables(const struct seed_filter *self, const char *line, s
     for (const char *at = line; *at;) {
         size_t length = variable_name_length(at);
         OWNED char *name = str_ndup(at, length ? length : 1);
-        bool is_set = length && (at == line || !strchr("${", at[-1])) &&
-                      (at[length] == '=' || (sets_by_word && at[length] == ' '));
+        bool is_set =
+            length && (at == line || !strchr("${", at[-1])) &&
+            (at[length + strspn(at + length, " \t")] == '=' || (sets_by_word && at[length] == ' '));
         bool has_lost_value = strstr(at, REDACTED) != NULL;
         buf_add(out, is_set && is_unwanted_variable(self, name, has_lost_value) ? LEFT_OUT : name);
         at += strlen(name);
@@ -108,10 +109,11 @@ static bool is_left_out(const struct seed_filter *self, const char *key, json_t 
         if (str_eq(key, keys[i]))
             return true;
     struct err refusal;
+    OWNED char *name = str_dup(key);
     OWNED char *variable = str_fmt("%s=", key);
     return (json_is_string(value) && redact_name_is_secret(key, strlen(key))) ||
            (in_env &&
-            (strcasestr(variable, "_PROXY=") ||
+            (strcasestr(variable, "_PROXY=") || is_unwanted_variable(self, name, false) ||
              !env_guard_check(self->refuse_patterns, (char *[]){variable, NULL}, &refusal)));
 }
 

@@ -89,12 +89,11 @@ bool mask_agent(struct gate_control *gate, enum agent_id id, struct secret *real
 
 void mask_names(const struct config *config, struct strs *names)
 {
-    OWNED_STRS struct strs masks = {0};
-    strs_add_all(&masks, &config->mask);
-    for (size_t i = 0; i < masks.count; i++) {
-        *strchr(masks.items[i], '@') = '\0';
-        if (!strs_has(names, masks.items[i]))
-            strs_add(names, masks.items[i]);
+    for (size_t i = 0; i < config->mask.count; i++) {
+        const char *host;
+        OWNED char *name = egress_split_mask(config->mask.items[i], &host);
+        if (!strs_has(names, name))
+            strs_add(names, name);
     }
 }
 

@@ -16,6 +16,7 @@ enum {
     /* Long enough for a person to unlock a keyring. */
     GH_TIMEOUT_MS = 20000,
     HOSTS_MAX = 1 << 20,
+    GH_USER_INDENT = 8,
     TOKEN_MAX = 4096,
     /* A token that is already trusted is not worth a long wait. */
     FIRST_TIMEOUT_S = 15,
@@ -43,15 +44,37 @@ static void make_gh_env(struct strs *env)
     strs_assign(env, "GH_NO_UPDATE_NOTIFIER=1");
 }
 
-/* Logins compare without case, but `gh auth token --user` wants the spelling in gh's own file. */
-static char *spelled_as_gh_does(const char *name)
+static bool read_gh_hosts(struct buf *hosts)
 {
     OWNED char *folder = mount_plan_gh_config_folder();
     OWNED char *path = path_join(folder, "hosts.yml");
+    return file_read(path, hosts, ERR_IGNORED);
+}
+
+/* gh writes the file, so its form is fixed: the users are the third level. */
+void github_list_gh_users(struct strs *users)
+{
+    OWNED_BUF struct buf hosts = BUF_CAPPED(HOSTS_MAX);
+    OWNED_STRS struct strs lines = {0};
+    strs_split(&lines, read_gh_hosts(&hosts) ? buf_str(&hosts) : "", "\r\n");
+    bool is_github = false;
+    for (size_t i = 0; i < lines.count; i++) {
+        size_t indent = strspn(lines.items[i], " ");
+        char *name = lines.items[i] + indent;
+        name[strcspn(name, ":")] = '\0';
+        is_github = indent ? is_github : str_eq(name, "github.com");
+        if (is_github && indent == GH_USER_INDENT && account_name_is_valid(name))
+            strs_add(users, name);
+    }
+}
+
+/* Logins compare without case, but `gh auth token --user` wants the spelling in gh's own file. */
+static char *spelled_as_gh_does(const char *name)
+{
+
     OWNED char *key = str_fmt(" %s:", name);
     OWNED_BUF struct buf hosts = BUF_CAPPED(HOSTS_MAX);
-    const char *found =
-        file_read(path, &hosts, ERR_IGNORED) ? strcasestr(buf_str(&hosts), key) : NULL;
+    const char *found = read_gh_hosts(&hosts) ? strcasestr(buf_str(&hosts), key) : NULL;
     return str_ndup(found ? found + 1 : name, strlen(name));
 }
 

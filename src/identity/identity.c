@@ -194,21 +194,43 @@ bool identity_check_workspace(const struct sandbox *sandbox, struct err *err)
                     quoted.data);
 }
 
+static bool confirm_among_gh_users(const char *workspace, const struct account *account,
+                                   struct err *err)
+{
+    OWNED_STRS struct strs users = {0};
+    github_list_gh_users(&users);
+    OWNED char *names = strs_join(&users, ", ");
+    if (users.count < 2 || (prompt_is_possible() &&
+                            prompt_yes_no("gh is logged in as %s. Is %s your personal account?",
+                                          names, account->login)))
+        return true;
+    err_refuse(err, "to pin %s to the GitHub account %s unasked: gh is logged in as %s", workspace,
+               account->login, names);
+    err_code(err, CODE_WRONG_ACCOUNT);
+    return err_hint(err,
+                    "Name your personal account with `sandbox config set SANDBOX_ACCOUNT NAME`.");
+}
+
 /* gh's active account is often the work one, and a pin is there to keep that out. */
-static bool check_first_account(const struct sandbox *sandbox, const struct account *account,
+static bool check_first_account(const struct sandbox *sandbox, const struct identity *identity,
                                 struct err *err)
 {
+    const struct account *account = &identity->token_info.account;
     OWNED_OTHER_PINS struct other_pins others = {0};
     const char *workspace = sandbox->layout.workspace;
     const struct pin *differing = NULL;
     if (!account->id || sandbox->pin.account.id || *sandbox->layout.config->account)
         return true;
     other_pins_load(workspace, &others);
-    for (size_t i = 0; i < others.count; i++)
+    bool is_known = false;
+    for (size_t i = 0; i < others.count; i++) {
+        is_known |= others.items[i].account.id == account->id;
         if (others.items[i].account.id && others.items[i].account.id != account->id)
             differing = &others.items[i];
+    }
     if (!differing)
-        return true;
+        return is_known || !str_eq(identity->token.origin, "gh") ||
+               confirm_among_gh_users(workspace, account, err);
     if (prompt_is_possible() &&
         prompt_yes_no("%s is pinned to the GitHub account %s. Pin %s to %s?", differing->workspace,
                       differing->account.login, workspace, account->login))
@@ -223,8 +245,7 @@ static bool check_first_account(const struct sandbox *sandbox, const struct acco
 bool identity_register(struct sandbox *sandbox, const struct identity *identity, struct err *err)
 {
     struct pin *pin = &sandbox->pin;
-    if (!identity_check_workspace(sandbox, err) ||
-        !check_first_account(sandbox, &identity->token_info.account, err))
+    if (!identity_check_workspace(sandbox, err) || !check_first_account(sandbox, identity, err))
         return false;
     bool newly_pinned = pin_account(identity, pin);
     if (!*pin->login && !*sandbox->layout.config->login)

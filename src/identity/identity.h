@@ -15,6 +15,7 @@ struct github_token {
 bool github_token_find(const struct layout *layout, const struct strs *wanted, bool use_variable,
                        struct github_token *token, struct err *err);
 
+void github_list_gh_users(struct strs *users); /* those who are logged in to github.com */
 char *github_token_find_gh(const struct layout *layout);
 
 /* Whose token it is, according to GitHub or the cache of its replies. */

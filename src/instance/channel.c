@@ -117,7 +117,7 @@ bool channel_reply(struct conn *conn, struct frame *reply, struct err *err)
         frame_read_error(reply, err);
         return str_eq(err->text, INIT_LINE_STOPPING) && err_transient(err);
     }
-    return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense");
+    return reply->type == FRAME_DONE || err_set(err, "unexpected reply from the sandbox");
 }
 
 bool channel_request(struct conn *conn, enum frame_type type, const struct buf *fields,

@@ -1,5 +1,7 @@
 #include "mounts/internal.h"
 
+#include "instance/container.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@
 
 enum {
     CHECK_EVERY_MS = 1000,
+    ACTIVITY_EVERY_MS = 10000,
     SCAN_EVERY_MS = 60000 /* for a token that is written into a file that is not watched */
 };
 
@@ -45,8 +48,15 @@ bool credential_watch_is_current(const struct sandbox *sandbox)
     return stored && !mount_scan_is_outdated(&watched);
 }
 
+static char *lock_key(const struct sandbox *sandbox)
+{
+    return str_fmt("watch-%s", sandbox_key(sandbox).text);
+}
+
 void credential_watch_delete(const struct sandbox *sandbox)
 {
+    OWNED char *key = lock_key(sandbox);
+    state_delete_lock(key);
     state_delete(WATCHED, sandbox_key(sandbox).text);
     state_delete(PAUSED, sandbox_key(sandbox).text);
 }
@@ -80,7 +90,9 @@ bool credential_watch_allow_unpause(const struct sandbox *sandbox, const struct 
 struct watch {
     struct sandbox *sandbox;
     const struct sandbox_address *address;
-    pid_t parent;
+    pid_t parent; /* 0 once no command is attached */
+    int64_t is_busy_until;
+    bool has_failed;
     struct strs watched;
     struct strs named; /* files that the user has been told of */
     char *paused_for;
@@ -150,8 +162,13 @@ static bool scan(struct watch *self, struct mount_plan *plan)
 {
     struct sandbox *sandbox = self->sandbox;
     OWNED_MOUNT_REPORT struct mount_report report = {0};
-    if (!mount_plan_make(&sandbox->layout, sandbox->names.login, NULL, plan, ERR_IGNORED))
+    struct err err;
+    if (!mount_plan_make(&sandbox->layout, sandbox->names.login, NULL, plan, &err)) {
+        if (!self->has_failed)
+            log_warning("hidden files cannot be checked just now: %s", err.text);
+        self->has_failed = true;
         return false;
+    }
     if (self->paused_for && needs_hiding(plan, self->paused_for))
         return true;
     if (self->paused_for)
@@ -179,15 +196,33 @@ static bool scan(struct watch *self, struct mount_plan *plan)
     return true;
 }
 
-static bool keep_checking(void *context, struct buf *output, struct err *err)
+static bool is_busy(struct watch *self)
 {
-    struct watch *self = context;
+    OWNED_CONTAINER struct container_info container = {0};
+    OWNED_STRS struct strs running = {0};
+    self->is_busy_until = clock_ms() + ACTIVITY_EVERY_MS;
+    if (!sandbox_connect(self->sandbox, ERR_IGNORED) ||
+        !sandbox_inspect(self->sandbox, &container, ERR_IGNORED) ||
+        !str_eq(container.id, self->address->container_id))
+        return false;
+    return container.state == CONTAINER_PAUSED ||
+           (activity_list(self->sandbox, &container, &running, ERR_IGNORED) && running.count);
+}
+
+static bool is_needed(struct watch *self)
+{
+    if (self->parent)
+        return getppid() == self->parent;
+    return (clock_left_ms(self->is_busy_until) && !mount_scan_is_outdated(&self->watched)) ||
+           is_busy(self);
+}
+
+static _Noreturn void keep_checking(struct watch *self)
+{
     OWNED_JSON json_t *stored = load(WATCHED, self->sandbox);
-    (void)output;
-    (void)err;
-    platform_close_from(STDERR_FILENO + 1); /* the command's connection and locks are not ours */
+
     json_to_strs(json_at(stored, "paths"), &self->watched);
-    for (int64_t scan_at = clock_ms() + SCAN_EVERY_MS; getppid() == self->parent;
+    for (int64_t scan_at = clock_ms() + SCAN_EVERY_MS; is_needed(self);
          clock_sleep_ms(CHECK_EVERY_MS)) {
         OWNED_PLAN struct mount_plan plan = {0};
         mount_leftovers_remove(&self->sandbox->layout, self->sandbox->names.login);
@@ -203,12 +238,31 @@ static bool keep_checking(void *context, struct buf *output, struct err *err)
     _exit(0);
 }
 
+static bool check_beside_command(void *context, struct buf *output, struct err *err)
+{
+    (void)output, (void)err;
+    platform_close_from(STDERR_FILENO + 1); /* the command's connection and locks are not ours */
+    keep_checking(context);
+}
+
 void credential_watch_start(struct job *job, struct sandbox *sandbox,
                             const struct sandbox_address *address)
 {
     struct err err;
     struct watch watch = {.sandbox = sandbox, .address = address, .parent = getpid()};
     if (!job->pid && !sandbox->names.scratch &&
-        !job_start(job, JOB_DETACHED, keep_checking, &watch, &err))
+        !job_start(job, JOB_DETACHED, check_beside_command, &watch, &err))
         log_warning("hidden files are not being checked: %s", err.text);
+}
+
+void credential_watch_leave_running(struct sandbox *sandbox, const struct sandbox_address *address)
+{
+    OWNED_JSON json_t *stored = sandbox->names.scratch ? NULL : load(WATCHED, sandbox);
+    OWNED char *key = lock_key(sandbox);
+    OWNED_FD int lock = json_array_size(json_at(stored, "hidden")) ? state_try_lock(key) : -1;
+    if (lock < 0 || proc_fork_daemon(lock) != 0)
+        return;
+    clock_sleep_ms(CHECK_EVERY_MS);
+    keep_checking(
+        &(struct watch){.sandbox = sandbox, .address = address, .is_busy_until = clock_ms()});
 }

@@ -1,12 +1,13 @@
 /* SANDBOX_HIDE and SANDBOX_REVEAL, for files that are copied and not mounted. */
-#include "mounts/mounts.h"
+#include "mounts/internal.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 struct hide_rules hide_rules_for(const struct layout *layout, const char *top)
 {
     const char *hide = layout->config->text[SET_HIDE];
-    struct hide_rules rules = {.layout = layout, .top = top, .hides_envrc = !hide || *hide};
+    struct hide_rules rules = {.layout = layout, .top = top, .hides_by_default = !hide || *hide};
     mount_scan_globs(layout->config, &rules.hidden);
     mount_scan_revealed_globs(layout->config, &rules.revealed);
     return rules;
@@ -44,6 +45,21 @@ bool hide_rules_match(const struct hide_rules *rules, const char *path)
 
 bool hide_rules_match_envrc(const struct hide_rules *rules, const char *path)
 {
-    return rules->hides_envrc && str_eq(path_name(path), ".envrc") &&
+    return rules->hides_by_default && str_eq(path_name(path), ".envrc") &&
            !any_matches(rules, &rules->revealed, path);
+}
+
+bool hide_rules_match_credential(const struct hide_rules *rules, const char *path)
+{
+    struct stat info;
+    OWNED char *full = path_join(rules->top, path);
+    if (!rules->hides_by_default || !mount_scan_is_work(rules->layout, full) ||
+        lstat(full, &info) < 0 || !S_ISREG(info.st_mode) ||
+        any_matches(rules, &rules->revealed, path))
+        return false;
+    OWNED char *folder = path_parent(full);
+    if (credential_file_kind(path_name(full)) == FILE_CREDENTIALS ||
+        credential_folder_is_named(path_name(folder)))
+        return credential_file_scan(full, NULL) != SECRETS_NONE;
+    return info.st_size <= OTHER_FILE_MAX && credential_file_has_token(full);
 }

@@ -13,6 +13,10 @@ bool mount_scan_is_outdated(const struct strs *watched);
 
 /* Whether a file holds credentials. */
 
+enum {
+    OTHER_FILE_MAX = 256 << 10,
+};
+
 enum secrets {
     SECRETS_NONE,
     SECRETS_FILTERED, /* the secret filter removes them */

@@ -35,12 +35,14 @@ struct hide_rules {
     const struct layout *layout;
     const char *top;
     struct strs hidden, revealed;
-    bool hides_envrc;
+    bool hides_by_default; /* SANDBOX_HIDE is not set and empty */
 };
 struct hide_rules hide_rules_for(const struct layout *layout, const char *top);
 void hide_rules_free(struct hide_rules *rules);
 bool hide_rules_match(const struct hide_rules *rules, const char *path);
 bool hide_rules_match_envrc(const struct hide_rules *rules, const char *path);
+/* A file in the projects folder that a mount would show only without its secrets. */
+bool hide_rules_match_credential(const struct hide_rules *rules, const char *path);
 
 /* The plan: the mounts that the settings declare, checked, and the walls on top. */
 
@@ -215,6 +217,8 @@ void credential_watch_delete(const struct sandbox *sandbox);
 /* Checks in the background for as long as a command runs, and pauses the sandbox if it has to. */
 void credential_watch_start(struct job *job, struct sandbox *sandbox,
                             const struct sandbox_address *address);
+/* After a command: the same in the background, for as long as anything runs inside, as in tmux. */
+void credential_watch_leave_running(struct sandbox *sandbox, const struct sandbox_address *address);
 
 bool credential_watch_has_paused(const struct sandbox *sandbox);
 /* Refuses if the file for which the sandbox was paused is still to be hidden. */

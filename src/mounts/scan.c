@@ -19,7 +19,6 @@ enum {
     DEPTH_MAX = 64,
     FOUND_MAX = 3000,
     PACKAGE_REACH = 3, /* below a generated folder, for the .git of a dependency */
-    OTHER_FILE_MAX = 256 << 10,
     OTHER_FILES_PER_FOLDER = 200,
     OTHER_BYTES_MAX = 32 << 20,
     WATCHED_BYTES_MAX = 256 << 10,

@@ -237,7 +237,7 @@ bool op_shell(struct op *op, const struct command_request *command, struct err *
         return false;
     if (dispatch.outcome == OUTCOME_NOT_STARTED && command->argv.count)
         hint_after_failure(&sandbox, "shell", command, op->status);
-    if (!command->scratch_id && !command->argv.count && sandbox_connect(&sandbox, ERR_IGNORED))
+    if (!command->scratch_id && run.is_session && sandbox_connect(&sandbox, ERR_IGNORED))
         audit_after_shell(&sandbox);
     return true;
 }

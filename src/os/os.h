@@ -127,6 +127,11 @@ void job_release(struct job *job);
 
 bool job_run(job_work *work, void *context, struct buf *output, struct err *err); /* detached */
 
+/* As fork. The child has a session of its own and none of our descriptors but `kept`, which may be
+ * -1 and becomes PROC_KEPT_FD. */
+#define PROC_KEPT_FD 3
+pid_t proc_fork_daemon(int kept);
+
 /* Libraries loaded at first use. Linking libcurl and libgit2 would cost every run several times
  * what a warm command takes in all, and a warm command needs neither.
  *

@@ -1,6 +1,7 @@
 #include "os/os.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -97,6 +98,22 @@ bool proc_run(const struct proc *proc, struct buf *output, struct err *err)
     return err_set(err, "%s: %.1000s", path_name(proc->argv[0]),
                    lines.count ? lines.items[lines.count - 1]
                                : "it failed, or did not end in time");
+}
+
+pid_t proc_fork_daemon(int kept)
+{
+    pid_t child = proc_fork_orphan();
+    if (child != 0)
+        return child;
+    setsid();
+    cancel_reset();
+    if (kept >= 0 && (dup2(kept, PROC_KEPT_FD) < 0 || fcntl(PROC_KEPT_FD, F_SETFD, 0) < 0))
+        _exit(1);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (!fd_to_null(fd))
+            _exit(1);
+    platform_close_from(PROC_KEPT_FD + (kept >= 0));
+    return 0;
 }
 
 enum {

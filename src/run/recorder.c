@@ -609,10 +609,10 @@ static bool may_be_adopted_later(const char *id, json_t *state, const struct err
 bool headless_adopt(const char *id, struct err *err)
 {
     OWNED_JSON json_t *state = NULL;
-    if (strchr(id, '/') || fcntl(RUN_ADOPT_FD, F_SETFD, FD_CLOEXEC) < 0)
+    if (strchr(id, '/') || fcntl(PROC_KEPT_FD, F_SETFD, FD_CLOEXEC) < 0)
         return err_usage(err, "that option is for this program's own use");
     err_set(err, "the run %s cannot be resumed", id);
-    cancel_on_fd(RUN_ADOPT_FD);
+    cancel_on_fd(PROC_KEPT_FD);
     bool ok = state_load(RUN_ADOPT_KIND, id, &state, err) && adopt(id, state, err);
     if (ok || !state || !may_be_adopted_later(id, state, err))
         state_delete(RUN_ADOPT_KIND, id);

@@ -116,6 +116,9 @@ static void warn_unused_rules(const struct sandbox *sandbox)
     if (sandbox->layout.config->mask.count)
         log_warning("the variables of SANDBOX_MASK are left out: masking needs "
                     "`sandbox config set SANDBOX_NETWORK allowlist`");
+    if (*config_text(sandbox->layout.config, SET_DENY))
+        log_warning("SANDBOX_DENY restricts nothing here: it needs "
+                    "`sandbox config set SANDBOX_NETWORK allowlist`");
     if (sandbox->layout.config->text[SET_PUSH_OWNERS])
         log_warning("SANDBOX_PUSH_OWNERS restricts nothing here: it needs "
                     "`sandbox config set SANDBOX_NETWORK allowlist`");

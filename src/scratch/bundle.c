@@ -90,7 +90,7 @@ bool bundle_write(const void *context, int file, struct err *err)
 }
 
 bool bundle_save_work(const struct sandbox *sandbox, const struct scratch *scratch,
-                      struct fetched_work *fetched, int folder, struct err *err)
+                      struct fetched_work *fetched, int folder, const char *name, struct err *err)
 {
     struct staging_repo *staging = &fetched->staging;
     struct work committed = fetched->work;
@@ -111,5 +111,5 @@ bool bundle_save_work(const struct sandbox *sandbox, const struct scratch *scrat
     OWNED char *ref = str_fmt(REFS_OURS "%s", scratch->id);
     struct bundle bundle = {staging, rebase.tip, ref, .known = rebase.adopted};
     return oid_is_none(&rebase.tip) || strs_has(&rebase.adopted, oid_text(&rebase.tip).text) ||
-           work_save(folder, RECORD_BUNDLE, bundle_write, &bundle, err);
+           work_save(folder, name, bundle_write, &bundle, err);
 }

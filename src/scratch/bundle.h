@@ -12,6 +12,6 @@ struct bundle {
 };
 work_writer bundle_write;
 
-/* Writes RECORD_BUNDLE, with the commits as a merge would make them, if the sandbox has any. */
+/* Writes a bundle, with the commits as a merge would make them, if the sandbox has any. */
 bool bundle_save_work(const struct sandbox *sandbox, const struct scratch *scratch,
-                      struct fetched_work *fetched, int folder, struct err *err);
+                      struct fetched_work *fetched, int folder, const char *name, struct err *err);

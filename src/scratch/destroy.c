@@ -3,6 +3,7 @@
 
 #include "egress/egress.h"
 #include "events/events.h"
+#include "scratch/bundle.h"
 #include "scratch/merge.h"
 #include "services/services.h"
 
@@ -33,8 +34,7 @@ static bool remove_container(const struct sandbox *sandbox, const char *name,
     return !container->state || container_remove(engine, container->id, err);
 }
 
-/* Of one that was not ready, an earlier try may have added it, or there was no event of its
- * creation. */
+/* Adds the destroyed event once, and only after a created event. */
 static void add_event(const struct scratch *scratch, bool was_ready)
 {
     const char *workspace = scratch_text(scratch, "workspace");
@@ -343,6 +343,20 @@ static bool save(const struct rescue *self, enum saved_as format, struct err *er
     return true;
 }
 
+/* A patch has no commits and no messages. */
+static bool save_commits(struct rescue *self, struct err *err)
+{
+    OWNED char *parent = NULL;
+    OWNED char *name = str_fmt("%s.bundle", self->name);
+    OWNED_FD int folder = open_unmerged_folder(&parent, err);
+    if (folder < 0 ||
+        !bundle_save_work(&self->sandbox, &self->scratch, &self->fetched, folder, name, err))
+        return false;
+    if (file_exists(folder, name))
+        strs_keep(self->saved, path_join(parent, name));
+    return true;
+}
+
 static bool end_processes(const struct sandbox *sandbox, struct err *err)
 {
     OWNED_CONTAINER struct container_info container = {0};
@@ -369,9 +383,12 @@ static bool save_work(struct rescue *self, bool is_open, struct err *err)
     if (is_open && collect(self, err)) {
         OWNED_STRS struct strs beyond = {0};
         work_list_beyond_patch(&self->fetched.staging, &self->fetched.work, &beyond);
-        if (!scratch_is_merged(&self->sandbox, &self->scratch, &self->fetched) &&
-            !save(self, AS_PATCH, err))
+        bool is_merged = scratch_is_merged(&self->sandbox, &self->scratch, &self->fetched);
+        if (!is_merged && !save(self, AS_PATCH, err))
             return false;
+        if (!is_merged && work_is_finished(&self->fetched.work, ERR_IGNORED) &&
+            !save_commits(self, err))
+            strs_add(&beyond, "its commits");
         return !beyond.count || self->fetched.is_last_collected || save(self, AS_TAR, err);
     }
     /* The run that it was made for may have ended just now, and removed it. */

@@ -152,7 +152,7 @@ struct selection {
     const struct sender *sender;
     int tree;
     struct hide_rules rules;
-    struct strs files, hidden, nested, unfiltered;
+    struct strs files, hidden, credentials, nested, unfiltered;
 };
 
 static void selection_free(struct selection *self)
@@ -161,6 +161,7 @@ static void selection_free(struct selection *self)
     hide_rules_free(&self->rules);
     strs_free(&self->files);
     strs_free(&self->hidden);
+    strs_free(&self->credentials);
     strs_free(&self->nested);
     strs_free(&self->unfiltered);
 }
@@ -207,7 +208,7 @@ static bool ask(struct conn *conn, const struct strs *paths, struct buf *answers
             return false;
         buf_add(answers, field_text(&reply, "answer"));
         if (answers->len != end)
-            return err_set(err, "the sandbox's reply makes no sense");
+            return err_set(err, "unexpected reply from the sandbox");
     }
     return true;
 }
@@ -218,7 +219,7 @@ static void enter_folder(struct selection *self, const char *path, struct buf *n
     OWNED_STRS struct strs names = {0};
     OWNED_FD int folder = dir_open_beneath(self->tree, path, ERR_IGNORED);
     if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED)) {
-        log_note("%s: it cannot be read, so it is not copied", path);
+        log_warning("%s: it cannot be read, so it is not copied", path);
         return;
     }
     if (strs_has(&names, ".git")) {
@@ -257,6 +258,8 @@ static bool choose_among(struct selection *self, const struct frame *found, stru
             enter_folder(self, path, next);
         else if (hide_rules_match(&self->rules, path) || hide_rules_match_envrc(&self->rules, path))
             strs_add(&self->hidden, path);
+        else if (hide_rules_match_credential(&self->rules, path))
+            strs_add(&self->credentials, path);
         else
             strs_add(answers.data[i] & ANSWER_FILTERED ? &self->unfiltered : &self->files, path);
     }
@@ -322,6 +325,8 @@ static void print_notes(struct selection *self)
     field_all(&self->sender->start, "submodule", &submodules);
     field_all(&self->sender->start, "filtered", &filtered);
     print_note(&self->hidden, NOTE_HIDDEN);
+    print_note(&self->credentials, "it holds a work credential, so what is uncommitted is not "
+                                   "copied; `sandbox config add SANDBOX_REVEAL GLOB` lets it in");
     print_note(&self->nested, "an untracked repository of its own, so not copied");
     print_note(&submodules, "a submodule has a repository of its own, so it starts empty; "
                             "`git submodule update --init` inside fetches it");

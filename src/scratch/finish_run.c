@@ -59,7 +59,7 @@ static char *save_rest(const struct run_end *self, struct fetched_work *fetched,
     field_add_count(fields, "is_complete", !lacking.count);
     struct err err;
     if (work_is_finished(&fetched->work, &err) &&
-        !bundle_save_work(self->sandbox, self->scratch, fetched, self->folder, &err))
+        !bundle_save_work(self->sandbox, self->scratch, fetched, self->folder, RECORD_BUNDLE, &err))
         strs_addf(&lacking, "its commits, of which there is no " RECORD_BUNDLE " (%.300s)",
                   err.text);
     if (self->lacks_artifacts)

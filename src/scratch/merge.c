@@ -5,6 +5,7 @@
 #include "scratch/refs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
 
@@ -27,6 +28,7 @@
 enum {
     PATHS_MAX = 100,
     REF_MAX = 1024,
+    GONE_NAMED_MAX = 20,
     HEAD_DIGITS_MIN = 7,
 };
 
@@ -477,6 +479,22 @@ static bool list_running(const struct sandbox *sandbox, struct strs *running, st
            activity_list(sandbox, &container, running, err);
 }
 
+/* The merge leaves out what went in uncommitted, and the work may need it. */
+static void name_files_gone_from_host(struct fetched_work *fetched)
+{
+    struct work *work = &fetched->work;
+    for (size_t i = 0, named = 0; i < work->host_changes.count && named < GONE_NAMED_MAX; i++) {
+        const struct change *added = &work->host_changes.items[i];
+        OWNED char *path = path_join(fetched->staging.top, added->path);
+        if (added->before.mode || changes_at(&work->changes, added->path) ||
+            file_exists(AT_FDCWD, path))
+            continue;
+        named++;
+        strs_addf(&work->unsaved, "%.300s, which went in uncommitted and is gone from the host",
+                  added->path);
+    }
+}
+
 json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
                       const struct merge_options *options, struct err *err)
 {
@@ -501,6 +519,7 @@ json_t *scratch_merge(struct sandbox *sandbox, struct scratch *scratch,
         err->kind = ERR_REFUSED;
         return NULL;
     }
+    name_files_gone_from_host(&fetched);
     OWNED_JSON json_t *report =
         json_pack("{s:s,s:n,s:n,s:s,s:n,s:n,s:[],s:[],s:o,s:o}", "id", scratch->id, "branch",
                   "commit", "outcome", "nothing", "reason", "hint", "paths", "files", "left_inside",

@@ -85,16 +85,10 @@ void pod_collect_work_soon(struct sandbox *sandbox)
                            ? path_join(scratch.folder, "collecting")
                            : NULL;
     OWNED_FD int waiting = path ? open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
-    if (waiting < 0 || flock(waiting, LOCK_EX | LOCK_NB) < 0 || proc_fork_orphan() != 0)
+    if (waiting < 0 || flock(waiting, LOCK_EX | LOCK_NB) < 0 || proc_fork_daemon(waiting) != 0)
         return;
-    setsid();
-    cancel_reset();
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        (void)fd_to_null(fd);
-    dup2(waiting, STDERR_FILENO + 1);
-    platform_close_from(STDERR_FILENO + 2);
     clock_sleep_ms(COLLECT_DELAY_MS);
-    close(STDERR_FILENO + 1);
+    close(PROC_KEPT_FD);
     if (scratch_exists(scratch.id) && collect(sandbox, NULL, ERR_IGNORED) &&
         sandbox_is_gated(sandbox))
         gate_collect_refusals(sandbox, &sandbox->engine);

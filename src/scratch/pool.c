@@ -170,14 +170,9 @@ bool pool_set(struct sandbox *sandbox, const struct scratch_request *request, si
 void pool_fill_in_background(const struct sandbox *sandbox, const struct snapshot *snapshot)
 {
     const char *program = sandbox->layout.program;
-    if (!program || proc_fork_orphan() != 0)
+    if (!program || proc_fork_daemon(-1) != 0)
         return;
-    bool ok = setsid() >= 0;
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        ok = ok && fd_to_null(fd);
-    platform_close_from(STDERR_FILENO + 1);
-    if (ok)
-        execl(program, program, POOL_FILL_OPTION, snapshot->name, NULL);
+    execl(program, program, POOL_FILL_OPTION, snapshot->name, NULL);
     _exit(1);
 }
 

@@ -6,90 +6,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    HEAD_MAX = 128,
-    STRUCTURE_MAX = 16 << 20, /* a commit or a tree */
-    OBJECTS_MAX = 500000,
-    LIST_MAX = 50,
+    LIST_MAX = 50
 };
-
-static bool bad_input(struct err *err)
-{
-    return err_set(err, "the sandbox sent something other than git objects");
-}
-
-static bool too_large(struct err *err)
-{
-    err_refuse(err, "work that passes the limit of %d MiB in a file, %d MiB in all or %d objects",
-               STAGING_FILE_MAX >> 20, STAGING_BYTES_MAX >> 20, OBJECTS_MAX);
-    return err_hint(err, "Inside, remove what was generated or downloaded, or have git ignore it.");
-}
-
-static bool read_head(struct object_parser *parser, struct err *err)
-{
-    static const char *const names[] = {[OBJECT_PARSER_COMMIT] = "commit",
-                                        [OBJECT_PARSER_TREE] = "tree",
-                                        [OBJECT_PARSER_BLOB] = "blob"};
-    OWNED_STRS struct strs words = {0};
-    strs_split(&words, parser->held.data, " \n");
-    buf_truncate(&parser->held, 0);
-    int64_t size;
-    if (words.count != 3 || !parse_count(words.items[2], INT64_MAX, &size))
-        return bad_input(err);
-    for (enum object_parser_type kind = OBJECT_PARSER_COMMIT; kind <= OBJECT_PARSER_BLOB; kind++)
-        if (str_eq(words.items[1], names[kind]))
-            parser->kind = kind;
-    if (!parser->kind)
-        return bad_input(err);
-    if (size > (parser->kind == OBJECT_PARSER_BLOB ? STAGING_FILE_MAX : STRUCTURE_MAX))
-        return too_large(err);
-    parser->size = (size_t)size;
-    parser->total += parser->size;
-    return (++parser->count <= OBJECTS_MAX && parser->total <= STAGING_BYTES_MAX) || too_large(err);
-}
-
-static bool deliver(struct object_parser *parser, struct err *err)
-{
-    bool ok = (parser->held.data[parser->size] == '\n' || bad_input(err)) &&
-              parser->take(parser->context, parser->kind, parser->held.data, parser->size, err);
-    parser->kind = 0;
-    buf_truncate(&parser->held, 0);
-    return ok;
-}
-
-bool object_parser_feed(struct object_parser *parser, const char *bytes, size_t length,
-                        struct err *err)
-{
-    while (length) {
-        const char *end = parser->kind ? NULL : memchr(bytes, '\n', length);
-        size_t wanted = parser->kind ? parser->size + 1 - parser->held.len
-                        : end        ? (size_t)(end - bytes) + 1
-                                     : length + 1;
-        size_t part = wanted < length ? wanted : length;
-        if (!parser->kind && parser->held.len + part > HEAD_MAX)
-            return bad_input(err);
-        buf_add_bytes(&parser->held, bytes, part);
-        bytes += part;
-        length -= part;
-        if (part == wanted && !(parser->kind ? deliver(parser, err) : read_head(parser, err)))
-            return false;
-    }
-    return true;
-}
-
-bool object_parser_finish(const struct object_parser *parser, struct err *err)
-{
-    return (!parser->kind && !parser->held.len) || err_set(err, "the sandbox's work was cut short");
-}
-
-void object_parser_free(struct object_parser *parser)
-{
-    buf_free(&parser->held);
-}
 
 static void work_free(struct work *work)
 {
@@ -306,100 +228,6 @@ bool work_write_patch(const void *context, int fd, struct err *err)
     return fclose(file) == 0 ? ok : ok && err_sys(err, "cannot write the patch");
 }
 
-/* In any folder and any case. A link in the place of a file's folder counts as well. */
-static const char *run_by(const char *path, bool is_link)
-{
-    static const struct host_executed_file folders[] = {
-        {"/.husky/", "git"},
-        {"/.githooks/", "git"},
-        {"/.git/", "git"},
-    };
-    OWNED char *framed = str_fmt("/%s/", path);
-    for (size_t i = 0; i < COUNT(folders); i++)
-        if (strcasestr(framed, folders[i].path))
-            return folders[i].by;
-    for (enum agent_id id = 0; id < AGENT_COUNT; id++) {
-        OWNED char *hooks = str_fmt("/%s/hooks/", agent_table[id].folder);
-        if (strcasestr(framed, hooks))
-            return agent_table[id].title;
-    }
-    for (const struct host_executed_file *file = host_executed_files; file->path; file++) {
-        int length = is_link ? (int)strcspn(file->path, "/") : (int)strlen(file->path);
-        OWNED char *wanted = str_fmt("/%.*s/", length, file->path);
-        if (strcasestr(framed, wanted))
-            return file->by;
-    }
-    return NULL;
-}
-
-static bool leads_out(const struct staging_repo *staging, const struct change *link)
-{
-    OWNED_GIT(git_blob) *blob = NULL;
-    if (git2.git_blob_lookup(&blob, staging->own, &link->after.id) < 0)
-        return true;
-    OWNED char *target =
-        str_ndup(git2.git_blob_rawcontent(blob), (size_t)git2.git_blob_rawsize(blob));
-    OWNED_STRS struct strs steps = {0};
-    strs_split(&steps, link->path, "/");
-    size_t depth = steps.count - 1, first = steps.count;
-    strs_split(&steps, target, "/");
-    for (size_t i = first; i < steps.count; i++) {
-        if (strcasecmp(steps.items[i], ".git") == 0 || (str_eq(steps.items[i], "..") && !depth--))
-            return true;
-        depth += !str_eq(steps.items[i], "..") && !str_eq(steps.items[i], ".");
-    }
-    return *target == '/';
-}
-
-const char *work_executed_by(const struct strs *executed, const char *top, const char *path,
-                             bool is_link)
-{
-    OWNED char *full = path_join(top, path);
-    for (size_t i = 0; i < executed->count; i++)
-        if (path_below(executed->items[i], full) || path_below(full, executed->items[i]))
-            return "git";
-    return run_by(path, is_link);
-}
-
-static char *caution_for(const struct staging_repo *staging, const char *by,
-                         const struct change *change)
-{
-    if (!change->after.mode)
-        return NULL;
-    if (by)
-        return str_fmt("%s on the host would execute it", by);
-    if (change->after.mode == GIT_FILEMODE_LINK && leads_out(staging, change))
-        return str_dup("it is a link that leads out of the working tree");
-    if (change->after.mode == GIT_FILEMODE_COMMIT || strcasecmp(change->path, ".gitmodules") == 0)
-        return str_dup("it chooses what `git submodule update` fetches");
-    if (strcasecmp(path_name(change->path), ".gitattributes") == 0)
-        return str_dup("it chooses the filters that git on the host executes");
-    return NULL;
-}
-
-json_t *work_describe(const struct staging_repo *staging, const struct changes *changes)
-{
-    json_t *files = json_array();
-    OWNED_STRS struct strs executed = {0};
-    if (changes->count)
-        git_folder_executed(staging, &executed);
-    for (size_t i = 0; i < changes->count; i++) {
-        const struct change *change = &changes->items[i];
-        const char *by = !change->after.mode
-                             ? NULL
-                             : work_executed_by(&executed, staging->top, change->path,
-                                                change->after.mode == GIT_FILEMODE_LINK);
-        OWNED char *caution = caution_for(staging, by, change);
-        const char *status = !change->before.mode ? "added"
-                             : change->after.mode ? "modified"
-                                                  : "deleted";
-        json_array_append_new(files, json_pack("{s:o,s:s,s:s*,s:o*}", "path",
-                                               json_text(change->path), "status", status, "caution",
-                                               caution, "executed", by ? json_true() : NULL));
-    }
-    return files;
-}
-
 bool scratch_send_request(const struct sandbox *sandbox, const struct container_info *container,
                           enum frame_type type, const struct buf *fields, struct conn *conn,
                           struct err *err)
@@ -415,7 +243,7 @@ bool scratch_send_request(const struct sandbox *sandbox, const struct container_
 bool scratch_reply_is_done(const struct frame *reply, struct err *err)
 {
     if (reply->type != FRAME_ERROR)
-        return reply->type == FRAME_DONE || err_set(err, "the sandbox's reply makes no sense") ||
+        return reply->type == FRAME_DONE || err_set(err, "unexpected reply from the sandbox") ||
                (reply->type == FRAME_STALE && err_transient(err));
     return frame_read_error(reply, err);
 }

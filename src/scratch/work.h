@@ -56,6 +56,9 @@ bool work_count_lines(const struct staging_repo *staging, const struct work *wor
  * `executed` is true if that is to run it. */
 json_t *work_describe(const struct staging_repo *staging, const struct changes *changes);
 
+/* depth counts the names in the link's own path. */
+bool work_link_leads_out(const char *link, size_t depth);
+
 /* Which program of the host's would execute a file, or NULL. executed is git_folder_executed's. */
 const char *work_executed_by(const struct strs *executed, const char *top, const char *path,
                              bool is_link);

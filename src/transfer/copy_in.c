@@ -34,7 +34,8 @@ static void packer_free(struct packer *self)
 static bool stays_behind(const struct packer *self, const char *source)
 {
     return str_eq(path_name(source), ".git") || hide_rules_match(&self->rules, source) ||
-           hide_rules_match_envrc(&self->rules, source);
+           hide_rules_match_envrc(&self->rules, source) ||
+           hide_rules_match_credential(&self->rules, source);
 }
 
 static bool pack(struct packer *self, int folder, const char *source, const char *target, int depth,

@@ -32,22 +32,6 @@ static void warn(struct unpacker *self, const char *path, const char *what)
         log_warning("%.300s: %s", path, what);
 }
 
-/* A ".." after a name could start from another link, so only those at the start are followed. */
-static bool leads_out(const char *link, size_t depth)
-{
-    OWNED_STRS struct strs steps = {0};
-    bool has_name = false;
-    strs_split(&steps, link, "/");
-    for (size_t i = 0; i < steps.count; i++) {
-        const char *step = steps.items[i];
-        if (str_eq(step, "..") ? has_name || !--depth
-                               : !str_eq(step, ".") && git_name_problem(step, strlen(step), false))
-            return true;
-        has_name |= !str_eq(step, "..") && !str_eq(step, ".");
-    }
-    return *link == '/';
-}
-
 /* Why the entry stays inside, or NULL. */
 static const char *judge(const struct tar_entry *entry, const struct strs *parts)
 {
@@ -56,7 +40,8 @@ static const char *judge(const struct tar_entry *entry, const struct strs *parts
         if (git_name_problem(parts->items[i], strlen(parts->items[i]),
                              is_link && i + 1 == parts->count))
             return "not copied, since git on the host would take it for its own";
-    if (is_link && (!parts->count || !entry->link || leads_out(entry->link, parts->count)))
+    if (is_link &&
+        (!parts->count || !entry->link || work_link_leads_out(entry->link, parts->count)))
         return "not copied, since it is a link that leads out of what is copied";
     if (!is_link && !S_ISREG(entry->mode) && !S_ISDIR(entry->mode))
         return "not copied, since it is a special file";

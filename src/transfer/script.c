@@ -63,7 +63,7 @@ bool transfer_run(struct dispatch *dispatch, struct script *script, struct err *
     if (!ran || !result.status)
         return ran;
     OWNED char *sentence = summary_sentence(&result);
-    const char *why = *sentence ? sentence : *said ? said : "it failed inside without a word";
+    const char *why = *sentence ? sentence : *said ? said : "it failed with no error output";
     return err_set(err, "%.*s", (int)strcspn(why, "\n"), why);
 }
 

@@ -5,6 +5,7 @@ import pytest
 
 from support.observe import assert_says, inspect, succeeding, walls_not_holding
 from support.repositories import git, make_repository, save_as_an_editor_does
+from support.scratch import Scratch
 from support.wait import wait_until
 
 pytestmark = pytest.mark.once
@@ -155,3 +156,23 @@ def test_a_credential_in_the_workspace_that_cannot_be_hidden_stops_the_start(wor
                 "SANDBOX_REVEAL")
     assert not inspect(world)
     assert TOKEN in world.sh("cat .envrc", env={"SANDBOX_REVEAL": ".envrc"})
+
+
+def test_what_runs_on_after_its_command_is_watched_too(world):
+    work = work_repository(world, {".env": SECRETS[".env"]})
+    world.sh("tmux new-session -d sleep 600")
+    save_as_an_editor_does(work / ".env", SECRETS[".env"])
+    wait_until(lambda: inspect(world)["State"]["Paused"], "the pause")
+    assert_says(world.run("exec", "true", status=77), "paused", "--recreate")
+
+
+def test_a_scratch_sandbox_of_a_work_repository_gets_none(world):
+    names = (".env", ".npmrc", "edited.yml", "ops/secrets/database", "notes/onboarding.md")
+    work = work_repository(world, {**{name: SECRETS[name] for name in names}, **READABLE})
+    world.env["SANDBOX_NETWORK"] = "none"
+    box = Scratch(world, work)
+    assert "work credential" in box.said
+    world.run("cp", work, f"{box.id}:/tmp/copy")
+    assert box.sh(f"grep -rl {MARK} . /tmp/copy; cat .env.test /tmp/copy/.env.test").split() == [
+        "PORT=3001"] * 2
+    assert TOKEN in Scratch(world, work, env={"SANDBOX_REVEAL": ".env"}).sh("cat .env")

@@ -125,7 +125,8 @@ def test_streams_names_and_refusals(world, image):
         said = world.sh(f"GH_ENTERPRISE_TOKEN=made-up {client} 2>&1 || true")
         assert re.search(r"`sandbox net allow (--in \w+ )?denied.test`", said), client
     said = world.run("exec", "curl", "-s", "https://other.test", status=56).stderr
-    assert re.search(r"`sandbox net allow (--in \w+ )?other.test`", said) and "denied.test" not in said
+    assert re.search(r"`sandbox net allow (--in \w+ )?other.test`", said)
+    assert "denied.test" not in said
 
 
 def test_a_companys_proxy(world, image):

@@ -268,3 +268,13 @@ def test_a_pin_that_cannot_be_read_stops_the_start(bare_world):
         assert_says(world.up(status=1), pin, cause)
         assert pin.read_text() == text
     assert not on_engine(world)
+
+
+def test_among_several_logins_of_gh_the_first_pin_is_not_guessed(bare_world):
+    world, work = bare_world, bare_world.add_account("-work")
+    world.gh.log_in(work)
+    world.write(world.home / ".config/gh/hosts.yml",
+                f"github.com:\n    users:\n        {world.login}:\n            oauth_token: a\n"
+                f"        {work.login}:\n    user: {work.login}\n")
+    assert_says(world.run("exec", "true", status=77), work.login, "SANDBOX_ACCOUNT")
+    assert not list(world.state.glob("pins/*")) and not on_engine(world)

@@ -185,3 +185,16 @@ def test_a_scratch_run_keeps_its_commits_as_a_bundle(world, repo):
     result = world.json("run-headless", "--json", "--scratch", "sh", "-c",
                         "echo x >file; git stash -q", cwd=repo)
     assert (result["scratch_kept"], result["patch_complete"]) == (True, False)
+
+
+def test_a_merge_names_what_went_in_and_is_gone_and_what_the_host_would_follow(world):
+    repo = make_repository(world, "forms")
+    world.write(repo / "draft.py", "1\n")
+    box = Scratch(world, repo, env={"SANDBOX_NETWORK": "none"})
+    (repo / "draft.py").unlink()
+    executed = {".devcontainer/a/devcontainer.json", ".config/mise/config.toml", "a.code-workspace"}
+    box.sh("mkdir -p a/b; ln -s ../.. a/b/up; ln -s a/b/up/.. out;"
+           + "".join(f"install -D /dev/null {path};" for path in executed))
+    report = json.loads(box.run("merge", "--json", status=77).stdout)
+    assert {file["path"] for file in report["files"] if "caution" in file} == {*executed, "out"}
+    assert {*report["paths"]} == executed and "draft.py" in report["left_inside"][0]

@@ -204,3 +204,13 @@ def test_one_of_the_first_release_opens_whole(world, image, uid):
     assert git(world, repo, "show", "HEAD:one", "HEAD:two") == "1\n2"
     box.run("destroy")
     assert traces(world) == []
+
+
+@pytest.mark.once
+def test_nuke_keeps_the_commits_of_unmerged_work(world):
+    repo = make_repository(world, "app")
+    box = Scratch(world, repo, env={"SANDBOX_NETWORK": "none"})
+    box.sh("echo 1 >README; git commit -qam 'Why it changed'")
+    world.run("nuke", "--yes")
+    git(world, repo, "fetch", world.state / f"unmerged/{box.id}.bundle", box.branch)
+    assert git(world, repo, "log", "-1", "--format=%s", "FETCH_HEAD") == "Why it changed"

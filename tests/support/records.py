@@ -7,7 +7,8 @@ from .wait import wait_until
 STUBBORN = """
 trap '' TERM HUP
 (setsid sleep {mark} &)
-$(sudo true 2>/dev/null && echo sudo) sh -c "trap '' TERM HUP; (setsid sleep {mark} &); exec sleep {mark}" &
+$(sudo true 2>/dev/null && echo sudo) sh -c \
+    "trap '' TERM HUP; (setsid sleep {mark} &); exec sleep {mark}" &
 sleep {mark} &
 until [ "$(pgrep -cxf 'sleep {mark}')" = 4 ]; do sleep 0.05; done
 echo ready

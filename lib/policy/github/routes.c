@@ -191,8 +191,9 @@ static const struct github_route api_routes[] = {
     {ON_WRITE, "user/ssh_signing_keys/**", SCOPE_ANYONE, PERMIT_KEYS},
     {ON_READ, "copilot_internal/**/token", SCOPE_ANYONE, PERMIT_KEYS},
 
+    {ON_EDIT, REPO, SCOPE_OWNER, PERMIT_ADMIN}, /* it can make a private one public */
+
     /* Everyday work. These come before the secrets, since a file may have any name. */
-    {ON_EDIT, REPO, SCOPE_OWNER, 0},
     {ON_WRITE, REPO "/contents/**", SCOPE_OWNER, 0},
     {ON_WRITE, REPO "/git/**", SCOPE_OWNER, 0},
     {ON_POST, REPO "/branches/**/rename", SCOPE_OWNER, 0},

@@ -138,12 +138,9 @@ bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
                           struct record *record, struct err *err);
 
 /* A detached run in a pod outlives its recorder. Whoever finds it without one starts another, with
- * RUN_ADOPT_OPTION, the run's id, and its lock as RUN_ADOPT_FD. */
+ * RUN_ADOPT_OPTION, the run's id, and its lock as PROC_KEPT_FD. */
 #define RUN_ADOPT_OPTION "--adopt-run"
 #define RUN_ADOPT_KIND "detached" /* among the host's state: what that recorder has to know */
-enum {
-    RUN_ADOPT_FD = 3
-};
 bool run_can_be_adopted(const char *id);
 
 /* Finishes, as lost, the workspace's runs whose recorders have died. It does not read finished

@@ -139,16 +139,10 @@ static bool start_adopter(const char *id)
     OWNED char *path = fifo_path(id);
     OWNED_FD int fifo = file_exists(AT_FDCWD, path) ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC)
                                                     : run_lock_acquire(id, ERR_IGNORED);
-    pid_t child = fifo < 0 ? -1 : proc_fork_orphan();
+    pid_t child = fifo < 0 ? -1 : proc_fork_daemon(fifo);
     if (child != 0)
         return child > 0;
-    bool ok =
-        setsid() >= 0 && dup2(fifo, RUN_ADOPT_FD) >= 0 && fcntl(RUN_ADOPT_FD, F_SETFD, 0) == 0;
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        ok = ok && fd_to_null(fd);
-    platform_close_from(RUN_ADOPT_FD + 1);
-    if (ok)
-        execl(program, program, RUN_ADOPT_OPTION, id, NULL);
+    execl(program, program, RUN_ADOPT_OPTION, id, NULL);
     _exit(1);
 }
 
