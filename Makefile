@@ -1,5 +1,5 @@
 # `make` builds the host tool. image/builder/Dockerfile runs `make gate entrypoint`.
-# See docs/development.md.
+# See docs/dev/development.md.
 VERSION := 0.1.0
 BUILD ?= build
 PKG_CONFIG ?= pkg-config

@@ -1,4 +1,4 @@
-/* The host's connections. docs/protocol.md describes the requests. */
+/* The host's connections. docs/dev/protocol.md describes the requests. */
 #include "gate/gate.h"
 
 #include <stdlib.h>

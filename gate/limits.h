@@ -1,4 +1,4 @@
-/* All that the gate limits. docs/limits.md states the same. */
+/* All that the gate limits. docs/dev/limits.md states the same. */
 #pragma once
 
 enum {

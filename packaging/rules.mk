@@ -9,6 +9,7 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 FISHDIR ?= $(DATADIR)/fish/vendor_completions.d
 
 PAGES := $(wildcard docs/*.md)
+DEV_PAGES := $(wildcard docs/dev/*.md)
 TARBALL := $(BUILD)/sandbox-$(VERSION).tar.gz
 # Where Homebrew is to fetch the tarball from.
 DIST_URL ?= file://$(abspath $(TARBALL))
@@ -27,13 +28,17 @@ install: $(BUILD)/sandbox
 	@$< completion fish | $(call put,644,$(FISHDIR),sandbox.fish)
 	@for page in README.md LICENSE; do $(call put,644,$(DOCDIR),$$page) <$$page || exit; done
 	@for page in $(notdir $(PAGES)); do $(call put,644,$(DOCDIR)/docs,$$page) <docs/$$page || exit; done
+	@for page in $(notdir $(DEV_PAGES)); do \
+		$(call put,644,$(DOCDIR)/docs/dev,$$page) <docs/dev/$$page || exit; done
 	@echo "Installed $(DESTDIR)$(BINDIR)/sandbox"
 
 uninstall:
 	rm -f "$(DESTDIR)$(BINDIR)/sandbox" "$(DESTDIR)$(MANDIR)/man1/sandbox.1" \
 		"$(DESTDIR)$(BASHDIR)/sandbox" "$(DESTDIR)$(ZSHDIR)/_sandbox" "$(DESTDIR)$(FISHDIR)/sandbox.fish"
-	@for page in README.md LICENSE $(PAGES); do rm -f "$(DESTDIR)$(DOCDIR)/$$page" || exit; done
-	@rmdir "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" 2>/dev/null || true
+	@for page in README.md LICENSE $(PAGES) $(DEV_PAGES); do \
+		rm -f "$(DESTDIR)$(DOCDIR)/$$page" || exit; done
+	@rmdir "$(DESTDIR)$(DOCDIR)/docs/dev" "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" \
+		2>/dev/null || true
 
 dist:
 	@sh packaging/dist.sh $(VERSION) $(TARBALL) "$(DIST_URL)"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a stage needs, and runs it. See docs/development.md.
+# Installs what a stage needs, and runs it. See docs/dev/development.md.
 set -euo pipefail
 
 cd "$(dirname "$0")/.."

@@ -1,4 +1,4 @@
-/* The control channel. docs/protocol.md describes the conversations. */
+/* The control channel. docs/dev/protocol.md describes the conversations. */
 #pragma once
 
 #include "entrypoint/process/process.h"

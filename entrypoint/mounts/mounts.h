@@ -7,7 +7,7 @@ bool mounts_is_mount_point(const char *path);
 bool mounts_is_tmpfs(int fd);
 bool mounts_is_empty(const char *path); /* a file or a folder */
 
-/* Checks what a SETUP or PROBE expects of the mounts. docs/protocol.md has the fields. */
+/* Checks what a SETUP or PROBE expects of the mounts. docs/dev/protocol.md has the fields. */
 void mounts_check(const struct frame *request, struct buf *report);
 
 /* Each command would pay for that check, so PID 1 has the kernel tell it when one is due: when a

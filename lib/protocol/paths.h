@@ -32,7 +32,7 @@
 #define PATH_BLOCK PATH_RUNTIME "/block"   /* everyone's: the rules and shims of runs */
 #define PATH_PROMPT PATH_RUNTIME "/prompt" /* what a shell's prompt shows */
 #define PATH_SUDO_USED PATH_RUNTIME "/sudo-used"
-/* Everyone's: what git and rm have to know of the mounts. docs/protocol.md has the forms. */
+/* Everyone's: what git and rm have to know of the mounts. docs/dev/protocol.md has the forms. */
 #define PATH_MOUNTS PATH_RUNTIME "/mounts"
 #define PATH_HOOKS_MOUNTS PATH_MOUNTS "/hooks"
 #define PATH_REPOSITORY_NOTE "repository-"
@@ -64,7 +64,7 @@
 /* PID 1's ERROR to any request but a run, once it has been told to stop. */
 #define INIT_LINE_STOPPING "the sandbox is stopping"
 
-/* Where the gate and the sandbox meet. docs/protocol.md describes the conversations. */
+/* Where the gate and the sandbox meet. docs/dev/protocol.md describes the conversations. */
 
 #define PATH_PACKAGE_HOSTS "/etc/sandbox/package-hosts" /* lines of HOST:PORT PRESET */
 
@@ -97,7 +97,7 @@ enum {
 #define POD_USER 1000                              /* image/cluster/install has it too */
 #define PATH_POD_SEED "/usr/src/sandbox-workspace" /* the image's /workspace */
 
-/* Where things are in a scratch sandbox. docs/protocol.md describes the conversations. */
+/* Where things are in a scratch sandbox. docs/dev/protocol.md describes the conversations. */
 
 #define PATH_PROJECT "/workspace/project"
 

@@ -1,4 +1,4 @@
-/* The control channel: frames, connections and runs. docs/protocol.md describes the conversations.
+/* The control channel: frames, connections and runs. docs/dev/protocol.md describes them.
  */
 #pragma once
 

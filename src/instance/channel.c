@@ -1,4 +1,4 @@
-/* The host's end of the control channel. docs/protocol.md describes the conversations. */
+/* The host's end of the control channel. docs/dev/protocol.md describes the conversations. */
 #include "instance/instance.h"
 
 #include "instance/mux.h"

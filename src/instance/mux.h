@@ -1,5 +1,5 @@
 /* Commands share one stream through the engine to each container, as with ssh's ControlPersist. A
- * process of its own keeps it: docs/protocol.md says when that starts and ends. */
+ * process of its own keeps it: docs/dev/protocol.md says when that starts and ends. */
 #pragma once
 
 #include "instance/instance.h"

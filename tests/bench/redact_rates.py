@@ -2,7 +2,7 @@
 
 usage: redact_rates.py SANDBOX [--misses] trufflehog=CLONE kingfisher=CLONE secretlint=CLONE ...
 
-The method is in docs/redaction.md. It needs the Python packages regex and yaml. --misses prints
+The method is in docs/dev/redaction.md. It needs the Python packages regex and yaml. --misses prints
 those of the tuning samples alone, so that the others stay unseen.
 """
 import argparse

@@ -1,1 +1,1 @@
-"""Compares what comes back from a scratch sandbox with what git gives. See docs/development.md."""
+"""Compares what comes back from a scratch sandbox with git's result. See docs/dev/development.md."""

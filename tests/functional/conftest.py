@@ -1,4 +1,4 @@
-"""The fixtures. docs/development.md describes them."""
+"""The fixtures. docs/dev/development.md describes them."""
 import os
 import signal
 import sys

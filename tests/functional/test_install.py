@@ -1,5 +1,4 @@
 """make install, uninstall and deb, from the build that is there. tests/packages starts afresh."""
-import os
 import re
 import shutil
 import stat
@@ -34,7 +33,8 @@ def test_install_keeps_to_its_places_and_uninstall_takes_only_its_own(bare_world
     prefix = world.root / "staged here/opt/my tools"
     make(world, "install", *places)
     make(world, "install", *places)
-    pages = ["README.md", "LICENSE", *(f"docs/{name}" for name in os.listdir(CHECKOUT / "docs"))]
+    pages = ["README.md", "LICENSE", *(page.relative_to(CHECKOUT)
+                                       for page in (CHECKOUT / "docs").rglob("*.md"))]
     assert modes(prefix) == {"bin/sandbox": 0o755, **dict.fromkeys([
         "share/man/man1/sandbox.1", "share/bash-completion/completions/sandbox",
         "share/zsh/site-functions/_sandbox", "share/fish/vendor_completions.d/sandbox.fish",

@@ -1,4 +1,4 @@
-# `make fuzz` runs the fuzzers under libFuzzer, which takes clang; see docs/fuzzing.md.
+# `make fuzz` runs the fuzzers under libFuzzer, which takes clang; see docs/dev/fuzzing.md.
 FUZZ_SECONDS ?= 300
 FUZZ ?= $(patsubst fuzz_%,%,$(notdir $(FUZZERS)))
 FUZZ_CC ?= clang

@@ -1,1 +1,1 @@
-"""Injects faults, and checks what must hold after each. See docs/faults.md."""
+"""Injects faults, and checks what must hold after each. See docs/dev/faults.md."""

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Holds each #include against the table of folders in docs/architecture.md.
+# Holds each #include against the table of folders in docs/dev/architecture.md.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-page=docs/architecture.md
+page=docs/dev/architecture.md
 # The table comes first. A row is a folder and those that it may use; `lib` stands for all in there.
 # A file belongs to the deepest folder that has a row, and is included without `lib/` or `src/`.
 find lib src entrypoint gate -name '*.[ch]' -exec grep -HnE '^ *# *include *"|^#pragma once' {} + |

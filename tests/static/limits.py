@@ -1,4 +1,4 @@
-"""Holds each figure in docs/limits.md against the constant that is named after it."""
+"""Holds each figure in docs/dev/limits.md against the constant that is named after it."""
 import re
 import sys
 from pathlib import Path
@@ -35,4 +35,4 @@ def mistakes(page):
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(mistakes(CHECKOUT / "docs/limits.md")) or None)
+    sys.exit("\n".join(mistakes(CHECKOUT / "docs/dev/limits.md")) or None)

@@ -1,1 +1,1 @@
-"""What the functional tests and the benchmarks share. See docs/development.md."""
+"""What the functional tests and the benchmarks share. See docs/dev/development.md."""
