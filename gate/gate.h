@@ -1,4 +1,4 @@
-/* The gate: one thread, one event loop. docs/gate.md says what it does. */
+/* The gate: one thread, one event loop. docs/dev/gate.md says what it does. */
 #pragma once
 
 #include "gate/limits.h"

@@ -1,4 +1,4 @@
-/* All that the gate limits. docs/dev/limits.md states the same. */
+/* All that the gate limits. docs/dev/limits.md and docs/reference.md state the same. */
 #pragma once
 
 enum {

@@ -1,4 +1,4 @@
-# Installing and packaging; see docs/install.md. The image's build does without this file.
+# Installing and packaging; see docs/dev/packaging.md. The image's build does without this file.
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share

@@ -102,7 +102,7 @@ enum err_kind {
     ERR_REFUSED = 77,
 };
 
-/* What a program may act on. docs/commands.md lists their names, which never change. */
+/* What a program may act on. docs/reference.md lists their names, which never change. */
 enum err_code {
     CODE_NONE, /* named after the kind */
     CODE_SETTINGS,

@@ -1,4 +1,4 @@
-/* Reports what a container left for the host to run. docs/audit.md has the rules. */
+/* Reports what a container left for the host to run. docs/dev/audit.md has the rules. */
 #pragma once
 
 #include "instance/instance.h"

@@ -1,5 +1,5 @@
 /* A repository's own devcontainer.json. It is untrusted: what it, its image's label and its
- * Features ask for is judged by an allowlist. docs/devcontainer.md has the keys of the result. */
+ * Features ask for is judged by an allowlist. docs/dev/environments.md has the result's keys. */
 #pragma once
 
 #include "image/image.h"

@@ -1,4 +1,4 @@
-/* A workspace's log of events, in the state folder. docs/daemons.md has the format. */
+/* A workspace's log of events, in the state folder. docs/reference.md has the format. */
 #pragma once
 
 #include "base/base.h"

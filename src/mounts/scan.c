@@ -13,7 +13,7 @@
 
 #define ENVRC ".envrc"
 
-/* docs/dev/limits.md states these. */
+/* docs/dev/limits.md and docs/reference.md state these. */
 enum {
     REACH = 3, /* below the top or a repository, where there are no secrets to look for */
     DEPTH_MAX = 64,

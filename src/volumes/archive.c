@@ -1,4 +1,4 @@
-/* The file that `volumes export` writes. docs/volumes.md has the format. */
+/* The file that `volumes export` writes. docs/dev/formats.md has the format. */
 #include "volumes/internal.h"
 
 #include "volumes/volumes.h"

@@ -1,4 +1,4 @@
-/* `volumes export` and `volumes import`. docs/volumes.md has the format of their file. */
+/* `volumes export` and `volumes import`. docs/dev/formats.md has the format of their file. */
 #pragma once
 
 #include "instance/instance.h"

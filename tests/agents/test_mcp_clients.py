@@ -58,7 +58,7 @@ def test_an_agent_creates_edits_runs_and_diffs(island, agent):
     world.write(world.home / "bin/sandbox", RELAY).chmod(0o755)
     island.only_host()
     island.log_in(agent, login())
-    register = re.search(f"(?m)^{agent} mcp add .*", (CHECKOUT / "docs/daemons.md").read_text())[0]
+    register = re.search(f"(?m)^{agent} mcp add .*", (CHECKOUT / "docs/agents.md").read_text())[0]
     with socket.create_server(str(world.home / "mcp.sock"), family=socket.AF_UNIX) as listener:
         threading.Thread(target=serve, args=(world, listener, repo), daemon=True).start()
         for line in (register, command):

@@ -1,4 +1,4 @@
-"""The daemon in docs/daemons.md, killed again and again."""
+"""The daemon in docs/agents.md, killed again and again."""
 import os
 import random
 import re
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.transport("engine")
 
 
 def test_each_task_runs_once(world):
-    code = re.search(r"(?s)```python\n(.*?)```", (CHECKOUT / "docs/daemons.md").read_text())[1]
+    code = re.search(r"(?s)```python\n(.*?)```", (CHECKOUT / "docs/agents.md").read_text())[1]
     (world.root / "bin/sandbox").symlink_to(world.binary)
     repo = make_repository(world, "app")
     Scratch(world, repo).run("destroy")

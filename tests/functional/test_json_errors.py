@@ -64,5 +64,5 @@ def test_a_result_stays_beside_its_error(world):
 
 def test_every_code_is_documented():
     codes = re.findall(r'\[CODE_\w+\] = "(\w+)"', (CHECKOUT / "lib/base/err.c").read_text())
-    page = (CHECKOUT / "docs/commands.md").read_text()
+    page = (CHECKOUT / "docs/reference.md").read_text()
     assert codes and [code for code in codes if f"`{code}`" not in page] == []

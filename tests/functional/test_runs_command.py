@@ -1,4 +1,4 @@
-"""`sandbox runs`, and the daemon in docs/runs.md."""
+"""`sandbox runs`, and the daemon in docs/reference.md."""
 import os
 import re
 import sys
@@ -73,7 +73,7 @@ def test_with_no_runs_and_with_wrong_names(bare_world):
 
 def test_the_daemon_in_the_docs(world):
     code, output = re.search(r"(?s)```python\n(.*?)```.*?```text\n(.*?)```",
-                             (CHECKOUT / "docs/runs.md").read_text()).groups()
+                             (CHECKOUT / "docs/reference.md").read_text()).groups()
     (world.root / "bin/sandbox").symlink_to(world.binary)
     assert world.host(sys.executable, "-c", code).stdout == output
 

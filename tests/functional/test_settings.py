@@ -123,4 +123,4 @@ def test_every_setting_is_documented(bare_world):
     shown = bare_world.run("help", "settings").stdout
     assert shown == (CHECKOUT / "mounts.env").read_text()
     known = names(shown) | names((CHECKOUT / "src/config/setting_table.c").read_text())
-    assert known - names((CHECKOUT / "docs/settings.md").read_text()) == set()
+    assert known - names((CHECKOUT / "docs/reference.md").read_text()) == set()

@@ -1,4 +1,4 @@
-"""Holds each figure in docs/dev/limits.md against the constant that is named after it."""
+"""Holds each figure in the manual's tables of limits against the constant named after it."""
 import re
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 # Sizes in bytes, and times in milliseconds.
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "s": 1000, "minute": 60000, "minutes": 60000,
-         "hour": 3600000}
+         "hour": 3600000, "days": 86400000}
 SUFFIXES = {"_S": 1000, "_SECONDS_MAX": 1000, "_MINUTES": 60000}
 FIGURE = re.compile(r"(\d+(?:,\d{3})*) ?(\w*)(?:<!-- (\S+):(\w+)(.*?) -->)?")
 SOURCES = [path for top in ("lib", "src", "entrypoint", "gate")
@@ -21,8 +21,11 @@ def in_code(file, name, adjustment):
             for expression in re.findall(rf"\b{name} = (\d[\d *<]*)", path.read_text())]
 
 
-def mistakes(page):
-    for number, line in enumerate(page.read_text().splitlines(), 1):
+def mistakes(page, heading):
+    """From that heading to the end of the page."""
+    lines = page.read_text().splitlines()
+    start = lines.index(heading)
+    for number, line in enumerate(lines[start:], start + 1):
         cells = line.split("|")
         # Elsewhere a figure needs no constant, as an HTTP status does not.
         for column, cell in enumerate(cells):
@@ -35,4 +38,5 @@ def mistakes(page):
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(mistakes(CHECKOUT / "docs/dev/limits.md")) or None)
+    sys.exit("\n".join([*mistakes(CHECKOUT / "docs/reference.md", "## Limits"),
+                        *mistakes(CHECKOUT / "docs/dev/limits.md", "# Limits")]) or None)

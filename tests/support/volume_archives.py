@@ -1,4 +1,4 @@
-"""The format of `volumes export` without encryption, written again from docs/volumes.md."""
+"""The format of `volumes export` without encryption, written again from docs/dev/formats.md."""
 import hashlib
 import io
 import json

@@ -1,4 +1,4 @@
-/* The identity wall: what the gate lets through to GitHub. docs/github.md lists the rules. */
+/* The identity wall: what the gate lets through to GitHub. docs/dev/gate.md lists the rules. */
 #pragma once
 
 #include "base/base.h"

@@ -1,4 +1,4 @@
-/* A run's folder in the inbox; docs/runs.md has the format. Containers see it read-only. */
+/* A run's folder in the inbox; docs/reference.md has the format. Containers see it read-only. */
 #pragma once
 
 #include "config/layout.h"
