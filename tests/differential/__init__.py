@@ -1,1 +1,1 @@
-"""Compares what comes back from a scratch sandbox with git's result. See docs/dev/development.md."""
+"""Compares a scratch sandbox's work with what git gives. See docs/dev/development.md."""
