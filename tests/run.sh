@@ -102,6 +102,7 @@ stage_static() {
         all entrypoint gate || failed+=' compiler'
     tests/static/hardening.sh build/strict/sandbox{,-entrypoint,-block,-gate} || failed+=' hardening'
     { make -s -j"$(cores)" && build/sandbox devcontainer --check; } || failed+=' devcontainer.json'
+    "$python" tests/static/docs.py build/sandbox || failed+=' docs'
     run_clang_tidy || failed+=' clang-tidy'
     [ -z "$failed" ] || die "failed:$failed"
 }
