@@ -321,6 +321,10 @@ int dir_make_beneath(int dir, const char *path, mode_t mode, struct err *err);
 int file_open_beneath(int dir, const char *path, struct err *err); /* a regular file, to read */
 bool file_read_beneath(int dir, const char *path, struct buf *out, struct err *err);
 
+/* openat with O_CREAT and O_CLOEXEC. On macOS, that gives ENOENT to one of two processes that
+ * create a file at once; this tries again. The cause of a failure is in errno. */
+int file_open_or_create(int dir, const char *name, int flags, mode_t mode);
+
 /* The rest take one name in dir. */
 int file_create(int dir, const char *name, mode_t mode, struct err *err); /* must be new */
 bool file_write_new(int dir, const char *name, const struct buf *content, mode_t mode,

@@ -14,7 +14,8 @@
 #define FILE_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
 enum {
-    TREE_DEPTH_MAX = 200
+    TREE_DEPTH_MAX = 200,
+    CREATE_ATTEMPTS = 10
 };
 
 static int open_failure(int dir, const char *name, struct err *err)
@@ -145,9 +146,18 @@ bool file_read_beneath(int dir, const char *path, struct buf *out, struct err *e
     return file >= 0 && read_named(file, path, out, err);
 }
 
+int file_open_or_create(int dir, const char *name, int flags, mode_t mode)
+{
+    for (int attempt = 1;; attempt++) {
+        int file = openat(dir, name, flags | O_CREAT | O_CLOEXEC, mode);
+        if (file >= 0 || errno != ENOENT || attempt == CREATE_ATTEMPTS)
+            return file;
+    }
+}
+
 int file_create(int dir, const char *name, mode_t mode, struct err *err)
 {
-    int file = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, mode);
+    int file = file_open_or_create(dir, name, O_RDWR | O_EXCL | O_NOFOLLOW, mode);
     if (file < 0)
         err_sys(err, "cannot create %s", name);
     return file;

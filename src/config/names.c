@@ -65,7 +65,7 @@ bool name_lock(const char *scope, const char *name, struct name_file *file, stru
     /* The file may have been removed while we waited for it. */
     for (struct stat info = {0}; folder >= 0 && !info.st_nlink;) {
         fd_close(&file->fd);
-        file->fd = openat(folder, state_key(name).text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        file->fd = file_open_or_create(folder, state_key(name).text, O_RDWR, 0600);
         if (file->fd < 0)
             return err_sys(err, "cannot create a file in %s", parent);
         if (!state_await_lock(file->fd, err))

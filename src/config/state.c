@@ -161,7 +161,7 @@ static int open_lock(const char *key, struct err *err)
     OWNED char *state = state_folder();
     OWNED char *path = path_join(state, "locks");
     OWNED_FD int folder = dir_make(path, 0700, err);
-    int file = folder < 0 ? -1 : openat(folder, key, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int file = folder < 0 ? -1 : file_open_or_create(folder, key, O_RDWR, 0600);
     if (folder >= 0 && file < 0)
         err_sys(err, "cannot open a lock in %s", path);
     return file;

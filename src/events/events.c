@@ -73,7 +73,7 @@ static bool rotate(int log, struct err *err)
     if (last.st_size >= FILE_BYTES)
         start += last.st_size;
     OWNED char *name = str_fmt("%019lld" SUFFIX, (long long)start);
-    OWNED_FD int file = openat(log, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    OWNED_FD int file = file_open_or_create(log, name, O_WRONLY, 0600);
     unlinkat(log, CURRENT, 0);
     if (file < 0 || symlinkat(name, log, CURRENT) < 0)
         return err_sys(err, "cannot start a file for the log of events");

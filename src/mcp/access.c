@@ -23,7 +23,7 @@ void mcp_access_free(struct mcp_access *access)
 static int take_lock(const struct scratch *scratch)
 {
     OWNED char *path = path_join(scratch->folder, LOCK);
-    OWNED_FD int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    OWNED_FD int lock = file_open_or_create(AT_FDCWD, path, O_RDWR, 0600);
     return lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0 ? fd_move(&lock) : -1;
 }
 

@@ -95,7 +95,7 @@ static bool update_filtered(const struct mount *mount, struct err *err)
     if (folder < 0)
         return false;
     mode_t mode = lstat(mount->source, &info) == 0 ? (info.st_mode & 0755) | 0600 : 0600;
-    OWNED_FD int file = open(mount->copy, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    OWNED_FD int file = file_open_or_create(AT_FDCWD, mount->copy, O_WRONLY | O_TRUNC, mode);
     return (file >= 0 && fd_write_all(file, content.data, content.len)) ||
            err_sys(err, "cannot write %s", mount->copy);
 }

@@ -577,7 +577,7 @@ static bool take_lock(int git_folder, bool *is_taken, struct err *err)
 {
     int64_t deadline = clock_ms() + LOCK_TIMEOUT_MS;
     for (;; clock_sleep_ms(LOCK_POLL_MS)) {
-        OWNED_FD int lock = openat(git_folder, LOCK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        OWNED_FD int lock = file_open_or_create(git_folder, LOCK, O_WRONLY | O_EXCL, 0666);
         *is_taken = lock >= 0;
         if (lock < 0 && errno != EEXIST)
             return err_sys(err, "cannot create " LOCK);

@@ -84,7 +84,7 @@ void pod_collect_work_soon(struct sandbox *sandbox)
     OWNED char *path = scratch_load(sandbox->names.scratch, &scratch, ERR_IGNORED)
                            ? path_join(scratch.folder, "collecting")
                            : NULL;
-    OWNED_FD int waiting = path ? open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    OWNED_FD int waiting = path ? file_open_or_create(AT_FDCWD, path, O_RDONLY, 0600) : -1;
     if (waiting < 0 || flock(waiting, LOCK_EX | LOCK_NB) < 0 || proc_fork_daemon(waiting) != 0)
         return;
     clock_sleep_ms(COLLECT_DELAY_MS);

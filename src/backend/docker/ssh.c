@@ -70,7 +70,7 @@ static void take_mux_slot(const struct remote_engine *remote)
 {
     for (int number = 0; mux_slot < 0; number++) {
         OWNED char *path = str_fmt("%s/slot-%d", remote->ssh_folder, number);
-        int lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600); /* held until we exit */
+        int lock = file_open_or_create(AT_FDCWD, path, O_RDONLY, 0600); /* held until we exit */
         if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             mux_slot = number;
         else
