@@ -48,6 +48,8 @@ static bool run(char *const *argv, struct args *args, struct op *op, struct err 
         return mux_main(argv + 1, err);
     } else if (str_eq(argv[0], CLUSTER_PROXY_OPTION)) {
         return cluster_proxy_main(argv + 1, err);
+    } else if (str_eq(argv[0], LOOKUP_OPTION) && argv[1]) {
+        return lookup_main(argv + 1, err);
     } else if (str_eq(argv[0], RUN_ADOPT_OPTION) && argv[1]) {
         return headless_adopt(argv[1], err);
     } else if (str_eq(argv[0], POOL_FILL_OPTION) && argv[1]) {

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netdb.h>
 #include <string.h>
 
 enum {
@@ -249,18 +248,18 @@ bool source_is_gated(const struct source *self)
 
 static bool has_allowed_addresses(const struct egress *egress, const struct authority *target)
 {
-    struct addrinfo *found = NULL;
+    OWNED_PEER struct http_peer peer = {0};
+    OWNED char *url = str_fmt("https://%s", target->host);
     if (target->is_address)
         return true;
-    if (getaddrinfo(target->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
+    if (!lookup_peer(&(struct http_request){.url = url, .no_proxy = true}, &peer, ERR_IGNORED))
         return egress_judge(egress, target) == EGRESS_LISTED; /* a proxy may know it */
-    bool ok = true;
-    for (const struct addrinfo *one = found; one; one = one->ai_next) {
+    bool ok = peer.addresses.count != 0;
+    for (size_t i = 0; i < peer.addresses.count; i++) {
         struct address address;
-        ok = ok && address_from_socket(one->ai_addr, &address) &&
+        ok = ok && address_parse(peer.addresses.items[i], &address) &&
              egress_allows_address(egress, target, &address, NULL);
     }
-    freeaddrinfo(found);
     return ok;
 }
 

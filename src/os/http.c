@@ -1,6 +1,7 @@
 #define CURL_DISABLE_TYPECHECK
 #include "os/os.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -107,6 +108,63 @@ static bool libcurl_failure(CURLcode code, const char *problem, struct err *err)
 {
     bool is_plain = code == CURLE_COULDNT_CONNECT || !*problem;
     return err_set(err, "%s", is_plain ? libcurl.curl_easy_strerror(code) : problem);
+}
+
+/* Takes down an address that libcurl would connect to, and sends it on to the next. */
+static curl_socket_t note_address(void *context, curlsocktype purpose, struct curl_sockaddr *found)
+{
+    (void)purpose;
+    struct http_peer *peer = context;
+    union {
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } address = {0};
+    char text[INET6_ADDRSTRLEN];
+    bool is_six = found->family == AF_INET6;
+    memcpy(&address, (const char *)found + offsetof(struct curl_sockaddr, addr),
+           is_six ? sizeof address.six : sizeof address.four);
+    peer->port = ntohs(is_six ? address.six.sin6_port : address.four.sin_port);
+    const void *bytes = is_six ? (const void *)&address.six.sin6_addr : &address.four.sin_addr;
+    if (inet_ntop(found->family, bytes, text, sizeof text) && !strs_has(&peer->addresses, text))
+        strs_add(&peer->addresses, text);
+    return CURL_SOCKET_BAD;
+}
+
+bool http_find_peer(const struct http_request *request, struct http_peer *peer, struct err *err)
+{
+    char problem[CURL_ERROR_SIZE];
+    CURL *curl = libcurl_handle(err);
+    if (!curl)
+        return false;
+    libcurl_set_target(curl, request, problem);
+    SET(curl, OPENSOCKETFUNCTION, note_address);
+    SET(curl, OPENSOCKETDATA, peer);
+    CURLcode code = libcurl.curl_easy_perform(curl);
+    libcurl.curl_easy_cleanup(curl);
+    return peer->addresses.count || libcurl_failure(code, problem, err);
+}
+
+/* What CURLOPT_RESOLVE takes, so that libcurl looks nothing up here. *list may stay NULL. */
+static bool list_addresses(const struct http_request *request, struct curl_slist **list,
+                           struct err *err)
+{
+    OWNED_PEER struct http_peer peer = {0};
+    OWNED_BUF struct buf entry = {0};
+    if (!request->unix_socket && !lookup_peer(request, &peer, err))
+        return false;
+    buf_addf(&entry, "*:%d:", peer.port);
+    for (size_t i = 0; i < peer.addresses.count; i++) {
+        const char *address = peer.addresses.items[i];
+        buf_addf(&entry, strchr(address, ':') ? "%s[%s]" : "%s%s", i ? "," : "", address);
+    }
+    *list = peer.addresses.count ? libcurl.curl_slist_append(NULL, entry.data) : NULL;
+    return true;
+}
+
+static void free_addresses(struct curl_slist **list)
+{
+    if (*list)
+        libcurl.curl_slist_free_all(*list);
 }
 
 struct transfer {
@@ -254,10 +312,13 @@ static CURLcode attempt(struct transfer *transfer, const char *ca_file, struct e
     const struct http_request *request = transfer->request;
     http_reply_free(transfer->reply);
     transfer->reply->body.cap = BODY_MAX;
-    transfer->curl = take_handle(request, err);
+    transfer->reply->fault = HTTP_FAULT_OTHER;
+    CLEANUP(free_addresses) struct curl_slist *addresses = NULL;
+    transfer->curl = list_addresses(request, &addresses, err) ? take_handle(request, err) : NULL;
     if (!transfer->curl)
         return CURLE_FAILED_INIT;
     configure(transfer);
+    SET(transfer->curl, RESOLVE, addresses);
     if (ca_file)
         SET(transfer->curl, CAINFO, ca_file);
     struct curl_slist *headers = make_headers(request);
@@ -419,10 +480,12 @@ static int take_socket(CURL *curl, bool is_tls, struct err *err)
 int http_connect(const struct http_request *request, struct err *err)
 {
     char problem[CURL_ERROR_SIZE];
-    CURL *curl = libcurl_handle(err);
+    CLEANUP(free_addresses) struct curl_slist *addresses = NULL;
+    CURL *curl = list_addresses(request, &addresses, err) ? libcurl_handle(err) : NULL;
     if (!curl)
         return -1;
     libcurl_set_target(curl, request, problem);
+    SET(curl, RESOLVE, addresses);
     SET(curl, CONNECT_ONLY, 1L);
     CURLcode code = libcurl.curl_easy_perform(curl);
     int fd = code == CURLE_OK ? take_socket(curl, request->tls != NULL, err) : -1;

@@ -210,6 +210,25 @@ int http_upgrade(const struct http_request *address, const char *request, struct
 
 bool http_load(struct err *err); /* every other call does so by itself */
 
+/* Names are looked up by a new run of this program. On macOS, a process that has called getaddrinfo
+ * can crash in its next fork, and a forked one can crash in getaddrinfo. */
+
+#define LOOKUP_OPTION "--look-up"
+
+/* Where a request would connect to: its host, or the proxy that the variables choose for it. */
+struct http_peer {
+    int port;
+    struct strs addresses;
+};
+#define OWNED_PEER CLEANUP(http_peer_free)
+void http_peer_free(struct http_peer *peer);
+
+/* It finds no address, and does not fail, if this program's file has been removed or replaced. */
+bool lookup_peer(const struct http_request *request, struct http_peer *peer, struct err *err);
+bool lookup_main(char *const *argv, struct err *err);
+bool http_find_peer(const struct http_request *request, struct http_peer *peer,
+                    struct err *err); /* in this process, for lookup_main */
+
 struct http_url {
     const char *host, *port, *path; /* an IPv6 address keeps its brackets; port may be "" */
 };

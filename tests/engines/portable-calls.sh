@@ -9,6 +9,8 @@ calls=$calls'|getrandom|setres[ug]id|getres[ug]id|unshare|setns|sigtimedwait|sig
 calls=$calls'|fexecve|clearenv|secure_getenv|memrchr|mempcpy|rawmemchr|strchrnul|strn?dupa|qsort_r'
 calls=$calls'|strverscmp|reallocarray|explicit_bzero|get_current_dir_name|canonicalize_file_name'
 calls=$calls'|clock_nanosleep|timer_create|malloc_usable_size|hto[bl]e(16|32|64)|[bl]e(16|32|64)toh'
+# macOS has these, but a fork after one can crash: see lookup_peer.
+calls=$calls'|getaddrinfo|getnameinfo|gethostbyname'
 names='__linux__|__APPLE__|__GLIBC__|O_PATH|O_TMPFILE|O_NOATIME|O_DIRECT|SOCK_CLOEXEC|SOCK_NONBLOCK'
 names=$names'|MSG_CMSG_CLOEXEC|MSG_MORE|SO_PEERCRED|POLLRDHUP|AT_EMPTY_PATH|F_[GS]ETPIPE_SZ'
 names=$names'|F_OFD_[A-Z]+|CLOCK_BOOTTIME|HOST_NAME_MAX|FNM_EXTMATCH|TEMP_FAILURE_RETRY|SIGRTMIN'

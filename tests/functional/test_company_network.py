@@ -9,6 +9,7 @@ import pytest
 from support import certificates
 from support.engine_proxy import pump
 from support.github import GitHub
+from support.macos import act_as_macos, lookups
 from support.observe import assert_says, doctor, inspect
 
 pytestmark = pytest.mark.once
@@ -52,6 +53,16 @@ def test_the_host_tool_reaches_github_through_the_proxy(bare_world, secure_githu
         found = doctor(bare_world, env={"HTTPS_PROXY": address, "http_proxy": address})
     assert (found["github"]["status"], found["engine"]["status"]) == ("ok", "ok")
     assert proxy.asked == [["CONNECT", authority]]
+
+
+def test_a_proxy_with_a_name_is_found_without_a_lookup_before_a_fork(bare_world, secure_github):
+    act_as_macos(bare_world)
+    with socketserver.TCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.asked, proxy.target = [], secure_github.url.removeprefix("https://").split(":")
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        found = doctor(bare_world, env={"HTTPS_PROXY": f"proxy.test:{proxy.server_address[1]}"})
+    assert found["github"]["status"] == "ok" and proxy.asked
+    assert lookups(bare_world) == ["proxy.test apart"]
 
 
 def test_a_ca_file_without_a_certificate_is_an_error(bare_world):
