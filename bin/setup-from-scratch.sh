@@ -68,7 +68,6 @@ give_up() {
     die "$1"
 }
 
-# A group takes effect at the next login, or in a process that sudo starts.
 join_docker_group() {
     local user
     user=$(id -un)
@@ -76,8 +75,9 @@ join_docker_group() {
     confirm "Add $user to the group docker, whose members can become root"
     as_root usermod -aG docker "$user"
     note "Your other shells can use the engine after you log in again. Starting over as a member."
-    exec sudo --preserve-env -u "$user" env PATH="$PATH" "$root/bin/setup-from-scratch.sh" \
+    with_new_groups "$root/bin/setup-from-scratch.sh" \
         ${yes:+--yes} ${rebuild:+--rebuild} ${verify:+--verify-creds}
+    exit
 }
 
 provide_engine() {

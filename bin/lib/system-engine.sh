@@ -30,3 +30,15 @@ start_system_engine() {
         die "dockerd did not start. $DOCKERD_LOG ends:"$'\n'"$(as_root tail -n 5 "$DOCKERD_LOG")"
     note "With no systemd, dockerd will not start at boot: run this script again then."
 }
+
+# with_new_groups CMD...: a group takes effect at the next login, or in a process that sudo starts.
+# The variables go through a FIFO: sudo-rs ignores a bare --preserve-env, and sudo logs the value of
+# each one that is named to it.
+with_new_groups() (
+    folder=$(mktemp -d)
+    trap 'kill %% 2>/dev/null || true; rm -rf "$folder"' EXIT
+    mkfifo "$folder/variables"
+    export -p >"$folder/variables" &
+    # shellcheck disable=SC2016 # for the inner shell
+    sudo -u "$(id -un)" "$BASH" -c 'eval "$(cat "$0")" 2>/dev/null; exec "$@"' "$folder/variables" "$@"
+)
