@@ -301,6 +301,7 @@ static bool build_builder(const struct wanted *wanted, struct err *err)
                           .base = builder_base(wanted->sandbox->layout.config),
                           .target = &wanted->target,
                           .no_cache = wanted->policy == IMAGE_REBUILD_FRESH};
+    docker_cli_pull_base(wanted->sandbox, build.base);
     log_note("compiling the sandbox's programs in %s", wanted->target.name);
     return run_build(wanted->sandbox, wanted->inputs, &build, NULL, err);
 }
@@ -387,6 +388,7 @@ static bool build_default_image(const struct wanted *wanted, struct err *err)
     log_note("building the image %s; the first time takes a few minutes", wanted->target.name);
     if (!ensure_builder(sandbox, wanted->inputs, wanted->policy, &builder, err))
         return false;
+    docker_cli_pull_base(sandbox, tools.base);
     log_note("installing the tools");
     return run_build(sandbox, wanted->inputs, &tools, &tools_id, err) &&
            image_add_helpers(sandbox, wanted->inputs, tools_id.data, &wanted->target, err);

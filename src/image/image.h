@@ -74,6 +74,13 @@ enum path_test {
 bool image_find_paths(const struct sandbox *sandbox, const char *image_id, const struct strs *paths,
                       enum path_test test, struct strs *found, struct err *err);
 
+/* Runs `docker pull` or `docker push`, with the user's logins. docker is the program's path. */
+bool docker_cli_transfer(const struct sandbox *sandbox, const char *docker, const char *verb,
+                         const char *name, struct err *err);
+/* If the engine lacks it. Only for an image that the user's settings name: a repository must not
+ * choose where a login goes. What this leaves missing, the build pulls without a login. */
+void docker_cli_pull_base(const struct sandbox *sandbox, const char *name);
+
 /* For a pod. The id is of the sandbox's image or of a snapshot, and on_docker is
  * sandbox_on_docker's. */
 

@@ -7,7 +7,6 @@
 #define NETWORK_KIND "pushed-networks"
 
 enum {
-    PUSH_TIMEOUT_MS = 60 * 60000,
     PUSH_TRIES = 3
 };
 
@@ -20,22 +19,13 @@ static struct state_key key_of(const struct sandbox *sandbox, const char *id)
 static bool run_docker_push(const struct sandbox *sandbox, const char *tag, struct err *err)
 {
     OWNED char *docker = layout_find_program(&sandbox->layout, "docker");
-    OWNED char *host = str_fmt("DOCKER_HOST=unix://%s", sandbox->engine.socket);
-    OWNED_STRS struct strs env = {0};
-    OWNED_BUF struct buf unused = {0};
     if (!docker) {
         err_set(err, "there is no docker on the PATH, outside the workspace");
         return err_hint(err, "Install Docker's command line, which pushes the images.");
     }
-    for (char **variable = environ; *variable; variable++)
-        strs_add(&env, *variable);
-    if (!*sandbox->endpoint.address)
-        strs_assign(&env, host);
-    log_note("pushing %s", tag);
-    struct proc docker_push = {ARGV(docker, "push", "--quiet", tag), env.items, PUSH_TIMEOUT_MS};
     /* A registry may fail one of two machines that push the same layer. */
     for (int tries = 0; tries < PUSH_TRIES; tries++)
-        if (proc_run(&docker_push, &unused, err))
+        if (docker_cli_transfer(sandbox, docker, "push", tag, err))
             return true;
     return err_hint(err, "Run `docker login`, or name another with `sandbox config set "
                          "SANDBOX_REGISTRY NAME`.");

@@ -128,12 +128,13 @@ def digest(content):
 
 
 class Registry:
-    """On loopback. Like ghcr.io it wants an anonymous token, and redirects blobs."""
+    """On loopback. Like ghcr.io it wants an anonymous token, and redirects blobs. With a
+    login, the base64 of USER:PASSWORD, it gives the token only for that."""
 
     TOKEN = "anonymous-token"
 
-    def __init__(self, tls_folder=None):
-        self.files, self.requests = {}, []
+    def __init__(self, tls_folder=None, login=None):
+        self.files, self.requests, self._login = {}, [], login
         registry = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -169,6 +170,8 @@ class Registry:
     def _answer(self, path, headers):
         self.requests.append((path, headers["Authorization"]))
         if path.startswith("/token?"):
+            if self._login and headers["Authorization"] != f"Basic {self._login}":
+                return 401, {}, b'{"errors": [{"code": "UNAUTHORIZED", "message": "log in first"}]}'
             return 200, {}, json.dumps({"token": self.TOKEN}).encode()
         if path.startswith("/v2/") and headers["Authorization"] != f"Bearer {self.TOKEN}":
             return 401, {"WWW-Authenticate": f'Bearer realm="{self.url}/token",service="here",'

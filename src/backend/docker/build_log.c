@@ -168,7 +168,8 @@ static bool explain_failure(const struct build_log *log, struct err *err)
         return err_hint(err, "%s", log->hint);
     if (strstr(step, " FROM "))
         return err_hint(err, "Check SANDBOX_BASE_IMAGE, any SANDBOX_BUILDER_IMAGE, and the "
-                             "engine's way to the registry. With no registry, a checkout's "
+                             "engine's way to the registry. A private image needs `docker login`. "
+                             "With no registry, a checkout's "
                              "bin/setup-from-scratch.sh makes a base image.");
     if (strstr(step, "/out/gate"))
         return err_hint(err,
