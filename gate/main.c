@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,6 +25,9 @@ static bool prepare_process(struct err *err)
 {
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 || !platform_seal_memory())
         return err_sys(err, "cannot keep the gate's memory private");
+    /* Docker's snap cannot start a container with this already set. */
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return err_sys(err, "cannot give up the gate's privileges");
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

@@ -153,14 +153,30 @@ static bool is_hidden(const struct mount *mount)
     return wall_of(mount) == &walls[WALL_HIDDEN];
 }
 
+/* Without its mount, what is written there, such as a token, would land in the host's folder. */
+static bool is_volume_in_bind(const struct mount_plan *plan, const struct mount *mount)
+{
+    OWNED char *parent = mount->kind == MOUNT_VOLUME ? path_parent(mount->target) : NULL;
+    const struct mount *outer = parent ? mounts_covering(&plan->mounts, parent) : NULL;
+    return outer && outer->kind == MOUNT_BIND;
+}
+
+static bool is_checked(const struct mount_plan *plan, const struct mount *mount,
+                       enum mount_check_level level)
+{
+    if (level == CHECK_HIDDEN)
+        return is_hidden(mount);
+    return mount->protects || (mount->kind == MOUNT_BIND && level == CHECK_STARTED) ||
+           (level != CHECK_EVERYTHING && is_volume_in_bind(plan, mount));
+}
+
 void mount_check_request(const struct layout *layout, const struct mount_plan *plan,
                          enum mount_check_level level, bool shares_kernel, struct buf *payload)
 {
     for (size_t i = 0; i < plan->mounts.count; i++) {
         const struct mount *mount = &plan->mounts.items[i];
         bool is_bind = mount->kind == MOUNT_BIND;
-        if (level == CHECK_HIDDEN ? !is_hidden(mount)
-                                  : !mount->protects && !(is_bind && level == CHECK_STARTED))
+        if (!is_checked(plan, mount, level))
             continue;
         /* A writable bind onto itself has the same inode as no mount, so PID 1 looks for the mount.
          */
@@ -208,17 +224,33 @@ static bool refuse_case_bypassed(const struct mount *mount, struct err *err)
                          "let it in with `sandbox config add SANDBOX_REVEAL PATTERN`.");
 }
 
+static bool refuse_after_start(const struct mount_check *check, const struct mount *mount,
+                               struct err *err)
+{
+    struct engine_traits traits = {0};
+    (void)engine_traits(&check->sandbox->engine, &traits, ERR_IGNORED);
+    err_refuse(err, "to use %s: the engine mounted something else at %s",
+               check->sandbox->names.container, mount->target);
+    if (traits.may_drop_mounts)
+        return err_hint(err, "Docker Desktop 4.67, and Docker VMM in 4.87 and 4.88, drop mounts "
+                             "that lie inside another. Update it, or choose another virtual "
+                             "machine manager in its settings.");
+    return err_hint(err, "The engine must see this machine's files at the same paths.");
+}
+
 static bool refuse_lacking(struct mount_check *check, const struct mount *mount, struct err *err)
 {
     const char *container = check->sandbox->names.container;
-    if (check->just_started) {
-        err_refuse(err, "to use %s: the engine mounted something else at %s", container,
-                   mount->target);
-        return err_hint(err, "The engine must see this machine's files at the same paths.");
-    }
+    if (check->just_started)
+        return refuse_after_start(check, mount, err);
     check->lost_mount = mount;
-    err_refuse(err, "to use %s as it is: %s is new or lost its mount, so the wall %s does not hold",
-               container, mount->source, mount->protects ? mount->protects : "hidden-files");
+    if (mount->kind == MOUNT_VOLUME)
+        err_refuse(err, "to use %s as it is: the volume at %s lost its mount", container,
+                   mount->target);
+    else
+        err_refuse(err,
+                   "to use %s as it is: %s is new or lost its mount, so the wall %s does not hold",
+                   container, mount->source, mount->protects ? mount->protects : "hidden-files");
     err_code(err, CODE_NEEDS_RECREATE);
     return err_hint(err,
                     "Run `sandbox up --recreate`. It ends what runs there, after an autosave.");
@@ -266,6 +298,9 @@ bool mount_check_evaluate(struct mount_check *check, const struct mount_report *
             mount->is_entry ? mount_diff_source_of(start, mount) : SOURCE_UNCHANGED;
         if (is_lacking && (mount->protects || check->just_started) &&
             must_repair(check, start, mount))
+            return refuse_lacking(check, mount, err);
+        if (is_lacking && is_volume_in_bind(check->plan, mount) && !report->is_cut &&
+            mount_diff_has(check->container, mount))
             return refuse_lacking(check, mount, err);
         replaced = source == SOURCE_REPLACED ? mount : replaced;
         if (source == SOURCE_REPLACED || source == SOURCE_NEW)

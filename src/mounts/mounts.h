@@ -77,6 +77,10 @@ bool mount_plan_refresh(const struct layout *layout, const struct mount_plan *pl
 /* Whether a container can write the host's path through a declared bind. */
 bool mount_plan_exposes(const struct mount_plan *plan, const char *path);
 
+/* Fails if the engine cannot see a folder that the plan needs. It asks a container of image. */
+bool mount_plan_check_shared(const struct sandbox *sandbox, const struct mount_plan *plan,
+                             const char *image, struct err *err);
+
 char *mount_plan_empty_file(void);
 char *mount_plan_gh_config_folder(void);
 /* Where a CLI keeps its login and settings on the host. */
@@ -168,7 +172,7 @@ enum source_state {
 
 enum mount_check_level {
     CHECK_HIDDEN,     /* only that hidden files have their mounts */
-    CHECK_WALLS,      /* every wall, and hidden files by other spellings too */
+    CHECK_WALLS,      /* every wall and volume in a bind; hidden files by other spellings too */
     CHECK_STARTED,    /* also every other bind */
     CHECK_EVERYTHING, /* every wall, by every spelling */
 };

@@ -1,5 +1,5 @@
 /* `doctor`: {ok, checks: [{name, status, detail, cure}], layout}. It changes nothing,
- * but that it tries a pod in a cluster. */
+ * but that it may try a container on an engine in a virtual machine, or a pod in a cluster. */
 #include "ops/ops.h"
 
 #include <errno.h>
@@ -312,6 +312,25 @@ static void check_images(struct doctor *self)
                                : "`sandbox up` builds it.");
 }
 
+static void check_shared_folders(struct doctor *self)
+{
+    struct err err;
+    const struct sandbox *sandbox = &self->sandbox;
+    const char *image = *self->image.id ? self->image.id : sandbox->layout.config->base_image;
+    bool has_image = false;
+    if (self->traits.shares_kernel && !self->traits.is_snap)
+        return;
+    if (!image_exists(&sandbox->engine, image, &has_image, &err) ||
+        (has_image && !mount_plan_check_shared(sandbox, &self->plan, image, &err)))
+        fail(self, "shared-folders", &err);
+    else if (has_image)
+        pass(self, "shared-folders", "the engine sees the folders that are to be mounted");
+    else
+        report(self, "shared-folders", "warn",
+               "not tried, since the engine has no image to try with",
+               "Run `sandbox rebuild`, then this again.");
+}
+
 static void check_container(struct doctor *self)
 {
     struct err err;
@@ -382,6 +401,8 @@ void op_doctor(struct op *op)
     }
     if (self.has_settings && self.has_engine)
         check_images(&self);
+    if (self.has_plan && self.has_engine)
+        check_shared_folders(&self);
     if (self.has_settings && self.has_engine && !is_remote(&self))
         check_container(&self);
     if (self.has_settings && *self.sandbox.layout.config->cluster)

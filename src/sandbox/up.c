@@ -15,6 +15,10 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    MOUNTS_SETTLE_MS = 1500
+};
+
 /* Only a workspace's sandbox has mounts from the host, and with them an audit. */
 static bool is_workspace_sandbox(const struct up *up)
 {
@@ -294,13 +298,19 @@ static bool start(struct up *up, struct err *err)
     if (!container_resume(sandbox, &up->container, err) ||
         !sandbox_inspect(sandbox, &up->container, err))
         return false;
+    int64_t settled_at = clock_ms() + MOUNTS_SETTLE_MS;
     if (is_workspace_sandbox(up) &&
         !mount_diff_save_start(sandbox_key(sandbox).text, &up->container, &up->plan, err))
         return false;
     up->is_filled = up->kind->fill != NULL;
     if (up->kind->fill && !up->kind->fill(up, err))
         return false;
-    return job_finish(&baseline, NULL, err) && job_finish(&gate, NULL, err);
+    if (!job_finish(&baseline, NULL, err) || !job_finish(&gate, NULL, err))
+        return false;
+    /* Checked any sooner, they would pass, and the first command would then run without them. */
+    if (is_workspace_sandbox(up) && up->spec.traits.may_drop_mounts)
+        clock_sleep_ms(clock_left_ms(settled_at));
+    return true;
 }
 
 void sandbox_block_rules(const struct sandbox *sandbox, struct strs *rules)

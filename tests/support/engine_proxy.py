@@ -35,6 +35,8 @@ class Handler(socketserver.StreamRequestHandler):
             self._answer(200, "OK")
         elif path == "/info":
             self._answer(200, {**proxy.engine.call("GET", "/info"), **proxy.info})
+        elif answer := proxy.instead(method, path):
+            self._answer(*answer)
         else:
             self._relay(f"{method} {path} HTTP/1.1\r\n".encode() + headers + b"\r\n")
 
@@ -63,7 +65,8 @@ class Handler(socketserver.StreamRequestHandler):
 
 class EngineProxy(socketserver.ThreadingUnixStreamServer):
     """A context manager. requests has the minor API version and the path of each so far, and
-    before is called with each one's method and path."""
+    before is called with each one's method and path. So is instead, which may return the status
+    and the body of a reply."""
     daemon_threads = True
 
     def __init__(self, engine, path, lowest=24, highest=44, **info):
@@ -73,6 +76,7 @@ class EngineProxy(socketserver.ThreadingUnixStreamServer):
         self.host = f"unix://{path}"
         self.requests = []
         self.before = lambda method, path: None
+        self.instead = lambda method, path: None
         self.relayed = bytearray()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

@@ -20,6 +20,19 @@ static int64_t parse_time(const char *text)
     return (int64_t)timegm(&parts) * 1000000 + (int64_t)(strtod(rest, NULL) * 1e6);
 }
 
+/* In the reply itself, which holds the texts of the mounts. */
+static void restore_bind_sources(json_t *reply, const struct strs *labels)
+{
+    OWNED_JSON json_t *binds = json_loads(label_of(labels, LABEL_BINDS), 0, NULL);
+    size_t i;
+    json_t *mount;
+    json_array_foreach (json_at(reply, "Mounts"), i, mount) {
+        json_t *source = json_object_get(binds, json_text_at(mount, "Destination"));
+        if (json_is_string(source))
+            json_object_set(mount, "Source", source);
+    }
+}
+
 static void read_mounts(json_t *reply, struct container_mounts *mounts)
 {
     size_t i;
@@ -61,6 +74,7 @@ static bool inspect(const struct engine *engine, const char *name, struct contai
     container->finished_us = parse_time(json_text_at(reply, "State.FinishedAt"));
     container->has_network = !str_eq(json_text_at(reply, "HostConfig.NetworkMode"), "none");
     engine_read_labels(reply, &container->labels);
+    restore_bind_sources(reply, &container->labels);
     read_mounts(reply, &container->mounts);
     container->exit_code = (int)json_count_at(reply, "State.ExitCode");
     json_to_strs(json_at(reply, "Config.Env"), &container->env);

@@ -187,9 +187,26 @@ static void add_mounts(const struct container_mounts *mounts, json_t *host)
     json_object_set_new(host, "Tmpfs", tmpfs);
 }
 
+static void label_binds(const struct container_mounts *mounts, json_t *labels)
+{
+    OWNED_JSON json_t *binds = json_object();
+    OWNED_BUF struct buf text = {0};
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct container_mount *mount = &mounts->items[i];
+        if (mount->kind == MOUNT_BIND)
+            json_object_set_new(binds, mount->target, json_text(mount->source));
+    }
+    buf_add_json(&text, binds, JSON_COMPACT);
+    if (json_object_size(binds))
+        json_object_set_new(labels, LABEL_BINDS, json_string(text.data));
+}
+
 static json_t *make_host_config(const struct container_spec *spec,
                                 const struct engine_traits *traits)
 {
+    /* The snap's AppArmor profile refuses the first exec under that option. There the gate sets it
+     * by itself, and a helper, which is root already, has nothing to gain. */
+    bool bars_privileges = spec->is_read_only && !traits->is_snap;
     /* Under userns-remap, no user inside could own the workspace's files. With SELinux,
      * relabelling the workspace would change it for every other program on the host. */
     json_t *host = json_pack(
@@ -197,7 +214,7 @@ static json_t *make_host_config(const struct container_spec *spec,
         json_from_strs(&spec->capabilities), "ExtraHosts", json_from_strs(&spec->hosts),
         "ReadonlyRootfs", spec->is_read_only, "NetworkMode", spec->has_network ? NULL : "none",
         "UsernsMode", traits->remaps_users ? "host" : NULL, "SecurityOpt",
-        spec->is_read_only ? "no-new-privileges" : NULL, traits->selinux ? "label=disable" : NULL);
+        bars_privileges ? "no-new-privileges" : NULL, traits->selinux ? "label=disable" : NULL);
     json_object_update_new(host, json_pack("{s:I,s:I,s:I,s:I}", "Memory", (json_int_t)spec->memory,
                                            "MemorySwap", (json_int_t)spec->memory, "NanoCpus",
                                            (json_int_t)spec->nano_cpus, "PidsLimit",
@@ -226,6 +243,7 @@ static json_t *make_request(const struct engine *engine, const struct container_
                   json_from_strs(&spec->env), "Labels", engine_json_map(&spec->labels), "OpenStdin",
                   opens_stdin, "StdinOnce", spec->has_stdin, "AttachStdin", spec->has_stdin,
                   "HostConfig", make_host_config(spec, traits));
+    label_binds(&spec->mounts, json_at(request, "Labels"));
     if (spec->entrypoint)
         json_object_set_new(request, "Entrypoint", json_pack("[s]", spec->entrypoint));
     if (spec->skips_health_check)
@@ -250,11 +268,6 @@ bool docker_create(const struct engine *engine, const struct container_spec *spe
     /* A 404 is transient: another command has replaced the image. */
     struct engine_call call = {
         .method = "POST", .path = path, .body = body, .copies_files = spec->copies_files};
-    if (engine_call(engine, &call, NULL, err))
-        return true;
-    if (strstr(err->text, "bind source path does not exist")) {
-        err_context(err, "the engine cannot mount what is on this machine");
-        err_hint(err, ENGINE_CANNOT_MOUNT_HINT);
-    }
-    return err_context(err, "creating the container %s", spec->name);
+    return engine_call(engine, &call, NULL, err) ||
+           err_context(err, "creating the container %s", spec->name);
 }

@@ -9,6 +9,11 @@ extern const struct backend docker_backend;
     "Use a scratch sandbox, which mounts nothing: `sandbox scratch create` and `--in ID`, or " \
     "`sandbox run-headless --scratch`. Or choose an engine that sees this machine's files."
 
+#define ENGINE_SHARE_HINT                                                                         \
+    "Share that folder with the engine: in Docker Desktop under Settings > Resources > File "     \
+    "sharing, in Colima with `colima start --mount FOLDER:w`. Or keep it below your home, which " \
+    "most engines share. A scratch sandbox mounts nothing."
+
 /* Where the engine is, in the docker CLI's order. */
 struct endpoint {
     const char *address; /* as the user chose it; "" if nothing chooses */
@@ -20,8 +25,9 @@ bool engine_connect(const struct endpoint *endpoint, struct engine *engine, stru
 
 /* What decides how a container must be set up. The engine is asked once. */
 struct engine_traits {
-    bool rootless, remaps_users, selinux, docker_desktop;
-    bool shares_kernel; /* so a socket in a mounted folder works, and inodes are the host's */
+    bool rootless, remaps_users, selinux, docker_desktop, is_snap;
+    bool may_drop_mounts; /* those inside another, up to a second after the start */
+    bool shares_kernel;   /* so a socket in a mounted folder works, and inodes are the host's */
     bool limits_memory, limits_cpus;
     char product[96];
 };

@@ -135,10 +135,29 @@ bool engine_send(const struct engine *engine, const char *path, struct http_requ
     return ok;
 }
 
+/* In the words of Docker, of Docker Desktop, and of Podman. */
+static bool is_about_unshared_folder(const char *message)
+{
+    return strstr(message, "bind source path does not exist") ||
+           strstr(message, "is not shared from") ||
+           (strstr(message, "statfs /") && strstr(message, "no such file"));
+}
+
+static bool explain_unshared_folder(const char *message, struct err *err)
+{
+    OWNED_STRS struct strs lines = {0};
+    strs_split(&lines, message, "\r\n");
+    OWNED char *text = strs_join(&lines, " "); /* Docker Desktop names it on the second line */
+    err_set(err, "the engine cannot see a folder of this machine: %.2000s", text);
+    return err_hint(err, ENGINE_SHARE_HINT);
+}
+
 bool engine_failure(const struct http_reply *reply, struct err *err)
 {
     OWNED_JSON json_t *body = json_from_buf(&reply->body);
     const char *message = body ? json_text_at(body, "message") : buf_str(&reply->body);
+    if (is_about_unshared_folder(message))
+        return explain_unshared_folder(message, err);
     err_set(err, "the engine said: %.*s (%ld)", (int)strcspn(message, "\r\n"), message,
             reply->status);
     return (reply->status == 404 || reply->status == 409) && err_transient(err);
@@ -242,7 +261,11 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
         .remaps_users = has_option(info, "name=userns"),
         .selinux = has_option(info, "name=selinux"),
         .docker_desktop = strstr(system, "Docker Desktop") != NULL,
+        .is_snap = str_starts(system, "Ubuntu Core") ||
+                   str_starts(json_text_at(info, "DockerRootDir"), "/var/snap/"),
     };
+    traits->may_drop_mounts =
+        traits->docker_desktop && !strstr(json_text_at(info, "KernelVersion"), "WSL");
     traits->shares_kernel = !PLATFORM_IS_PORTABLE && !traits->docker_desktop &&
                             engine->remote.kind == REMOTE_NONE &&
                             str_eq(json_text_at(info, "KernelVersion"), host.release);

@@ -7,6 +7,10 @@
     "Set DOCKER_TLS_VERIFY=1 with ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH, give the " \
     "Docker context those files, or use ssh://USER@HOST."
 
+/* {target: source} of a container's binds, as they were asked for. An engine in a virtual machine
+ * reports its own paths, which on WSL have nothing of ours in them. */
+#define LABEL_BINDS "sandbox.binds"
+
 enum {
     ENGINE_CALL_TIMEOUT_S = 120
 };
