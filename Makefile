@@ -25,10 +25,12 @@ PKG_CONFIG := PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$$(brew --prefix libarchive)/li
 SYSTEM_LIBS := -liconv
 # wslay has no pkg-config file on Debian.
 WSLAY_PREFIX := $(shell brew --prefix wslay)
+HOST_ONLY := 1
 else
 SYSTEM_LIBS := -pie $(LINK_HARDENING) -ldl
 endif
-libdir = $(shell $(PKG_CONFIG) --variable=libdir $(1) 2>/dev/null)
+# An upgrade removes a version's folder in Homebrew's Cellar, and keeps its link in opt.
+libdir = $(shell $(PKG_CONFIG) --variable=libdir $(1) 2>/dev/null | sed 's|/Cellar/\([^/]*\)/[^/]*|/opt/\1|')
 LIBS := $(shell $(PKG_CONFIG) --libs $(LINKED))
 # For the gate alone. Debian 12 has llhttp only as C sources, in the package node-llhttp.
 ifneq ($(wildcard /usr/include/llhttp.h),)
@@ -44,6 +46,9 @@ DEFINES := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 -Ili
 	-DNGHTTP2_LIBDIR='"$(call libdir,libnghttp2)"' -DFYAML_LIBDIR='"$(call libdir,libfyaml)"' \
 	-DWSLAY_LIBDIR='"$(or $(WSLAY_PREFIX),/usr)/lib"' $(WSLAY_PREFIX:%=-I%/include) $(LLHTTP_FLAGS) \
 	$(shell for p in $(LINKED) $(LOADED); do $(PKG_CONFIG) --cflags $$p 2>/dev/null; done)
+# libgit2 changed two functions after 1.9, while it still called itself 1.9.
+DEFINES += $(shell echo 'int n = sizeof git_odb_backend_pack(0, 0, 0);' | $(CC) $(DEFINES) $(CPPFLAGS) \
+	-include git2/odb_backend.h -fsyntax-only -xc - 2>/dev/null && echo -DGIT2_BACKENDS_TAKE_OPTIONS)
 STRICT := $(DEFINES) -include lib/base/banned.h $(WARNINGS) $(WERROR) $(CPPFLAGS)
 
 files = $(sort $(shell find $(1) -type f $(2) ! -name '.*' ! -name '*~' 2>/dev/null))
@@ -58,7 +63,7 @@ SHIM_SOURCES := $(call files,entrypoint/shim,-name '*.c' ! -name rmdir.c ! -name
 EMBEDDED := Dockerfile Makefile mounts.env $(call files,image) \
 	$(call files,entrypoint gate lib,-name '*.[ch]')
 
-.PHONY: all entrypoint gate unit bench soak test-engines test-compilers clean print-flags FORCE
+.PHONY: all entrypoint gate unit unit-objects bench soak test-engines test-compilers clean print-flags FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -111,7 +116,8 @@ TESTED_SOURCES := $(filter-out %/main.c,$(HOST_SOURCES) $(ENTRYPOINT_SOURCES) $(
 TESTED_LIBS = $(LIBS) $(GATE_LIBS) -lnghttp2 $(SYSTEM_LIBS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,-name 'test_*.c'))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
-ifeq ($(shell uname -s),Darwin)
+# HOST_ONLY=1 leaves out the programs that run in containers, for a system that cannot build them.
+ifdef HOST_ONLY
 TESTED_SOURCES := $(filter-out entrypoint/% gate/%,$(TESTED_SOURCES))
 TESTED_LIBS = $(LIBS) $(SYSTEM_LIBS)
 LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|tests/unit/test_autosave)' tests/unit tests/fuzz))
@@ -135,9 +141,12 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/san/tests/fuzz/%.o $(FUZZ_DRIVER) $(BUILD)/teste
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $(FUZZ_LDFLAGS) -o $@ $^ $(TESTED_LIBS)
 
+unit-objects: $(patsubst $(BUILD)/%,$(BUILD)/san/%.o,$(UNIT_TESTS) $(FUZZERS))
+
+# EMULATOR runs programs that were built for another processor.
 unit: $(UNIT_TESTS) $(FUZZERS)
-	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	@set -e; for fuzzer in $(FUZZERS); do $$fuzzer tests/fuzz/corpus/$${fuzzer##*fuzz_}/*; done
+	@set -e; for test in $(UNIT_TESTS); do $(EMULATOR) $$test; done
+	@set -e; for fuzzer in $(FUZZERS); do $(EMULATOR) $$fuzzer tests/fuzz/corpus/$${fuzzer##*fuzz_}/*; done
 
 bench soak: all
 	tests/run.sh $@

@@ -37,7 +37,7 @@ needs_of() {
     packages) echo "program:ruby ruby ruby -" && needs_of functional ;;
     soak | cluster) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
-    compilers) echo "$BOOTSTRAP_NEEDS" ;;
+    compilers | arm64) echo "$BOOTSTRAP_NEEDS" ;;
     build)
         echo "$ENGINE_NEEDS"
         if wants_private_engine; then echo "$PRIVATE_ENGINE_NEEDS"; fi
@@ -169,6 +169,10 @@ stage_compilers() {
     tests/engines/compilers.sh
 }
 
+stage_arm64() {
+    tests/engines/arm64.sh
+}
+
 # Prints the program's path.
 provide_devcontainer_cli() {
     local prefix=$SANDBOX_TEST_CACHE/npm/${DEVCONTAINER_CLI##*@}
@@ -247,14 +251,14 @@ all)
     if [ $# -le 1 ] && can_have_cluster; then stages+=' cluster'; fi
     ;;
 static | unit | build | functional | sanitized | upgrade | differential) stages=$1 ;;
-editors | packages | agents | bench | soak | cluster | engines | compilers) stages=$1 ;;
+editors | packages | agents | bench | soak | cluster | engines | compilers | arm64) stages=$1 ;;
 *)
     note "usage: tests/run.sh [static|unit|build|functional|sanitized|all] [ARGUMENT FOR PYTEST]...
        tests/run.sh upgrade|editors|packages|agents|cluster|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
        tests/run.sh soak [--seed N] [--faults N] [KIND[:INDEX]]...
        tests/run.sh differential [--first N] [--cases N] [--reduce] [SEED]...
-       tests/run.sh compilers"
+       tests/run.sh compilers|arm64"
     exit 2
     ;;
 esac

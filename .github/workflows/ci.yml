@@ -21,6 +21,31 @@ jobs:
       - run: bin/setup-from-scratch.sh
       - run: tests/run.sh
 
+  arm64:
+    name: Unit tests on arm64
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: tests/run.sh unit
+      - run: make -j4 WERROR=-Werror all entrypoint gate
+
+  old-libraries:
+    name: The host tool and its unit tests on Ubuntu 22.04
+    runs-on: ubuntu-22.04
+    timeout-minutes: 20
+    env:
+      HOST_ONLY: 1  # the gate needs llhttp, which came later
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: tests/run.sh unit
+      - run: make -j4 WERROR=-Werror
+      - run: build/sandbox --version
+
   macos:
     name: Build and unit tests on macOS
     runs-on: macos-15

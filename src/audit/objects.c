@@ -102,10 +102,10 @@ static bool open_odb(struct objects *objects, const char *folder)
     git_odb_backend *loose, *packed;
     if (git2.git_odb_new(&objects->odb) != 0)
         return false;
-    if (git2.git_odb_backend_loose(&loose, folder, -1, 0, 0, 0) != 0 ||
+    if (git2_loose_backend(&loose, folder) != 0 ||
         git2.git_odb_add_backend(objects->odb, loose, 2) != 0)
         return false;
-    return git2.git_odb_backend_pack(&packed, folder) == 0 &&
+    return git2_pack_backend(&packed, folder) == 0 &&
            git2.git_odb_add_backend(objects->odb, packed, 1) == 0;
 }
 

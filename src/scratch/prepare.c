@@ -227,8 +227,7 @@ static int insert_loose(git_packbuilder *builder, const char *folder)
 {
     OWNED_GIT(git_odb) *odb = NULL;
     git_odb_backend *backend;
-    if (git2.git_odb_new(&odb) < 0 ||
-        git2.git_odb_backend_loose(&backend, folder, 0, 0, 0, 0) < 0 ||
+    if (git2.git_odb_new(&odb) < 0 || git2_loose_backend(&backend, folder) < 0 ||
         git2.git_odb_add_backend(odb, backend, 1) < 0)
         return -1;
     return git2.git_odb_foreach(odb, insert, builder);

@@ -65,7 +65,7 @@ void history_fork_points(const struct staging_repo *staging, const git_oid *head
     if (git2.git_merge_bases(&found, staging->own, head, tip) == 0) {
         for (size_t i = 0; i < found.count; i++)
             strs_add(ids, oid_text(&found.ids[i]).text);
-        git2.git_oidarray_dispose(&found);
+        git2_free_ids(&found);
         return;
     }
     /* In a shallow history: each commit at which tip's own ones meet those of head. */

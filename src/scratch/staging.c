@@ -18,7 +18,6 @@
 enum {
     FIFO_TIMEOUT_S = 5,
     SOURCES_MAX = 16,
-    FASTEST = 1, /* zlib's level */
     ALL_LEVELS = 64,
 };
 
@@ -35,7 +34,7 @@ bool git_ok(int result, struct err *err, const char *doing)
 
 bool oid_same(const git_oid *a, const git_oid *b)
 {
-    return memcmp(a, b, sizeof *a) == 0;
+    return memcmp(a->id, b->id, sizeof a->id) == 0;
 }
 
 bool oid_is_none(const git_oid *id)
@@ -179,15 +178,14 @@ static bool lay_out_store(const char *path, struct err *err)
 static int add_own(git_odb *odb, const char *path)
 {
     git_odb_backend *backend;
-    int result = git2.git_odb_backend_loose(&backend, path, FASTEST, false, 0, 0);
+    int result = git2_loose_backend(&backend, path);
     return result < 0 ? result : git2.git_odb_add_backend(odb, backend, 1);
 }
 
 static int add_borrowed(git_odb *odb, const char *path, bool packs)
 {
     git_odb_backend *backend;
-    int result = packs ? git2.git_odb_backend_pack(&backend, path)
-                       : git2.git_odb_backend_loose(&backend, path, FASTEST, false, 0, 0);
+    int result = packs ? git2_pack_backend(&backend, path) : git2_loose_backend(&backend, path);
     if (result < 0)
         return result;
     backend->freshen = NULL; /* it would touch the repository's files */
@@ -315,10 +313,17 @@ bool staging_view(const struct staging_repo *staging, const char *workdir, git_r
     return git_ok(git2.git_repository_set_workdir(*view, workdir, false), err, staging->top);
 }
 
-bool staging_open_host(struct staging_repo *staging, struct err *err)
+static void accept_extensions(void)
 {
+#if GIT2_VERSION >= 10300
     static const char *extensions[] = {"worktreeconfig",    "partialclone", "preciousobjects",
                                        "relativeworktrees", "refstorage",   "objectformat"};
+    git2.git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, COUNT(extensions));
+#endif
+}
+
+bool staging_open_host(struct staging_repo *staging, struct err *err)
+{
     if (staging->host)
         return true;
     if (!staging->common) {
@@ -326,13 +331,17 @@ bool staging_open_host(struct staging_repo *staging, struct err *err)
         return err_hint(err,
                         "Put it back, or take the work as a patch with `sandbox scratch diff`.");
     }
-    git2.git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, COUNT(extensions));
+    accept_extensions();
     OWNED char *objects = path_join(staging->common, "objects");
     if (!write_view_config(staging, err) ||
         !git_ok(git2.git_odb_open(&staging->stored, objects), err, objects))
         return false;
-    return staging_view(staging, staging->tree >= 0 ? staging->top : staging->folder,
-                        &staging->host, err);
+    if (staging_view(staging, staging->tree >= 0 ? staging->top : staging->folder, &staging->host,
+                     err))
+        return true;
+    if (GIT2_VERSION < 10300 && strstr(err->text, "unsupported extension"))
+        err_hint(err, "That needs a build with libgit2 1.3 or later. The sandbox keeps its work.");
+    return false;
 }
 
 void staging_close(struct staging_repo *staging)

@@ -57,7 +57,7 @@ struct version worktree_staged(const struct repo_index_entry *file)
     struct version version = {0};
     if (file) {
         version.mode = (git_filemode_t)file->mode;
-        memcpy(version.id.id, file->id, GIT_OID_RAWSZ);
+        git2.git_oid_fromraw(&version.id, file->id); /* after 1.9, an id also has a type */
     }
     return version;
 }
@@ -182,9 +182,7 @@ bool worktree_has(const struct staging_repo *staging, const char *path,
         git2.git_filter_list_load(&filters, staging->host, NULL, path, GIT_FILTER_TO_ODB,
                                   GIT_FILTER_ALLOW_UNSAFE) < 0)
         return false;
-    bool is_same = filters &&
-                   git2.git_filter_list_apply_to_buffer(&clean, filters, buf_str(&content),
-                                                        content.len) == 0 &&
+    bool is_same = filters && git2_apply_filters(&clean, filters, &content) == 0 &&
                    is_blob(clean.ptr, clean.size, &version->id);
     git2.git_buf_dispose(&clean);
     return is_same;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds every program with gcc and clang on Debian 12 and 13. A warning is a failure.
+# Builds every program with gcc and clang on Debian 12 and 13, then the host tool for older
+# libraries and for macOS. A warning is a failure.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -24,5 +25,6 @@ for suite in bookworm trixie; do
             CC=$compiler WERROR=-Werror all entrypoint gate || failed+=" $suite-$compiler"
     done
 done
+"$root/tests/engines/old-libraries.sh" || failed+=' old-libraries'
 "$root/tests/engines/macos-headers.sh" || failed+=' macOS'
 [ -z "$failed" ] || die "failed:$failed"

@@ -6,16 +6,18 @@ USER_ID=1000
 
 # provide_tree NAME SUITE PACKAGE...: sets $tree. It is made again when its packages change.
 provide_tree() {
-    local sources
+    local sources architectures
     tree=$SANDBOX_TEST_CACHE/trees/$1
     shift
     [ "$(cat "$tree/packages" 2>/dev/null)" != "$*" ] || return 0
     note "Bootstrapping $tree"
     mapfile -t sources < <(debian_sources "$1")
+    architectures=$(dpkg --print-architecture)
+    [[ $* != *:arm64* || $architectures = arm64 ]] || architectures+=,arm64
     rm -rf --one-file-system "$tree"
     mkdir -p "${tree%/*}"
     # shellcheck disable=SC2016 # mmdebstrap gives a hook the new root as $1
-    mmdebstrap --variant=essential --include="passwd ${*:2}" \
+    mmdebstrap --variant=essential --include="passwd ${*:2}" --architectures="$architectures" \
         --dpkgopt=force-unsafe-io \
         --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
         --customize-hook='chroot "$1" useradd --uid '$USER_ID' tester' \

@@ -7,7 +7,7 @@ library:openssl       libssl-dev            openssl-devel         -
 library:libevent_core libevent-dev          libevent-devel        -
 library:zlib          zlib1g-dev            zlib-devel            -
 '
-if [ "$(uname -s)" != Linux ]; then
+if [ "$(uname -s)" != Linux ] || [ -n "${HOST_ONLY:-}" ]; then
     GATE_NEEDS=
 elif grep -qsE '=(bookworm|noble)$' /etc/os-release; then
     GATE_NEEDS+='file:/usr/share/llhttp/llhttp.c node-llhttp - -'
