@@ -85,13 +85,9 @@ bool op_scratch_fork(struct op *op, const char *id, const char *count, struct er
 
 bool op_scratch_restore(struct op *op, const char *id, const char *name, struct err *err)
 {
-    size_t i;
-    json_t *path;
     op->result = scratch_restore(id, name, err);
     if (!op->result)
         return false;
-    json_array_foreach (json_at(op->result, "unmerged_work"), i, path)
-        log_note("its unmerged work is in %s", json_string_value(path));
     op->summary = str_fmt("restored %s to %s; what it had before is the snapshot %s", id, name,
                           json_text_at(op->result, "kept_snapshot"));
     return true;

@@ -122,6 +122,10 @@ static bool explain_absence(const struct sandbox *sandbox, const struct scratch 
                   "left.",
             scratch->id);
     }
+    size_t i;
+    json_t *path;
+    json_array_foreach (json_at(scratch->state, KEY_SAVED), i, path)
+        log_note("its unmerged work is in %s", json_string_value(path));
     err_set(err, "the scratch sandbox %s %s", scratch->id,
             str_eq(scratch_text(scratch, "phase"), PHASE_READY)
                 ? "has lost its files: something else removed them from the engine"

@@ -29,12 +29,27 @@ bool restore_finish(const struct sandbox *sandbox, struct scratch *scratch, stru
 struct restoring {
     const struct snapshot *wanted;
     const char *kept_name;
+    const struct strs *saved;
+    struct scratch *scratch;
 };
+
+/* As a job, so that a kill of the caller does not part the event from the record. */
+static bool commit(void *context, struct buf *output, struct err *err)
+{
+    (void)output;
+    const struct restoring *self = context;
+    if (!scratch_save(self->scratch, err))
+        return false;
+    scratch_add_event(self->scratch, EVENT_SCRATCH_RESTORED,
+                      json_pack("{s:s,s:s,s:o}", "snapshot", self->wanted->name, "kept_snapshot",
+                                self->kept_name, KEY_SAVED, json_from_strs(self->saved)));
+    return true;
+}
 
 static bool replace_files(void *context, struct sandbox *sandbox, struct scratch *scratch,
                           struct err *err)
 {
-    const struct restoring *self = context;
+    struct restoring *self = context;
     OWNED_SNAPSHOT struct snapshot kept = SNAPSHOT_NONE;
     OWNED_CONTAINER struct container_info container = {0};
     if (!sandbox_inspect(sandbox, &container, err) || !container_resume(sandbox, &container, err) ||
@@ -44,12 +59,8 @@ static bool replace_files(void *context, struct sandbox *sandbox, struct scratch
         return err_context(err, "%s stays as it is", scratch->id);
     scratch_set(scratch, KEY_IMAGE, snapshot_text(self->wanted, "image_id"));
     json_object_set_new(scratch->state, KEY_RESTORING, json_true());
-    if (!scratch_save(scratch, err))
-        return false;
-    scratch_add_event(
-        scratch, EVENT_SCRATCH_RESTORED,
-        json_pack("{s:s,s:s}", "snapshot", self->wanted->name, "kept_snapshot", self->kept_name));
-    return restore_finish(sandbox, scratch, err);
+    self->scratch = scratch;
+    return job_run(commit, self, NULL, err) && restore_finish(sandbox, scratch, err);
 }
 
 json_t *scratch_restore(const char *id, const char *name, struct err *err)
@@ -83,7 +94,7 @@ json_t *scratch_restore(const char *id, const char *name, struct err *err)
     fd_close(&lock);
     OWNED char *kept = str_fmt("before-restore-%s-%04x", scratch.id, randombytes_uniform(1 << 16));
     if (!scratch_save_then(scratch.id, kept, &saved, replace_files,
-                           &(struct restoring){&wanted, kept}, err))
+                           &(struct restoring){&wanted, kept, &saved, NULL}, err))
         return NULL;
     return json_pack("{s:s,s:s,s:s,s:o}", "id", scratch.id, "snapshot", name, "kept_snapshot", kept,
                      "unmerged_work", json_from_strs(&saved));

@@ -17,6 +17,8 @@ enum {
 #define KEY_POOL "pool"   /* the pool that it belongs to, until it has been handed out */
 #define KEY_IMAGE "image" /* the id of the snapshot that it was made from */
 
+#define KEY_SAVED "unmerged_work" /* the files that were written before its removal began */
+
 #define KEY_CLUSTER "cluster"     /* of a pod: CONTEXT/NAMESPACE */
 #define KEY_COLLECTED "collected" /* of a pod: the last report of its work */
 

@@ -1,14 +1,19 @@
 """What tests/soak has found, and that each of its checks can fail."""
 import os
+import signal
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from soak import tricks
 from soak.saboteur import Saboteur
+from support.events import of_type
 from support.observe import assert_says, on_engine
 from support.records import begin, sleepers, stubborn
+from support.repositories import make_repository
+from support.scratch import Scratch
 from support.wait import TIMEOUT, wait_until
 
 
@@ -109,3 +114,46 @@ def test_an_import_outlasts_the_mark_of_a_killed_one(world):
     with sabotage(world, "POST /containers/create?name=LOGIN-import-begun #1", conflict) as env:
         assert_says(world.run("volumes", "import", "--replace", world.root / "parcel", env=env),
                     "undoing an import")
+
+
+def with_work(world):
+    box = Scratch(world, make_repository(world, "app"), env={"SANDBOX_NETWORK": "none"})
+    box.sh("echo early >early")
+    return box
+
+
+def killed_with_its_job(world, request, *arguments):
+    """Returns what the command had said by then."""
+    def kill(exchange):
+        for pid in (caller.pid, exchange.pid):
+            os.kill(pid, signal.SIGKILL)
+
+    with sabotage(world, request, kill) as env:
+        caller = world.spawn(*arguments, env=env)
+        said = caller.communicate(timeout=3 * TIMEOUT)[1]
+    assert caller.returncode == -signal.SIGKILL, said
+    return said
+
+
+@pytest.mark.once
+def test_a_removal_that_is_cut_short_names_the_work_that_it_saved(world):
+    box = with_work(world)
+    patch = world.state / f"unmerged/{box.id}.patch"
+    assert str(patch) in killed_with_its_job(world, "DELETE /containers/ID #1", "nuke", "--yes")
+    assert "+early" in patch.read_text()
+    assert_says(world.run("exec", "--in", box.id, "true", status=125), "half removed", patch)
+    assert str(patch) in world.run("nuke", "--yes").stdout
+    assert [event["unmerged_work"] for event in of_type(world, "scratch.destroyed")] == [
+        [str(patch)]]
+
+
+@pytest.mark.once
+def test_a_restore_that_is_cut_short_names_the_work_that_it_saved(world):
+    box = with_work(world)
+    world.run("snapshots", "create", box.id, "good")
+    box.sh("echo late >late")
+    said = killed_with_its_job(world, "DELETE /volumes/LOGIN-scratch-ID-workspace #1",
+                               "scratch", "restore", box.id, "good")
+    event, = of_type(world, "scratch.restored")
+    patch, = event["unmerged_work"]
+    assert patch in said and "+late" in Path(patch).read_text()
