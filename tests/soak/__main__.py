@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing
 from random import Random
 
 from support.engine import Engine
+from support.github import GitHub
 from support.image import keep_image
 from support.places import BINARY
 from support.run import new_run, scratch_folder
@@ -23,8 +24,9 @@ from .own_engine import own_engine
 from .subject import Broken
 from .trial import Stock, Trial
 
-SHORT = {"seed": 1, "faults": 16, "seconds": 20}
+SHORT = {"seed": 1, "faults": 20, "seconds": 30}
 WAITING_AT_ONCE = 24
+VERDICTS = ("held", "BROKEN", "missed")
 
 
 def say(text):
@@ -41,7 +43,8 @@ def parse_arguments():
     parser.add_argument("--short", action="store_true", help="a few quick faults, as in CI")
     parser.add_argument("--verbose", action="store_true", help="name every fault")
     if parser.parse_args().short:
-        parser.set_defaults(**SHORT, kinds=[name for name in KINDS if KINDS[name].lane == "busy"])
+        parser.set_defaults(**SHORT, kinds=[name for name, kind in KINDS.items()
+                                            if kind.lane == "busy" and not kind.is_costly])
     options = parser.parse_args()
     for word in options.kinds:
         name, colon, index = word.partition(":")
@@ -53,28 +56,30 @@ def parse_arguments():
 
 
 def plan(options, stock):
-    """[(kind, index)], with one of each kind first."""
+    """[(kind, index)]: one of each kind, then the rest of each spread evenly over the run, so that
+    one which is stopped has had its share of every kind."""
     words = options.kinds or list(KINDS)
     named = [(word.split(":")[0], int(word.split(":")[1])) for word in words if ":" in word]
     shares = {word: KINDS[word].share for word in words if ":" not in word}
     scale = options.faults / sum(shares.values()) if options.faults and shares else 1
-    faults = [(name, index) for name, share in shares.items()
-              for index in (sweep(Trial(stock, options.seed, name, 0))
-                            if name == "kill" and not options.faults
-                            else range(max(1, round(share * scale))))]
-    Random(options.seed).shuffle(faults)
-    return named + sorted(faults, key=lambda fault: fault[1] != 0)
+    random, faults = Random(options.seed), []
+    for name, share in shares.items():
+        indexes = (sweep(Trial(stock, options.seed, name, 0))
+                   if name == "kill" and not options.faults
+                   else range(max(1, round(share * scale))))
+        faults += [(place and (place + random.random()) / len(indexes), name, index)
+                   for place, index in enumerate(random.sample(indexes, len(indexes)))]
+    return named + [(name, index) for _, name, index in sorted(faults)]
 
 
 class Soak:
     def __init__(self, options):
         self.options, self.began = options, time.monotonic()
-        self.tally = Counter()
+        self.tally, self.seconds, self.planned = Counter(), Counter(), Counter()
 
     def attempt(self, stock, kind, index):
         began = time.monotonic()
-        if began - self.began > self.options.seconds:
-            self.tally[kind, "not started"] += 1
+        if stock.is_stopped or began - self.began > self.options.seconds:
             return
         trial = Trial(stock, self.options.seed, kind, index)
         try:
@@ -85,14 +90,18 @@ class Soak:
             verdict = "BROKEN"
             why = (f"\n    {problem}\n{trial.story}"
                    f"    replay: tests/run.sh soak --seed {trial.seed} {kind}:{index}")
+        if stock.is_stopped:  # which killed its commands
+            return
         self.tally[kind, verdict] += 1
+        self.seconds[kind] += time.monotonic() - began
         if verdict != "held" or self.options.verbose:
             say(f"{verdict} in {time.monotonic() - began:.1f} s: {trial}{why}")
         if (done := sum(list(self.tally.values()))) % 100 == 0:
             say(f"{done} faults in {time.monotonic() - self.began:.0f} s")
 
     def on_own_engine(self, faults, shared, image, run, binary):
-        with own_engine(shared, image) as engine, closing(Stock(engine, run, binary)) as stock:
+        with own_engine(shared, image) as engine, \
+                closing(Stock(engine, run, binary, image)) as stock:
             for fault in faults:
                 self.attempt(stock, *fault)
 
@@ -101,38 +110,52 @@ class Soak:
         binary = shutil.copy(BINARY, scratch_folder(run))
         image = keep_image(engine, run)
         self.began = time.monotonic()
-        stock = cleanup.enter_context(closing(Stock(engine, run, binary)))
+        stock = cleanup.enter_context(closing(Stock(engine, run, binary, image)))
         faults = plan(self.options, stock)
-        say(f"seed {self.options.seed}, {len(faults)} faults")
+        self.planned.update(kind for kind, _ in faults)
+        say(f"seed {self.options.seed}, {len(faults)} faults, pid {os.getpid()}")
         lanes = {"busy": ThreadPoolExecutor(self.options.jobs),
                  "waiting": ThreadPoolExecutor(WAITING_AT_ONCE)}
         for lane in lanes.values():
             cleanup.callback(lane.shutdown, cancel_futures=True)
-        cleanup.callback(stock.interrupt)  # or Ctrl-C would wait for every stall
         restarts = [fault for fault in faults if KINDS[fault[0]].lane not in lanes]
         futures = [lanes[KINDS[kind].lane].submit(self.attempt, stock, kind, index)
                    for kind, index in faults if (kind, index) not in restarts]
-        if restarts:
-            self.on_own_engine(restarts, engine, image, run, binary)
-        for future in futures:
-            future.result()
+        try:
+            if restarts:
+                self.on_own_engine(restarts, engine, image, run, binary)
+            for future in futures:
+                future.result()
+        finally:
+            stock.interrupt()  # or Ctrl-C would wait for every stall
 
     def report(self):
-        verdicts = ("held", "BROKEN", "missed", "not started")
-        totals = [sum(self.tally[kind, verdict] for kind in KINDS) for verdict in verdicts]
-        rows = [(kind, *(self.tally[kind, verdict] for verdict in verdicts)) for kind in KINDS]
-        for row in [("", *verdicts), *(row for row in rows if any(row[1:])), ("all", *totals)]:
-            print("{:14}{:>6}{:>8}{:>8}{:>13}".format(*row))
-        print(f"seed {self.options.seed}, {time.monotonic() - self.began:.0f} s")
-        return totals[0] > 0 and totals[1] == 0
+        """The seconds are a fault's mean time, beside as many others as there are jobs."""
+        def row(name, kinds):
+            counts = [sum(self.tally[kind, verdict] for kind in kinds) for verdict in VERDICTS]
+            seconds = sum(self.seconds[kind] for kind in kinds) / max(1, sum(counts))
+            return (name, *counts, sum(self.planned[kind] for kind in kinds) - sum(counts),
+                    f"{seconds:.1f}")
+        rows = [*(row(kind, [kind]) for kind in KINDS if self.planned[kind]), row("all", KINDS)]
+        for cells in [("", *VERDICTS, "not run", "seconds"), *rows]:
+            say("{:18}{:>6}{:>8}{:>8}{:>9}{:>9}".format(*cells))
+        say(f"seed {self.options.seed}, {time.monotonic() - self.began:.0f} s")
+        return rows[-1][1] > 0 and rows[-1][2] == 0
 
 
 def main():
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # In a script's background, SIGINT would be ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    GitHub.poll_seconds = 1  # there is one for each of some hundred worlds
     soak, engine = Soak(parse_arguments()), Engine()
     with new_run(engine) as run, ExitStack() as cleanup:
-        soak.run(engine, run, cleanup)
-    return 0 if soak.report() else 1
+        try:
+            soak.run(engine, run, cleanup)
+        except KeyboardInterrupt:
+            soak.report()
+            return 130
+        return 0 if soak.report() else 1
 
 
 sys.exit(main())

@@ -1,24 +1,28 @@
 """Faults at one request to the engine or to GitHub."""
-import os
 import signal
 import threading
-from contextlib import suppress
 
-from . import tricks
+from . import scratch_operations, tricks
 from .checks import check_all, next_command_works
-from .operations import LIFECYCLE, OPERATIONS, WITH_RUNS
+from .operations import FOR_GITHUB, LIFECYCLE, SERVICES, WITH_RUNS
+from .processes import send
 from .subject import Setup
 
 NETWORKS = ("open", "allowlist")
 TRANSPORTS = ("socket", "engine")
 SWEPT = [(name, network) for name in LIFECYCLE for network in NETWORKS]
+FAMILIES = {"scratch": scratch_operations.SCRATCH, "snapshot": scratch_operations.SNAPSHOTS,
+            "fork": scratch_operations.FORKS, "restore": scratch_operations.RESTORES,
+            "pool": scratch_operations.POOLS, "mcp-request": scratch_operations.MCP,
+            "service-request": SERVICES}
+OPERATIONS = {name: operation for family in (WITH_RUNS, FOR_GITHUB, *FAMILIES.values())
+              for name, operation in family.items()}
 BUILD = "POST /build #1"
 BUILD_LIMIT = 15 * 60 + 60
 
 
 def _borrow(trial, name, setup):
-    return trial.borrow(setup._replace(has_scratch=OPERATIONS[name].has_scratch),
-                        OPERATIONS[name].starts)
+    return trial.borrow(setup._replace(role=OPERATIONS[name].role), OPERATIONS[name].starts)
 
 
 def survey(trial, name, network):
@@ -29,12 +33,12 @@ def survey(trial, name, network):
             operation = OPERATIONS[name](subject)
             subject.retire_connections()
             subject.to_engine.arm()
-            subject.must(*operation.arguments)
+            operation.run(must=True)
             seen = dict(subject.to_engine.seen)
             operation.check_success()
             subject.state_now = operation.ends
-            operation.close()
             check_all(subject, lambda _: None)
+            operation.close()
             return {request: seen[request].received for request in sorted(seen)}
     return trial.once((name, network), measure)
 
@@ -43,25 +47,29 @@ def _setup_for(trial, network, request):
     return Setup(network, "engine" if "/exec" in request else trial.random.choice(TRANSPORTS))
 
 
-def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=None):
-    """make_trick gets a function that kills the command, and one that only notes the blow."""
+def _inflict(trial, name, setup, request, make_trick, proxy="to_engine", limit=None,
+             kills_asker=False):
+    """make_trick gets a function that kills the command, and one that only notes the blow. A
+    command leaves some steps to a job that outlives it, which kills_asker ends too."""
     with _borrow(trial, name, setup) as subject:
         operation = OPERATIONS[name](subject)
         started, whole_group = threading.Event(), trial.random.random() < 0.5
 
         def kill():
             started.wait()
-            trial.land()
-            with suppress(ProcessLookupError):
-                (os.killpg if whole_group else os.kill)(process.pid, signal.SIGKILL)
+            if process.poll() is None:
+                asker = [subject.to_engine.seen[request].pid] if kills_asker else []
+                send([*asker, -process.pid if whole_group else process.pid], signal.SIGKILL)
 
         subject.retire_connections()
         getattr(subject, proxy).arm(request, make_trick(kill, trial.land))
-        process = subject.start(*operation.arguments)
+        process = operation.start()
         started.set()
-        subject.finish(process, limit or operation.limit)
+        succeeded = operation.finish(process, limit or operation.limit)
         getattr(subject, proxy).arm()
-        if process.returncode == 0:
+        if process.returncode == -signal.SIGKILL:
+            trial.land()
+        if succeeded:
             operation.check_success()
         check_all(subject, trial.random.choice([operation.again, next_command_works]))
         operation.close()
@@ -114,6 +122,18 @@ def _spoil(trial, how, name, setup, request, size, **options):
     _inflict(trial, name, setup, request, make_trick, **options)
 
 
+def at_any_request(trial):
+    """For the commands of one family: mostly a kill, and else a spoilt reply."""
+    name, setup, request, size = _aim(trial, FAMILIES[trial.kind])
+    how = trial.random.choice([tricks.before, tricks.after, tricks.after, "cut", "garble"])
+    if isinstance(how, str):
+        return _spoil(trial, how, name, setup, request, size)
+    kills_asker = trial.random.random() < 0.5
+    trial.describe(setup, f"{name} is killed{', with its job,' * kills_asker} {how.__name__} "
+                          f"{request}")
+    _inflict(trial, name, setup, request, lambda kill, _: how(kill), kills_asker=kills_asker)
+
+
 def cut(trial):
     _spoil(trial, "cut", *_aim(trial, WITH_RUNS))
 
@@ -132,7 +152,7 @@ def stall_build(trial):
 
 def _github(trial, how):
     setup = Setup(trial.random.choice(NETWORKS), trial.random.choice(TRANSPORTS))
-    name = trial.random.choice(["up", "up with a new token"])
+    name = trial.random.choice(list(FOR_GITHUB))
     _spoil(trial, how, name, setup, "GET /user #1", 0, proxy="to_github")
 
 

@@ -1,14 +1,19 @@
 """What must hold after every fault. Each check raises Broken."""
 import os
 import re
-import stat
+import subprocess
 from pathlib import Path
 
 from support.logins import FILES
 from support.wait import wait_until
 
+from . import databases, work_identity
+from .event_log import each_event_is_there_once
 from .jobs import Job
+from .scratch_work import no_work_is_lost
 from .subject import Broken
+
+USE_GATE = 'test -z "$HTTPS_PROXY" || bash -c ": </dev/tcp/127.0.0.1/3128"'
 
 
 def next_command_works(subject):
@@ -17,12 +22,21 @@ def next_command_works(subject):
     if why := job.why_no_success((folder / "stdout.log").read_text()):
         raise Broken("false success", f"the next run exited with 0, but {why}")
     # With no token, or no gate, it would run but be of no use.
-    token = subject.must("exec", "sh", "-ec", 'grep -h oauth_token ~/.config/gh/hosts.yml;'
-                         'test -z "$HTTPS_PROXY" || bash -c ": </dev/tcp/127.0.0.1/3128"')
+    token = subject.must("exec", "sh", "-ec", f"grep oauth_token ~/.config/gh/hosts.yml;{USE_GATE}")
     if (subject.account.token in token) != (subject.setup.network == "open"):
         raise Broken("next command", "the sandbox has the wrong GitHub token")
     subject.transcript[-1].output = ""
     subject.state_now = "up"
+    if subject.setup.role in databases.PORTS:
+        service_has_its_data(subject)
+
+
+def service_has_its_data(subject):
+    if not (count := databases.count_up(subject)):
+        raise Broken("next command", "the service is not ready")
+    if count != subject.count + 1:
+        raise Broken("lost file", f"the service counts {count} after {subject.count}")
+    subject.count = count
 
 
 def no_file_is_lost(subject):
@@ -79,39 +93,42 @@ def _log_of(process):
     return (folder / "stdout.log").read_text(errors="replace") if whole else ""
 
 
-def _places(subject):
-    """The host's files, and the engine's: volumes, containers' layers, settings and logs."""
-    yield subject.root
+def _on_engine(subject, containers):
+    """Volumes, the containers' settings and logs, and their layers and the snapshots'."""
     yield from (subject.engine_root / "volumes").glob(f"{subject.login}*")
-    for row in subject.containers():
-        yield subject.engine_root / "containers" / row["Id"]
+    yield from (subject.engine_root / "containers" / container["Id"] for container in containers)
+    images = [subject.engine.image(tag) for tag in subject.records("snapshots", "tag").values()]
+    for thing in filter(None, containers + images):
         # One that is being removed has lost its layer already.
-        if layer := (subject.engine.container(row["Id"]) or {}).get("GraphDriver", {}).get("Data"):
+        if layer := thing.get("GraphDriver", {}).get("Data"):
             yield layer["UpperDir"]
 
 
-def _contents(place):
-    for folder, _, names in os.walk(place):
-        for path in (Path(folder, name) for name in names):
-            try:
-                if stat.S_ISREG(path.lstat().st_mode) and path.name != "ballast":
-                    yield path, path.read_bytes()
-            except FileNotFoundError:
-                continue
+def _holders(places, token_list):
+    """(path, token) for each file that has one of them."""
+    found = subprocess.run(
+        ["grep", "-rosaFZ", "-H", "-D", "skip", "--exclude=ballast",
+         *(f"-e{token}" for token in token_list), *places], stdout=subprocess.PIPE).stdout
+    return [(Path(path), token) for path, token in (
+        line.split("\0") for line in os.fsdecode(found).splitlines())]
 
 
 def no_token_is_astray(subject):
+    """The account's tokens stay in their volumes, and the work token stays on the host."""
+    containers = [*filter(None, (subject.engine.container(row["Id"])
+                                 for row in subject.containers()))]
+    homes = {token: subject.volume(volume) for volume, token in subject.secrets}
     sources = {subject.root / "bin/gh.store/accounts", subject.home / FILES["claude"]}
-    for place in _places(subject):
-        for path, content in _contents(place):
-            for volume, token in subject.secrets:
-                at_home = subject.setup.network == "open" and subject.volume(volume) in path.parents
-                if token.encode() in content and not at_home and path not in sources:
-                    raise Broken("stray token", path)
-    for process in subject.transcript:
-        said = getattr(process, "output", "") + getattr(process, "notes", "")
-        if any(token in said for _, token in subject.secrets):
-            raise Broken("stray token", f"in the output of {process.args[1]}")
+    places = [subject.root, *_on_engine(subject, containers), *work_identity.views(containers)]
+    for path, token in _holders(places, [*homes, subject.work_token]):
+        if token == subject.work_token:
+            if work_identity.is_inside(subject, path):
+                raise Broken("work token", f"{path} has it")
+        elif not (path in sources or work_identity.is_view(path)
+                  or subject.setup.network == "open" and homes[token] in path.parents):
+            raise Broken("stray token", path)
+    if any(token in subject.said() for token in (*homes, subject.work_token)):
+        raise Broken("stray token", "in a command's output")
 
 
 def check_all(subject, next_command=next_command_works):
@@ -119,5 +136,7 @@ def check_all(subject, next_command=next_command_works):
     no_token_is_astray(subject)
     next_command(subject)
     no_success_is_false(subject)
+    no_work_is_lost(subject)
     no_file_is_lost(subject)
+    each_event_is_there_once(subject)
     no_token_is_astray(subject)

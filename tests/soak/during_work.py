@@ -5,18 +5,21 @@ import signal
 import time
 from contextlib import contextmanager, suppress
 
+from support.connections import processes_for
 from support.wait import wait_until
 
 from . import tricks
 from .at_requests import NETWORKS, TRANSPORTS
-from .checks import check_all, next_command_works
+from .checks import USE_GATE, check_all, next_command_works, service_has_its_data
 from .jobs import Job
+from .processes import send
+from .scratch_work import sandbox_with_work
 from .subject import Broken, Setup
 
 PAGE = 4096
 
 
-def _setup(trial, networks=NETWORKS, **more):
+def any_setup(trial, networks=NETWORKS, **more):
     return Setup(trial.random.choice(networks), trial.random.choice(TRANSPORTS), **more)
 
 
@@ -27,11 +30,11 @@ def _add_tool(subject):
 
 
 @contextmanager
-def runs(trial, subject):
+def runs(trial, subject, sandbox=None):
     """Runs that are half way, or just ending, or just starting."""
     moment = trial.random.choice(["held", "held", "ending", "starting"])
     trial.describe(subject.setup, f"runs are {moment}")
-    jobs = [Job(subject, command, status, held=moment != "starting").start()
+    jobs = [Job(subject, command, status, held=moment != "starting", sandbox=sandbox).start()
             for command, status in [("run-headless", 0), ("run-headless", 7), ("exec", 0)]]
     for job in jobs if moment != "starting" else ():
         job.await_hold()
@@ -63,38 +66,117 @@ def autosave(trial, subject):
 
 def _strike_during_work(trial, subject, strike):
     with trial.random.choice([runs, runs, autosave])(trial, subject):
-        strike()
-        trial.land()
+        if strike():
+            trial.land()
+
+
+@contextmanager
+def _killer(subject, name):
+    """As the kernel would, for want of memory: the engine learns of it only afterwards."""
+    init = os.pidfd_open(subject.engine.container(name)["State"]["Pid"])
+    try:
+        yield lambda: signal.pidfd_send_signal(init, signal.SIGKILL) or True
+    finally:
+        os.close(init)
 
 
 def _kill(trial, setup, container_of):
     with trial.borrow(setup, "up") as subject:
-        # As the kernel would, for want of memory: the engine learns of it only afterwards.
-        init = os.pidfd_open(subject.engine.container(container_of(subject))["State"]["Pid"])
-        _strike_during_work(trial, subject, lambda: signal.pidfd_send_signal(init, signal.SIGKILL))
-        os.close(init)
+        with _killer(subject, container_of(subject)) as kill:
+            _strike_during_work(trial, subject, kill)
         check_all(subject)
 
 
 def container(trial):
-    _kill(trial, _setup(trial), lambda subject: subject.container)
+    _kill(trial, any_setup(trial), lambda subject: subject.container)
 
 
 def gate(trial):
-    _kill(trial, _setup(trial, ["allowlist"]), lambda subject: subject.gate)
+    _kill(trial, any_setup(trial, ["allowlist"]), lambda subject: subject.gate)
+
+
+def scratch_container(trial):
+    with trial.borrow(any_setup(trial, role="warm"), "up") as subject:
+        sandbox = sandbox_with_work(subject)
+        suffix = trial.random.choice(["", "", "-gate"]) * (subject.setup.network != "open")
+        trial.describe(subject.setup, f"the scratch sandbox{suffix} is killed")
+        with _killer(subject, f"{subject.login}-scratch-{sandbox}{suffix}") as kill, \
+                runs(trial, subject, sandbox):
+            kill()
+            trial.land()
+        check_all(subject)
+        subject.must("exec", "--in", sandbox, "sh", "-c", USE_GATE)
+
+
+def service(trial):
+    """After a service's own death, the user is the one to ask for it again."""
+    setup = any_setup(trial, role=trial.random.choice(["redis", "redis", "postgres"]))
+    with trial.borrow(setup, "up") as subject:
+        suffix, first = trial.random.choice([("", ("exec", "true")),
+                                             ("-service-db", ("up", "--no-attach")),
+                                             ("-service-db", ("services", "restart", "db"))])
+        trial.describe(setup, f"with {setup.role}, the sandbox{suffix} is killed before {first[0]}")
+        service_has_its_data(subject)
+        with _killer(subject, subject.container + suffix) as kill:
+            _strike_during_work(trial, subject, kill)
+        check_all(subject, lambda _: (subject.must(*first), next_command_works(subject)))
+
+
+@contextmanager
+def _connected(trial):
+    """A world whose commands share a connection, and the processes that keep those."""
+    setup = Setup(trial.random.choice(NETWORKS), "engine", role="warm")
+    with trial.borrow(setup, "up") as subject:
+        subject.must(*Job(subject).arguments)
+        of_gate = setup.network != "open" and trial.random.random() < 0.3
+        trial.describe(setup, "the gate's connection" if of_gate else "the shared connection")
+        yield subject, processes_for(subject, subject.gate if of_gate else subject.container)
+
+
+def connection(trial):
+    with _connected(trial) as (subject, keepers):
+        number = trial.random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM])
+        trial.describe(subject.setup, f"its process gets {number.name}")
+        _strike_during_work(trial, subject, lambda: send(keepers, number))
+        check_all(subject)
+
+
+def connection_cut(trial):
+    with _connected(trial) as (subject, keepers):
+        streams = [stream for stream in list(subject.to_engine.streams) if stream.pid in keepers]
+        _strike_during_work(trial, subject, lambda: [stream.cut() for stream in streams])
+        check_all(subject)
+
+
+def connection_stop(trial):
+    """Commands must not wait for a process that is stopped, and its runs go on when it does."""
+    with _connected(trial) as (subject, keepers):
+        number = trial.random.choice([signal.SIGCONT, signal.SIGKILL])
+        trial.describe(subject.setup, f"its process is stopped, and then gets {number.name}")
+        job = Job(subject, trial.random.choice(["run-headless", "exec"]), held=True).start()
+        job.await_hold()
+        try:
+            if send(keepers, signal.SIGSTOP):
+                trial.land()
+            job.release()
+            next_command_works(subject)
+        finally:
+            send(keepers, number)
+        subject.finish(job.process)
+        check_all(subject)
 
 
 def restart(trial):
     how = trial.random.choice(["TERM", "KILL"])
-    with trial.borrow(_setup(trial), "up") as subject:
+    with trial.borrow(any_setup(trial), "up") as subject:
         trial.describe(subject.setup, f"the engine gets {how}")
         subject.up()  # an earlier restart stopped the worlds that were idle, too
-        _strike_during_work(trial, subject, lambda: subject.engine.restart(how))
+        _strike_during_work(trial, subject, lambda: subject.engine.restart(how) or True)
         check_all(subject)
 
 
 def pause(trial):
-    with trial.borrow(_setup(trial), "up") as subject:
+    with trial.borrow(any_setup(trial), "up") as subject:
         first = trial.random.choice([("save",), ("up", "--no-attach"), ("down",), ("exec", "true")])
         trial.describe(subject.setup, f"the container is paused before {first[0]}")
         subject.engine.call("POST", f"/containers/{subject.container}/pause")
@@ -103,7 +185,7 @@ def pause(trial):
 
 
 def supervisor(trial):
-    with trial.borrow(_setup(trial), "up") as subject:
+    with trial.borrow(any_setup(trial), "up") as subject:
         job = Job(subject, trial.random.choice(["run-headless", "exec"]), held=True).start()
         trial.describe(subject.setup, f"the supervisor of {job.command} is killed")
         job.await_hold()
@@ -167,7 +249,7 @@ def _work_on_full_disk(trial, subject, fill):
 
 
 def disk(trial):
-    with trial.borrow(_setup(trial, small_disks=True), "up") as subject:
+    with trial.borrow(any_setup(trial, small_disks=True), "up") as subject:
         which, spare = trial.random.choice(sorted(subject.disks)), trial.random.randrange(7)
         trial.describe(subject.setup, f"the {which} disk has {spare} pages left")
         _work_on_full_disk(trial, subject, lambda: _fill(subject.disks[which], spare))
@@ -178,7 +260,7 @@ def disk(trial):
 
 def race(trial):
     state = trial.random.choice(["fresh", "down", "up"])
-    with trial.borrow(_setup(trial), state) as subject:
+    with trial.borrow(any_setup(trial), state) as subject:
         callers = [("down",)] * trial.random.randint(1, 6) + [("up", "--no-attach")] * 8
         while len(callers) < 32:
             callers.append(Job(subject, trial.random.choice(["run-headless", "exec"]),

@@ -1,21 +1,35 @@
 """The commands that faults are aimed at. Each knows where it starts, and what its success means."""
-import secrets
 import shutil
 
 from support.repositories import git
 
-from .checks import next_command_works
+from .checks import next_command_works, service_has_its_data
 from .jobs import Job
+from .scratch_work import add_work, lasting_sandbox, line_of, pieces
 from .subject import HANG_LIMIT, Broken
 
 
 class Operation:
     starts, ends = "up", "up"
     arguments = ()
-    has_scratch, limit = False, HANG_LIMIT
+    role, limit = None, HANG_LIMIT
 
     def __init__(self, subject):
-        self.subject = subject
+        self.subject, self.folder = subject, subject.workspace
+        self.events_before = len(subject.events)
+
+    def start(self):
+        return self.subject.start(*self.arguments, cwd=self.folder)
+
+    def finish(self, process, limit):
+        """Returns whether it claims success."""
+        self.output = self.subject.finish(process, limit).output
+        return process.returncode == 0
+
+    def run(self, must=False):
+        if not self.finish(process := self.start(), self.limit) and must:
+            raise Broken("next command", f"{self.arguments[:2]} failed: {process.returncode}")
+        return process
 
     def undone(self):
         """What is left to do, if anything."""
@@ -26,7 +40,7 @@ class Operation:
 
     def again(self, subject):
         """As a next command."""
-        subject.must(*self.arguments)
+        self.run(must=True)
         self.check_success()
         subject.state_now = self.ends
         if self.ends == "up":
@@ -168,21 +182,19 @@ class ImportWithLogins(Import):
 
 class Merge(Operation):
     """A commit and an unsaved file come back from a scratch sandbox."""
-    has_scratch, limit = True, 10 * 60 + HANG_LIMIT
+    role, limit = "merging", 10 * 60 + HANG_LIMIT
 
     def __init__(self, subject):
         super().__init__(subject)
-        subject.scratch = subject.scratch or subject.must("scratch", "create", "project").strip()
-        self.name = f"work-{secrets.token_hex(4)}"
-        subject.must("exec", "--in", subject.scratch, "sh", "-ec",
-                     'echo $0 >$0; git add $0; git commit -qm $0; echo $0 >$0.more', self.name)
+        self.name = add_work(subject, lasting_sandbox(subject))
         self.arguments = ("scratch", "merge", subject.scratch)
 
     def undone(self):
         repository = self.subject.repository
-        for path in (repository / self.name, repository / f"{self.name}.more"):
-            if not path.exists() or path.read_text() != f"{self.name}\n":
+        for path in (repository / piece for piece in pieces(self.name)):
+            if not path.exists() or path.read_text() != line_of(path.name):
                 return f"{path} is not there"
+            self.subject.work.pop(path.name, None)
             self.subject.keep(path)
         commits = git(self.subject, repository, "log", "--format=%s").split("\n").count(self.name)
         return None if commits == 1 else f"the branch has its commit {commits} times"
@@ -219,9 +231,24 @@ class Exec(Run):
     command = "exec"
 
 
+class RestartService(Operation):
+    arguments = ("services", "restart", "db")
+
+    def undone(self):
+        service_has_its_data(self.subject)
+
+
+def with_service(operation, name):
+    return type(operation.__name__, (operation,), {"role": name})
+
+
 LIFECYCLE = {"first up": FirstUp, "up": Up, "up from stopped": UpFromStopped,
              "up --recreate": Recreate, "down": Down, "rebuild": Rebuild, "nuke": Nuke,
              "import": Import, "merge": Merge, "merge from stopped": MergeFromStopped}
 WITH_RUNS = {**LIFECYCLE, "run": Run, "cold run": ColdRun, "exec": Exec,
              "nuke --all": NukeAll, "import with logins": ImportWithLogins}
-OPERATIONS = {**WITH_RUNS, "up with a new token": UpWithNewToken}
+FOR_GITHUB = {"up": Up, "up with a new token": UpWithNewToken}
+SERVICES = {f"{name} with {service}": with_service(operation, service)
+            for service in ("redis", "postgres")
+            for name, operation in {"up": Up, "up --recreate": Recreate, "down": Down,
+                                    "services restart": RestartService}.items()}

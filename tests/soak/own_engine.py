@@ -1,11 +1,13 @@
 """A second private engine, which can be restarted because nobody else uses it."""
 import fcntl
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 from support.engine import Engine
+from support.image import gate_of
 from support.places import SUPPORT, cache
 from support.run import remove_named
 
@@ -26,7 +28,7 @@ class OwnEngine(Engine):
 
     def take_image(self, source, tag):
         """The image stays, so that a later run need not copy it."""
-        image, kept = source.image(tag)["Id"], "soak/sandbox"
+        image, kept = source.image(tag)["Id"], "soak/" + re.search(r"/(.*):", tag)[1]
         if not self.image(image):
             self.call_if_present("DELETE", f"/images/{kept}:v1", force=1)
             with subprocess.Popen(["docker", "-H", source.host, "save", image],
@@ -47,7 +49,9 @@ def own_engine(shared, image):
         engine = OwnEngine({**os.environ, "SANDBOX_TEST_CACHE": str(folder)})
         try:
             remove_named(engine, "sbt-")
-            engine.take_image(shared, image)
+            # Without the gate's, this engine would compile our programs again.
+            for tag in (image, gate_of(image)):
+                engine.take_image(shared, tag)
             yield engine
         finally:
             engine.script(SUPPORT / "engine.sh", "stop")

@@ -2,6 +2,8 @@
 import re
 import socket
 import socketserver
+import struct
+import sys
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -20,7 +22,10 @@ class Exchange:
         # The end of the connection then marks the end of any reply.
         self._head = head if self.is_stream else head[:-2] + b"Connection: close" + END_OF_HEAD
         self._upstream = self._proxy.connect()
-        self.received = 0
+        self.received, self.disarmed = 0, self._proxy.disarmed
+        # Of the process that asks. Only a Unix socket tells.
+        self.pid, = struct.unpack("i", self.client.getsockopt(
+            socket.SOL_SOCKET, socket.SO_PEERCRED, 4)) if sys.platform == "linux" else [None]
 
     def send(self):
         self._upstream.sendall(self._head)
@@ -48,12 +53,16 @@ class Exchange:
         pump(self.receive, self.client)
 
     def hang(self):
-        self._proxy.disarmed.wait()
+        self.disarmed.wait()
 
-    def close(self):
+    def cut(self):
         for end in (self.client, self._upstream):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._proxy.streams.discard(self)
+        self.cut()
         self._upstream.close()
 
 
@@ -75,7 +84,8 @@ class Handler(socketserver.StreamRequestHandler):
 
 
 class Saboteur(socketserver.ThreadingTCPServer):
-    """Addresses are paths or (host, port). seen has each Exchange since arm(), by name."""
+    """Addresses are paths or (host, port). seen has each Exchange since arm(), by name, and
+    streams those of execs that are open."""
     daemon_threads = True
     request_queue_size = 128
 
@@ -83,7 +93,7 @@ class Saboteur(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
         super().__init__(address, Handler)
         self._upstream, self._login, self._lock = upstream, login, threading.Lock()
-        self.disarmed = threading.Event()
+        self.disarmed, self.streams = threading.Event(), set()
         self.arm()
         threading.Thread(target=self.serve_forever, args=(0.5,), daemon=True).start()
 
@@ -106,6 +116,8 @@ class Saboteur(socketserver.ThreadingTCPServer):
             self._counts[kind] += 1
             name = f"{kind} #{self._counts[kind]}"
             self.seen[name] = exchange
+        if exchange.is_stream and "/exec/" in path:
+            self.streams.add(exchange)
         return self._tricks.get(name)
 
     def __exit__(self, *_):

@@ -16,10 +16,10 @@ IDLE_MAX = 4
 class Stock:
     """Worlds on one engine that no fault is using."""
 
-    def __init__(self, engine, run, binary):
-        self._make = lambda setup: Subject(engine, run, setup, binary)
+    def __init__(self, engine, run, binary, image):
+        self._make = lambda setup: Subject(engine, run, setup, binary, image)
         self._idle, self._lock = defaultdict(list), threading.Lock()
-        self._made = []
+        self._made, self.is_stopped = [], False
 
     def take(self, setup, state):
         with self._lock:
@@ -29,10 +29,13 @@ class Stock:
             if idle:
                 return idle.pop(0)
         self._made.append(subject := self._make(setup))
+        subject.is_stopped = self.is_stopped
         return subject
 
     def interrupt(self):
+        self.is_stopped = True
         for subject in self._made:
+            subject.is_stopped = True
             subject.kill_commands()
 
     def give_back(self, subject):

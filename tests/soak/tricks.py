@@ -38,6 +38,11 @@ def _pass_part(exchange, fraction, usual_size):
         exchange.client.sendall(data)
         left -= len(data)
         data = exchange.receive()
+    # A shared stream outlives its command, and the harm would then come to the checks' own.
+    if exchange.disarmed.is_set():
+        exchange.client.sendall(data)
+        exchange.relay()
+        return b""
     exchange.client.sendall(data[:left])
     return data[left:]
 

@@ -69,6 +69,7 @@ class Server(socketserver.ThreadingTCPServer):
 
 class GitHub:
     """Speaks plain HTTP, or HTTPS when given a PEM file from certificates.issue."""
+    poll_seconds = 0.05  # as long as close() may take
 
     def __init__(self, pem=None):
         self.requests = []
@@ -140,7 +141,8 @@ class GitHub:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(self._pem)
             server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(self.poll_seconds,),
+                         daemon=True).start()
 
     def answer(self, request):
         stalled = not self._flowing.is_set()
