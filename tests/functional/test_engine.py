@@ -146,3 +146,11 @@ def test_a_limit_that_the_engine_would_drop_is_named(world):
                                "SANDBOX_CPUS": "1"})
     assert_says(result, "warning: this engine cannot enforce SANDBOX_MEMORY")
     assert ("SANDBOX_CPUS" in result.stderr) == traits()["no cgroups"]
+
+
+@pytest.mark.once
+@pytest.mark.not_on("no cgroups", "no limit is enforced")
+def test_a_cpu_limit_above_what_the_engine_has(world):
+    cpus = world.engine.call("GET", "/info")["NCPU"]
+    world.up(env={"SANDBOX_CPUS": cpus + 1})
+    assert inspect(world)["HostConfig"]["NanoCpus"] == cpus * 10**9

@@ -201,6 +201,14 @@ static void label_binds(const struct container_mounts *mounts, json_t *labels)
         json_object_set_new(labels, LABEL_BINDS, json_string(text.data));
 }
 
+/* Docker refuses a limit above its number of CPUs, and a virtual machine often has few. */
+static json_int_t cpu_limit(const struct container_spec *spec, const struct engine_traits *traits)
+{
+    const int64_t billion = 1000000000;
+    bool has_fewer = traits->cpus > 0 && traits->cpus <= spec->nano_cpus / billion;
+    return has_fewer ? traits->cpus * billion : spec->nano_cpus;
+}
+
 static json_t *make_host_config(const struct container_spec *spec,
                                 const struct engine_traits *traits)
 {
@@ -215,10 +223,10 @@ static json_t *make_host_config(const struct container_spec *spec,
         "ReadonlyRootfs", spec->is_read_only, "NetworkMode", spec->has_network ? NULL : "none",
         "UsernsMode", traits->remaps_users ? "host" : NULL, "SecurityOpt",
         bars_privileges ? "no-new-privileges" : NULL, traits->selinux ? "label=disable" : NULL);
-    json_object_update_new(host, json_pack("{s:I,s:I,s:I,s:I}", "Memory", (json_int_t)spec->memory,
-                                           "MemorySwap", (json_int_t)spec->memory, "NanoCpus",
-                                           (json_int_t)spec->nano_cpus, "PidsLimit",
-                                           (json_int_t)spec->pids));
+    json_object_update_new(host,
+                           json_pack("{s:I,s:I,s:I,s:I}", "Memory", (json_int_t)spec->memory,
+                                     "MemorySwap", (json_int_t)spec->memory, "NanoCpus",
+                                     cpu_limit(spec, traits), "PidsLimit", (json_int_t)spec->pids));
     if (spec->shm)
         json_object_set_new(host, "ShmSize", json_integer(spec->shm));
     if (spec->runtime && *spec->runtime)

@@ -29,6 +29,7 @@ struct engine_traits {
     bool may_drop_mounts; /* those inside another, up to a second after the start */
     bool shares_kernel;   /* so a socket in a mounted folder works, and inodes are the host's */
     bool limits_memory, limits_cpus;
+    int64_t cpus; /* 0 if it does not say */
     char product[96];
 };
 bool engine_traits(const struct engine *engine, struct engine_traits *traits, struct err *err);

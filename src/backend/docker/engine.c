@@ -263,6 +263,7 @@ bool engine_traits(const struct engine *engine, struct engine_traits *traits, st
         .docker_desktop = strstr(system, "Docker Desktop") != NULL,
         .is_snap = str_starts(system, "Ubuntu Core") ||
                    str_starts(json_text_at(info, "DockerRootDir"), "/var/snap/"),
+        .cpus = json_count_at(info, "NCPU"),
     };
     traits->may_drop_mounts =
         traits->docker_desktop && !strstr(json_text_at(info, "KernelVersion"), "WSL");
