@@ -35,7 +35,7 @@ needs_of() {
     agents) echo "program:npm npm nodejs-npm node" && needs_of functional ;;
     editors) echo "$EDITORS_NEEDS" && needs_of functional ;;
     packages) echo "program:ruby ruby ruby -" && needs_of functional ;;
-    soak | cluster) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
+    soak | cluster | vm) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     engines) echo "$PRIVATE_ENGINE_NEEDS" && needs_of functional ;;
     compilers | arm64) echo "$BOOTSTRAP_NEEDS" ;;
     build)
@@ -165,6 +165,13 @@ stage_engines() {
     [ -z "$failed" ] || die "failed on:$failed"
 }
 
+stage_vm() {
+    [[ " $*" == *" tests/"* ]] || set -- tests/vm "$@"
+    make -s -j"$(cores)"
+    PYTHON=$python tests/support/engine.sh run tests/engines/vm.sh "$python" -m pytest \
+        --transport engine "$@"
+}
+
 stage_compilers() {
     tests/engines/compilers.sh
 }
@@ -251,10 +258,10 @@ all)
     if [ $# -le 1 ] && can_have_cluster; then stages+=' cluster'; fi
     ;;
 static | unit | build | functional | sanitized | upgrade | differential) stages=$1 ;;
-editors | packages | agents | bench | soak | cluster | engines | compilers | arm64) stages=$1 ;;
+editors | packages | agents | bench | soak | cluster | engines | vm | compilers | arm64) stages=$1 ;;
 *)
     note "usage: tests/run.sh [static|unit|build|functional|sanitized|all] [ARGUMENT FOR PYTEST]...
-       tests/run.sh upgrade|editors|packages|agents|cluster|bench [ARGUMENT FOR PYTEST]...
+       tests/run.sh upgrade|editors|packages|agents|cluster|vm|bench [ARGUMENT FOR PYTEST]...
        tests/run.sh engines [NAME]... [ARGUMENT FOR PYTEST]...
        tests/run.sh soak [--seed N] [--faults N] [KIND[:INDEX]]...
        tests/run.sh differential [--first N] [--cases N] [--reduce] [SEED]...

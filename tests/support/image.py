@@ -1,5 +1,6 @@
 """Builds the image once for a run. As a program, it is the build stage of tests/run.sh."""
 import fcntl
+import os
 
 from .engine import Engine
 from .run import new_run, scratch_folder
@@ -27,6 +28,8 @@ def tools_of(engine, image):
 def keep_image(engine, run, **options):
     """Returns a tag of the current image that lasts for the run, whatever tests remove. The
     builder's and the gate's are beside it."""
+    if copied := os.environ.get("SANDBOX_TEST_COPIED_IMAGE"):
+        return copied
     keeper = f"{run}-keeper"
     tag = f"{keeper}/sandbox:v1"
     with (scratch_folder(run) / "image.lock").open("w") as lock:

@@ -42,11 +42,15 @@ has_route() {
     [ -n "$(ip -n "$namespace" route show default)" ]
 }
 
-start_network() {
+make_namespace() {
     ip netns add "$namespace"
     ip -n "$namespace" link set lo up
     # The link puts our folder into the arguments, for is_running.
     ln -sf "/run/netns/$namespace" "$runtime/net"
+}
+
+start_network() {
+    make_namespace
     spawn slirp4netns slirp4netns --configure --mtu=65520 --disable-host-loopback \
         --netns-type=path "$runtime/net" tap0
     wait_until 10 has_route || die "slirp4netns did not start: $(cat "$runtime/slirp4netns.log")"

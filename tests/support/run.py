@@ -1,5 +1,6 @@
 """Ownership. All that a run makes on the engine has a name that starts with the run's own."""
 import fcntl
+import os
 import secrets
 import shutil
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from .wait import wait_until
 
 def scratch_folder(run):
     # Not pytest's tmp_path: socket paths must be short, and other users must be able to enter.
-    return Path("/tmp").resolve() / run
+    return Path(os.environ.get("SANDBOX_TEST_FOLDER", "/tmp")).resolve() / run
 
 
 def _delete(engine, path, **query):
