@@ -1,4 +1,5 @@
 """Guarded merges, `scratch sync`, --ref, and what a --scratch run keeps."""
+import json
 import pytest
 
 from support.observe import assert_says
