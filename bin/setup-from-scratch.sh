@@ -159,11 +159,11 @@ stage 4 "Building the image"
 provide_image
 
 stage 5 "Checking the set-up"
-"$sandbox" doctor || die "cure what doctor names, then run this again"
+"$sandbox" doctor || die "fix what doctor names, then run this again"
 
 stage 6 "Starting the sandbox"
 if [ -n "$verify" ]; then
-    "$sandbox" verify-llm-auth || die "cure what is named above, then run this again"
+    "$sandbox" verify-llm-auth || die "fix what is named above, then run this again"
 fi
 if [ -t 0 ] && [ -t 1 ]; then
     exec "$sandbox" up

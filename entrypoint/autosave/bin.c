@@ -34,22 +34,22 @@ static bool is_pip_launcher(const char *text)
 static void add_regular(struct walk *walk, int dir, const char *name, const struct stat *info,
                         struct item item)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_BUF struct buf content = BUF_CAPPED(SMALL_MAX);
     const char *type = info->st_size > SMALL_MAX ? "large" : "unreadable";
     if (info->st_size <= SMALL_MAX && file_read_beneath(dir, name, &content, ERR_IGNORED)) {
         const char *bytes = buf_str(&content);
-        item.fingerprint = pool_fmt(&pool, "%.32s", digest_buf(&content).hex);
+        item.fingerprint = arena_fmt(&arena, "%.32s", digest_buf(&content).hex);
         type = strlen(bytes) == content.len ? TEXT : "binary";
         item.dependency = is_pip_launcher(bytes);
         if (str_eq(type, TEXT) && (walk->text_bytes += content.len) <= TEXTS_MAX)
             item.text = bytes;
     } else {
         item.fingerprint =
-            pool_fmt(&pool, "%lld.%ld", (long long)info->st_mtim.tv_sec, info->st_mtim.tv_nsec);
+            arena_fmt(&arena, "%lld.%ld", (long long)info->st_mtim.tv_sec, info->st_mtim.tv_nsec);
     }
-    item.version = pool_fmt(&pool, "%03o", info->st_mode & 0777);
-    item.detail = pool_fmt(&pool, "%s, %lld bytes", type, (long long)info->st_size);
+    item.version = arena_fmt(&arena, "%03o", info->st_mode & 0777);
+    item.detail = arena_fmt(&arena, "%s, %lld bytes", type, (long long)info->st_size);
     items_add(walk->files, item);
 }
 

@@ -22,7 +22,7 @@ void items_add(struct items *list, struct item item)
     }
     for (size_t i = 0; i < ITEM_FIELDS; i++) {
         const char *field = item.fields[i];
-        item.fields[i] = field && *field ? pool_keep(&list->strings, str_dup(field)) : "";
+        item.fields[i] = field && *field ? arena_keep(&list->strings, str_dup(field)) : "";
     }
     /* Doubles whenever the count is a power of two. */
     if ((list->count & (list->count - 1)) == 0)
@@ -69,7 +69,7 @@ struct item *items_find(const struct items *sorted, const char *location, const 
 void items_free(struct items *list)
 {
     free(list->items);
-    pool_free(&list->strings);
+    arena_free(&list->strings);
     *list = (struct items){0};
 }
 
@@ -165,7 +165,7 @@ void kind_find_origins(const struct kind *kind, const struct autosave *autosave,
         struct item *item = changes->items[i].after;
         const struct item *found = item ? items_find(&origins, item->version, item->name) : NULL;
         if (found && !*item->origin)
-            item->origin = pool_fmt(&changes->after.strings, "%s", found->origin);
+            item->origin = arena_fmt(&changes->after.strings, "%s", found->origin);
     }
 }
 

@@ -35,7 +35,7 @@ struct items {
     struct item *items;
     size_t count;
     bool overflowed; /* ITEMS_MAX was passed */
-    struct pool strings;
+    struct arena strings;
 };
 #define OWNED_ITEMS CLEANUP(items_free)
 

@@ -136,13 +136,14 @@ static void add_prefix(const char *prefix, const char *location, struct items *p
 static bool snapshot(const struct autosave *autosave, struct items *packages, struct err *err)
 {
     (void)err;
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_STRS struct strs nodes = {0};
-    add_prefix(pool_fmt(&pool, "%s/" TOOLCHAINS "/npm", autosave->home), "", packages);
-    add_prefix(pool_fmt(&pool, "%s" SYSTEM, autosave->root), SYSTEM, packages);
+    add_prefix(arena_fmt(&arena, "%s/" TOOLCHAINS "/npm", autosave->home), "", packages);
+    add_prefix(arena_fmt(&arena, "%s" SYSTEM, autosave->root), SYSTEM, packages);
     scan_paths(autosave->home, TOOLCHAINS "/nvm/versions/node/*", &nodes);
     for (size_t i = 0; i < nodes.count; i++)
-        add_prefix(nodes.items[i], pool_fmt(&pool, "nvm %s", path_name(nodes.items[i])), packages);
+        add_prefix(nodes.items[i], arena_fmt(&arena, "nvm %s", path_name(nodes.items[i])),
+                   packages);
     return true;
 }
 

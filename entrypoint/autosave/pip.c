@@ -49,17 +49,17 @@ static void add_direct_url(struct buf *out, json_t *direct)
 
 static void add_dist_info(const char *path, const char *location, struct items *packages)
 {
-    OWNED_POOL struct pool pool = {0};
-    OWNED_JSON json_t *direct = scan_json(pool_fmt(&pool, "%s/direct_url.json", path));
+    OWNED_ARENA struct arena arena = {0};
+    OWNED_JSON json_t *direct = scan_json(arena_fmt(&arena, "%s/direct_url.json", path));
     OWNED_BUF struct buf source = {0};
     add_direct_url(&source, direct);
     struct item item = {
         .location = location,
         .source = source.data,
         .detail = json_is_true(json_at(direct, "dir_info.editable")) ? EDITABLE : "",
-        .dependency = access(pool_fmt(&pool, "%s/REQUESTED", path), F_OK) < 0,
+        .dependency = access(arena_fmt(&arena, "%s/REQUESTED", path), F_OK) < 0,
     };
-    add_described(pool_fmt(&pool, "%s/METADATA", path), item, packages);
+    add_described(arena_fmt(&arena, "%s/METADATA", path), item, packages);
 }
 
 /* `setup.py develop` leaves a file that names the project's folder. */

@@ -31,7 +31,7 @@ static bool filter_item(const struct report *report, struct item *item, struct i
         if (&item->fields[i] == &item->fingerprint || !*item->fields[i] ||
             report_redact(report, item->fields[i], &clean))
             continue;
-        item->fields[i] = pool_keep(&owner->strings, buf_take(&clean));
+        item->fields[i] = arena_keep(&owner->strings, buf_take(&clean));
         filtered = true;
     }
     return filtered;

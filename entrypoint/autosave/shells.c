@@ -25,7 +25,7 @@ struct history_entry {
 struct history_entries {
     struct history_entry *items;
     size_t count;
-    struct pool texts;
+    struct arena texts;
 };
 
 static bool is_timestamp(const char *line)
@@ -78,7 +78,7 @@ void history_read(const struct autosave *autosave, struct history *history)
     for (size_t i = 0; i < paths.count; i++) {
         OWNED_BUF struct buf text = {0};
         if (scan_file(paths.items[i], SCAN_DATABASE_MAX, &text, ERR_IGNORED))
-            add_shell(&entries, pool_keep(&entries.texts, buf_take(&text)),
+            add_shell(&entries, arena_keep(&entries.texts, buf_take(&text)),
                       strtoll(path_name(paths.items[i]), NULL, 10));
     }
     if (entries.count)
@@ -90,7 +90,7 @@ void history_read(const struct autosave *autosave, struct history *history)
     redactor_finish(autosave->redactor, &history->text);
     history->count = entries.count;
     free(entries.items);
-    pool_free(&entries.texts);
+    arena_free(&entries.texts);
 }
 
 static void add_earlier(struct buf *saved_history, const char *text)

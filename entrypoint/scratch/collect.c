@@ -2,7 +2,7 @@
 #include "entrypoint/scratch/scratch.h"
 
 #include "entrypoint/mounts/mounts.h"
-#include "entrypoint/scratch/snapshot.h"
+#include "entrypoint/scratch/clone_state.h"
 #include "protocol/paths.h"
 
 #include <ctype.h>
@@ -26,13 +26,13 @@ enum {
 
 /* Adds up sizes, and refuses by name what passes the limits. */
 struct size_check {
-    const struct snapshot *limits;
+    const struct clone_state *limits;
     int64_t total, largest;
     char name[512]; /* of the largest */
 };
 
 struct scan {
-    struct snapshot *snapshot;
+    struct clone_state *state;
     struct buf to_add, to_remove; /* paths, and entries for the index */
     struct strs passed_over;      /* untracked paths that need no further word */
     struct size_check sizes;
@@ -57,7 +57,7 @@ static void size_check_add(struct size_check *check, const char *name, int64_t s
 
 static bool size_check_passes(const struct size_check *check, struct err *err)
 {
-    const struct snapshot *limits = check->limits;
+    const struct clone_state *limits = check->limits;
     if (check->largest <= limits->file_max && check->total <= limits->bytes_max)
         return true;
     err_refuse(err,
@@ -83,8 +83,8 @@ static bool list_files(struct scan *scan, const char *const *words, struct buf *
         OWNED char *text = str_fmt("files that git cannot read (%.300s)",
                                    str_starts(line, "warning: ") ? strchr(line, ' ') + 1 : line);
         if (strstr(line, "Permission denied") || strstr(line, "could not open directory"))
-            if (!strs_has(&scan->snapshot->unsaved, text))
-                strs_add(&scan->snapshot->unsaved, text);
+            if (!strs_has(&scan->state->unsaved, text))
+                strs_add(&scan->state->unsaved, text);
     }
     return true;
 }
@@ -121,7 +121,7 @@ static bool review_index(struct scan *scan, struct err *err)
         return false;
     for (const char *entry = NULL; (entry = list_next(&entries, entry));) {
         const char *path = strchr(entry, '\t') + 1; /* after "TAG MODE ID STAGE" */
-        scan->snapshot->has_conflicts |= path[-2] != '0';
+        scan->state->has_conflicts |= path[-2] != '0';
         if (islower((unsigned char)*entry))
             list_add(&assumed, path);
         if (toupper((unsigned char)*entry) == 'S' && file_exists(AT_FDCWD, path))
@@ -131,9 +131,9 @@ static bool review_index(struct scan *scan, struct err *err)
         scan->has_submodules = true;
         OWNED char *commit = str_ndup(entry + strlen("H " SUBMODULE " "), strlen(NO_ID));
         if (has_unseen_files(path))
-            strs_addf(&scan->snapshot->unsaved, "files in the submodule %.200s", path);
+            strs_addf(&scan->state->unsaved, "files in the submodule %.200s", path);
         else if (has_own_commits(path, commit))
-            strs_addf(&scan->snapshot->unsaved, "commits in the submodule %.200s", path);
+            strs_addf(&scan->state->unsaved, "commits in the submodule %.200s", path);
     }
     return index_update("--no-assume-unchanged", &assumed, err) &&
            index_update("--no-skip-worktree", &skipped, err);
@@ -146,14 +146,14 @@ static bool is_linked_worktree(const char *folder)
     return file_read(path, &content, ERR_IGNORED) && strstr(buf_str(&content), "/.git/worktrees/");
 }
 
-void snapshot_check_worktree(struct snapshot *snapshot, const char *path)
+void clone_state_check_worktree(struct clone_state *state, const char *path)
 {
     OWNED char *text = str_fmt("changes in the worktree %.200s", path);
-    if (strs_has(&snapshot->unsaved, text))
+    if (strs_has(&state->unsaved, text))
         return;
     OWNED char *change = git_line_in(path, WORDS("status", "--porcelain", "-unormal"), ERR_IGNORED);
     if (!change || *change)
-        strs_add(&snapshot->unsaved, text);
+        strs_add(&state->unsaved, text);
 }
 
 /* git takes a new repository inside the clone, as `cargo new` makes, for a submodule and leaves its
@@ -165,14 +165,14 @@ static void add_nested_repository(struct scan *scan, const char *folder, struct 
         git_line_in(folder, WORDS("rev-list", "-1", "--all", "--not", "--remotes"), ERR_IGNORED);
     index_info_add(entries, "100644", EMPTY_BLOB, absent);
     if (!commit || *commit)
-        strs_addf(&scan->snapshot->unsaved, "the commits of the repository %.200s", folder);
+        strs_addf(&scan->state->unsaved, "the commits of the repository %.200s", folder);
 }
 
 static void add_file(struct scan *scan, const char *path)
 {
     struct stat info;
     if (lstat(path, &info) < 0 || (S_ISREG(info.st_mode) && access(path, R_OK) < 0)) {
-        strs_addf(&scan->snapshot->unsaved, "the file %.300s, which cannot be read", path);
+        strs_addf(&scan->state->unsaved, "the file %.300s, which cannot be read", path);
         strs_add(&scan->passed_over, path);
         return;
     }
@@ -197,7 +197,7 @@ static bool find_untracked(struct scan *scan, struct err *err)
             if (depth < NESTING_MAX)
                 add_nested_repository(scan, path, &entries);
             else
-                strs_addf(&scan->snapshot->unsaved, "the repository %.200s", path);
+                strs_addf(&scan->state->unsaved, "the repository %.200s", path);
         }
         if (!index_info_apply(&entries, err))
             return false;
@@ -235,7 +235,7 @@ static bool may_be_identical(const struct scan *scan, const struct raw_change *c
         return false;
     if (strpbrk(change->path, "\r\n") || lstat(change->path, &info) < 0)
         return false;
-    return S_ISREG(info.st_mode) && info.st_size <= scan->snapshot->file_max &&
+    return S_ISREG(info.st_mode) && info.st_size <= scan->state->file_max &&
            access(change->path, R_OK) == 0;
 }
 
@@ -263,11 +263,11 @@ static bool find_changed(struct scan *scan, struct err *err)
 /* An untracked file that came in was not deleted if it is ignored by now. */
 static bool find_newly_ignored(struct scan *scan, struct err *err)
 {
-    const struct snapshot *snapshot = scan->snapshot;
+    const struct clone_state *state = scan->state;
     OWNED_BUF struct buf host_changes = {0};
     OWNED_BUF struct buf ignored = {0};
     if (!git_run(WORDS("diff-tree", "-r", "-z", "--diff-filter=A",
-                       *snapshot->base ? snapshot->base : EMPTY_TREE, snapshot->start),
+                       *state->base ? state->base : EMPTY_TREE, state->start),
                  NULL, &host_changes, err))
         return false;
     if (host_changes.len &&
@@ -299,30 +299,30 @@ static bool name_left_out(struct scan *scan, struct err *err)
     for (const char *other = NULL; (other = list_next(&others, other));) {
         OWNED char *folder = str_fmt(PATH_PROJECT "/%.*s", (int)strlen(other) - 1, other);
         if (is_linked_worktree(other)) /* git does not list one that was moved or copied */
-            snapshot_check_worktree(scan->snapshot, folder);
+            clone_state_check_worktree(scan->state, folder);
         else if (!strs_has(&scan->passed_over, other))
-            strs_addf(&scan->snapshot->unsaved,
+            strs_addf(&scan->state->unsaved,
                       "%.300s, which git leaves out although no .gitignore says so", other);
     }
     return true;
 }
 
-static bool name_changed_submodules(struct snapshot *snapshot, struct err *err)
+static bool name_changed_submodules(struct clone_state *state, struct err *err)
 {
     OWNED_BUF struct buf raw = {0};
-    if (!git_run(WORDS("diff-index", "-z", "--ignore-submodules=none", snapshot->start), NULL, &raw,
+    if (!git_run(WORDS("diff-index", "-z", "--ignore-submodules=none", state->start), NULL, &raw,
                  err))
         return false;
     for (struct raw_change change = {0}; raw_next(&raw, &change);)
         if (str_eq(change.mode, SUBMODULE))
-            strs_addf(&snapshot->unsaved, "changes in the submodule %.200s", change.path);
+            strs_addf(&state->unsaved, "changes in the submodule %.200s", change.path);
     return true;
 }
 
 /* git must have been given an index of its own. */
-static bool snapshot_take(struct snapshot *snapshot, struct err *err)
+static bool clone_state_read(struct clone_state *state, struct err *err)
 {
-    CLEANUP(scan_free) struct scan scan = {.snapshot = snapshot, .sizes = {.limits = snapshot}};
+    CLEANUP(scan_free) struct scan scan = {.state = state, .sizes = {.limits = state}};
     if (!review_index(&scan, err) || !find_untracked(&scan, err) || !find_changed(&scan, err))
         return false;
     if (!find_newly_ignored(&scan, err) || !size_check_passes(&scan.sizes, err))
@@ -330,69 +330,69 @@ static bool snapshot_take(struct snapshot *snapshot, struct err *err)
     if (!index_info_apply(&scan.to_remove, err) ||
         !index_update("--add --remove --replace", &scan.to_add, err))
         return false;
-    snapshot->tree = git_line(WORDS("write-tree", "--missing-ok"), err);
-    if (!snapshot->tree || !name_left_out(&scan, err))
+    state->tree = git_line(WORDS("write-tree", "--missing-ok"), err);
+    if (!state->tree || !name_left_out(&scan, err))
         return false;
-    return !scan.has_submodules || name_changed_submodules(snapshot, err);
+    return !scan.has_submodules || name_changed_submodules(state, err);
 }
 
-static void snapshot_free(struct snapshot *snapshot)
+static void clone_state_free(struct clone_state *state)
 {
-    free(snapshot->git_folder);
-    free(snapshot->head);
-    free(snapshot->tree);
-    strs_free(&snapshot->unsaved);
+    free(state->git_folder);
+    free(state->head);
+    free(state->tree);
+    strs_free(&state->unsaved);
 }
 
 /* With its time, by which git knows the files that it must read again to be sure of. */
-static bool copy_index(const struct snapshot *snapshot, const char *copy, struct err *err)
+static bool copy_index(const struct clone_state *state, const char *copy, struct err *err)
 {
     struct stat info;
-    OWNED char *path = path_join(snapshot->git_folder, "index");
+    OWNED char *path = path_join(state->git_folder, "index");
     OWNED_BUF struct buf content = {0};
     if (stat(path, &info) < 0)
-        return git_run(WORDS("read-tree", snapshot->start), NULL, NULL, err);
+        return git_run(WORDS("read-tree", state->start), NULL, NULL, err);
     if (!file_read(path, &content, err) || !file_write_new(AT_FDCWD, copy, &content, 0600, err))
         return false;
     (void)utimensat(AT_FDCWD, copy, (struct timespec[]){info.st_atim, info.st_mtim}, 0);
     return true;
 }
 
-static bool open_spare(struct snapshot *snapshot, struct err *err)
+static bool open_spare(struct clone_state *state, struct err *err)
 {
     if (file_exists(AT_FDCWD, ".git"))
-        strs_addf(&snapshot->unsaved, "a .git that cannot be read (%.300s)", err->text);
-    snapshot->git_folder = str_dup(PATH_SCRATCH_STORE "/spare");
-    setenv("GIT_DIR", snapshot->git_folder, 1);
+        strs_addf(&state->unsaved, "a .git that cannot be read (%.300s)", err->text);
+    state->git_folder = str_dup(PATH_SCRATCH_STORE "/spare");
+    setenv("GIT_DIR", state->git_folder, 1);
     return git_run(WORDS("init", "-q", "--template="), NULL, NULL, err);
 }
 
 /* From here on git reads the clone, and writes only to PATH_SCRATCH_STORE. */
-static bool open_repository(struct snapshot *snapshot, const char *index, struct buf *report,
+static bool open_repository(struct clone_state *state, const char *index, struct buf *report,
                             struct err *err)
 {
     setenv("GIT_DIR", PATH_PROJECT "/.git", 1);
     setenv("GIT_WORK_TREE", PATH_PROJECT, 1);
-    snapshot->git_folder = git_line(WORDS("rev-parse", "--absolute-git-dir"), err);
-    if (!snapshot->git_folder && !open_spare(snapshot, err))
+    state->git_folder = git_line(WORDS("rev-parse", "--absolute-git-dir"), err);
+    if (!state->git_folder && !open_spare(state, err))
         return false;
-    snapshot->head = git_line(WORDS("rev-parse", "--verify", "-q", "HEAD^{commit}"), ERR_IGNORED);
-    if (!snapshot->head)
-        snapshot->head = str_dup("");
+    state->head = git_line(WORDS("rev-parse", "--verify", "-q", "HEAD^{commit}"), ERR_IGNORED);
+    if (!state->head)
+        state->head = str_dup("");
     /* A repository that was made anew never had the start, so it has not left it. */
-    const char *base = snapshot->base;
-    if (*base && !str_eq(base, snapshot->head) &&
+    const char *base = state->base;
+    if (*base && !str_eq(base, state->head) &&
         !git_run(WORDS("merge-base", "--is-ancestor", base, "HEAD"), NULL, NULL, ERR_IGNORED))
         field_add_count(report, "left_base",
                         git_run(WORDS("cat-file", "-e", base), NULL, NULL, ERR_IGNORED));
-    OWNED char *objects = path_join(snapshot->git_folder, "objects");
+    OWNED char *objects = path_join(state->git_folder, "objects");
     setenv("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects, 1);
     setenv("GIT_OBJECT_DIRECTORY", PATH_SCRATCH_STORE "/objects", 1);
     setenv("GIT_INDEX_FILE", index, 1);
-    return copy_index(snapshot, index, err);
+    return copy_index(state, index, err);
 }
 
-static const char *operation_in_progress(const struct snapshot *snapshot)
+static const char *operation_in_progress(const struct clone_state *state)
 {
     static const char *const marks[][2] = {
         {"rebase-apply/applying", "am"}, {"rebase-apply", "rebase"},
@@ -401,7 +401,7 @@ static const char *operation_in_progress(const struct snapshot *snapshot)
         {"sequencer", "cherry-pick"},    {"BISECT_LOG", "bisect"},
     };
     for (size_t i = 0; i < COUNT(marks); i++) {
-        OWNED char *path = path_join(snapshot->git_folder, marks[i][0]);
+        OWNED char *path = path_join(state->git_folder, marks[i][0]);
         if (file_exists(AT_FDCWD, path))
             return marks[i][1];
     }
@@ -420,31 +420,31 @@ static bool send_output(struct conn *conn, int output, struct err *err)
 }
 
 /* `lacks` is what the host does not have of the start: "", the "uncommitted" part, or "all". */
-static bool list_objects(const struct snapshot *snapshot, const char *lacks, struct buf *named,
+static bool list_objects(const struct clone_state *state, const char *lacks, struct buf *named,
                          struct err *err)
 {
     const char *const *list = WORDS("rev-list", "--objects", "--missing=allow-any", "--stdin");
     OWNED_BUF struct buf work = {0};
     OWNED_BUF struct buf base = {0};
-    buf_addf(&work, "%s\n%s%s\n", snapshot->tree, *lacks ? "" : "^", snapshot->start);
-    if (*snapshot->head)
-        buf_addf(&work, "%s\n", snapshot->head);
-    if (*snapshot->base)
-        buf_addf(&work, "^%s\n^%s^{tree}\n", snapshot->base, snapshot->base);
+    buf_addf(&work, "%s\n%s%s\n", state->tree, *lacks ? "" : "^", state->start);
+    if (*state->head)
+        buf_addf(&work, "%s\n", state->head);
+    if (*state->base)
+        buf_addf(&work, "^%s\n^%s^{tree}\n", state->base, state->base);
     if (!git_run(list, &work, named, err))
         return false;
-    if (!*snapshot->base || !str_eq(lacks, "all"))
+    if (!*state->base || !str_eq(lacks, "all"))
         return true;
-    buf_addf(named, "%s\n", snapshot->base);
-    buf_addf(&base, "%s^{tree}\n", snapshot->base);
+    buf_addf(named, "%s\n", state->base);
+    buf_addf(&base, "%s^{tree}\n", state->base);
     return git_run(list, &base, named, err);
 }
 
-static bool check_sizes(const struct snapshot *snapshot, const struct buf *named, struct buf *ids,
+static bool check_sizes(const struct clone_state *state, const struct buf *named, struct buf *ids,
                         struct err *err)
 {
     OWNED_STRS struct strs lines = {0};
-    struct size_check sizes = {.limits = snapshot};
+    struct size_check sizes = {.limits = state};
     if (!git_lines(WORDS("cat-file", "--batch-check=%(objectname) %(objectsize) %(rest)"), named,
                    &lines, err))
         return false;
@@ -458,17 +458,17 @@ static bool check_sizes(const struct snapshot *snapshot, const struct buf *named
     return size_check_passes(&sizes, err);
 }
 
-static bool send_objects(struct conn *conn, const struct snapshot *snapshot, const char *lacks,
+static bool send_objects(struct conn *conn, const struct clone_state *state, const char *lacks,
                          struct err *err)
 {
     OWNED_BUF struct buf named = {0};
     OWNED_BUF struct buf ids = {0};
     int ends[2];
-    if (!list_objects(snapshot, lacks, &named, err))
+    if (!list_objects(state, lacks, &named, err))
         return false;
     if (!named.len)
         return true;
-    if (!check_sizes(snapshot, &named, &ids, err))
+    if (!check_sizes(state, &named, &ids, err))
         return false;
     if (!fd_pipe(ends))
         return err_sys(err, "cannot make a pipe");
@@ -482,21 +482,21 @@ static bool send_objects(struct conn *conn, const struct snapshot *snapshot, con
 }
 
 /* The newest commits of HEAD that are a remote's or the host's: where its own commits begin. */
-static bool report_pulled(const struct snapshot *snapshot, const struct strs *fetched,
+static bool report_pulled(const struct clone_state *state, const struct strs *fetched,
                           struct buf *report, struct err *err)
 {
     OWNED_BUF struct buf revisions = {0};
     OWNED_STRS struct strs lines = {0};
-    if (!fetched->count || !*snapshot->head || str_eq(snapshot->head, snapshot->base))
+    if (!fetched->count || !*state->head || str_eq(state->head, state->base))
         return true;
-    buf_addf(&revisions, "%s\n", snapshot->head);
+    buf_addf(&revisions, "%s\n", state->head);
     for (size_t i = 0; i < fetched->count; i++)
         buf_addf(&revisions, "^%s\n", fetched->items[i]);
     if (!git_lines(WORDS("rev-list", "--ignore-missing", "--boundary", "--stdin"), &revisions,
                    &lines, err))
         return false;
     if (!lines.count)
-        field_add(report, "pulled", snapshot->head);
+        field_add(report, "pulled", state->head);
     for (size_t i = 0, count = 0; i < lines.count && count < LIST_MAX; i++) {
         if (*lines.items[i] != '-')
             continue;
@@ -511,25 +511,25 @@ static bool collect(struct conn *conn, const struct frame *request, const char *
 {
     OWNED_BUF struct buf report = {0};
     OWNED_STRS struct strs fetched = {0};
-    CLEANUP(snapshot_free)
-    struct snapshot snapshot = {.base = field_text(request, "head"),
+    CLEANUP(clone_state_free)
+    struct clone_state state = {.base = field_text(request, "head"),
                                 .start = field_text(request, "tree"),
                                 .file_max = field_count(request, "file_max"),
                                 .bytes_max = field_count(request, "bytes_max")};
-    if (!open_repository(&snapshot, index, &report, err) || !snapshot_take(&snapshot, err))
+    if (!open_repository(&state, index, &report, err) || !clone_state_read(&state, err))
         return false;
-    if (!send_objects(conn, &snapshot, field_text(request, "lacks"), err))
+    if (!send_objects(conn, &state, field_text(request, "lacks"), err))
         return false;
-    unsaved_work_find(&snapshot, &fetched);
-    if (!report_pulled(&snapshot, &fetched, &report, err))
+    unsaved_work_find(&state, &fetched);
+    if (!report_pulled(&state, &fetched, &report, err))
         return false;
-    field_add(&report, "head", snapshot.head);
-    field_add(&report, "tree", snapshot.tree);
-    field_add(&report, "operation", operation_in_progress(&snapshot));
-    field_add_count(&report, "has_conflicts", snapshot.has_conflicts);
-    field_add_count(&report, "aside_count", (int64_t)snapshot.unsaved.count);
-    for (size_t i = 0; i < snapshot.unsaved.count && i < LIST_MAX; i++)
-        field_add(&report, "aside", snapshot.unsaved.items[i]);
+    field_add(&report, "head", state.head);
+    field_add(&report, "tree", state.tree);
+    field_add(&report, "operation", operation_in_progress(&state));
+    field_add_count(&report, "has_conflicts", state.has_conflicts);
+    field_add_count(&report, "aside_count", (int64_t)state.unsaved.count);
+    for (size_t i = 0; i < state.unsaved.count && i < LIST_MAX; i++)
+        field_add(&report, "aside", state.unsaved.items[i]);
     conn_queue(conn, FRAME_DONE, &report);
     return true;
 }

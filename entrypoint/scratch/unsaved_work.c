@@ -1,6 +1,6 @@
-/* Checks that a snapshot and its HEAD hold all that was done in the clone's repository. It starts
- * from the objects that are new, so no ref has to name them. */
-#include "entrypoint/scratch/snapshot.h"
+/* Checks that the collected tree and HEAD hold all that was done in the clone's repository. It
+ * starts from the objects that are new, so no ref has to name them. */
+#include "entrypoint/scratch/clone_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ enum {
 
 /* The JSON objects serve as hash tables. */
 struct search {
-    struct snapshot *snapshot;
+    struct clone_state *state;
     struct strs *fetched;
     struct buf commits; /* the new ones, a line each */
     json_t *versions;   /* "ID PATH" of each file that went in or comes out */
@@ -47,8 +47,8 @@ static const char *get(json_t *table, const char *key)
 
 static void add_unsaved(struct search *self, const char *text)
 {
-    if (!strs_has(&self->snapshot->unsaved, text))
-        strs_add(&self->snapshot->unsaved, text);
+    if (!strs_has(&self->state->unsaved, text))
+        strs_add(&self->state->unsaved, text);
 }
 
 /* Links what the clone's folder has, and the same folder of the start has not. */
@@ -78,7 +78,7 @@ static bool link_new(const char *own, const char *name, int links, size_t *count
 /* git is shown only the loose objects and the packs that did not come in, for speed. */
 static bool list_new_commits(struct search *self, bool *has_objects, struct err *err)
 {
-    OWNED char *own = path_join(self->snapshot->git_folder, "objects");
+    OWNED char *own = path_join(self->state->git_folder, "objects");
     OWNED_FD int keep = dir_open(PATH_SCRATCH_STORE, err);
     if (keep < 0 || !dir_remove_tree(keep, path_name(PATH_NEW_OBJECTS), err))
         return false;
@@ -118,12 +118,12 @@ static void add_versions(struct search *self, const struct buf *raw, bool is_wor
 
 static bool list_versions(struct search *self, struct err *err)
 {
-    const struct snapshot *snapshot = self->snapshot;
-    const char *base = *snapshot->base ? snapshot->base : EMPTY_TREE;
+    const struct clone_state *state = self->state;
+    const char *base = *state->base ? state->base : EMPTY_TREE;
     OWNED_BUF struct buf host_changes = {0};
     OWNED_BUF struct buf work = {0};
-    if (!git_run(WORDS("diff-tree", "-r", "-z", base, snapshot->start), NULL, &host_changes, err) ||
-        !git_run(WORDS("diff-tree", "-r", "-z", snapshot->start, snapshot->tree), NULL, &work, err))
+    if (!git_run(WORDS("diff-tree", "-r", "-z", base, state->start), NULL, &host_changes, err) ||
+        !git_run(WORDS("diff-tree", "-r", "-z", state->start, state->tree), NULL, &work, err))
         return false;
     add_versions(self, &host_changes, false);
     add_versions(self, &work, true);
@@ -141,12 +141,11 @@ static bool diff_commits(const struct buf *commits, struct buf *raw, struct err 
 
 static bool list_committed_versions(struct search *self, struct err *err)
 {
-    const struct snapshot *snapshot = self->snapshot;
-    OWNED char *not_base = *snapshot->base ? str_fmt("^%s", snapshot->base) : NULL;
+    const struct clone_state *state = self->state;
+    OWNED char *not_base = *state->base ? str_fmt("^%s", state->base) : NULL;
     OWNED_BUF struct buf commits = {0};
     OWNED_BUF struct buf raw = {0};
-    if (*snapshot->head &&
-        !git_run(WORDS("rev-list", snapshot->head, not_base), NULL, &commits, err))
+    if (*state->head && !git_run(WORDS("rev-list", state->head, not_base), NULL, &commits, err))
         return false;
     if (!diff_commits(&commits, &raw, err))
         return false;
@@ -163,7 +162,7 @@ static bool is_lost(const struct search *self, const struct raw_change *change, 
 
 static bool list_staged(const struct search *self, struct buf *raw, struct err *err)
 {
-    const char *head = self->snapshot->head;
+    const char *head = self->state->head;
     struct git git = {.words = WORDS("diff-index", "--cached", "-z", "--ita-invisible-in-index",
                                      "--diff-filter=AMT", *head ? head : EMPTY_TREE),
                       .env = WORDS("GIT_INDEX_FILE")};
@@ -174,7 +173,7 @@ static void check_staged(struct search *self, const struct buf *raw)
 {
     for (struct raw_change change = {0}; raw_next(raw, &change);)
         if (!str_eq(change.id, change.old_id) && is_lost(self, &change, true))
-            strs_addf(&self->snapshot->unsaved, "what is staged for %.300s", change.path);
+            strs_addf(&self->state->unsaved, "what is staged for %.300s", change.path);
 }
 
 /* Each line is "ID REF@{N} MESSAGE", and those of one ref run from its newest to its oldest. */
@@ -218,7 +217,7 @@ static void read_kept_refs(struct search *self)
 /* A line of FETCH_HEAD has an id, two tabs, and a description that ends with the remote. */
 static void read_fetch_head(struct search *self)
 {
-    OWNED char *path = path_join(self->snapshot->git_folder, "FETCH_HEAD");
+    OWNED char *path = path_join(self->state->git_folder, "FETCH_HEAD");
     OWNED_BUF struct buf text = {0};
     OWNED_STRS struct strs lines = {0};
     if (file_read(path, &text, ERR_IGNORED))
@@ -233,7 +232,7 @@ static void name_autostashes(struct search *self)
     static const char *const files[] = {"rebase-merge/autostash", "rebase-apply/autostash",
                                         "MERGE_AUTOSTASH"};
     for (size_t i = 0; i < COUNT(files); i++) {
-        OWNED char *path = path_join(self->snapshot->git_folder, files[i]);
+        OWNED char *path = path_join(self->state->git_folder, files[i]);
         OWNED_BUF struct buf id = {0};
         if (!file_read(path, &id, ERR_IGNORED))
             continue;
@@ -262,7 +261,7 @@ static bool name_refs(struct search *self, struct err *err)
         if (is_branch || !get(self->names, id))
             put(self->names, id, name);
         if (*date && strtoll(date, NULL, 10) >= made.st_mtime && !strs_has(self->fetched, id))
-            strs_addf(&self->snapshot->unsaved, "the tag %.200s", path_name(ref));
+            strs_addf(&self->state->unsaved, "the tag %.200s", path_name(ref));
     }
     return true;
 }
@@ -271,11 +270,11 @@ static bool name_refs(struct search *self, struct err *err)
  * before their parents. */
 static bool list_outside(struct search *self, struct strs *lines, struct err *err)
 {
-    const struct snapshot *snapshot = self->snapshot;
-    if (*snapshot->base)
-        buf_addf(&self->commits, "^%s\n", snapshot->base);
-    if (*snapshot->head)
-        buf_addf(&self->commits, "^%s\n", snapshot->head);
+    const struct clone_state *state = self->state;
+    if (*state->base)
+        buf_addf(&self->commits, "^%s\n", state->base);
+    if (*state->head)
+        buf_addf(&self->commits, "^%s\n", state->head);
     for (size_t i = 0; i < self->fetched->count; i++)
         buf_addf(&self->commits, "^%s\n", self->fetched->items[i]);
     return git_lines(
@@ -328,7 +327,7 @@ static bool check_commits(struct search *self, struct err *err)
 
 static bool check_worktrees(struct search *self, struct err *err)
 {
-    OWNED char *folder = path_join(self->snapshot->git_folder, "worktrees");
+    OWNED char *folder = path_join(self->state->git_folder, "worktrees");
     OWNED_STRS struct strs lines = {0};
     if (path_is_dir(folder) &&
         !git_lines(WORDS("worktree", "list", "--porcelain"), NULL, &lines, err))
@@ -336,7 +335,7 @@ static bool check_worktrees(struct search *self, struct err *err)
     for (size_t i = 1; i < lines.count; i++) {
         const char *path = lines.items[i] + strcspn(lines.items[i], " ") + 1;
         if (str_starts(lines.items[i], "worktree ") && file_exists(AT_FDCWD, path))
-            snapshot_check_worktree(self->snapshot, path);
+            clone_state_check_worktree(self->state, path);
     }
     return true;
 }
@@ -344,7 +343,7 @@ static bool check_worktrees(struct search *self, struct err *err)
 /* git stores only a pointer to a file that it has given to LFS. */
 static void check_lfs(struct search *self)
 {
-    OWNED char *folder = path_join(self->snapshot->git_folder, "lfs/objects");
+    OWNED char *folder = path_join(self->state->git_folder, "lfs/objects");
     OWNED_BUF struct buf paths = {0};
     OWNED_BUF struct buf filters = {0};
     for (void *at = json_object_iter(self->changed); at;
@@ -358,7 +357,7 @@ static void check_lfs(struct search *self)
         if (!value)
             return;
         if (str_eq(value, "lfs") && file_exists(AT_FDCWD, path))
-            strs_addf(&self->snapshot->unsaved, "the content of %.300s, which is in Git LFS", path);
+            strs_addf(&self->state->unsaved, "the content of %.300s, which is in Git LFS", path);
     }
 }
 
@@ -371,7 +370,7 @@ static bool search(struct search *self, struct err *err)
     OWNED_BUF struct buf staged = {0};
     if (!list_staged(self, &staged, err))
         return false;
-    if (!has_objects && !staged.len && str_eq(self->snapshot->tree, self->snapshot->start))
+    if (!has_objects && !staged.len && str_eq(self->state->tree, self->state->start))
         return true;
     if (!list_versions(self, err))
         return false;
@@ -386,16 +385,16 @@ static bool search(struct search *self, struct err *err)
     return !self->commits.len || check_commits(self, err);
 }
 
-void unsaved_work_find(struct snapshot *snapshot, struct strs *fetched)
+void unsaved_work_find(struct clone_state *state, struct strs *fetched)
 {
     struct err err;
     CLEANUP(search_free)
-    struct search self = {.snapshot = snapshot,
+    struct search self = {.state = state,
                           .fetched = fetched,
                           .versions = json_object(),
                           .changed = json_object(),
                           .names = json_object(),
                           .replaced = json_object()};
     if (!search(&self, &err))
-        strs_addf(&snapshot->unsaved, "a repository that could not be checked (%.300s)", err.text);
+        strs_addf(&state->unsaved, "a repository that could not be checked (%.300s)", err.text);
 }

@@ -543,7 +543,7 @@ int test_repo_main(char *const *argv)
 {
     struct err err;
     struct repo_name repo;
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     if (!argv[0] || !argv[1]) {
         err_usage(&err, "usage: sandbox-entrypoint --test-repo REPOSITORY FOLDER [ACCOUNT]");
         return fail(&err, ERR_USAGE);
@@ -552,7 +552,7 @@ int test_repo_main(char *const *argv)
     forbid_prompts();
     if (*argv[0] == '/')
         return test_path(argv[0], argv[1]);
-    if (!repo_name_parse(argv[0], &pool, &repo, &err))
+    if (!repo_name_parse(argv[0], &arena, &repo, &err))
         return fail(&err, (int)err.kind);
     ancestry_detach(true); /* --block git is for the tests */
     OWNED char *checkout = checkout_ensure(&repo, argv[2] ? argv[2] : "", &err);

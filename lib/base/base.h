@@ -29,15 +29,15 @@ char *str_fmt(const char *format, ...) PRINTF(1, 2);
 char *str_vfmt(const char *format, va_list args) PRINTF(1, 0);
 
 /* Owns many allocations that share one lifetime. */
-struct pool {
+struct arena {
     void **items;
     size_t count;
 };
-#define OWNED_POOL CLEANUP(pool_free)
+#define OWNED_ARENA CLEANUP(arena_free)
 
-void *pool_keep(struct pool *pool, void *memory); /* returns memory, which may be NULL */
-char *pool_fmt(struct pool *pool, const char *format, ...) PRINTF(2, 3);
-void pool_free(struct pool *pool);
+void *arena_keep(struct arena *arena, void *memory); /* returns memory, which may be NULL */
+char *arena_fmt(struct arena *arena, const char *format, ...) PRINTF(2, 3);
+void arena_free(struct arena *arena);
 
 /* A list that owns its strings. */
 

@@ -74,27 +74,27 @@ char *str_fmt(const char *format, ...)
     return text;
 }
 
-void *pool_keep(struct pool *pool, void *memory)
+void *arena_keep(struct arena *arena, void *memory)
 {
-    if (pool->count % 64 == 0)
-        pool->items = mem_resize(pool->items, pool->count + 64, sizeof *pool->items);
-    pool->items[pool->count++] = memory;
+    if (arena->count % 64 == 0)
+        arena->items = mem_resize(arena->items, arena->count + 64, sizeof *arena->items);
+    arena->items[arena->count++] = memory;
     return memory;
 }
 
-char *pool_fmt(struct pool *pool, const char *format, ...)
+char *arena_fmt(struct arena *arena, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     char *text = str_vfmt(format, args);
     va_end(args);
-    return pool_keep(pool, text);
+    return arena_keep(arena, text);
 }
 
-void pool_free(struct pool *pool)
+void arena_free(struct arena *arena)
 {
-    for (size_t i = 0; i < pool->count; i++)
-        free(pool->items[i]);
-    free(pool->items);
-    *pool = (struct pool){0};
+    for (size_t i = 0; i < arena->count; i++)
+        free(arena->items[i]);
+    free(arena->items);
+    *arena = (struct arena){0};
 }

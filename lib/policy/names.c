@@ -5,15 +5,15 @@
 
 #define ALNUM "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
-struct names names_for(struct pool *pool, const char *login)
+struct names names_for(struct arena *arena, const char *login)
 {
     return (struct names){
-        .login = pool_fmt(pool, "%s", login),
-        .image = pool_fmt(pool, "%s/sandbox:v1", login),
-        .builder_image = pool_fmt(pool, "%s/sandbox-builder:v1", login),
-        .gate_image = pool_fmt(pool, "%s/sandbox-gate:v1", login),
-        .container = pool_fmt(pool, "%s-sandbox", login),
-        .gate = pool_fmt(pool, "%s-sandbox-gate", login),
+        .login = arena_fmt(arena, "%s", login),
+        .image = arena_fmt(arena, "%s/sandbox:v1", login),
+        .builder_image = arena_fmt(arena, "%s/sandbox-builder:v1", login),
+        .gate_image = arena_fmt(arena, "%s/sandbox-gate:v1", login),
+        .container = arena_fmt(arena, "%s-sandbox", login),
+        .gate = arena_fmt(arena, "%s-sandbox-gate", login),
     };
 }
 

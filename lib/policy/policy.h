@@ -22,7 +22,7 @@ struct names {
     const char *scratch; /* a scratch sandbox's id, else NULL */
 };
 
-struct names names_for(struct pool *pool, const char *login);
+struct names names_for(struct arena *arena, const char *login);
 
 /* An instance name made from a GitHub login or an OS user, which may hold what an image may not. */
 char *login_from_name(const char *name);
@@ -62,7 +62,8 @@ struct repo_name {
 };
 
 /* What may hold a credential is refused, and is not quoted back. */
-bool repo_name_parse(const char *text, struct pool *pool, struct repo_name *repo, struct err *err);
+bool repo_name_parse(const char *text, struct arena *arena, struct repo_name *repo,
+                     struct err *err);
 
 /* HOST/PATH of a remote's URL, without any credential that it holds. NULL for a local path. */
 char *repo_host_path(const char *url);

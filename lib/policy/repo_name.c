@@ -77,17 +77,17 @@ static char *url_for(const char *text)
     return str_fmt("https://%s%s", strchr(slash + 1, '/') ? "" : GITHUB "/", text);
 }
 
-bool repo_name_parse(const char *text, struct pool *pool, struct repo_name *repo, struct err *err)
+bool repo_name_parse(const char *text, struct arena *arena, struct repo_name *repo, struct err *err)
 {
     if (may_hold_credential(text)) {
         err_refuse(err, "a URL with a user, a password or a query: it would be kept in the record");
         return err_hint(err, "Leave them out. git inside already has the account's token.");
     }
-    const char *bare = pool_keep(pool, without_ending(text, strlen(text)));
+    const char *bare = arena_keep(arena, without_ending(text, strlen(text)));
     struct repo_name found = {.name = bare};
     if (strpbrk(bare, "/:")) {
-        found.url = pool_keep(pool, url_for(strchr(text, ':') ? text : bare));
-        found.host_path = found.url ? pool_keep(pool, repo_host_path(found.url)) : NULL;
+        found.url = arena_keep(arena, url_for(strchr(text, ':') ? text : bare));
+        found.host_path = found.url ? arena_keep(arena, repo_host_path(found.url)) : NULL;
         found.name = found.host_path && is_host_path(found.host_path)
                          ? strrchr(found.host_path, '/') + 1
                          : "";

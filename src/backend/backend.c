@@ -22,7 +22,7 @@ void container_spec_free(struct container_spec *spec)
     for (size_t i = 0; i < COUNT(lists); i++)
         strs_free(lists[i]);
     free(spec->mounts.items);
-    pool_free(&spec->pool);
+    arena_free(&spec->arena);
 }
 
 void container_info_free(struct container_info *container)

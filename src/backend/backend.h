@@ -82,7 +82,7 @@ struct container_spec {
     const char *architecture;          /* in a cluster: of its image */
     const struct container_spec *gate; /* in a cluster: the pod's other container */
     bool is_dry_run;                   /* in a cluster */
-    struct pool pool;                  /* for the caller's texts */
+    struct arena arena;                /* for the caller's texts */
 };
 #define OWNED_CONTAINER_SPEC CLEANUP(container_spec_free)
 void container_spec_free(struct container_spec *spec);

@@ -12,7 +12,7 @@
 
 struct reader {
     struct config *config;
-    struct pool *pool;
+    struct arena *arena;
     bool locks_environment; /* the files are known to set strict mode */
     bool file_is_strict;
 };
@@ -131,7 +131,7 @@ static bool apply_setting(struct reader *reader, enum setting which,
 {
     const struct setting_row *row = &setting_rows[which];
     struct config *config = reader->config;
-    const char *value = pool_keep(reader->pool, make_value(config, row, entry, err));
+    const char *value = arena_keep(reader->arena, make_value(config, row, entry, err));
     if (value && (*value || (row->flags & EMPTY_IS_OFF)) && !config->from_env[which]) {
         config->text[which] = value;
         config->from_env[which] = !entry->file;
@@ -218,7 +218,7 @@ static void add_environment(struct reader *reader, struct envfile_entries *entri
         size_t length = str_starts(*env, PREFIX) ? variable_name_length(*env) : 0;
         if (!length || (*env)[length] != '=')
             continue;
-        struct envfile_entry entry = {.name = pool_keep(reader->pool, str_ndup(*env, length)),
+        struct envfile_entry entry = {.name = arena_keep(reader->arena, str_ndup(*env, length)),
                                       .raw = *env + length + 1};
         if (is_strict && is_overruled(&entry, file_sets(entries, entry.name)))
             strs_add(&reader->config->overruled, entry.name);
@@ -228,7 +228,7 @@ static void add_environment(struct reader *reader, struct envfile_entries *entri
     /* It adds to SANDBOX_CA_FILE, so it yields to a strict file as that variable does. */
     const char *path = env_lookup(reader->config->env, "SSL_CERT_FILE");
     if (path && *path && !(is_strict && file_sets(entries, setting_rows[SET_CA_FILE].name)))
-        reader->config->host_ca_file = pool_keep(reader->pool, env_absolute(path, NULL));
+        reader->config->host_ca_file = arena_keep(reader->arena, env_absolute(path, NULL));
 }
 
 static void find_unused(struct config *config, const struct envfile_entries *entries)
@@ -261,19 +261,19 @@ static bool apply_all(struct reader *reader, const struct envfile_entries *entri
     return true;
 }
 
-static void give_to_pool(struct strs *list, struct pool *pool)
+static void give_to_pool(struct strs *list, struct arena *arena)
 {
     for (size_t i = 0; i < list->count; i++)
-        pool_keep(pool, list->items[i]);
-    pool_keep(pool, (void *)list->items);
+        arena_keep(arena, list->items[i]);
+    arena_keep(arena, (void *)list->items);
 }
 
-static bool add_workspace_file(const struct config_sources *sources, struct pool *pool,
+static bool add_workspace_file(const struct config_sources *sources, struct arena *arena,
                                struct envfile_entries *entries, struct err *err)
 {
     size_t first = entries->count;
     if (!envfile_parse(buf_str(sources->workspace_text), sources->workspace_text->len,
-                       sources->workspace_file, pool, entries, err))
+                       sources->workspace_file, arena, entries, err))
         return false;
     for (size_t i = first; i < entries->count; i++) {
         if (setting_find(entries->items[i].name) != SET_WORKSPACE)
@@ -288,32 +288,32 @@ static bool read_all(const struct config_sources *sources, struct reader *reader
 {
     const struct embedded *shipped = embedded_find(SHIPPED_SETTINGS);
     OWNED_ENVFILE_ENTRIES struct envfile_entries entries = {0};
-    struct pool *pool = reader->pool;
+    struct arena *arena = reader->arena;
     struct config *config = reader->config;
     *config = (struct config){.env = sources->env, .default_workspace = sources->default_workspace};
-    if (!envfile_parse(shipped->bytes, shipped->length, SHIPPED_SETTINGS_TITLE, pool, &entries,
+    if (!envfile_parse(shipped->bytes, shipped->length, SHIPPED_SETTINGS_TITLE, arena, &entries,
                        err) ||
-        !envfile_parse(sources->bytes, sources->length, sources->file, pool, &entries, err))
+        !envfile_parse(sources->bytes, sources->length, sources->file, arena, &entries, err))
         return false;
-    if (sources->workspace_file && !add_workspace_file(sources, pool, &entries, err))
+    if (sources->workspace_file && !add_workspace_file(sources, arena, &entries, err))
         return false;
     add_environment(reader, &entries);
     find_unused(config, &entries);
     bool ok = apply_all(reader, &entries, err);
-    give_to_pool(&config->overruled, pool);
-    give_to_pool(&config->file_variables, pool);
-    pool_keep(pool, config->mounts.items);
-    pool_keep(pool, config->services.items);
-    pool_keep(pool, config->unused.items);
+    give_to_pool(&config->overruled, arena);
+    give_to_pool(&config->file_variables, arena);
+    arena_keep(arena, config->mounts.items);
+    arena_keep(arena, config->services.items);
+    arena_keep(arena, config->unused.items);
     return ok;
 }
 
 /* The text has been checked. A number that is not set stays 0. */
-static void set_member(void *member, enum setting_type type, const char *text, struct pool *pool)
+static void set_member(void *member, enum setting_type type, const char *text, struct arena *arena)
 {
     if (type == TYPE_LIST || type == TYPE_FILE_LIST) {
         strs_split(member, text, type == TYPE_LIST ? " " : "\n");
-        give_to_pool(member, pool);
+        give_to_pool(member, arena);
     } else if (type == TYPE_SIZE || type == TYPE_BILLIONTHS) {
         (void)(type == TYPE_SIZE ? parse_size : parse_billionths)(text, member);
     } else if (type == TYPE_COUNT) {
@@ -343,49 +343,49 @@ static void apply_strict(struct config *draft)
 }
 
 /* Makes the typed members from the texts. */
-static const struct config *finish(struct config draft, struct pool *pool)
+static const struct config *finish(struct config draft, struct arena *arena)
 {
-    struct config *config = pool_keep(pool, mem_alloc(sizeof *config));
+    struct config *config = arena_keep(arena, mem_alloc(sizeof *config));
     size_t typed = offsetof(struct config, mounts);
     if (str_eq(draft.text[SET_STRICT], "1"))
         apply_strict(&draft);
     memcpy((char *)config + typed, (char *)&draft + typed, sizeof draft - typed);
     for (enum setting which = 0; which < SETTING_COUNT; which++)
         set_member((char *)config + setting_rows[which].offset, setting_rows[which].type,
-                   config_text(config, which), pool);
+                   config_text(config, which), arena);
     return config;
 }
 
-const struct config *config_read(const struct config_sources *sources, struct pool *pool,
+const struct config *config_read(const struct config_sources *sources, struct arena *arena,
                                  struct err *err)
 {
     struct config draft;
-    struct reader reader = {.config = &draft, .pool = pool};
+    struct reader reader = {.config = &draft, .arena = arena};
     if (!read_all(sources, &reader, err))
         return NULL;
     reader.locks_environment = true;
-    return !reader.file_is_strict || read_all(sources, &reader, err) ? finish(draft, pool) : NULL;
+    return !reader.file_is_strict || read_all(sources, &reader, err) ? finish(draft, arena) : NULL;
 }
 
 const struct config *config_with(const struct config *config, enum setting which, const char *text,
-                                 struct pool *pool)
+                                 struct arena *arena)
 {
     struct config draft = *config;
-    draft.text[which] = pool_fmt(pool, "%s", text);
-    return finish(draft, pool);
+    draft.text[which] = arena_fmt(arena, "%s", text);
+    return finish(draft, arena);
 }
 
 const struct config *config_restore(const struct config *config, json_t *stored, unsigned flags,
-                                    struct pool *pool)
+                                    struct arena *arena)
 {
     struct config draft = *config;
     for (enum setting which = 0; which < SETTING_COUNT; which++) {
         json_t *value = json_object_get(stored, setting_rows[which].name);
         if (value && setting_rows[which].flags & flags)
             draft.text[which] =
-                json_is_string(value) ? pool_fmt(pool, "%s", json_string_value(value)) : NULL;
+                json_is_string(value) ? arena_fmt(arena, "%s", json_string_value(value)) : NULL;
     }
-    return finish(draft, pool);
+    return finish(draft, arena);
 }
 
 void config_store(const struct config *config, json_t *stored, unsigned flags)

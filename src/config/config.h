@@ -147,14 +147,14 @@ struct config_sources {
     const struct buf *workspace_text;
 };
 
-/* Each of these returns a config that belongs to pool. The first gives NULL after a failure. */
-const struct config *config_read(const struct config_sources *sources, struct pool *pool,
+/* Each of these returns a config that belongs to arena. The first gives NULL after a failure. */
+const struct config *config_read(const struct config_sources *sources, struct arena *arena,
                                  struct err *err);
 const struct config *config_with(const struct config *config, enum setting which, const char *text,
-                                 struct pool *pool);
+                                 struct arena *arena);
 /* With the settings of these flags that config_store has put into stored. */
 const struct config *config_restore(const struct config *config, json_t *stored, unsigned flags,
-                                    struct pool *pool);
+                                    struct arena *arena);
 void config_store(const struct config *config, json_t *stored, unsigned flags);
 
 const char *config_text(const struct config *config, enum setting which); /* "" if it is unset */

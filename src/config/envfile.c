@@ -46,7 +46,7 @@ static void skip_blanks(struct cursor *cursor)
     cursor->at += strspn(cursor->at, " \t");
 }
 
-static bool read_name(struct cursor *cursor, struct pool *pool, struct envfile_entry *entry,
+static bool read_name(struct cursor *cursor, struct arena *arena, struct envfile_entry *entry,
                       struct err *err)
 {
     if (str_starts(cursor->at, "export ") || str_starts(cursor->at, "export\t")) {
@@ -62,7 +62,7 @@ static bool read_name(struct cursor *cursor, struct pool *pool, struct envfile_e
         return err_hint(err, "Start a comment with #. The file is data, so commands do not work.");
     }
     cursor->at++;
-    entry->name = pool_keep(pool, str_ndup(name, length));
+    entry->name = arena_keep(arena, str_ndup(name, length));
     return true;
 }
 
@@ -117,23 +117,23 @@ static bool check_characters(const struct buf *raw, struct err *err)
     return true;
 }
 
-static bool read_entry(struct cursor *cursor, struct pool *pool, struct envfile_entry *entry,
+static bool read_entry(struct cursor *cursor, struct arena *arena, struct envfile_entry *entry,
                        struct err *err)
 {
     OWNED_BUF struct buf raw = {0};
     entry->from = (size_t)(cursor->at - cursor->start);
-    if (!read_name(cursor, pool, entry, err))
+    if (!read_name(cursor, arena, entry, err))
         return false;
     const char *value = cursor->at;
     if (!read_value(cursor, &raw, err) || !check_characters(&raw, err))
         return false;
     entry->value_from = (size_t)(value - cursor->start) + (raw.len ? strspn(value, " \t") : 0);
     entry->value_to = (size_t)(cursor->value_end - cursor->start);
-    entry->raw = pool_keep(pool, buf_take(&raw));
+    entry->raw = arena_keep(arena, buf_take(&raw));
     return true;
 }
 
-bool envfile_parse(const char *bytes, size_t length, const char *file, struct pool *pool,
+bool envfile_parse(const char *bytes, size_t length, const char *file, struct arena *arena,
                    struct envfile_entries *entries, struct err *err)
 {
     OWNED_BUF struct buf text = {0};
@@ -149,7 +149,7 @@ bool envfile_parse(const char *bytes, size_t length, const char *file, struct po
             struct envfile_entry entry = {.file = file, .line = cursor.line};
             bool ok = entries->count < ENVFILE_ENTRIES_MAX ||
                       err_usage(err, "more than the limit of %d settings", ENVFILE_ENTRIES_MAX);
-            if (!ok || !read_entry(&cursor, pool, &entry, err))
+            if (!ok || !read_entry(&cursor, arena, &entry, err))
                 return envfile_entry_context(&entry, err);
             envfile_entries_add(entries, entry);
         }

@@ -26,8 +26,8 @@ struct envfile_entries {
 void envfile_entries_add(struct envfile_entries *entries, struct envfile_entry entry);
 void envfile_entries_free(struct envfile_entries *entries);
 
-/* Appends to entries. Their text belongs to pool. */
-bool envfile_parse(const char *bytes, size_t length, const char *file, struct pool *pool,
+/* Appends to entries. Their text belongs to arena. */
+bool envfile_parse(const char *bytes, size_t length, const char *file, struct arena *arena,
                    struct envfile_entries *entries, struct err *err);
 
 /* Puts the entry's file, line and name before the failure. Always false. */

@@ -8,7 +8,7 @@
 struct parsed {
     struct buf text;
     struct envfile_entries entries;
-    struct pool pool;
+    struct arena arena;
     bool has_crlf;
     const struct envfile_entry *last; /* of the name that is to change, or NULL */
 };
@@ -18,7 +18,7 @@ static void parsed_free(struct parsed *parsed)
 {
     buf_free(&parsed->text);
     envfile_entries_free(&parsed->entries);
-    pool_free(&parsed->pool);
+    arena_free(&parsed->arena);
 }
 
 static bool parse(const struct buf *text, const char *file, const char *name, struct parsed *parsed,
@@ -26,7 +26,7 @@ static bool parse(const struct buf *text, const char *file, const char *name, st
 {
     parsed->has_crlf = strstr(buf_str(text), "\r\n") != NULL;
     text_normalize(buf_str(text), text->len, &parsed->text);
-    if (!envfile_parse(buf_str(text), text->len, file, &parsed->pool, &parsed->entries, err))
+    if (!envfile_parse(buf_str(text), text->len, file, &parsed->arena, &parsed->entries, err))
         return false;
     for (size_t i = 0; i < parsed->entries.count; i++)
         if (str_eq(parsed->entries.items[i].name, name))

@@ -14,7 +14,7 @@
 
 static const char *keep(struct layout *layout, char *text)
 {
-    return pool_keep(&layout->pool, text);
+    return arena_keep(&layout->arena, text);
 }
 
 const char *layout_resolve(struct layout *layout, const char *path, struct err *err)
@@ -102,8 +102,8 @@ static bool add_workspace_settings(struct layout *layout, struct config_sources 
     OWNED char *folder = path_parent(sources.file);
     OWNED char *name = login_from_name(path_name(layout->workspace));
     OWNED_BUF struct buf text = BUF_CAPPED(ENVFILE_MAX);
-    const char *file = pool_fmt(&layout->pool, "%s/workspaces/%s-%.12s.env", folder, name,
-                                digest_text(layout->workspace).hex);
+    const char *file = arena_fmt(&layout->arena, "%s/workspaces/%s-%.12s.env", folder, name,
+                                 digest_text(layout->workspace).hex);
     layout->workspace_file = layout_resolve(layout, file, err);
     if (!layout->workspace_file ||
         !read_settings_file(file, false, layout->workspace_draft, &text, err))
@@ -111,7 +111,7 @@ static bool add_workspace_settings(struct layout *layout, struct config_sources 
     sources.workspace_file = file;
     sources.workspace_text = &text;
     if (text.len)
-        layout->config = config_read(&sources, &layout->pool, err);
+        layout->config = config_read(&sources, &layout->arena, err);
     return layout->config != NULL;
 }
 
@@ -135,7 +135,7 @@ static bool read_settings(struct layout *layout, const struct strs *overrides, s
                                      .env = environment_with(layout, overrides),
                                      .default_workspace =
                                          is_named ? NULL : default_workspace(layout)};
-    layout->config = config_read(&sources, &layout->pool, err);
+    layout->config = config_read(&sources, &layout->arena, err);
     if (!layout->config || !find_workspace(layout, err) ||
         !add_workspace_settings(layout, sources, err))
         return false;
@@ -171,7 +171,7 @@ static const char *own_folder(struct layout *layout, enum setting which, const c
     OWNED char *path = env_absolute(named ? named : usual, layout->workspace);
     while (str_ends(path, "/") && path[1])
         path[strlen(path) - 1] = '\0';
-    const char *real = layout_resolve(layout, pool_fmt(&layout->pool, "%s%s", path, suffix), err);
+    const char *real = layout_resolve(layout, arena_fmt(&layout->arena, "%s%s", path, suffix), err);
     if (!real || !layout_check_tree(layout, layout->workspace, err) ||
         (layout->projects && !layout_check_tree(layout, layout->projects, err)) ||
         !layout_check_tree(layout, real, err))
@@ -194,7 +194,7 @@ static void drop_exposed_ca_file(struct layout *layout)
     for (size_t i = 0; i < places.count; i++) {
         if (!layout_is_exposed(layout, places.items[i]))
             continue;
-        struct config *without = pool_keep(&layout->pool, mem_alloc(sizeof *without));
+        struct config *without = arena_keep(&layout->arena, mem_alloc(sizeof *without));
         *without = *layout->config;
         without->host_ca_file = NULL;
         layout->config = layout->requested = without;
@@ -203,12 +203,12 @@ static void drop_exposed_ca_file(struct layout *layout)
 
 void layout_set(struct layout *layout, enum setting which, const char *text)
 {
-    layout->config = config_with(layout->config, which, text, &layout->pool);
+    layout->config = config_with(layout->config, which, text, &layout->arena);
 }
 
 void layout_restore(struct layout *layout, json_t *stored, unsigned flags)
 {
-    layout->config = config_restore(layout->config, stored, flags, &layout->pool);
+    layout->config = config_restore(layout->config, stored, flags, &layout->arena);
 }
 
 bool layout_load(struct layout *layout, const struct strs *overrides, struct err *err)
@@ -378,7 +378,7 @@ static void repeat_user_mounts(struct mounts *mounts, struct mount *second)
 static void add_devcontainer_mounts(json_t *environment, const char *login, struct mounts *mounts)
 {
     static const struct envfile_entry declared = {.name = "the devcontainer's mounts", .raw = ""};
-    const char *container = names_for(&mounts->pool, login).container;
+    const char *container = names_for(&mounts->arena, login).container;
     size_t i;
     json_t *asked;
     struct mount second = {MOUNT_BIND, json_text_at(environment, "workspaceMount.source"),
@@ -422,7 +422,7 @@ char *layout_path_inside(const struct layout *layout, const char *path)
     for (struct mount *mount = mounts.items; mount < mounts.items + mounts.count; mount++) {
         if (mount->kind != MOUNT_BIND)
             continue;
-        mount->source = pool_keep(&mounts.pool, path_resolve(mount->source, NULL, ERR_IGNORED));
+        mount->source = arena_keep(&mounts.arena, path_resolve(mount->source, NULL, ERR_IGNORED));
         /* Of two binds of one folder, a devcontainer's own is the later. */
         if (mount->source && path_below(mount->source, path) &&
             (!deepest || strlen(mount->source) + layout->is_devcontainer > strlen(deepest->source)))
@@ -436,7 +436,7 @@ void layout_free(struct layout *layout)
     json_release(&layout->environment);
     strs_free(&layout->env);
     strs_free(&layout->links);
-    pool_free(&layout->pool);
+    arena_free(&layout->arena);
 }
 
 static bool is_trusted_program(const struct layout *layout, const char *real,

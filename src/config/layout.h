@@ -10,7 +10,7 @@
 #define RUNS_FOLDER "headless-runs"
 
 struct layout {
-    struct pool pool;
+    struct arena arena;
     const struct config *requested; /* what this caller's file and environment ask for */
     const struct config *config; /* in force: a sandbox that exists may keep settings of its own */
     const char *program;

@@ -30,7 +30,7 @@ void mounts_put(struct mounts *mounts, struct mount mount)
                             &mount.repository};
     for (size_t i = 0; i < COUNT(texts); i++)
         if (*texts[i])
-            *texts[i] = pool_keep(&mounts->pool, str_dup(*texts[i]));
+            *texts[i] = arena_keep(&mounts->arena, str_dup(*texts[i]));
     struct mount *same = mounts_at(mounts, mount.target);
     if (same) {
         mount.declared = same->declared;
@@ -78,7 +78,7 @@ const char *mount_engine_source(const struct mount *mount)
 void mounts_free(struct mounts *mounts)
 {
     free(mounts->items);
-    pool_free(&mounts->pool);
+    arena_free(&mounts->arena);
     *mounts = (struct mounts){0};
 }
 

@@ -32,7 +32,7 @@ struct mount {
 };
 
 struct mounts {
-    struct pool pool;
+    struct arena arena;
     struct mount *items;
     size_t count;
 };

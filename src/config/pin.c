@@ -95,7 +95,7 @@ static void add_pin(struct other_pins *pins, const char *file, const char *but)
     OWNED_JSON json_t *stored = NULL;
     if (!*key || !state_load(PIN_KIND, key, &stored, &ignored))
         return;
-    const char *workspace = pool_fmt(&pins->pool, "%s", json_text_at(stored, "workspace"));
+    const char *workspace = arena_fmt(&pins->arena, "%s", json_text_at(stored, "workspace"));
     struct pin pin = {0};
     if (str_eq(workspace, but) || !path_is_dir(workspace) || !pin_load(workspace, &pin, &ignored))
         return;
@@ -120,7 +120,7 @@ void other_pins_free(struct other_pins *pins)
     for (size_t i = 0; i < pins->count; i++)
         pin_free(&pins->items[i]);
     free(pins->items);
-    pool_free(&pins->pool);
+    arena_free(&pins->arena);
     *pins = (struct other_pins){0};
 }
 

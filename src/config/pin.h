@@ -37,7 +37,7 @@ json_t *account_to_json(const struct account *account);
 struct other_pins {
     struct pin *items;
     size_t count;
-    struct pool pool;
+    struct arena arena;
 };
 #define OWNED_OTHER_PINS CLEANUP(other_pins_free)
 

@@ -32,7 +32,7 @@ static json_t *service_named(const struct project *self, const char *name)
 
 static const char *property_of(const struct project *self, const char *service, const char *key)
 {
-    return pool_fmt(&self->source->pool, "services.%.64s.%.100s", service, key);
+    return arena_fmt(&self->source->arena, "services.%.64s.%.100s", service, key);
 }
 
 static void refuse_rest(const struct project *self, const char *name)
@@ -68,8 +68,8 @@ static void choose(struct project *self, const char *name)
         choose(self, other);
     json_to_strs(json_at(service, "links"), &links);
     for (size_t i = 0; i < links.count; i++)
-        choose(self, pool_fmt(&self->source->pool, "%.*s", (int)strcspn(links.items[i], ":"),
-                              links.items[i]));
+        choose(self, arena_fmt(&self->source->arena, "%.*s", (int)strcspn(links.items[i], ":"),
+                               links.items[i]));
     if (str_starts(mode, "service:"))
         choose(self, mode + strlen("service:"));
     strs_add(&self->chosen, name);
@@ -219,15 +219,15 @@ static bool read_image(const struct project *self, const char *name, json_t *out
     }
     json_object_foreach (build, key, value)
         if (!str_matches_any("context dockerfile dockerfile_inline target args", key, 0))
-            merge_refuse(source, property_of(self, name, pool_fmt(&source->pool, "build.%s", key)),
-                         "");
+            merge_refuse(source,
+                         property_of(self, name, arena_fmt(&source->arena, "build.%s", key)), "");
     json_t *wanted = images_describe_build(source, self->folder, build, false, err);
     return json_object_set_new(out, "build", wanted) == 0;
 }
 
 /* A bind of the repository's files becomes a copy, since the mounts that protect them are the
  * sandbox's alone. Where the service may keep data, a volume lies under the copy or replaces it. */
-static void judge_side_mount(const struct project *self, const char *name, json_t *mount,
+static void check_side_mount(const struct project *self, const char *name, json_t *mount,
                              json_t *out)
 {
     struct source *source = self->source;
@@ -307,7 +307,7 @@ static bool read_side_service(const struct project *self, const char *name, stru
         json_object_set_new(out, "isJob", json_true());
     merge_env(source, property_of(self, name, "environment"), env, json_at(out, "environment"));
     json_object_foreach (mounts, target, mount)
-        judge_side_mount(self, name, mount, out);
+        check_side_mount(self, name, mount, out);
     return read_image(self, name, out, err);
 }
 

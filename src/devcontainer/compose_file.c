@@ -269,7 +269,7 @@ json_t *compose_load(struct source *self, const char **folder, struct err *err)
     *folder = source_resolve(self, self->folder, parent, err);
     if (!*folder)
         return NULL;
-    if (file_exists(AT_FDCWD, pool_fmt(&self->pool, "%s/.env", *folder)))
+    if (file_exists(AT_FDCWD, arena_fmt(&self->arena, "%s/.env", *folder)))
         compose_read_env_file(self, PROPERTY, *folder, ".env", self->dot_env);
     for (size_t i = 0; i < names.count; i++) {
         OWNED_JSON json_t *content = load_file(self, self->folder, names.items[i], err);

@@ -47,7 +47,7 @@ static bool read_build(struct source *self, struct err *err)
         value_to_strs(value, &words);
         OWNED char *what = strs_join(&words, " ");
         if (!str_matches_any("dockerfile context target args", key, 0))
-            merge_refuse(self, pool_fmt(&self->pool, "build.%s", key), what);
+            merge_refuse(self, arena_fmt(&self->arena, "build.%s", key), what);
     }
     return json_object_set_new(self->plan, "build",
                                images_describe_build(self, self->folder, build, true, err)) == 0;
@@ -110,7 +110,7 @@ static bool merge_feature(struct source *self, json_t *feature, struct err *err)
     json_object_foreach (json_at(feature, "metadata"), key, value)
         if (str_matches_any(FEATURE_KEYS " containerEnv", key, 0))
             json_object_set(written, key, value);
-    self->origin = pool_fmt(&self->pool, "the Feature %.200s", json_text_at(feature, "id"));
+    self->origin = arena_fmt(&self->arena, "the Feature %.200s", json_text_at(feature, "id"));
     OWNED_JSON json_t *entry = variables_expand(self, written);
     /* Those go into the image. */
     merge_env(self, "containerEnv", json_at(entry, "containerEnv"), unused);
@@ -154,7 +154,7 @@ static void choose_users(struct source *self, const struct image_config *image)
 }
 
 /* What the engine mounts by itself is judged like any other mount. */
-static bool judge_image_volumes(struct source *self, const struct image_config *image,
+static bool check_image_volumes(struct source *self, const struct image_config *image,
                                 struct err *err)
 {
     for (size_t i = 0; i < image->volumes.count; i++) {
@@ -183,11 +183,11 @@ static bool merge_all(struct source *self, const struct image_config *image, str
         return false;
     set_secrets_apart(self);
     choose_users(self, image);
-    return judge_image_volumes(self, image, err) && mounts_judge(self, image, err);
+    return check_image_volumes(self, image, err) && mounts_filter(self, image, err);
 }
 
 /* Lists the image's own variables that the container may not have. */
-static void judge_image_env(struct source *self, const struct image_config *image)
+static void check_image_env(struct source *self, const struct image_config *image)
 {
     json_t *removed = value_member(self->plan, "removedEnv", json_array());
     self->origin = "the image";
@@ -221,14 +221,14 @@ static bool find_base(struct source *self, struct image_config *image, json_t *u
     const char *name = build ? dockerfile.base : json_text_at(self->plan, "image");
     if (!*name)
         return true;
-    if (!reference_parse(name, &self->pool, &(struct reference){0}, err))
+    if (!reference_parse(name, &self->arena, &(struct reference){0}, err))
         return false;
     if (sandbox_connect(sandbox, ERR_IGNORED))
         (void)image_config_inspect(&sandbox->engine, name, image, ERR_IGNORED);
     if (!*image->id && !registry_get_image(self, name, image, err))
         json_array_append_new(
             unknown,
-            json_text(pool_fmt(&self->pool, "the label of the image %s: %s", name, err->text)));
+            json_text(arena_fmt(&self->arena, "the label of the image %s: %s", name, err->text)));
     self->base_env = &image->env;
     dockerfile_free(&dockerfile);
     if (build && images_read_dockerfile(self, build, &dockerfile, err) && dockerfile.user) {
@@ -246,7 +246,7 @@ json_t *devcontainer_describe(struct sandbox *sandbox, struct err *err)
     if (!read_file(&self, err) || !features_resolve(&self, unknown, err) ||
         !find_base(&self, &image, unknown, err) || !merge_all(&self, &image, err))
         return NULL;
-    judge_image_env(&self, &image);
+    check_image_env(&self, &image);
     for (size_t i = 0; i < json_array_size(json_at(self.plan, "services")); i++) {
         json_t *build = json_at(json_array_get(json_at(self.plan, "services"), i), "build");
         OWNED_DOCKERFILE struct dockerfile dockerfile = {0};
@@ -281,7 +281,7 @@ static bool make_sandbox_image(struct source *self, struct err *err)
     if (has_features && !features_install(self, &base, json_text_at(plan, "containerUser"),
                                           json_text_at(plan, "remoteUser"), &with_features, err))
         return false;
-    judge_image_env(self, has_features ? &with_features : &base);
+    check_image_env(self, has_features ? &with_features : &base);
     return images_add_helpers(self, has_features ? &with_features : &base, &image, err) &&
            json_object_set_new(plan, "imageId", json_string(image.id)) == 0;
 }
@@ -298,7 +298,7 @@ json_t *devcontainer_prepare(struct sandbox *sandbox, enum image_policy policy, 
     json_array_foreach (json_at(self.plan, "services"), i, service) {
         OWNED_IMAGE_CONFIG struct image_config image = {0};
         const char *name = json_text_at(service, "name");
-        if (!make_image(&self, service, pool_fmt(&self.pool, "service-%s", name), &image, err)) {
+        if (!make_image(&self, service, arena_fmt(&self.arena, "service-%s", name), &image, err)) {
             err_context(err, "the service %s", name);
             return NULL;
         }

@@ -18,7 +18,7 @@ struct stage {
 struct reader {
     const struct dockerfile_request *request;
     struct dockerfile *out;
-    struct pool pool;
+    struct arena arena;
     json_t *instructions, *arguments;
     struct stage stages[STAGES_MAX];
     size_t count;
@@ -42,7 +42,7 @@ static void reader_free(struct reader *self)
 {
     json_release(&self->instructions);
     json_release(&self->arguments);
-    pool_free(&self->pool);
+    arena_free(&self->arena);
 }
 
 /* A frontend is a program that the engine runs, outside every wall. */
@@ -60,7 +60,7 @@ static void read_directives(struct reader *self, const char *text)
             continue;
         const char *name = words.items[1] + (str_starts(words.items[1], "docker.io/") ? 10 : 0);
         if (str_matches_any("docker/dockerfile docker/dockerfile[:@]*", name, 0) &&
-            reference_parse(name, &self->pool, &(struct reference){0}, ERR_IGNORED))
+            reference_parse(name, &self->arena, &(struct reference){0}, ERR_IGNORED))
             self->out->syntax = str_dup(name);
         else
             strs_addf(&self->out->dropped, "the frontend %.200s is not run: only Docker's own is",
@@ -75,8 +75,8 @@ static const char *argument(const void *context, const char *name)
 
 static const char *expand(struct reader *self, const char *text, struct err *err)
 {
-    const char *value = pool_keep(
-        &self->pool, variables_interpolate(text, &(struct variables){argument, self}, err));
+    const char *value = arena_keep(
+        &self->arena, variables_interpolate(text, &(struct variables){argument, self}, err));
     if (!value || strlen(value) <= ARGUMENT_MAX)
         return value;
     err_usage(err, "a name expands past the limit of 1 KiB");
@@ -89,11 +89,11 @@ static void declare_platform(struct reader *self)
     const char *architecture = self->request->architecture;
     self->arguments = json_object();
     for (size_t i = 0; i < COUNT(sides); i++) {
-        json_object_set_new(self->arguments, pool_fmt(&self->pool, "%sPLATFORM", sides[i]),
+        json_object_set_new(self->arguments, arena_fmt(&self->arena, "%sPLATFORM", sides[i]),
                             json_sprintf("linux/%s", architecture));
-        json_object_set_new(self->arguments, pool_fmt(&self->pool, "%sOS", sides[i]),
+        json_object_set_new(self->arguments, arena_fmt(&self->arena, "%sOS", sides[i]),
                             json_string("linux"));
-        json_object_set_new(self->arguments, pool_fmt(&self->pool, "%sARCH", sides[i]),
+        json_object_set_new(self->arguments, arena_fmt(&self->arena, "%sARCH", sides[i]),
                             json_string(architecture));
     }
 }
@@ -131,14 +131,14 @@ static bool find_stages(struct reader *self, struct err *err)
             declare(self, &words, self->request->args);
         } else if (!str_eq(name, "FROM") || !is_from(&words) ||
                    (words.count == 3 &&
-                    !volume_name_is_valid(pool_fmt(&self->pool, "x%s", words.items[2])))) {
+                    !volume_name_is_valid(arena_fmt(&self->arena, "x%s", words.items[2])))) {
             return err_usage(err, "FROM IMAGE [AS NAME] is expected here");
         } else if (self->count == STAGES_MAX) {
             return err_usage(err, "it has more than the limit of %d stages", STAGES_MAX);
         } else {
             self->stages[self->count++] = (struct stage){
-                i, i + 1, pool_fmt(&self->pool, "%s", words.count == 3 ? words.items[2] : ""),
-                pool_fmt(&self->pool, "%s", words.items[0]), false};
+                i, i + 1, arena_fmt(&self->arena, "%s", words.count == 3 ? words.items[2] : ""),
+                arena_fmt(&self->arena, "%s", words.items[0]), false};
         }
     }
     return self->count || err_usage(err, "it has no FROM");
@@ -161,7 +161,7 @@ static bool need_image(struct reader *self, const char *name, size_t before, str
         return !stage || need_stage(self, stage, err);
     if (!strs_has(&self->out->images, name))
         strs_add(&self->out->images, name);
-    return reference_parse(name, &self->pool, &(struct reference){0}, err);
+    return reference_parse(name, &self->arena, &(struct reference){0}, err);
 }
 
 static bool need_from(struct reader *self, const char *name, struct err *err)
@@ -178,7 +178,7 @@ static void need_source(struct reader *self, const char *pattern)
 }
 
 /* The ids of cache mounts are the whole engine's, and the user's other builds fill them too. */
-static bool judge_mount(struct reader *self, const char *value, struct strs *flags, struct err *err)
+static bool check_mount(struct reader *self, const char *value, struct strs *flags, struct err *err)
 {
     OWNED_STRS struct strs fields = {0};
     OWNED_STRS struct strs named = {0};
@@ -189,7 +189,7 @@ static bool judge_mount(struct reader *self, const char *value, struct strs *fla
         const char *plain = str_eq(key, "src")                           ? "source"
                             : str_matches_any("dst destination", key, 0) ? "target"
                                                                          : key;
-        strs_assign(&named, pool_fmt(&self->pool, "%s%s", plain, fields.items[i] + strlen(key)));
+        strs_assign(&named, arena_fmt(&self->arena, "%s%s", plain, fields.items[i] + strlen(key)));
     }
     const char *type = strs_value(&named, "type"), *from = strs_value(&named, "from");
     const char *source = strs_value(&named, "source"), *id = strs_value(&named, "id");
@@ -202,10 +202,10 @@ static bool judge_mount(struct reader *self, const char *value, struct strs *fla
         return true;
     }
     if (str_eq(type, "cache"))
-        strs_assign(&named, pool_fmt(&self->pool, "id=%s/%s", self->request->cache_prefix,
-                                     id       ? id
-                                     : target ? target
-                                              : ""));
+        strs_assign(&named, arena_fmt(&self->arena, "id=%s/%s", self->request->cache_prefix,
+                                      id       ? id
+                                      : target ? target
+                                               : ""));
     if (!from && (!type || str_eq(type, "bind")))
         need_source(self, source ? source : ".");
     OWNED char *joined = strs_join(&named, ",");
@@ -221,7 +221,7 @@ static bool is_plain(const char *flag)
     return true;
 }
 
-static bool judge_flags(struct reader *self, json_t *instruction, struct err *err)
+static bool check_flags(struct reader *self, json_t *instruction, struct err *err)
 {
     OWNED_STRS struct strs given = {0};
     OWNED_STRS struct strs kept = {0};
@@ -232,7 +232,7 @@ static bool judge_flags(struct reader *self, json_t *instruction, struct err *er
         if (!is_plain(flag))
             return err_usage(err, "a flag has a quote, a backslash or a character outside ASCII");
         if (str_starts(flag, "--mount=")) {
-            if (!judge_mount(self, value, &kept, err))
+            if (!check_mount(self, value, &kept, err))
                 return false;
         } else if (str_matches_any("--security* --device* --network*", flag, 0) &&
                    !str_eq(flag, "--network=none")) {
@@ -335,7 +335,7 @@ static bool need_stage(struct reader *self, struct stage *stage, struct err *err
         }
         if (!check_instruction(self, instruction, err))
             return false;
-        if (!judge_flags(self, instruction, err))
+        if (!check_flags(self, instruction, err))
             return false;
         if (str_matches_any("COPY ADD", json_text_at(instruction, "name"), 0))
             need_sources(self, instruction);
@@ -375,8 +375,8 @@ static void write_all(struct reader *self)
         bool starts_stage = str_eq(json_text_at(instruction, "name"), "FROM");
         if (starts_stage) {
             stage = stage ? stage + 1 : self->stages;
-            text = pool_fmt(&self->pool, "%s%s%s", stage->is_needed ? stage->base : "scratch",
-                            *stage->name ? " AS " : "", stage->name);
+            text = arena_fmt(&self->arena, "%s%s%s", stage->is_needed ? stage->base : "scratch",
+                             *stage->name ? " AS " : "", stage->name);
         }
         if (!stage || !stage->is_needed)
             json_array_clear(json_at(instruction, "flags"));
@@ -421,7 +421,7 @@ static void follow(struct reader *self, const struct stage *stage)
     self->arguments = json_incref(before);
 }
 
-static bool judge(struct reader *self, struct err *err)
+static bool check_instructions(struct reader *self, struct err *err)
 {
     const char *name = self->request->target;
     if (!find_stages(self, err))
@@ -446,7 +446,7 @@ bool dockerfile_read(const char *text, const struct dockerfile_request *request,
     self.instructions = instructions_parse(text, self.escape, false, err);
     if (!self.instructions)
         return false;
-    if (!judge(&self, err))
+    if (!check_instructions(&self, err))
         return err_context(err, "%d:1", self.line);
     write_all(&self);
     return true;

@@ -124,7 +124,7 @@ bool features_install(struct source *self, const struct image_config *base, cons
     json_t *feature;
     buf_addf(&installation.dockerfile, "FROM %s\nUSER root\n", base->id);
     json_array_foreach (self->features, i, feature) {
-        self->origin = pool_fmt(&self->pool, "the Feature %.200s", json_text_at(feature, "id"));
+        self->origin = arena_fmt(&self->arena, "the Feature %.200s", json_text_at(feature, "id"));
         add_env(self, feature, &installation.dockerfile);
         add_steps(feature, i, &installation.dockerfile);
         strs_keep(&installation.scripts, make_script(feature, i, user, remote_user));

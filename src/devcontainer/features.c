@@ -25,8 +25,8 @@ static const char *full_id(struct source *self, const char *id)
     if (is_local(id) || strstr(id, "://"))
         return id;
     const char *name = str_eq(id, "golang") ? "go" : str_eq(id, "common") ? "common-utils" : id;
-    char *full = strchr(id, '/') ? pool_fmt(&self->pool, "%s", id)
-                                 : pool_fmt(&self->pool, OFFICIAL "%s:1", name);
+    char *full = strchr(id, '/') ? arena_fmt(&self->arena, "%s", id)
+                                 : arena_fmt(&self->arena, OFFICIAL "%s:1", name);
     str_lower(full);
     return full;
 }
@@ -38,7 +38,7 @@ char *features_name_of(struct source *self, const char *id)
     if (is_local(id))
         return path_clean(path);
     if (strstr(id, "://") ||
-        !reference_parse(full_id(self, id), &self->pool, &reference, ERR_IGNORED))
+        !reference_parse(full_id(self, id), &self->arena, &reference, ERR_IGNORED))
         return str_dup(id);
     return str_fmt("%s/%s", reference.host, reference.path);
 }
@@ -108,11 +108,11 @@ static json_t *download(struct source *self, const char *id, const char *locked,
         if (!registry_get_tarball(self, id, &archive, &digest, err))
             return NULL;
     } else {
-        if (!reference_parse(id, &self->pool, &reference, err))
+        if (!reference_parse(id, &self->arena, &reference, err))
             return NULL;
-        if (*locked && !reference_parse(pool_fmt(&self->pool, "%s/%s@%s", reference.host,
-                                                 reference.path, locked),
-                                        &self->pool, &reference, err))
+        if (*locked && !reference_parse(arena_fmt(&self->arena, "%s/%s@%s", reference.host,
+                                                  reference.path, locked),
+                                        &self->arena, &reference, err))
             return NULL;
         if (!registry_get_feature(self, &reference, &archive, &digest, err))
             return NULL;
@@ -139,7 +139,7 @@ static bool read_remote(struct source *self, json_t *feature, json_t *lockfile, 
     const char *written = json_text_at(feature, "id"), *id = full_id(self, written);
     json_t *lock = json_object_get(lockfile, json_object_get(lockfile, written) ? written : id);
     const char *locked = json_text_at(lock, "integrity");
-    struct state_key key = state_key(pool_fmt(&self->pool, "%s %s", id, locked));
+    struct state_key key = state_key(arena_fmt(&self->arena, "%s %s", id, locked));
     OWNED_JSON json_t *known = NULL;
     if (self->policy == IMAGE_IF_NEEDED)
         (void)state_load(KIND, key.text, &known, ERR_IGNORED);
@@ -153,7 +153,7 @@ static bool read_remote(struct source *self, json_t *feature, json_t *lockfile, 
     OWNED char *path = archive_path(json_text_at(known, "digest"));
     struct reference reference = {.version = ""};
     if (!strstr(id, "://"))
-        (void)reference_parse(id, &self->pool, &reference, ERR_IGNORED);
+        (void)reference_parse(id, &self->arena, &reference, ERR_IGNORED);
     json_object_update_new(
         feature, json_pack("{s:O?,s:o?,s:o,s:o}", "digest", json_at(known, "digest"), "metadata",
                            json_loads(json_text_at(known, "metadata"), 0, NULL), "archive",
@@ -220,7 +220,7 @@ bool features_resolve(struct source *self, json_t *unknown, struct err *err)
     OWNED_BUF struct buf text = {0};
     if (wanted && !json_is_object(wanted))
         return source_invalid(self, "features", "an object", err);
-    bool is_locked = file_exists(AT_FDCWD, pool_fmt(&self->pool, "%s/%s", self->folder, name));
+    bool is_locked = file_exists(AT_FDCWD, arena_fmt(&self->arena, "%s/%s", self->folder, name));
     if (is_locked && !source_read(self, self->folder, name, &text, err))
         return false;
     is_locked = buf_str(&text)[strspn(buf_str(&text), " \n")]; /* an empty one asks for a new one */

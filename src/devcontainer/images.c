@@ -20,7 +20,7 @@ bool images_pull(struct source *self, const char *name, struct image_config *ima
 {
     const struct engine *engine = &self->sandbox->engine;
     struct reference reference;
-    if (!reference_parse(name, &self->pool, &reference, err) ||
+    if (!reference_parse(name, &self->arena, &reference, err) ||
         !image_config_inspect(engine, name, image, err))
         return false;
     /* One of those holds another sandbox's files. One from elsewhere could pass for the gate's. */
@@ -56,10 +56,10 @@ bool images_check_base(const char *name, const struct image_config *image, struc
 static struct image_target target_of(struct source *self, const char *role,
                                      const struct buf *inputs)
 {
-    return (struct image_target){.name = pool_fmt(&self->pool, "%s/" DEVCONTAINER_IMAGE ":%.8s-%s",
-                                                  self->sandbox->names.login,
-                                                  state_key(self->file).text, role),
-                                 .inputs = digest_buf(inputs)};
+    return (struct image_target){
+        .name = arena_fmt(&self->arena, "%s/" DEVCONTAINER_IMAGE ":%.8s-%s",
+                          self->sandbox->names.login, state_key(self->file).text, role),
+        .inputs = digest_buf(inputs)};
 }
 
 /* A step could write a password into the image. */
@@ -130,7 +130,7 @@ json_t *images_describe_build(struct source *self, const char *folder, json_t *w
     const char *name =
         json_at(written, "dockerfile") ? json_text_at(written, "dockerfile") : "Dockerfile";
     OWNED char *beside = path_parent(
-        pool_keep(&self->pool, path_join(folder, counts_from_folder ? name : "Dockerfile")));
+        arena_keep(&self->arena, path_join(folder, counts_from_folder ? name : "Dockerfile")));
     const char *context = source_resolve(
         self, folder, json_at(written, "context") ? json_text_at(written, "context") : beside, err);
     const char *dockerfile =
@@ -160,7 +160,7 @@ static bool read_dockerfile(struct source *self, json_t *build, bool is_gated,
     struct dockerfile_request request = {
         json_text_at(build, "target"),
         json_at(build, "args"),
-        pool_fmt(&self->pool, "sandbox-%s", state_key(self->top).text),
+        arena_fmt(&self->arena, "sandbox-%s", state_key(self->top).text),
         images_architecture(),
         is_gated,
         self->base_env};
@@ -197,19 +197,19 @@ static bool pack_dockerfile(struct source *self, void *context, struct images_jo
 {
     const struct building *building = context;
     const char *syntax = building->dockerfile->syntax, *name;
-    OWNED_DOCKERFILE struct dockerfile judged = {0};
+    OWNED_DOCKERFILE struct dockerfile checked = {0};
     OWNED_IMAGE_CONFIG struct image_config frontend = {0};
     OWNED_BUF struct buf text = {0};
     json_t *value;
-    if (!read_dockerfile(self, building->build, source_is_gated(self), &judged, err))
+    if (!read_dockerfile(self, building->build, source_is_gated(self), &checked, err))
         return false;
-    if (!str_eq(buf_str(&judged.text), buf_str(&building->dockerfile->text)))
+    if (!str_eq(buf_str(&checked.text), buf_str(&building->dockerfile->text)))
         return err_set(err, "the Dockerfile changed meanwhile");
     if (syntax && images_pull(self, syntax, &frontend, err))
         buf_addf(&text, "# syntax=%s\n", syntax);
     else if (syntax)
         log_warning("%s; the engine's own frontend is used", err->text);
-    buf_add(&text, judged.text.data);
+    buf_add(&text, checked.text.data);
     json_object_foreach (json_at(building->build, "args"), name, value)
         strs_addf(&job->request.arguments, "%s=%s", name, json_string_value(value));
     return tar_write_bytes(tar, GENERATED_DOCKERFILE, &text, err) &&
@@ -219,10 +219,10 @@ static bool pack_dockerfile(struct source *self, void *context, struct images_jo
 static bool read_ignored(struct source *self, json_t *build, struct context *context,
                          struct err *err)
 {
-    const char *own = pool_fmt(&self->pool, "%s.dockerignore", json_text_at(build, "dockerfile"));
+    const char *own = arena_fmt(&self->arena, "%s.dockerignore", json_text_at(build, "dockerfile"));
     const char *path = file_exists(AT_FDCWD, own)
                            ? own
-                           : pool_fmt(&self->pool, "%s/.dockerignore", context->folder);
+                           : arena_fmt(&self->arena, "%s/.dockerignore", context->folder);
     OWNED_BUF struct buf text = {0};
     if (file_exists(AT_FDCWD, path) && !source_read(self, self->top, path, &text, err))
         return false;

@@ -16,7 +16,7 @@ enum {
 /* One reading of a file, and of all that it names. Paths are real ones, on the host. */
 struct source {
     struct sandbox *sandbox;
-    struct pool pool;
+    struct arena arena;
     const char *file, *folder; /* that it is in */
     const char *project;       /* ${localWorkspaceFolder} */
     const char *top;           /* nothing outside it is read */
@@ -151,7 +151,7 @@ void context_free(struct context *context);
 struct reference {
     const char *host, *path, *version; /* a tag or a digest */
 };
-bool reference_parse(const char *text, struct pool *pool, struct reference *reference,
+bool reference_parse(const char *text, struct arena *arena, struct reference *reference,
                      struct err *err);
 /* These fill content, and give "sha256:HEX" of the tarball or of the manifest. */
 bool registry_get_tarball(struct source *self, const char *url, struct buf *content,
@@ -222,7 +222,7 @@ json_t *mounts_move_within(const struct source *self,
 /* The real path of a bind's source if the repository holds that, or is directly in it. */
 const char *mounts_own_source(struct source *self, json_t *mount);
 bool mounts_is_reserved(const char *target);
-bool mounts_judge(struct source *self, const struct image_config *image, struct err *err);
+bool mounts_filter(struct source *self, const struct image_config *image, struct err *err);
 
 /* compose_file.c and compose.c */
 

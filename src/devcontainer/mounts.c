@@ -154,7 +154,7 @@ const char *mounts_own_source(struct source *self, json_t *mount)
         return NULL;
     OWNED char *path = path_join(self->project, source);
     OWNED char *clean = path_clean(path);
-    const char *parent = pool_keep(&self->pool, path_parent(self->top));
+    const char *parent = arena_keep(&self->arena, path_parent(self->top));
     return str_eq(clean, parent) ? parent
                                  : source_resolve(self, self->project, source, ERR_IGNORED);
 }
@@ -162,9 +162,9 @@ const char *mounts_own_source(struct source *self, json_t *mount)
 void mounts_place_repository(struct source *self, json_t *wish)
 {
     const char *source = wish ? mounts_own_source(self, wish) : self->top;
-    const char *usual = pool_fmt(&self->pool, USUAL_PARENT "/%s", path_name(self->top));
+    const char *usual = arena_fmt(&self->arena, USUAL_PARENT "/%s", path_name(self->top));
     const char *target = *json_text_at(wish, "target") == '/'
-                             ? pool_keep(&self->pool, path_clean(json_text_at(wish, "target")))
+                             ? arena_keep(&self->arena, path_clean(json_text_at(wish, "target")))
                              : usual;
     const char *property =
         json_at(self->config, "dockerComposeFile") ? "volumes" : "workspaceMount";
@@ -175,13 +175,13 @@ void mounts_place_repository(struct source *self, json_t *wish)
     } else if (!path_below(self->top, source)) {
         source_drop(self, property, "of %s, only the repository itself is mounted there", source);
         source = self->top;
-        target = pool_keep(&self->pool, path_join(target, path_name(self->top)));
+        target = arena_keep(&self->arena, path_join(target, path_name(self->top)));
     }
     /* A bind of a part could start inside a protected folder, and so lack that one's wall. */
     const char *below = path_below(self->top, source);
     bool is_reserved = mounts_is_reserved(target), is_moved = is_reserved || *below;
     if (*below && !is_reserved && overlap(usual, target))
-        usual = pool_fmt(&self->pool, OTHER_PARENT "/%s", path_name(self->top));
+        usual = arena_fmt(&self->arena, OTHER_PARENT "/%s", path_name(self->top));
     OWNED char *folder = path_join(is_moved ? usual : target, below);
     if (is_reserved)
         source_drop(self, property,
@@ -196,7 +196,7 @@ void mounts_place_repository(struct source *self, json_t *wish)
                                   "asked", is_moved ? json_text(target) : NULL));
 }
 
-static const char *judge_bind(struct source *self, json_t *mount)
+static const char *check_bind(struct source *self, json_t *mount)
 {
     const char *source = mounts_own_source(self, mount), *target = json_text_at(mount, "target");
     const char *inside = json_text_at(self->plan, "workspaceMount.target"), *other;
@@ -233,18 +233,18 @@ static bool is_nested(const struct source *self, const struct strs *of_image, co
     return false;
 }
 
-static const char *judge_one(struct source *self, const struct strs *of_image, json_t *mount)
+static const char *check_one(struct source *self, const struct strs *of_image, json_t *mount)
 {
     const char *type = json_text_at(mount, "type"), *target = json_text_at(mount, "target");
     const char *source = json_text_at(mount, "source");
     if (json_at(mount, "problem"))
         return json_text_at(mount, "problem");
     if (str_eq(type, "bind") && !mounts_own_source(self, mount))
-        return judge_bind(self, mount);
+        return check_bind(self, mount);
     if (mounts_is_reserved(target))
         return "that target is not a path, or would cover the sandbox's own parts";
     if (str_eq(type, "bind"))
-        return judge_bind(self, mount);
+        return check_bind(self, mount);
     if (!str_matches_any("volume tmpfs", type, 0))
         return "its type is not bind, volume or tmpfs";
     if (path_below(target, json_text_at(self->plan, "workspaceMount.target")))
@@ -272,10 +272,10 @@ static void link_git_folder(struct source *self)
         !str_starts(buf_str(&text), "gitdir: ../"))
         return;
     const char *relative =
-        pool_fmt(&self->pool, "%.*s", (int)strcspn(text.data + strlen(prefix), "\r\n"),
-                 text.data + strlen(prefix));
-    OWNED char *path = path_clean(pool_fmt(&self->pool, "%s/%s", inside, relative));
-    OWNED char *on_host = path_clean(pool_fmt(&self->pool, "%s/%s", self->top, relative));
+        arena_fmt(&self->arena, "%.*s", (int)strcspn(text.data + strlen(prefix), "\r\n"),
+                  text.data + strlen(prefix));
+    OWNED char *path = path_clean(arena_fmt(&self->arena, "%s/%s", inside, relative));
+    OWNED char *on_host = path_clean(arena_fmt(&self->arena, "%s/%s", self->top, relative));
     const char *below = path_below(self->sandbox->layout.workspace, on_host);
     OWNED char *target = below ? path_join(PATH_WORKSPACE, below) : NULL;
     if (target && !mounts_is_reserved(path) && !overlap(path, inside))
@@ -283,7 +283,7 @@ static void link_git_folder(struct source *self)
                             json_text(target));
 }
 
-bool mounts_judge(struct source *self, const struct image_config *image, struct err *err)
+bool mounts_filter(struct source *self, const struct image_config *image, struct err *err)
 {
     const char *target;
     json_t *mount;
@@ -291,7 +291,7 @@ bool mounts_judge(struct source *self, const struct image_config *image, struct 
         return err_usage(err, "%s asks for more than the limit of %d mounts", self->file,
                          MOUNTS_MAX);
     json_object_foreach (self->mounts, target, mount) {
-        const char *problem = judge_one(self, &image->volumes, mount),
+        const char *problem = check_one(self, &image->volumes, mount),
                    *source = json_text_at(mount, "source");
         self->origin = json_string_value(json_at(mount, "from"));
         if (problem)

@@ -25,10 +25,10 @@ static bool is_digest(const char *text)
     return str_starts(text, "sha256:") && strspn(text + 7, "0123456789abcdef") == 64 && !text[71];
 }
 
-bool reference_parse(const char *text, struct pool *pool, struct reference *reference,
+bool reference_parse(const char *text, struct arena *arena, struct reference *reference,
                      struct err *err)
 {
-    char *name = pool_fmt(pool, "%.*s", (int)strcspn(text, "@"), text);
+    char *name = arena_fmt(arena, "%.*s", (int)strcspn(text, "@"), text);
     const char *digest = strchr(text, '@'), *version = "latest";
     char *colon = strchr(path_name(name), ':'), *slash = strchr(name, '/');
     if (colon) {
@@ -42,7 +42,7 @@ bool reference_parse(const char *text, struct pool *pool, struct reference *refe
     bool is_of_hub = !has_host || str_matches_any("docker.io index.docker.io", name, 0);
     *reference = (struct reference){
         is_of_hub ? DOCKER_HUB : name,
-        is_of_hub && !strchr(path, '/') ? pool_fmt(pool, "library/%s", path) : path,
+        is_of_hub && !strchr(path, '/') ? arena_fmt(arena, "library/%s", path) : path,
         digest ? digest + 1 : version};
     bool is_valid = strlen(text) <= REFERENCE_MAX && strspn(text, ALNUM) && strspn(path, LOWER) &&
                     !path[strspn(path, LOWER "._-/")] && !strstr(path, "..") && *version &&
@@ -107,7 +107,7 @@ static bool send_request(struct client *client, const char *url, struct http_rep
             return true;
         const char *host = strstr(url, "://") + 3;
         int kept = *next == '/' ? (int)(host + strcspn(host, "/?#") - url) : 0;
-        url = pool_fmt(&client->source->pool, "%.*s%s", kept, url, next);
+        url = arena_fmt(&client->source->arena, "%.*s%s", kept, url, next);
     }
     return err_set(err, "it redirects more than %d times", REDIRECTS_MAX);
 }
@@ -137,7 +137,7 @@ static bool get_token(struct client *client, const char *challenge, struct err *
     OWNED_JSON json_t *answer = json_from_buf(&reply.body);
     const char *token = json_text_at(answer, json_at(answer, "token") ? "token" : "access_token");
     if (*token && !token[strspn(token, ALNUM "-._~+/=:")])
-        client->token = pool_fmt(&client->source->pool, "%s", token);
+        client->token = arena_fmt(&client->source->arena, "%s", token);
     return true;
 }
 
@@ -159,7 +159,7 @@ static bool get(struct client *client, const char *url, struct buf *content, con
                                    "in the repository."
                                  : "Check its name and version.");
     }
-    *digest = pool_fmt(&client->source->pool, "sha256:%s", digest_buf(&reply.body).hex);
+    *digest = arena_fmt(&client->source->arena, "sha256:%s", digest_buf(&reply.body).hex);
     const char *claimed = strs_value(&reply.headers, "docker-content-digest");
     const char *asked = client->base && is_digest(path_name(url)) ? path_name(url) : claimed;
     if (asked && is_digest(asked) && !str_eq(asked, *digest))
@@ -187,16 +187,16 @@ static json_t *get_json(struct client *client, const char *kind, const char *ver
 static json_t *get_manifest(struct client *client, const struct reference *reference,
                             const char **digest, struct err *err)
 {
-    struct pool *pool = &client->source->pool;
+    struct arena *arena = &client->source->arena;
     json_t *manifest = NULL;
     client->allows_loopback = is_loopback(reference->host);
     if (client->allows_loopback) {
-        client->base = pool_fmt(pool, "http://%s/v2/%s/", reference->host, reference->path);
+        client->base = arena_fmt(arena, "http://%s/v2/%s/", reference->host, reference->path);
         manifest = get_json(client, "manifests", reference->version, digest, err);
         if (manifest || err->kind != ERR_FAILURE || (*err->hint && !str_ends(err->text, " 400")))
             return manifest;
     }
-    client->base = pool_fmt(pool, "https://%s/v2/%s/", reference->host, reference->path);
+    client->base = arena_fmt(arena, "https://%s/v2/%s/", reference->host, reference->path);
     return get_json(client, "manifests", reference->version, digest, err);
 }
 
@@ -225,7 +225,7 @@ bool registry_get_feature(struct source *self, const struct reference *reference
     if (!str_eq(json_text_at(manifest, "config.mediaType"), "application/vnd.devcontainers"))
         return err_usage(err, "the registry has something else than a Feature under that name");
     const char *layer = digest_at(json_array_get(json_at(manifest, "layers"), 0), err);
-    return layer && get(&client, pool_fmt(&self->pool, "%sblobs/%s", client.base, layer), content,
+    return layer && get(&client, arena_fmt(&self->arena, "%sblobs/%s", client.base, layer), content,
                         &(const char *){NULL}, err);
 }
 
@@ -235,7 +235,7 @@ bool registry_get_image(struct source *self, const char *name, struct image_conf
     struct client client = {.source = self};
     struct reference reference;
     const char *digest;
-    if (!reference_parse(name, &self->pool, &reference, err))
+    if (!reference_parse(name, &self->arena, &reference, err))
         return false;
     OWNED_JSON json_t *top = get_manifest(&client, &reference, &digest, err);
     if (!top)

@@ -53,7 +53,7 @@ static bool take(struct source *self, const char *flag, const char *value, struc
     } else if (!str_eq(flag, "--shm-size") || !parse_size(value, &bytes) ||
                bytes > self->sandbox->layout.config->shm) {
         merge_refuse(self, PROPERTY,
-                     pool_fmt(&self->pool, "%s%s%s", flag, *value ? "=" : "", value));
+                     arena_fmt(&self->arena, "%s%s%s", flag, *value ? "=" : "", value));
     }
     return true;
 }

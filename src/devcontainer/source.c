@@ -15,8 +15,8 @@ static const char *find_top(struct source *self)
 {
     const struct layout *layout = &self->sandbox->layout;
     for (const char *top = self->project; !str_eq(top, "/") && layout_check_width(top, ERR_IGNORED);
-         top = pool_keep(&self->pool, path_parent(top))) {
-        if (file_exists(AT_FDCWD, pool_fmt(&self->pool, "%s/.git", top)))
+         top = arena_keep(&self->arena, path_parent(top))) {
+        if (file_exists(AT_FDCWD, arena_fmt(&self->arena, "%s/.git", top)))
             return top;
         if (str_eq(top, layout->workspace))
             break;
@@ -81,8 +81,8 @@ bool source_open(struct source *self, const char *file, struct err *err)
     for (const char *at = file; (at = strstr(at, "/" EDITOR_FOLDER "/")); at++)
         end = at;
     self->file = file;
-    self->folder = pool_keep(&self->pool, path_parent(file));
-    self->project = pool_fmt(&self->pool, "%.*s", end > file ? (int)(end - file) : 1, file);
+    self->folder = arena_keep(&self->arena, path_parent(file));
+    self->project = arena_fmt(&self->arena, "%.*s", end > file ? (int)(end - file) : 1, file);
     self->top = find_top(self);
     self->plan = json_pack("{s:o,s:[]}", "file", json_text(file), "dropped");
     self->mounts = json_object();
@@ -105,7 +105,7 @@ void source_free(struct source *self)
     strs_free(&self->host_env);
     buf_free(&self->text);
     buf_free(&self->inputs);
-    pool_free(&self->pool);
+    arena_free(&self->arena);
 }
 
 bool source_is_hidden(const struct source *self, const char *path)
@@ -128,7 +128,7 @@ const char *source_resolve(struct source *self, const char *folder, const char *
                            struct err *err)
 {
     OWNED char *path = path_join(folder, name);
-    const char *real = pool_keep(&self->pool, path_resolve(path, NULL, err));
+    const char *real = arena_keep(&self->arena, path_resolve(path, NULL, err));
     if (!real)
         return NULL;
     if (!path_below(self->top, real)) {
@@ -138,7 +138,7 @@ const char *source_resolve(struct source *self, const char *folder, const char *
     }
     /* On a disk that ignores case, another spelling would get round the rules. */
     for (const char *part = real; strlen(part) > strlen(self->top);
-         part = pool_keep(&self->pool, path_parent(part))) {
+         part = arena_keep(&self->arena, path_parent(part))) {
         if (file_exists(AT_FDCWD, part) && !path_is_listed(part)) {
             err_refuse(err, "to read %.300s: the disk spells that name differently", name);
             return NULL;

@@ -73,7 +73,7 @@ static const char *devcontainer_id(struct source *self)
         id[i] =
             "0123456789abcdefghijklmnopqrstuv"[strtoul(five, NULL, 16) >> (15 - i % 4 * 5) & 31];
     }
-    return pool_fmt(&self->pool, "%s", id);
+    return arena_fmt(&self->arena, "%s", id);
 }
 
 /* The text between ${ and }, cut at its colons. */

@@ -38,7 +38,7 @@ struct repo_index {
     size_t count;
     uint32_t version;        /* of the index's format */
     struct timespec written; /* when the index was */
-    struct pool pool;
+    struct arena arena;
 };
 #define OWNED_REPO_INDEX CLEANUP(repo_index_free)
 
@@ -68,7 +68,7 @@ struct repo_config {
     struct config_entry *entries; /* a later one wins */
     size_t count;
     struct strs files; /* those that are read, or would be on some condition; they need not exist */
-    struct pool pool;
+    struct arena arena;
 };
 
 /* own is the git folder with the repository's HEAD, and common the one with its objects. */
@@ -128,7 +128,7 @@ struct gitconfig_entry {
 struct gitconfig {
     struct gitconfig_entry *entries;
     size_t count;
-    struct pool pool;
+    struct arena arena;
 };
 #define OWNED_GITCONFIG CLEANUP(gitconfig_free)
 

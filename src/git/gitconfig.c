@@ -103,8 +103,8 @@ static bool read_entry(struct reader *in, const struct buf *section, struct exte
         from--;
     config->entries = mem_resize(config->entries, config->count + 1, sizeof *config->entries);
     config->entries[config->count++] = (struct gitconfig_entry){
-        .key = pool_keep(&config->pool, buf_take(&key)),
-        .value = c == '=' ? pool_keep(&config->pool, str_dup(buf_str(&value))) : NULL,
+        .key = arena_keep(&config->arena, buf_take(&key)),
+        .value = c == '=' ? arena_keep(&config->arena, str_dup(buf_str(&value))) : NULL,
         .text = {from, in->at},
         .header = header,
     };
@@ -140,7 +140,7 @@ bool gitconfig_parse(const struct buf *text, struct gitconfig *config)
 void gitconfig_free(struct gitconfig *config)
 {
     free(config->entries);
-    pool_free(&config->pool);
+    arena_free(&config->arena);
     *config = (struct gitconfig){0};
 }
 

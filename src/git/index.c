@@ -82,7 +82,7 @@ static bool read_entry(struct reader *in, struct repo_index *files)
     buf_add_bytes(&in->path, take(in, length), length);
     if (in->path.overflowed || !take(in, in->version < 4 ? 8 - (size_t)(in->at - start) % 8 : 1))
         return false;
-    struct repo_index_entry file = {.path = pool_keep(&files->pool, str_dup(buf_str(&in->path))),
+    struct repo_index_entry file = {.path = arena_keep(&files->arena, str_dup(buf_str(&in->path))),
                                     .stage = flags >> 4 & 3,
                                     .is_assumed_unchanged = flags & FLAG_ASSUMED,
                                     .is_skipped = *more & MORE_SKIPPED,
@@ -222,7 +222,7 @@ bool repo_index_read(const char *repository, struct repo_index *files)
 void repo_index_free(struct repo_index *files)
 {
     free(files->items);
-    pool_free(&files->pool);
+    arena_free(&files->arena);
     *files = (struct repo_index){0};
 }
 

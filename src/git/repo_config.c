@@ -52,7 +52,7 @@ static void add_entry(struct repo_config *config, const char *name, const char *
 {
     config->entries = mem_resize(config->entries, config->count + 1, sizeof *config->entries);
     config->entries[config->count++] = (struct config_entry){
-        pool_fmt(&config->pool, "%s", name), pool_fmt(&config->pool, "%s", value), is_exposed};
+        arena_fmt(&config->arena, "%s", name), arena_fmt(&config->arena, "%s", value), is_exposed};
 }
 
 /* A pattern that ends in a slash matches all below it. */
@@ -230,7 +230,7 @@ void repo_config_free(struct repo_config *config)
 {
     free(config->entries);
     strs_free(&config->files);
-    pool_free(&config->pool);
+    arena_free(&config->arena);
     *config = (struct repo_config){0};
 }
 
@@ -290,7 +290,7 @@ struct config_file {
     struct hooks_paths *paths;
     bool is_conditional;
     int *includes_left;
-    struct pool pool;
+    struct arena arena;
     const char *folders[12]; /* of the files that libgit2 has included, by their depth */
 };
 
@@ -311,7 +311,7 @@ static int take_hooks_entry(const git_config_entry *entry, void *context)
     OWNED char *named = expand_home(entry->value);
     OWNED char *included = path_join(file->folders[depth], named);
     if (str_eq(entry->name, "include.path"))
-        file->folders[depth + 1] = pool_keep(&file->pool, path_parent(included));
+        file->folders[depth + 1] = arena_keep(&file->arena, path_parent(included));
     else
         parse_hooks_paths(file->paths, included, true, file->includes_left);
     return 0;
@@ -322,7 +322,7 @@ static void parse_hooks_paths(struct hooks_paths *paths, const char *path, bool 
 {
     static int timeouts; /* a file may include a FIFO */
     struct config_file file = {paths, is_conditional, includes_left, {0}, {0}};
-    file.folders[0] = pool_keep(&file.pool, path_parent(path));
+    file.folders[0] = arena_keep(&file.arena, path_parent(path));
     git_config *config = NULL;
     bool timed_out = false;
     bool opened = timeouts < TIMEOUTS_MAX && --*includes_left >= 0 &&
@@ -333,7 +333,7 @@ static void parse_hooks_paths(struct hooks_paths *paths, const char *path, bool 
                                       take_hooks_entry, &file) != 0)
         replace(&paths->unreadable, str_dup(path));
     git2.git_config_free(config);
-    pool_free(&file.pool);
+    arena_free(&file.arena);
 }
 
 /* Most files can be answered for without loading libgit2. */

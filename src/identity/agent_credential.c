@@ -42,7 +42,7 @@ void agent_source_open(struct agent_source *source, const struct layout *layout,
 
 void agent_source_free(struct agent_source *source)
 {
-    pool_free(&source->locations.pool);
+    arena_free(&source->locations.arena);
 }
 
 static void add_file_fingerprint(struct buf *out, const char *path)

@@ -15,7 +15,7 @@ struct auth_location {
 };
 
 struct auth_locations {
-    struct pool pool;
+    struct arena arena;
     bool has_keychain;             /* set beforehand */
     struct auth_location items[6]; /* in order of precedence; the unused ones are empty */
 };

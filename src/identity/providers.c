@@ -23,22 +23,22 @@ static void check_plan(struct agent_auth *auth, const char *plan, const char *pe
 
 static void claude_list_locations(const char *folder, struct auth_locations *locations)
 {
-    struct pool *pool = &locations->pool;
+    struct arena *arena = &locations->arena;
     const char *moved = env_text(agent_table[AGENT_CLAUDE].folder_variable);
     struct auth_location *location = locations->items;
     *location++ = (struct auth_location){.variable = CLAUDE_KEY, .only_if_named = true};
     *location++ = (struct auth_location){.variable = CLAUDE_SETUP_TOKEN, .only_if_named = true};
     if (locations->has_keychain)
         *location++ = (struct auth_location){
-            .service = *moved ? pool_fmt(pool, CLAUDE_SERVICE "-%.8s", digest_text(moved).hex)
+            .service = *moved ? arena_fmt(arena, CLAUDE_SERVICE "-%.8s", digest_text(moved).hex)
                               : CLAUDE_SERVICE,
             .account = *env_text("USER") ? env_text("USER") : env_user()};
     *location++ = (struct auth_location){
-        .file = pool_fmt(pool, "%s/%s", folder, agent_table[AGENT_CLAUDE].auth_file),
+        .file = arena_fmt(arena, "%s/%s", folder, agent_table[AGENT_CLAUDE].auth_file),
         .is_fallback = true};
     /* Where a Console login leaves its key. */
     *location = (struct auth_location){
-        .file = pool_fmt(pool, "%s/.claude.json", *moved ? folder : env_home()),
+        .file = arena_fmt(arena, "%s/.claude.json", *moved ? folder : env_home()),
         .only_if_named = true};
 }
 
@@ -92,16 +92,16 @@ static const struct provider provider_claude = {
 
 static void codex_list_locations(const char *folder, struct auth_locations *locations)
 {
-    struct pool *pool = &locations->pool;
+    struct arena *arena = &locations->arena;
     struct auth_location *location = locations->items;
     *location++ = (struct auth_location){.variable = CODEX_OWN_KEY, .only_if_named = true};
     *location++ = (struct auth_location){
-        .file = pool_fmt(pool, "%s/%s", folder, agent_table[AGENT_CODEX].auth_file)};
+        .file = arena_fmt(arena, "%s/%s", folder, agent_table[AGENT_CODEX].auth_file)};
     if (locations->has_keychain) {
         OWNED char *real = path_resolve(folder, NULL, ERR_IGNORED);
         *location++ = (struct auth_location){
             .service = "Codex Auth",
-            .account = pool_fmt(pool, "cli|%.16s", digest_text(real ? real : folder).hex),
+            .account = arena_fmt(arena, "cli|%.16s", digest_text(real ? real : folder).hex),
             .is_fallback = true};
     }
     /* Last, since codex itself prefers a login to it. */
@@ -186,13 +186,13 @@ static const struct provider provider_codex = {
 
 static void gemini_list_locations(const char *folder, struct auth_locations *locations)
 {
-    struct pool *pool = &locations->pool;
+    struct arena *arena = &locations->arena;
     struct auth_location *location = locations->items;
     *location++ = (struct auth_location){.variable = GEMINI_KEY, .only_if_named = true};
     *location++ = (struct auth_location){
-        .file = pool_fmt(pool, "%s/.env", folder), .variable = GEMINI_KEY, .only_if_named = true};
+        .file = arena_fmt(arena, "%s/.env", folder), .variable = GEMINI_KEY, .only_if_named = true};
     *location++ = (struct auth_location){
-        .file = pool_fmt(pool, "%s/%s", folder, agent_table[AGENT_GEMINI].auth_file)};
+        .file = arena_fmt(arena, "%s/%s", folder, agent_table[AGENT_GEMINI].auth_file)};
     if (!locations->has_keychain)
         return;
     *location++ = (struct auth_location){

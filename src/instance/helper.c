@@ -48,7 +48,7 @@ static void add_job(const struct helper_job *job, struct container_spec *spec)
         const char *name = job->volumes->items[i];
         container_mounts_add(&spec->mounts,
                              (struct container_mount){MOUNT_VOLUME, name,
-                                                      pool_fmt(&spec->pool, "/volumes/%s", name),
+                                                      arena_fmt(&spec->arena, "/volumes/%s", name),
                                                       str_eq(job->verb, "pack")});
     }
 }

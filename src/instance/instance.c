@@ -66,11 +66,11 @@ bool sandbox_name(struct sandbox *sandbox, const struct account *account, struct
         name = sandbox->pin.login;
     OWNED char *login = *name ? login_from_name(name) : default_login(sandbox, account);
     struct layout *layout = &sandbox->layout;
-    sandbox->own_login = pool_fmt(&layout->pool, "%s", login);
+    sandbox->own_login = arena_fmt(&layout->arena, "%s", login);
     layout->is_devcontainer = sandbox->devcontainer_file && !sandbox->is_for_scratch;
     OWNED char *own =
         layout->is_devcontainer ? devcontainer_login(login, sandbox->devcontainer_file) : NULL;
-    sandbox->names = names_for(&layout->pool, own ? own : login);
+    sandbox->names = names_for(&layout->arena, own ? own : login);
     environment_load(sandbox);
     return layout_choose_home(layout, &sandbox->pin, sandbox->names.login, err);
 }
@@ -172,15 +172,15 @@ static bool find_ssh(struct sandbox *sandbox, struct err *err)
     const struct layout *layout = sandbox->layout.workspace ? &sandbox->layout : &own;
     if (layout == &own && !layout_load(&own, NULL, err))
         return false;
-    struct pool *pool = &sandbox->layout.pool;
-    sandbox->endpoint.remote.ssh_program = pool_keep(pool, layout_find_program(layout, "ssh"));
-    sandbox->endpoint.remote.ssh_folder = pool_keep(pool, state_socket_folder("ssh", err));
+    struct arena *arena = &sandbox->layout.arena;
+    sandbox->endpoint.remote.ssh_program = arena_keep(arena, layout_find_program(layout, "ssh"));
+    sandbox->endpoint.remote.ssh_folder = arena_keep(arena, state_socket_folder("ssh", err));
     return sandbox->endpoint.remote.ssh_folder != NULL;
 }
 
 bool sandbox_choose_endpoint(struct sandbox *sandbox, struct err *err)
 {
-    return endpoint_choose(&sandbox->layout.pool, &sandbox->endpoint, err) &&
+    return endpoint_choose(&sandbox->layout.arena, &sandbox->endpoint, err) &&
            (sandbox->endpoint.remote.kind != REMOTE_SSH || find_ssh(sandbox, err));
 }
 

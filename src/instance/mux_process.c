@@ -39,11 +39,11 @@ static bool has_operands(char *const *argv, size_t count, struct err *err)
  * and our socket's path if it is bound. */
 static int open_stream(char *const *argv, struct err *err)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_CONN struct conn conn = CONN_CLOSED;
     struct endpoint endpoint = {0};
     int64_t api_minor = 0;
-    if (!*argv[1] && !endpoint_choose(&pool, &endpoint, err))
+    if (!*argv[1] && !endpoint_choose(&arena, &endpoint, err))
         return -1;
     (void)parse_count(argv[3], INT16_MAX, &api_minor);
     struct engine engine = {&docker_backend, .remote = endpoint.remote,

@@ -20,7 +20,7 @@ static void kubectl_free(struct kubectl *kubectl)
 static bool find_kubectl(struct layout *layout, struct kubectl *kubectl, struct err *err)
 {
     OWNED_STRS struct strs places = {0};
-    kubectl->program = pool_keep(&layout->pool, layout_find_program(layout, "kubectl"));
+    kubectl->program = arena_keep(&layout->arena, layout_find_program(layout, "kubectl"));
     kubectl_find_files(&kubectl->files);
     for (size_t i = 0; i < kubectl->files.count; i++) {
         char *real = path_resolve(kubectl->files.items[i], &places, ERR_IGNORED);

@@ -208,13 +208,13 @@ static void add_env(const struct sandbox *sandbox, struct strs *env)
 }
 
 static const char *tmpfs_options(const struct sandbox_spec *spec, const struct mount *mount,
-                                 struct pool *pool)
+                                 struct arena *arena)
 {
     if (mount->read_only)
         return "ro,mode=0755,size=4k";
-    return pool_fmt(pool, "%s,uid=%u,gid=%u",
-                    str_eq(mount->target, PATH_SECRETS) ? "mode=0700,size=4m" : "exec,mode=1777",
-                    inner_id(spec, getuid()), inner_id(spec, getgid()));
+    return arena_fmt(arena, "%s,uid=%u,gid=%u",
+                     str_eq(mount->target, PATH_SECRETS) ? "mode=0700,size=4m" : "exec,mode=1777",
+                     inner_id(spec, getuid()), inner_id(spec, getgid()));
 }
 
 /* Makes the volumes that are missing. PID 1 gives the user those that are ours. */
@@ -226,7 +226,7 @@ static bool add_planned_mounts(const struct sandbox_spec *spec, struct container
     OWNED_STRS struct strs own = {0};
     for (size_t i = 0; i < spec->mounts->count; i++) {
         const struct mount *mount = &spec->mounts->items[i];
-        const char *source = mount->kind == MOUNT_TMPFS ? tmpfs_options(spec, mount, &out->pool)
+        const char *source = mount->kind == MOUNT_TMPFS ? tmpfs_options(spec, mount, &out->arena)
                                                         : mount_engine_source(mount);
         container_mounts_add(
             &out->mounts,
@@ -255,12 +255,12 @@ static bool add_own_mounts(const struct sandbox_spec *spec, struct container_spe
         mounts, (struct container_mount){MOUNT_TMPFS, "mode=0755,size=64m", PATH_RUNTIME, false});
     for (size_t i = 0; spec->volumes && i < spec->volumes->count; i++) {
         const char *item = spec->volumes->items[i], *target = strchr(item, '=') + 1;
-        const char *name = pool_fmt(&out->pool, "%.*s", (int)(target - item - 1), item);
+        const char *name = arena_fmt(&out->arena, "%.*s", (int)(target - item - 1), item);
         container_mounts_add(mounts, (struct container_mount){MOUNT_VOLUME, name, target, false});
         if (!sandbox->is_pod && !volume_ensure(&sandbox->engine, name, &out->labels, NULL, err))
             return false;
     }
-    const char *folder = pool_keep(&out->pool, channel_folder(spec->channel.text));
+    const char *folder = arena_keep(&out->arena, channel_folder(spec->channel.text));
     if (*spec->channel.text)
         container_mounts_add(mounts,
                              (struct container_mount){MOUNT_BIND, folder, PATH_CHANNEL, false});

@@ -61,7 +61,7 @@ static void use_masked_volumes(struct mounts *mounts)
 {
     for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
         if (mount->kind == MOUNT_VOLUME && mount_holds_credentials(mount))
-            mount->source = pool_fmt(&mounts->pool, "%s" MASKED_SUFFIX, mount->source);
+            mount->source = arena_fmt(&mounts->arena, "%s" MASKED_SUFFIX, mount->source);
 }
 
 static void leave_out_projects(const struct layout *layout, struct mounts *mounts)
@@ -118,18 +118,18 @@ static bool check_other_workspaces(const struct layout *layout, const char *path
 static bool check_sources(struct layout *layout, const char *engine_socket,
                           const struct mounts *mounts, struct err *err)
 {
-    OWNED_POOL struct pool pool = {0};
-    const char *config = pool_keep(&pool, env_folder("XDG_CONFIG_HOME", ".config"));
+    OWNED_ARENA struct arena arena = {0};
+    const char *config = arena_keep(&arena, env_folder("XDG_CONFIG_HOME", ".config"));
     const struct forbidden forbidden[] = {
         {"the engine's socket", engine_socket, false},
         {"your SSH agent", env_text("SSH_AUTH_SOCK"), false},
-        {"the tool's own state", layout_resolve(layout, pool_keep(&pool, state_folder()), err),
+        {"the tool's own state", layout_resolve(layout, arena_keep(&arena, state_folder()), err),
          false},
         {"other sandboxes' sockets",
-         layout_resolve(layout, pool_keep(&pool, state_shared_folder()), err), false},
-        {"the host's gh logins", pool_keep(&pool, mount_plan_gh_config_folder()), true},
-        {"the host's git identity", pool_fmt(&pool, "%s/.gitconfig", env_home()), true},
-        {"the host's git identity", pool_fmt(&pool, "%s/git", config), true},
+         layout_resolve(layout, arena_keep(&arena, state_shared_folder()), err), false},
+        {"the host's gh logins", arena_keep(&arena, mount_plan_gh_config_folder()), true},
+        {"the host's git identity", arena_fmt(&arena, "%s/.gitconfig", env_home()), true},
+        {"the host's git identity", arena_fmt(&arena, "%s/git", config), true},
     };
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
@@ -161,7 +161,7 @@ bool mount_plan_make(struct layout *layout, const char *login, const char *engin
     if (layout->config->strict || layout->is_devcontainer)
         leave_out_projects(layout, mounts);
     const char *ca_file = layout->config->ca_file;
-    plan->copies = pool_keep(&mounts->pool, private_copies_folder(layout, login));
+    plan->copies = arena_keep(&mounts->arena, private_copies_folder(layout, login));
     if (*ca_file && !layout_resolve(layout, ca_file, err))
         return false;
     if (!skills_add(layout, mounts, err) || !check_sources(layout, engine_socket, mounts, err))

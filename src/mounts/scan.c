@@ -15,10 +15,11 @@
 
 /* docs/dev/limits.md and docs/reference.md state these. */
 enum {
-    REACH = 3, /* below the top or a repository, where there are no secrets to look for */
+    REPOSITORY_DEPTH =
+        3, /* below the top or a repository, where there are no secrets to look for */
     DEPTH_MAX = 64,
     FOUND_MAX = 3000,
-    PACKAGE_REACH = 3, /* below a generated folder, for the .git of a dependency */
+    PACKAGE_DEPTH = 3, /* below a generated folder, for the .git of a dependency */
     OTHER_FILES_PER_FOLDER = 200,
     OTHER_BYTES_MAX = 32 << 20,
     WATCHED_BYTES_MAX = 256 << 10,
@@ -252,7 +253,7 @@ static void protect_secrets(struct mount_scan *scan, const char *path, enum secr
 static bool is_source_folder(const struct walk_position *position)
 {
     if (!position->repository)
-        return position->depth <= REACH;
+        return position->depth <= REPOSITORY_DEPTH;
     const char *below = path_below(position->repository->top, position->folder);
     return !*below || tracks_files_in(position->repository, position->folder) ||
            (position->below_repository == 1 &&
@@ -350,11 +351,11 @@ static bool should_descend(const struct walk *walk, const struct walk_position *
         return walk->finds_credentials;
     /* Composer and Terraform clone dependencies, with a token in the remote's URL. */
     if (position->generated_depth)
-        return position->generated_depth < PACKAGE_REACH &&
+        return position->generated_depth < PACKAGE_DEPTH &&
                (strstr(path, "/vendor/") || strstr(path, "/.terraform/"));
     if (is_generated(position, path))
         return walk->finds_credentials;
-    return looks_for_secrets(walk) || position->below_repository < REACH;
+    return looks_for_secrets(walk) || position->below_repository < REPOSITORY_DEPTH;
 }
 
 static struct walk_position position_below(const struct walk_position *position, const char *path,

@@ -57,7 +57,7 @@ bool mount_plan_check_shared(const struct sandbox *sandbox, const struct mount_p
     strs_free(&spec.command);
     strs_split(&spec.command, "-c\t" SCRIPT "\t" HELPER_DONE, "\t");
     for (size_t i = 0; i < folders.count; i++) {
-        const char *target = pool_fmt(&spec.pool, "/folders/%zu", i);
+        const char *target = arena_fmt(&spec.arena, "/folders/%zu", i);
         OWNED char *entry = any_entry(folders.items[i]);
         container_mounts_add(&spec.mounts,
                              (struct container_mount){MOUNT_BIND, folders.items[i], target, true});

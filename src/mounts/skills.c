@@ -83,12 +83,12 @@ static bool mount_as(struct skill_mounts *self, const char *real, const char *pl
         return err_hint(err, "Leave one of them out.");
     }
     /* Each has a name of its own, by which `up` tells what a running sandbox lacks. */
-    struct pool *pool = &self->mounts->pool;
-    struct envfile_entry *entry = pool_keep(pool, mem_alloc(sizeof *entry));
+    struct arena *arena = &self->mounts->arena;
+    struct envfile_entry *entry = arena_keep(arena, mem_alloc(sizeof *entry));
     OWNED_BUF struct buf label = {0};
     buf_addf(&label, "%s's ", setting_rows[SET_SKILLS].name);
     buf_add_printable(&label, name, strlen(name));
-    *entry = (struct envfile_entry){.name = pool_keep(pool, buf_take(&label)), .raw = real};
+    *entry = (struct envfile_entry){.name = arena_keep(arena, buf_take(&label)), .raw = real};
     mounts_put(self->mounts, (struct mount){.kind = MOUNT_BIND,
                                             .source = real,
                                             .target = target,

@@ -195,13 +195,13 @@ enum tracking {
 /* Asks the nearest repository above the folder, which need not be the one that runs its hooks. */
 static enum tracking tracking_of(const struct mount_plan *plan, const char *folder)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     if (strstr(folder, "/.git/"))
         return UNTRACKED;
     for (const char *top = folder; !str_eq(top, "/") && mount_plan_exposes(plan, top);
-         top = pool_keep(&pool, path_parent(top))) {
+         top = arena_keep(&arena, path_parent(top))) {
         OWNED_REPO_INDEX struct repo_index tracked = {0};
-        if (!file_exists(AT_FDCWD, pool_fmt(&pool, "%s/.git", top)))
+        if (!file_exists(AT_FDCWD, arena_fmt(&arena, "%s/.git", top)))
             continue;
         if (!repo_index_read(top, &tracked))
             return UNKNOWN;

@@ -13,8 +13,8 @@ bool op_devcontainer_show(struct op *op, const char *folder, struct err *err)
     OWNED_SANDBOX struct sandbox sandbox = {0};
     if (!sandbox_open(&sandbox, err))
         return false;
-    sandbox.devcontainer_file = pool_keep(
-        &sandbox.layout.pool,
+    sandbox.devcontainer_file = arena_keep(
+        &sandbox.layout.arena,
         devcontainer_find(&sandbox.layout, folder, op->devcontainer ? op->devcontainer : "", err));
     if (!sandbox.devcontainer_file || !identity_name_sandbox(&sandbox, GITHUB_CHECK_NEVER, err))
         return false;

@@ -25,7 +25,7 @@ static void collect_refusals(struct sandbox *sandbox, const struct container_inf
     if (gate->state != CONTAINER_RUNNING || !login_is_valid(login) ||
         !str_eq(label_of(&gate->labels, LABEL_WORKSPACE), sandbox->layout.workspace))
         return;
-    sandbox->names = names_for(&sandbox->layout.pool, login);
+    sandbox->names = names_for(&sandbox->layout.arena, login);
     if (*id)
         scratch_name(sandbox, id);
     gate_collect_refusals(sandbox, &sandbox->engine);

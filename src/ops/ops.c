@@ -42,7 +42,7 @@ bool op_open_sandbox(const struct op *op, const char *scratch_id, struct sandbox
     if (!op || !op->devcontainer)
         return true;
     const char *file =
-        pool_keep(&layout->pool, devcontainer_find(layout, "", op->devcontainer, err));
+        arena_keep(&layout->arena, devcontainer_find(layout, "", op->devcontainer, err));
     if (!file)
         return false;
     if (!sandbox->is_for_scratch && !path_below(layout->workspace, file)) {

@@ -146,7 +146,7 @@ bool op_prepare_run(const struct op *op, const struct command_request *command, 
     OWNED char *start = start_folder(sandbox, command->start, is_scratch, err);
     if (!start)
         return false;
-    run->workdir = pool_keep(&sandbox->layout.pool, path_join(start, inside));
+    run->workdir = arena_keep(&sandbox->layout.arena, path_join(start, inside));
     run->shell = config->shell;
     run->umask = umask(0);
     umask(run->umask);
@@ -411,14 +411,14 @@ bool op_test_repo(struct op *op, const struct headless_request *request, struct 
 {
     OWNED_SANDBOX struct sandbox sandbox = {0};
     OWNED_REQUEST struct run_request run = {0};
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct repo_name repo = {0};
     const char *below = request->command.workdir;
     if (below && !is_below(below))
         return err_usage(err, "--workdir: \"%.200s\" is not a folder below the checkout", below);
     const char *operand = request->command.argv.items[0];
     bool is_path = names_folder(operand);
-    if (!is_path && !repo_name_parse(operand, &pool, &repo, err))
+    if (!is_path && !repo_name_parse(operand, &arena, &repo, err))
         return false;
     strs_split(&run.argv, PATH_ENTRYPOINT " --test-repo", " ");
     if (!op_prepare_run(op, &request->command, false, &sandbox, &run, err))

@@ -75,7 +75,7 @@ bool op_up(struct op *op, const struct up_request *request, struct err *err)
     if (!op->devcontainer)
         devcontainer_mention(&sandbox.layout);
     else if (request->recreate)
-        shell.workdir = pool_keep(&sandbox.layout.pool, op_top_folder(&sandbox, false));
+        shell.workdir = arena_keep(&sandbox.layout.arena, op_top_folder(&sandbox, false));
     describe_up(op, &sandbox);
     if (!request->ready)
         return true;
@@ -256,8 +256,8 @@ static void add_instance(json_t *rows, const struct strs *labels, const char *st
     if (*label_of(labels, LABEL_ROLE) || !*login ||
         str_eq(json_text_at(json_array_get(rows, at), "login"), login))
         return;
-    OWNED_POOL struct pool pool = {0};
-    struct names names = names_for(&pool, login);
+    OWNED_ARENA struct arena arena = {0};
+    struct names names = names_for(&arena, login);
     json_array_insert_new(rows, at,
                           json_pack("{s:s,s:s,s:s,s:s,s:s}", "login", login, "state", state,
                                     "container", names.container, "image", names.image, "workspace",

@@ -504,24 +504,24 @@ bool http_load(struct err *err)
     return loaded;
 }
 
-static const char *url_part(CURLU *parsed, CURLUPart which, struct pool *pool)
+static const char *url_part(CURLU *parsed, CURLUPart which, struct arena *arena)
 {
     char *part = NULL;
     libcurl.curl_url_get(parsed, which, &part, 0);
-    const char *copy = pool_fmt(pool, "%s", part ? part : "");
+    const char *copy = arena_fmt(arena, "%s", part ? part : "");
     libcurl.curl_free(part);
     return copy;
 }
 
-bool http_parse_url(const char *text, struct pool *pool, struct http_url *url, struct err *err)
+bool http_parse_url(const char *text, struct arena *arena, struct http_url *url, struct err *err)
 {
     CURLU *parsed = http_load(err) ? libcurl.curl_url() : NULL;
     if (!parsed)
         return false;
     CURLUcode code = libcurl.curl_url_set(parsed, CURLUPART_URL, text, 0);
-    *url = (struct http_url){url_part(parsed, CURLUPART_HOST, pool),
-                             url_part(parsed, CURLUPART_PORT, pool),
-                             url_part(parsed, CURLUPART_PATH, pool)};
+    *url = (struct http_url){url_part(parsed, CURLUPART_HOST, arena),
+                             url_part(parsed, CURLUPART_PORT, arena),
+                             url_part(parsed, CURLUPART_PATH, arena)};
     libcurl.curl_url_cleanup(parsed);
     if (code == CURLUE_BAD_PORT_NUMBER || str_eq(url->port, "0"))
         return err_set(err, "its port is not a number from 1 to 65535");

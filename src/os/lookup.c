@@ -68,17 +68,17 @@ bool lookup_peer(const struct http_request *request, struct http_peer *peer, str
         json_t *answer;
         int64_t until;
     } last; /* a remote engine gets many requests */
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct http_url url;
     bool is_tls = str_starts(request->url, "https:");
-    if (!http_parse_url(request->url, &pool, &url, err))
+    if (!http_parse_url(request->url, &arena, &url, err))
         return false;
     if (request->no_proxy && read_literal(&url, is_tls, peer))
         return true;
     /* The rest of a URL may hold a secret, and this goes into argv. */
-    const char *origin = pool_fmt(&pool, "http%s://%s%s%s", is_tls ? "s" : "", url.host,
-                                  *url.port ? ":" : "", url.port);
-    struct digest question = digest_text(pool_fmt(&pool, "%d %s", request->no_proxy, origin));
+    const char *origin = arena_fmt(&arena, "http%s://%s%s%s", is_tls ? "s" : "", url.host,
+                                   *url.port ? ":" : "", url.port);
+    struct digest question = digest_text(arena_fmt(&arena, "%d %s", request->no_proxy, origin));
     if (!last.answer || !str_eq(last.question.hex, question.hex) || !clock_left_ms(last.until)) {
         OWNED char *program = platform_own_path();
         if (!program || access(program, X_OK) < 0)

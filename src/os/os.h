@@ -232,7 +232,7 @@ bool http_find_peer(const struct http_request *request, struct http_peer *peer,
 struct http_url {
     const char *host, *port, *path; /* an IPv6 address keeps its brackets; port may be "" */
 };
-bool http_parse_url(const char *text, struct pool *pool, struct http_url *url, struct err *err);
+bool http_parse_url(const char *text, struct arena *arena, struct http_url *url, struct err *err);
 
 struct tar_file {
     const char *path;

@@ -49,7 +49,7 @@ static void remembered(struct sandbox *sandbox, const struct container_info *kep
     *choice = (struct port_choice){
         .ports =
             state || !kept ? ports_from(json_text_at(state, "ports")) : published_by_engine(kept),
-        .setting = pool_fmt(&sandbox->layout.pool, "%s", json_text_at(state, "setting"))};
+        .setting = arena_fmt(&sandbox->layout.arena, "%s", json_text_at(state, "setting"))};
 }
 
 static bool add_items(struct port_choice *choice, const char *text, bool is_required,
@@ -120,7 +120,7 @@ bool ports_choose(struct sandbox *sandbox, const char *flags, bool is_explicit, 
                           ? ""
                           : sandbox->layout.config->ports;
     OWNED char *asked = asked_by_repository(sandbox);
-    const char *setting = *asked ? pool_fmt(&sandbox->layout.pool, "%s", asked) : own;
+    const char *setting = *asked ? arena_fmt(&sandbox->layout.arena, "%s", asked) : own;
     remembered(sandbox, kept, choice);
     /* A caller that merely lacks the variable, such as an editor, closes nothing. */
     bool has_changed = !str_eq(setting, choice->setting) && (*setting || is_explicit);

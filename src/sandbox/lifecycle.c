@@ -27,7 +27,7 @@ enum {
 };
 
 /* These are often servers. One that takes over five seconds goes on, with its output in a file. */
-#define BRIEFLY                                                                                   \
+#define DETACH_IF_SLOW                                                                            \
     "log=$(mktemp) || exit; \"$@\" >\"$log\" 2>&1 </dev/null & n=0\n"                             \
     "while kill -0 $! 2>/dev/null && [ $n -lt 100 ]; do sleep 0.05; n=$((n + 1)); done\n"         \
     "cat \"$log\"; if kill -0 $! 2>/dev/null; then echo \"It goes on, writing to $log.\"; exit; " \
@@ -56,7 +56,7 @@ static void add_link(struct buf *fields, const char *path, const char *target)
 }
 
 /* A scratch sandbox has its clone elsewhere, and plain folders in place of volumes. */
-static void add_places(const struct lifecycle *self, struct buf *fields)
+static void add_folders(const struct lifecycle *self, struct buf *fields)
 {
     json_t *plan = plan_of(self), *value;
     const char *inside = json_text_at(plan, "workspaceMount.target"), *path;
@@ -96,7 +96,7 @@ static bool send_environment(const struct lifecycle *self, bool names_missing, s
               : str_eq(probe, "interactiveShell") ? "-ic"
                                                   : "-lic");
     field_add(&fields, "user", json_text_at(plan_of(self), "remoteUser"));
-    add_places(self, &fields);
+    add_folders(self, &fields);
     if (!channel_open(&self->cache->address, &conn, err) ||
         !channel_request(&conn, FRAME_DEVCONTAINER, &fields, &reply, err))
         return false;
@@ -261,7 +261,7 @@ static bool run_one(const struct lifecycle *self, enum stage stage, json_t *comm
     if (!json_string_length(command) && !json_array_size(command) && !json_object_size(command))
         return true;
     if (stage == POST_ATTACH)
-        wrap(BRIEFLY, &request.argv);
+        wrap(DETACH_IF_SLOW, &request.argv);
     add_command(command, &request.argv);
     log_note("%s: %s", stage_names[stage], text);
     if (!run(self, &request, &result, err))

@@ -405,15 +405,15 @@ bool three_way_is_contained(const struct staging_repo *staging, const git_oid *f
 /* The two measure likeness differently, so they agree only on a file that moved unchanged. */
 static bool may_be_renamed(const struct changes *side, const struct change *deleted)
 {
-    size_t added = 0, copies = 0, twins = 0;
+    size_t added = 0, copies = 0, deleted_copies = 0;
     for (size_t i = 0; i < side->count; i++) {
         const struct change *change = &side->items[i];
         added += !change->before.mode;
         copies += !change->before.mode && oid_same(&change->after.id, &deleted->before.id);
-        twins += !change->after.mode && oid_same(&change->before.id, &deleted->before.id);
+        deleted_copies += !change->after.mode && oid_same(&change->before.id, &deleted->before.id);
     }
-    return added &&
-           (copies != 1 || twins != 1 || str_eq(oid_text(&deleted->before.id).text, EMPTY_BLOB));
+    return added && (copies != 1 || deleted_copies != 1 ||
+                     str_eq(oid_text(&deleted->before.id).text, EMPTY_BLOB));
 }
 
 static bool has_merge_driver(const struct staging_repo *staging, const char *path)

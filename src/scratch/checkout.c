@@ -204,7 +204,7 @@ static bool is_removed(struct plan *plan, const char *path, const struct stat *i
 }
 
 /* Whether no file will be left below path once the removals are done. */
-static bool is_vacated(struct plan *plan, const char *path)
+static bool ends_up_empty(struct plan *plan, const char *path)
 {
     OWNED_STRS struct strs names = {0};
     OWNED_FD int folder = dir_open_beneath(plan->staging->tree, path, ERR_IGNORED);
@@ -215,7 +215,7 @@ static bool is_vacated(struct plan *plan, const char *path)
         OWNED char *inner = str_fmt("%s/%s", path, names.items[i]);
         if (fstatat(folder, names.items[i], &info, AT_SYMLINK_NOFOLLOW) < 0)
             return false;
-        if (!(S_ISDIR(info.st_mode) ? is_vacated(plan, inner) : is_removed(plan, inner, &info)))
+        if (!(S_ISDIR(info.st_mode) ? ends_up_empty(plan, inner) : is_removed(plan, inner, &info)))
             return false;
     }
     return true;
@@ -228,7 +228,7 @@ static bool stays_staged(const struct plan *plan, const char *path)
 }
 
 /* A new file needs folders above it, and no folder in its own place: on disk and in the index. */
-static bool check_room(struct plan *plan, const char *path, struct err *err)
+static bool check_path_conflicts(struct plan *plan, const char *path, struct err *err)
 {
     const struct repo_index *index = &plan->index;
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -249,18 +249,18 @@ static bool check_room(struct plan *plan, const char *path, struct err *err)
     return true;
 }
 
-static bool name_tracked_twin(struct plan *plan, const char *path)
+static bool report_case_conflict(struct plan *plan, const char *path)
 {
     static const char why[] = "this disk takes two of its names for one";
     const struct repo_index *index = &plan->index;
     if (!repo_config_bool(&plan->staging->config, "core.ignorecase", false))
         return false;
     for (size_t i = 0; i < index->count; i++) {
-        const char *twin = index->items[i].path;
-        if (strcasecmp(twin, path) != 0 || str_eq(twin, path))
+        const char *other = index->items[i].path;
+        if (strcasecmp(other, path) != 0 || str_eq(other, path))
             continue;
         merge_blocker_add(plan->blocker, "dirty", why, "Rename one inside and merge again, or run",
-                          twin);
+                          other);
         merge_blocker_add(plan->blocker, "dirty", why, plan->blocker->hint, path);
         return true;
     }
@@ -274,7 +274,7 @@ static void check_present(struct plan *plan, const struct change *change,
     const char *path = change->path;
     if (S_ISDIR(info->st_mode)) {
         if (change->after.mode && change->after.mode != GIT_FILEMODE_COMMIT &&
-            !is_vacated(plan, path))
+            !ends_up_empty(plan, path))
             in_the_way(plan, path);
         return;
     }
@@ -285,7 +285,7 @@ static void check_present(struct plan *plan, const struct change *change,
         return;
     if (change->before.mode)
         uncommitted(plan, path);
-    else if (!is_removed(plan, path, info) && !name_tracked_twin(plan, path))
+    else if (!is_removed(plan, path, info) && !report_case_conflict(plan, path))
         in_the_way(plan, path);
 }
 
@@ -336,7 +336,7 @@ static bool check_change(struct plan *plan, size_t at, struct err *err)
         uncommitted(plan, change->path);
     if (!is_skipped && version_is_file(&change->after) && needs_git(plan, change->path))
         leave_to_git(plan, change->path);
-    return !change->after.mode || check_room(plan, change->path, err);
+    return !change->after.mode || check_path_conflicts(plan, change->path, err);
 }
 
 /* Adds to the blocker whatever git would refuse, or would write otherwise. */
@@ -464,14 +464,14 @@ static bool check_distinct(const struct plan *plan, size_t at, struct err *err)
     }
     if (S_ISDIR(taken.st_mode) && !str_eq(part, path))
         return true;
-    const char *twin = "another";
+    const char *first = "another";
     for (size_t i = 0; i < at; i++) {
         const char *earlier = plan->changes->items[i].path;
         if (stat_in(plan->staging, NEW, earlier, &other) &&
             (other.st_ino == taken.st_ino || strncasecmp(earlier, part, strlen(part)) == 0))
-            twin = earlier;
+            first = earlier;
     }
-    err_refuse(err, "to write both %s and %s: this disk takes them for one name", twin, path);
+    err_refuse(err, "to write both %s and %s: this disk takes them for one name", first, path);
     return err_hint(err, "Rename one inside, then merge again.");
 }
 

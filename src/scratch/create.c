@@ -172,7 +172,7 @@ static bool open_claimed(struct up *up, struct err *err)
                          inspect_new(up, err) && update_clone(up, err));
 }
 
-static bool announce_id(const struct creation *self, struct err *err)
+static bool publish_id(const struct creation *self, struct err *err)
 {
     if (self->run)
         self->run->has_id(self->run->context, self->scratch);
@@ -205,7 +205,7 @@ static bool bring_up(struct creation *self, const struct sandbox_kind *kind, boo
     bool exists = kind->open == open_claimed;
     self->sandbox->kind = kind;
     bool ok =
-        announce_id(self, err) &&
+        publish_id(self, err) &&
         sandbox_up(self->sandbox, &(struct up_options){.skips_setup = skips_setup, .context = self},
                    cache, err);
     job_release(&self->packer);

@@ -179,7 +179,7 @@ static bool open_by_labels(const char *id, struct sandbox *sandbox, struct err *
                         : volumes.count  ? label_of(&volumes.items[0].labels, LABEL_LOGIN)
                                          : "";
     if (login_is_valid(login)) {
-        sandbox->names = names_for(&sandbox->layout.pool, login);
+        sandbox->names = names_for(&sandbox->layout.arena, login);
         scratch_name(sandbox, id);
     }
     return true;
@@ -294,7 +294,7 @@ enum saved_as {
     AS_TAR
 };
 
-struct rescue {
+struct saving {
     struct sandbox sandbox;
     struct scratch scratch;
     struct fetched_work fetched;
@@ -303,7 +303,7 @@ struct rescue {
     struct strs *saved;
 };
 
-static void rescue_free(struct rescue *self)
+static void saving_free(struct saving *self)
 {
     conn_close(&self->closed);
     fetched_work_free(&self->fetched);
@@ -313,7 +313,7 @@ static void rescue_free(struct rescue *self)
 
 static bool write_tar(const void *context, int file, struct err *err)
 {
-    const struct rescue *self = context;
+    const struct saving *self = context;
     const struct sandbox *sandbox = &self->sandbox;
     OWNED char *old_name = migrate_old_name(sandbox);
     if (sandbox->is_pod)
@@ -330,7 +330,7 @@ static bool write_tar(const void *context, int file, struct err *err)
     return found || err_set(err, "it has no container to read its volume through");
 }
 
-static bool save(const struct rescue *self, enum saved_as format, struct err *err)
+static bool save(const struct saving *self, enum saved_as format, struct err *err)
 {
     OWNED char *parent = NULL;
     OWNED char *name = str_fmt("%s.%s", self->name, format == AS_TAR ? "tar" : "patch");
@@ -344,7 +344,7 @@ static bool save(const struct rescue *self, enum saved_as format, struct err *er
 }
 
 /* A patch has no commits and no messages. */
-static bool save_commits(struct rescue *self, struct err *err)
+static bool save_commits(struct saving *self, struct err *err)
 {
     OWNED char *parent = NULL;
     OWNED char *name = str_fmt("%s.bundle", self->name);
@@ -371,14 +371,14 @@ static bool end_processes(const struct sandbox *sandbox, struct err *err)
     return container_resume(sandbox, &container, err) && sandbox_stop(sandbox, 10, err);
 }
 
-static bool collect(struct rescue *self, struct err *err)
+static bool collect(struct saving *self, struct err *err)
 {
     return end_processes(&self->sandbox, err) &&
            scratch_close(&self->sandbox, &self->scratch, &self->closed, err) &&
            scratch_fetch_work(&self->sandbox, &self->scratch, &self->fetched, err);
 }
 
-static bool save_work(struct rescue *self, bool is_open, struct err *err)
+static bool save_work(struct saving *self, bool is_open, struct err *err)
 {
     if (is_open && collect(self, err)) {
         OWNED_STRS struct strs beyond = {0};
@@ -408,8 +408,8 @@ static bool save_work(struct rescue *self, bool is_open, struct err *err)
 
 bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err)
 {
-    CLEANUP(rescue_free)
-    struct rescue self = {.scratch = SCRATCH_NONE,
+    CLEANUP(saving_free)
+    struct saving self = {.scratch = SCRATCH_NONE,
                           .fetched = FETCHED_WORK_NONE,
                           .closed = CONN_CLOSED,
                           .name = id,
@@ -432,8 +432,8 @@ bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err
 bool scratch_save_then(const char *id, const char *name, struct strs *saved, scratch_step *next,
                        void *context, struct err *err)
 {
-    CLEANUP(rescue_free)
-    struct rescue self = {.scratch = SCRATCH_NONE,
+    CLEANUP(saving_free)
+    struct saving self = {.scratch = SCRATCH_NONE,
                           .fetched = FETCHED_WORK_NONE,
                           .closed = CONN_CLOSED,
                           .name = name,

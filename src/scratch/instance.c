@@ -11,11 +11,11 @@ enum {
 void scratch_name(struct sandbox *sandbox, const char *id)
 {
     struct names *names = &sandbox->names;
-    struct pool *pool = &sandbox->layout.pool;
+    struct arena *arena = &sandbox->layout.arena;
     sandbox->kind = &scratch_kind;
-    names->scratch = pool_fmt(pool, "%s", id);
-    names->container = pool_keep(pool, scratch_container_name(names->login, id));
-    names->gate = pool_fmt(pool, "%s-gate", names->container);
+    names->scratch = arena_fmt(arena, "%s", id);
+    names->container = arena_keep(arena, scratch_container_name(names->login, id));
+    names->gate = arena_fmt(arena, "%s-gate", names->container);
     environment_load(sandbox);
 }
 
@@ -241,7 +241,7 @@ static bool inspect_existing(struct up *up, struct err *err)
         up->lock = scratch_find(up->sandbox, &scratch, &up->container, err);
     } while (up->lock < 0 && backoff_retry(&backoff, err));
     up->repository =
-        pool_fmt(&up->sandbox->layout.pool, "%s", scratch_text(&scratch, "repository"));
+        arena_fmt(&up->sandbox->layout.arena, "%s", scratch_text(&scratch, "repository"));
     return up->lock >= 0;
 }
 

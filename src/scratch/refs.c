@@ -237,13 +237,13 @@ struct reftable {
 struct archive_files {
     struct tar_file *items;
     size_t count;
-    struct pool pool;
+    struct arena arena;
 };
 
 static void archive_files_free(struct archive_files *files)
 {
     free(files->items);
-    pool_free(&files->pool);
+    arena_free(&files->arena);
 }
 
 static void add_file(struct archive_files *files, const char *folder, const char *name,
@@ -251,8 +251,8 @@ static void add_file(struct archive_files *files, const char *folder, const char
 {
     files->items = mem_resize(files->items, files->count + 1, sizeof *files->items);
     files->items[files->count++] =
-        (struct tar_file){pool_fmt(&files->pool, "%s/%s", folder, name),
-                          pool_keep(&files->pool, str_ndup(bytes, length)), length};
+        (struct tar_file){arena_fmt(&files->arena, "%s/%s", folder, name),
+                          arena_keep(&files->arena, str_ndup(bytes, length)), length};
 }
 
 static bool add_tables(struct archive_files *files, const char *git_folder, const char *target,

@@ -38,8 +38,8 @@ static char *find_top(const struct sandbox *sandbox, const struct scratch_option
     return staging_find_top(&sandbox->layout, snapshot_text(snapshot, "repository"), err);
 }
 
-static bool take_facts(const struct scratch_options *options, struct scratch_request *request,
-                       struct err *err)
+static bool read_name_and_bounds(const struct scratch_options *options,
+                                 struct scratch_request *request, struct err *err)
 {
     if (options->name && !name_check(options->name, "a scratch sandbox", err))
         return false;
@@ -81,7 +81,7 @@ bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_optio
     for (size_t i = 0; i < given.count; i++)
         if (!strs_has(&agents, given.items[i]))
             strs_add(&agents, given.items[i]);
-    if (!take_facts(options, request, err))
+    if (!read_name_and_bounds(options, request, err))
         return false;
     if (options->snapshot) {
         request->snapshot = mem_alloc(sizeof *request->snapshot);

@@ -60,9 +60,9 @@ git_oid oid_from(const char *text)
 /* Not libgit2's search: it would believe core.worktree, which a container can write. */
 char *staging_find_top(const struct layout *layout, const char *path, struct err *err)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_STRS struct strs links = {0};
-    const char *real = pool_keep(&pool, path_resolve(path, &links, err));
+    const char *real = arena_keep(&arena, path_resolve(path, &links, err));
     for (size_t i = 0; real && i < links.count; i++) {
         if (!layout_is_exposed(layout, links.items[i]) || layout_is_exposed(layout, real))
             continue;
@@ -71,8 +71,8 @@ char *staging_find_top(const struct layout *layout, const char *path, struct err
         return NULL;
     }
     for (const char *top = real; top && path_is_dir(top) && !str_eq(top, "/");
-         top = pool_keep(&pool, path_parent(top))) {
-        if (!file_exists(AT_FDCWD, pool_keep(&pool, path_join(top, ".git"))))
+         top = arena_keep(&arena, path_parent(top))) {
+        if (!file_exists(AT_FDCWD, arena_keep(&arena, path_join(top, ".git"))))
             continue;
         if (layout_check_width(top, err))
             return str_dup(top);

@@ -24,7 +24,7 @@ static bool expand_folder(struct staging_repo *staging, const struct repo_index_
         return err_context(err, "%s", folder->path);
     for (size_t i = 0; i < files.count; i++) {
         struct repo_index_entry file = {
-            .path = pool_fmt(&all->pool, "%s%s", folder->path, files.items[i].path),
+            .path = arena_fmt(&all->arena, "%s%s", folder->path, files.items[i].path),
             .mode = files.items[i].after.mode,
             .is_skipped = true};
         memcpy(file.id, files.items[i].after.id.id, GIT_OID_RAWSZ);

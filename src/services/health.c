@@ -77,7 +77,7 @@ static bool fail(const struct starting *self, const char *what, struct err *err)
 
 /* One that ends by itself was a job. One that the repository builds often needs what the lifecycle
  * commands have yet to install. */
-static bool judge_end(const struct starting *self, int status, struct err *err)
+static bool check_end(const struct starting *self, int status, struct err *err)
 {
     OWNED char *what = str_fmt("ended with status %d", status);
     if (!status)
@@ -194,7 +194,7 @@ bool health_await(const struct starting *self, struct err *err)
         if (!container_inspect(&self->sandbox->engine, self->container, &container, err))
             return false;
         if (!container_is_up(&container))
-            return judge_end(self, container.exit_code, err);
+            return check_end(self, container.exit_code, err);
         if (wait.stage == STAGE_READY)
             return true;
         if (!step(self, &wait, err))

@@ -43,9 +43,9 @@ static bool add_mounts(const struct sandbox *sandbox, json_t *service, struct co
         const char *source = json_text_at(mount, "source"), *target = json_text_at(mount, "target");
         bool is_volume = str_eq(json_text_at(mount, "type"), "volume");
         if (!*source)
-            source = pool_fmt(&spec->pool, "%s %s", json_text_at(service, "name"), target);
+            source = arena_fmt(&spec->arena, "%s %s", json_text_at(service, "name"), target);
         source = is_volume
-                     ? pool_keep(&spec->pool, volume_name_for(sandbox->names.container, source))
+                     ? arena_keep(&spec->arena, volume_name_for(sandbox->names.container, source))
                      : "mode=1777";
         container_mounts_add(&spec->mounts,
                              (struct container_mount){is_volume ? MOUNT_VOLUME : MOUNT_TMPFS,

@@ -137,7 +137,7 @@ char *ssh_host_block(const struct sandbox *sandbox, const char *gh, struct err *
 }
 
 /* Of the lines that `ssh -G` printed. With IdentityAgent none, "yes" has no agent to forward. */
-static const char *lent_by(const char *lines)
+static const char *find_forwarding_option(const char *lines)
 {
     bool has_no_agent =
         strstr(lines, "\nforwardagent no\n") ||
@@ -163,7 +163,7 @@ bool ssh_check_client(const struct sandbox *sandbox, struct err *err)
         return true;
     OWNED char *lines = str_fmt("\n%s\n", secret_open(printed));
     secret_close(printed);
-    const char *option = lent_by(lines);
+    const char *option = find_forwarding_option(lines);
     if (!option)
         return true;
     err_refuse(err, "to connect: %s gives %s a %s", file, host, option);

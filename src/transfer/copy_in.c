@@ -31,7 +31,7 @@ static void packer_free(struct packer *self)
 }
 
 /* A git folder's configuration may hold the host's credentials. */
-static bool stays_behind(const struct packer *self, const char *source)
+static bool is_excluded(const struct packer *self, const char *source)
 {
     return str_eq(path_name(source), ".git") || hide_rules_match(&self->rules, source) ||
            hide_rules_match_envrc(&self->rules, source) ||
@@ -53,7 +53,7 @@ static bool pack_children(struct packer *self, int parent, const char *source, c
     for (size_t i = 0; i < names.count; i++) {
         OWNED char *from = path_join(source, names.items[i]);
         OWNED char *to = path_join(target, names.items[i]);
-        if (stays_behind(self, from))
+        if (is_excluded(self, from))
             strs_add(&self->left_out, from);
         else if (!pack(self, folder, from, to, depth + 1, err))
             return false;
@@ -92,7 +92,7 @@ static bool pack(struct packer *self, int folder, const char *source, const char
 static bool send_tree(struct dispatch *dispatch, struct packer *self, int parent,
                       const char *source, const char *folder, const char *name, struct err *err)
 {
-    if (stays_behind(self, source)) {
+    if (is_excluded(self, source)) {
         err_refuse(err, "to copy %s, which is hidden from sandboxes", source);
         return err_hint(
             err,

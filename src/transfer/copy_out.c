@@ -33,7 +33,7 @@ static void warn(struct unpacker *self, const char *path, const char *what)
 }
 
 /* Why the entry stays inside, or NULL. */
-static const char *judge(const struct tar_entry *entry, const struct strs *parts)
+static const char *check_entry(const struct tar_entry *entry, const struct strs *parts)
 {
     bool is_link = S_ISLNK(entry->mode);
     for (size_t i = 0; i < parts->count; i++)
@@ -114,7 +114,7 @@ static bool take_entry(struct unpacker *self, const struct tar_stream *tar,
                           ENTRIES_MAX);
     OWNED char *rest = strs_join(&parts, "/");
     OWNED char *full = *rest ? path_join(self->copy->written, rest) : str_dup(self->copy->written);
-    const char *fault = judge(entry, &parts);
+    const char *fault = check_entry(entry, &parts);
     if (fault && !parts.count)
         return err_refuse(err, "the source: it is %s", fault);
     if (fault)

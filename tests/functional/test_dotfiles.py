@@ -22,6 +22,8 @@ def test_dotfiles_come_in_without_secrets_or_the_work_identity(world):
         "dotfiles/.git/HEAD": "", "dotfiles/.zsh_history": "acme",
         "dotfiles/.npmrc": f"fund=false\n//r.example/:_authToken={token}\n",
         ".config/nvim/init.lua": "-- mine\n", "bin/tool": "#!/bin/sh\necho tool ran\n",
+        "dotfiles/.config/app/settings.json": '{"env": {"GIT_AUTHOR_NAME": "Acme Me"}}\n',
+        "dotfiles/.config/app/config.toml": '[env]\nIDEOGRAM_URL = "acme.example"\n',
     }.items():
         world.write(world.home / name, text)
     (world.home / "bin/tool").chmod(0o755)

@@ -37,10 +37,10 @@ static void check_word(char *word)
     must(!strs_has(&env, "GITHUB_TOKEN=host") || str_eq(word, "GITHUB_TOKEN=host"));
     (void)env_guard_check(word, (char *[]){"NAME=1", NULL}, &err);
 
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct repo_name repo;
-    pool_keep(&pool, repo_host_path(word));
-    if (repo_name_parse(word, &pool, &repo, &err))
+    arena_keep(&arena, repo_host_path(word));
+    if (repo_name_parse(word, &arena, &repo, &err))
         must(*repo.name && !strchr(repo.name, '/') && !str_eq(repo.name, ".") &&
              !str_eq(repo.name, "..") && (!repo.url || *repo.url != '-'));
 }

@@ -26,13 +26,13 @@ static void check_dockerfile(const char *text)
 
 static void check_words(const char *text)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_STRS struct strs lines = {0};
     struct reference reference;
     free(variables_interpolate(text, &(struct variables){some_value, NULL}, ERR_IGNORED));
     json_decref(mounts_from_option(text));
     json_decref(mounts_from_volume(text));
-    if (reference_parse(text, &pool, &reference, ERR_IGNORED))
+    if (reference_parse(text, &arena, &reference, ERR_IGNORED))
         must(!strpbrk(text, " ?#%\\\n") && !strstr(reference.path, ".."));
     OWNED char *clean = path_clean(text);
     must(*clean == '/' && !strstr(clean, "/../") && !str_ends(clean, "/.."));

@@ -9,10 +9,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct remote_engine remote = {.has_tls = length % 2};
     struct err err;
-    if (!remote_read_address((const char *)bytes, length, &pool, &remote, &err))
+    if (!remote_read_address((const char *)bytes, length, &arena, &remote, &err))
         return 0;
     const char *parts[] = {remote.user, remote.host, remote.port, remote.path};
     for (size_t i = 0; i < COUNT(parts); i++)

@@ -22,9 +22,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     static char *env[] = {"HOME=/home/ann", "ODD=a 'b\" $c", "SANDBOX_CPUS=2", NULL};
     struct config_sources sources = {FILE_NAME, (const char *)bytes, length, env, "/oss"};
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct err err;
-    const struct config *settings = config_read(&sources, &pool, &err);
+    const struct config *settings = config_read(&sources, &arena, &err);
     bool sound = settings && mount_specs_check(settings, &err)
                      ? has_clean_values(settings) && str_eq(config_text(settings, SET_CPUS), "2")
                      : err.kind == ERR_USAGE && strstr(err.text, "mounts.env");

@@ -28,7 +28,7 @@
 static struct {
     char *scratch;
     int origin;
-    struct pool pool;
+    struct arena arena;
     struct strs env;
     struct autosave autosave;
     struct autosave_result result;
@@ -58,7 +58,7 @@ static inline const char *text_of(const char *path)
 {
     OWNED_BUF struct buf text = {0};
     assert_true(file_read(path, &text, &fixture.err));
-    return pool_keep(&fixture.pool, buf_take(&text));
+    return arena_keep(&fixture.arena, buf_take(&text));
 }
 
 static inline const char *names_in(const char *path)
@@ -66,13 +66,13 @@ static inline const char *names_in(const char *path)
     OWNED_FD int dir = dir_open(path, &fixture.err);
     OWNED_STRS struct strs names = {0};
     assert_true(dir_list(dir, &names, &fixture.err));
-    return pool_keep(&fixture.pool, strs_join(&names, " "));
+    return arena_keep(&fixture.arena, strs_join(&names, " "));
 }
 
 static inline const char *saved_path(const char *name)
 {
     assert_true(fixture.result.folder.len > 0);
-    return pool_fmt(&fixture.pool, "inbox/%s/%s", fixture.result.folder.data, name);
+    return arena_fmt(&fixture.arena, "inbox/%s/%s", fixture.result.folder.data, name);
 }
 
 static inline const char *saved(const char *name)
@@ -105,7 +105,7 @@ static inline int fixture_set_up(void **unused)
     (void)unused;
     memset(&fixture, 0, sizeof fixture);
     fixture.origin = dir_open(".", &fixture.err);
-    fixture.scratch = pool_fmt(&fixture.pool, "/tmp/sandbox-autosave-XXXXXX");
+    fixture.scratch = arena_fmt(&fixture.arena, "/tmp/sandbox-autosave-XXXXXX");
     assert_non_null(mkdtemp(fixture.scratch));
     assert_int_equal(chdir(fixture.scratch), 0);
     make_parent("home/");
@@ -129,6 +129,6 @@ static inline int fixture_tear_down(void **unused)
     buf_free(&fixture.result.folder);
     buf_free(&fixture.result.content);
     strs_free(&fixture.env);
-    pool_free(&fixture.pool);
+    arena_free(&fixture.arena);
     return 0;
 }

@@ -9,9 +9,9 @@
 
 static const char *save_command(const char *command)
 {
-    put(HISTORY, pool_fmt(&fixture.pool, "#101\n%s\n", command));
+    put(HISTORY, arena_fmt(&fixture.arena, "#101\n%s\n", command));
     assert_true(save());
-    return pool_fmt(&fixture.pool, "%s", fixture.result.folder.data);
+    return arena_fmt(&fixture.arena, "%s", fixture.result.folder.data);
 }
 
 static void assert_save_leaves_inbox_alone(void)
@@ -69,8 +69,8 @@ static void a_taken_name_gets_a_number(void **unused)
     (void)unused;
     begin();
     for (int64_t s = 0; s < 60; s++)
-        make_parent(pool_fmt(&fixture.pool, "inbox/%s/",
-                             clock_compact(clock_wall_us() + s * 1000000).text));
+        make_parent(arena_fmt(&fixture.arena, "inbox/%s/",
+                              clock_compact(clock_wall_us() + s * 1000000).text));
     assert_true(str_ends(save_command("one"), "Z-2"));
 }
 
@@ -98,7 +98,7 @@ static void a_failed_or_killed_save_loses_nothing(void **unused)
     assert_string_equal(names_in("inbox"), folder);
     assert_true(WIFSIGNALED(save_with_little_room(SIG_DFL)));
     assert_string_equal(names_in("inbox"),
-                        pool_fmt(&fixture.pool, ".autosave-draft-octo %s", folder));
+                        arena_fmt(&fixture.arena, ".autosave-draft-octo %s", folder));
     assert_string_equal(saved("history.txt"), "one\n");
     assert_true(save());
     assert_string_equal(names_in("inbox"), fixture.result.folder.data);
@@ -128,7 +128,7 @@ static void other_instances_lose_only_stale_drafts(void **unused)
     begin();
     const char *folder = save_command("one");
     assert_string_equal(names_in("inbox"),
-                        pool_fmt(&fixture.pool, ".autosave-draft-busy %s", folder));
+                        arena_fmt(&fixture.arena, ".autosave-draft-busy %s", folder));
 }
 
 static void secrets_reach_no_file(void **unused)
@@ -137,10 +137,10 @@ static void secrets_reach_no_file(void **unused)
     const char *piped = "shapeless-piped-value", *given = "shapeless-given-value";
     redactor_add_secret(fixture.autosave.redactor, piped, strlen(piped));
     strs_addf(&fixture.env, "GIVEN_TOKEN=%s", given);
-    put("home/bin/edited", pool_fmt(&fixture.pool, "use %s\nold\n", piped));
+    put("home/bin/edited", arena_fmt(&fixture.arena, "use %s\nold\n", piped));
     begin();
-    put("home/bin/edited", pool_fmt(&fixture.pool, "new\nuse '%s'\n", given));
-    put(pool_fmt(&fixture.pool, "home/bin/%s", piped), "x\n");
+    put("home/bin/edited", arena_fmt(&fixture.arena, "new\nuse '%s'\n", given));
+    put(arena_fmt(&fixture.arena, "home/bin/%s", piped), "x\n");
     put("home/bin/clean", "x\n");
     log_variables("MY_TOKEN\0-\0=shapeless-typed-value\0"
                   "MY_TOKEN\0=shapeless-typed-value\0-\0"

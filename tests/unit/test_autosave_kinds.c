@@ -79,15 +79,15 @@ static void pip_reads_every_layout(void **unused)
     put("root/usr/lib/python3/dist-packages/deb-1.egg-info/PKG-INFO", "Name: deb\nVersion: 1\n");
     put("root/usr/local/lib/python3.13/dist-packages/egg.egg-info", "Name: egg\nVersion: 7\n");
     put("dev/dev.egg-info/PKG-INFO", "Name: dev\nVersion: 0\n");
-    put(SITE "dev.egg-link", pool_fmt(&fixture.pool, "%s/dev\n.", fixture.scratch));
+    put(SITE "dev.egg-link", arena_fmt(&fixture.arena, "%s/dev\n.", fixture.scratch));
     put("home/.local/share/pipx/venvs/app/pipx_metadata.json",
         "{\"main_package\": {\"package\": \"app\", \"package_version\": \"3\","
         " \"pip_args\": [\"-i\", \"https://pip.test\"]}}");
     put("root/var/tmp/sandbox-pip-1.json",
-        pool_fmt(&fixture.pool,
-                 "{\"options\": [], \"installed\": "
-                 "[\"%s/.local/lib/python3.13/site-packages/My_Tool-1.0.dist-info\"]}",
-                 fixture.autosave.home));
+        arena_fmt(&fixture.arena,
+                  "{\"options\": [], \"installed\": "
+                  "[\"%s/.local/lib/python3.13/site-packages/My_Tool-1.0.dist-info\"]}",
+                  fixture.autosave.home));
     assert_true(save());
     assert_string_equal(fixture.result.content.data, "8 Python packages");
     assert_contains(saved("pip.diff"), "+dep 2 (dependency)\n");
@@ -110,8 +110,8 @@ static void npm_reads_scopes_links_and_prefixes(void **unused)
     put(MODULES ".staging-x/package.json", "{}");
     put(MODULES "torn/package.json", "{\"name\": \"to");
     put("work/package.json", "{\"name\": \"linked\", \"version\": \"0.1.0\"}");
-    assert_int_equal(symlink(pool_fmt(&fixture.pool, "%s/work", fixture.scratch), MODULES "linked"),
-                     0);
+    assert_int_equal(
+        symlink(arena_fmt(&fixture.arena, "%s/work", fixture.scratch), MODULES "linked"), 0);
     put("root/usr/local/lib/node_modules/s/package.json", "{\"name\":\"s\",\"version\":\"3\"}");
     put("home/.cache/toolchains/nvm/versions/node/v22/lib/node_modules/npm/package.json",
         "{\"name\":\"npm\",\"version\":\"10\"}");

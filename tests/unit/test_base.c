@@ -128,12 +128,12 @@ static void numbers_are_read_strictly(void **state)
 static void paths_are_cut_at_slashes_only(void **state)
 {
     (void)state;
-    OWNED_POOL struct pool pool = {0};
-    assert_string_equal(pool_keep(&pool, path_join("/", "a")), "/a");
-    assert_string_equal(pool_keep(&pool, path_join("/a", "")), "/a");
-    assert_string_equal(pool_keep(&pool, path_join("/a", "/b")), "/b");
-    assert_string_equal(pool_keep(&pool, path_parent("/a/b")), "/a");
-    assert_string_equal(pool_keep(&pool, path_parent("/a")), "/");
+    OWNED_ARENA struct arena arena = {0};
+    assert_string_equal(arena_keep(&arena, path_join("/", "a")), "/a");
+    assert_string_equal(arena_keep(&arena, path_join("/a", "")), "/a");
+    assert_string_equal(arena_keep(&arena, path_join("/a", "/b")), "/b");
+    assert_string_equal(arena_keep(&arena, path_parent("/a/b")), "/a");
+    assert_string_equal(arena_keep(&arena, path_parent("/a")), "/");
     assert_string_equal(path_name("/a/b"), "b");
     assert_string_equal(path_below("/a", "/a/b/c"), "b/c");
     assert_string_equal(path_below("/a", "/a"), "");

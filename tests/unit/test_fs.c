@@ -121,15 +121,15 @@ static void removing_a_tree_takes_links_and_closed_folders(void **state)
 static void resolving_notes_each_link_and_ends_on_a_loop(void **state)
 {
     (void)state;
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_STRS struct strs links = {0};
-    const char *path = pool_fmt(&pool, "%s/inside/.//file/../new/", root);
-    assert_string_equal(pool_keep(&pool, path_resolve(path, &links, &err)),
-                        pool_fmt(&pool, "%s/outside/new", root));
+    const char *path = arena_fmt(&arena, "%s/inside/.//file/../new/", root);
+    assert_string_equal(arena_keep(&arena, path_resolve(path, &links, &err)),
+                        arena_fmt(&arena, "%s/outside/new", root));
     assert_int_equal(links.count, 2);
-    assert_string_equal(links.items[1], pool_fmt(&pool, "%s/inside/folder", root));
+    assert_string_equal(links.items[1], arena_fmt(&arena, "%s/inside/folder", root));
     assert_int_equal(symlinkat("loop", inside, "loop"), 0);
-    assert_null(path_resolve(pool_fmt(&pool, "%s/inside/loop", root), NULL, &err));
+    assert_null(path_resolve(arena_fmt(&arena, "%s/inside/loop", root), NULL, &err));
     assert_int_equal(err.cause, ELOOP);
 }
 

@@ -20,11 +20,11 @@ static void an_address_gives_a_url_and_a_verdict(void **state)
         {"ssh://far.example", "http://engine", true, true},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
-        OWNED_POOL struct pool pool = {0};
+        OWNED_ARENA struct arena arena = {0};
         struct remote_engine remote = {.has_tls = rows[i].has_tls};
         struct err err;
         assert_true(
-            remote_read_address(rows[i].address, strlen(rows[i].address), &pool, &remote, &err));
+            remote_read_address(rows[i].address, strlen(rows[i].address), &arena, &remote, &err));
         assert_string_equal(remote.url, rows[i].url);
         assert_int_equal(remote_check_private(&remote, &err), rows[i].is_private);
     }
@@ -34,10 +34,10 @@ static void an_ssh_address_has_four_parts(void **state)
 {
     (void)state;
     static const char address[] = "ssh://me@corp@[2001:db8::1]:2222/run/docker.sock";
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct remote_engine remote = {.has_tls = true};
     struct err err;
-    assert_true(remote_read_address(address, strlen(address), &pool, &remote, &err));
+    assert_true(remote_read_address(address, strlen(address), &arena, &remote, &err));
     assert_string_equal(remote.user, "me@corp");
     assert_string_equal(remote.host, "2001:db8::1");
     assert_string_equal(remote.port, "2222");
@@ -54,10 +54,11 @@ static void odd_addresses_are_turned_down(void **state)
         "ssh://@far",       "ssh://far;id", "ssh://far/a b",
     };
     for (size_t i = 0; i < COUNT(addresses); i++) {
-        OWNED_POOL struct pool pool = {0};
+        OWNED_ARENA struct arena arena = {0};
         struct remote_engine remote = {0};
         struct err err;
-        assert_false(remote_read_address(addresses[i], strlen(addresses[i]), &pool, &remote, &err));
+        assert_false(
+            remote_read_address(addresses[i], strlen(addresses[i]), &arena, &remote, &err));
         assert_int_equal(remote.kind, REMOTE_NONE);
     }
 }

@@ -14,10 +14,10 @@ static void every_form_gives_one_place(void **state)
         "ssh://git@ssh.github.com:443/octo/cat",
     };
     for (size_t i = 0; i < COUNT(forms); i++) {
-        OWNED_POOL struct pool pool = {0};
+        OWNED_ARENA struct arena arena = {0};
         struct repo_name repo;
         struct err err;
-        assert_true(repo_name_parse(forms[i], &pool, &repo, &err));
+        assert_true(repo_name_parse(forms[i], &arena, &repo, &err));
         assert_string_equal(repo.name, "cat");
         assert_string_equal(repo.host_path, "github.com/octo/cat");
     }
@@ -26,13 +26,13 @@ static void every_form_gives_one_place(void **state)
 static void other_hosts_and_bare_names(void **state)
 {
     (void)state;
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     struct repo_name repo;
     struct err err;
-    assert_true(repo_name_parse("https://git.example.com:8443/a/b/c.git", &pool, &repo, &err));
+    assert_true(repo_name_parse("https://git.example.com:8443/a/b/c.git", &arena, &repo, &err));
     assert_string_equal(repo.url, "https://git.example.com:8443/a/b/c.git");
     assert_string_equal(repo.host_path, "git.example.com/a/b/c");
-    assert_true(repo_name_parse(".github", &pool, &repo, &err));
+    assert_true(repo_name_parse(".github", &arena, &repo, &err));
     assert_string_equal(repo.name, ".github");
     assert_null(repo.url);
 }
@@ -60,10 +60,10 @@ static void what_names_no_folder_is_turned_down(void **state)
         "ftp://host/a",
     };
     for (size_t i = 0; i < COUNT(bad); i++) {
-        OWNED_POOL struct pool pool = {0};
+        OWNED_ARENA struct arena arena = {0};
         struct repo_name repo;
         struct err err;
-        if (repo_name_parse(bad[i], &pool, &repo, &err) || err.kind != ERR_USAGE)
+        if (repo_name_parse(bad[i], &arena, &repo, &err) || err.kind != ERR_USAGE)
             fail_msg("\"%s\" was not wrong usage", bad[i]);
     }
 }

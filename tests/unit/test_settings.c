@@ -8,7 +8,7 @@
 #define FILE_NAME "/config/mounts.env"
 
 static struct err err;
-static struct pool pool;
+static struct arena arena;
 
 static bool read_bytes(const char *bytes, size_t length, const char *variable,
                        const struct config **settings)
@@ -16,7 +16,7 @@ static bool read_bytes(const char *bytes, size_t length, const char *variable,
     static char *env[] = {"SET=set", "EMPTY=", "SPACED=/a b", NULL, NULL};
     env[3] = (char *)variable;
     struct config_sources sources = {FILE_NAME, bytes, length, env, "/default"};
-    *settings = config_read(&sources, &pool, &err);
+    *settings = config_read(&sources, &arena, &err);
     return *settings && mount_specs_check(*settings, &err);
 }
 
@@ -304,14 +304,14 @@ static void a_change_makes_a_new_config_with_typed_values(void **state)
     assert_int_equal(requested->cpus, 500000000);
     assert_int_equal(requested->transport, TRANSPORT_ENGINE);
 
-    const struct config *strict = config_with(requested, SET_STRICT, "1", &pool);
+    const struct config *strict = config_with(requested, SET_STRICT, "1", &arena);
     assert_true(strict->strict && strict->network == NETWORK_ALLOWLIST && !strict->text[SET_HIDE]);
     assert_true(!requested->strict && requested->network == NETWORK_OPEN);
 
     OWNED_JSON json_t *stored = json_object();
-    config_store(config_with(requested, SET_ALLOW, "b.test c.test", &pool), stored, KEPT_BY_GATE);
+    config_store(config_with(requested, SET_ALLOW, "b.test c.test", &arena), stored, KEPT_BY_GATE);
     json_object_set_new(stored, "SANDBOX_MEMORY", json_string("2g"));
-    const struct config *restored = config_restore(requested, stored, KEPT_BY_GATE, &pool);
+    const struct config *restored = config_restore(requested, stored, KEPT_BY_GATE, &arena);
     assert_int_equal(restored->allow.count, 2);
     assert_int_equal(restored->memory, 1 << 30);
     assert_int_equal(requested->allow.count, 1);

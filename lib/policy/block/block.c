@@ -337,10 +337,10 @@ static char *match_rule(const char *text, const char *program, char *const *args
 /* Of several rules that apply, the widest is named. */
 char *block_match(const struct strs *rules, const char *program, char *const *args)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     const char *widest = NULL;
     for (size_t i = 0; i < rules->count; i++) {
-        const char *denied = pool_keep(&pool, match_rule(rules->items[i], program, args));
+        const char *denied = arena_keep(&arena, match_rule(rules->items[i], program, args));
         if (denied && (!widest || strlen(denied) < strlen(widest)))
             widest = denied;
     }

@@ -20,7 +20,7 @@ struct endpoint {
     const char *origin;  /* what chose it, for messages */
     struct remote_engine remote;
 };
-bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *err);
+bool endpoint_choose(struct arena *arena, struct endpoint *endpoint, struct err *err);
 bool engine_connect(const struct endpoint *endpoint, struct engine *engine, struct err *err);
 
 /* What decides how a container must be set up. The engine is asked once. */

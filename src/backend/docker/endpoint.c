@@ -45,42 +45,42 @@ static bool read_docker_file(const char *name, json_t **root, struct err *err)
     return err_hint(err, "Repair it, or name the engine in DOCKER_HOST.");
 }
 
-static const char *if_present(struct pool *pool, const char *folder, const char *name)
+static const char *if_present(struct arena *arena, const char *folder, const char *name)
 {
-    char *path = pool_keep(pool, path_join(folder, name));
+    char *path = arena_keep(arena, path_join(folder, name));
     return access(path, F_OK) == 0 || errno == EACCES ? path : NULL;
 }
 
-static void find_tls_files(struct pool *pool, const char *folder, struct remote_engine *remote)
+static void find_tls_files(struct arena *arena, const char *folder, struct remote_engine *remote)
 {
-    remote->tls_folder = pool_fmt(pool, "%s", folder);
-    remote->tls.authority = if_present(pool, folder, "ca.pem");
-    remote->tls.certificate = if_present(pool, folder, "cert.pem");
-    remote->tls.key = if_present(pool, folder, "key.pem");
+    remote->tls_folder = arena_fmt(arena, "%s", folder);
+    remote->tls.authority = if_present(arena, folder, "ca.pem");
+    remote->tls.certificate = if_present(arena, folder, "cert.pem");
+    remote->tls.key = if_present(arena, folder, "key.pem");
 }
 
-static bool read_address(struct pool *pool, struct endpoint *endpoint, struct err *err)
+static bool read_address(struct arena *arena, struct endpoint *endpoint, struct err *err)
 {
     const char *address = endpoint->address;
     return str_starts(address, UNIX_SCHEME) ||
-           remote_read_address(address, strlen(address), pool, &endpoint->remote, err) ||
+           remote_read_address(address, strlen(address), arena, &endpoint->remote, err) ||
            err_context(err, "%s names no engine", endpoint->origin);
 }
 
 /* As for the docker CLI, any value turns these on, even 0. */
-static bool choose_host(struct pool *pool, struct endpoint *endpoint, struct err *err)
+static bool choose_host(struct arena *arena, struct endpoint *endpoint, struct err *err)
 {
     struct remote_engine *remote = &endpoint->remote;
     bool verifies = *env_text("DOCKER_TLS_VERIFY") != '\0';
     remote->has_tls = verifies || *env_text("DOCKER_TLS");
     remote->tls.unverified = !verifies;
-    if (!read_address(pool, endpoint, err))
+    if (!read_address(arena, endpoint, err))
         return false;
     if (remote->kind != REMOTE_TCP || !remote->has_tls)
         return true;
     const char *variable = *env_text("DOCKER_CERT_PATH") ? "DOCKER_CERT_PATH" : "DOCKER_CONFIG";
     OWNED char *folder = env_folder(variable, ".docker");
-    find_tls_files(pool, folder, remote);
+    find_tls_files(arena, folder, remote);
     if (remote->tls.authority || !verifies)
         return true;
     err_set(err, "DOCKER_TLS_VERIFY is set, and %s/ca.pem does not exist", folder);
@@ -88,38 +88,38 @@ static bool choose_host(struct pool *pool, struct endpoint *endpoint, struct err
 }
 
 /* The variables do not apply to a context: it has TLS if it has any of TLS's files or settings. */
-static void find_context_tls(struct pool *pool, const char *name, json_t *meta,
+static void find_context_tls(struct arena *arena, const char *name, json_t *meta,
                              struct remote_engine *remote)
 {
     OWNED char *config = env_folder("DOCKER_CONFIG", ".docker");
     OWNED char *folder = str_fmt("%s/contexts/tls/%s/docker", config, digest_text(name).hex);
-    find_tls_files(pool, folder, remote);
+    find_tls_files(arena, folder, remote);
     remote->tls.unverified = json_is_true(json_at(meta, "Endpoints.docker.SkipTLSVerify"));
     remote->has_tls = remote->tls.unverified || remote->tls.authority || remote->tls.certificate;
 }
 
-static bool choose_context(struct pool *pool, const char *name, struct endpoint *endpoint,
+static bool choose_context(struct arena *arena, const char *name, struct endpoint *endpoint,
                            struct err *err)
 {
     OWNED char *file = str_fmt("contexts/meta/%s/meta.json", digest_text(name).hex);
     OWNED_JSON json_t *meta = NULL;
     if (!read_docker_file(file, &meta, err))
         return false;
-    endpoint->address = pool_fmt(pool, "%s", json_text_at(meta, "Endpoints.docker.Host"));
-    endpoint->origin = pool_fmt(pool, "the Docker context \"%s\"", name);
+    endpoint->address = arena_fmt(arena, "%s", json_text_at(meta, "Endpoints.docker.Host"));
+    endpoint->origin = arena_fmt(arena, "the Docker context \"%s\"", name);
     if (*endpoint->address && !str_starts(endpoint->address, UNIX_SCHEME))
-        find_context_tls(pool, name, meta, &endpoint->remote);
+        find_context_tls(arena, name, meta, &endpoint->remote);
     if (*endpoint->address)
-        return read_address(pool, endpoint, err);
+        return read_address(arena, endpoint, err);
     err_set(err, "%s does not exist", endpoint->origin);
     return err_hint(err, "Choose another with DOCKER_CONTEXT or `docker context use`.");
 }
 
-bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *err)
+bool endpoint_choose(struct arena *arena, struct endpoint *endpoint, struct err *err)
 {
     *endpoint = (struct endpoint){.address = env_text("DOCKER_HOST"), .origin = "DOCKER_HOST"};
     if (*endpoint->address)
-        return choose_host(pool, endpoint, err);
+        return choose_host(arena, endpoint, err);
     OWNED_JSON json_t *config = NULL;
     const char *context = env_text("DOCKER_CONTEXT");
     if (!*context && !read_docker_file("config.json", &config, err))
@@ -127,7 +127,7 @@ bool endpoint_choose(struct pool *pool, struct endpoint *endpoint, struct err *e
     if (!*context)
         context = json_text_at(config, "currentContext");
     endpoint->origin = "the usual places";
-    return !*context || str_eq(context, "default") || choose_context(pool, context, endpoint, err);
+    return !*context || str_eq(context, "default") || choose_context(arena, context, endpoint, err);
 }
 
 void endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets)
@@ -177,7 +177,7 @@ static const char *read_user(char *text, struct remote_engine *remote, struct er
     return NULL;
 }
 
-static bool read_location(const char *text, struct pool *pool, struct remote_engine *remote,
+static bool read_location(const char *text, struct arena *arena, struct remote_engine *remote,
                           struct err *err)
 {
     bool has_host = *text && *text != ':' && *text != '/';
@@ -187,14 +187,14 @@ static bool read_location(const char *text, struct pool *pool, struct remote_eng
         return reject(err, "its path may hold only letters, digits and ._-/");
     if (!is_word(text, NAME "/:[]") || (!has_host && remote->kind == REMOTE_SSH))
         return reject(err, "its host is neither a name nor an address");
-    if (!http_parse_url(whole, pool, &url, err))
+    if (!http_parse_url(whole, arena, &url, err))
         return *err->hint ? false : err_hint(err, ADDRESS_FORMS);
 
     bool is_six = *url.host == '[';
     struct in6_addr six;
     struct in_addr four;
     remote->host =
-        is_six ? pool_fmt(pool, "%.*s", (int)strlen(url.host) - 2, url.host + 1) : url.host;
+        is_six ? arena_fmt(arena, "%.*s", (int)strlen(url.host) - 2, url.host + 1) : url.host;
     if (is_six && inet_pton(AF_INET6, remote->host, &six) != 1)
         return reject(err, "its host is neither a name nor an address");
     remote->is_loopback =
@@ -204,22 +204,22 @@ static bool read_location(const char *text, struct pool *pool, struct remote_eng
     int length = (int)strlen(url.path);
     while (length && url.path[length - 1] == '/')
         length--;
-    remote->path = pool_fmt(pool, "%.*s", length, url.path);
+    remote->path = arena_fmt(arena, "%.*s", length, url.path);
     remote->port = url.port;
     const char *port = *url.port ? url.port : remote->has_tls ? "2376" : "2375";
     bool is_ssh = remote->kind == REMOTE_SSH;
-    remote->authority = is_ssh ? "engine" : pool_fmt(pool, "%s:%s", url.host, port);
-    remote->url = pool_fmt(pool, "http%s://%s%s", remote->has_tls ? "s" : "", remote->authority,
-                           is_ssh ? "" : remote->path);
+    remote->authority = is_ssh ? "engine" : arena_fmt(arena, "%s:%s", url.host, port);
+    remote->url = arena_fmt(arena, "http%s://%s%s", remote->has_tls ? "s" : "", remote->authority,
+                            is_ssh ? "" : remote->path);
     return true;
 }
 
-bool remote_read_address(const char *bytes, size_t length, struct pool *pool,
+bool remote_read_address(const char *bytes, size_t length, struct arena *arena,
                          struct remote_engine *remote, struct err *err)
 {
     if (length > ADDRESS_MAX || memchr(bytes, '\0', length))
         return reject(err, "it is too long, or is not text");
-    char *text = pool_keep(pool, str_ndup(bytes, length));
+    char *text = arena_keep(arena, str_ndup(bytes, length));
     char *after_scheme = strstr(text, "://");
     struct remote_engine parsed = *remote;
     parsed.kind = str_starts(text, "ssh://") ? REMOTE_SSH : REMOTE_TCP;
@@ -228,7 +228,7 @@ bool remote_read_address(const char *bytes, size_t length, struct pool *pool,
         return reject(err, "it does not start with unix://, tcp:// or ssh://");
     const char *location =
         read_user(after_scheme ? after_scheme + strlen("://") : text, &parsed, err);
-    if (!location || !read_location(location, pool, &parsed, err))
+    if (!location || !read_location(location, arena, &parsed, err))
         return false;
     *remote = parsed;
     return true;

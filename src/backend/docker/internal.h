@@ -19,7 +19,7 @@ enum {
 void endpoint_sockets(const struct endpoint *endpoint, struct strs *sockets);
 
 /* has_tls must already be set. No part of the result can be taken for an option or for shell. */
-bool remote_read_address(const char *bytes, size_t length, struct pool *pool,
+bool remote_read_address(const char *bytes, size_t length, struct arena *arena,
                          struct remote_engine *remote, struct err *err);
 
 /* Refuses a way that others could read or impersonate: credentials travel on it. */

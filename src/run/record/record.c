@@ -326,9 +326,9 @@ void record_render_meta(const struct record *record, struct buf *out)
 
 bool record_parse_meta(const struct buf *text, struct record *record, struct err *err)
 {
-    OWNED_POOL struct pool pool = {0};
+    OWNED_ARENA struct arena arena = {0};
     OWNED_ENVFILE_ENTRIES struct envfile_entries entries = {0};
-    if (!envfile_parse(buf_str(text), text->len, RECORD_META, &pool, &entries, err))
+    if (!envfile_parse(buf_str(text), text->len, RECORD_META, &arena, &entries, err))
         return false;
     for (size_t i = 0; i < entries.count; i++) {
         OWNED char *value = expand_value(entries.items[i].raw, NULL, err);

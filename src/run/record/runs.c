@@ -274,7 +274,7 @@ static bool open_by_folder(const char *path, struct runs *runs)
     OWNED char *parent = real ? path_parent(real) : NULL;
     if (!parent || !str_eq(path_name(parent), RUNS_FOLDER) || !path_is_dir(real))
         return false;
-    runs->layout.inbox = pool_keep(&runs->layout.pool, path_parent(parent));
+    runs->layout.inbox = arena_keep(&runs->layout.arena, path_parent(parent));
     runs->folder = dir_open(parent, ERR_IGNORED);
     return true;
 }

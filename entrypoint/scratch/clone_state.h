@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-struct snapshot {
+struct clone_state {
     const char *base, *start;    /* the host's commit, or ""; and the tree that went in */
     int64_t file_max, bytes_max; /* the host's limits */
     char *git_folder;
@@ -17,8 +17,8 @@ struct snapshot {
 };
 
 /* Names a linked worktree, by its full path, if it has changes. */
-void snapshot_check_worktree(struct snapshot *snapshot, const char *path);
+void clone_state_check_worktree(struct clone_state *state, const char *path);
 
 /* Adds to `unsaved` what the repository holds beyond head and tree, and a line for anything that
  * cannot be checked. fetched gets the commits that came from a remote. */
-void unsaved_work_find(struct snapshot *snapshot, struct strs *fetched);
+void unsaved_work_find(struct clone_state *state, struct strs *fetched);
