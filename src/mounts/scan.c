@@ -15,8 +15,7 @@
 
 /* docs/dev/limits.md and docs/reference.md state these. */
 enum {
-    REPOSITORY_DEPTH =
-        3, /* below the top or a repository, where there are no secrets to look for */
+    REPOSITORY_DEPTH = 3, /* below the top or a repository, where no secrets are looked for */
     DEPTH_MAX = 64,
     FOUND_MAX = 3000,
     PACKAGE_DEPTH = 3, /* below a generated folder, for the .git of a dependency */

@@ -51,7 +51,8 @@ static void git_pushes_only_to_the_owners(void **state)
 static void rest_writes_only_to_the_owners(void **state)
 {
     (void)state;
-    EXPECT_ALL("", NULL, "GET" THEIRS "/contents/a%2Fb//c", "HEAD" API,
+    EXPECT_ALL("", NULL, "GET" THEIRS "/contents/a%2Fb//c", "HEAD" API, "PATCH" MINE,
+               "PATCH" MINE "\n\n{\"description\":\"private\"}",
                "PUT" MINE "/contents/secrets/a%20b/releases", "POST" API "repos/CLUB/x/labels/",
                "DELETE" MINE "/git/refs/heads/fix%2Fkeys", "POST" API "user/repos",
                "POST" API "orgs/club/repos", "POST" API "gists", "POST" MINE "/merge-upstream");
@@ -117,7 +118,8 @@ static void each_permit_lifts_its_own_refusals(void **state)
         {"deletion", "POST" MINE "/transfer\n\n{\"new_owner\":\"club\"}"},
         {"admin", "PUT" MINE "/collaborators/someone"},
         {"admin", "POST" MINE "/hooks"},
-        {"admin", "PATCH" MINE},
+        {"admin", "PATCH" MINE "\n\n{\"private\":false}"},
+        {"admin", "PATCH" MINE "\n\n{\"visibility\":\"public\"}"},
         {"admin", "POST" API "user/emails"},
         {"unscoped", "POST" API "user/codespaces"},
     };

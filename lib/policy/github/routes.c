@@ -191,7 +191,7 @@ static const struct github_route api_routes[] = {
     {ON_WRITE, "user/ssh_signing_keys/**", SCOPE_ANYONE, PERMIT_KEYS},
     {ON_READ, "copilot_internal/**/token", SCOPE_ANYONE, PERMIT_KEYS},
 
-    {ON_EDIT, REPO, SCOPE_OWNER, PERMIT_ADMIN}, /* it can make a private one public */
+    {ON_EDIT, REPO, SCOPE_SETTINGS, 0},
 
     /* Everyday work. These come before the secrets, since a file may have any name. */
     {ON_WRITE, REPO "/contents/**", SCOPE_OWNER, 0},

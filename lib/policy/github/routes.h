@@ -69,6 +69,7 @@ enum route_scope {
     SCOPE_LFS,       /* the owner for an upload, anyone for a download */
     SCOPE_ISSUE,     /* anyone's, unless the body assigns an agent */
     SCOPE_ASSIGNEES, /* the owner's, and likewise */
+    SCOPE_SETTINGS,  /* the owner's; a change of visibility needs the permit admin */
     SCOPE_GRAPHQL,
     SCOPE_LOGIN, /* it hands out or withdraws credentials, and nothing lifts the refusal */
 };

@@ -393,8 +393,8 @@ struct request_check {
 
 /* What decides a verdict when the body holds it, and so may not come by another way as well. */
 static const char *const deciding_names[] = {
-    "query",     "variables", "organization", "org",       "owner",
-    "new_owner", "operation", "assignee",     "assignees", "agent_assignment",
+    "query",    "variables", "organization",     "org",     "owner",      "new_owner", "operation",
+    "assignee", "assignees", "agent_assignment", "private", "visibility",
 };
 
 static bool read_method(struct request_check *check)
@@ -479,7 +479,7 @@ static bool check_route(const struct request_check *check)
         return github_refuse(why, "The sandbox may not log in to GitHub, or make or revoke tokens. "
                                   "Log in on the host, and run `sandbox up` there.");
     bool owned = route->scope == SCOPE_OWNER || route->scope == SCOPE_TRANSFER ||
-                 route->scope == SCOPE_ASSIGNEES ||
+                 route->scope == SCOPE_ASSIGNEES || route->scope == SCOPE_SETTINGS ||
                  (route->scope == SCOPE_REFS && !is_fetch(&check->target.query));
     if (owned && !github_has_owner(wall, check->owner, why))
         return false;
@@ -495,7 +495,7 @@ static bool body_decides(const struct request_check *check)
     enum route_scope scope = check->route->scope;
     return scope == SCOPE_FORK || scope == SCOPE_TEMPLATE || scope == SCOPE_TRANSFER ||
            scope == SCOPE_LFS || scope == SCOPE_GRAPHQL || scope == SCOPE_ISSUE ||
-           scope == SCOPE_ASSIGNEES;
+           scope == SCOPE_ASSIGNEES || scope == SCOPE_SETTINGS;
 }
 
 /* GitHub reads JSON that is labelled as a form, as curl labels it, but may read the form too. */
@@ -574,6 +574,9 @@ static bool check_json(const struct request_check *check, json_t *body)
     case SCOPE_ISSUE:
     case SCOPE_ASSIGNEES:
         return check_assignees(check, body);
+    case SCOPE_SETTINGS:
+        return (!json_object_get(body, "private") && !json_object_get(body, "visibility")) ||
+               github_has_permits(check->wall, PERMIT_ADMIN, check->why);
     default:
         return github_mutations_allowed(check->wall, body, &check->write->mutations, check->why);
     }
