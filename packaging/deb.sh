@@ -13,9 +13,10 @@ if ! command -v dpkg-shlibdeps >/dev/null; then
 fi
 
 # dpkg-shlibdeps sees only what is linked, so it is also shown a program that links each function
-# that ours looks up.
+# that ours looks up. The sources also name some for other versions of a library.
+strings "$root/usr/bin/sandbox" >"$work/strings"
 functions=$(grep -rhoE 'X\((curl|git|archive|nghttp2|fy|wslay)_[a-z0-9_]+\)' src lib |
-    sed 's/X(\(.*\))/\1/' | sort -u)
+    sed 's/X(\(.*\))/\1/' | sort -u | grep -Fxf "$work/strings")
 # shellcheck disable=SC2086 # lists of words
 {
     printf 'void %s(void);\n' $functions

@@ -47,4 +47,4 @@ deb: $(BUILD)/sandbox
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) -s install DESTDIR=$(BUILD)/deb/debian/sandbox PREFIX=/usr \
 		ZSHDIR=/usr/share/zsh/vendor-completions >/dev/null
-	@CC="$(CC)" sh packaging/deb.sh $(VERSION) $(BUILD)/deb $$($(PKG_CONFIG) --libs $(LOADED))
+	@CC="$(CC)" sh packaging/deb.sh $(VERSION) $(BUILD)/deb $$($(PKG_CONFIG) --libs $(LOADED)) -lwslay

@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define KEY_SAVED "unmerged_work"
-
 struct removal {
     const struct sandbox *sandbox;
     struct scratch *scratch;
@@ -330,6 +328,14 @@ static bool write_tar(const void *context, int file, struct err *err)
     return found || err_set(err, "it has no container to read its volume through");
 }
 
+/* At once, since the command may not live to give its result. */
+static void note_saved(const struct saving *self, const char *folder, const char *name)
+{
+    char *path = path_join(folder, name);
+    log_note("the unmerged work of %s is in %s", self->scratch.id, path);
+    strs_keep(self->saved, path);
+}
+
 static bool save(const struct saving *self, enum saved_as format, struct err *err)
 {
     OWNED char *parent = NULL;
@@ -339,7 +345,7 @@ static bool save(const struct saving *self, enum saved_as format, struct err *er
         !(format == AS_TAR ? work_save(folder, name, write_tar, self, err)
                            : work_save(folder, name, work_write_patch, &self->fetched, err)))
         return false;
-    strs_keep(self->saved, path_join(parent, name));
+    note_saved(self, parent, name);
     return true;
 }
 
@@ -353,7 +359,7 @@ static bool save_commits(struct saving *self, struct err *err)
         !bundle_save_work(&self->sandbox, &self->scratch, &self->fetched, folder, name, err))
         return false;
     if (file_exists(folder, name))
-        strs_keep(self->saved, path_join(parent, name));
+        note_saved(self, parent, name);
     return true;
 }
 
@@ -419,6 +425,8 @@ bool scratch_save_and_remove(const char *id, struct strs *saved, struct err *err
         return false;
     bool may_hold_work =
         self.scratch.state ? str_eq(scratch_text(&self.scratch, "phase"), PHASE_READY) : true;
+    if (!may_hold_work) /* from a removal that was cut short */
+        json_to_strs(json_at(self.scratch.state, KEY_SAVED), saved);
     if (self.sandbox.names.scratch && may_hold_work && !save_work(&self, is_open, err)) {
         err_context(err, "the scratch sandbox %s stays, since its work cannot be saved", id);
         return err_hint(err, "`sandbox scratch destroy --force %s` drops it.", id);

@@ -38,9 +38,7 @@ static void expire(const char *id)
         log_warning("its time is up, but %s", err.text);
         return;
     }
-    OWNED char *paths = strs_join(&saved, " and ");
-    log_note("removed the scratch sandbox %s, whose time was up%s%s", id,
-             saved.count ? "; its unmerged work is in " : "", paths);
+    log_note("removed the scratch sandbox %s, whose time was up", id);
 }
 
 void scratch_expire_all(void)

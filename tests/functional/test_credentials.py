@@ -173,6 +173,6 @@ def test_a_scratch_sandbox_of_a_work_repository_gets_none(world):
     box = Scratch(world, work)
     assert "work credential" in box.said
     world.run("cp", work, f"{box.id}:/tmp/copy")
-    assert box.sh(f"grep -rl {MARK} . /tmp/copy; cat .env.test /tmp/copy/.env.test").split() == [
-        "PORT=3001"] * 2
+    assert box.sh(f"grep -rl {MARK} . /tmp/copy || true") == ""
+    assert box.sh("cat .env.test /tmp/copy/.env.test").split() == ["PORT=3001"] * 2
     assert TOKEN in Scratch(world, work, env={"SANDBOX_REVEAL": ".env"}).sh("cat .env")

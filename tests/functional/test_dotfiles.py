@@ -23,7 +23,7 @@ def test_dotfiles_come_in_without_secrets_or_the_work_identity(world):
         "dotfiles/.npmrc": f"fund=false\n//r.example/:_authToken={token}\n",
         ".config/nvim/init.lua": "-- mine\n", "bin/tool": "#!/bin/sh\necho tool ran\n",
         "dotfiles/.config/app/settings.json": '{"env": {"GIT_AUTHOR_NAME": "Acme Me"}}\n',
-        "dotfiles/.config/app/config.toml": '[env]\nIDEOGRAM_URL = "acme.example"\n',
+        "dotfiles/.config/app/config.toml": '[env]\nIDEOGRAM_URL = "x"\n',
     }.items():
         world.write(world.home / name, text)
     (world.home / "bin/tool").chmod(0o755)
@@ -32,7 +32,7 @@ def test_dotfiles_come_in_without_secrets_or_the_work_identity(world):
     assert_says(world.up(), "left secrets out", ".gitconfig was not copied")
     assert "left secrets" not in world.up().stderr
     everything = str(files_in(world.sandbox_home)).lower()
-    assert token.lower() not in everything and "acme" not in everything
+    assert not [word for word in (token.lower(), "acme", "ideogram") if word in everything]
     check = ("cat ~/.npmrc ~/.config/nvim/init.lua; tool; "
              "bash -lic 'hi; echo [$GH_TOKEN$ANTHROPIC_API_KEY$IDEOGRAM_URL$GIT_AUTHOR_EMAIL]'")
     expected = ["fund=false", "-- mine", "tool ran", "hello", "[]"]

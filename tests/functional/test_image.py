@@ -208,7 +208,7 @@ def test_a_builder_too_old_for_the_gate_serves_the_other_modes(world, image):
     made = engine.run(f"{world.login}-old", builder_of(world.image), "sh", "-ec", """
         rm -rf /out build/sandbox-gate /usr/include/llhttp.h /usr/share/llhttp
         sh compile-gate; sh collect; ls /out""")
-    assert (made.returncode, made.stdout) == (0, "helpers\n")
+    assert (made.returncode, made.stdout) == (0, "helpers\nset-uid\n")
     engine.call("POST", "/commit", container=f"{world.login}-old",
                 repo=f"{world.login}/sandbox-builder", tag="v1")
 

@@ -106,15 +106,13 @@ def test_work_must_be_in_its_sandbox_or_merged_or_in_a_named_file(subject):
 
     subject.give_up(subject.volume("toolchains"))
     subject.must("nuke", "--yes")
-    patch = subject.state / f"unmerged/{sandbox}.patch"
+    folder = subject.state / "unmerged"
     with breaks("lost work", subject):
-        unnamed = patch.rename(patch.with_name("unnamed.patch"))
-    unnamed.rename(patch)
+        unnamed = folder.rename(folder.with_name("unnamed"))
+    unnamed.rename(folder)
     checks.check_all(subject)
     with breaks("lost file", subject):
-        patch.unlink()
-
-
+        folder.rename(unnamed)
 def test_an_event_that_is_missing_wrong_or_repeated_is_noticed(subject):
     scratch_work.destroy(subject, scratch_work.create(subject))
     checks.check_all(subject)

@@ -40,8 +40,8 @@ def test_every_wall_holds_and_probing_leaves_nothing(world):
     world.up()
 
     def traces():
-        return (sorted((str(path), path.lstat().st_mtime_ns) for path in world.root.rglob("*")),
-                world.sh("sudo find /run /tmp /etc /workspace/home | sort"),
+        return (world.sh("sudo find /run /tmp /etc /workspace/home | sort"),
+                sorted((str(path), path.lstat().st_mtime_ns) for path in world.root.rglob("*")),
                 len(world.github.requests))
 
     before = traces()

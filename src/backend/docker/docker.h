@@ -12,7 +12,7 @@ extern const struct backend docker_backend;
 #define ENGINE_SHARE_HINT                                                                         \
     "Share that folder with the engine: in Docker Desktop under Settings > Resources > File "     \
     "sharing, in Colima with `colima start --mount FOLDER:w`. Or keep it below your home, which " \
-    "most engines share. A scratch sandbox mounts nothing."
+    "most engines share. `sandbox scratch create` mounts nothing."
 
 /* Where the engine is, in the docker CLI's order. */
 struct endpoint {

@@ -148,7 +148,8 @@ static bool explain_unshared_folder(const char *message, struct err *err)
     OWNED_STRS struct strs lines = {0};
     strs_split(&lines, message, "\r\n");
     OWNED char *text = strs_join(&lines, " "); /* Docker Desktop names it on the second line */
-    err_set(err, "the engine cannot see a folder of this machine: %.2000s", text);
+    err_set(err, "the engine cannot see a folder of this machine, so it cannot mount it: %.2000s",
+            text);
     return err_hint(err, ENGINE_SHARE_HINT);
 }
 
