@@ -68,7 +68,7 @@ def test_statuses_and_outcomes(world):
         (["sh", "-c", "kill -SEGV $$"], "signalled", 139, ""),
         (["no-such-program"], "not-started", 127, "no-such-program: command not found"),
         (["./plain"], "not-started", 126, "Permission denied"),
-        (["-w", "nowhere", "true"], "not-started", 125, "/workspace/oss/nowhere"),
+        (["-w", "nowhere", "true"], "not-started", 125, "/nowhere: No such file"),
         (["-e", "IDEOGRAM_KEY=x", "true"], "not-started", 77, "refusing"),
     ]:
         run = record(world, *argv, status=status)
