@@ -55,8 +55,9 @@ def test_the_walls_hold_on_the_shared_folder(world, repo):
     hidden = world.write(".envrc", "SECRET=1\n")
     world.up()
     assert walls_not_holding(world) == set()
-    assert succeeding(world, "grep SECRET .envrc", "touch app/.git/hooks/pre-commit",
-                      "touch app/new") == ["touch app/new"]
+    assert succeeding(world, "grep SECRET .envrc", "touch app/new") == ["touch app/new"]
+    world.sh("touch app/.git/hooks/pre-commit")
+    assert not (repo / ".git/hooks/pre-commit").exists()
     # The guest's kernel is not told of this, and the mount is on the file that was there.
     save_as_an_editor_does(hidden, "SECRET=2\n")
     assert world.sh("cat .envrc") == ""
