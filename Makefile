@@ -113,13 +113,13 @@ $(BUILD)/embedded.o: $(BUILD)/embedded.c
 
 # Unit tests and the fuzzers' corpus replay link against everything, built with sanitizers.
 TESTED_SOURCES := $(filter-out %/main.c,$(HOST_SOURCES) $(ENTRYPOINT_SOURCES) $(GATE_SOURCES))
-TESTED_LIBS = $(LIBS) $(GATE_LIBS) -lnghttp2 $(SYSTEM_LIBS)
+TESTED_LIBS = $(LIBS) $(GATE_LIBS) $(shell $(PKG_CONFIG) --libs libnghttp2) $(SYSTEM_LIBS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,-name 'test_*.c'))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,-name 'fuzz_*.c'))
 # HOST_ONLY=1 leaves out the programs that run in containers, for a system that cannot build them.
 ifdef HOST_ONLY
 TESTED_SOURCES := $(filter-out entrypoint/% gate/%,$(TESTED_SOURCES))
-TESTED_LIBS = $(LIBS) $(SYSTEM_LIBS)
+TESTED_LIBS = $(LIBS) $(shell $(PKG_CONFIG) --libs libnghttp2) $(SYSTEM_LIBS)
 LINUX_ONLY := $(patsubst %.c,$(BUILD)/%,$(shell grep -rlE '"(entrypoint/|gate/|tests/unit/test_autosave)' tests/unit tests/fuzz))
 UNIT_TESTS := $(filter-out $(LINUX_ONLY),$(UNIT_TESTS))
 FUZZERS := $(filter-out $(LINUX_ONLY),$(FUZZERS))

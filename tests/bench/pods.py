@@ -82,3 +82,4 @@ def rows(bench, require):
     yield Row("The host's share meanwhile", f"{len(own)} processes, {memory / 1000:.1f} MB")
     size = len(json.dumps(namespace.pod(box.container), separators=(",", ":")))
     yield Row("A pod's object, as JSON", f"{size / 1000:.1f} kB")
+    box.run("destroy", "--force")
