@@ -16,10 +16,10 @@
 enum {
     CHUNK_SIZE = 128 << 10,
     HTTP2_HEAD = 9,
-    POLL_OTHER = 0,
-    POLL_IN,
-    POLL_OUT,
-    POLL_STREAMS
+    SLOT_OTHER = 0,
+    SLOT_IN,
+    SLOT_OUT,
+    SLOT_STREAMS
 };
 
 struct mux_stream {
@@ -290,9 +290,9 @@ static bool transmit(struct mux *mux, bool *has_more)
 
 static size_t list_sockets(struct mux *mux)
 {
-    size_t count = POLL_STREAMS;
-    if (mux->fds_room < POLL_STREAMS + mux->count) {
-        mux->fds_room = 2 * (POLL_STREAMS + mux->count);
+    size_t count = SLOT_STREAMS;
+    if (mux->fds_room < SLOT_STREAMS + mux->count) {
+        mux->fds_room = 2 * (SLOT_STREAMS + mux->count);
         mux->fds = mem_resize(mux->fds, mux->fds_room, sizeof *mux->fds);
     }
     for (const struct mux_stream *stream = mux->streams; stream; stream = stream->next) {
@@ -321,17 +321,17 @@ bool mux_turn(struct mux *mux, struct pollfd *other, int timeout_ms)
     }
     if (!mux->out.len && !LIB(session_want_read, mux->session))
         return false;
-    size_t count = list_sockets(mux), at = POLL_STREAMS;
-    mux->fds[POLL_OTHER] = *other;
-    mux->fds[POLL_IN] = (struct pollfd){.fd = mux->options.in, .events = POLLIN};
-    mux->fds[POLL_OUT] =
+    size_t count = list_sockets(mux), at = SLOT_STREAMS;
+    mux->fds[SLOT_OTHER] = *other;
+    mux->fds[SLOT_IN] = (struct pollfd){.fd = mux->options.in, .events = POLLIN};
+    mux->fds[SLOT_OUT] =
         (struct pollfd){.fd = has_more || mux->out.len ? mux->options.out : -1, .events = POLLOUT};
     (void)poll(mux->fds, (nfds_t)count, has_finished_stream(mux) ? 0 : timeout_ms);
-    other->revents = mux->fds[POLL_OTHER].revents;
+    other->revents = mux->fds[SLOT_OTHER].revents;
     for (struct mux_stream *stream = mux->streams; stream; stream = stream->next)
         if (mux->fds[at++].revents & ~POLLOUT && stream->wants_data)
             resume(mux, stream);
-    bool is_open = !mux->fds[POLL_IN].revents || receive(mux);
+    bool is_open = !mux->fds[SLOT_IN].revents || receive(mux);
     write_sockets(mux);
     return is_open;
 }
@@ -344,8 +344,8 @@ bool mux_drain(struct mux *mux, int timeout_ms)
         else
             stream->is_closed = true;
     write_sockets(mux);
-    size_t count = list_sockets(mux) - POLL_STREAMS;
-    return count && poll(mux->fds + POLL_STREAMS, (nfds_t)count, timeout_ms) != 0;
+    size_t count = list_sockets(mux) - SLOT_STREAMS;
+    return count && poll(mux->fds + SLOT_STREAMS, (nfds_t)count, timeout_ms) != 0;
 }
 
 bool mux_has_sockets(const struct mux *mux)

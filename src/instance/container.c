@@ -163,6 +163,10 @@ bool activity_list(const struct sandbox *sandbox, const struct container_info *c
     for (size_t i = 0; i < runs.count; i++)
         strs_addf(names, ACTIVITY_RUN "%s", runs.items[i]);
 
+    if (container->state == CONTAINER_PAUSED && sandbox->engine.is_podman) {
+        strs_add(names, "whatever is paused"); /* which Podman cannot list */
+        return true;
+    }
     OWNED_STRS struct strs lines = {0};
     if (sandbox->is_pod ? !pod_list_programs(sandbox, &lines, err)
                         : !container_processes(&sandbox->engine, container->id, &lines, err))

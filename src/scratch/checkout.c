@@ -564,10 +564,8 @@ static bool restore_files(const struct plan *plan)
         if (has_file(staging, OLD, change->path) &&
             !move(staging, OLD, HERE, change->path, ERR_IGNORED))
             is_whole = false;
-        OWNED_FD int submodule =
-            change->before.mode == GIT_FILEMODE_COMMIT && !plan->skipped[i]
-                ? dir_make_beneath(staging->tree, change->path, 0777, ERR_IGNORED)
-                : -1;
+        if (change->before.mode == GIT_FILEMODE_COMMIT && !plan->skipped[i])
+            fd_close(&(int){dir_make_beneath(staging->tree, change->path, 0777, ERR_IGNORED)});
     }
     return is_whole;
 }

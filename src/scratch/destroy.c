@@ -107,7 +107,9 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     OWNED_FD int lock = state_lock("removal", err);
     if (scratch_exists(self->scratch->id))
         add_event(self->scratch, was_ready);
-    return scratch_delete_state(self->scratch, err);
+    bool ok = scratch_delete_state(self->scratch, err);
+    fd_close(&lock);
+    return ok;
 }
 
 bool scratch_remove(const struct sandbox *sandbox, struct scratch *scratch, struct conn *conn,

@@ -57,18 +57,32 @@ static bool takes_place(const char *id)
            !scratch_destroy(id, true, ERR_IGNORED);
 }
 
+/* It keeps its place until its event is written, so the log never shows more than the limit. */
+static bool is_being_removed(const char *id)
+{
+    OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
+    return scratch_load(id, &scratch, ERR_IGNORED) &&
+           str_eq(scratch_text(&scratch, "phase"), PHASE_REMOVING) && scratch_is_held(&scratch);
+}
+
 static bool count_running(const struct sandbox *sandbox, int64_t *count, struct err *err)
 {
     OWNED_CONTAINERS struct container_list list = {0};
+    OWNED_STRS struct strs others = {0};
     if (!container_list(&sandbox->engine,
                         (struct container_filter){.label = LABEL_ROLE "=" ROLE_SCRATCH}, &list,
                         err))
         return false;
+    scratch_ids(&others);
     for (size_t i = 0; i < list.count; i++) {
         const char *id = label_of(&list.items[i].labels, LABEL_SCRATCH);
-        *count += container_is_up(&list.items[i]) && !str_eq(id, sandbox->names.scratch) &&
-                  takes_place(id);
+        if (!container_is_up(&list.items[i]))
+            continue;
+        strs_remove(&others, id);
+        *count += !str_eq(id, sandbox->names.scratch) && takes_place(id);
     }
+    for (size_t i = 0; i < others.count; i++)
+        *count += is_being_removed(others.items[i]);
     return true;
 }
 

@@ -107,20 +107,20 @@ enum stage {
     STAGE_READY
 };
 
-struct wait {
+struct health_wait {
     enum stage stage;
     int64_t deadline;
     struct strs argv;
     struct state_key key;
 };
 
-static void wait_free(struct wait *wait)
+static void wait_free(struct health_wait *wait)
 {
     strs_free(&wait->argv);
 }
 
 /* A check may pass too early: PostgreSQL's image first runs a server with no port. */
-static void begin_port_stage(const struct starting *self, struct wait *wait)
+static void begin_port_stage(const struct starting *self, struct health_wait *wait)
 {
     OWNED_JSON json_t *silent = NULL;
     bool declares = json_array_size(json_at(self->service, "listens")) != 0;
@@ -131,7 +131,7 @@ static void begin_port_stage(const struct starting *self, struct wait *wait)
     wait->deadline = clock_ms() + (declares && !wait->argv.count ? DECLARED_PORT_MS : ANY_PORT_MS);
 }
 
-static void look_for_port(const struct starting *self, struct wait *wait)
+static void look_for_port(const struct starting *self, struct health_wait *wait)
 {
     OWNED char *port = find_new_port(self, self->is_alone || !clock_left_ms(wait->deadline));
     if (port) {
@@ -153,7 +153,7 @@ static void look_for_port(const struct starting *self, struct wait *wait)
     }
 }
 
-static bool step(const struct starting *self, struct wait *wait, struct err *err)
+static bool step(const struct starting *self, struct health_wait *wait, struct err *err)
 {
     int status = -1;
     if (wait->stage == STAGE_PORT) {
@@ -183,7 +183,7 @@ bool health_await(const struct starting *self, struct err *err)
     OWNED_BUF struct buf all = {0};
     buf_add_json(&all, self->service, JSON_COMPACT);
     CLEANUP(wait_free)
-    struct wait wait = {STAGE_CHECK, clock_ms() + HEALTHY_MS, {0}, state_key(all.data)};
+    struct health_wait wait = {STAGE_CHECK, clock_ms() + HEALTHY_MS, {0}, state_key(all.data)};
     health_command(self->service, &wait.argv);
     if (json_at(self->service, "isJob"))
         wait.stage = STAGE_END;

@@ -177,6 +177,7 @@ def test_nothing_of_the_host_comes_in_and_the_rest_starts(world, dev):
     assert_walls_hold(app)
 
 
+@pytest.mark.not_on("podman", "it pulls nothing over plain HTTP, even on loopback")
 def test_features_from_a_registry_a_tarball_and_a_folder(world, dev):
     with Registry() as registry, Registry(world.root / "tmp") as site:
         world.write(world.home / ".docker/config.json",

@@ -21,6 +21,7 @@ from support.macos import act_as_macos, lookups, lost_races
 from support.observe import assert_says, doctor, inspect, on_engine, walls_not_holding
 from support.places import CHECKOUT
 from support.repositories import make_repository
+from support.traits import skip_on
 
 pytestmark = pytest.mark.once
 
@@ -164,6 +165,7 @@ def test_no_token_is_written_to_the_host_where_a_volume_has_dropped(world):
 @pytest.fixture
 def private(world):
     """A registry that the user is logged in to, and the name of an image there."""
+    skip_on("podman", "it pulls nothing over plain HTTP, even on loopback")
     login = base64.b64encode(f"user:{secrets.token_hex(8)}".encode()).decode()
     with Registry(login=login) as registry:
         registry.login = login

@@ -34,7 +34,8 @@ def traces(world):
                   for row in world.engine.call("GET", "/containers/json", all=1)]
     volumes = [row["Name"] for row in world.engine.call("GET", "/volumes")["Volumes"] or []]
     files = [*world.state.glob("scratch/*"), *world.state.glob("locks/scratch-*"),
-             *world.state.with_name("sandbox-mounts").glob("*")]
+             *(path for path in world.state.with_name("sandbox-mounts").glob("*")
+               if path.name != "seccomp.json")]  # Podman's containers share it
     return [name for name in containers + volumes if name.startswith(prefix)] + files
 
 

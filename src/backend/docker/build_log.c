@@ -34,7 +34,8 @@ static void begin_step(struct build_log *log, const char *name)
 static void end_line(struct build_log *log)
 {
     const char *line = buf_str(&log->line);
-    if (str_starts(line, "Step ") || str_starts(line, "STEP ")) {
+    if (str_starts(line, "Step ") || str_starts(line, "STEP ") ||
+        (*line == '[' && strstr(line, "] STEP "))) {
         begin_step(log, line);
     } else if (*line && !str_starts(line, " --->") && !str_starts(line, "Removing intermediate")) {
         struct buf *slot = &log->tail[log->tail_count++ % BUILD_TAIL_LINES];

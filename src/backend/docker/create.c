@@ -50,6 +50,16 @@ static json_t *tmpfs_for_podman(const char *options)
     return json_string(text.data);
 }
 
+/* To Docker a bare name unsets the image's variable. Podman would look for it among its own. */
+static void adapt_env(json_t *request)
+{
+    json_t *set = json_array(), *unset = json_array(), *variable;
+    size_t i;
+    json_array_foreach (json_at(request, "Env"), i, variable)
+        json_array_append(strchr(json_string_value(variable), '=') ? set : unset, variable);
+    json_object_update_new(request, json_pack("{s:o,s:o}", "Env", set, "UnsetEnv", unset));
+}
+
 bool podman_adapt(json_t *request, struct err *err)
 {
     json_t *host = json_at(request, "HostConfig"), *tmpfs = json_at(host, "Tmpfs"), *options;
@@ -59,6 +69,7 @@ bool podman_adapt(json_t *request, struct err *err)
             return refuse_path(target, err);
         json_object_set_new(tmpfs, target, tmpfs_for_podman(json_string_value(options)));
     }
+    adapt_env(request);
     return adapt_mounts(host, err);
 }
 

@@ -292,6 +292,7 @@ int engine_hijack(const struct engine *engine, const char *path, const char *jso
 {
     struct http_request address = {.timeout_s = ENGINE_CALL_TIMEOUT_S};
     OWNED char *url = engine_set_target(engine, path, &address);
+    (void)url; /* address points into it */
     const struct remote_engine *remote = &engine->remote;
     OWNED char *request =
         str_fmt("POST %s/v1.%d%s HTTP/1.1\r\nHost: %s\r\n"

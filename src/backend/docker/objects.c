@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define IMPLIED_REGISTRY "docker.io/" /* Podman spells it out */
+
 enum {
     BUILD_SILENCE_S = 15 * 60
 };
@@ -39,7 +41,13 @@ static void read_object(enum object_kind kind, json_t *reply, struct object_info
     object->size = json_count_at(reply, "Size");
     object->raw = json_incref(reply);
     engine_read_labels(reply, &object->labels);
-    json_to_strs(json_at(reply, "RepoTags"), &object->tags);
+    size_t i;
+    json_t *tag;
+    json_array_foreach (json_at(reply, "RepoTags"), i, tag) {
+        const char *name = json_is_string(tag) ? json_string_value(tag) : "";
+        strs_add(&object->tags,
+                 name + (str_starts(name, IMPLIED_REGISTRY) ? strlen(IMPLIED_REGISTRY) : 0));
+    }
     json_to_strs(json_at(reply, "RepoDigests"), &object->digests);
     (void)snprintf(object->architecture, sizeof object->architecture, "%s",
                    json_text_at(reply, "Architecture"));
@@ -139,11 +147,24 @@ bool image_tag(const struct engine *engine, const char *id, const char *name, st
            err_context(err, "naming the image %s", name);
 }
 
+/* With force, Podman would remove the containers that use the image. */
+static bool podman_untag(const struct engine *engine, const char *name, struct err *err)
+{
+    OWNED char *image = str_fmt("/images/%s", name);
+    OWNED char *untag = str_fmt("/libpod/images/%s/untag", name);
+    struct engine_call removal = {.method = "DELETE", .path = image, .tolerate = {404, 409}};
+    return engine_call(engine, &removal, NULL, err) &&
+           (removal.status != 409 ||
+            engine_call(engine, &(struct engine_call){.method = "POST", .path = untag}, NULL, err));
+}
+
 bool image_untag(const struct engine *engine, const char *name, struct err *err)
 {
     OWNED char *path = str_fmt("/images/%s?force=1", name);
     struct engine_call call = {.method = "DELETE", .path = path, .tolerate = {404}};
-    return engine_call(engine, &call, NULL, err) || err_context(err, "removing the image %s", name);
+    return (engine->is_podman ? podman_untag(engine, name, err)
+                              : engine_call(engine, &call, NULL, err)) ||
+           err_context(err, "removing the image %s", name);
 }
 
 bool container_commit(const struct engine *engine, const char *container, const char *name,
@@ -234,9 +255,12 @@ bool image_build(const struct engine *engine, const struct image_build *build, s
                  struct err *err)
 {
     OWNED_BUF struct buf path = {0};
-    buf_addf(&path,
-             "/build?version=%d&forcerm=1&nocache=%d%s&dockerfile=", 1 + build->uses_buildkit,
-             build->no_cache, build->no_network ? "&networkmode=none" : "");
+    buf_addf(&path, "/build?version=%d&forcerm=1&nocache=%d", 1 + build->uses_buildkit,
+             build->no_cache);
+    /* Podman takes Docker's word for its default, which is a network. */
+    if (build->no_network)
+        buf_addf(&path, "&networkmode=%s", engine->is_podman ? "NetworkDisabled" : "none");
+    buf_add(&path, "&dockerfile=");
     buf_add_urlencoded(&path, build->dockerfile);
     engine_add_parameter(&path, "buildargs", engine_json_map(&build->arguments));
     if (build->tag) {

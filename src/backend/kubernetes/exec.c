@@ -171,6 +171,7 @@ static _Noreturn void become_pump(const struct engine *engine, int caller, int s
     (void)signal(SIGTERM, SIG_DFL);
     fd_close_others(caller, server);
     OWNED_FD int hold = proxy_hold(engine);
+    (void)hold;
     if (wslay.wslay_frame_context_init(&self.frames, &callbacks, &self) == 0)
         carry(&self);
     _exit(0);
