@@ -117,7 +117,22 @@ beside_engine() {
 }
 
 stage_build() {
-    beside_engine -m support.image
+    if [ -z "${build_pid:-}" ]; then
+        beside_engine -m support.image
+        return
+    fi
+    local status=0
+    wait "$build_pid" || status=$?
+    cat build/images.log
+    return $status
+}
+
+# The images' build mostly waits for downloads, so the stages before it run meanwhile.
+begin_build() {
+    make -s -j"$(cores)"
+    stage_build >build/images.log 2>&1 </dev/null &
+    build_pid=$!
+    trap wait EXIT
 }
 
 # Tests mostly wait for the engine, so there are more workers than cores.
@@ -272,6 +287,7 @@ esac
 [ $# = 0 ] || shift
 
 provide "$BUILD_NEEDS" "$(for stage in $stages; do needs_of "$stage"; done)"
+[[ $stages != *" build "* ]] || begin_build
 for stage in $stages; do
     note "== $stage"
     started=$SECONDS

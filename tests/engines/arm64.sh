@@ -17,5 +17,5 @@ provide_tree arm64 trixie gcc-aarch64-linux-gnu qemu-user make mount mawk pkgcon
 # ASan does not work under the emulator.
 "${IN_TREE[@]}" "$tree" make -sk -C "$root" -j"$(cores)" BUILD=build/arm64 WERROR=-Werror \
     CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar PKG_CONFIG=aarch64-linux-gnu-pkg-config \
-    SANITIZERS='-O1 -fsanitize=undefined -fno-sanitize-recover=all' EMULATOR=qemu-aarch64 \
-    all entrypoint gate unit
+    SANITIZERS='-O1 -fsanitize=undefined -fno-sanitize-recover=all -static-libubsan' \
+    EMULATOR=qemu-aarch64 all entrypoint gate unit

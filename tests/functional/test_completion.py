@@ -33,7 +33,7 @@ def all_commands(world):
 
 
 def options_of(world, command):
-    return re.findall(r"^  .{4}(--[^\s[]+)", world.run("help", *command.split()).stdout, re.MULTILINE)
+    return re.findall(r"(?m)^  .{4}(--[^\s[]+)", world.run("help", *command.split()).stdout)
 
 
 @pytest.mark.parametrize("typed, meant", [

@@ -113,6 +113,8 @@ def test_work_must_be_in_its_sandbox_or_merged_or_in_a_named_file(subject):
     checks.check_all(subject)
     with breaks("lost file", subject):
         folder.rename(unnamed)
+
+
 def test_an_event_that_is_missing_wrong_or_repeated_is_noticed(subject):
     scratch_work.destroy(subject, scratch_work.create(subject))
     checks.check_all(subject)
