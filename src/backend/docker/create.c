@@ -53,6 +53,8 @@ static json_t *tmpfs_for_podman(const char *options)
 /* To Docker a bare name unsets the image's variable. Podman would look for it among its own. */
 static void adapt_env(json_t *request)
 {
+    if (!json_at(request, "Env"))
+        return;
     json_t *set = json_array(), *unset = json_array(), *variable;
     size_t i;
     json_array_foreach (json_at(request, "Env"), i, variable)
