@@ -157,7 +157,7 @@ def test_nothing_of_the_host_comes_in_and_the_rest_starts(world, dev):
 
     container = app.inspect()
     host = container["HostConfig"]
-    assert not host["Privileged"] and not host["PidMode"] and not host["Devices"]
+    assert not host["Privileged"] and host["PidMode"] in ("", "private") and not host["Devices"]
     assert host["NetworkMode"] != "host" and "SYS_ADMIN" not in str(host["CapAdd"])
     assert {mount["Destination"] for mount in container["Mounts"]
             if not mount["Destination"].startswith(("/workspace", "/run/"))} == {"/work"}

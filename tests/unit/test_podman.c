@@ -44,11 +44,22 @@ static void test_no_path_can_add_to_its_mount(void **state)
     assert_refused("{\"Mounts\":[{\"Source\":\"/a,b\",\"Target\":\"/c:rw\"}]}", "/c:rw");
 }
 
+static void test_a_bare_name_unsets_a_variable(void **state)
+{
+    (void)state;
+    struct err err;
+    OWNED_JSON json_t *spec = json_pack("{s:[s,s]}", "Env", "A=1", "B");
+    OWNED_JSON json_t *expected = json_pack("{s:[s],s:[s]}", "Env", "A=1", "UnsetEnv", "B");
+    assert_true(podman_adapt(spec, &err));
+    assert_true(json_equal(spec, expected));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_tmpfs_starts_empty_and_is_the_users),
         cmocka_unit_test(test_no_path_can_add_to_its_mount),
+        cmocka_unit_test(test_a_bare_name_unsets_a_variable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
