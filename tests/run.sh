@@ -143,8 +143,10 @@ stage_functional() {
 }
 
 # The same tests, with the host tool's ASan build for all that run once and for half of the rest.
+# As a part of `all`, it is the short form.
 stage_sanitized() {
     make -s -j"$(cores)" -f Makefile -f tests/functional/rules.mk build/sandbox-asan
+    [[ $stages = sanitized || $# != 0 ]] || set -- --short
     stage_functional -p support.sanitizers "$@"
 }
 

@@ -21,6 +21,16 @@ jobs:
       - run: bin/setup-from-scratch.sh
       - run: tests/run.sh
 
+  functional:
+    name: Every functional test, over both transports
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: tests/run.sh functional
+
   arm64:
     name: Unit tests on arm64
     runs-on: ubuntu-24.04-arm

@@ -103,6 +103,7 @@ def test_replay_makes_a_fresh_sandbox_the_same(world, other_world):
     assert stored_packages(world, "/run/sandbox/save") == reported_packages(world)
 
 
+@pytest.mark.slow
 def test_what_came_from_elsewhere_is_not_replayed_by_name(world):
     offer_packages(world)
     for name in ("own-deb", "own-dpkg"):

@@ -230,6 +230,7 @@ def test_features_from_a_registry_a_tarball_and_a_folder(world, dev):
     world.engine.call("DELETE", f"/images/{parts}", force=1)
 
 
+@pytest.mark.slow
 def test_a_failed_command_leaves_the_sandbox_open_and_is_tried_again(world, dev):
     app = Project(world, {"image": dev, "onCreateCommand": "echo once >>/tmp/log",
                           "postCreateCommand": {"a": "echo why >&2; test -e ok", "b": "true"},
@@ -242,6 +243,7 @@ def test_a_failed_command_leaves_the_sandbox_open_and_is_tried_again(world, dev)
     assert app.sh("cat /tmp/log").split() == ["once", "started"]
 
 
+@pytest.mark.slow
 def test_a_folder_of_a_linked_worktree(world, dev):
     app = Project(world, {}, {"web/.devcontainer.json": json.dumps({"image": dev})})
     git(world, app.folder, "worktree", "add", "-q", "../tree")
@@ -250,6 +252,7 @@ def test_a_folder_of_a_linked_worktree(world, dev):
         "/workspaces/tree/web", "tree"]
 
 
+@pytest.mark.slow
 def test_root_on_a_bare_debian_with_the_repository_asked_for_at_workspace(world):
     as_another_user(world)
     app = Project(world, {
@@ -269,6 +272,7 @@ def test_root_on_a_bare_debian_with_the_repository_asked_for_at_workspace(world)
     assert not [name for name in on_engine(world) if "-scratch-" in name]
 
 
+@pytest.mark.slow
 def test_busybox_and_musl(world, image):
     as_another_user(world)
     app = Project(world, {"image": musl_image(world, image), "postCreateCommand": "id -u >uid"})
@@ -279,6 +283,7 @@ def test_busybox_and_musl(world, image):
     app.run("exec", "--block", "git push", "git", "push", status=126)
 
 
+@pytest.mark.slow
 def test_scratch_sandboxes_snapshots_and_strict_mode(world, dev):
     as_another_user(world)
     app = Project(world, {"image": dev, "remoteUser": "root", "forwardPorts": [4000],

@@ -59,6 +59,7 @@ def test_a_killed_recorder_leaves_each_event_once(world):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_reader_is_told_if_the_log_was_trimmed_past_it(world):
     record(world, "true")
     cursors = [events(world)[-1]["cursor"]]

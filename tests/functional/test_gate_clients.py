@@ -146,6 +146,7 @@ def test_a_companys_proxy(world, image):
 
 
 @pytest.mark.root
+@pytest.mark.slow
 def test_a_burst_of_connections_shares_one_lookup(world, image):
     registry = Registry(world, image, 1)
     world.env.update(SANDBOX_NETWORK="allowlist", SANDBOX_ALLOW=f"*.test {registry.address}")

@@ -221,6 +221,7 @@ def test_a_request_that_is_all_there_before_the_gate_looks(gate, origin):
         assert read_reply(connection).status == 200
 
 
+@pytest.mark.slow
 def test_many_masked_connections_stay_open(gate, origin):
     crowd = [gate.secure(origin.secret) for _ in range(500)]
     for connection in crowd * 2:

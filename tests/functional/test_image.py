@@ -140,6 +140,7 @@ def dockerfiles_built(world, *arguments, env, **options):
             for _, path in proxy.requests if path.startswith("/build")]
 
 
+@pytest.mark.slow
 def test_a_change_of_packages_compiles_nothing(world):
     show = "sha256sum /usr/local/bin/sandbox-* /usr/libexec/sandbox/rmdir.so"
     world.env["SANDBOX_NETWORK"] = "allowlist"
@@ -199,6 +200,7 @@ def test_the_sandbox_cannot_add_to_the_gates_package_hosts_or_cas(world, image):
     assert len(site.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_builder_too_old_for_the_gate_serves_the_other_modes(world, image):
     engine, alias = world.engine, f"{world.login}-base"
     engine.call("POST", f"/images/{world.env['SANDBOX_BASE_IMAGE']}/tag", repo=alias, tag="1")

@@ -96,6 +96,7 @@ def assert_git_is_diverted(world, *paths):
         assert "BLOCKED" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_bare_debian(world, image):
     use_with_helpers(world, image, world.env["SANDBOX_BASE_IMAGE"])
     assert_serves(world)
@@ -129,6 +130,7 @@ def test_busybox_and_musl(world, image):
     assert_git_is_diverted(world, "/usr/libexec/git-core/git")
 
 
+@pytest.mark.slow
 def test_an_image_with_a_git_and_a_path_of_its_own(world, image):
     base = world.engine.build(f"{world.login}-own:1", {
         "Dockerfile": OWN_GIT.format(base=world.env["SANDBOX_BASE_IMAGE"]), "git": GIT})

@@ -47,6 +47,7 @@ def test_install_keeps_to_its_places_and_uninstall_takes_only_its_own(bare_world
 
 
 @pytest.mark.skipif(not shutil.which("dpkg"), reason="a .deb is made on Debian or Ubuntu")
+@pytest.mark.slow
 def test_the_deb_names_every_library_and_its_program_works(world):
     package = Path(make(world, "deb").strip())
     depends = world.host("dpkg-deb", "--field", package, "Depends").stdout

@@ -66,6 +66,7 @@ def test_each_is_handed_out_once_gets_its_logins_then_and_is_replaced(world, rep
     assert not on_engine(world) and traces(world) == []
 
 
+@pytest.mark.slow
 def test_one_that_is_claimed_has_the_hosts_present_files(world, repo):
     def same_size_and_time():
         before = (repo / "draft").stat()
@@ -113,6 +114,7 @@ def test_other_settings_or_another_account_take_nothing_from_it(world, repo):
     assert not waiting(world)
 
 
+@pytest.mark.slow
 def test_what_a_killed_filling_leaves_is_cleared_by_the_next(world, repo):
     caller = world.spawn("pool", "set", "deps", "2")
     wait_until(lambda: [name for name in on_engine(world) if "-scratch-" in name])

@@ -48,6 +48,7 @@ def test_callers_wait_their_turn_in_order(world, repo):
         ("destroyed", "2"), ("created", "3")]
 
 
+@pytest.mark.slow
 def test_an_idle_sandbox_stops_with_its_gate_and_the_next_command_wakes_it(world, repo):
     scratch = Scratch(world, repo, "--idle", "2s")
     scratch.sh("echo work >new; echo kept >/tmp/note; sleep 5 >/dev/null 2>&1 &")
@@ -64,6 +65,7 @@ def test_an_idle_sandbox_stops_with_its_gate_and_the_next_command_wakes_it(world
     assert (repo / "new").read_text() == "work\n"
 
 
+@pytest.mark.slow
 def test_a_stopped_sandbox_makes_room_and_waits_its_turn_to_wake(world, repo):
     world.env["SANDBOX_SCRATCH_MAX"] = "1"
     sleeper = Scratch(world, repo, "--idle", "1s")

@@ -44,6 +44,7 @@ def shell(world, image):
     "git clone --ref-format=reftable --bare $origin bare; git -C bare worktree add ../app main",
 ], ids=["treeless", "blobless", "sparse-index", "many-files", "split-index", "reftable",
         "reftable-worktree"])
+@pytest.mark.slow
 def test_each_form_goes_in_and_comes_back(world, shell, form):
     origin = make_repository(world, world.root / "origin", FILES)
     git(world, origin, "config", "uploadpack.allowFilter", "true")
@@ -75,6 +76,7 @@ def test_each_form_goes_in_and_comes_back(world, shell, form):
 
 
 @pytest.mark.parametrize("form", ["--ref-format=reftable", "--depth=2 --no-single-branch"])
+@pytest.mark.slow
 def test_the_default_branch_is_merged_on_either_side_in_other_forms(world, shell, form):
     origin = make_repository(world, world.root / "origin")
     shell(f"cd {origin}; for n in 1 2; do git commit -qm Old --allow-empty; done; git branch topic;"

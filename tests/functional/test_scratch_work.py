@@ -66,6 +66,7 @@ def test_whatever_the_patch_lacks_is_named(world):
         assert named[script] in "\n".join(diff["left_inside"]), script
 
 
+@pytest.mark.slow
 def test_everyday_git_leaves_nothing_behind_and_no_flag_hides_a_change(world):
     box = Scratch(world, make_repository(world, "app", {"dir/file": "1\n"}))
     edit = "echo 2 >README;"

@@ -37,6 +37,7 @@ volumes:
 PING = "exec 3<>/dev/tcp/{}/6379; printf '{}\\r\\n' >&3; head -n 1 <&3"
 
 
+@pytest.mark.slow
 def test_from_compose(world, image):
     app = Project(world, {
         "dockerComposeFile": ["compose.yml", "more.yml"], "service": "app",
@@ -113,6 +114,7 @@ def test_a_bad_setting_is_refused(bare_world, value, why):
     assert "hunter2" not in result.stderr and not bare_world.settings_file.exists()
 
 
+@pytest.mark.slow
 def test_order_jobs_and_data_outside_declared_volumes(world, image):
     redis, postgres = (stand_in(world, image, name) for name in ("redis", "postgres"))
     app = Project(world, {"dockerComposeFile": "c.yml", "service": "app",

@@ -86,6 +86,7 @@ def test_a_new_sandbox_has_what_was_installed_and_the_hosts_present_files(world)
 
 @pytest.mark.root
 @pytest.mark.parametrize("strict", ["0", "1"])
+@pytest.mark.slow
 def test_an_ordinary_user_owns_the_copy_and_no_submodule_goes_back(world, strict):
     repo = app(world)
     library = make_repository(world, "library")
@@ -166,6 +167,7 @@ def test_what_the_gate_trusts_and_pid_1_do_not_come_from_a_snapshot(world):
     assert not on_engine(world) and not list(world.state.glob("snapshots/*"))
 
 
+@pytest.mark.slow
 def test_forks_have_the_files_and_no_process_and_merge_after_their_parent(world):
     repo = app(world)
     parent = Scratch(world, repo)
@@ -191,6 +193,7 @@ def test_forks_have_the_files_and_no_process_and_merge_after_their_parent(world)
     assert not [tag for tag in world.engine.tags() if f"{world.login}/sandbox-snapshot" in tag]
 
 
+@pytest.mark.slow
 def test_restore_keeps_what_it_drops_and_undoes_no_merge(world):
     repo = app(world)
     box = Scratch(world, repo)
@@ -211,6 +214,7 @@ def test_restore_keeps_what_it_drops_and_undoes_no_merge(world):
 
 
 @pytest.mark.parametrize("method, part", [("DELETE", "/volumes/"), ("POST", "/containers/create")])
+@pytest.mark.slow
 def test_a_restore_that_is_killed_is_finished_by_the_next_command(world, method, part):
     repo, callers, removed = app(world), [], []
 

@@ -12,7 +12,7 @@ from soak.subject import Broken, Setup, Subject
 from support.events import log_folder
 from support.wait import wait_until
 
-pytestmark = [pytest.mark.root, pytest.mark.once]
+pytestmark = [pytest.mark.root, pytest.mark.once, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -131,6 +131,7 @@ def test_node_cargo_go_and_make(world):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_cmake_and_meson_by_a_path_leave_the_checkout_clean(world):
     main = "int main(void) { return 1; }\n"
     checkout(world, "native", {
@@ -172,6 +173,7 @@ def own_pytest():
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_python_gets_a_venv_outside_the_checkout(world):
     wheels = world.workspace / "wheels"
     wheels.mkdir()

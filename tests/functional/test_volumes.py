@@ -36,6 +36,7 @@ def held(world):
     return {name.removeprefix(world.login): names for name, names in names_in(file).items()}
 
 
+@pytest.mark.slow
 def test_a_random_tree_arrives_whole_for_another_login_and_user(world, other_world):
     seed = os.environ.get("SANDBOX_TEST_SEED", "1")
     if os.geteuid() == 0:
@@ -76,6 +77,7 @@ for turn in itertools.count():
 
 
 @pytest.mark.not_on("no cgroups", "nothing can be paused")
+@pytest.mark.slow
 def test_each_file_of_a_running_sandbox_is_whole(world):
     def is_paused():
         return world.engine.container(world.container)["State"]["Paused"]
@@ -177,6 +179,7 @@ def test_a_prompt_that_is_interrupted_or_mistyped_leaves_nothing(bare_world):
     assert os.listdir(bare_world.workspace) == []
 
 
+@pytest.mark.slow
 def test_a_bad_file_changes_nothing(world):
     world.env["SANDBOX_MOUNT_MORE"] = "volume $SANDBOX_LOGIN-more /more"
     import_bytes(world, archive_of("x", {"x-toolchains": OLD}))
@@ -209,6 +212,7 @@ def test_a_bad_file_changes_nothing(world):
     assert held(world) == {"-toolchains": [".", "./new"], "-more": [".", "./new"]}
 
 
+@pytest.mark.slow
 def test_a_killed_import_is_undone_or_finished_by_the_next_command(world):
     world.env["SANDBOX_MOUNT_MORE"] = "volume $SANDBOX_LOGIN-more /more"
     import_bytes(world, archive_of("x", {"x-toolchains": OLD}))

@@ -48,6 +48,19 @@ def is_chosen(item):
     return (transport == "socket") == bool(zlib.crc32(item.originalname.encode()) % 2)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--short", action="store_true",
+                     help="leave out slow tests, and the cases that get the ordinary build")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("short"):
+        return
+    covered = {item.function for item in items if is_chosen(item)}
+    items[:] = [item for item in items if not item.get_closest_marker("slow")
+                and (is_chosen(item) or item.function not in covered)]
+
+
 def pytest_runtest_setup(item):
     item.stash[PREFIX] = f"{getattr(item, 'originalname', 'test')[:80]}-{secrets.token_hex(4)}"
 
