@@ -159,15 +159,25 @@ static bool serve_hold(struct conn *conn)
     return true;
 }
 
-static bool serve_for_pod(struct conn *conn, const struct frame *request, struct err *err)
+static bool serve_processes(struct conn *conn)
 {
-    switch (pod_is_ours() ? request->type : FRAME_DONE) {
+    OWNED_STRS struct strs names = {0};
+    OWNED_BUF struct buf reply = {0};
+    tree_name_programs(&names);
+    field_add_all(&reply, "program", &names);
+    conn_queue(conn, FRAME_DONE, &reply);
+    return true;
+}
+
+static bool serve_other(struct conn *conn, const struct frame *request, struct err *err)
+{
+    if (request->type == FRAME_PROCESSES)
+ return serve_processes(conn);
+switch (pod_is_ours() ? request->type : FRAME_DONE) {
     case FRAME_RESUME:
         return spool_resume(conn, request, err);
     case FRAME_STOP:
         return pod_serve_stop(conn);
-    case FRAME_PROCESSES:
-        return pod_serve_processes(conn);
     case FRAME_ARCHIVE:
         return pod_serve_archive(conn, err);
     default:
@@ -232,7 +242,7 @@ static bool serve(struct conn *conn, struct user user, int signals, int *active,
     }
     if (request.type == FRAME_SAVE)
         return serve_save(conn, user, err);
-    return serve_for_pod(conn, &request, err);
+    return serve_other(conn, &request, err);
 }
 
 void session_serve(int connection, struct user user, int signals)

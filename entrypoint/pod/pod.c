@@ -94,16 +94,6 @@ bool pod_serve_stop(struct conn *conn)
     return true;
 }
 
-bool pod_serve_processes(struct conn *conn)
-{
-    OWNED_STRS struct strs names = {0};
-    OWNED_BUF struct buf reply = {0};
-    tree_name_programs(&names);
-    field_add_all(&reply, "program", &names);
-    conn_queue(conn, FRAME_DONE, &reply);
-    return true;
-}
-
 bool pod_serve_archive(struct conn *conn, struct err *err)
 {
     static char chunk[FRAME_DATA_MAX];

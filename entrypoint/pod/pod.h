@@ -26,5 +26,4 @@ bool spool_resume(struct conn *conn, const struct frame *request, struct err *er
 
 /* What an engine would do from outside. */
 bool pod_serve_stop(struct conn *conn);
-bool pod_serve_processes(struct conn *conn);
 bool pod_serve_archive(struct conn *conn, struct err *err);

@@ -153,6 +153,19 @@ static void add_program(const char *line, struct strs *names)
         strs_add(names, name);
 }
 
+/* The engine's list comes first, since root inside cannot forge it. A rootless Docker without
+ * cgroups has none. */
+static bool list_processes(const struct sandbox *sandbox, const struct container_info *container,
+                           struct strs *lines, struct err *err)
+{
+    struct engine_traits traits;
+    if (sandbox->is_pod)
+        return sandbox_list_programs(sandbox, lines, err);
+    return container_processes(&sandbox->engine, container->id, lines, err) ||
+           (engine_traits(&sandbox->engine, &traits, ERR_IGNORED) && traits.rootless &&
+            sandbox_list_programs(sandbox, lines, err));
+}
+
 bool activity_list(const struct sandbox *sandbox, const struct container_info *container,
                    struct strs *names, struct err *err)
 {
@@ -168,8 +181,7 @@ bool activity_list(const struct sandbox *sandbox, const struct container_info *c
         return true;
     }
     OWNED_STRS struct strs lines = {0};
-    if (sandbox->is_pod ? !pod_list_programs(sandbox, &lines, err)
-                        : !container_processes(&sandbox->engine, container->id, &lines, err))
+    if (!list_processes(sandbox, container, &lines, err))
         return err_context(err, "listing the processes of %s", sandbox->names.container);
     for (size_t i = 0; i < lines.count; i++)
         add_program(lines.items[i], names);

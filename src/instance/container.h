@@ -62,7 +62,7 @@ bool sandbox_stop(const struct sandbox *sandbox, int grace_s, struct err *err);
 bool pod_connect(struct sandbox *sandbox, struct err *err);
 bool pod_await_ready(const struct sandbox *sandbox, const struct container_info *container,
                      struct err *err);
-bool pod_list_programs(const struct sandbox *sandbox, struct strs *names, struct err *err);
+bool sandbox_list_programs(const struct sandbox *sandbox, struct strs *names, struct err *err);
 bool pod_stop(const struct sandbox *sandbox, struct err *err);
 bool pod_write_archive(const struct sandbox *sandbox, int file,
                        struct err *err); /* /workspace, as a tar */

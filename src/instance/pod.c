@@ -85,7 +85,7 @@ static bool open_channel(const struct sandbox *sandbox, struct conn *conn, struc
     return channel_open(&address, conn, err);
 }
 
-bool pod_list_programs(const struct sandbox *sandbox, struct strs *names, struct err *err)
+bool sandbox_list_programs(const struct sandbox *sandbox, struct strs *names, struct err *err)
 {
     OWNED_CONN struct conn conn = CONN_CLOSED;
     OWNED_STRS struct strs all = {0};
@@ -109,7 +109,7 @@ bool pod_await_ready(const struct sandbox *sandbox, const struct container_info 
          pod_await(&sandbox->engine, sandbox->names.container, restarts, err);
          pause += pause < LONGEST_PAUSE_MS ? pause : 0) {
         OWNED_STRS struct strs unused = {0};
-        if (pod_list_programs(sandbox, &unused, err))
+        if (sandbox_list_programs(sandbox, &unused, err))
             return true;
         if (!err->is_transient || !clock_left_ms(deadline))
             break;
