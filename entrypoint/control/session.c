@@ -172,8 +172,8 @@ static bool serve_processes(struct conn *conn)
 static bool serve_other(struct conn *conn, const struct frame *request, struct err *err)
 {
     if (request->type == FRAME_PROCESSES)
- return serve_processes(conn);
-switch (pod_is_ours() ? request->type : FRAME_DONE) {
+        return serve_processes(conn);
+    switch (pod_is_ours() ? request->type : FRAME_DONE) {
     case FRAME_RESUME:
         return spool_resume(conn, request, err);
     case FRAME_STOP:
