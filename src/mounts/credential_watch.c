@@ -259,7 +259,9 @@ void credential_watch_leave_running(struct sandbox *sandbox, const struct sandbo
 {
     OWNED_JSON json_t *stored = sandbox->names.scratch ? NULL : load(WATCHED, sandbox);
     OWNED char *key = lock_key(sandbox);
-    OWNED_FD int lock = json_array_size(json_at(stored, "hidden")) ? state_try_lock(key) : -1;
+    bool is_wanted =
+        stored && (sandbox->layout.projects || json_array_size(json_at(stored, "hidden")));
+    OWNED_FD int lock = is_wanted ? state_try_lock(key) : -1;
     if (lock < 0 || proc_fork_daemon(lock) != 0)
         return;
     clock_sleep_ms(CHECK_EVERY_MS);

@@ -158,8 +158,9 @@ def test_a_credential_in_the_workspace_that_cannot_be_hidden_stops_the_start(wor
     assert TOKEN in world.sh("cat .envrc", env={"SANDBOX_REVEAL": ".envrc"})
 
 
-def test_what_runs_on_after_its_command_is_watched_too(world):
-    work = work_repository(world, {".env": SECRETS[".env"]})
+@pytest.mark.parametrize("was_hidden", [True, False])
+def test_what_runs_on_after_its_command_is_watched_too(world, was_hidden):
+    work = work_repository(world, {".env": SECRETS[".env"] if was_hidden else "PORT=1\n"})
     world.sh("tmux new-session -d sleep 600")
     save_as_an_editor_does(work / ".env", SECRETS[".env"])
     wait_until(lambda: inspect(world)["State"]["Paused"], "the pause")
