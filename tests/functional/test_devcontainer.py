@@ -316,6 +316,7 @@ def test_scratch_sandboxes_snapshots_and_strict_mode(world, dev):
 
 
 def test_a_build_does_not_get_round_the_gate(world, dev):
+    world.up()  # Podman's bridge exists only while a container uses it
     with Registry() as registry, socket.create_server(("0.0.0.0", 0)) as listener:
         gateway = world.engine.call("GET", "/networks/bridge")["IPAM"]["Config"][0]["Gateway"]
         reach = f"bash -c 'echo >/dev/tcp/{gateway}/{listener.getsockname()[1]}'"
