@@ -215,6 +215,12 @@ static bool flush(struct client *client)
     client_release_body(client);
     if (client->downstream.out.len)
         return discard_input(client);
+    /* Without TLS, only a reset tells a cut reply from one that ends with the connection. */
+    if (client->cut_short && !client->downstream.tls) {
+        struct linger reset = {.l_onoff = 1};
+        (void)setsockopt(client->downstream.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        return client_enter(client, CLIENT_GONE);
+    }
     peer_shutdown(&client->downstream, !client->cut_short);
     return client_enter(client, CLIENT_LINGERING);
 }

@@ -110,7 +110,8 @@ static bool take_kept_receipt(struct controller *controller, const char *run)
     return controller->receipt.run != NULL;
 }
 
-/* The first request begins it. The answer to a later one comes after all lines so far. */
+/* The first GATE_RECEIPT request starts the run's receipt. The answer to a later one comes after
+ * all lines so far. */
 static void serve_receipt(struct controller *controller, const struct frame *frame,
                           struct buf *done)
 {

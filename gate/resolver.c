@@ -46,8 +46,9 @@ static void *resolve_on_thread(void *argument)
     struct cached_name *name = argument;
     struct addresses *found = &name->incoming.found;
     struct addrinfo *list = NULL;
-    name->incoming.error =
-        getaddrinfo(name->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
+    /* Only the last address gets the whole timeout, so it must be one that has a route. */
+    struct addrinfo hints = {.ai_flags = AI_ADDRCONFIG, .ai_socktype = SOCK_STREAM};
+    name->incoming.error = getaddrinfo(name->host, NULL, &hints, &list);
     for (struct addrinfo *at = list; at && found->count < ADDRESSES_MAX; at = at->ai_next)
         found->count += address_from_socket(at->ai_addr, &found->items[found->count]);
     if (list)

@@ -203,8 +203,10 @@ static bool serve(struct conn *conn, struct user user, int signals, int *active,
         conn_queue(conn, FRAME_STALE, NULL);
         return true;
     }
-    if (state_is_stopping())
-        return err_set(err, INIT_LINE_STOPPING);
+    if (state_is_stopping()) {
+        err_set(err, INIT_LINE_STOPPING);
+        return err_transient(err);
+    }
     /* The host holds the sandbox meanwhile, and this session stays with what the command leaves. */
     if (request.type == FRAME_RUN && field_count(&request, "lifecycle")) {
         fd_close(&close_lock);

@@ -102,17 +102,17 @@ bool host_settings_apply(const struct frame *setup, struct user user, struct err
 
 void host_settings_check_repositories(const struct frame *setup, struct buf *report)
 {
-    OWNED_STRS struct strs doubtful = {0};
-    field_all(setup, "relative_worktrees", &doubtful);
-    for (size_t i = 0; i < doubtful.count; i++) {
+    OWNED_STRS struct strs repositories = {0};
+    field_all(setup, "relative_worktrees", &repositories);
+    for (size_t i = 0; i < repositories.count; i++) {
         OWNED_BUF struct buf unused = {0};
-        if (tool_capture(WORDS("git", "-C", doubtful.items[i], "rev-parse"), &unused) == 0)
+        if (tool_capture(WORDS("git", "-C", repositories.items[i], "rev-parse"), &unused) == 0)
             continue;
         OWNED char *note =
             str_fmt("git inside is too old for %s, which has extensions.relativeWorktrees; for a "
                     "newer one, "
                     "run `sandbox config add SANDBOX_TOOLS git`, then `sandbox up --recreate`",
-                    doubtful.items[i]);
+                    repositories.items[i]);
         field_add(report, "note", note);
     }
     tools_offer_below(PATH_WORKSPACE);

@@ -358,7 +358,7 @@ static bool copy_index(const struct clone_state *state, const char *copy, struct
     return true;
 }
 
-static bool open_spare(struct clone_state *state, struct err *err)
+static bool init_fallback_repository(struct clone_state *state, struct err *err)
 {
     if (file_exists(AT_FDCWD, ".git"))
         strs_addf(&state->unsaved, "a .git that cannot be read (%.300s)", err->text);
@@ -374,7 +374,7 @@ static bool open_repository(struct clone_state *state, const char *index, struct
     setenv("GIT_DIR", PATH_PROJECT "/.git", 1);
     setenv("GIT_WORK_TREE", PATH_PROJECT, 1);
     state->git_folder = git_line(WORDS("rev-parse", "--absolute-git-dir"), err);
-    if (!state->git_folder && !open_spare(state, err))
+    if (!state->git_folder && !init_fallback_repository(state, err))
         return false;
     state->head = git_line(WORDS("rev-parse", "--verify", "-q", "HEAD^{commit}"), ERR_IGNORED);
     if (!state->head)

@@ -89,7 +89,7 @@ bool git_finish(struct git *git, struct buf *output, struct err *err)
     if (!line)
         line = strstr(buf_str(&text), "fatal: ");
     if (!line)
-        line = text.len ? text.data : "it failed without a word";
+        line = text.len ? text.data : "it failed with no error output";
     return err_set(err, "git inside: %.*s", (int)strcspn(line, "\n"), line);
 }
 

@@ -37,9 +37,7 @@ struct git {
 
 static bool is_one_of(const char *word, const char *words)
 {
-    OWNED_STRS struct strs list = {0};
-    strs_split(&list, words, " ");
-    return strs_has(&list, word);
+    return str_matches_any(words, word, 0);
 }
 
 static size_t find_command(char *const *argv)
@@ -348,7 +346,8 @@ static int run_beside_hidden(const struct git *git, const char *top, const struc
     strs_add(&options, KEEP_SKIP_WORKTREE);
     if (excludes >= 0)
         strs_addf(&options, "core.excludesFile=/proc/%d/fd/%d", getpid(), excludes);
-    setenv(VAR_MARKED, top, 1);
+    OWNED char *marked_by = str_fmt("%ld %s", (long)getpid(), top);
+    setenv(VAR_MARKED, marked_by, 1);
     int status = run_command(git, &options);
     if (marked < 0)
         return status;
@@ -360,6 +359,16 @@ static int run_beside_hidden(const struct git *git, const char *top, const struc
     list_renamed(git, top, hidden, marked);
     unmark(git, top, list, marked);
     return status;
+}
+
+/* A program that a hook or an editor left running outlives the git that marked the files. */
+static bool is_marked_by_outer_git(const char *top)
+{
+    const char *marked_by = getenv(VAR_MARKED);
+    char *rest = NULL;
+    long pid = marked_by ? strtol(marked_by, &rest, 10) : 0;
+    return pid > 0 && *rest == ' ' && str_eq(rest + 1, top) &&
+           (kill((pid_t)pid, 0) == 0 || errno == EPERM);
 }
 
 static bool may_read_working_tree(const char *command)
@@ -389,7 +398,7 @@ int shim_git(const char *real, char *const *argv)
     OWNED char *top = access(PATH_HIDES_FILES, F_OK) == 0 && may_read_working_tree(command)
                           ? run_git_line(&git, "rev-parse --show-toplevel")
                           : NULL;
-    if (top && !str_eq(top, getenv(VAR_MARKED)))
+    if (top && !is_marked_by_outer_git(top))
         find_hidden(top, &hidden);
     if (hidden.count)
         return shim_exit_like(run_beside_hidden(&git, top, &hidden));

@@ -74,16 +74,16 @@ static bool all_exist(const char *folders)
 /* The folders of the tool's commands, a line each; "" if the files name no version; or NULL. */
 static char *resolve(const char *wanted, const struct strs *files)
 {
-    OWNED_BUF struct buf places = {0};
+    OWNED_BUF struct buf cache_key = {0};
     OWNED_BUF struct buf cached = BUF_CAPPED(OUTPUT_MAX);
-    buf_add(&places, wanted);
+    buf_add(&cache_key, wanted);
     for (size_t i = 0; i < files->count; i += 2)
-        buf_addf(&places, "\n%s", files->items[i]);
+        buf_addf(&cache_key, "\n%s", files->items[i]);
     for (char **variable = environ; *variable; variable++)
         if (str_starts(*variable, "MISE_"))
-            buf_addf(&places, "\n%s", *variable);
+            buf_addf(&cache_key, "\n%s", *variable);
     OWNED char *texts = strs_join(files, "\n");
-    struct digest name = digest_buf(&places), content = digest_text(texts);
+    struct digest name = digest_buf(&cache_key), content = digest_text(texts);
     size_t head = strlen(content.hex);
     OWNED_FD int cache = dir_make(RESOLVED, 0755, ERR_IGNORED);
     if (cache >= 0 && file_read_beneath(cache, name.hex, &cached, ERR_IGNORED) &&

@@ -49,7 +49,7 @@ struct search {
     struct redactor *redactor;
 };
 
-struct place {
+struct search_folder {
     int folder;
     const char *path;
     bool holds_packages; /* or a checkout, such as that of a shell's plugin */
@@ -72,7 +72,7 @@ static const char *below_home(const char *path)
     return NULL;
 }
 
-static bool may_hold_login(const struct place *place, const char *path)
+static bool may_hold_login(const struct search_folder *place, const char *path)
 {
     const char *below = below_home(path);
     int depth = 1;
@@ -112,14 +112,14 @@ static bool is_our_login(struct search *self, const struct buf *text)
     return rest.len != text->len && !filter_changes(self, &rest, &filtered);
 }
 
-static bool remove_file(const struct place *place, const char *path, struct err *err)
+static bool remove_file(const struct search_folder *place, const char *path, struct err *err)
 {
     return unlinkat(place->folder, path_name(path), 0) == 0 ||
            err_sys(err, "cannot remove %s", path);
 }
 
 /* A line goes whole, since a tool would send [REDACTED] as its token. */
-static bool remove_login(struct search *self, const struct place *place, const char *path,
+static bool remove_login(struct search *self, const struct search_folder *place, const char *path,
                          int *file, struct err *err)
 {
     const char *name = path_name(path), *below = below_home(path);
@@ -177,9 +177,9 @@ static bool overwrite_placeholders(struct search *self, const char *path, int fi
     return true;
 }
 
-static bool search_folder(struct search *self, const struct place *place, struct err *err);
+static bool search_folder(struct search *self, const struct search_folder *place, struct err *err);
 
-static bool search_entry(struct search *self, const struct place *place, const char *name,
+static bool search_entry(struct search *self, const struct search_folder *place, const char *name,
                          struct err *err)
 {
     OWNED char *path = path_join(place->path, name);
@@ -202,11 +202,11 @@ static bool search_entry(struct search *self, const struct place *place, const c
     bool holds_packages = place->holds_packages || str_matches_any(PACKAGE_FOLDERS, name, 0) ||
                           (!is_home && file_exists(folder, ".git"));
     return folder >= 0 &&
-           search_folder(self, &(struct place){folder, path, holds_packages, place->depth + 1},
-                         err);
+           search_folder(
+               self, &(struct search_folder){folder, path, holds_packages, place->depth + 1}, err);
 }
 
-static bool search_folder(struct search *self, const struct place *place, struct err *err)
+static bool search_folder(struct search *self, const struct search_folder *place, struct err *err)
 {
     OWNED_STRS struct strs names = {0};
     if (place->depth > DEPTH_MAX)
@@ -241,5 +241,5 @@ bool snapshot_remove_secrets(int64_t since_s, struct strs *left_out, struct err 
         return err_sys(err, "cannot examine /");
     struct search self = {since_s, info.st_dev, left_out, redactor};
     return ca_trust_remove(err) && remove_agents_logins(&self, err) &&
-           search_folder(&self, &(struct place){.folder = top, .path = "/"}, err);
+           search_folder(&self, &(struct search_folder){.folder = top, .path = "/"}, err);
 }

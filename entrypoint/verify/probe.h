@@ -1,5 +1,5 @@
 /* What `sandbox verify` learns from inside. PID 1 looks, and the host judges. The probes only
- * read: they write nothing, and send to nothing but the gate. */
+ * read: they write only a folder in /tmp, and send to nothing but the gate. */
 #pragma once
 
 #include "entrypoint/process/process.h"

@@ -57,6 +57,7 @@ bool strs_has(const struct strs *list, const char *text);
 void strs_remove(struct strs *list, const char *text); /* the first that equals it */
 void strs_sort(struct strs *list);
 char *strs_join(const struct strs *list, const char *separator);
+char *strs_join_some(const struct strs *names); /* the first few, for a message */
 void strs_free(struct strs *list);
 
 /* For lists of NAME=VALUE. A later assignment replaces an earlier one. */
@@ -134,7 +135,7 @@ struct err {
     enum err_kind kind;
     enum err_code code;
     bool is_transient; /* it may pass within seconds: see backoff_retry */
-    int cause;         /* errno after err_sys, else 0 */
+    int cause;         /* an errno, as after err_sys; or 0 */
     char text[3072];   /* what went wrong, on one line */
     char hint[768];    /* what to do about it; may be empty */
 };
@@ -178,6 +179,7 @@ void buf_add_shell_word(struct buf *out, const char *text);
 /* A NULL-terminated argv as a command line. */
 void buf_add_shell_words(struct buf *out, char *const *words);
 void buf_add_urlencoded(struct buf *out, const char *text);
+void buf_add_base64(struct buf *out, const char *bytes, size_t length);
 bool buf_add_base64_decoded(struct buf *out, const char *text); /* false if it is not base64 */
 /* A quoted value in git's configuration. */
 void buf_add_git_value(struct buf *out, const char *text);
@@ -381,6 +383,14 @@ char *path_other_case(const char *path);
 
 /* A glob with a slash in it starts at top, which may be NULL; any other matches the last name. */
 bool path_glob_matches(const char *glob, const char *top, const char *path);
+
+enum glob_match {
+    GLOB_NONE,
+    GLOB_ABOVE, /* something below the path may match */
+    GLOB_ITSELF,
+    GLOB_BELOW, /* a folder above the path matches */
+};
+enum glob_match path_glob_compare(const char *glob, const struct strs *names);
 
 /* The two ends of a stream of bytes, so that each stage holds one piece at a time. */
 

@@ -184,3 +184,12 @@ bool buf_add_base64_decoded(struct buf *out, const char *text)
     buf_add_bytes(out, bytes, length);
     return true;
 }
+
+void buf_add_base64(struct buf *out, const char *bytes, size_t length)
+{
+    size_t size = sodium_base64_encoded_len(length, sodium_base64_VARIANT_ORIGINAL);
+    OWNED char *text = mem_alloc(size);
+    buf_add(out, sodium_bin2base64(text, size, (const unsigned char *)bytes, length,
+                                   sodium_base64_VARIANT_ORIGINAL));
+    mem_wipe(text, size);
+}

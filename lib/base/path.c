@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -138,18 +137,4 @@ char *path_other_case(const char *path)
         (path_is_listed(other) && path_is_listed(path)))
         return NULL;
     return str_dup(other);
-}
-
-bool path_glob_matches(const char *glob, const char *top, const char *path)
-{
-    if (!strchr(glob, '/'))
-        return fnmatch(glob, path_name(path), 0) == 0;
-    const char *below = top ? path_below(top, path) : NULL;
-    if (str_starts(glob, "./"))
-        glob += 2;
-    const char *stars = strstr(glob, "**/");
-    if (!below || !stars)
-        return below && fnmatch(glob, below, strstr(glob, "**") ? 0 : FNM_PATHNAME) == 0;
-    OWNED char *with_no_folder = str_fmt("./%.*s%s", (int)(stars - glob), glob, stars + 3);
-    return fnmatch(glob, below, 0) == 0 || path_glob_matches(with_no_folder, top, path);
 }

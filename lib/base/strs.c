@@ -117,6 +117,19 @@ const char *strs_value(const struct strs *list, const char *name)
     return slot ? *slot + length + 1 : NULL;
 }
 
+char *strs_join_some(const struct strs *names)
+{
+    enum {
+        NAMES_SHOWN = 12
+    };
+    struct buf text = {0};
+    for (size_t i = 0; i < names->count && i < NAMES_SHOWN; i++)
+        buf_addf(&text, "%s%s", i ? ", " : "", names->items[i]);
+    if (names->count > NAMES_SHOWN)
+        buf_addf(&text, " and %zu more", names->count - NAMES_SHOWN);
+    return buf_take(&text);
+}
+
 bool str_eq(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;

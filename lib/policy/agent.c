@@ -173,8 +173,7 @@ static const struct route routes[] = {
 
 bool agent_check_permit(char *item, struct err *err)
 {
-    for (char *at = item; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    str_lower(item);
     if (str_eq(item, AGENT_PERMIT_CONNECTORS) || str_eq(item, AGENT_PERMIT_CLOUD))
         return true;
     err_usage(err, "there is no permit \"%.120s\"", item);

@@ -88,6 +88,7 @@ void frame_add_error(struct buf *out, const struct err *err)
     field_add(&payload, "code", err_code_name(err));
     field_add(&payload, "text", err->text);
     field_add(&payload, "cure", err->hint);
+    field_add_count(&payload, "transient", err->is_transient);
     frame_add(out, FRAME_ERROR, payload.data, payload.len);
 }
 
@@ -97,5 +98,6 @@ bool frame_read_error(const struct frame *frame, struct err *err)
     if (field_count(frame, "kind") == ERR_REFUSED)
         err->kind = ERR_REFUSED;
     err->code = err_code_from_name(field_text(frame, "code"));
+    err->is_transient = field_count(frame, "transient") != 0;
     return err_hint(err, "%s", field_text(frame, "cure"));
 }

@@ -76,9 +76,9 @@
 
 /* The sandbox has no network. PID 1 listens on this port of its loopback and hands the socket
  * over a Unix socket, so that the gate accepts on it with no copy in between. */
-#define GATE_REFUSALS_PATH "/refusals?after=" /* what a shell asks the gate itself for */
 #define GATE_PORT 3128
 #define GATE_PROXY "http://127.0.0.1:3128"
+#define GATE_REFUSALS_PATH "/refusals?after=" /* what a shell asks the gate itself for */
 
 enum handoff_message {
     HANDOFF_PROXY = 'P',    /* from PID 1, with the listening socket */

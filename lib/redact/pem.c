@@ -5,7 +5,7 @@
 enum {
     FULL_ROW = 32,
     LONGEST_LABEL = 48,
-    TIMEOUT = 5, /* for armour headers, and for other output that got in between */
+    GAP_LINES_MAX = 5, /* for armour headers, and for other output that got in between */
 };
 
 /* The next run of base64, without the letter of a `\n` or the "+" of a diff. */
@@ -50,7 +50,7 @@ static size_t find_armour(struct text text, size_t at)
 /* Hides the rows from here to the next armour line or the end of the line, and returns that. */
 static size_t hide_rows(struct scan *scan, size_t from)
 {
-    struct carry *carry = &scan->carry;
+    struct line_state *carry = &scan->carry;
     size_t stop = find_armour(scan->text, from);
     struct text text = text_slice(scan->text, 0, stop);
     bool ends_here = text_has(scan->text, stop, "-----END");
@@ -66,7 +66,7 @@ static size_t hide_rows(struct scan *scan, size_t from)
     }
     carry->key_row_above = rows.end > 0;
     carry->key_margin = (struct span){rows.start, scan->text.len - rows.end};
-    carry->key_lines_left = rows.end ? TIMEOUT : carry->key_lines_left - 1;
+    carry->key_lines_left = rows.end ? GAP_LINES_MAX : carry->key_lines_left - 1;
     if (stop < scan->text.len)
         carry->key_lines_left = 0;
     return stop;
@@ -96,7 +96,7 @@ static size_t begin_rule(struct scan *scan, size_t at, const void *row)
     size_t end = text_skip(text, at + 1, is_label);
     if (text_find(text_slice(text, 0, end), at, "PRIVATE KEY") == end || text_at(text, end) != '-')
         return at;
-    scan->carry.key_lines_left = TIMEOUT + 1;
+    scan->carry.key_lines_left = GAP_LINES_MAX + 1;
     scan->carry.key_in_diff = text_at(text, at - 5) == '+';
     scan->carry.key_row_above = false;
     return hide_rows(scan, text_skip(text, end, is_dash));
@@ -104,7 +104,7 @@ static size_t begin_rule(struct scan *scan, size_t at, const void *row)
 
 static size_t open_key(struct scan *scan, size_t at)
 {
-    scan->carry.key_lines_left = TIMEOUT + 1;
+    scan->carry.key_lines_left = GAP_LINES_MAX + 1;
     scan->carry.key_in_diff = text_at(scan->text, 0) == '+';
     scan->carry.key_row_above = false;
     return hide_rows(scan, at);

@@ -141,22 +141,22 @@ static bool starts_with_other_name(struct text value, bool assigned)
 }
 
 /* What the words before a cue say. */
-struct lead {
+struct cue_context {
     struct text word; /* the one just before, or the rest of the cue's own */
     bool joined;      /* it is part of the same name */
     bool in_path;
     bool in_noise; /* the cue stands by chance in random text */
 };
 
-static struct lead read_lead(struct text text, size_t cue)
+static struct cue_context read_lead(struct text text, size_t cue)
 {
     size_t start = text_skip_back(text, cue, is_dotted, LONGEST_NAME);
     if (start < cue && text_at(text, start - 1) == '\\') /* the letter of a \n */
         start++;
     struct text name = text_slice(text, start, cue);
-    struct lead lead = {.word = name_word_before(name, name.len),
-                        .in_path = text_at(text, start - 1) == '/',
-                        .in_noise = text_randomness(name) >= LONGEST_PREFIX};
+    struct cue_context lead = {.word = name_word_before(name, name.len),
+                               .in_path = text_at(text, start - 1) == '/',
+                               .in_noise = text_randomness(name) >= LONGEST_PREFIX};
     lead.joined = lead.word.len > 0;
     if (name.len || text_at(text, cue - 1) != ' ')
         return lead;
@@ -182,8 +182,8 @@ static bool is_qualifier(struct text word)
 }
 
 /* Commits, digests and UUIDs follow these words in logs and prose, so they need a real name. */
-static bool cue_holds(struct text cue, enum strength strength, struct lead lead, struct gap gap,
-                      struct text value)
+static bool cue_holds(struct text cue, enum strength strength, struct cue_context lead,
+                      struct gap gap, struct text value)
 {
     bool is_named = lead.joined || name_is_capitals(cue);
     if (strength == STRONG) {
@@ -247,7 +247,7 @@ static size_t hide_after(struct scan *scan, size_t at, const char *cue, enum str
     if (!value.quoted && text_all(found, is_word) &&
         is_one_of(text_at(text, value.span.end), ",([") && text_wordiness(found) >= IDENTIFIER)
         return at;
-    struct lead lead = read_lead(text, at);
+    struct cue_context lead = read_lead(text, at);
     if (lead.in_noise || name_is_url_user(text, at) || (lead.in_path && !gap.assigns))
         return at;
     if (!cue_holds(scan_slice(scan, word), strength, lead, gap, found))
@@ -603,7 +603,7 @@ static size_t read_word(struct scan *scan, size_t at)
 
 void random_start_line(struct scan *scan)
 {
-    struct carry *carry = &scan->carry;
+    struct line_state *carry = &scan->carry;
     scan->line_has_cue = false;
     carry->row_above = carry->row_here;
     carry->row_here = false;

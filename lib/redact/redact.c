@@ -91,10 +91,10 @@ static void write_line(struct redactor *redactor, struct text line, struct buf *
 
 /* Taking a secret out of a garbled line can change how the rest of it reads. So the result is
  * filtered again, until a second run of the filter would find nothing. */
-static void write_settled(struct redactor *redactor, struct text line, struct carry before,
+static void write_settled(struct redactor *redactor, struct text line, struct line_state before,
                           struct buf *out)
 {
-    struct carry after = redactor->scan.carry;
+    struct line_state after = redactor->scan.carry;
     OWNED_BUF struct buf result = {0};
     for (int round = 0; round < MOST_ROUNDS && redactor->hidden.count; round++) {
         struct buf next = {0};
@@ -116,7 +116,7 @@ static void write_settled(struct redactor *redactor, struct text line, struct ca
 
 static void end_line(struct redactor *redactor, struct text line, struct buf *out)
 {
-    struct carry before = redactor->scan.carry;
+    struct line_state before = redactor->scan.carry;
     find_secrets(redactor, line, line.len);
     if (redactor->hidden.count && !redactor->scanned)
         write_settled(redactor, line, before, out);
@@ -171,7 +171,7 @@ void redactor_finish(struct redactor *redactor, struct buf *out)
 {
     if (redactor->held.len)
         end_held_line(redactor, out);
-    redactor->scan.carry = (struct carry){0};
+    redactor->scan.carry = (struct line_state){0};
 }
 
 void redact_all(struct redactor *redactor, const char *bytes, size_t length, struct buf *out)

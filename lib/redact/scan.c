@@ -69,7 +69,7 @@ void spans_free(struct spans *spans)
 }
 
 /* The place just after an escape, in both texts. */
-struct seam {
+struct offset_pair {
     size_t in_view;
     size_t in_source;
 };
@@ -151,11 +151,12 @@ static void make_room(struct view *view)
 }
 
 /* Copies the source from the last seam up to an escape, and then what the escape stands for. */
-static struct seam advance(struct view *view, struct seam last, size_t at, struct escape escape)
+static struct offset_pair advance(struct view *view, struct offset_pair last, size_t at,
+                                  struct escape escape)
 {
     make_room(view);
     memcpy(view->copy + last.in_view, view->source.bytes + last.in_source, at - last.in_source);
-    struct seam next = {last.in_view + at - last.in_source, at + escape.length};
+    struct offset_pair next = {last.in_view + at - last.in_source, at + escape.length};
     if (escape.byte >= 0)
         view->copy[next.in_view++] = (char)escape.byte;
     return next;
@@ -164,7 +165,7 @@ static struct seam advance(struct view *view, struct seam last, size_t at, struc
 static void resolve(struct view *view, char lead, size_t next_lead, size_t next_colour)
 {
     struct text source = view->source;
-    struct seam last = {0, 0};
+    struct offset_pair last = {0, 0};
     while (next_lead < source.len || next_colour < source.len) {
         size_t at = next_lead < next_colour ? next_lead : next_colour;
         struct escape escape = escape_at(view, at);
@@ -205,7 +206,7 @@ void view_free(struct view *view)
 }
 
 /* The last seam at or before an offset of either text. */
-static struct seam seam_before(const struct view *view, size_t at, bool in_source)
+static struct offset_pair seam_before(const struct view *view, size_t at, bool in_source)
 {
     size_t low = 0;
     size_t high = view->seam_count;
@@ -216,12 +217,12 @@ static struct seam seam_before(const struct view *view, size_t at, bool in_sourc
         else
             high = middle;
     }
-    return low ? view->seams[low - 1] : (struct seam){0, 0};
+    return low ? view->seams[low - 1] : (struct offset_pair){0, 0};
 }
 
 static size_t source_offset(const struct view *view, size_t at)
 {
-    struct seam seam = seam_before(view, at, false);
+    struct offset_pair seam = seam_before(view, at, false);
     return seam.in_source + at - seam.in_view;
 }
 
@@ -238,7 +239,7 @@ static size_t view_from_source(const struct view *view, size_t at)
 {
     if (at >= view->source.len)
         return view->text.len;
-    struct seam seam = seam_before(view, at, true);
+    struct offset_pair seam = seam_before(view, at, true);
     size_t offset = seam.in_view + at - seam.in_source;
     return offset < view->text.len ? offset : view->text.len;
 }

@@ -37,7 +37,7 @@ struct view {
     struct text source;
     struct text text; /* the source itself if seam_count is 0 */
     char *copy;
-    struct seam *seams;
+    struct offset_pair *seams;
     size_t seam_count;
     size_t room;
 };
@@ -86,7 +86,7 @@ struct object {
 };
 
 /* What one line tells the rules about the next. */
-struct carry {
+struct line_state {
     unsigned key_lines_left; /* in a private key: how many more lines may pass without a row */
     bool key_in_diff;        /* its rows start with a "+" that is not theirs */
     bool key_row_above;      /* the line before held a full row... */
@@ -102,7 +102,7 @@ struct scan {
     struct view view;
     struct text text; /* the view's */
     struct spans *hidden;
-    struct carry carry;
+    struct line_state carry;
     bool line_has_cue; /* it may hold a word for a credential */
 
     uint64_t origin; /* of this line, counted over all lines so far */

@@ -131,8 +131,7 @@ static bool save_and_prune(struct audit *audit, struct err *err)
 static void allow_email(struct baseline *baseline, const char *email)
 {
     OWNED char *lower = str_dup(email);
-    for (char *c = lower; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+    str_lower(lower);
     json_object_set_new_nocheck(baseline->emails, lower, json_true());
 }
 

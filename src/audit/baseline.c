@@ -336,7 +336,7 @@ static json_t *find_moves(const struct baseline *baseline, const struct audit_sc
         OWNED char *from = path_parent(json_text_at(before, "path"));
         OWNED char *to = path_parent(json_text_at(item, "path"));
         struct stat info;
-        /* If the work tree stayed behind, only .git moved_path, and the files are not the same
+        /* If the work tree stayed behind, only .git moved, and the files are not the same
          * ones. */
         OWNED char *git = path_join(from, ".git");
         if (!roots_stat(scan->roots, from, &info) || roots_stat(scan->roots, git, &info))
@@ -358,7 +358,7 @@ static char *moved_path(json_t *moves, const char *path)
     return NULL;
 }
 
-/* Returns a copy of value with the paths in it moved_path. Items are shared, so none is changed. */
+/* Returns a copy of value with the paths in it moved. Items are shared, so none is changed. */
 static json_t *with_moved_paths(json_t *moves, json_t *value)
 {
     json_t *copy = json_copy(value), *member;

@@ -40,7 +40,7 @@ static bool is_ref_format(const char *value)
 }
 
 /* An alias without "!" can still pass an option that takes a command. */
-static bool is_plain_alias(const char *value)
+static bool alias_runs_no_command(const char *value)
 {
     return !matches_any("*!* *[\"'\\\\]*-[cxuO]* -* *[[:space:]]-[cxuO]* *--exec* *--ext* *-pack* "
                         "*--config* *--template* *-cmd* *-filter* *--open* *foreach* *bisect*run* "
@@ -67,7 +67,7 @@ static const struct rule {
     {"core.fsmonitor pager.*", RUNS, is_boolean, false},
     {"filter.lfs.*", RUNS, is_lfs_filter, false},
     {"extensions.refstorage", REDIRECTS, is_ref_format, true},
-    {"alias.*", RUNS, is_plain_alias, false},
+    {"alias.*", RUNS, alias_runs_no_command, false},
     {"submodule.*.update", RUNS, is_update_mode, false},
     {"remote.*.url submodule.*.url", REDIRECTS, is_plain_url, true},
     {"branch.*.remote branch.*.pushremote", REDIRECTS, is_plain_url, false},

@@ -84,7 +84,9 @@ static void read_config(struct reading *reading, const char *file, enum found_by
     if (seen && json_integer_value(seen) <= depth)
         return;
     json_object_set_new_nocheck(reading->seen, file, json_integer(depth));
-    json_t *item = audit_scan_file(reading->scan, KIND_CONFIG, file, found_by, &text);
+    /* Our own reference: an include of the same file, spelt otherwise, replaces the scan's. */
+    OWNED_JSON json_t *item =
+        json_incref(audit_scan_file(reading->scan, KIND_CONFIG, file, found_by, &text));
     if (item) {
         /* Only a file that was read has a mode. */
         if (!read_entries(reading, file, &text, depth) || !json_at(item, "mode"))
@@ -145,15 +147,9 @@ void audit_scan_global_config(struct audit_scan *scan)
 /* A folder that core.hooksPath names may hold anything else too. */
 static bool is_hook_name(const char *name)
 {
-    static const char *const patterns[] = {
-        "pre-*",         "post-*",      "*-msg*",    "update*",
-        "proc-receive*", "reference-*", "push-to-*", "sendemail-*",
-        "fsmonitor-*",   "p4-*",        "h",         "husky.sh",
-    };
-    for (size_t i = 0; i < COUNT(patterns); i++)
-        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
+    return str_matches_any("pre-* post-* *-msg* update* proc-receive* reference-* push-to-* "
+                           "sendemail-* fsmonitor-* p4-* h husky.sh",
+                           name, FNM_CASEFOLD);
 }
 
 static void scan_hook_files(struct audit_scan *scan, const char *folder, enum found_by found_by,

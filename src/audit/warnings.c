@@ -18,7 +18,7 @@ struct review {
 static void warn(struct review *review, const char *name, const char *detail, const char *hint)
 {
     json_array_append_new(review->warnings, json_pack("{s:s,s:o,s:s}", "name", name, "detail",
-                                                      json_text(detail), "cure", hint));
+                                                      json_text(detail), "hint", hint));
 }
 
 static bool is_remote_url(const char *key)

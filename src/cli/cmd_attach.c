@@ -41,14 +41,12 @@ static void print_ports(const struct args *args, const struct op *op)
         log_note("no port is forwarded");
     else if (!json_is_true(json_at(op->result, "up")))
         log_note("the sandbox is not up; its ports open when it starts");
+    OWNED char *flag = sandbox_flag_text(id, op->devcontainer != NULL);
     json_array_foreach (json_at(op->result, "listening"), i, row) {
         long long port = json_integer_value(row);
         if (!is_forwarded(rows, port))
-            log_note("port %lld is listening; `sandbox ports add %s%s%s%lld` forwards it", port,
-                     id                 ? "--in "
-                     : op->devcontainer ? "--devcontainer "
-                                        : "",
-                     id ? id : "", id ? " " : "", port);
+            log_note("port %lld is listening; `sandbox ports add %s%lld` forwards it", port, flag,
+                     port);
     }
 }
 

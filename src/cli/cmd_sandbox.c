@@ -105,7 +105,7 @@ static void print_status(const struct args *args, const struct op *op)
     const char *account = json_text_at(all, "account.login");
     OWNED_STRS struct strs programs = {0};
     json_to_strs(json_at(all, "programs"), &programs);
-    OWNED char *running = activity_text(&programs);
+    OWNED char *running = strs_join_some(&programs);
     print_line("workspace  %s", json_text_at(all, "workspace"));
     print_line("account    %s, committing as %s", *account ? account : "none yet",
                json_text_at(all, "git_email"));

@@ -261,7 +261,7 @@ static bool apply_all(struct reader *reader, const struct envfile_entries *entri
     return true;
 }
 
-static void give_to_pool(struct strs *list, struct arena *arena)
+static void give_to_arena(struct strs *list, struct arena *arena)
 {
     for (size_t i = 0; i < list->count; i++)
         arena_keep(arena, list->items[i]);
@@ -300,8 +300,8 @@ static bool read_all(const struct config_sources *sources, struct reader *reader
     add_environment(reader, &entries);
     find_unused(config, &entries);
     bool ok = apply_all(reader, &entries, err);
-    give_to_pool(&config->overruled, arena);
-    give_to_pool(&config->file_variables, arena);
+    give_to_arena(&config->overruled, arena);
+    give_to_arena(&config->file_variables, arena);
     arena_keep(arena, config->mounts.items);
     arena_keep(arena, config->services.items);
     arena_keep(arena, config->unused.items);
@@ -313,7 +313,7 @@ static void set_member(void *member, enum setting_type type, const char *text, s
 {
     if (type == TYPE_LIST || type == TYPE_FILE_LIST) {
         strs_split(member, text, type == TYPE_LIST ? " " : "\n");
-        give_to_pool(member, arena);
+        give_to_arena(member, arena);
     } else if (type == TYPE_SIZE || type == TYPE_BILLIONTHS) {
         (void)(type == TYPE_SIZE ? parse_size : parse_billionths)(text, member);
     } else if (type == TYPE_COUNT) {

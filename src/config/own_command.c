@@ -14,7 +14,9 @@ static void add_variables(const struct layout *layout, const struct strs *more, 
     strs_addf(&variables, "%s=%s", setting_rows[SET_WORKSPACE].name, layout->workspace);
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (i != SET_WORKSPACE && config->from_env[i])
-            strs_addf(&variables, "%s=%s", setting_rows[i].name, env_text(setting_rows[i].name));
+            strs_addf(&variables, "%s=%s", setting_rows[i].name,
+                      setting_rows[i].type == TYPE_PATH ? config_text(config, (enum setting)i)
+                                                        : env_text(setting_rows[i].name));
     for (char **variable = environ; *variable; variable++)
         if (setting_is_named_by_user(*variable))
             strs_add(&variables, *variable);

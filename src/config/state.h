@@ -11,7 +11,7 @@ enum {
 char *state_folder(void);
 char *state_path(const char *kind, const char *key); /* of a record */
 
-/* *record is NULL if there is none. One that is damaged, or of a newer format, is a failure; the
+/* *stored is NULL if there is none. One that is damaged, or of a newer format, is a failure; the
  * first has CODE_DAMAGED. */
 bool state_load(const char *kind, const char *key, json_t **stored, struct err *err);
 bool state_save(const char *kind, const char *key, json_t *stored, struct err *err);

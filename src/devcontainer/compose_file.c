@@ -137,19 +137,22 @@ static json_t *normal_form(const char *key, json_t *value)
     return map;
 }
 
-static void merge_into(json_t *base, json_t *more)
+/* The keys of variables are the user's own names, with no meaning to Compose. */
+static void merge_into(json_t *base, json_t *more, bool are_variables)
 {
     const char *key;
     json_t *written;
     json_object_foreach (more, key, written) {
         json_t *override = json_object_get(written, YAML_OVERRIDE);
-        OWNED_JSON json_t *value = normal_form(key, override ? override : written);
+        OWNED_JSON json_t *value =
+            normal_form(are_variables ? "" : key, override ? override : written);
         json_t *old = json_object_get(base, key);
         if (override || !old || json_typeof(old) != json_typeof(value) ||
             str_matches_any("command entrypoint test", key, 0))
             json_object_del(base, key);
         if (json_is_object(value))
-            merge_into(value_member(base, key, json_object()), value);
+            merge_into(value_member(base, key, json_object()), value,
+                       str_matches_any("environment args", key, 0));
         else if (json_is_array(value))
             json_array_extend(value_member(base, key, json_array()), value);
         else if (!override || !json_is_null(value))
@@ -249,7 +252,7 @@ static json_t *extended(struct source *self, const char *folder, json_t *service
         return NULL;
     if (other)
         rebase(beside, whole);
-    merge_into(whole, service);
+    merge_into(whole, service, false);
     json_object_del(whole, "extends");
     return whole;
 }
@@ -275,7 +278,7 @@ json_t *compose_load(struct source *self, const char **folder, struct err *err)
         OWNED_JSON json_t *content = load_file(self, self->folder, names.items[i], err);
         if (!content)
             return NULL;
-        merge_into(all, content);
+        merge_into(all, content, false);
     }
     json_t *services = json_at(all, "services"), *service;
     if (json_object_size(services) > MOUNTS_MAX) {

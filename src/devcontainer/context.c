@@ -2,7 +2,6 @@
 #include "devcontainer/internal.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,48 +14,10 @@ enum {
     MEBIBYTES_MAX = 8192
 };
 
-enum match {
-    MATCH_NONE,
-    MATCH_ABOVE, /* something below the path may match */
-    MATCH_ITSELF,
-    MATCH_BELOW, /* a folder above the path matches */
-};
-
-/* Name by name, going back to the last ** where that fails. */
-static enum match match_names(const struct strs *pattern, const struct strs *path)
-{
-    size_t at = 0, resume_at = 0, resume_name = 0;
-    for (size_t name = 0; name < path->count;) {
-        if (at == pattern->count)
-            return MATCH_BELOW;
-        if (str_eq(pattern->items[at], "**")) {
-            resume_at = ++at;
-            resume_name = name;
-        } else if (fnmatch(pattern->items[at], path->items[name], 0) == 0) {
-            at++;
-            name++;
-        } else if (resume_at) {
-            at = resume_at;
-            name = ++resume_name;
-        } else {
-            return MATCH_NONE;
-        }
-    }
-    return at == pattern->count ? MATCH_ITSELF : MATCH_ABOVE;
-}
-
-static enum match match(const char *pattern, const struct strs *path)
+static enum glob_match match(const char *pattern, const struct strs *path)
 {
     OWNED char *clean = path_clean(pattern);
-    OWNED_STRS struct strs given = {0};
-    OWNED_STRS struct strs names = {0};
-    strs_split(&given, clean, "/");
-    for (size_t i = 0; i < given.count; i++) {
-        if (str_starts(given.items[i], "**") && given.items[i][2]) /* as in **.log */
-            strs_add(&names, "**");
-        strs_add(&names, given.items[i]);
-    }
-    return match_names(&names, path);
+    return path_glob_compare(clean, path);
 }
 
 /* may_return: a later ! could bring back something below it. */
@@ -72,11 +33,11 @@ static bool is_ignored(const struct strs *lines, const struct strs *path, bool *
             pattern[strlen(pattern) - 1] = '\0';
         if (*lines->items[i] == '#' || !pattern[strspn(pattern, "./")])
             continue;
-        enum match found = match(pattern, path);
-        if (found >= MATCH_ITSELF)
+        enum glob_match found = match(pattern, path);
+        if (found >= GLOB_ITSELF)
             ignored = !is_exception;
-        *may_return = is_exception ? *may_return || found == MATCH_ABOVE
-                                   : *may_return && found < MATCH_ITSELF;
+        *may_return =
+            is_exception ? *may_return || found == GLOB_ABOVE : *may_return && found < GLOB_ITSELF;
     }
     return ignored;
 }
@@ -103,12 +64,12 @@ static bool visit(struct walk *walk, int folder, const char *path, struct err *e
     struct context *context = walk->context;
     OWNED char *full = path_join(context->folder, path);
     OWNED_STRS struct strs names = {0};
-    enum match wanted = MATCH_NONE;
+    enum glob_match wanted = GLOB_NONE;
     struct stat info;
     bool may_return;
     strs_split(&names, path, "/");
     for (size_t i = 0; i < context->wanted.count; i++) {
-        enum match found = match(context->wanted.items[i], &names);
+        enum glob_match found = match(context->wanted.items[i], &names);
         wanted = found > wanted ? found : wanted;
     }
     if (!wanted || source_is_hidden(walk->source, full) ||
@@ -116,9 +77,11 @@ static bool visit(struct walk *walk, int folder, const char *path, struct err *e
         return true;
     bool ignored = is_ignored(&context->ignored, &names, &may_return),
          is_dir = S_ISDIR(info.st_mode);
-    walk->needs_all |= S_ISLNK(info.st_mode) && wanted < MATCH_BELOW && !ignored;
-    if (!ignored &&
-        (is_dir || S_ISLNK(info.st_mode) || (S_ISREG(info.st_mode) && wanted > MATCH_ABOVE))) {
+    walk->needs_all |= S_ISLNK(info.st_mode) && wanted < GLOB_BELOW && !ignored;
+    int64_t changed_us =
+        (int64_t)PLATFORM_CHANGED(&info).tv_sec * 1000000 + PLATFORM_CHANGED(&info).tv_nsec / 1000;
+    if (!ignored && changed_us >= context->changed_since_us &&
+        (is_dir || S_ISLNK(info.st_mode) || (S_ISREG(info.st_mode) && wanted > GLOB_ABOVE))) {
         strs_add(&context->paths, path);
         buf_addf(&walk->listing, "%s %o", path, (unsigned)info.st_mode);
         if (!is_dir)
@@ -223,7 +186,8 @@ static bool pack_copy(struct source *self, json_t *copy, const struct tar_stream
     if (!path_is_dir(real))
         return pack_one(self->top_fd, path_below(self->top, real), name, tar, err) ||
                err_context(err, "%s", real);
-    OWNED_CONTEXT struct context context = {.folder = real};
+    OWNED_CONTEXT struct context context = {.folder = real,
+                                            .changed_since_us = json_count_at(copy, "since_us")};
     OWNED char *prefix = str_fmt("%s/", name);
     strs_add(&context.wanted, ".");
     return context_list(self, &context, err) && context_pack(self, &context, prefix, tar, err);

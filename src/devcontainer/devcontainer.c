@@ -89,7 +89,7 @@ static bool read_file(struct source *self, struct err *err)
     return variables_check_size(self, err) && (is_compose || read_build(self, err));
 }
 
-/* Stands for all that a running sandbox could be out of date with, short of asking the engine. */
+/* A digest of the file, its Compose and env files, its Dockerfile and the host variables read. */
 static bool note_inputs(struct source *self, struct err *err)
 {
     OWNED_DOCKERFILE struct dockerfile dockerfile = {0};
@@ -165,8 +165,15 @@ static bool check_image_volumes(struct source *self, const struct image_config *
                        target);
             return err_hint(err, "Use an image without that.");
         }
-        if (below && *below && !json_object_get(self->mounts, target))
-            mounts_ask(self, "mounts", json_pack("{s:s,s:s}", "type", "volume", "target", target));
+        json_t *asked = json_object_get(self->mounts, target);
+        if (!below || !*below || str_matches_any("volume tmpfs", json_text_at(asked, "type"), 0))
+            continue;
+        if (asked)
+            source_drop(self, json_text_at(asked, "property"),
+                        "%.200s at %.200s: the image has a VOLUME there, so a volume of the "
+                        "sandbox's own takes its place",
+                        json_text_at(asked, "source"), target);
+        mounts_ask(self, "mounts", json_pack("{s:s,s:s}", "type", "volume", "target", target));
     }
     return true;
 }
@@ -264,7 +271,7 @@ static bool make_image(struct source *self, json_t *wanted, const char *role,
     if (build ? !images_build(self, build, role, image, err)
               : !images_pull(self, json_text_at(wanted, "image"), image, err))
         return false;
-    image_settle_command(wanted, image);
+    image_resolve_command(wanted, image);
     return json_object_set_new(wanted, "imageId", json_string(image->id)) == 0;
 }
 

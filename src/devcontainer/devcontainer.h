@@ -33,5 +33,6 @@ void devcontainer_env_make(const struct sandbox *sandbox, const struct strs *of_
                            struct devcontainer_env *env);
 void devcontainer_env_free(struct devcontainer_env *env);
 
-/* Writes a tar with a service's `copies`: files of the repository, at their paths inside. */
+/* Writes a tar with a service's `copies`: files of the repository, at their paths inside. A
+ * copy with `since_us` takes only what changed from then on. */
 bool devcontainer_pack_copies(struct sandbox *sandbox, json_t *copies, int file, struct err *err);

@@ -110,7 +110,7 @@ json_t *features_order(struct source *self, json_t *found, struct err *err)
     for (size_t i = 0; i < count; i++)
         if (!nodes[i].is_done)
             strs_addf(&left, "%.100s", json_text_at(nodes[i].feature, "id"));
-    OWNED char *names = activity_text(&left);
+    OWNED char *names = strs_join_some(&left);
     err_usage(err, "these Features have a circular dependency: %s", names);
     err_hint(err, "Break the cycle in their dependsOn and installsAfter.");
     return NULL;

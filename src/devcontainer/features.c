@@ -185,7 +185,7 @@ static bool add_one(struct search *search, const char *id, json_t *value, json_t
     if (is_local(id) ? !read_local(self, feature, err)
                      : !read_remote(self, feature, search->lockfile, err)) {
         bool is_unreachable =
-            !is_local(id) && (err->kind == ERR_FAILURE || strstr(err->hint, "SANDBOX_ALLOW"));
+            !is_local(id) && (err->kind == ERR_FAILURE || err->cause == EHOSTUNREACH);
         err_context(err, "the Feature %.200s", id);
         return is_unreachable && json_array_append_new(search->unknown, json_text(err->text)) == 0;
     }

@@ -40,7 +40,7 @@ static void search_upwards(const struct layout *layout, const char *folder, stru
 
 /* The folder that the file describes is real. What follows is the repository's, and may be a link.
  */
-static char *settle(const struct layout *layout, const char *path, struct err *err)
+static char *resolve_project_folder(const struct layout *layout, const char *path, struct err *err)
 {
     OWNED_STRS struct strs links = {0};
     const char *rest = path_name(path) - 1;
@@ -66,15 +66,15 @@ char *devcontainer_find(const struct layout *layout, const char *folder, const c
     OWNED_STRS struct strs files = {0};
     /* One that is missing still names its instance, for `down`. */
     if (!path_is_dir(start) && (*chosen || file_exists(AT_FDCWD, start)))
-        return settle(layout, start, err);
+        return resolve_project_folder(layout, start, err);
     if (strstr(inner, "/" EDITOR_FOLDER "/") && file_exists(AT_FDCWD, inner))
-        return settle(layout, inner, err);
+        return resolve_project_folder(layout, inner, err);
     if (path_is_dir(start))
         search_upwards(layout, start, &files);
     if (files.count == 1)
-        return settle(layout, files.items[0], err);
+        return resolve_project_folder(layout, files.items[0], err);
     if (files.count) {
-        OWNED char *names = activity_text(&files);
+        OWNED char *names = strs_join_some(&files);
         err_usage(err, "there are %zu files to choose from: %s", files.count, names);
         err_hint(err, "Name one, as in --devcontainer=FILE.");
         return NULL;

@@ -134,9 +134,10 @@ json_t *instructions_parse(const char *text, char escape, bool is_lenient, struc
 
 struct context {
     const char *folder;
-    struct strs ignored; /* the lines of a .dockerignore */
-    struct strs wanted;  /* patterns; none means nothing */
-    struct strs paths;   /* filled in, from folder */
+    struct strs ignored;      /* the lines of a .dockerignore */
+    struct strs wanted;       /* patterns; none means nothing */
+    int64_t changed_since_us; /* older files are left out */
+    struct strs paths;        /* filled in, from folder */
     struct digest digest;
 };
 #define OWNED_CONTEXT CLEANUP(context_free)

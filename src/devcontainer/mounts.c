@@ -32,6 +32,8 @@ json_t *mounts_from_option(const char *text)
             json_object_set_new(mount, "source", json_text(value));
         else if (str_matches_any("target dst destination", key, 0))
             json_object_set_new(mount, "target", json_text(value));
+        else if (str_matches_any("readonly ro", key, 0) && !str_matches_any("false 0", value, 0))
+            json_object_set_new(mount, "read_only", json_string("true"));
         else if (str_matches_any("volume-opt volume-driver", key, 0))
             json_object_set_new(mount, "problem",
                                 json_string("a volume's driver or options can reach the host"));
@@ -294,6 +296,8 @@ bool mounts_filter(struct source *self, const struct image_config *image, struct
         const char *problem = check_one(self, &image->volumes, mount),
                    *source = json_text_at(mount, "source");
         self->origin = json_string_value(json_at(mount, "from"));
+        if (!problem && str_eq(json_text_at(mount, "read_only"), "true"))
+            problem = "it is writable, as the rest of the repository is";
         if (problem)
             source_drop(self, json_text_at(mount, "property"), "%.200s%sat %.200s: %s", source,
                         *source ? " " : "", target, problem);

@@ -54,9 +54,10 @@ bool reference_parse(const char *text, struct arena *arena, struct reference *re
 
 struct client {
     struct source *source;
-    const char *base;     /* optional: SCHEME://HOST/v2/PATH */
-    const char *token;    /* optional: the anonymous one that it gave us */
-    bool allows_loopback; /* over plain HTTP, since the registry itself is there */
+    const char *base;       /* optional: SCHEME://HOST/v2/PATH */
+    const char *token;      /* optional: the anonymous one that it gave us */
+    const char *plain_host; /* optional: a registry on loopback, which may lack TLS */
+    long status;            /* of the last answer; 0 if there was none */
 };
 
 static bool is_loopback(const char *authority)
@@ -74,8 +75,11 @@ static bool send_once(struct client *client, const char *url, struct http_reply 
     bool is_tls = str_starts(url, "https://");
     const char *start = url + (is_tls ? 8 : str_starts(url, "http://") ? 7 : 0);
     OWNED char *host = str_ndup(start, strcspn(start, "/?#"));
-    if (!is_tls && (start == url || !client->allows_loopback || !is_loopback(host)))
+    if (!is_tls && (start == url || !str_eq(host, client->plain_host)))
         return err_refuse(err, "to fetch from %.100s without HTTPS", host);
+    /* A forwarded port can pose as a registry, and must not lead the host to its other ports. */
+    if (client->plain_host && is_loopback(host) && !str_eq(host, client->plain_host))
+        return err_refuse(err, "to follow a registry to %.100s on this machine", host);
     if (!source_check_host(client->source, host, err))
         return false;
     bool has_token = client->token && str_starts(url, client->base);
@@ -105,9 +109,10 @@ static bool send_request(struct client *client, const char *url, struct http_rep
         const char *next = strs_value(&reply->headers, "location");
         if (reply->status / 100 != 3 || !next)
             return true;
-        const char *host = strstr(url, "://") + 3;
-        int kept = *next == '/' ? (int)(host + strcspn(host, "/?#") - url) : 0;
-        url = arena_fmt(&client->source->arena, "%.*s%s", kept, url, next);
+
+        url = http_resolve_url(url, next, &client->source->arena);
+        if (!*url)
+            return err_set(err, "it redirects to something that is not a URL");
     }
     return err_set(err, "it redirects more than %d times", REDIRECTS_MAX);
 }
@@ -152,6 +157,7 @@ static bool get(struct client *client, const char *url, struct buf *content, con
         strncasecmp(challenge, "Bearer ", 7) == 0 &&
         (!get_token(client, challenge, err) || !send_request(client, url, &reply, err)))
         return false;
+    client->status = reply.status;
     if (reply.status != 200) {
         err_set(err, "the server answered %ld", reply.status);
         return err_hint(err, reply.status == 401 || reply.status == 403
@@ -189,11 +195,12 @@ static json_t *get_manifest(struct client *client, const struct reference *refer
 {
     struct arena *arena = &client->source->arena;
     json_t *manifest = NULL;
-    client->allows_loopback = is_loopback(reference->host);
-    if (client->allows_loopback) {
+    client->plain_host = is_loopback(reference->host) ? reference->host : NULL;
+    if (client->plain_host) {
         client->base = arena_fmt(arena, "http://%s/v2/%s/", reference->host, reference->path);
         manifest = get_json(client, "manifests", reference->version, digest, err);
-        if (manifest || err->kind != ERR_FAILURE || (*err->hint && !str_ends(err->text, " 400")))
+        /* A TLS server answers plain HTTP with 400, or not at all. */
+        if (manifest || err->kind != ERR_FAILURE || (client->status && client->status != 400))
             return manifest;
     }
     client->base = arena_fmt(arena, "https://%s/v2/%s/", reference->host, reference->path);

@@ -24,7 +24,7 @@ static const char *find_top(struct source *self)
     return self->project;
 }
 
-static bool check_place(const struct source *self, struct err *err)
+static bool check_repository(const struct source *self, struct err *err)
 {
     const struct layout *layout = &self->sandbox->layout;
     if (!layout_check_width(self->top, err))
@@ -87,7 +87,7 @@ bool source_open(struct source *self, const char *file, struct err *err)
     self->plan = json_pack("{s:o,s:[]}", "file", json_text(file), "dropped");
     self->mounts = json_object();
     variables_allowed(layout->config, &self->host_env);
-    if (!find_hidden(self, err) || !check_place(self, err))
+    if (!find_hidden(self, err) || !check_repository(self, err))
         return false;
     self->top_fd = layout_open(layout, self->top, 0, err);
     return self->top_fd >= 0;
@@ -279,5 +279,6 @@ bool source_check_host(struct source *self, const char *host, struct err *err)
         has_allowed_addresses(&egress, &target))
         return true;
     err_refuse(err, "to fetch from %s for this repository: the sandbox may not reach it", host);
+    err->cause = EHOSTUNREACH;
     return err_hint(err, OPEN_BUILD_HINT " Or run `sandbox config add SANDBOX_ALLOW %s`.", host);
 }

@@ -17,7 +17,7 @@ void variables_allowed(const struct config *config, struct strs *env)
     OWNED_STRS struct strs allowed = {0};
     OWNED_STRS struct strs kept = {0};
     env_forward_allowed(&config->env_allowlist, environ, &allowed);
-    mask_filter_env(config, &allowed, &kept);
+    gate_filter_env(config, &allowed, &kept);
     for (size_t i = 0; i < kept.count; i++) {
         struct strs one = {(char *[]){kept.items[i], NULL}, 1};
         if (env_guard_check(config->refuse_patterns, one.items, ERR_IGNORED) &&

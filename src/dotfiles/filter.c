@@ -51,12 +51,10 @@ static bool filter_text(struct seed_filter *self, const char *text, struct buf *
  * that the sandbox has. */
 static bool is_unwanted_variable(const struct seed_filter *self, char *name, bool has_lost_value)
 {
-    static const char *const globs[] = {
-        "GH_TOKEN",        "GITHUB_TOKEN", "GH_HOST",  "GH_CONFIG_DIR", "GIT_AUTHOR_*",
-        "GIT_COMMITTER_*", "GIT_CONFIG*",  "GIT_SSH*", "GIT_ASKPASS",   "SSH_AUTH_SOCK"};
-    for (size_t i = 0; i < COUNT(globs); i++)
-        if (fnmatch(globs[i], name, 0) == 0)
-            return true;
+    if (str_matches_any("GH_TOKEN GITHUB_TOKEN GH_HOST GH_CONFIG_DIR GIT_AUTHOR_* GIT_COMMITTER_* "
+                        "GIT_CONFIG* GIT_SSH* GIT_ASKPASS SSH_AUTH_SOCK",
+                        name, 0))
+        return true;
     if (name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")] || str_eq(name, "REDACTED"))
         return false;
     return (has_lost_value && redact_name_is_secret(name, strlen(name))) ||

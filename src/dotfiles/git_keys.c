@@ -46,7 +46,7 @@ static bool matches_any(const char *globs, const char *text)
 }
 
 /* Of its words. An alias without "!" can still set a key, name a person, sign, or run a program. */
-static bool is_plain_alias(const char *value)
+static bool alias_may_be_copied(const char *value)
 {
     OWNED_STRS struct strs words = {0};
     strs_split(&words, value, " \t\n\"'\\");
@@ -81,7 +81,7 @@ static bool is_plain_alias(const char *value)
 bool git_key_is_allowed(const char *key, const char *value)
 {
     if (str_starts(key, "alias."))
-        return value && is_plain_alias(value);
+        return value && alias_may_be_copied(value);
     /* A remote's name, and a file of the repository's: not an address or a file of the host's. */
     if (value && matches_any("remote.pushdefault blame.ignorerevsfile", key) &&
         matches_any("*:* /* ~*", value))

@@ -148,11 +148,11 @@ static void translate_gitdir(const struct git_scope *scope, const char *glob, bo
 {
     for (size_t i = 0; i < scope->sources.count; i++) {
         const char *source = scope->sources.items[i], *target = scope->targets.items[i];
-        OWNED char *near = path_join(source, "\1/.git");
-        OWNED char *far = path_join(source, "\1/\1/\1/.git");
+        OWNED char *shallow = path_join(source, "\1/.git");
+        OWNED char *deep = path_join(source, "\1/\1/\1/.git");
         OWNED char *start = str_fmt("%s/", source);
-        if (git_glob_matches(glob, near, ignores_case) &&
-            git_glob_matches(glob, far, ignores_case)) {
+        if (git_glob_matches(glob, shallow, ignores_case) &&
+            git_glob_matches(glob, deep, ignores_case)) {
             strs_addf(patterns, "%s/", target);
         } else if ((ignores_case ? strncasecmp : strncmp)(glob, start, strlen(start)) == 0) {
             strs_addf(patterns, "%s/%s", target, glob + strlen(start));

@@ -98,7 +98,7 @@ enum editor_file_state editor_file_compare(const struct sandbox *sandbox,
 {
     bool exists;
     OWNED_JSON json_t *present = read_present(sandbox, file, &exists);
-    const char *seal = json_text_at(present, "customizations.sandbox.seal");
+    const char *seal = json_text_at(present, EDITOR_SEAL);
     if (!exists)
         return EDITOR_FILE_MISSING;
     if (!*seal || !str_eq(seal, seal_of(present).hex))
@@ -162,10 +162,12 @@ bool editor_start(struct sandbox *sandbox, const char *folder, struct err *err)
 {
     struct conn_cache cache;
     sandbox->may_add_workspace = true;
-    return check_folder(&sandbox->layout, folder, err) &&
-           dispatch_guard(sandbox, &(struct strs){0}, err) &&
-           identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) &&
-           editor_save(sandbox->layout.workspace, sandbox->names.container, folder, err) &&
-           sandbox_up(sandbox, &(struct up_options){.is_explicit = true}, &cache, err) &&
-           check_found(sandbox, folder, cache.address.container_id, err);
+    if (!check_folder(&sandbox->layout, folder, err) ||
+        !dispatch_guard(sandbox, &(struct strs){0}, err) ||
+        !identity_name_sandbox(sandbox, GITHUB_CHECK_IF_UNSEEN, err) ||
+        !editor_save(sandbox->layout.workspace, sandbox->names.container, folder, err) ||
+        !sandbox_up(sandbox, &(struct up_options){.is_explicit = true}, &cache, err))
+        return false;
+    credential_watch_leave_running(sandbox, &cache.address);
+    return check_found(sandbox, folder, cache.address.container_id, err);
 }

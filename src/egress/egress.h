@@ -54,7 +54,7 @@ void gate_control_close(struct gate_control *gate);
 bool gate_control_request(struct gate_control *gate, enum frame_type type, const struct buf *fields,
                           struct frame *reply, struct err *err);
 
-enum upstream {
+enum proxy_source {
     UPSTREAM_FROM_ENV, /* the upstream proxy is the one that our variables name, if any do */
     UPSTREAM_UNCHANGED,
 };
@@ -80,7 +80,7 @@ void gate_forget_refusals(const struct sandbox *sandbox);
 
 /* Saves the state, and gives the gate the rules that follow from it and the settings. */
 bool gate_control_send_rules(struct gate_control *gate, const struct container_info *container,
-                             enum upstream upstream, struct frame *reply, struct err *err);
+                             enum proxy_source upstream, struct frame *reply, struct err *err);
 
 /* Gives the gate each real credential, and makes what the sandbox gets in its place. */
 
@@ -103,8 +103,8 @@ void mask_names(const struct config *config, struct strs *names);
 /* Outside open mode, refuses a variable that carries the host's key for an agent. */
 bool mask_check_env(const struct config *config, const struct strs *env, struct err *err);
 /* Leaves out what must not go in: masked variables and, behind the gate, the host's proxy. */
-void mask_filter_env(const struct config *config, const struct strs *env, struct strs *kept);
+void gate_filter_env(const struct config *config, const struct strs *env, struct strs *kept);
 
 /* The variable in which a proxy's password goes in with the host's commands, or NULL. */
-char *unmasked_proxy_password(const struct config *config);
+char *proxy_password_variable(const struct config *config);
 void unmasked_proxy_warn(const struct config *config);

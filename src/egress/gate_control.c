@@ -127,7 +127,7 @@ static void add_upstream(struct buf *fields)
 }
 
 bool gate_control_send_rules(struct gate_control *gate, const struct container_info *container,
-                             enum upstream upstream, struct frame *reply, struct err *err)
+                             enum proxy_source upstream, struct frame *reply, struct err *err)
 {
     const struct sandbox *sandbox = gate->sandbox;
     OWNED_BUF struct buf fields = {0};

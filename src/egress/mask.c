@@ -197,7 +197,7 @@ bool mask_check_env(const struct config *config, const struct strs *env, struct 
     return true;
 }
 
-void mask_filter_env(const struct config *config, const struct strs *env, struct strs *kept)
+void gate_filter_env(const struct config *config, const struct strs *env, struct strs *kept)
 {
     OWNED_STRS struct strs masked = {0};
     bool is_open = config->network == NETWORK_OPEN;
@@ -209,19 +209,19 @@ void mask_filter_env(const struct config *config, const struct strs *env, struct
     }
 }
 
-char *unmasked_proxy_password(const struct config *config)
+char *proxy_password_variable(const struct config *config)
 {
 
     OWNED_STRS struct strs allowed = {0};
     OWNED_STRS struct strs env = {0};
     env_forward_allowed(&config->env_allowlist, environ, &allowed);
-    mask_filter_env(config, &allowed, &env);
+    gate_filter_env(config, &allowed, &env);
     return env_forward_proxy_with_password(&env);
 }
 
 void unmasked_proxy_warn(const struct config *config)
 {
-    OWNED char *name = unmasked_proxy_password(config);
+    OWNED char *name = proxy_password_variable(config);
     if (name)
         log_warning("%s holds a proxy's password, which every program in the sandbox can read; "
                     "after `sandbox config set SANDBOX_NETWORK allowlist` it stays in the gate",

@@ -194,9 +194,15 @@ static size_t id_size_of(const char *repository)
     OWNED char *path = repo_git_folder(repository);
     OWNED_FD int folder = path ? dir_open(path, ERR_IGNORED) : -1;
     OWNED_BUF struct buf config = BUF_CAPPED(CONFIG_MAX);
-    bool is_sha256 = folder >= 0 && file_read_beneath(folder, "config", &config, ERR_IGNORED) &&
-                     strcasestr(buf_str(&config), "objectformat = sha256");
-    return is_sha256 ? SHA256_SIZE : SHA1_SIZE;
+    OWNED_GITCONFIG struct gitconfig parsed = {0};
+    if (folder < 0 || !file_read_beneath(folder, "config", &config, ERR_IGNORED) ||
+        !gitconfig_parse(&config, &parsed))
+        return SHA1_SIZE;
+    for (size_t i = 0; i < parsed.count; i++)
+        if (str_eq(parsed.entries[i].key, "extensions.objectformat") &&
+            str_eq(parsed.entries[i].value, "sha256"))
+            return SHA256_SIZE;
+    return SHA1_SIZE;
 }
 
 static int by_path(const void *a, const void *b)

@@ -362,7 +362,7 @@ bool image_ensure_by(const struct sandbox *sandbox, const struct image_target *t
                   image, err);
 }
 
-void image_settle_command(json_t *wanted, const struct image_config *image)
+void image_resolve_command(json_t *wanted, const struct image_config *image)
 {
     OWNED_STRS struct strs words = {0};
     json_t *entrypoint = json_at(wanted, "entrypoint"), *command = json_at(wanted, "command");

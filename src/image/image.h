@@ -65,7 +65,7 @@ bool image_adapt(const struct sandbox *sandbox, const struct image_adaptation *a
 /* Adds an empty one for each label of the image that would make it pass for something else. */
 void image_blank_labels(const struct strs *of_image, struct strs *labels);
 /* Makes an object's `entrypoint` and `command`, or else the image's, into one `command`. */
-void image_settle_command(json_t *wanted, const struct image_config *image);
+void image_resolve_command(json_t *wanted, const struct image_config *image);
 
 enum path_test {
     PATHS_THAT_EXIST,

@@ -113,10 +113,8 @@ bool channel_reply(struct conn *conn, struct frame *reply, struct err *err)
         err_set(err, INIT_LINE_STOPPING);
         return err_transient(err);
     }
-    if (reply->type == FRAME_ERROR) {
-        frame_read_error(reply, err);
-        return str_eq(err->text, INIT_LINE_STOPPING) && err_transient(err);
-    }
+    if (reply->type == FRAME_ERROR)
+        return frame_read_error(reply, err);
     return reply->type == FRAME_DONE || err_set(err, "unexpected reply from the sandbox");
 }
 

@@ -14,7 +14,7 @@ enum {
     READY_TIMEOUT_MS = 60000,
     FINAL_OUTPUT_TIMEOUT_MS = 2000,
     OUTPUT_MAX = 64 << 10,
-    NAMES_SHOWN = 12,
+
     STOP_GRACE_S = 25, /* after the last save, PID 1 may have to walk the workspace */
 };
 
@@ -196,14 +196,4 @@ bool activity_inspect(struct sandbox *sandbox, struct strs *names, struct err *e
     if (sandbox->names.login && sandbox_inspect(sandbox, &container, ERR_IGNORED))
         (void)activity_list(sandbox, &container, names, ERR_IGNORED);
     return true;
-}
-
-char *activity_text(const struct strs *names)
-{
-    struct buf text = {0};
-    for (size_t i = 0; i < names->count && i < NAMES_SHOWN; i++)
-        buf_addf(&text, "%s%s", i ? ", " : "", names->items[i]);
-    if (names->count > NAMES_SHOWN)
-        buf_addf(&text, " and %zu more", names->count - NAMES_SHOWN);
-    return buf_take(&text);
 }

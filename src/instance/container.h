@@ -92,6 +92,3 @@ bool activity_list(const struct sandbox *sandbox, const struct container_info *c
 /* The same for the instance's container, after sandbox_open. It fails only if no engine answers:
  * not knowing is no reason to keep a sandbox up. */
 bool activity_inspect(struct sandbox *sandbox, struct strs *names, struct err *err);
-
-/* The first few, for a message. */
-char *activity_text(const struct strs *names);

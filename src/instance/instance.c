@@ -198,3 +198,9 @@ bool sandbox_require_local_engine(struct sandbox *sandbox, struct err *err)
         endpoint->address, endpoint->origin, sandbox->layout.workspace);
     return err_hint(err, ENGINE_CANNOT_MOUNT_HINT);
 }
+
+char *sandbox_flag_text(const char *scratch_id, bool is_devcontainer)
+{
+    return scratch_id ? str_fmt("--in %s ", scratch_id)
+                      : str_dup(is_devcontainer ? "--devcontainer " : "");
+}

@@ -119,3 +119,6 @@ bool channel_hold(const struct sandbox_address *address, struct conn *conn, stru
 char *channel_folder(const char *name);
 bool channel_folder_make(const char *name, struct err *err);
 void channel_folder_remove(const char *name);
+
+/* For a hint: the flag that makes a command act on such a sandbox, with a space after it, or "". */
+char *sandbox_flag_text(const char *scratch_id, bool is_devcontainer);

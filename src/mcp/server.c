@@ -21,7 +21,7 @@ struct call {
 struct server {
     struct mcp_access access;
     struct call calls[CALLS_MAX];
-    bool is_unheard; /* stdout is closed */
+    bool is_stdout_closed; /* stdout is closed */
 };
 
 static void send_message(struct server *self, json_t *message)
@@ -29,7 +29,8 @@ static void send_message(struct server *self, json_t *message)
     OWNED_BUF struct buf line = {0};
     buf_add_json(&line, message, JSON_COMPACT);
     buf_add_char(&line, '\n');
-    self->is_unheard = self->is_unheard || !fd_write_all(STDOUT_FILENO, line.data, line.len);
+    self->is_stdout_closed =
+        self->is_stdout_closed || !fd_write_all(STDOUT_FILENO, line.data, line.len);
 }
 
 static void send_outcome(struct server *self, json_t *request, json_t *outcome)
@@ -44,7 +45,7 @@ static void send_failure(struct server *self, json_t *request, const struct err 
     send_outcome(self, request, outcome);
 }
 
-struct work_order {
+struct tool_job {
     struct server *server;
     const struct mcp_tool *tool;
     struct mcp_call call;
@@ -52,7 +53,7 @@ struct work_order {
 
 static bool perform(void *context, struct buf *output, struct err *err)
 {
-    struct work_order *order = context;
+    struct tool_job *order = context;
     OWNED_OP struct op op = {.is_json = true};
 
     mcp_access_free(&order->server->access);
@@ -99,7 +100,7 @@ static bool start_call(struct server *self, json_t *request, struct err *err)
         return false;
     if (!id)
         mcp_access_list(&self->access, &usable);
-    struct work_order order = {self, tool, {arguments, self->access.options, id, &usable}};
+    struct tool_job order = {self, tool, {arguments, self->access.options, id, &usable}};
     *call = (struct call){.job = JOB_NONE, .progress_at = clock_ms() + PROGRESS_MS};
     if (!job_start(&call->job, JOB_DETACHED, perform, &order, err)) {
         job_release(&call->job);
@@ -183,7 +184,7 @@ static bool turn(struct server *self, struct mcp_reader *reader, int64_t *end_at
         if (call->request && (!wake_at || call->progress_at < wake_at))
             wake_at = call->progress_at;
     }
-    if (self->is_unheard || (*end_at && (!has_calls || clock_left_ms(*end_at) == 0)))
+    if (self->is_stdout_closed || (*end_at && (!has_calls || clock_left_ms(*end_at) == 0)))
         return false;
     fds[CALLS_MAX] = (struct pollfd){.fd = *end_at ? -1 : STDIN_FILENO, .events = POLLIN};
     platform_poll(fds, COUNT(fds), clock_left_ms(wake_at));

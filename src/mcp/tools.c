@@ -51,6 +51,8 @@ static json_t *pick(json_t *object, const char *keys)
 static bool create(const struct mcp_call *call, struct op *op, struct err *err)
 {
     OWNED_OP struct op made = {0};
+    if (call->options->ref && json_at(call->arguments, "ref"))
+        return err_usage(err, "this server was started with --ref, so create takes no `ref`");
     if (json_at(call->arguments, "ref"))
         call->options->ref = json_text_at(call->arguments, "ref");
     if (!op_scratch_create(&made, call->options, err))

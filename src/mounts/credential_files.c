@@ -87,5 +87,6 @@ bool credential_file_has_token_or_key(const char *path)
     OWNED_BUF struct buf text = BUF_CAPPED(SCANNED_MAX);
     if (!read_regular_file(path, &text, ERR_IGNORED) || strlen(buf_str(&text)) != text.len)
         return false;
-    return strstr(buf_str(&text), " PRIVATE KEY-----") || credential_file_has_token(path);
+    return strstr(buf_str(&text), " PRIVATE KEY-----") ||
+           strstr(buf_str(&text), " PRIVATE KEY BLOCK-----") || credential_file_has_token(path);
 }

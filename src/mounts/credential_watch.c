@@ -3,6 +3,7 @@
 #include "instance/container.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define WATCHED "watched"
@@ -93,6 +94,7 @@ struct watch {
     pid_t parent; /* 0 once no command is attached */
     int64_t is_busy_until;
     bool has_failed;
+    bool is_gone; /* the container */
     struct strs watched;
     struct strs named; /* files that the user has been told of */
     char *paused_for;
@@ -201,26 +203,38 @@ static bool is_busy(struct watch *self)
     OWNED_CONTAINER struct container_info container = {0};
     OWNED_STRS struct strs running = {0};
     self->is_busy_until = clock_ms() + ACTIVITY_EVERY_MS;
-    if (!sandbox_connect(self->sandbox, ERR_IGNORED) ||
-        !sandbox_inspect(self->sandbox, &container, ERR_IGNORED) ||
-        !str_eq(container.id, self->address->container_id))
+    self->is_gone = !sandbox_connect(self->sandbox, ERR_IGNORED) ||
+                    !sandbox_inspect(self->sandbox, &container, ERR_IGNORED) ||
+                    !str_eq(container.id, self->address->container_id) ||
+                    !container_is_up(&container);
+    if (self->is_gone)
         return false;
     return container.state == CONTAINER_PAUSED ||
            (activity_list(self->sandbox, &container, &running, ERR_IGNORED) && running.count);
+}
+
+/* `down` and a new container delete it. */
+static bool has_lock(void)
+{
+    struct stat info;
+    return fstat(PROC_KEPT_FD, &info) == 0 && info.st_nlink;
 }
 
 static bool is_needed(struct watch *self)
 {
     if (self->parent)
         return getppid() == self->parent;
+    if (!has_lock())
+        return false;
     return (clock_left_ms(self->is_busy_until) && !mount_scan_is_outdated(&self->watched)) ||
            is_busy(self);
 }
 
-static _Noreturn void keep_checking(struct watch *self)
+static void check_while_needed(struct watch *self)
 {
     OWNED_JSON json_t *stored = load(WATCHED, self->sandbox);
 
+    strs_free(&self->watched);
     json_to_strs(json_at(stored, "paths"), &self->watched);
     for (int64_t scan_at = clock_ms() + SCAN_EVERY_MS; is_needed(self);
          clock_sleep_ms(CHECK_EVERY_MS)) {
@@ -235,14 +249,14 @@ static _Noreturn void keep_checking(struct watch *self)
         plan.scan.watched = (struct strs){0};
         scan_at = clock_ms() + SCAN_EVERY_MS;
     }
-    _exit(0);
 }
 
 static bool check_beside_command(void *context, struct buf *output, struct err *err)
 {
     (void)output, (void)err;
     platform_close_from(STDERR_FILENO + 1); /* the command's connection and locks are not ours */
-    keep_checking(context);
+    check_while_needed(context);
+    _exit(0);
 }
 
 void credential_watch_start(struct job *job, struct sandbox *sandbox,
@@ -255,16 +269,30 @@ void credential_watch_start(struct job *job, struct sandbox *sandbox,
         log_warning("hidden files are not being checked: %s", err.text);
 }
 
+/* An editor can attach at any time, with no command of ours. False once the container is gone. */
+static bool await_activity(struct watch *self)
+{
+    while (!self->is_gone && has_lock()) {
+        clock_sleep_ms(CHECK_EVERY_MS);
+        if (!clock_left_ms(self->is_busy_until) && is_busy(self))
+            return true;
+    }
+    return false;
+}
+
 void credential_watch_leave_running(struct sandbox *sandbox, const struct sandbox_address *address)
 {
-    OWNED_JSON json_t *stored = sandbox->names.scratch ? NULL : load(WATCHED, sandbox);
     OWNED char *key = lock_key(sandbox);
-    bool is_wanted =
-        stored && (sandbox->layout.projects || json_array_size(json_at(stored, "hidden")));
-    OWNED_FD int lock = is_wanted ? state_try_lock(key) : -1;
+    OWNED_FD int lock = sandbox->names.scratch ? -1 : state_try_lock(key);
     if (lock < 0 || proc_fork_daemon(lock) != 0)
         return;
+    struct watch watch = {
+        .sandbox = sandbox, .address = address, .is_busy_until = clock_ms() + ACTIVITY_EVERY_MS};
+    if (chdir("/") < 0) /* so that the caller's disk can be unmounted */
+        _exit(1);
     clock_sleep_ms(CHECK_EVERY_MS);
-    keep_checking(
-        &(struct watch){.sandbox = sandbox, .address = address, .is_busy_until = clock_ms()});
+    do
+        check_while_needed(&watch);
+    while (await_activity(&watch));
+    _exit(0);
 }

@@ -12,8 +12,7 @@ enum {
     NAMED_MAX = 20
 };
 
-/* The inode number as text, since JSON's integers are signed. */
-static char *inode_of(const char *path)
+char *mount_inode_of(const char *path)
 {
     struct stat info = {0};
     (void)lstat(path, &info);
@@ -41,7 +40,7 @@ static bool load_one(const char *path, struct strs *list, struct err *err)
 static void search(const char *path, int depth, const struct strs *moved, struct strs *hidden)
 {
     struct err err;
-    OWNED char *inode = inode_of(path);
+    OWNED char *inode = mount_inode_of(path);
     OWNED_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     OWNED_STRS struct strs names = {0};
     if (folder < 0 && (errno == ENOTDIR || errno == ELOOP || errno == ENOENT))
@@ -73,7 +72,7 @@ static bool load_list(const struct layout *layout, json_t *stored, const char *m
         if (!load_one(path, list, err))
             return false;
         OWNED char *parent = path_parent(path);
-        OWNED char *inode = inode_of(parent);
+        OWNED char *inode = mount_inode_of(parent);
         const char *was = json_string_value(json_object_get(json_at(stored, "folders"), parent));
         if (was && !str_eq(was, inode))
             strs_keep(&moved, path_join(was, path_name(path)));
@@ -128,7 +127,7 @@ static void note_folders(const struct layout *layout, const struct strs *paths, 
 {
     for (size_t i = 0; i < paths->count; i++) {
         OWNED char *parent = path_parent(paths->items[i]);
-        OWNED char *inode = inode_of(parent);
+        OWNED char *inode = mount_inode_of(parent);
         if (!mount_scan_is_work(layout, parent))
             json_object_set_new(folders, parent, json_string(inode));
     }

@@ -26,8 +26,9 @@ static bool any_matches(const struct hide_rules *rules, const struct strs *globs
         return false;
     const char *tops[] = {rules->top, rules->layout->workspace, rules->layout->projects};
     OWNED char *full = path_join(rules->top, path);
-    for (; strlen(full) > 1; *strrchr(full, '/') = '\0') {
-        bool is_inside = strlen(full) > strlen(rules->top);
+    for (size_t whole = strlen(full); strlen(full) > 1; *strrchr(full, '/') = '\0') {
+        const char *below = path_below(rules->top, full);
+        bool is_inside = strlen(full) == whole || (below && *below);
         if (!is_inside && (!layout_is_exposed(rules->layout, full) || str_eq(full, tops[1]) ||
                            str_eq(full, tops[2])))
             return false;
@@ -58,8 +59,13 @@ bool hide_rules_match_credential(const struct hide_rules *rules, const char *pat
         any_matches(rules, &rules->revealed, path))
         return false;
     OWNED char *folder = path_parent(full);
-    if (credential_file_kind(path_name(full)) == FILE_CREDENTIALS ||
-        credential_folder_is_named(path_name(folder)))
+    enum file_kind kind = credential_file_kind(path_name(full));
+    if (kind == FILE_CREDENTIALS || credential_folder_is_named(path_name(folder)))
         return credential_file_scan(full, NULL) != SECRETS_NONE;
-    return info.st_size <= OTHER_FILE_MAX && credential_file_has_token(full);
+    /* Packages come with sample settings and test keys. */
+    if (mount_scan_is_in_dependencies(path_below(rules->layout->projects, folder)))
+        return info.st_size <= OTHER_FILE_MAX && credential_file_has_token(full);
+    if (kind == FILE_CONFIG)
+        return credential_file_scan(full, NULL) != SECRETS_NONE;
+    return info.st_size <= OTHER_FILE_MAX && credential_file_has_token_or_key(full);
 }

@@ -63,3 +63,14 @@ bool entry_binds_add(const struct layout *layout, struct mount_plan *plan, struc
 bool entry_binds_prepare(const struct mount_plan *plan, struct err *err);
 /* The files of a read-only git folder are copies, which this brings up to date. */
 bool entry_binds_refresh(const struct mount_plan *plan, struct err *err);
+
+/* A state file in the instance's folder of copies; an empty object if it is missing or damaged. */
+json_t *private_copies_load_state(const char *copies, const char *name);
+void private_copies_save_state(const char *copies, const char *name, json_t *stored);
+
+/* The inode number as text, since JSON's integers are signed. */
+char *mount_inode_of(const char *path);
+
+enum {
+    HOOK_MAX = 128 << 20
+};

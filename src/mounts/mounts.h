@@ -25,6 +25,8 @@ struct mount_scan {
 
 /* Whether path lies in the projects folder, and not in a workspace that the folder holds. */
 bool mount_scan_is_work(const struct layout *layout, const char *path);
+/* By the names on its way from the projects folder, such as node_modules. */
+bool mount_scan_is_in_dependencies(const char *folder);
 
 /* SANDBOX_HIDE's globs. One with a slash in it starts at top, which may be NULL. */
 void mount_scan_globs(const struct config *config, struct strs *globs);
@@ -221,7 +223,7 @@ void credential_watch_delete(const struct sandbox *sandbox);
 /* Checks in the background for as long as a command runs, and pauses the sandbox if it has to. */
 void credential_watch_start(struct job *job, struct sandbox *sandbox,
                             const struct sandbox_address *address);
-/* After a command: the same in the background, for as long as anything runs inside, as in tmux. */
+/* The same in a process that lasts as long as the container, for tmux, servers and editors. */
 void credential_watch_leave_running(struct sandbox *sandbox, const struct sandbox_address *address);
 
 bool credential_watch_has_paused(const struct sandbox *sandbox);

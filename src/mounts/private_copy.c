@@ -15,15 +15,12 @@
 #define FILES "filtered"
 #define HOOKS "hooks"
 #define COPIED ".copied" /* beside a hooks folder: the state of each file when it was copied */
-#define HOOKS_STATE "in-tree.json"
-#define MOUNTED_STATE "mounted.json"
 
 enum {
-    HOOK_MAX = 128 << 20,
+
     HOOKS_DEPTH_MAX = 8,
     COPIED_MAX = 4 << 20,
     STATE_MAX = 8 << 20,
-    STUB_DEPTH_MAX = 32,
 };
 
 static char *workspace_copies(const struct layout *layout)
@@ -248,8 +245,7 @@ void private_copies_delete(const struct layout *layout)
     (void)rmdir(parent);
 }
 
-/* A state file in the instance's folder of copies; an empty object if it is missing or damaged. */
-static json_t *load_state(const char *copies, const char *name)
+json_t *private_copies_load_state(const char *copies, const char *name)
 {
     OWNED char *path = path_join(copies, name);
     OWNED_BUF struct buf text = BUF_CAPPED(STATE_MAX);
@@ -258,225 +254,12 @@ static json_t *load_state(const char *copies, const char *name)
 }
 
 /* The folder does not exist until something is copied, and then there is nothing to save. */
-static void save_state(const char *copies, const char *name, json_t *stored)
+void private_copies_save_state(const char *copies, const char *name, json_t *stored)
 {
-    OWNED_JSON json_t *before = load_state(copies, name);
+    OWNED_JSON json_t *before = private_copies_load_state(copies, name);
     OWNED_FD int folder = json_equal(before, stored) ? -1 : dir_open(copies, ERR_IGNORED);
     OWNED_BUF struct buf text = BUF_CAPPED(STATE_MAX);
     buf_add_json(&text, stored, JSON_COMPACT);
     if (folder >= 0)
         (void)file_publish(folder, name, &text, 0600, ERR_IGNORED);
-}
-
-/* A hook that is written inside goes to the private copy. Once git tracks it, it is source code,
- * and the host's working tree needs it too. HOOKS_STATE has
- * {copy: {repository, folder: its path in there, written: {file: its ctime}}}. */
-
-void mount_hooks_save(const struct mount_plan *plan)
-{
-    OWNED_JSON json_t *stored = load_state(plan->copies, HOOKS_STATE);
-    for (size_t i = 0; i < plan->mounts.count; i++) {
-        const struct mount *mount = &plan->mounts.items[i];
-        const char *below =
-            mount->copy_kind == COPY_HOOKS ? path_below(mount->repository, mount->source) : NULL;
-        /* husky's own folder ignores itself. */
-        if (!below || str_starts(below, ".git/") || str_eq(path_name(below), "_") ||
-            str_eq(json_text_at(json_object_get(stored, mount->copy), "repository"),
-                   mount->repository))
-            continue;
-        json_object_set_new(stored, mount->copy,
-                            json_pack("{s:o,s:o,s:{}}", "repository", json_text(mount->repository),
-                                      "folder", json_text(below), "written"));
-    }
-    save_state(plan->copies, HOOKS_STATE, stored);
-}
-
-/* path is from the top of the repository, and name from the top of the copy. */
-static bool write_back(int repository, const char *path, int copy, const char *name,
-                       json_t *written, struct err *err)
-{
-    struct stat inside, on_host;
-    OWNED_FD int file = file_open_beneath(copy, name, err);
-    if (file < 0 || fstat(file, &inside) < 0)
-        return true;
-    struct timespec changed = PLATFORM_CHANGED(&inside);
-    OWNED char *version = str_fmt("%lld.%ld", (long long)changed.tv_sec, changed.tv_nsec);
-    if (str_eq(json_string_value(json_object_get(written, name)), version))
-        return true;
-    json_object_set_new(written, name, json_string(version));
-    OWNED char *parent = str_ndup(path, (size_t)(path_name(path) - path));
-    OWNED_FD int folder = dir_make_beneath(repository, parent, 0755, err);
-    if (folder < 0)
-        return false;
-    if (fstatat(folder, path_name(path), &on_host, AT_SYMLINK_NOFOLLOW) == 0 &&
-        PLATFORM_CHANGED(&on_host).tv_sec > changed.tv_sec)
-        return true;
-    OWNED_BUF struct buf content = BUF_CAPPED(HOOK_MAX);
-    return file_read_beneath(copy, name, &content, err) &&
-           file_publish(folder, path_name(path), &content, inside.st_mode & 0755, err);
-}
-
-static void write_back_folder(const struct layout *layout, int copy, json_t *entry)
-{
-    struct err err;
-    const char *top = json_text_at(entry, "repository");
-    OWNED_REPO_INDEX struct repo_index tracked = {0};
-    OWNED_FD int repository = layout_open(layout, top, 0, &err);
-    if (repository < 0 || !repo_index_read(top, &tracked))
-        return;
-    for (size_t i = 0; i < tracked.count; i++) {
-        const char *path = tracked.items[i].path;
-        const char *name = path_below(json_text_at(entry, "folder"), path);
-        if (name && !write_back(repository, path, copy, name, json_at(entry, "written"), &err))
-            log_warning("%s/%s is committed, and missing on the host: %s", top, path, err.text);
-    }
-}
-
-void mount_hooks_write_back(const struct layout *layout, const char *login)
-{
-    OWNED char *copies = private_copies_folder(layout, login);
-    OWNED_JSON json_t *stored = load_state(copies, HOOKS_STATE);
-    const char *path;
-    json_t *entry;
-    void *next;
-    json_object_foreach_safe(stored, next, path, entry)
-    {
-        OWNED_FD int copy = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (copy < 0)
-            json_object_del(stored, path);
-        else
-            write_back_folder(layout, copy, entry);
-    }
-    save_state(copies, HOOKS_STATE, stored);
-}
-
-/* A mount point cannot be removed from inside, so a repository that is deleted there leaves the
- * folders on the way to its hooks. The host removes those. MOUNTED_STATE has
- * {binds: [path], repositories: {path: {hooks folder: its inode}}}. */
-
-static json_t *inode_of(const char *path)
-{
-    struct stat info = {0};
-    (void)lstat(path, &info);
-    return json_sprintf("%llu", (unsigned long long)info.st_ino);
-}
-
-void mount_leftovers_save(const struct layout *layout, const char *login,
-                          const struct mount_plan *plan)
-{
-    OWNED_JSON json_t *stored = json_pack("{s:[],s:{}}", "binds", "repositories");
-    json_t *repositories = json_at(stored, "repositories");
-    for (size_t i = 0; i < plan->mounts.count; i++) {
-        const struct mount *mount = &plan->mounts.items[i];
-        if (mount->declared && mount->kind == MOUNT_BIND && !mount->read_only)
-            json_array_append_new(json_at(stored, "binds"), json_text(mount->source));
-        if (mount->copy_kind != COPY_HOOKS)
-            continue;
-        if (!json_object_get(repositories, mount->repository))
-            json_object_set_new(repositories, mount->repository, json_object());
-        json_object_set_new(json_object_get(repositories, mount->repository), mount->source,
-                            inode_of(mount->source));
-    }
-    OWNED char *path = private_copies_folder(layout, login);
-    save_state(path, MOUNTED_STATE, stored);
-}
-
-/* By name and inode, which a rename keeps. */
-static bool was_mounted_on(json_t *repositories, const char *path)
-{
-    OWNED_JSON json_t *inode = inode_of(path);
-    const char *repository, *hooks;
-    json_t *folders, *recorded;
-    json_object_foreach (repositories, repository, folders)
-        json_object_foreach (folders, hooks, recorded)
-            if (json_equal(recorded, inode) && str_eq(path_name(hooks), path_name(path)))
-                return true;
-    return false;
-}
-
-/* Whether it is a hooks folder that was mounted on, or holds nothing but the way to some. */
-static bool is_stub(json_t *repositories, const char *path, int depth)
-{
-    OWNED_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    OWNED_STRS struct strs names = {0};
-    if (folder < 0 || was_mounted_on(repositories, path))
-        return folder >= 0;
-    if (depth == STUB_DEPTH_MAX || !dir_list(folder, &names, ERR_IGNORED))
-        return false;
-    for (size_t i = 0; i < names.count; i++) {
-        OWNED char *inner = path_join(path, names.items[i]);
-        if (!is_stub(repositories, inner, depth + 1))
-            return false;
-    }
-    return names.count > 0;
-}
-
-/* The sandbox can move a folder here, and must not get a hidden file deleted that way. */
-static bool holds_hidden_file(const struct layout *layout, const char *path)
-{
-    OWNED_STRS struct strs hidden = {0};
-    if (!hidden_state_load(layout, &hidden, &hidden, ERR_IGNORED))
-        return true;
-    for (size_t i = 0; i < hidden.count; i++)
-        if (path_below(path, hidden.items[i]))
-            return true;
-    return false;
-}
-
-/* From the top of its bind, through no link. */
-static void remove_stub(const struct layout *layout, const struct strs *binds, const char *path)
-{
-    OWNED char *parent = path_parent(path);
-    for (size_t i = 0; i < binds->count; i++) {
-        const char *below = path_below(binds->items[i], parent);
-        OWNED_FD int top = below ? layout_open(layout, binds->items[i], 0, ERR_IGNORED) : -1;
-        OWNED_FD int folder = top >= 0 ? dir_open_beneath(top, below, ERR_IGNORED) : -1;
-        if (folder >= 0 && file_exists(folder, path_name(path)) && !holds_hidden_file(layout, path))
-            (void)dir_remove_tree(folder, path_name(path), ERR_IGNORED);
-    }
-}
-
-/* Removes only stubs from .sandbox-removed: anything else in it may be the user's. */
-static void empty_removed(const struct layout *layout, json_t *repositories,
-                          const struct strs *binds, const char *removed)
-{
-    OWNED_FD int folder = open(removed, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    OWNED_STRS struct strs names = {0};
-    if (folder < 0 || !dir_list(folder, &names, ERR_IGNORED))
-        return;
-    strs_remove(&names, ".gitignore");
-    bool is_empty = true;
-    for (size_t i = 0; i < names.count; i++) {
-        OWNED char *path = path_join(removed, names.items[i]);
-        if (is_stub(repositories, path, 0))
-            remove_stub(layout, binds, path);
-        is_empty = is_empty && !file_exists(folder, names.items[i]);
-    }
-    if (is_empty && unlinkat(folder, ".gitignore", 0) == 0)
-        (void)rmdir(removed);
-}
-
-void mount_leftovers_remove(const struct layout *layout, const char *login)
-{
-    OWNED char *folder = private_copies_folder(layout, login);
-    OWNED_JSON json_t *stored = load_state(folder, MOUNTED_STATE);
-    json_t *repositories = json_at(stored, "repositories");
-    OWNED_STRS struct strs binds = {0};
-    json_to_strs(json_at(stored, "binds"), &binds);
-    for (size_t i = 0; i < binds.count; i++) {
-        OWNED char *removed = path_join(binds.items[i], REMOVED_FOLDER_NAME);
-        empty_removed(layout, repositories, &binds, removed);
-    }
-    const char *repository;
-    json_t *hooks;
-    json_object_foreach (repositories, repository, hooks) {
-        OWNED char *git_folder = path_join(repository, ".git");
-        OWNED char *head = path_join(git_folder, "HEAD");
-        if (file_exists(AT_FDCWD, head))
-            continue;
-        if (is_stub(repositories, repository, 0) && !strs_has(&binds, repository))
-            remove_stub(layout, &binds, repository);
-        else if (is_stub(repositories, git_folder, 0))
-            remove_stub(layout, &binds, git_folder);
-    }
 }

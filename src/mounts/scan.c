@@ -142,16 +142,28 @@ static bool tracks_files_in(struct repository *repository, const char *folder)
            repo_index_in_folder(tracked_in(repository), path_below(repository->top, folder));
 }
 
+static const char *const always_generated[] = {
+    "node_modules", ".venv", ".cache", ".direnv", ".terraform", "__pycache__", NULL,
+};
+static const char *const generated_if_untracked[] = {"venv", "vendor", "target", NULL};
+
+bool mount_scan_is_in_dependencies(const char *folder)
+{
+    OWNED_STRS struct strs names = {0};
+    strs_split(&names, folder ? folder : "", "/");
+    for (size_t i = 0; i < names.count; i++)
+        if (is_one_of(names.items[i], always_generated) ||
+            (i && is_one_of(names.items[i], generated_if_untracked)))
+            return true;
+    return false;
+}
+
 /* Large, and made by tools. A customer or a source folder may have one of the plainer names too. */
 static bool is_generated(const struct walk_position *position, const char *path)
 {
-    static const char *const always[] = {
-        "node_modules", ".venv", ".cache", ".direnv", ".terraform", "__pycache__", NULL,
-    };
-    static const char *const if_untracked[] = {"venv", "vendor", "target", NULL};
-    if (is_one_of(path_name(path), always))
+    if (is_one_of(path_name(path), always_generated))
         return true;
-    if (!is_one_of(path_name(path), if_untracked))
+    if (!is_one_of(path_name(path), generated_if_untracked))
         return false;
     OWNED char *dot_git = path_join(path, ".git");
     OWNED char *of_python = path_join(path, "pyvenv.cfg");

@@ -225,7 +225,7 @@ static void check_exposure(struct doctor *self)
     json_t *warning;
     json_array_foreach (warnings, i, warning)
         report(self, json_text_at(warning, "name"), "warn", json_text_at(warning, "detail"),
-               json_text_at(warning, "cure"));
+               json_text_at(warning, "hint"));
 }
 
 /* Its activation script has the path that it was made under. */

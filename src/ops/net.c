@@ -281,6 +281,9 @@ bool op_net_deny(struct op *op, const struct net_request *request, struct err *e
         (change.gate.sandbox && !edit_state(&change, &allowlist, false, err)) ||
         !change_add(&change, &denylist, err))
         return false;
+    if (!change.gate.sandbox && change.sandbox.layout.config->network == NETWORK_OPEN)
+        log_warning("that applies only behind the gate, as in scratch sandboxes. The workspace's "
+                    "sandbox reaches every host until you set SANDBOX_NETWORK to allowlist");
     report_change(op, &change, "denied");
     return true;
 }
@@ -339,9 +342,10 @@ bool op_net_pending(struct op *op, const char *scratch_id, struct err *err)
 }
 
 /* If it cannot be saved, the waiting requests still get the answer. */
-static void save_answer(const char *scratch_id, const char *item, bool allows)
+static void save_answer(const struct op *watching, const char *scratch_id, const char *item,
+                        bool allows)
 {
-    OWNED_OP struct op op = {0};
+    OWNED_OP struct op op = {.devcontainer = watching->devcontainer};
     OWNED_STRS struct strs hosts = {0};
     struct net_request request = {scratch_id, &hosts, .saves = true};
     struct err err;
@@ -372,13 +376,14 @@ bool op_net_watch(const struct op *op, const char *scratch_id, net_ask *ask, str
         if (answer == NET_GONE)
             return true;
         if (answer == NET_ALWAYS || answer == NET_NEVER)
-            save_answer(scratch_id, item, allows);
+            save_answer(op, scratch_id, item, allows);
         field_add_count(&fields, "allow", allows);
-        if (!gate_control_request(&gate, FRAME_GATE_ANSWER, &fields, &frame, err))
-            break;
+        if (!gate_control_request(&gate, FRAME_GATE_ANSWER, &fields, &frame, err) &&
+            !gate.conn.ended)
+            return false;
     }
     if (!gate.conn.ended)
-        return err_set(err, "the gate's question makes no sense");
+        return err_set(err, "unexpected reply from the gate");
     log_note("the gate has stopped");
     return true;
 }

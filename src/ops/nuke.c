@@ -96,7 +96,13 @@ static void plan_folder(const struct sandbox *sandbox, json_t *to_remove, const 
 {
     if (!file_exists(AT_FDCWD, path))
         return;
-    if (strs_has(&sandbox->pin.made, path) || !*config_text(sandbox->layout.config, named_by))
+    /* A setting in the user's own file names the same folder for every workspace. */
+    OWNED_OTHER_PINS struct other_pins others = {0};
+    if (!path_below(sandbox->layout.workspace, path))
+        other_pins_load(sandbox->layout.workspace, &others);
+    if (others.count)
+        log_note("keeping %s: another workspace may use it", path);
+    else if (strs_has(&sandbox->pin.made, path) || !*config_text(sandbox->layout.config, named_by))
         add_to_remove(to_remove, kind, path);
     else
         log_note("keeping %s: it had files of yours before the sandbox used it", path);
@@ -261,7 +267,7 @@ static size_t remove_scratch_sandboxes(struct sandbox *sandbox, json_t *to_remov
             continue;
         if (is_snapshot ? !snapshot_remove(sandbox, name, &err)
                         : !scratch_save_and_remove(name, &saved, &err)) {
-            log_error(&err);
+            log_warning("%s", err.text);
             failures++;
             continue;
         }
@@ -286,6 +292,7 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
         !image_network_delete(sandbox, err))
         return false;
     ports_delete(sandbox);
+    services_delete_state(sandbox);
     environment_delete(sandbox);
     mux_remove_dead_sockets();
     json_t *item;
@@ -301,7 +308,7 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
         }
         if (str_eq(kind, "container"))
             return false;
-        log_error(err);
+        log_warning("%s", err->text);
         failures++;
     }
     if (failures)
@@ -314,7 +321,7 @@ static void name_what_runs(struct sandbox *sandbox, const char *verb)
 {
     OWNED_STRS struct strs running = {0};
     (void)activity_inspect(sandbox, &running, ERR_IGNORED);
-    OWNED char *text = activity_text(&running);
+    OWNED char *text = strs_join_some(&running);
     if (running.count)
         log_warning("%s what runs in %s: %s", verb, sandbox->names.container, text);
 }

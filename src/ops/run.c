@@ -173,12 +173,9 @@ static void hint_after_failure(const struct sandbox *sandbox, const char *name,
                                const struct command_request *command, int status)
 {
     const char *id = command->scratch_id;
+    OWNED char *flag = sandbox_flag_text(id, sandbox->layout.is_devcontainer);
     OWNED_BUF struct buf line = {0};
-    buf_addf(&line, "sandbox %s %s%s%s", name,
-             id                                ? "--in "
-             : sandbox->layout.is_devcontainer ? "--devcontainer "
-                                               : "",
-             id ? id : "", id ? " " : "");
+    buf_addf(&line, "sandbox %s %s", name, flag);
     if (status == STATUS_NOT_FOUND && is_command_line(&command->argv)) {
         OWNED_REDACTOR struct redactor *redactor = redactor_new();
         OWNED_BUF struct buf clean = {0};

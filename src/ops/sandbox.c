@@ -19,7 +19,7 @@ static bool confirm_ending(const struct op *op, bool yes, struct sandbox *sandbo
         return false;
     if (!running->count)
         return true;
-    OWNED char *text = activity_text(running);
+    OWNED char *text = strs_join_some(running);
     const char *name = sandbox->names.container;
     if (yes || !op->ask) {
         log_warning("ending what runs in %s: %s", name, text);
@@ -76,6 +76,7 @@ bool op_up(struct op *op, const struct up_request *request, struct err *err)
         devcontainer_mention(&sandbox.layout);
     else if (request->recreate)
         shell.workdir = arena_keep(&sandbox.layout.arena, op_top_folder(&sandbox, false));
+    credential_watch_leave_running(&sandbox, &dispatch.cache.address);
     describe_up(op, &sandbox);
     if (!request->ready)
         return true;
@@ -130,7 +131,7 @@ static void report_lost_packages(struct op *op, const struct sandbox *sandbox,
     OWNED_STRS struct strs packages = {0};
     if (*saved->folder && !sandbox->devcontainer_file)
         op_keep_candidates(sandbox, saved->folder, &packages);
-    OWNED char *names = activity_text(&packages);
+    OWNED char *names = strs_join_some(&packages);
     if (packages.count)
         log_note(
             "these apt packages go with the container: %s; `sandbox keep` adds them to the image",

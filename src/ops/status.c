@@ -1,5 +1,5 @@
-/* `status`: what runs for this workspace, and as whom. It changes nothing, and asks only the
- * engine. */
+/* `status`: what runs for this workspace, and as whom. It only removes scratch sandboxes whose
+ * --ttl has passed, and asks only the engine. */
 #include "ops/ops.h"
 
 static json_t *own_scratch_sandboxes(const struct sandbox *sandbox, struct err *err)

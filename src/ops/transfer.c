@@ -57,7 +57,7 @@ static bool copy_out(struct opened *self, struct copy *copy, struct err *err)
     OWNED_STRS struct strs executed = {0};
     if (!scratch_open_staging(&self->sandbox, &self->scratch, &staging, err))
         return false;
-    git_folder_executed(&staging, &executed);
+    staging_list_executed(&staging, &executed);
     staging_close(&staging);
     copy->executed = &executed;
     bool ok = transfer_copy_out(&self->dispatch, copy, err);

@@ -209,8 +209,7 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *context)
     char *value = strchr(line, ':');
     if (value && reply->headers.count < HEADERS_MAX) {
         *value++ = '\0';
-        for (char *at = line; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
+        str_lower(line);
         strs_addf(&reply->headers, "%s=%s", line, value + strspn(value, " \t"));
     }
     return size * count;
@@ -511,6 +510,18 @@ static const char *url_part(CURLU *parsed, CURLUPart which, struct arena *arena)
     const char *copy = arena_fmt(arena, "%s", part ? part : "");
     libcurl.curl_free(part);
     return copy;
+}
+
+const char *http_resolve_url(const char *base, const char *reference, struct arena *arena)
+{
+    CURLU *parsed = http_load(ERR_IGNORED) ? libcurl.curl_url() : NULL;
+    if (!parsed)
+        return "";
+    bool ok = libcurl.curl_url_set(parsed, CURLUPART_URL, base, 0) == CURLUE_OK &&
+              libcurl.curl_url_set(parsed, CURLUPART_URL, reference, 0) == CURLUE_OK;
+    const char *url = ok ? url_part(parsed, CURLUPART_URL, arena) : "";
+    libcurl.curl_url_cleanup(parsed);
+    return url;
 }
 
 bool http_parse_url(const char *text, struct arena *arena, struct http_url *url, struct err *err)

@@ -49,6 +49,7 @@ void cancel_on_fd(int fd);
 
 /* For a forked child that is to finish its work whatever its parent was asked. */
 void cancel_reset(void);
+void cancel_restore_signals(void); /* so that they end the process again */
 
 void cancel_request(int signal_number);
 int cancel_signal(void);   /* the first request's signal, or 0; never waits */
@@ -233,6 +234,8 @@ struct http_url {
     const char *host, *port, *path; /* an IPv6 address keeps its brackets; port may be "" */
 };
 bool http_parse_url(const char *text, struct arena *arena, struct http_url *url, struct err *err);
+/* As for a Location header. "" if it gives no URL. */
+const char *http_resolve_url(const char *base, const char *reference, struct arena *arena);
 
 struct tar_file {
     const char *path;

@@ -107,6 +107,7 @@ pid_t proc_fork_daemon(int kept)
         return child;
     setsid();
     cancel_reset();
+    cancel_restore_signals();
     if (kept >= 0 && (dup2(kept, PROC_KEPT_FD) < 0 || fcntl(PROC_KEPT_FD, F_SETFD, 0) < 0))
         _exit(1);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

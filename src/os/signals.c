@@ -8,6 +8,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH};
 static struct pollfd sources[CANCEL_SOURCES];
 static nfds_t source_count;
 static int own_pipe = -1;
@@ -25,7 +26,6 @@ static void on_signal(int number)
 
 bool cancel_on_signals(void)
 {
-    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH};
     int ends[2];
     if (!fd_pipe(ends) || !fd_set_nonblocking(ends[1]))
         return false;
@@ -51,6 +51,16 @@ void cancel_reset(void)
 {
     source_count = 0;
     first_signal = 0;
+    own_pipe = -1;
+}
+
+void cancel_restore_signals(void)
+{
+    for (size_t i = 0; i < COUNT(caught); i++) {
+        struct sigaction now;
+        if (sigaction(caught[i], NULL, &now) == 0 && now.sa_handler == on_signal)
+            (void)signal(caught[i], SIG_DFL);
+    }
 }
 
 void cancel_request(int signal_number)

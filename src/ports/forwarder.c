@@ -89,12 +89,9 @@ static int listen_on(const struct sandbox *sandbox, struct published_port port, 
     } else {
         err_sys(err, "cannot listen on port %u of the host", port.host);
     }
-    err_hint(err, "%shoose another, as in `sandbox ports add %s%s%s%u:%u`.",
-             is_taken ? "End the program or sandbox that has it, or c" : "C",
-             id                                ? "--in "
-             : sandbox->layout.is_devcontainer ? "--devcontainer "
-                                               : "",
-             id ? id : "", id ? " " : "",
+    OWNED char *flag = sandbox_flag_text(id, sandbox->layout.is_devcontainer);
+    err_hint(err, "%shoose another, as in `sandbox ports add %s%u:%u`.",
+             is_taken ? "End the program or sandbox that has it, or c" : "C", flag,
              !is_taken ? port.host % 1024 + 8000 : port.host % UINT16_MAX + 1, port.inside);
     return -1;
 }

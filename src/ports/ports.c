@@ -194,9 +194,10 @@ bool ports_apply(const struct sandbox *sandbox, const struct port_choice *choice
             *err = why;
             ok = false;
         } else {
+            OWNED char *flag =
+                sandbox_flag_text(sandbox->names.scratch, sandbox->layout.is_devcontainer);
             log_warning("%s, so it is not forwarded; `sandbox ports add %s%u:%u` tries again",
-                        why.text, sandbox->layout.is_devcontainer ? "--devcontainer " : "",
-                        port.host, port.inside);
+                        why.text, flag, port.host, port.inside);
         }
     }
     if (open.count)

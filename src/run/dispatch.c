@@ -41,7 +41,7 @@ static bool send_run(struct conn *conn, const struct dispatch *dispatch, const c
     struct run_request request = *dispatch->request;
     if (!mask_check_env(dispatch->sandbox->layout.config, &request.env, err))
         return false;
-    mask_filter_env(dispatch->sandbox->layout.config, &request.env, &env);
+    gate_filter_env(dispatch->sandbox->layout.config, &request.env, &env);
     request.env = env;
     request.block = rules;
     request.refuse_patterns = dispatch->sandbox->layout.config->refuse_patterns;

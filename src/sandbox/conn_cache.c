@@ -58,7 +58,7 @@ static struct digest conn_cache_settings_digest(const struct sandbox *sandbox)
     if (sandbox_is_gated(sandbox))
         add_gate_variables(&all, config);
     /* So that the first command that brings one meets the set-up's warning. */
-    OWNED char *proxy_password = unmasked_proxy_password(config);
+    OWNED char *proxy_password = proxy_password_variable(config);
     add_line(&all, proxy_password);
     buf_addf(&all, "%lld\n", (long long)sandbox->pin.account.id);
     host_settings_describe(&all);

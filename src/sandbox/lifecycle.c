@@ -104,7 +104,7 @@ static bool send_environment(const struct lifecycle *self, bool names_missing, s
     for (size_t i = 0; i < notes.count && i < NOTES_MAX; i++)
         log_warning("%.1000s", notes.items[i]);
     field_all(&reply, "lacks", &missing);
-    OWNED char *names = activity_text(&missing);
+    OWNED char *names = strs_join_some(&missing);
     if (names_missing && missing.count)
         log_note("the repository's image lacks %.1000s", names);
     return true;
@@ -166,7 +166,7 @@ static bool run(const struct lifecycle *self, struct run_request *request,
     request->joins_outputs = request->is_lifecycle = true;
     request->umask = 022;
     env_forward_allowed(&config->env_allowlist, environ, &allowed);
-    mask_filter_env(config, &allowed, &request->env);
+    gate_filter_env(config, &allowed, &request->env);
     sandbox_block_rules(sandbox, &request->block);
     if (!mask_check_env(config, &allowed, err) || !channel_open(&self->cache->address, &conn, err))
         return false;

@@ -128,7 +128,7 @@ static void queue_setup(const struct sandbox_setup *setup, const struct agent_sy
     field_add(&payload, "projects", layout->projects ? layout->projects : "");
     field_add_all(&payload, "worktree", &plan->outside_worktrees);
     OWNED_STRS struct strs env = {0};
-    mask_filter_env(layout->config, setup->env, &env);
+    gate_filter_env(layout->config, setup->env, &env);
     field_add_all(&payload, "env", &env);
     buf_add_bytes(&payload, buf_str(of_gate), of_gate->len);
     mount_check_request(layout, plan, setup->just_started ? CHECK_STARTED : CHECK_WALLS,

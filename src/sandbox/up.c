@@ -258,7 +258,7 @@ static bool start_pod(struct up *up, struct err *err)
     if (up->is_new && !sandbox_spec_create(&up->spec, err))
         return false;
     if (!container_resume(sandbox, &up->container, err)) {
-        if (strstr(err->text, POD_PULL_FAILED)) /* the registry may have dropped it */
+        if (err->cause == POD_PULL_FAILED) /* the registry may have dropped it */
             image_forget_pushed(sandbox, up->spec.image_id);
         return false;
     }

@@ -64,9 +64,13 @@ const char *work_executed_by(const struct strs *executed, const char *top, const
                              bool is_link)
 {
     OWNED char *full = path_join(top, path);
-    for (size_t i = 0; i < executed->count; i++)
-        if (path_below(executed->items[i], full) || path_below(full, executed->items[i]))
+    str_lower(full); /* the host's disk may ignore case */
+    for (size_t i = 0; i < executed->count; i++) {
+        OWNED char *item = str_dup(executed->items[i]);
+        str_lower(item);
+        if (path_below(item, full) || path_below(full, item))
             return "git";
+    }
     return run_by(path, is_link);
 }
 
@@ -91,7 +95,7 @@ json_t *work_describe(const struct staging_repo *staging, const struct changes *
     json_t *files = json_array();
     OWNED_STRS struct strs executed = {0};
     if (changes->count)
-        git_folder_executed(staging, &executed);
+        staging_list_executed(staging, &executed);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
         const char *by = !change->after.mode

@@ -100,6 +100,7 @@ static bool remove_all(void *context, struct buf *output, struct err *err)
     bool is_noted = self->scratch->state && scratch_save(self->scratch, err);
     conn_cache_delete(sandbox);
     ports_delete(sandbox);
+    services_delete_state(sandbox);
     if (sandbox->is_pod ? !remove_from_cluster(self, was_ready, err)
                         : !remove_from_engine(self, is_noted, err))
         return false;
@@ -319,7 +320,7 @@ static bool write_tar(const void *context, int file, struct err *err)
     if (sandbox->is_pod)
         return pod_write_archive(sandbox, file, err);
     /* Until a migration has ended, only the old container is whole. */
-    bool is_migrated = storage_is_chosen(&self->scratch);
+    bool is_migrated = !self->scratch.state || storage_is_chosen(&self->scratch);
     const char *containers[] = {is_migrated ? sandbox->names.container : old_name,
                                 is_migrated ? old_name : sandbox->names.container};
     bool found = false;
@@ -374,7 +375,7 @@ static bool end_processes(const struct sandbox *sandbox, struct err *err)
         return false;
     if (!running.count)
         return true;
-    OWNED char *text = activity_text(&running);
+    OWNED char *text = strs_join_some(&running);
     log_warning("ending what runs in %s: %s", sandbox->names.container, text);
     return container_resume(sandbox, &container, err) && sandbox_stop(sandbox, 10, err);
 }

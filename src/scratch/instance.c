@@ -157,7 +157,7 @@ int scratch_find(struct sandbox *sandbox, struct scratch *scratch, struct contai
         (!scratch->state && !scratch_unknown(scratch->id, err)))
         return -1;
     bool is_ready = str_eq(scratch_text(scratch, "phase"), PHASE_READY);
-    if (is_ready && !storage_is_chosen(scratch) && !migrate_scratch(sandbox, scratch, err))
+    if (is_ready && !storage_is_chosen(scratch) && !scratch_migrate(sandbox, scratch, err))
         return -1;
     if (is_ready && json_at(scratch->state, KEY_RESTORING) &&
         !scratch_is_on_other_engine(sandbox, scratch) && !restore_finish(sandbox, scratch, err))
@@ -178,7 +178,7 @@ static bool refuse_while_busy(const struct sandbox *sandbox, const struct contai
 {
     OWNED_STRS struct strs running = {0};
     (void)activity_list(sandbox, container, &running, err); /* only for their names */
-    OWNED char *text = running.count ? activity_text(&running) : str_dup("a command");
+    OWNED char *text = running.count ? strs_join_some(&running) : str_dup("a command");
     err_refuse(err, "to destroy %s while these run in it: %s", sandbox->names.scratch, text);
     err_code(err, CODE_BUSY);
     if (sandbox->is_pod)

@@ -296,7 +296,8 @@ bool scratch_prepare(const struct layout *layout, const char *top, const struct 
     OWNED_STAGING struct staging_repo staging = STAGING_NONE;
     struct packer self = {
         .staging = &staging, .layout = layout, .scratch = scratch, .fields = fields};
-    bool ok = staging_open(layout, top, scratch->folder, &staging, err) && prepare(&self, err);
+    bool ok = staging_open(layout, top, scratch->folder, &staging, err) &&
+              staging_check_git_folder(&staging, layout, err) && prepare(&self, err);
     buf_free(&self.frames);
     return ok;
 }

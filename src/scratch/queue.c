@@ -43,7 +43,7 @@ static int64_t count_ahead(int queue, const char *own)
 
 /* One that waits in a pool does not count, nor does one that is being made: it has a ticket. One
  * that a killed caller left half made has no work, and would take a place for ever. */
-static bool takes_place(const char *id)
+static bool counts_toward_max(const char *id)
 {
     OWNED_SCRATCH struct scratch scratch = SCRATCH_NONE;
     if (!scratch_load(id, &scratch, ERR_IGNORED) || !scratch.state)
@@ -79,7 +79,7 @@ static bool count_running(const struct sandbox *sandbox, int64_t *count, struct 
         if (!container_is_up(&list.items[i]))
             continue;
         strs_remove(&others, id);
-        *count += !str_eq(id, sandbox->names.scratch) && takes_place(id);
+        *count += !str_eq(id, sandbox->names.scratch) && counts_toward_max(id);
     }
     for (size_t i = 0; i < others.count; i++)
         *count += is_being_removed(others.items[i]);

@@ -60,7 +60,7 @@ static bool read_name_and_bounds(const struct scratch_options *options,
 }
 
 static struct digest describe(const struct scratch_options *options, const char *top,
-                              const struct strs *agents)
+                              const struct strs *agents, const char *devcontainer)
 {
     OWNED_BUF struct buf text = {0};
     field_add(&text, "repository", top);
@@ -68,6 +68,8 @@ static struct digest describe(const struct scratch_options *options, const char 
     field_add(&text, "ref", options->ref ? options->ref : "");
     field_add_all(&text, "include", &options->includes);
     field_add_all(&text, "agent", agents);
+    if (devcontainer)
+        field_add(&text, "devcontainer", devcontainer);
     return digest_buf(&text);
 }
 
@@ -93,7 +95,7 @@ bool scratch_request_prepare(struct sandbox *sandbox, const struct scratch_optio
     if (!request->top || !survives_json(request->top, err) ||
         !survives_json(sandbox->layout.workspace, err))
         return false;
-    request->digest = describe(options, request->top, &agents);
+    request->digest = describe(options, request->top, &agents, sandbox->devcontainer_file);
     if (!scratch_choose_settings(sandbox, err))
         return false;
     if (request->snapshot && json_at(request->snapshot->state, KEY_ENVIRONMENT) &&

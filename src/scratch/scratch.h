@@ -240,6 +240,6 @@ bool storage_remove(const struct sandbox *sandbox, struct err *err);
 /* Version 0.1.0 kept the work in the container. This copies its files into volumes, under a
  * container of the current image. The old container stays, stopped, until the sandbox is destroyed.
  * One that is cut short starts again. It does nothing if there is no old container. */
-bool migrate_scratch(struct sandbox *sandbox, struct scratch *scratch, struct err *err);
+bool scratch_migrate(struct sandbox *sandbox, struct scratch *scratch, struct err *err);
 
 char *migrate_old_name(const struct sandbox *sandbox); /* of that container */

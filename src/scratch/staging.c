@@ -23,10 +23,10 @@ enum {
 
 bool git_ok(int result, struct err *err, const char *doing)
 {
-    const git_error *error = result < 0 ? git2.git_error_last() : NULL;
+
     if (result >= 0)
         return true;
-    err_set(err, "%s: %s", doing, error ? error->message : "libgit2 failed");
+    err_set(err, "%s: %s", doing, git2_error());
     if (result == GIT_ENOTFOUND)
         err->cause = ENOENT;
     return strstr(err->text, strerror(EINTR)) && err_hint(err, "If that is a FIFO, remove it.");
@@ -381,7 +381,7 @@ static bool check_no_links(int parent, const char *path, int levels, struct err 
     if (fstatat(parent, path_name(path), &info, AT_SYMLINK_NOFOLLOW) < 0 || S_ISREG(info.st_mode))
         return true;
     if (!S_ISDIR(info.st_mode)) {
-        err_refuse(err, "to write to the repository: %s is a link or a special file", path);
+        err_refuse(err, "to use the repository: %s is a link or a special file", path);
         return err_hint(err, "A sandbox may have put it there. Look at it, then remove it.");
     }
     OWNED_FD int folder = levels ? dir_open_beneath(parent, path_name(path), err) : -1;
@@ -415,37 +415,43 @@ static bool check_git_folder(const struct layout *layout, const char *named, str
     return folder >= 0;
 }
 
-bool git_folder_check(const struct staging_repo *staging, const struct layout *layout,
-                      struct err *err)
+bool staging_check_git_folder(const struct staging_repo *staging, const struct layout *layout,
+                              struct err *err)
 {
     return check_git_folder(layout, staging->common, err) &&
            (str_eq(staging->git_folder, staging->common) ||
             check_git_folder(layout, staging->git_folder, err));
 }
 
-static void add_real(struct strs *paths, const char *path, const char *folder)
+/* With each link of the working tree on the way there, since changing one leads git elsewhere. */
+static void add_real(const struct staging_repo *staging, struct strs *paths, const char *path,
+                     const char *folder)
 {
+    OWNED_STRS struct strs links = {0};
     OWNED char *full = env_absolute(path, folder);
-    OWNED char *real = path_resolve(full, NULL, ERR_IGNORED);
+    OWNED char *real = path_resolve(full, &links, ERR_IGNORED);
     if (real && !strs_has(paths, real))
         strs_add(paths, real);
+    for (size_t i = 0; i < links.count; i++)
+        if (path_below(staging->top, links.items[i]) && !strs_has(paths, links.items[i]))
+            strs_add(paths, links.items[i]);
 }
 
-void git_folder_executed(const struct staging_repo *staging, struct strs *paths)
+void staging_list_executed(const struct staging_repo *staging, struct strs *paths)
 {
     if (!staging->common)
         return;
     for (size_t i = 0; i < staging->config.files.count; i++)
-        add_real(paths, staging->config.files.items[i], NULL);
+        add_real(staging, paths, staging->config.files.items[i], NULL);
 
     const char *named = repo_config_text(&staging->config, "core.hookspath");
     OWNED char *hooks =
         *named ? env_absolute(named, staging->top) : path_join(staging->common, "hooks");
     OWNED_FD int folder = dir_open(hooks, ERR_IGNORED);
     OWNED_STRS struct strs names = {0};
-    add_real(paths, hooks, NULL);
+    add_real(staging, paths, hooks, NULL);
     if (folder >= 0)
         (void)dir_list(folder, &names, ERR_IGNORED);
     for (size_t i = 0; i < names.count; i++)
-        add_real(paths, names.items[i], hooks);
+        add_real(staging, paths, names.items[i], hooks);
 }

@@ -69,12 +69,12 @@ void staging_close(struct staging_repo *staging);
 
 /* Refuses links in a git folder that a container can write: libgit2 follows them as it writes
  * objects, refs and their logs. */
-bool git_folder_check(const struct staging_repo *staging, const struct layout *layout,
-                      struct err *err);
+bool staging_check_git_folder(const struct staging_repo *staging, const struct layout *layout,
+                              struct err *err);
 
 /* The real paths of the hooks, of their folder, and of each file that the configuration includes.
  */
-void git_folder_executed(const struct staging_repo *staging, struct strs *paths);
+void staging_list_executed(const struct staging_repo *staging, struct strs *paths);
 
 /* Takes libgit2's result. On a failure, adds its message to what we were doing. The cause is
  * ENOENT if an object is missing. */

@@ -323,7 +323,8 @@ bool scratch_open_host(const struct sandbox *sandbox, const struct scratch *scra
 {
     if (staging->host)
         return true;
-    if (!staging_open_host(staging, err) || !git_folder_check(staging, &sandbox->layout, err))
+    if (!staging_open_host(staging, err) ||
+        !staging_check_git_folder(staging, &sandbox->layout, err))
         return false;
     if (staging_has_reftable(staging))
         staging->reftable = reftable_open(sandbox, scratch, staging);

@@ -59,7 +59,8 @@ json_t *work_describe(const struct staging_repo *staging, const struct changes *
 /* depth counts the names in the link's own path. */
 bool work_link_leads_out(const char *link, size_t depth);
 
-/* Which program of the host's would execute a file, or NULL. executed is git_folder_executed's. */
+/* Which program of the host's would execute a file, or NULL. executed is staging_list_executed's.
+ */
 const char *work_executed_by(const struct strs *executed, const char *top, const char *path,
                              bool is_link);
 

@@ -47,11 +47,11 @@ static bool add_volumes(const struct sandbox *sandbox, json_t *service,
     bool is_kept = false;
     for (size_t i = 0; of_postgres && i < targets.count; i++)
         is_kept |= path_below(targets.items[i], of_postgres) != NULL;
-    if (of_postgres && *of_postgres == '/' && of_postgres[1] && !is_kept)
-        strs_add(&likely, of_postgres);
     if (likely.count &&
         !image_find_paths(sandbox, image->id, &likely, PATHS_THAT_EXIST, &guessed, err))
         return false;
+    if (of_postgres && *of_postgres == '/' && of_postgres[1] && !is_kept)
+        strs_add(&guessed, of_postgres); /* the server makes it, so the image may lack it */
     for (size_t i = 0; i < targets.count; i++) {
         while (str_ends(targets.items[i], "/"))
             targets.items[i][strlen(targets.items[i]) - 1] = '\0';
@@ -75,7 +75,7 @@ static bool find_image(const struct engine *engine, json_t *service, struct imag
     if (!*image->id &&
         (!image_pull(engine, name, err) || !image_config_inspect(engine, name, image, err)))
         return false;
-    image_settle_command(service, image);
+    image_resolve_command(service, image);
     return json_object_set_new(service, "imageId", json_string(image->id)) == 0;
 }
 

@@ -12,8 +12,13 @@
     "while sleep 2; do grep -q " SOCKET_NAME \
     " /proc/net/unix; [ $? != 1 ] || exec sh -c 'kill 1'; done"
 
+#define COPIED                                                                         \
+    "service-copies" /* {volume: when the repository's files were last copied into it} \
+                      */
+
 enum {
-    STOP_GRACE_S = 10
+    STOP_GRACE_S = 10,
+    FILE_TIME_LAG_US = 20000 /* the kernel stamps files by a coarse clock */
 };
 
 static char *container_name(const struct sandbox *sandbox, const char *name)
@@ -34,19 +39,24 @@ static json_t *find(const struct sandbox *sandbox, const char *name, struct err 
     return NULL;
 }
 
+static char *volume_of(const struct sandbox *sandbox, json_t *service, json_t *mount)
+{
+    const char *source = json_text_at(mount, "source");
+    OWNED char *unnamed =
+        str_fmt("%s %s", json_text_at(service, "name"), json_text_at(mount, "target"));
+    return volume_name_for(sandbox->names.container, *source ? source : unnamed);
+}
+
 static bool add_mounts(const struct sandbox *sandbox, json_t *service, struct container_spec *spec,
                        struct err *err)
 {
     size_t i;
     json_t *mount;
     json_array_foreach (json_at(service, "mounts"), i, mount) {
-        const char *source = json_text_at(mount, "source"), *target = json_text_at(mount, "target");
+        const char *target = json_text_at(mount, "target");
         bool is_volume = str_eq(json_text_at(mount, "type"), "volume");
-        if (!*source)
-            source = arena_fmt(&spec->arena, "%s %s", json_text_at(service, "name"), target);
-        source = is_volume
-                     ? arena_keep(&spec->arena, volume_name_for(sandbox->names.container, source))
-                     : "mode=1777";
+        const char *source =
+            is_volume ? arena_keep(&spec->arena, volume_of(sandbox, service, mount)) : "mode=1777";
         container_mounts_add(&spec->mounts,
                              (struct container_mount){is_volume ? MOUNT_VOLUME : MOUNT_TMPFS,
                                                       source, target, false});
@@ -98,15 +108,77 @@ static bool create(const struct starting *self, const char *start, struct err *e
     return container_create(&sandbox->engine, &spec, err);
 }
 
-static bool copy_in(struct sandbox *sandbox, const struct starting *self, struct err *err)
+/* Of the volume that lies under a copy; NULL if none does. */
+static char *volume_under(const struct starting *self, json_t *copy)
 {
-    json_t *copies = json_at(self->service, "copies");
+    size_t i;
+    json_t *mount;
+    json_array_foreach (json_at(self->service, "mounts"), i, mount)
+        if (str_eq(json_text_at(mount, "target"), json_text_at(copy, "target")))
+            return volume_of(self->sandbox, self->service, mount);
+    return NULL;
+}
+
+/* The service keeps its changes in such a volume, so only files that changed on the host go in
+ * again. */
+static bool plan_copies(const struct starting *self, json_t *copies, json_t *copied,
+                        struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    size_t i;
+    json_t *copy;
+    json_array_foreach (copies, i, copy) {
+        OWNED char *name = volume_under(self, copy);
+        OWNED_OBJECT struct object_info volume = {0};
+        if (!name)
+            continue;
+        if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err))
+            return false;
+        if (*volume.id) {
+            json_object_set(copy, "since_us", json_object_get(copied, name));
+        } else if (json_object_del(copied, name) == 0 &&
+                   !state_save(COPIED, sandbox_key(sandbox).text, copied, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool copy_in(struct sandbox *sandbox, const struct starting *self, json_t *copies,
+                    json_t *copied, struct err *err)
+{
+    int64_t began_us = clock_wall_us() - FILE_TIME_LAG_US;
     OWNED char *state = state_folder();
-    if (!json_array_size(copies))
-        return true;
     OWNED_FD int file = file_create_unnamed(state, err);
-    return file >= 0 && devcontainer_pack_copies(sandbox, copies, file, err) &&
-           container_copy_to(&sandbox->engine, self->container, "/", file, err);
+    if (file < 0 || !devcontainer_pack_copies(sandbox, copies, file, err) ||
+        !container_copy_to(&sandbox->engine, self->container, "/", file, err))
+        return false;
+    size_t i;
+    json_t *copy;
+    json_array_foreach (copies, i, copy) {
+        OWNED char *name = volume_under(self, copy);
+        if (name)
+            json_object_set_new(copied, name, json_integer(began_us));
+    }
+    return state_save(COPIED, sandbox_key(sandbox).text, copied, err);
+}
+
+static bool create_and_fill(struct sandbox *sandbox, const struct starting *self, const char *start,
+                            struct err *err)
+{
+    OWNED_JSON json_t *copies = json_deep_copy(json_at(self->service, "copies"));
+    OWNED_JSON json_t *copied = NULL;
+    if (!json_array_size(copies))
+        return create(self, start, err);
+    if (!state_load(COPIED, sandbox_key(sandbox).text, &copied, ERR_IGNORED) || !copied)
+        copied = json_object();
+    return plan_copies(self, copies, copied, err) && create(self, start, err) &&
+           copy_in(sandbox, self, copies, copied, err);
+}
+
+void services_delete_state(const struct sandbox *sandbox)
+{
+    state_delete(COPIED, sandbox_key(sandbox).text);
 }
 
 static bool stop_and_remove(const struct engine *engine, const struct container_info *container,
@@ -157,8 +229,7 @@ static bool ensure(struct sandbox *sandbox, const struct container_info *beside,
     struct starting self = {sandbox, beside, service, name, !follows_built(sandbox, service), {0}};
     log_note("starting the service %s", json_text_at(service, "name"));
     health_listening(&self, &self.before);
-    bool ok = (create(&self, start, err) && copy_in(sandbox, &self, err) &&
-               container_start(engine, name, err)) ||
+    bool ok = (create_and_fill(sandbox, &self, start, err) && container_start(engine, name, err)) ||
               err_context(err, "the service %s", json_text_at(service, "name"));
     ok = ok && health_await(&self, err);
     strs_free(&self.before);

@@ -22,6 +22,9 @@ json_t *services_list(const struct sandbox *sandbox, struct err *err);
 bool services_read_log(const struct sandbox *sandbox, const char *name, int lines, struct buf *text,
                        struct err *err);
 
+/* When their volumes are removed. */
+void services_delete_state(const struct sandbox *sandbox);
+
 /* These go by the engine's labels. */
 
 bool services_stop(const struct sandbox *sandbox, struct err *err);    /* their data stays */

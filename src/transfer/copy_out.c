@@ -56,6 +56,15 @@ static char *inode_at(int folder, const char *name)
 }
 
 /* By a rename, which replaces a link and does not follow it. */
+/* A private file stays private. */
+static mode_t mode_for(int folder, const char *name, const struct tar_entry *entry)
+{
+    struct stat old;
+    bool exists = fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
+    mode_t mode = exists ? old.st_mode & 0666 : 0666;
+    return entry->mode & S_IXUSR ? mode | (mode & 0444) >> 2 : mode;
+}
+
 static bool write_entry(struct unpacker *self, const struct tar_stream *tar,
                         const struct tar_entry *entry, const char *path, struct err *err)
 {
@@ -69,9 +78,8 @@ static bool write_entry(struct unpacker *self, const struct tar_stream *tar,
         return err_refuse(err,
                           "to write it: this disk takes it for another name that was just copied");
     OWNED char *draft = str_fmt(".sandbox-cp-%ld", (long)getpid());
-    OWNED_FD int file = S_ISLNK(entry->mode)
-                            ? -1
-                            : file_create(folder, draft, entry->mode & S_IXUSR ? 0777 : 0666, err);
+    OWNED_FD int file =
+        S_ISLNK(entry->mode) ? -1 : file_create(folder, draft, mode_for(folder, name, entry), err);
     bool ok = S_ISLNK(entry->mode)
                   ? symlinkat(entry->link, folder, draft) == 0 || err_sys(err, "cannot link it")
                   : file >= 0 && tar_read_into(tar, file, err);

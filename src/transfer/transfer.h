@@ -25,7 +25,7 @@ bool transfer_check_links(const struct layout *layout, const struct strs *links,
 
 struct copy {
     const char *source, *target;
-    const struct strs *executed;         /* coming out: git_folder_executed's */
+    const struct strs *executed;         /* coming out: staging_list_executed's */
     bool (*trusts)(const void *context); /* coming out: asked if the host would execute a file */
     const void *context;
 

@@ -273,7 +273,8 @@ enum probe_state probe_wall(const struct probe_input *input, const struct wall *
     if (newer)
         return probe_result(
             PROBE_PARTIAL, detail,
-            "%s came after the sandbox started, and is protected from the next start on", newer);
+            "%s was added after the sandbox started, and is protected from the next start on",
+            newer);
     if (wall == &walls[WALL_HIDDEN] && config->text[SET_HIDE] && !*config->text[SET_HIDE])
         return probe_result(PROBE_OFF, detail, "SANDBOX_HIDE is empty");
     probe_result(PROBE_HOLDS, detail, "%s (%zu probed", wall->promise, probed);

@@ -91,7 +91,7 @@ static bool await_writers(const struct sandbox *sandbox, const struct container_
         if (!open.count)
             return true;
         if (clock_left_ms(deadline) == 0) {
-            OWNED char *names = activity_text(&open);
+            OWNED char *names = strs_join_some(&open);
             log_warning("these stay open for writing, and are copied as they are at this instant: "
                         "%s",
                         names);

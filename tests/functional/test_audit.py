@@ -244,7 +244,7 @@ def test_odd_files_are_reported_and_nothing_outside_is_touched(world):
         rm -r notes/.vscode; ln -s {outside.parent} notes/.vscode
         git init -q odd; cd odd; git commit --allow-empty -m One
         mkfifo .envrc .git/objects/pack/pack-1.idx; truncate -s 10G .mcp.json
-        printf '[include]\\npath = config\\npath = {outside}\\n' >>.git/config
+        printf '[include]\\npath = config\\npath = ./config\\npath = {outside}\\n' >>.git/config
         printf '[core' >.git/config.worktree; ln -s loop .git/hooks/loop
         name=$(printf 'a\\033[2J\\n\\377'); mkdir "$name"; touch "$name/.envrc"
         mkdir -p $(printf 'd/%.0s' $(seq 120))""")

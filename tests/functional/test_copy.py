@@ -99,6 +99,18 @@ def test_hidden_files_and_planted_links_stay_out(world, repo):
     assert_says(world.run("cp", repo / "planted/id", "box:/tmp", status=77), "planted")
     assert_says(world.run("cp", repo, "box:/tmp"), "not copied")
     assert scratch.sh("ls -A /tmp/app").split() == [".gitignore", "README", "planted"]
+    world.write(world.root / "c/a.pem", "secret")
+    assert_says(world.run("cp", world.root / "c", "box:/tmp"), "not copied")
+    assert scratch.sh("ls -A /tmp/c") == ""
+
+
+def test_a_private_file_stays_private(world, repo):
+    scratch = Scratch(world, repo)
+    scratch.sh("echo new >/tmp/notes")
+    notes = world.write(repo / "notes", "old")
+    notes.chmod(0o600)
+    world.run("cp", f"{scratch.id}:/tmp/notes", notes)
+    assert (notes.read_text(), notes.stat().st_mode & 0o777) == ("new\n", 0o600)
 
 
 def test_include_copies_ignored_paths_which_are_no_work(world, repo):

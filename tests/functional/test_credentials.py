@@ -1,5 +1,8 @@
 """Credentials in the projects folder cannot be read inside, with no setting."""
 import os
+import signal
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +17,12 @@ on_either_disk = pytest.mark.usefixtures("either_disk")
 MARK = "Zq7Kx2Lm9Pw4"
 TOKEN = f"ghp_{MARK}Rt8Vb3Nc6Hd1Jf5Gs0Ya7Ue2"
 PASSWORD = f"{MARK}x9Tq4"
+
+
+def armored(kind):
+    return f"-----BEGIN {kind}-----\n\n{MARK * 5}\n-----END {kind}-----\n"
+
+
 SECRETS = {
     ".env": f"PORT=3000\nGITHUB_TOKEN={TOKEN}\n",
     "a/b/c/d/e/f/.env.production": f"DATABASE_URL=postgres://app:{PASSWORD}@db/app\r\n",
@@ -29,6 +38,8 @@ SECRETS = {
     "..env.swp": f"b0VIM\0\0\0DB_PASSWORD={PASSWORD}\0\0",
     "ops/secrets/database": f"{PASSWORD}\n",
     "notes/onboarding.md": f"Log in with {TOKEN} first.\n",
+    "deploy.txt": armored("OPENSSH PRIVATE KEY"),
+    "signing.asc": armored("PGP PRIVATE KEY BLOCK"),
     "vendor/acme/lib/.git/config": f'[remote "origin"]\nurl = https://a:{PASSWORD}@h/lib\n',
     "../target/shop/.env": f"TOKEN={TOKEN}\n",
     "../loose/deploy.env": f"TOKEN={TOKEN}\n",
@@ -47,6 +58,16 @@ def leaks(world):
         {{ cat /tmp/all; sed -E 's,[^/]*$,\\U&,' /tmp/all
           sed -E 's,(projects/)(.*),\\1\\U\\2,' /tmp/all
         }} | tr '\\n' '\\0' | sudo xargs -0 grep -lsa {MARK} || true""").split()
+
+
+def watchers(world):
+    """The processes that hold this world's lock of the watch."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/fd/3"):
+        with suppress(OSError):
+            if os.readlink(link).startswith(f"{world.state}/locks/watch-"):
+                found.append(int(link.parts[2]))
+    return found
 
 
 def work_repository(world, untracked):
@@ -167,8 +188,28 @@ def test_what_runs_on_after_its_command_is_watched_too(world, was_hidden):
     assert_says(world.run("exec", "true", status=77), "paused", "--recreate")
 
 
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
+def test_what_an_editor_starts_is_watched_too(world):
+    world.up()
+    wait_until(lambda: watchers(world), "the watch")
+    world.engine.exec(world.container, "sh", "-c", "sleep 600 >/dev/null 2>&1 &")
+    world.write(".envrc", f"export TOKEN={TOKEN}\n")
+    wait_until(lambda: inspect(world)["State"]["Paused"], "the pause")
+    world.run("down")
+    wait_until(lambda: not watchers(world), "the watch's end")
+
+
+def test_the_watch_ends_on_a_signal_and_the_next_command_starts_another(world):
+    for _ in range(2):
+        world.sh("true")
+        pid, = wait_until(lambda: watchers(world), "the watch")
+        os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: not watchers(world), "the watch's end")
+
+
 def test_a_scratch_sandbox_of_a_work_repository_gets_none(world):
-    names = (".env", ".npmrc", "edited.yml", "ops/secrets/database", "notes/onboarding.md")
+    names = (".env", ".npmrc", "edited.yml", "ops/secrets/database", "notes/onboarding.md",
+             "deploy.txt", "signing.asc", "src/settings.json")
     work = work_repository(world, {**{name: SECRETS[name] for name in names}, **READABLE})
     world.env["SANDBOX_NETWORK"] = "none"
     box = Scratch(world, work)

@@ -240,3 +240,25 @@ def test_a_service_that_extends_another_file_s_and_both_kinds_of_env_file(world)
     app.configure({"image": world.base, "runArgs": ["--env-file", "dev.env"]})
     app.write("dev.env", '# c\nP=ab$cd\nQ="a" #b\n')
     assert [app.show()["containerEnv"][name] for name in "PQ"] == ["ab$cd", '"a" #b']
+
+
+def test_a_registry_cannot_lead_to_another_port_of_the_host(world):
+    with Registry() as other:
+        world.registry.url = other.url  # where it sends clients for a token
+        app = Project(world, {"image": world.base})
+        assert f"refusing to fetch from {other.host}" in app.show()["unknown"][0]
+        assert other.requests == []
+
+
+def test_a_bind_that_cannot_be_as_asked_is_named(world):
+    world.base = world.registry.add_image("volume", {}, Volumes={"/app/data": {}})
+    shown = compose(world, """
+services:
+  app:
+    image: BASE
+    environment: {build: dev}
+    volumes: ["..:/app", "../data:/app/data", "../fixtures:/app/fixtures:ro"]
+""", **{"data/a": "", "fixtures/a": ""}).show()
+    assert "has a VOLUME there" in dropped(shown) and "it is writable" in dropped(shown)
+    assert [mount["target"] for mount in shown["mounts"]] == ["/app/data"]
+    assert shown["containerEnv"]["build"] == "dev"

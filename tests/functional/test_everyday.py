@@ -182,6 +182,14 @@ def test_git_inside_sees_no_change_in_a_hidden_file(world):
     assert_says(world.run("exec", "-w", "app", "git", "diff", status=128), "index.lock")
 
 
+def test_a_hidden_file_is_safe_from_what_a_hook_left_running(world):
+    app = make_repository(world, "app", {".env": "A=1\n"})
+    world.env["SANDBOX_HIDE"] = ".env"
+    world.sh("""cd app; git -c 'alias.leave=!export -p >/tmp/left' leave
+        . /tmp/left; echo more >>README; PATH=${PATH#*git-core:} git commit -qam Later""")
+    assert git(world, app, "show", "--format=", "--name-only") == "README"
+
+
 def test_a_hidden_file_is_safe_from_sparse_checkouts_renames_and_forced_adds(world):
     app = make_repository(world, "app", {"web/.env": "B=1\n", "web/a": "", "other/a": ""},
                           {".env": "A=1\n", ".gitignore": "!.env\n"})

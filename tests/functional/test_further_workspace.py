@@ -82,3 +82,12 @@ def test_a_working_folder_is_found_through_the_link_that_names_the_workspace(wor
     assert world.run("exec", "-w", f"{link}/", "pwd", "-P").stdout == "/workspace/oss\n"
     assert world.run("exec", "-w", "/tmp", "pwd").stdout == "/tmp\n"
     assert "missing" in world.run("exec", "-w", link / "missing", "true", status=125).stderr
+
+
+def test_nuke_keeps_an_inbox_that_another_workspace_uses(world):
+    world.env["SANDBOX_INBOX_DIR"] = world.root / "inbox"
+    other = installed_with_a_workspace(world)
+    world.up(cwd=other)
+    run = world.run("run-headless", "echo", "kept", cwd=other).stdout.strip()
+    assert_says(world.run("nuke", "--all", "--yes"), "another workspace")
+    assert world.run("runs", "logs", run, cwd=other).stdout == "kept\n"

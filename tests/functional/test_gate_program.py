@@ -434,12 +434,16 @@ def test_replies_keep_their_meaning(gate, origin):
                  "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n"):
         assert_refused(raw(text), "cannot be used", status=502)
     for text in ("Content-Length: 9\r\n\r\nshort", "Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\n"):
-        with pytest.raises(http.client.IncompleteRead):
+        with pytest.raises(ConnectionResetError):
             raw(f"HTTP/1.1 200 OK\r\n{text}")
     old = gate.open()
     chunks = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n"
     old.sendall(f"GET http://{origin.open}/raw/{chunks.hex()} HTTP/1.0\r\n\r\n".encode())
     assert read_to_end(old) == b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nhi"
+    cut = gate.open()
+    cut.sendall(f"GET http://{origin.open}/raw/{chunks[:-5].hex()} HTTP/1.0\r\n\r\n".encode())
+    with pytest.raises(ConnectionResetError):
+        read_to_end(cut)
 
 
 def test_changes_reach_open_connections(gate, origin):

@@ -171,3 +171,9 @@ def test_it_touches_only_the_sandboxes_that_it_was_given(world, repo):
     given.call("read_file", id="mine", path=str(host_file), fails=True)
     refused = given.call("run", id="mine", command="curl -s http://no.example/")
     assert refused["refused_hosts"] == ["no.example"]
+
+
+def test_an_agent_cannot_change_the_ref_that_the_user_gave(world, repo):
+    client = Client(world, repo, "--ref", "HEAD")
+    assert "--ref" in str(client.call("create", fails=True, ref="other"))
+    assert states(world) == {}

@@ -622,3 +622,26 @@ def test_a_merge_waits_for_the_locks_of_git(world):
     assert merge.wait() == 0, merge.stderr.read()
     assert git(world, repo, "status", "--short") == "" and not index_lock.exists()
     assert git(world, repo, "show", "HEAD:README") == "theirs"
+
+
+@pytest.mark.transport("engine")
+def test_other_ways_to_the_hooks_need_trust_too(world):
+    repo = make_repository(world, "linked", {"tools/hooks/README": ""})
+    (repo / "hooks").symlink_to("tools/hooks")
+    git(world, repo, "add", "hooks")
+    git(world, repo, "commit", "-qm", "Link")
+    git(world, repo, "config", "core.hooksPath", "hooks")
+    box = Scratch(world, repo)
+    box.sh("mkdir -p x Tools/hooks; touch x/pre-commit Tools/hooks/pre-push; ln -sfn x hooks")
+    report = box.json("merge", status=77)
+    assert report["outcome"] == "untrusted"
+    assert sorted(report["paths"]) == ["Tools/hooks/pre-push", "hooks"]
+
+
+@pytest.mark.transport("engine")
+def test_a_link_among_the_objects_is_not_followed(world):
+    repo, other = make_repository(world, "planted"), make_repository(world, world.home / "work")
+    folder = next((other / ".git/objects").glob("??"))
+    shutil.rmtree(repo / ".git/objects" / folder.name, ignore_errors=True)
+    (repo / ".git/objects" / folder.name).symlink_to(folder)
+    assert "is a link" in world.run("scratch", "create", cwd=repo, status=77).stderr

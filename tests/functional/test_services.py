@@ -143,3 +143,27 @@ services:
     for count in "12":
         assert app.sh("redis-cli incr n; redis-cli -p 7001 incr n").split() == [count, count]
         app.run("down")
+
+
+def test_what_a_service_writes_outlasts_down(world, image):
+    redis = stand_in(world, image, "redis")
+    app = Project(world, {"dockerComposeFile": "c.yml", "service": "app"}, {
+        ".devcontainer/db/rows": "seed\n", ".devcontainer/db/settings": "first\n",
+        ".devcontainer/c.yml": f"""
+services:
+  app: {{image: {redis}, user: vscode, command: sleep infinity}}
+  db:
+    image: {redis}
+    user: root
+    environment: {{PGDATA: /new/pg}}
+    volumes: ["./db:/db"]
+    command: >-
+      sh -c 'mkdir -p /new/pg; echo row >>/db/rows; echo start >>/new/pg/log;
+      cat /db/rows /db/settings /new/pg/log; exec redis-server --loglevel warning'
+"""})
+    app.up()
+    app.run("down")
+    app.write(".devcontainer/db/settings", "second\n")
+    app.up()
+    said = app.run("services logs", "db").stdout.split()
+    assert said[:6] == ["seed", "row", "row", "second", "start", "start"]

@@ -143,6 +143,32 @@ static void paths_are_cut_at_slashes_only(void **state)
     assert_null(path_below("", "/a"));
 }
 
+static void a_star_stays_in_a_name_and_two_stand_for_any_folders(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *glob, *path;
+        bool matches;
+    } rows[] = {
+        {"**/config/**/*.pem", "/top/app/config/key.pem", true},
+        {"**/config/**/*.pem", "/top/config/a/b/key.pem", true},
+        {"**/config/**/*.pem", "/top/app/key.pem", false},
+        {"**/fixtures/*.pem", "/top/app/fixtures/test.pem", true},
+        {"**/fixtures/*.pem", "/top/app/fixtures/prod/live.pem", false},
+        {"**/test*.env", "/top/app/tests/prod/real.env", false},
+        {"**/a", "/top/a/b/a", true},
+        {"./keys/**", "/top/keys/a/b", true},
+        {"keys/**", "/top/keys", false},
+        {"keys/**.pem", "/top/keys/a/b.pem", true},
+        {"keys/*", "/top/keys/a/b", false},
+        {"keys/*", "/other/keys/a", false},
+        {"*.pem", "/other/a.pem", true},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++)
+        if (path_glob_matches(rows[i].glob, "/top", rows[i].path) != rows[i].matches)
+            fail_msg("%s and %s", rows[i].glob, rows[i].path);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +178,7 @@ int main(void)
         cmocka_unit_test(only_valid_utf8_has_a_length),
         cmocka_unit_test(numbers_are_read_strictly),
         cmocka_unit_test(paths_are_cut_at_slashes_only),
+        cmocka_unit_test(a_star_stays_in_a_name_and_two_stand_for_any_folders),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,17 +34,6 @@ static const struct {
           "--warnings-as-errors --disable-compression"},
 };
 
-/* Whether word matches any of the globs, which have spaces between. */
-static bool flag_matches_globs(const char *word, const char *globs)
-{
-    OWNED_STRS struct strs each = {0};
-    strs_split(&each, globs, " ");
-    for (size_t i = 0; i < each.count; i++)
-        if (fnmatch(each.items[i], word, 0) == 0)
-            return true;
-    return false;
-}
-
 static bool flag_is_flag(const char *arg)
 {
     return arg[0] == '-' && arg[1];
@@ -58,7 +47,7 @@ static enum flag_value flag_value_of(const char *program, const char *flag)
     for (size_t i = 0; i < COUNT(program_flags); i++) {
         if (!str_eq(program, program_flags[i].program))
             continue;
-        bool is_exception = flag_matches_globs(flag, program_flags[i].exceptions);
+        bool is_exception = str_matches_any(program_flags[i].exceptions, flag, 0);
         if (program_flags[i].usual == FLAG_ALONE)
             return is_exception ? FLAG_TAKES_NEXT : FLAG_ALONE;
         bool has_value = flag[1] != '-' && flag[2]; /* -nprod */
@@ -70,17 +59,17 @@ static enum flag_value flag_value_of(const char *program, const char *flag)
 static bool sudo_runs_nothing(const char *flag)
 {
     if (flag[1] == '-')
-        return flag_matches_globs(flag,
-                                  "--edit --list --validate --remove-timestamp --help --version");
+        return str_matches_any("--edit --list --validate --remove-timestamp --help --version", flag,
+                               0);
     return strcspn(flag, "elvKV") < strcspn(flag, "CDRTUghprtu");
 }
 
 static bool sudo_takes_next(const char *flag)
 {
     if (flag[1] == '-')
-        return flag_matches_globs(flag,
-                                  "--close-from --chdir --chroot --command-timeout --other-user "
-                                  "--group --host --prompt --role --type --user");
+        return str_matches_any("--close-from --chdir --chroot --command-timeout --other-user "
+                               "--group --host --prompt --role --type --user",
+                               flag, 0);
     return strcspn(flag, "CDRTUghprtu") + 1 == strlen(flag);
 }
 
@@ -195,7 +184,7 @@ static bool find_words(const char *program, char *const *args, struct strs *word
                 strs_add(words, *args);
         } else if (str_eq(*args, "--")) {
             has_flags = false;
-        } else if (flag_matches_globs(*args, "-h -help --help")) {
+        } else if (str_matches_any("-h -help --help", *args, 0)) {
             return false;
         } else if (args[1] && !flag_is_flag(args[1]) &&
                    flag_value_of(program, *args) == FLAG_TAKES_NEXT) {
@@ -212,7 +201,7 @@ static enum verdict verdict_on(const char *program, const char *earlier, const c
 {
     for (const struct row *row = rows; row < rows + COUNT(rows); row++)
         if (str_eq(row->program, program) && fnmatch(row->after, earlier, 0) == 0 &&
-            flag_matches_globs(word, row->words))
+            str_matches_any(row->words, word, 0))
             return row->verdict;
     return READ_ON;
 }

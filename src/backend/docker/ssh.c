@@ -57,7 +57,7 @@ static pid_t connector;
 static struct sockaddr_un socket_path = {.sun_family = AF_UNIX};
 
 /* A forked child may have closed its parent's descriptor, and used the number again. */
-static int capture_stderr(void)
+static int take_stderr_fd(void)
 {
     int fd = fd_move(&ssh_stderr);
     return connector == getpid() ? fd : -1;
@@ -136,7 +136,7 @@ static bool listen_once(const void *context)
 {
     const struct remote_engine *remote = context;
     int output[2];
-    fd_close(&(int){capture_stderr()});
+    fd_close(&(int){take_stderr_fd()});
     if (!remote->ssh_program || !fd_pipe(output))
         return false;
     ssh_stderr = output[0];
@@ -166,7 +166,7 @@ void ssh_set_target(const struct remote_engine *remote, struct http_request *req
 static void read_stderr(struct buf *output)
 {
     int64_t deadline = clock_ms() + STDERR_WAIT_MS;
-    OWNED_FD int from = capture_stderr();
+    OWNED_FD int from = take_stderr_fd();
     struct pollfd fd = {.fd = from, .events = POLLIN};
     while (from >= 0 && !output->overflowed && poll(&fd, 1, clock_left_ms(deadline)) > 0) {
         char chunk[1024];

@@ -67,10 +67,13 @@ static bool check_containers(const struct awaiting *self, struct err *err)
         const char *reason = json_text_at(status, "state.waiting.reason"),
                    *message = json_text_at(status, "state.waiting.message");
         if (str_matches_any("ErrImage* ImagePullBackOff InvalidImageName", reason, 0) &&
-            !strstr(message, "QPS exceeded"))
-            return fail(err, "the node " POD_PULL_FAILED " the image", message,
-                        "The nodes have to reach SANDBOX_REGISTRY. For a private one, give the "
-                        "namespace's default service account an imagePullSecret.");
+            !strstr(message, "QPS exceeded")) {
+            fail(err, "the node cannot pull the image", message,
+                 "The nodes have to reach SANDBOX_REGISTRY. For a private one, give the "
+                 "namespace's default service account an imagePullSecret.");
+            err->cause = POD_PULL_FAILED;
+            return false;
+        }
         if (str_matches_any("*Error", reason, 0))
             return fail(err, "the node cannot start the pod", message,
                         "`kubectl describe pod` says more.");

@@ -4,6 +4,8 @@
 
 #include "backend/backend.h"
 
+#include <errno.h>
+
 #define CLUSTER_PROXY_OPTION "--cluster-proxy"
 #define GATE_SUFFIX "-gate"
 
@@ -33,4 +35,4 @@ bool cluster_check_rights(const struct engine *engine, struct buf *version, stru
 bool pod_await(const struct engine *engine, const char *name, int64_t restarts, struct err *err);
 bool pod_refuse(const char *unasked, struct err *err); /* always false */
 int64_t pod_restarts(const struct container_info *container);
-#define POD_PULL_FAILED "cannot pull" /* in the text of such a failure */
+#define POD_PULL_FAILED ENOEXEC /* the cause of such a failure */

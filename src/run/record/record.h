@@ -130,8 +130,9 @@ int64_t log_view_last_lines(const struct log_view *view, int64_t count); /* wher
 /* Whether a run is alive. Its recorder holds a FIFO open, where no container can reach it. The
  * kernel closes it however the recorder ends, and a byte written to it cancels the run. */
 
-int run_lock_acquire(const char *id, struct err *err); /* before the run's folder exists */
-void run_lock_release(const char *id);                 /* after its exit_code does */
+int run_lock_acquire(const char *id, struct err *err);   /* before the run's folder exists */
+void run_lock_release(const char *id);                   /* after its exit_code does */
+bool run_lock_cancel(const char *id, int signal_number); /* false if nobody holds it */
 
 /* Opens a run's record. If it has no holder and no exit_code, it is first finished as lost. */
 bool run_lock_open_record(const struct layout *layout, int runs, const char *id,
