@@ -36,9 +36,12 @@ static bool copy_files(const struct sandbox *sandbox, const struct container_inf
                        struct helper_container *helper, struct err *err)
 {
     OWNED_STRS struct strs running = {0};
-    if (!activity_list(sandbox, container, &running, err) ||
-        (running.count && !container_pause(&sandbox->engine, container->id, err)))
+    if (!activity_list(sandbox, container, &running, err))
         return false;
+    if (running.count && !container_pause(&sandbox->engine, container->id, err)) {
+        OWNED char *names = strs_join_some(&running);
+        return err_hint(err, "End what runs there (%s), and try again.", names);
+    }
     bool ok = helper_repeat(helper, NULL, err);
     if (running.count) /* a command may have done so */
         (void)container_unpause(&sandbox->engine, container->id, ERR_IGNORED);

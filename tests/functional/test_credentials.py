@@ -9,6 +9,7 @@ import pytest
 from support.observe import assert_says, inspect, succeeding, walls_not_holding
 from support.repositories import git, make_repository, save_as_an_editor_does
 from support.scratch import Scratch
+from support.traits import traits
 from support.wait import wait_until
 
 pytestmark = pytest.mark.once
@@ -68,6 +69,12 @@ def watchers(world):
             if os.readlink(link).startswith(f"{world.state}/locks/watch-"):
                 found.append(int(link.parts[2]))
     return found
+
+
+def await_halt(world):
+    """An engine that cannot pause the sandbox stops it."""
+    state = "exited" if traits()["no cgroups"] else "paused"
+    wait_until(lambda: inspect(world)["State"]["Status"] == state, f"the state {state}")
 
 
 def work_repository(world, untracked):
@@ -153,6 +160,7 @@ def test_on_a_disk_that_ignores_case_the_hosts_commits_show_and_nothing_made_ins
     assert world.sh("cd ../projects/work; test -d both; cat empty link both.*") == "hello\nmine"
 
 
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_a_sandbox_in_use_is_paused_while_a_credential_is_readable(world):
     work = work_repository(world, {".env": SECRETS[".env"]})
     world.up()
@@ -184,17 +192,17 @@ def test_what_runs_on_after_its_command_is_watched_too(world, was_hidden):
     work = work_repository(world, {".env": SECRETS[".env"] if was_hidden else "PORT=1\n"})
     world.sh("tmux new-session -d sleep 600")
     save_as_an_editor_does(work / ".env", SECRETS[".env"])
-    wait_until(lambda: inspect(world)["State"]["Paused"], "the pause")
-    assert_says(world.run("exec", "true", status=77), "paused", "--recreate")
+    await_halt(world)
+    if not traits()["no cgroups"]:
+        assert_says(world.run("exec", "true", status=77), "paused", "--recreate")
 
 
-@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_what_an_editor_starts_is_watched_too(world):
     world.up()
     wait_until(lambda: watchers(world), "the watch")
     world.engine.exec(world.container, "sh", "-c", "sleep 600 >/dev/null 2>&1 &")
     world.write(".envrc", f"export TOKEN={TOKEN}\n")
-    wait_until(lambda: inspect(world)["State"]["Paused"], "the pause")
+    await_halt(world)
     world.run("down")
     wait_until(lambda: not watchers(world), "the watch's end")
 

@@ -9,6 +9,7 @@ from support.devcontainers import FLAG, Project, Registry, feature_files, stand_
 from support.observe import assert_says, on_engine
 from support.repositories import git
 from support.scratch import Scratch, traces
+from support.traits import traits
 from test_image_helpers import musl_image
 from test_ports import free_ports
 from test_ssh import Client
@@ -277,9 +278,9 @@ def test_busybox_and_musl(world, image):
     as_another_user(world)
     app = Project(world, {"image": musl_image(world, image), "postCreateCommand": "id -u >uid"})
     shell = world.terminal("up", FLAG, cwd=app.folder)
-    shell.expect(r"\$ ")
+    shell.expect(r"app [$#] ")
     shell.send("echo $PWD:$(cat uid); exit\n")
-    shell.expect(f"/workspaces/app:{world.workspace.stat().st_uid}")
+    shell.expect(f"/workspaces/app:{0 if traits()['rootless'] else world.workspace.stat().st_uid}")
     app.run("exec", "--block", "git push", "git", "push", status=126)
 
 

@@ -4,6 +4,7 @@ import pytest
 from support.casefs import ignoring_case
 from support.repositories import IDENTITY, git, make_repository
 from support.scratch import Scratch, files_of, traces
+from support.traits import traits
 
 pytestmark = pytest.mark.once
 FILES = {"near/a": "1\n", "far/a": "1\n", "far/deep/b": "1\n", "gone": "1\n", "staged": "1\n",
@@ -19,8 +20,8 @@ def without_a_gate(world):
 def shell(world, image):
     """Runs a script on the world's files with the image's git, which may be newer than ours."""
     name = f"{world.login}-git"
-    owner = world.root.stat()
-    world.engine.create(name, image, Entrypoint=["sleep", "9999"], User=f"{owner.st_uid}",
+    owner = 0 if traits()["rootless"] else world.root.stat().st_uid
+    world.engine.create(name, image, Entrypoint=["sleep", "9999"], User=f"{owner}",
                         HostConfig={"Binds": [f"{world.root}:{world.root}"], "NetworkMode": "none"})
     world.engine.start(name)
 

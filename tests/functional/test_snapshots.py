@@ -142,6 +142,7 @@ def test_no_login_placeholder_or_gate_certificate_is_in_it(world):
     assert all("SandboxPlaceholder" in text for text in theirs) and not {*theirs} & {*placeholders}
 
 
+@pytest.mark.not_on("no cgroups", "the program that the test replaces lists the processes")
 def test_what_the_gate_trusts_and_pid_1_do_not_come_from_a_snapshot(world):
     repo = app(world)
     first = Scratch(world, repo)
@@ -168,6 +169,7 @@ def test_what_the_gate_trusts_and_pid_1_do_not_come_from_a_snapshot(world):
 
 
 @pytest.mark.slow
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_forks_have_the_files_and_no_process_and_merge_after_their_parent(world):
     repo = app(world)
     parent = Scratch(world, repo)

@@ -10,6 +10,7 @@ import pytest
 
 from support.far_machine import FarMachine
 from support.observe import assert_says, on_engine
+from support.traits import traits
 from support.volume_archives import (HEAD, archive_of, entry, join_records, names_in, tar_of,
                                      tars_in)
 from support.places import SUPPORT
@@ -49,7 +50,8 @@ def test_a_random_tree_arrives_whole_for_another_login_and_user(world, other_wor
     exporter = world.spawn("volumes", "export", "-")
     result = other_world.json("volumes", "import", "-", "--json", stdin=exporter.stdout)
     said = exporter.stderr.read()
-    assert exporter.wait() == 0 and "is running" in said and f"leaving out {world.login}-gh" in said
+    assert exporter.wait() == 0 and f"leaving out {world.login}-gh" in said
+    assert ("cannot pause" if traits()["no cgroups"] else "is running") in said
     assert [(volume["name"], volume["entries"]) for volume in result["volumes"]] == [
         (f"{other_world.login}-toolchains", len(before) - 1)]
     assert on_engine(other_world) == {other_world.image, f"{other_world.login}-toolchains"}

@@ -212,6 +212,7 @@ def test_missing_things_leave_no_stubs(world):
     assert sorted(os.listdir(app)) == [".git", "README"]
 
 
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_a_file_that_was_replaced_during_a_pause_is_covered_again(world):
     envrc = world.write(".envrc", "SECRET=1\n")
     world.up()

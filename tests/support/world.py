@@ -12,9 +12,12 @@ from .github import GitHub
 from .places import BINARY, CHECKOUT, provided
 from .run import remove_named, scratch_folder
 from .terminal import Terminal
+from .traits import traits
 
 # An `up` may have to build the image's later steps on a busy machine.
 TIMEOUT = 180
+# A rootless Docker compares all of an image's files after each step of a build.
+ROOTLESS_TIMEOUT = 900
 
 
 class World:
@@ -86,8 +89,8 @@ class World:
 
     def host(self, *argv, status=0, **options):
         """Runs a program on the host, and asserts its exit status unless that is None."""
-        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": TIMEOUT,
-                    "text": True, "start_new_session": True}
+        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
+                    "timeout": ROOTLESS_TIMEOUT if traits()["rootless"] else TIMEOUT, "start_new_session": True}
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
         result = subprocess.run(argv, **self.process_options(**{**defaults, **options}))
