@@ -285,6 +285,7 @@ def test_busybox_and_musl(world, image):
 
 
 @pytest.mark.slow
+@pytest.mark.not_on("no cgroups", "nothing can be paused")
 def test_scratch_sandboxes_snapshots_and_strict_mode(world, dev):
     as_another_user(world)
     app = Project(world, {"image": dev, "remoteUser": "root", "forwardPorts": [4000],

@@ -90,7 +90,8 @@ class World:
     def host(self, *argv, status=0, **options):
         """Runs a program on the host, and asserts its exit status unless that is None."""
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
-                    "timeout": ROOTLESS_TIMEOUT if traits()["rootless"] else TIMEOUT, "start_new_session": True}
+                    "timeout": ROOTLESS_TIMEOUT if traits()["rootless"] else TIMEOUT,
+                    "start_new_session": True}
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
         result = subprocess.run(argv, **self.process_options(**{**defaults, **options}))
