@@ -3,6 +3,7 @@
 
 #include "devcontainer/devcontainer.h"
 
+#include "identity/agents.h"
 #include "policy/block/block.h"
 #include "protocol/paths.h"
 #include "run/run.h"
@@ -168,6 +169,17 @@ static bool is_command_line(const struct strs *argv)
     return argv->count && strpbrk(argv->items[0], " |;&<>$*") != NULL;
 }
 
+/* A scratch sandbox lacks the toolchains volume, where an agent is usually installed. */
+static void hint_missing_agent(const struct sandbox *sandbox, const struct command_request *command,
+                               int status)
+{
+    enum agent_id id = command->argv.count ? agent_from_name(command->argv.items[0]) : AGENT_COUNT;
+    if (status == STATUS_NOT_FOUND && id != AGENT_COUNT && !sandbox->layout.is_devcontainer)
+        log_note(
+            "for new scratch sandboxes to have %s, run `sandbox config add SANDBOX_TOOLS npm:%s`",
+            agent_table[id].name, providers[id]->package);
+}
+
 /* The two usual mistakes. name is that of our command. */
 static void hint_after_failure(const struct sandbox *sandbox, const char *name,
                                const struct command_request *command, int status)
@@ -176,6 +188,8 @@ static void hint_after_failure(const struct sandbox *sandbox, const char *name,
     OWNED char *flag = sandbox_flag_text(id, sandbox->layout.is_devcontainer);
     OWNED_BUF struct buf line = {0};
     buf_addf(&line, "sandbox %s %s", name, flag);
+    if (id)
+        hint_missing_agent(sandbox, command, status);
     if (status == STATUS_NOT_FOUND && is_command_line(&command->argv)) {
         OWNED_REDACTOR struct redactor *redactor = redactor_new();
         OWNED_BUF struct buf clean = {0};
@@ -273,6 +287,7 @@ bool op_scratch_attach(struct op *op, const struct command_request *command, str
     ask_for_session(&run, command->argv.count ? command->argv.items : (char *const[]){NULL}, &name);
     if (!foreground_run(&dispatch, &op->status, err))
         return false;
+    hint_missing_agent(&sandbox, command, op->status);
     if (op->status)
         return true;
     foreground_prepare(&run);
@@ -361,7 +376,9 @@ bool op_run_headless(struct op *op, struct headless_request *request, struct err
         return false;
     bool ok =
         run_recorded(op, request, &sandbox, &run, request->new_scratch ? &scratch : NULL, err);
-    if (op->status == STATUS_NOT_FOUND && !request->new_scratch)
+    if (request->new_scratch)
+        hint_missing_agent(&sandbox, &request->command, op->status);
+    else if (op->status == STATUS_NOT_FOUND)
         hint_after_failure(&sandbox, "run-headless", &request->command, op->status);
     return ok;
 }

@@ -136,6 +136,14 @@ static enum probe_state sockets(const struct probe_input *input, struct buf *det
                         "no socket of the host's was found in the mounts or the usual places");
 }
 
+/* An editor's helper serves every host. One for a single other host is the user's own. */
+static bool is_for_another_host(const char *line)
+{
+    OWNED char *key = str_ndup(line, strcspn(line, " "));
+    return str_matches_any("credential.https://?*.helper", key, 0) && !strchr(key, '*') &&
+           !strcasestr(key, "github");
+}
+
 static enum probe_state forwarding(const struct probe_input *input, struct buf *detail)
 {
     OWNED char *names = listed(input, "forwarded");
@@ -147,7 +155,8 @@ static enum probe_state forwarding(const struct probe_input *input, struct buf *
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i], *value = line + strcspn(line, " ");
         /* The key alone: a helper's command may hold a password. */
-        if (value[strspn(value, " ")] && !str_eq(value + 1, OUR_HELPER))
+        if (value[strspn(value, " ")] && !str_eq(value + 1, OUR_HELPER) &&
+            !is_for_another_host(line))
             return probe_result(PROBE_BROKEN, detail,
                                 "git has a %.*s that is not ours; an attached editor may add one",
                                 (int)(value - line), line);

@@ -1,5 +1,6 @@
 """Real downloads of the versions that settings and repositories name, from the usual mirrors."""
 import json
+import re
 
 import pytest
 
@@ -47,3 +48,14 @@ def test_the_images_tools_and_a_git_that_reads_relative_worktrees(world):
                     ) == world.account.noreply
     world.run("exec", "--block", "git push", "git", "push", status=126)
     world.run("verify")
+
+
+def test_agents_in_the_image_start_in_a_scratch_sandbox(world):
+    repo = make_repository(world, "app")
+    world.env["SANDBOX_NETWORK"] = "none"
+    said = world.run("run-headless", "--scratch", "claude", cwd=repo, status=127).stderr
+    item = re.search(r"config add SANDBOX_TOOLS (\S+)`", said)[1]
+    world.env["SANDBOX_TOOLS"] = f"{item} npm:@openai/codex@0.177.3"
+    said = world.run("run-headless", "--scratch", "--tee", "sh", "-c",
+                     "claude --version && codex --version", cwd=repo, timeout=BUILD_TIMEOUT).stderr
+    assert "(Claude Code)" in said and "0.177.3" in said

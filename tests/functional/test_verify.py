@@ -80,6 +80,9 @@ def test_walls_broken_from_inside(world):
         ("sockets", f"sudo {listen} /run/docker.sock", "sudo rm /run/docker.sock"),
         ("forwarding", "git config --global credential.helper '!node /tmp/vscode.js'",
          "git config --global --unset credential.helper"),
+        ("forwarding", "git config --global credential.https://gitlab.test.helper own; "
+         "git config --global credential.https://github.com.helper other",
+         "git config --global --unset credential.https://github.com.helper"),
         ("forwarding", "SSH_AUTH_SOCK=/x sleep 600 & until pgrep -x sleep; do :; done",
          "pkill sleep"),
         ("guard", "MY_IDEOGRAM_KEY=1 sleep 600 & until pgrep -x sleep; do :; done", "pkill sleep"),
