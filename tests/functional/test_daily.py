@@ -117,7 +117,7 @@ def test_a_low_limit_on_open_files_is_raised(world, image):
     limits = {"Ulimits": [{"Name": "nofile", "Soft": 1024, "Hard": 4096}]}
     result = world.engine.run(f"{world.login}-files", image, "sh", "-c", "ulimit -n",
                               HostConfig=limits)
-    assert result.stdout.strip() == "4096"
+    assert int(result.stdout) >= 4096  # rootless Podman keeps a hard limit of its own
 
 
 @pytest.mark.once

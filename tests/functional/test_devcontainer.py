@@ -159,7 +159,8 @@ def test_nothing_of_the_host_comes_in_and_the_rest_starts(world, dev):
     container = app.inspect()
     host = container["HostConfig"]
     assert not host["Privileged"] and host["PidMode"] in ("", "private") and not host["Devices"]
-    assert host["NetworkMode"] != "host" and "SYS_ADMIN" not in str(host["CapAdd"])
+    assert host["NetworkMode"] != "host" or traits()["host network"]
+    assert "SYS_ADMIN" not in str(host["CapAdd"])
     assert {mount["Destination"] for mount in container["Mounts"]
             if not mount["Destination"].startswith(("/workspace", "/run/"))} == {"/work"}
     assert f"{world.login}-work" not in [mount.get("Name") for mount in container["Mounts"]]
@@ -317,6 +318,7 @@ def test_scratch_sandboxes_snapshots_and_strict_mode(world, dev):
     assert_walls_hold(app)
 
 
+@pytest.mark.not_on("host network", "there is no bridge to be reached")
 def test_a_build_does_not_get_round_the_gate(world, dev):
     world.up()  # Podman's bridge exists only while a container uses it
     with Registry() as registry, socket.create_server(("0.0.0.0", 0)) as listener:

@@ -68,6 +68,7 @@ def listed(world, *flags, **options):
 
 
 @pytest.mark.parametrize("network", ["open", "allowlist"])
+@pytest.mark.not_on("host network", "other tests' ports show inside")
 def test_a_running_server_on_any_of_its_addresses_is_reached_at_once(world, image, network):
     world.env.update(SANDBOX_NETWORK=network, GH_TOKEN=world.account.token)
     ports = dict(zip(free_ports(3), SERVERS))
@@ -99,6 +100,7 @@ def test_a_running_server_on_any_of_its_addresses_is_reached_at_once(world, imag
     assert world.engine.container(world.container)["State"]["StartedAt"] == started
 
 
+@pytest.mark.not_on("host network", "other tests' ports show inside")
 def test_each_direction_is_whole_and_ends_by_itself(world):
     port, silent = free_ports(2)
     world.up("-p", f"{port}:4000", "-p", str(silent))

@@ -11,7 +11,13 @@ from support.observe import assert_says
 from support.records import record
 from support.repositories import git, make_repository
 from support.scratch import Scratch, states, traces
+from support.traits import traits
 from support.wait import wait_until
+
+
+def has_pids_limit(world, box, limit):
+    kept = world.engine.container(box.container)["HostConfig"]["PidsLimit"]
+    return kept == limit or traits()["no cgroups"]
 
 
 def remove_containers(world, box):
@@ -31,7 +37,7 @@ def test_the_work_outlives_the_containers(world):
     remove_containers(world, box)
     assert states(world) == {box.id: "stopped"}
     assert box.sh("cat two ~/notes ~/.claude/skills/tidy/SKILL.md") == "2\nkept\nBe tidy."
-    assert world.engine.container(box.container)["HostConfig"]["PidsLimit"] == 500
+    assert has_pids_limit(world, box, 500)
     assert world.json("verify", "--json", "--in", box.id)["ok"]
 
     remove_containers(world, box)
@@ -197,7 +203,7 @@ def test_one_of_the_first_release_opens_whole(world, image, uid):
     assert box.run("diff", "--name-status").stdout.split() == ["added", "one", "added", "two"]
     assert box.sh("cat built ~/notes /tmp/draft; git log --format=%s; touch ~/notes two .git/HEAD"
                   ).split() == ["3", "4", "5", "One", "First"]
-    assert world.engine.container(box.container)["HostConfig"]["PidsLimit"] == 500
+    assert has_pids_limit(world, box, 500)
     remove_containers(world, box)
     box.run("merge")
     assert git(world, repo, "status", "--short") == "?? mine"

@@ -38,6 +38,7 @@ PING = "exec 3<>/dev/tcp/{}/6379; printf '{}\\r\\n' >&3; head -n 1 <&3"
 
 
 @pytest.mark.slow
+@pytest.mark.not_on("host network", "other tests' ports show inside")
 def test_from_compose(world, image):
     app = Project(world, {
         "dockerComposeFile": ["compose.yml", "more.yml"], "service": "app",
