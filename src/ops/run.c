@@ -3,7 +3,6 @@
 
 #include "devcontainer/devcontainer.h"
 
-#include "identity/agents.h"
 #include "policy/block/block.h"
 #include "protocol/paths.h"
 #include "run/run.h"
