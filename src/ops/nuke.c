@@ -253,6 +253,11 @@ static void remove_stray_pools(const struct sandbox *sandbox)
             log_warning("%s", err.text);
 }
 
+static void warn_of(const struct err *err)
+{
+    log_warning("%s%s%s", err->text, *err->hint ? ". " : "", err->hint);
+}
+
 /* With the snapshots. Returns how many could not be removed. */
 static size_t remove_scratch_sandboxes(struct sandbox *sandbox, json_t *to_remove, json_t *removed)
 {
@@ -267,7 +272,7 @@ static size_t remove_scratch_sandboxes(struct sandbox *sandbox, json_t *to_remov
             continue;
         if (is_snapshot ? !snapshot_remove(sandbox, name, &err)
                         : !scratch_save_and_remove(name, &saved, &err)) {
-            log_warning("%s", err.text);
+            warn_of(&err);
             failures++;
             continue;
         }
@@ -308,7 +313,7 @@ static bool nuke_apply(struct sandbox *sandbox, bool all, json_t *to_remove, jso
         }
         if (str_eq(kind, "container"))
             return false;
-        log_warning("%s", err->text);
+        warn_of(err);
         failures++;
     }
     if (failures)

@@ -16,6 +16,8 @@
     "service-copies" /* {volume: when the repository's files were last copied into it} \
                       */
 
+#define STARTING "service-starting" /* {name}: one that has not been seen ready yet */
+
 enum {
     STOP_GRACE_S = 10,
     FILE_TIME_LAG_US = 20000 /* the kernel stamps files by a coarse clock */
@@ -144,22 +146,24 @@ static bool plan_copies(const struct starting *self, json_t *copies, json_t *cop
     return true;
 }
 
-static bool copy_in(struct sandbox *sandbox, const struct starting *self, json_t *copies,
-                    json_t *copied, struct err *err)
+static bool copy_one(struct sandbox *sandbox, const struct starting *self, json_t *copy,
+                     json_t *copied, struct err *err)
 {
     int64_t began_us = clock_wall_us() - FILE_TIME_LAG_US;
+    OWNED char *volume = volume_under(self, copy);
+    /* Podman writes to a volume only if the destination itself is in it. */
+    OWNED char *into = str_dup(volume ? json_text_at(copy, "target") : "/");
+    if (volume)
+        json_object_set_new(copy, "target", json_string("/."));
+    OWNED_JSON json_t *list = json_pack("[O]", copy);
     OWNED char *state = state_folder();
     OWNED_FD int file = file_create_unnamed(state, err);
-    if (file < 0 || !devcontainer_pack_copies(sandbox, copies, file, err) ||
-        !container_copy_to(&sandbox->engine, self->container, "/", file, err))
+    if (file < 0 || !devcontainer_pack_copies(sandbox, list, file, err) ||
+        !container_copy_to(&sandbox->engine, self->container, into, file, err))
         return false;
-    size_t i;
-    json_t *copy;
-    json_array_foreach (copies, i, copy) {
-        OWNED char *name = volume_under(self, copy);
-        if (name)
-            json_object_set_new(copied, name, json_integer(began_us));
-    }
+    if (!volume)
+        return true;
+    json_object_set_new(copied, volume, json_integer(began_us));
     return state_save(COPIED, sandbox_key(sandbox).text, copied, err);
 }
 
@@ -172,13 +176,16 @@ static bool create_and_fill(struct sandbox *sandbox, const struct starting *self
         return create(self, start, err);
     if (!state_load(COPIED, sandbox_key(sandbox).text, &copied, ERR_IGNORED) || !copied)
         copied = json_object();
-    return plan_copies(self, copies, copied, err) && create(self, start, err) &&
-           copy_in(sandbox, self, copies, copied, err);
+    bool ok = plan_copies(self, copies, copied, err) && create(self, start, err);
+    for (size_t i = 0; ok && i < json_array_size(copies); i++)
+        ok = copy_one(sandbox, self, json_array_get(copies, i), copied, err);
+    return ok;
 }
 
 void services_delete_state(const struct sandbox *sandbox)
 {
     state_delete(COPIED, sandbox_key(sandbox).text);
+    state_delete(STARTING, sandbox_key(sandbox).text);
 }
 
 static bool stop_and_remove(const struct engine *engine, const struct container_info *container,
@@ -207,6 +214,25 @@ static bool follows_built(const struct sandbox *sandbox, json_t *service)
     return false;
 }
 
+/* A command that was killed while it waited leaves the rest of the wait to the next. */
+static bool is_starting(const struct sandbox *sandbox, const char *name)
+{
+    OWNED_JSON json_t *starting = NULL;
+    (void)state_load(STARTING, sandbox_key(sandbox).text, &starting, ERR_IGNORED);
+    return str_eq(json_text_at(starting, "name"), name);
+}
+
+static bool await_ready(const struct starting *self, struct err *err)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    bool ok = health_await(self, err);
+    if (ok || !cancel_signal())
+        state_delete(STARTING, sandbox_key(sandbox).text);
+    if (ok && (sandbox->idle_ms || sandbox->expires_ms))
+        stop_with_sandbox(&sandbox->engine, self->container);
+    return ok;
+}
+
 /* A namespace lasts for one start of the sandbox, so a service is made anew for each. */
 static bool ensure(struct sandbox *sandbox, const struct container_info *beside, json_t *service,
                    bool restarts, struct err *err)
@@ -223,18 +249,19 @@ static bool ensure(struct sandbox *sandbox, const struct container_info *beside,
                    (json_at(service, "isJob") || !json_array_size(json_at(service, "listens")));
     if (!restarts && str_eq(label_of(&old.labels, LABEL_START), start) &&
         (old.state == CONTAINER_RUNNING || is_done))
-        return true;
-    if (!stop_and_remove(engine, &old, err))
+        return is_done || !is_starting(sandbox, name) ||
+               await_ready(&(struct starting){sandbox, beside, service, name, false, {0}}, err);
+    OWNED_JSON json_t *starting = json_pack("{s:s}", "name", name);
+    if (!stop_and_remove(engine, &old, err) ||
+        !state_save(STARTING, sandbox_key(sandbox).text, starting, err))
         return false;
     struct starting self = {sandbox, beside, service, name, !follows_built(sandbox, service), {0}};
     log_note("starting the service %s", json_text_at(service, "name"));
     health_listening(&self, &self.before);
     bool ok = (create_and_fill(sandbox, &self, start, err) && container_start(engine, name, err)) ||
               err_context(err, "the service %s", json_text_at(service, "name"));
-    ok = ok && health_await(&self, err);
+    ok = ok && await_ready(&self, err);
     strs_free(&self.before);
-    if (ok && (sandbox->idle_ms || sandbox->expires_ms))
-        stop_with_sandbox(engine, name);
     return ok;
 }
 

@@ -168,3 +168,22 @@ services:
     app.up()
     said = app.run("services logs", "db").stdout.split()
     assert said[:6] == ["seed", "row", "row", "second", "start", "start"]
+    app.run("down")
+
+
+def test_a_killed_restart_leaves_the_wait_to_the_next_command(world, image):
+    redis = stand_in(world, image, "redis")
+    world.env["SANDBOX_SERVICE_CACHE"] = f"{redis} -- sh -c 'sleep 3; exec redis-server'"
+    world.up()
+    name = world.json("services", "--json")[0]["container"]
+    first = world.engine.container(name)["Id"]
+
+    def runs_anew():
+        container = world.engine.container(name)
+        return container and container["Id"] != first and container["State"]["Running"]
+
+    restart = world.spawn("services", "restart", "cache")
+    wait_until(runs_anew, "the new service")
+    restart.kill()
+    assert world.sh(PING.format("cache", "PING")) == "+PONG"
+    world.run("down")
