@@ -62,6 +62,7 @@ bool op_services_restart(struct op *op, const char *scratch_id, const char *name
         return err_hint(err, "`sandbox up --no-attach` starts it with its services.");
     }
     environment_load(&sandbox);
+    sandbox_invalidate_conn_cache(&sandbox); /* if we are killed, the next command goes on */
     if (!services_restart(&sandbox, &container, name, err))
         return false;
     op->result = json_pack("{s:s}", "name", name);
