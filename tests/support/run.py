@@ -36,7 +36,9 @@ def remove_named(engine, prefix, keep_layers=False):
         login = (thing.get("Labels") or {}).get("sandbox.login", "")
         return name.startswith(prefix) or login.startswith(prefix)
 
-    for container in engine.containers():
+    # Podman keeps a container for as long as a service shares its network.
+    for container in sorted(engine.containers(),
+                            key=lambda row: "-service-" not in str(row["Names"])):
         if is_ours(container, "".join(container["Names"] or []).lstrip("/")):
             _delete(engine, f"/containers/{container['Id']}", force=1, v=1)
     for volume in engine.volumes():
