@@ -12,10 +12,8 @@
     "while sleep 2; do grep -q " SOCKET_NAME \
     " /proc/net/unix; [ $? != 1 ] || exec sh -c 'kill 1'; done"
 
-#define COPIED                                                                         \
-    "service-copies" /* {volume: when the repository's files were last copied into it} \
-                      */
-
+/* {volume: when the repository's files were last copied into it} */
+#define COPIED "service-copies"
 #define STARTING "service-starting" /* {name}: one that has not been seen ready yet */
 
 enum {
