@@ -30,6 +30,7 @@ struct sandbox_address gate_address(const struct sandbox *sandbox,
 json_t *gate_state_load(const struct sandbox *sandbox, struct err *err);
 bool gate_state_exists(const struct sandbox *sandbox);
 bool gate_state_save(const struct sandbox *sandbox, json_t *state, struct err *err);
+void gate_state_delete(const struct sandbox *sandbox);
 
 /* Raises the config to what the container has, with the rules that its gate was last given, so
  * that a caller with laxer settings cannot hand it a real credential or widen its allowlist. */

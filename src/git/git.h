@@ -76,8 +76,9 @@ bool repo_config_load(const struct layout *layout, const char *own, const char *
                       struct repo_config *config, struct err *err);
 void repo_config_free(struct repo_config *config);
 
-/* These three need no libgit2. The files are the system's and the user's, in git's order. */
-void git_user_config_files(struct strs *files);
+/* These four need no libgit2. The files are the system's and the user's, in git's order. */
+void git_config_files(bool with_system, struct strs *files);
+void git_user_config_files(struct strs *files); /* as GIT_CONFIG_NOSYSTEM says */
 /* The glob that an includeIf's gitdir: pattern stands for, in a file of that folder. */
 char *git_gitdir_glob(const char *pattern, const char *folder);
 bool git_glob_matches(const char *pattern, const char *text, bool ignores_case);

@@ -62,3 +62,12 @@ int git2_pack_backend(git_odb_backend **out, const char *folder)
     return git2.git_odb_backend_pack(out, folder);
 #endif
 }
+
+bool git2_open_config(git_config **config, const char *path, int timeout_s, bool *timed_out)
+{
+    int former_period = alarm_every(timeout_s), ticks = alarm_count();
+    bool opened = git2.git_config_open_ondisk(config, path) == 0;
+    *timed_out = alarm_count() != ticks;
+    alarm_every(former_period);
+    return opened;
+}

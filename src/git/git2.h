@@ -145,6 +145,9 @@ extern struct git2 {
 bool git2_load(struct err *err);
 const char *git2_error(void); /* the message of the last failed call */
 
+/* libgit2 opens whatever the file includes, and would wait for ever on a FIFO. */
+bool git2_open_config(git_config **config, const char *path, int timeout_s, bool *timed_out);
+
 /* The calls that differ between libgit2's versions. */
 
 int git2_apply_filters(git_buf *out, git_filter_list *filters, const struct buf *content);

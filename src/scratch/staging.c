@@ -23,7 +23,6 @@ enum {
 
 bool git_ok(int result, struct err *err, const char *doing)
 {
-
     if (result >= 0)
         return true;
     err_set(err, "%s: %s", doing, git2_error());
