@@ -112,6 +112,7 @@ static int start(const struct sandbox_address *to, const struct sockaddr_un *add
     strs_addf(&argv, "%d", engine->api_minor);
     strs_add(&argv, is_ssh ? engine->remote.ssh_program : "");
     strs_add(&argv, is_ssh ? engine->remote.ssh_folder : "");
+    strs_add(&argv, engine->is_podman ? "podman" : "other");
     if (proc_fork_orphan() == 0)
         become_mux(&argv, address, ends[1]);
     fd_close(&ends[1]);

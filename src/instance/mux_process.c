@@ -19,6 +19,7 @@ enum {
     /* Together less than a command waits for an answer, so that the next one gets a new stream. */
     PING_EVERY_MS = 10000,
     ANSWER_MS = 10000,
+    PODMAN_ANSWER_MS = 1000, /* a paused container gives none */
     LAST_WRITE_MS = 60 * 60000,
     LOCAL_WINDOW = 256 << 10,
     REMOTE_WINDOW = 1 << 20, /* a window is the most that one round trip carries */
@@ -36,7 +37,7 @@ static bool has_operands(char *const *argv, size_t count, struct err *err)
 }
 
 /* The operands: the container, engine_add_words's two, the API version, ssh's program and folder,
- * and our socket's path if it is bound. */
+ * the engine's kind, and our socket's path if it is bound. */
 static int open_stream(char *const *argv, struct err *err)
 {
     OWNED_ARENA struct arena arena = {0};
@@ -59,17 +60,17 @@ static int open_stream(char *const *argv, struct err *err)
 
 bool mux_connect_main(char *const *argv, struct err *err)
 {
-    if (!has_operands(argv, 6, err))
+    if (!has_operands(argv, 7, err))
         return false;
     OWNED char *program = platform_own_path();
     OWNED_FD int stream = open_stream(argv, err);
     if (program && stream >= 0 && dup2(stream, MUX_STREAM_FD) >= 0) {
         platform_close_from(MUX_STREAM_FD + 1);
         execl(program, program, MUX_OPTION, argv[0], *argv[1] && !*argv[2] ? "local" : "remote",
-              argv[6], NULL);
+              argv[6], argv[7], NULL);
     }
-    if (argv[6])
-        unlink(argv[6]);
+    if (argv[7])
+        unlink(argv[7]);
     return stream >= 0 && err_sys(err, "cannot start the connection's process");
 }
 
@@ -80,6 +81,8 @@ struct process {
     int listener;
     int64_t used_at_s; /* by the wall's clock, which goes on while a laptop sleeps */
     int64_t check_at, ping_at;
+    bool is_podman;
+    int64_t accept_at; /* not 0 while a command waits for the answer to a ping */
 };
 
 static ino_t inode_of(const char *path)
@@ -128,6 +131,31 @@ static void check(struct process *self)
     self->ping_at = clock_ms() + PING_EVERY_MS;
 }
 
+/* Podman kills a container's execs at a restart, and closes their streams only after it. A command
+ * that is sent into such a stream could not be told from one that ran. */
+static bool may_accept(struct process *self, bool has_caller)
+{
+    struct mux *mux = &self->mux;
+    if (!self->is_podman)
+        return has_caller;
+    if (has_caller) {
+        mux_ping(mux);
+        self->accept_at = mux->pinged_at + PODMAN_ANSWER_MS;
+    }
+    if (!self->accept_at || (mux->pinged_at && clock_left_ms(self->accept_at) != 0))
+        return false;
+    self->accept_at = 0;
+    return true;
+}
+
+static void accept_commands(struct process *self)
+{
+    for (int client; (client = accept(self->listener, NULL, NULL)) >= 0;)
+        greet(self, client);
+    if (errno == EMFILE)
+        stop_listening(self);
+}
+
 static void serve(struct process *self)
 {
     struct mux *mux = &self->mux;
@@ -137,8 +165,10 @@ static void serve(struct process *self)
             return;
     greet(self, MUX_CLIENT_FD);
     while (self->path || mux_has_sockets(mux) || (mux->count && !is_silent(mux))) {
-        listener = (struct pollfd){.fd = self->path ? self->listener : -1, .events = POLLIN};
-        if (!mux_turn(mux, &listener, clock_left_ms(self->check_at)))
+        listener = (struct pollfd){.fd = self->accept_at || !self->path ? -1 : self->listener,
+                                   .events = POLLIN};
+        if (!mux_turn(mux, &listener,
+                      clock_left_ms(self->accept_at ? self->accept_at : self->check_at)))
             return;
         if (mux->tunnels)
             self->used_at_s = clock_wall_s();
@@ -146,28 +176,26 @@ static void serve(struct process *self)
             check(self);
         if (mux->is_closing)
             stop_listening(self);
-        int client = listener.revents && self->path ? accept(self->listener, NULL, NULL) : -2;
-        if (client >= 0)
-            greet(self, client);
-        else if (client == -1 && errno == EMFILE)
-            stop_listening(self);
+        if (may_accept(self, listener.revents) && self->path)
+            accept_commands(self);
     }
 }
 
-/* The operands: the container, which is for `ps`; how far the engine is; and the path. */
+/* The operands: the container, which is for `ps`; how far the engine is; its kind; and the path. */
 bool mux_main(char *const *argv, struct err *err)
 {
     static struct mux_library library;
     static const struct dynload_symbol symbols[] = {MUX_FUNCTIONS(SYMBOL)};
     struct rlimit files;
-    if (!has_operands(argv, 2, err))
+    if (!has_operands(argv, 3, err))
         return false;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max < OPEN_FILES ? files.rlim_max : OPEN_FILES;
         (void)setrlimit(RLIMIT_NOFILE, &files);
     }
-    struct process self = {.path = argv[2],
-                           .inode = inode_of(argv[2]),
+    struct process self = {.path = argv[3],
+                           .inode = inode_of(argv[3]),
+                           .is_podman = str_eq(argv[2], "podman"),
                            .listener = MUX_LISTENER_FD,
                            .used_at_s = clock_wall_s(),
                            .check_at = clock_ms() + CHECK_MS,

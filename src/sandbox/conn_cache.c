@@ -99,6 +99,7 @@ bool conn_cache_load(struct sandbox *sandbox, struct conn_cache *cache)
     cache->address.engine.backend = &docker_backend;
     cache->address.engine.remote = sandbox->endpoint.remote;
     cache->address.engine.api_minor = (int)json_count_at(state, "api_minor");
+    cache->address.engine.is_podman = json_is_true(json_at(state, "is_podman"));
     if (sandbox->is_pod) {
         cache->address.engine = cluster_engine(json_text_at(state, "socket"),
                                                path_name(sandbox->layout.config->cluster));
@@ -130,6 +131,7 @@ bool conn_cache_save(const struct sandbox *sandbox, const struct conn_cache *cac
                   cache->token.hex, "container_id", address->container_id, "image_id",
                   address->image_id, "channel", address->channel, "socket",
                   json_text(address->engine.socket), "api_minor", address->engine.api_minor);
+    json_object_set_new(state, "is_podman", json_boolean(address->engine.is_podman));
     json_object_set_new(state, "watched", json_from_strs(watched));
     return state_save(CONN_CACHE_KIND, sandbox_key(sandbox).text, state, err);
 }
