@@ -2,6 +2,8 @@
  * only over the control channel, and the user is asked about one host at a time. */
 #include "gate/client.h"
 
+#include "protocol/paths.h"
+
 static bool is_waiting(const struct client *client)
 {
     return client->phase == CLIENT_WAITING && client->answer == ANSWER_NONE &&
@@ -33,6 +35,7 @@ bool client_may_wait(const struct client *client)
     const struct authority *target = &client->target;
     OWNED_BUF struct buf unused = {0};
     return client->gate->watcher && client->answer == ANSWER_NONE &&
+           !str_eq(target->host, GATE_PROBE_HOST) &&
            egress_judge(egress, target) == EGRESS_UNLISTED &&
            github_check_connection(target->host, target->port, client_connects(client), &unused) &&
            (!target->is_address || egress_allows_address(egress, target, &target->address, NULL)) &&

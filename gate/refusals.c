@@ -1,5 +1,7 @@
 #include "gate/gate.h"
 
+#include "protocol/paths.h"
+
 #include <stdlib.h>
 
 /* A flood of names that come once each pushes out only its own. */
@@ -21,7 +23,8 @@ static struct refusal *make_room(struct refusals *refusals)
 void refusals_add(struct refusals *refusals, const struct egress *egress,
                   const struct authority *target, json_t *entry)
 {
-    if (!*target->host || egress_judge(egress, target) == EGRESS_DENIED)
+    if (!*target->host || str_eq(target->host, GATE_PROBE_HOST) ||
+        egress_judge(egress, target) == EGRESS_DENIED)
         return;
     struct refusal *refusal = NULL;
     for (size_t i = 0; i < refusals->count && !refusal; i++)

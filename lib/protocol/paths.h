@@ -78,7 +78,8 @@
  * over a Unix socket, so that the gate accepts on it with no copy in between. */
 #define GATE_PORT 3128
 #define GATE_PROXY "http://127.0.0.1:3128"
-#define GATE_REFUSALS_PATH "/refusals?after=" /* what a shell asks the gate itself for */
+#define GATE_REFUSALS_PATH "/refusals?after="    /* what a shell asks the gate itself for */
+#define GATE_PROBE_HOST "sandbox-verify.invalid" /* what `verify` must be refused */
 
 enum handoff_message {
     HANDOFF_PROXY = 'P',    /* from PID 1, with the listening socket */

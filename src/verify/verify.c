@@ -34,7 +34,7 @@ static void add_gate_requests(const struct probe_input *input, struct buf *paylo
     OWNED_STRS struct strs masked = {0};
     mask_names(input->sandbox->layout.config, &masked);
     field_add_all(payload, "masked", &masked);
-    field_add(payload, "stray_request", "http://sandbox-verify.invalid/");
+    field_add(payload, "stray_request", "http://" GATE_PROBE_HOST "/");
     field_add(payload, "stray_push",
               "https://github.com/sandbox-verify-asks-as-an-owner-who-cannot-exist/x.git"
               "/info/refs?service=git-receive-pack");

@@ -89,6 +89,7 @@ def test_a_request_waits_for_the_users_answer(world, site):
     watch = world.terminal("net", "watch")
     watch.expect("watching")
     assert_says(world.run("net", "watch", status=1), "another")
+    assert world.json("verify", "--json")["ok"] and not pending(world)
 
     def answered(url, answer):
         before = len(site.requests)
