@@ -12,7 +12,7 @@
     "while sleep 2; do grep -q " SOCKET_NAME \
     " /proc/net/unix; [ $? != 1 ] || exec sh -c 'kill 1'; done"
 
-/* {volume: when the repository's files were last copied into it} */
+/* {volume: when the repository's files were last copied into it, or 0 until they are} */
 #define COPIED "service-copies"
 #define STARTING "service-starting" /* {name}: one that has not been seen ready yet */
 
@@ -134,14 +134,17 @@ static bool plan_copies(const struct starting *self, json_t *copies, json_t *cop
             continue;
         if (!object_inspect(&sandbox->engine, VOLUME, name, &volume, err))
             return false;
-        if (*volume.id) {
-            json_object_set(copy, "since_us", json_object_get(copied, name));
-        } else if (json_object_del(copied, name) == 0 &&
-                   !state_save(COPIED, sandbox_key(sandbox).text, copied, err)) {
-            return false;
+        if (!*volume.id) {
+            json_object_set_new(copied, name, json_integer(0));
+        } else if (!json_object_get(copied, name)) {
+            log_warning("it is not known what was copied to the service's %s, so its files stay as "
+                        "they are. Only later changes of %s go in.",
+                        json_text_at(copy, "target"), json_text_at(copy, "source"));
+            json_object_set_new(copied, name, json_integer(clock_wall_us()));
         }
+        json_object_set(copy, "since_us", json_object_get(copied, name));
     }
-    return true;
+    return state_save(COPIED, sandbox_key(sandbox).text, copied, err);
 }
 
 static bool copy_one(struct sandbox *sandbox, const struct starting *self, json_t *copy,

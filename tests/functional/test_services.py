@@ -1,4 +1,6 @@
 """Real PostgreSQL and Redis beside a sandbox."""
+import shutil
+
 import pytest
 
 from support.devcontainers import FLAG, Project, stand_in
@@ -168,6 +170,10 @@ services:
     app.up()
     said = app.run("services logs", "db").stdout.split()
     assert said[:6] == ["seed", "row", "row", "second", "start", "start"]
+    app.run("down")
+    shutil.rmtree(world.state / "service-copies")
+    assert_says(app.up(), "its files stay")
+    assert app.run("services logs", "db").stdout.split()[:5] == ["seed", *["row"] * 3, "second"]
     app.run("down")
 
 
