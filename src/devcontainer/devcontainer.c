@@ -89,13 +89,15 @@ static bool read_file(struct source *self, struct err *err)
     return variables_check_size(self, err) && (is_compose || read_build(self, err));
 }
 
-/* A digest of the file, its Compose and env files, its Dockerfile and the host variables read. */
+/* A digest of the file, its Compose and env files, its Dockerfile, its own Features and the host
+ * variables read. */
 static bool note_inputs(struct source *self, struct err *err)
 {
     OWNED_DOCKERFILE struct dockerfile dockerfile = {0};
     json_t *build = json_at(self->plan, "build");
     if (build && !images_read_dockerfile(self, build, &dockerfile, err))
         return false;
+    features_note_local(self);
     buf_add(&self->inputs, embedded_checksum);
     json_object_set_new(self->plan, "inputs", json_string(digest_buf(&self->inputs).hex));
     return true;

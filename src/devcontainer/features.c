@@ -64,6 +64,17 @@ static bool read_local(struct source *self, json_t *feature, struct err *err)
     return true;
 }
 
+void features_note_local(struct source *self)
+{
+    const char *id;
+    json_t *value;
+    json_object_foreach (json_at(self->config, "features"), id, value) {
+        OWNED_JSON json_t *feature = json_pack("{s:s}", "id", id);
+        if (is_local(id) && !json_is_false(value) && read_local(self, feature, ERR_IGNORED))
+            buf_add(&self->inputs, json_text_at(feature, "digest"));
+    }
+}
+
 static json_t *read_metadata(const struct buf *archive, struct err *err)
 {
     OWNED_TAR struct tar_stream tar = {0};

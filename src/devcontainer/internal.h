@@ -167,6 +167,7 @@ bool registry_get_image(struct source *self, const char *name, struct image_conf
 
 /* With unknown, which is optional, one that cannot be fetched is added to that and left out. */
 bool features_resolve(struct source *self, json_t *unknown, struct err *err);
+void features_note_local(struct source *self);               /* adds their files to the inputs */
 char *features_name_of(struct source *self, const char *id); /* without its version */
 json_t *features_order(struct source *self, json_t *found, struct err *err);
 bool features_install(struct source *self, const struct image_config *base, const char *user,

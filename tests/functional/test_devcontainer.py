@@ -229,6 +229,9 @@ def test_features_from_a_registry_a_tarball_and_a_folder(world, dev):
     app.run("down")
     app.write(".devcontainer/notes", "new")
     assert "building" not in app.up().stderr
+    assert "changed" not in app.up().stderr
+    app.write(".devcontainer/own/install.sh", "echo edited")
+    assert_says(app.up(), "the devcontainer changed")
     world.engine.call("DELETE", f"/images/{parts}", force=1)
 
 
@@ -294,7 +297,9 @@ def test_scratch_sandboxes_snapshots_and_strict_mode(world, dev):
                           "postCreateCommand": "echo made >>/cache/log; echo a >made.log",
                           "postStartCommand": "sleep 600 >/dev/null 2>&1 &"},
                   {".gitignore": "*.log\n"})
-    box = Scratch(world, app.folder, FLAG)
+    box = Scratch(world, app.folder, FLAG, "--name", "one")
+    assert world.json("scratch", "create", "--json", "--name", "one", cwd=app.folder,
+                      status=None)["error"]["code"] == "name_taken"
     assert box.sh("pwd; whoami; echo $HTTPS_PROXY; echo new >new; git add new; git commit -qm New; "
                   "echo //r.example/:_authToken=made-up-1234567890 >~/.npmrc").split() == [
         "/workspaces/app", "root", "http://127.0.0.1:3128"]
@@ -355,6 +360,14 @@ def test_a_build_does_not_get_round_the_gate(world, dev):
     gate = world.engine.container(app.inspect()["Name"][1:] + "-gate")
     assert world.engine.image(gate["Image"])["RepoTags"][0].endswith("/sandbox-gate:v1")
     assert world.account.token not in app.sh("cat $GH_CONFIG_DIR/hosts.yml", env=gated)
+
+    watch = world.terminal("net", "watch", FLAG, cwd=app.folder, env=gated)
+    watch.expect("watching")
+    request = world.spawn("exec", FLAG, "curl", "-s", "https://one.test", cwd=app.folder, env=gated)
+    watch.expect("Allow one.test")
+    watch.type("never")
+    assert request.wait(30)
+    app.run("exec", "curl", "-s", "--max-time", "20", "https://one.test", env=gated, status=56)
     assert app.json("verify", env=gated)["ok"]
 
 

@@ -35,6 +35,14 @@ def test_the_file_follows_the_settings_and_keeps_customizations(bare_world):
     assert content["customizations"]["vscode"] == {"extensions": ["a.b"]}
 
 
+def test_a_relative_path_means_the_same_wherever_the_editor_starts(bare_world):
+    world = bare_world
+    (world.root / "work").mkdir()
+    world.run("devcontainer", env={"SANDBOX_PROJECTS_DIR": "../work"})
+    command = json.loads((world.workspace / FILE).read_text())["initializeCommand"]
+    assert f"SANDBOX_PROJECTS_DIR={world.workspace}/../work" in command
+
+
 def test_the_file_outlasts_an_upgrade_by_homebrew(bare_world):
     world, keg = bare_world, bare_world.root / "brew/Cellar/sandbox/0.1.0/bin"
     keg.mkdir(parents=True)

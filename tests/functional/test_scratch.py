@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import signal
+import tarfile
 
 import pytest
 
@@ -255,3 +256,5 @@ def test_work_outlives_a_killed_recorder_a_failed_collection_and_a_stop(world):
     assert states(world) == {kept: "abandoned"}
     assert f"scratch sandbox {kept}" in world.run("nuke", "--yes").stdout
     assert traces(world) == []
+    with tarfile.open(world.state / f"unmerged/{kept}.tar") as archive:
+        assert any(name.endswith("/.git/HEAD") for name in archive.getnames())
