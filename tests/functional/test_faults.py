@@ -14,7 +14,6 @@ from support.observe import assert_says, on_engine
 from support.records import begin, sleepers, stubborn
 from support.repositories import make_repository
 from support.scratch import Scratch
-from support.traits import traits
 from support.wait import TIMEOUT, wait_until
 
 
@@ -52,14 +51,14 @@ def sabotage(world, request, trick):
 @pytest.mark.once
 def test_a_reply_of_the_wrong_shape_is_not_believed(world):
     world.up()
+    world.engine.call("POST", f"/containers/{world.container}/stop")
     things = on_engine(world)
-    info = 2 if traits()["no cgroups"] and not traits()["podman"] else 1  # after `top` has failed
     for arguments, request, body in [
             (["nuke", "--yes"], "GET /containers/LOGIN-sandbox/json #1", b"{}"),
             (["nuke", "--yes"], "GET /images/LOGIN/sandbox:v1/json #1", b"[7]"),
             (["nuke", "--yes"], "GET /volumes #1", b"{}"),
             (["nuke", "--yes"], "GET /volumes #1", b'{"Volumes": [{}]}'),
-            (["up", "--recreate", "--no-attach"], f"GET /info #{info}", b"{}")]:
+            (["up", "--recreate", "--no-attach"], "GET /info #1", b"{}")]:
         with sabotage(world, request, tricks.replace(lambda: None, None, body)) as env:
             assert_says(world.run(*arguments, env=env, status=None), "makes no sense")
         assert on_engine(world) == things

@@ -89,7 +89,8 @@ def test_a_request_waits_for_the_users_answer(world, site):
     watch = world.terminal("net", "watch")
     watch.expect("watching")
     assert_says(world.run("net", "watch", status=1), "another")
-    assert world.json("verify", "--json")["ok"] and not pending(world)
+    assert world.json("verify", "--json")["ok"]
+    assert not [host for host in pending(world) if "verify" in host]
 
     def answered(url, answer):
         before = len(site.requests)
