@@ -143,7 +143,7 @@ def garble(trial):
 
 
 def stall(trial):
-    _spoil(trial, "stall", *_aim(trial, WITH_RUNS, lambda request: request != BUILD))
+    _spoil(trial, "stall", *_aim(trial, WITH_RUNS, lambda request: "/build " not in request))
 
 
 def stall_build(trial):
