@@ -281,6 +281,7 @@ def test_root_on_a_bare_debian_with_the_repository_asked_for_at_workspace(world)
 def test_busybox_and_musl(world, image):
     as_another_user(world)
     app = Project(world, {"image": musl_image(world, image), "postCreateCommand": "id -u >uid"})
+    app.run("rebuild")  # which can take longer than a terminal waits
     shell = world.terminal("up", FLAG, cwd=app.folder)
     shell.expect(r"app [$#] ")
     shell.send("echo $PWD:$(cat uid); exit\n")
