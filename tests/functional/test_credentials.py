@@ -62,13 +62,19 @@ def leaks(world):
 
 
 def watchers(world):
-    """The processes that hold this world's lock of the watch."""
+    """The processes that hold this world's lock of the watch. Only root can see their files."""
     found = []
     for link in Path("/proc").glob("[0-9]*/fd/3"):
         with suppress(OSError):
             if os.readlink(link).startswith(f"{world.state}/locks/watch-"):
                 found.append(int(link.parts[2]))
     return found
+
+
+def is_watched(world):
+    held = Path("/proc/locks").read_text()
+    with suppress(FileNotFoundError):
+        return any(f":{lock.stat().st_ino} " in held for lock in world.state.glob("locks/watch-*"))
 
 
 def await_halt(world):
@@ -199,14 +205,15 @@ def test_what_runs_on_after_its_command_is_watched_too(world, was_hidden):
 
 def test_what_an_editor_starts_is_watched_too(world):
     world.up()
-    wait_until(lambda: watchers(world), "the watch")
+    wait_until(lambda: is_watched(world), "the watch")
     world.engine.exec(world.container, "sh", "-c", "sleep 600 >/dev/null 2>&1 &")
     world.write(".envrc", f"export TOKEN={TOKEN}\n")
     await_halt(world)
     world.run("down")
-    wait_until(lambda: not watchers(world), "the watch's end")
+    wait_until(lambda: not is_watched(world) and not watchers(world), "the watch's end")
 
 
+@pytest.mark.root
 def test_the_watch_ends_on_a_signal_and_the_next_command_starts_another(world):
     for _ in range(2):
         world.sh("true")
